@@ -1,0 +1,360 @@
+"""Read the columns of arrays and of pandas, Polars and Arrow tables.
+
+A `Table` is a narwhals frame or a 2-D array, and a `Column` is one of its columns. Columns are
+addressed by position throughout, since arrays and some pandas frames have no names.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Literal, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+Frame: TypeAlias = "nw.DataFrame[Any]"
+Table: TypeAlias = "nw.DataFrame[Any] | np.ndarray"
+Column: TypeAlias = "nw.Series[Any] | np.ndarray"
+Kind: TypeAlias = Literal["number", "category", "empty"]
+
+_CATEGORY_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
+
+
+def as_frame(X: Any) -> Frame | None:
+    """Wrap a pandas, Polars or Arrow table; give None for anything else."""
+    if isinstance(X, np.ndarray | list | tuple):
+        return None
+    arrow = sys.modules.get("pyarrow")
+    if arrow is not None and isinstance(X, arrow.RecordBatch):
+        X = arrow.Table.from_batches([X])
+    if nw.dependencies.is_pandas_dataframe(X):
+        _check_names(list(X.columns))
+    elif nw.dependencies.is_pyarrow_table(X):
+        _check_names(X.column_names)
+    elif nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame. Call collect() on it first.")
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _check_names(names: list[Any]) -> None:
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(f"Column names must be unique, but {name!r} appears {count} times.")
+    if len({isinstance(name, str) for name in names}) > 1:
+        raise TypeError(
+            "Column names must be all strings or all other values, but X mixes the two. "
+            "Convert them with X.columns = X.columns.astype(str)."
+        )
+
+
+def as_table(X: Any) -> Table:
+    """Give X as a frame or a 2-D array with at least one column. No array is copied."""
+    frame = as_frame(X)
+    table = _as_array(X) if frame is None else frame
+    if table.shape[1] == 0:
+        raise ValueError(
+            f"Found array with 0 feature(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
+    return table
+
+
+def _as_array(X: Any) -> np.ndarray:
+    if X is None:
+        raise ValueError("X is None. Pass an array or a table with one row per record.")
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(X):
+        raise TypeError(
+            "Sparse data was passed for X, but dense data is required. "
+            "Use '.toarray()' to convert to a dense numpy array."
+        )
+    array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        array = np.asarray(X, dtype=object)  # or numbers beside text would become text
+    if array.ndim != 2:
+        advice = " Reshape your data with reshape(-1, 1) for one feature, (1, -1) for one row."
+        raise ValueError(
+            f"Expected 2D array, got {array.ndim}D array instead (shape={array.shape})."
+            + (advice if array.ndim < 2 else "")
+        )
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    if array.dtype.kind not in "biufOUST":
+        raise TypeError(f"X has the unsupported type {array.dtype}. Convert it to numbers.")
+    return array
+
+
+def column_names(table: Table) -> tuple[str, ...] | None:
+    """Give the names, or None for an array or a frame whose names are not strings."""
+    if isinstance(table, np.ndarray):
+        return None
+    names = table.columns
+    return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else None
+
+
+def column_label(names: Sequence[str] | None, j: int) -> str:
+    """Name a column in a message: ``column 'age'`` or ``column 3``."""
+    return f"column {j}" if names is None else f"column {names[j]!r}"
+
+
+def get_columns(table: Table, positions: Sequence[int] | None = None) -> list[Column]:
+    """Give the columns at `positions`, or all of them, without copying."""
+    if positions is None:
+        positions = range(table.shape[1])
+    if isinstance(table, np.ndarray):
+        return [table[:, j] for j in positions]
+    names = table.columns
+    return [table.get_column(names[j]) for j in positions]
+
+
+def column_kind(column: Column, label: str) -> Kind:
+    """Say what a column's type makes it. "empty" is a column of gaps that has no type.
+
+    An array's columns count as numbers: only `categorical_features` says otherwise.
+    """
+    if isinstance(column, np.ndarray):
+        return "number"
+    dtype = column.dtype
+    if dtype.is_numeric():
+        return "number"
+    if _holds_objects(column):  # narwhals judges these by their first values only
+        return _object_kind(column.to_numpy(), label)
+    if isinstance(dtype, _CATEGORY_TYPES):
+        return "category"
+    if is_all_missing(column):
+        return "empty"
+    if _native_type(column).lower() in ("float16", "halffloat"):
+        return "number"
+    raise _unsupported(label, _native_type(column))
+
+
+def is_all_missing(column: Column) -> bool:
+    """Say whether a column holds nothing but gaps."""
+    if isinstance(column, np.ndarray) or column.dtype.is_float():
+        return not factorize(column)[1]
+    return column.null_count() == len(column)
+
+
+def _native_type(column: nw.Series[Any]) -> str:
+    native = column.to_native()
+    return str(native.type if column.implementation.is_pyarrow() else native.dtype)
+
+
+def _holds_objects(column: nw.Series[Any]) -> bool:
+    return column.implementation.is_pandas_like() and column.to_native().dtype == object
+
+
+def _object_kind(values: np.ndarray, label: str) -> Kind:
+    types = set(map(type, values[~_missing_objects(values)]))
+    for found in types:
+        if not issubclass(found, str | np.bool_ | Real | Decimal):
+            raise _unsupported(label, found.__name__)
+    categorical = {issubclass(found, str | bool | np.bool_) for found in types}
+    if len(categorical) > 1:
+        raise ValueError(
+            f"The values of {label} mix numbers with text or booleans. Convert them to numbers, "
+            "or list the column in categorical_features."
+        )
+    return "empty" if not types else "category" if categorical.pop() else "number"
+
+
+def _unsupported(label: str, type_name: str) -> TypeError:
+    return TypeError(
+        f"The type of {label}, {type_name}, is not supported. "
+        "Convert it to numbers or text, or drop it."
+    )
+
+
+def _missing_objects(values: np.ndarray) -> np.ndarray:
+    pandas = sys.modules.get("pandas")
+    if pandas is not None:  # its NA cannot be compared, and exists only once it is imported
+        return np.asarray(pandas.isna(values))
+    return np.equal(values, np.array(None)) | (values != values)
+
+
+def listed_columns(
+    categorical_features: Any, names: Sequence[str] | None, n_features: int
+) -> set[int]:
+    """Resolve `categorical_features`, given as names, indices or a mask, to positions."""
+    if categorical_features is None:
+        return set()
+    if isinstance(categorical_features, str) or not np.iterable(categorical_features):
+        raise ValueError(
+            "categorical_features must be a list of column names, a list of indices or a "
+            f"boolean mask, got {categorical_features!r}."
+        )
+    items = list(categorical_features)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_features:
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)} values, "
+                f"but X has {n_features} features."
+            )
+        return {j for j, chosen in enumerate(items) if chosen}
+    position_of = {name: j for j, name in enumerate(names or ())}
+    positions = set()
+    for item in items:
+        if isinstance(item, str) and item in position_of:
+            positions.add(position_of[item])
+        elif isinstance(item, str):
+            lack = "no column names" if names is None else "no such column"
+            raise ValueError(f"categorical_features names {item!r}, but X has {lack}.")
+        elif isinstance(item, Integral) and 0 <= int(item) < n_features:
+            positions.add(int(item))
+        else:
+            raise ValueError(
+                f"categorical_features holds {item!r}, which is neither a column name nor an "
+                f"index from 0 to {n_features - 1}."
+            )
+    return positions
+
+
+def categorical_columns(table: Table, categorical_features: Any = None) -> tuple[bool, ...]:
+    """Mark the columns that are listed, or whose type is text, category, enum or boolean."""
+    names, width = column_names(table), table.shape[1]
+    listed = listed_columns(categorical_features, names, width)
+    if isinstance(table, np.ndarray):
+        return tuple(j in listed for j in range(width))
+    return tuple(
+        j in listed or column_kind(column, column_label(names, j)) == "category"
+        for j, column in enumerate(get_columns(table))
+    )
+
+
+def numeric_column(column: Column, label: str) -> np.ndarray:
+    """Give a column as a 1-D array of some numeric type, NaN for gaps. It may be a view."""
+    if isinstance(column, np.ndarray):
+        return _numeric_array(column, label)
+    kind = column_kind(column, label)
+    if kind != "number":
+        if kind == "empty" or is_all_missing(column):
+            return np.full(len(column), np.nan)
+        raise ValueError(
+            f"Numbers were expected in {label}, but its type is {_native_type(column)}."
+        )
+    if _holds_objects(column):
+        return _numeric_array(column.to_numpy(), label)
+    if column.implementation.is_pandas_like():
+        native = column.to_native()
+        if isinstance(native.dtype, np.dtype):
+            return native.to_numpy()
+        return native.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.dtype == nw.Decimal:  # by way of text, as a direct cast can miss the nearest float
+        column = column.cast(nw.String).cast(nw.Float64)
+    elif column.dtype == nw.Int128 or column.dtype == nw.UInt128:
+        column = column.cast(nw.Float64)
+    return column.to_numpy()
+
+
+def _numeric_array(values: np.ndarray, label: str) -> np.ndarray:
+    if values.dtype.kind in "biuf" and not isinstance(values, np.ma.MaskedArray):
+        return values
+    present = ~np.ma.getmaskarray(values)
+    values = np.ma.getdata(values)
+    if values.dtype == object:
+        present &= ~_missing_objects(values)
+    numbers = np.full(len(values), np.nan)
+    try:
+        numbers[present] = values[present].astype(np.float64)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(
+            f"Numbers were expected in {label}: {error}. "
+            "If it holds categories, list it in categorical_features."
+        ) from None
+    except TypeError as error:
+        raise TypeError(f"Numbers were expected in {label}: {error}.") from None
+    return numbers
+
+
+def numeric_matrix(table: Table, positions: Sequence[int] | None = None) -> np.ndarray:
+    """Copy the columns at `positions`, or all, to a new float64 matrix with NaN for gaps.
+
+    The matrix of a frame is in Fortran order.
+    """
+    if type(table) is np.ndarray and table.dtype.kind in "biuf":
+        chosen = table if positions is None else table[:, list(positions)]
+        return chosen.astype(np.float64)
+    if positions is None:
+        positions = range(table.shape[1])
+    names = column_names(table)
+    matrix = np.empty((table.shape[0], len(positions)), order="F")
+    for k, column in enumerate(get_columns(table, positions)):
+        matrix[:, k] = numeric_column(column, column_label(names, positions[k]))
+    return matrix
+
+
+def factorize(column: Column) -> tuple[np.ndarray, list[Any]]:
+    """Give each row's index into the distinct values, or -1 for a gap, and those values.
+
+    The values are plain Python objects, in order of first appearance. NaN is a gap.
+    """
+    if isinstance(column, np.ndarray):
+        codes, values = _factorize_array(column)
+    elif column.implementation.is_pandas_like():
+        codes, found = column.to_native().factorize()
+        values = found.tolist()
+    elif column.implementation.is_pyarrow():
+        codes, values = _factorize_arrow(column.to_native())
+    else:
+        codes, values = _factorize_polars(column.to_native())
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    present = np.array([value is not None and value == value for value in values], dtype=bool)
+    if not present.all():
+        codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
+        values = [value for value, keep in zip(values, present, strict=True) if keep]
+    return codes, values
+
+
+def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if isinstance(column, np.ma.MaskedArray):
+        column = np.where(np.ma.getmaskarray(column), np.array(None), column.data.astype(object))
+    if column.dtype.kind in "biuf":
+        distinct, first, codes = np.unique(column, return_index=True, return_inverse=True)
+        order = np.argsort(first)
+        return np.argsort(order)[codes], distinct[order].tolist()
+    items = column.tolist()
+    values = list(dict.fromkeys(items))
+    code_of = {value: code for code, value in enumerate(values)}
+    codes = np.fromiter(map(code_of.__getitem__, items), np.intp, len(items))
+    gaps = _missing_objects(np.fromiter(values, object, len(values)))
+    return codes, [None if gap else value for value, gap in zip(values, gaps, strict=True)]
+
+
+def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
+    if hasattr(column.type, "value_type") and hasattr(column.type, "index_type"):
+        column = column.cast(column.type.value_type)  # a dictionary's own order is arbitrary
+    if column.null_count == len(column):
+        return np.full(len(column), -1), []
+    encoded = column.dictionary_encode().combine_chunks()
+    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+
+
+def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any]]:
+    if column.null_count() == len(column):
+        return np.full(len(column), -1), []
+    distinct = column.drop_nulls().unique(maintain_order=True)
+    codes = column.replace_strict(distinct, np.arange(len(distinct)), default=-1)
+    return codes.to_numpy(), distinct.to_list()
+
+
+def replace_columns(frame: Frame, columns: Mapping[int, np.ndarray]) -> Any:
+    """Give a new native table with other values at some positions. NaN and None are gaps."""
+    native, names = frame.to_native(), frame.columns
+    if frame.implementation.is_pandas_like():
+        result = native.copy()
+        for j, values in columns.items():
+            result.isetitem(j, values)
+        return result
+    library = frame.__native_namespace__()
+    if frame.implementation.is_pyarrow():
+        for j, values in columns.items():
+            native = native.set_column(j, names[j], library.array(values, from_pandas=True))
+        return native
+    return native.with_columns(
+        library.Series(names[j], new.tolist() if new.dtype == object else new, nan_to_null=True)
+        for j, new in columns.items()
+    )
