@@ -1,0 +1,266 @@
+"""Additive noise: W = X + R. It hides single values and guarantees nothing."""
+
+import copy
+import math
+from fractions import Fraction
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from . import _description, _settings
+from ._base import Noise
+from ._batch import Batch
+from ._columns import ColumnNoise
+from ._keystream import Keystream
+from ._laws import LAWS
+from ._settings import Names, PerColumn
+from ._snr import signal_deviations
+
+
+class _AdditiveNoise(Noise):
+    _parameter: ClassVar[str]
+    _unit_variance: ClassVar[float]  # the variance when the parameter is 1
+
+    def __init__(self, scales: Any, bounds: Any, categories: Any, category_epsilon: Any) -> None:
+        super().__init__(bounds, categories)
+        self._scales = _settings.check_scales(scales, self._parameter)
+        if bool(self._categories) != (category_epsilon is not None):
+            raise ValueError("categories and category_epsilon must be given together.")
+        self._category_epsilon = (
+            _settings.number(category_epsilon, "category_epsilon", *_settings.EPSILON_RANGE)
+            if self._categories
+            else None
+        )
+
+    @classmethod
+    def from_snr(
+        cls,
+        X: Any,
+        snr: float = 1.0,
+        *,
+        bounds: Any = None,
+        categorical_features: Any = None,
+        categories: Any = None,
+        category_epsilon: float | None = None,
+    ) -> Self:
+        """Give each column noise whose variance is the column's own divided by `snr`.
+
+        The result reveals the variances of `X`. A warning names each column that is constant, or
+        whose outliers inflate its standard deviation to over 3 times a robust one.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+            Original rows, without the label. Missing values are skipped.
+        snr : float, default=1.0
+            Signal-to-noise ratio. Lower hides more.
+        bounds, categories, category_epsilon
+            As for the class. Variances are measured after clipping.
+        categorical_features : list of names or positions, or a mask, default=None
+            Columns that get no additive noise, beside those of a text, category or boolean type.
+
+        Returns
+        -------
+        Noise
+            With one width per column, by name if `X` has column names.
+        """
+        snr = _settings.number(snr, "snr", 1e-30, 1e30)
+        options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
+        blank = cls(0.0, **options)
+        batch = Batch(X, categorical_features, blank)
+        scales = signal_deviations(batch, blank._bounds) / math.sqrt(snr * cls._unit_variance)
+        named = scales if batch.names is None else dict(zip(batch.names, scales, strict=True))
+        return cls(named, **options)
+
+    @property
+    def category_epsilon(self) -> float | None:
+        """The budget that the columns in `categories` share. It covers no other column."""
+        return self._category_epsilon
+
+    @property
+    def variance(self) -> Any:
+        """The noise's variance: a float, an array with one per column, or a dict by name."""
+        scales = self._public_scales()
+        if isinstance(scales, dict):
+            return {name: self._unit_variance * scale**2 for name, scale in scales.items()}
+        return self._unit_variance * scales**2
+
+    def _public_scales(self) -> Any:
+        scales: PerColumn = self._scales
+        return np.array(scales) if isinstance(scales, tuple) else copy.copy(scales)
+
+    def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
+        scales = _settings.resolve(self._scales, names, len(categorical), self._parameter, np.nan)
+        uncovered = np.flatnonzero(np.isnan(scales) & ~categorical)
+        if uncovered.size:
+            raise ValueError(
+                f"The noise does not cover {_settings.list_columns(names, uncovered)}. Drop what "
+                f"is not a feature, or give it a {self._parameter}: 0 leaves a column as it is."
+            )
+        return self._unit_variance * scales**2
+
+    def _response_epsilon(self, width: int) -> Fraction:
+        return Fraction(self._category_epsilon or 0) / len(self._categories)
+
+    def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
+        batch.refuse_infinity()
+        scales = _settings.resolve(self._scales, batch.names, batch.width, self._parameter, np.nan)
+        for j in np.flatnonzero(batch.categorical):
+            if j in plan.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
+                continue
+            if isinstance(self._scales, dict) and scales[j] > 0:
+                raise ValueError(
+                    f"The noise gives {batch.label(j)} a {self._parameter} of {scales[j]:g}, but "
+                    "X holds it as text or categories, so it would leave without noise. Convert "
+                    "it to numbers."
+                )
+            batch.refuse_numbers_as_text(j)
+
+    def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+        # fmin and fmax skip NaN, and give it only for a column that holds nothing else.
+        ends = [f.reduce(batch.values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax)]
+        clipped = np.clip(ends, plan.low[batch.numeric], plan.high[batch.numeric])
+        return np.nan_to_num(np.abs(clipped).max(axis=0))
+
+    def _blur(
+        self,
+        block: np.ndarray,
+        variance: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        stream: Keystream,
+    ) -> None:
+        if self._bounds is not None:
+            np.clip(block, low, high, out=block)
+        block += LAWS[self._law].quantile(stream.open_unit(block.shape)) * np.sqrt(variance)
+
+    def _fields(self) -> dict[str, Any]:
+        return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        keys = (cls._parameter, "category_epsilon", "bounds", "categories")
+        _description.check_keys(fields, keys)
+        return cls(**fields | {"categories": _description.read_categories(fields["categories"])})
+
+    def __repr__(self) -> str:
+        return self._repr(
+            **{self._parameter: self._scales},
+            bounds=self._bounds,
+            categories=self._categories or None,
+            category_epsilon=self._category_epsilon,
+        )
+
+
+class GaussianNoise(_AdditiveNoise):
+    """Additive normal noise. It is not differential privacy.
+
+    Parameters
+    ----------
+    sigma : float, sequence of float, or mapping from column name to float
+        The standard deviation, for all columns or for each. 0 leaves a column as it is.
+    bounds : (low, high) or mapping from column name to such a pair, default=None
+        Values are clipped to these before the noise, and again at scoring. In the first form
+        each end is a number or has one per column. None is an open end.
+    categories : mapping from column name or position to a list, default=None
+        The public categories of the columns that get randomised response. List None to give
+        missing values a category of their own.
+    category_epsilon : float, default=None
+        The privacy budget that those columns share evenly. Required with `categories`.
+
+    Examples
+    --------
+    >>> noise = GaussianNoise([2.0, 0.5])
+    >>> noise.variance
+    array([4.  , 0.25])
+    >>> noise.perturb([[30.0, 1.7], [41.0, 1.6]]).shape
+    (2, 2)
+    """
+
+    _kind = _law = "gaussian"
+    _parameter, _unit_variance = "sigma", 1.0
+
+    def __init__(
+        self,
+        sigma: Any,
+        *,
+        bounds: Any = None,
+        categories: Any = None,
+        category_epsilon: float | None = None,
+    ) -> None:
+        super().__init__(sigma, bounds, categories, category_epsilon)
+
+    @property
+    def sigma(self) -> Any:
+        """The standard deviation: a float, an array with one per column, or a dict by name."""
+        return self._public_scales()
+
+
+class UniformNoise(_AdditiveNoise):
+    """Additive noise that is uniform on a range. It is not differential privacy.
+
+    Parameters
+    ----------
+    half_width : float, sequence of float, or mapping from column name to float
+        The noise lies within plus or minus this. 0 leaves a column as it is.
+    bounds, categories, category_epsilon
+        As for `GaussianNoise`.
+
+    Examples
+    --------
+    >>> float(UniformNoise(3.0).quantile(0.75).round(12))
+    1.5
+    """
+
+    _kind = _law = "uniform"
+    _parameter, _unit_variance = "half_width", 1 / 3
+
+    def __init__(
+        self,
+        half_width: Any,
+        *,
+        bounds: Any = None,
+        categories: Any = None,
+        category_epsilon: float | None = None,
+    ) -> None:
+        super().__init__(half_width, bounds, categories, category_epsilon)
+
+    @property
+    def half_width(self) -> Any:
+        """Half the range: a float, an array with one per column, or a dict by name."""
+        return self._public_scales()
+
+
+class LaplaceNoise(_AdditiveNoise):
+    """Additive Laplace noise in floating point. For differential privacy use `LocalDPNoise`.
+
+    Parameters
+    ----------
+    scale : float, sequence of float, or mapping from column name to float
+        The density is proportional to ``exp(-abs(r) / scale)``. 0 leaves a column as it is.
+    bounds, categories, category_epsilon
+        As for `GaussianNoise`.
+
+    Examples
+    --------
+    >>> LaplaceNoise({"age": 3.0}).variance
+    {'age': 18.0}
+    """
+
+    _kind = _law = "laplace"
+    _parameter, _unit_variance = "scale", 2.0
+
+    def __init__(
+        self,
+        scale: Any,
+        *,
+        bounds: Any = None,
+        categories: Any = None,
+        category_epsilon: float | None = None,
+    ) -> None:
+        super().__init__(scale, bounds, categories, category_epsilon)
+
+    @property
+    def scale(self) -> Any:
+        """The scale: a float, an array with one per column, or a dict by name."""
+        return self._public_scales()

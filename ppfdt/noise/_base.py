@@ -1,0 +1,348 @@
+"""What every noise has in common: its description, its law, and the steps of `perturb`."""
+
+import copy
+import hashlib
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _description, _discrete, _laws, _settings
+from ._batch import Batch
+from ._columns import ColumnNoise
+from ._keystream import KEY_BYTES, Keystream, key_from_seed
+from ._settings import Bounds, Categories, Names
+
+# Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
+_STEPS_PER_DEVIATION = 8
+_KINDS: dict[str, type["Noise"]] = {}
+
+
+class Noise(ABC):
+    """The base class of every noise. It is for type checks and `from_json`, not for subclassing.
+
+    A noise is a public description. It holds no seed and no generator, so it is safe to share,
+    and no copy of it can repeat the noise of another. Equal descriptions compare equal.
+    """
+
+    _kind: ClassVar[str]
+    _law: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "_kind" in vars(cls):
+            _KINDS[cls._kind] = cls
+
+    def __init__(self, bounds: Any, categories: Any) -> None:
+        self._bounds = _settings.check_bounds(bounds)
+        self._categories = _settings.check_categories(categories)
+        self._announced: set[str] = set()
+
+    @property
+    def bounds(self) -> Bounds | None:
+        """The bounds that values are clipped to before the noise, and again at scoring."""
+        return copy.copy(self._bounds)
+
+    @property
+    def categories(self) -> Categories:
+        """The public categories of each column that gets randomised response."""
+        return dict(self._categories)
+
+    @property
+    @abstractmethod
+    def variance(self) -> Any:
+        """The noise's variance: a float, an array with one per column, or a dict by name."""
+
+    def cdf(self, r: ArrayLike) -> Any:
+        """Give the probability that the noise added to a value is at most `r`.
+
+        Parameters
+        ----------
+        r : array-like
+            With one width per column, its last axis is broadcast against the columns.
+
+        Returns
+        -------
+        float, ndarray or dict
+            A dict by column name if the noise is given by name.
+        """
+        return self._per_column(_laws.cdf, r)
+
+    def quantile(self, p: ArrayLike) -> Any:
+        """Give the inverse of `cdf`.
+
+        Parameters
+        ----------
+        p : array-like
+            Probabilities, broadcast as in `cdf`.
+
+        Returns
+        -------
+        float, ndarray or dict
+            A dict by column name if the noise is given by name.
+        """
+        return self._per_column(_laws.quantile, p)
+
+    def _per_column(self, function: Callable[..., np.ndarray], argument: ArrayLike) -> Any:
+        variance = self.variance
+        if isinstance(variance, dict):
+            return {name: function(self._law, argument, v)[()] for name, v in variance.items()}
+        return function(self._law, argument, variance)[()]
+
+    def perturb(self, X: Any, *, random_state: Any = None, categorical_features: Any = None) -> Any:
+        """Give a noisy copy of some rows. Leave the label out of `X`: it is not perturbed.
+
+        Columns that leave without noise are named in a warning, once for each noise object.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+            It is not changed. NaN means missing.
+        random_state : int, Generator, RandomState or None, default=None
+            None takes a fresh key from the operating system, as any real release should. A seed
+            is for simulation. It is mixed with the rows, so other rows get other noise.
+        categorical_features : list of names or positions, or a mask, default=None
+            Columns to treat as categorical, beside those of a text, category or boolean type.
+
+        Returns
+        -------
+        ndarray or table
+            The kind of table given. Noisy columns are float64, or float32 if they came as
+            float32 and that type is fine enough to hold the noise.
+        """
+        key = None if random_state is None else key_from_seed(random_state)
+        noisy = self._perturb(X, key, categorical_features)
+        if key is not None:
+            self._warn_seeded()
+        return noisy
+
+    def _perturb_with_key(self, X: Any, key: bytes, *, categorical_features: Any = None) -> Any:
+        """Perturb repeatably from a secret key, for a task that a scheduler may run twice.
+
+        Equal rows under one key get equal noise, so give each partition a key of its own.
+        """
+        if not isinstance(key, bytes) or len(key) != KEY_BYTES:
+            raise ValueError(f"The key must be {KEY_BYTES} secret bytes.")
+        return self._perturb(X, key, categorical_features)
+
+    def _perturb(self, X: Any, key: bytes | None, categorical_features: Any) -> Any:
+        batch = Batch(X, categorical_features, self)
+        plan = self._for_columns(batch.names, batch.categorical)
+        self._accept(batch, plan)
+        single = self._choose_precision(batch, plan)
+        self._bind(batch.width)
+        stream = Keystream(
+            os.urandom(KEY_BYTES) if key is None else batch.keyed_digest(key, self.fingerprint)
+        )
+
+        low, high = plan.low[batch.numeric], plan.high[batch.numeric]
+        variance = plan.variance[batch.numeric]
+        for block in batch.blocks():
+            self._blur(block, variance, low, high, stream)
+        reports = {}
+        for j, (categories, keep) in sorted(plan.responses.items()):
+            codes, unlisted = batch.codes(j, categories)
+            if unlisted:
+                self._say_once(
+                    f"Values of {batch.label(j)} that are not among its public "
+                    "categories are treated as missing."
+                )
+            reports[j] = _as_array(categories)[
+                _discrete.respond(stream, codes, len(categories), keep)
+            ]
+
+        bare = [j for j in np.flatnonzero(plan.variance == 0) if j not in plan.responses]
+        if bare:
+            self._say_once(
+                f"No noise is added to {_settings.list_columns(batch.names, bare)}: those values "
+                "leave unprotected. Categorical columns get randomised response from categories=."
+            )
+        changed = (variance > 0) | np.isfinite(low) | np.isfinite(high)
+        return batch.result(changed, single, reports)
+
+    def _choose_precision(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+        """Mark the number columns that can stay float32 without rounding swallowing the noise."""
+        deviation = np.sqrt(plan.variance[batch.numeric])
+        size = self._magnitudes(batch, plan)
+
+        def too_coarse(dtype: type[np.floating]) -> np.ndarray:
+            limits = np.finfo(dtype)
+            spacing = np.maximum(size * float(limits.eps), float(limits.tiny))
+            overflows = size + 100 * deviation > float(limits.max)
+            return (deviation > 0) & ((spacing > deviation / _STEPS_PER_DEVIATION) | overflows)
+
+        for k in np.flatnonzero(too_coarse(np.float64))[:1]:
+            raise ValueError(
+                f"Noise with a standard deviation of {deviation[k]:g} would be lost in rounding "
+                f"in {batch.label(batch.numeric[k])}, which reaches {size[k]:g}. Use more noise, "
+                "set bounds, or subtract an offset from the column."
+            )
+        single = batch.single_precision()
+        widened = single & too_coarse(np.float32)
+        if widened.any():
+            self._say_once(
+                "float32 is too coarse to hold the noise in "
+                f"{_settings.list_columns(batch.names, batch.numeric[widened])}, so the result is "
+                "float64. Rounding it back to float32 can give the original values.",
+                stacklevel=5,
+            )
+        return single & ~widened
+
+    def _say_once(self, message: str, stacklevel: int = 4) -> None:
+        if message not in self._announced:
+            warnings.warn(message, UserWarning, stacklevel=stacklevel)
+            self._announced.add(message)
+
+    def _warn_seeded(self) -> None:  # noqa: B027
+        """Say that a seed voids the guarantee, if there is one to void."""
+
+    def _bind(self, width: int) -> None:  # noqa: B027
+        """Record the number of columns, if the noise depends on it."""
+
+    @abstractmethod
+    def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
+        """Refuse rows that this noise cannot protect."""
+
+    @abstractmethod
+    def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+        """Give, per number column, the largest absolute value that noise is added to."""
+
+    @abstractmethod
+    def _blur(
+        self,
+        block: np.ndarray,
+        variance: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        stream: Keystream,
+    ) -> None:
+        """Clip some rows of the number columns and add the noise, in place."""
+
+    @abstractmethod
+    def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
+        """Give the variance per column. Entries for categorical columns are ignored."""
+
+    @abstractmethod
+    def _response_epsilon(self, width: int) -> Fraction:
+        """Give the share of the budget that each randomised response spends."""
+
+    @abstractmethod
+    def _fields(self) -> dict[str, Any]:
+        """Give the entries of the JSON description that are particular to this kind."""
+
+    @classmethod
+    @abstractmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        """Build a noise from all the entries of a description but its kind."""
+
+    def _response_columns(self, names: Names) -> dict[int, tuple]:
+        """Give the public categories by position. Such columns are categorical in any dtype."""
+        found = {
+            _settings.position(column, names, "categories"): values
+            for column, values in self._categories.items()
+        }
+        if len(found) < len(self._categories):
+            raise ValueError("categories lists one column twice, by name and by position.")
+        return found
+
+    def _for_columns(self, names: Names, categorical: Sequence[bool]) -> ColumnNoise:
+        """Match the noise to a table's columns, or say why it does not fit them."""
+        width, is_categorical = len(categorical), np.array(categorical, dtype=bool)
+        responses = {}
+        for j, values in self._response_columns(names).items():
+            if j >= width:
+                raise ValueError(
+                    f"The noise gives categories for column {j}, but X has {width} columns."
+                )
+            is_categorical[j] = True
+            keep = _discrete.keep_probability(self._response_epsilon(width), len(values))
+            responses[j] = (values, keep)
+        variance = self._variances(names, is_categorical)
+        low, high = _settings.resolve_bounds(self._bounds, names, width)
+        variance[is_categorical], low[is_categorical], high[is_categorical] = 0, -np.inf, np.inf
+        return ColumnNoise(self._law, variance, low, high, responses)
+
+    def _describe(self) -> dict[str, Any]:
+        return {
+            "kind": self._kind,
+            **self._fields(),
+            "bounds": _description.write_bounds(self._bounds),
+            "categories": _description.write_categories(self._categories),
+        }
+
+    def to_json(self) -> str:
+        """Give the description that owners and the analyst share. It never holds a seed.
+
+        Returns
+        -------
+        str
+        """
+        return _description.write(self._describe())
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read a description written by `to_json`.
+
+        Parameters
+        ----------
+        text : str or bytes
+
+        Returns
+        -------
+        Noise
+            An instance of the class that the description names.
+
+        Raises
+        ------
+        ValueError
+            If the text is malformed, foreign or newer, or has an unknown key or a bad value.
+
+        Examples
+        --------
+        >>> from ppfdt.noise import GaussianNoise
+        >>> Noise.from_json(GaussianNoise(2.0).to_json())
+        GaussianNoise(sigma=2.0)
+        """
+        try:
+            fields = _description.read(text)
+            kind = fields.pop("kind", None)
+            if not isinstance(kind, str) or kind not in _KINDS:
+                raise ValueError(f"its kind is {kind!r}, not one of {sorted(_KINDS)}.")
+            noise = _KINDS[kind]._from_fields(fields)
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise ValueError(f"Not a valid noise description: {error}") from None
+        if not isinstance(noise, cls):
+            raise ValueError(f"The description is of a {type(noise).__name__}, not {cls.__name__}.")
+        return noise
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of the description, in hexadecimal. Equal noises have the same one."""
+        text = _description.write(self._describe(), canonical=True)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def __eq__(self, other: object) -> bool:
+        return self.fingerprint == other.fingerprint if isinstance(other, Noise) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self._kind, len(self._categories)))  # unchanged when a width is bound
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_json, (self.to_json(),)
+
+    def __sklearn_clone__(self) -> Self:
+        return copy.copy(self)
+
+    def _repr(self, **arguments: object) -> str:
+        given = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+
+def _as_array(categories: tuple) -> np.ndarray:
+    """Give an array whose type comes from the public list alone, and never from the rows."""
+    mixed = any(value is None or isinstance(value, str) for value in categories)
+    return np.array(categories, dtype=object if mixed else None)

@@ -1,0 +1,123 @@
+"""The rows of one call: read from any kind of table, and given back as the same kind."""
+
+import hmac
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .. import _tables
+
+_BLOCK_VALUES = 1 << 15
+
+# Digits with any of the separators, signs and units that make a reader take numbers for text.
+_NUMBER = re.compile(r"[-+$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[%$€£ ]*")
+_INSPECTED_ROWS = 2000
+
+
+class Batch:
+    """A table, with a float64 copy of its number columns that the noise changes in place."""
+
+    def __init__(self, X: Any, categorical_features: Any = None, noise: Any = None) -> None:
+        self.table = _tables.as_table(X)
+        self.names = _tables.column_names(self.table)
+        self.n_rows, self.width = self.table.shape
+        self.declared = _tables.listed_columns(categorical_features, self.names, self.width)
+        if noise is not None:  # a position past the last column is refused later, by the noise
+            self.declared |= {j for j in noise._response_columns(self.names) if j < self.width}
+        self.categorical = _tables.categorical_columns(self.table, sorted(self.declared))
+        self.numeric = np.flatnonzero(np.logical_not(self.categorical))
+        some = self.numeric.tolist() if any(self.categorical) else None
+        self.values = _tables.numeric_matrix(self.table, some)
+
+    def label(self, j: int) -> str:
+        """Name the table's column `j` in a message."""
+        return _tables.column_label(self.names, int(j))
+
+    def column(self, j: int) -> _tables.Column:
+        """Give the table's column `j` as it came."""
+        return _tables.get_columns(self.table, [j])[0]
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """Give views of `values` that are small enough to stay in cache."""
+        rows = max(1, _BLOCK_VALUES // max(1, len(self.numeric)))
+        for start in range(0, self.n_rows, rows):
+            yield self.values[start : start + rows]
+
+    def refuse_infinity(self) -> None:
+        """Raise an error that names the first infinite value, if there is one."""
+        if any(np.isinf(block).any() for block in self.blocks()):
+            row, k = np.argwhere(np.isinf(self.values))[0]
+            raise ValueError(
+                f"X holds infinity in row {row}, {self.label(self.numeric[k])}. "
+                "Use NaN for a missing value."
+            )
+
+    def refuse_numbers_as_text(self, j: int) -> None:
+        """Refuse a text column that mostly holds numbers, unless it is declared categorical."""
+        column = self.column(j)
+        if j in self.declared or isinstance(column, np.ndarray):
+            return
+        if column.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
+            return
+        distinct = _tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
+        numbers = sum(bool(_NUMBER.fullmatch(str(value).strip())) for value in distinct)
+        if 2 * numbers > len(distinct):
+            raise ValueError(
+                f"The values of {self.label(j)} look like numbers but are held as text, so they "
+                "would leave without noise. Convert them to numbers, or list the column in "
+                "categorical_features."
+            )
+
+    def single_precision(self) -> np.ndarray:
+        """Mark the number columns that came as float32."""
+        if isinstance(self.table, np.ndarray):
+            return np.full(len(self.numeric), self.table.dtype == np.float32)
+        columns = _tables.get_columns(self.table, self.numeric.tolist())
+        return np.array([column.dtype == nw.Float32 for column in columns], dtype=bool)
+
+    def codes(self, j: int, categories: tuple) -> tuple[np.ndarray, int]:
+        """Give each row's place in `categories`, and how many rows hold an unlisted value.
+
+        Gaps and unlisted values take the place of None, or -1 where None is not listed.
+        """
+        rows, distinct = _tables.factorize(self.column(j))
+        place = {category: k for k, category in enumerate(categories)}
+        gap = place.get(None, -1)
+        places = np.array([place.get(value, gap) for value in distinct] + [gap])
+        unlisted = np.array([value not in place for value in distinct] + [False])
+        return places[rows], int(unlisted[rows].sum())
+
+    def keyed_digest(self, key: bytes, context: str) -> bytes:
+        """Give a key that changes with `key`, with `context` and with any value in the table."""
+        digest = hmac.new(key, f"{context} {self.table.shape}".encode(), "sha512")
+        for block in self.blocks():
+            digest.update(block.tobytes())
+        for j in np.flatnonzero(self.categorical):
+            rows, distinct = _tables.factorize(self.column(j))
+            digest.update(ascii(distinct).encode() + rows.astype("<i8").tobytes())
+        return digest.digest()[: len(key)]
+
+    def result(
+        self, changed: np.ndarray, single: np.ndarray, reports: dict[int, np.ndarray]
+    ) -> Any:
+        """Build a table like the one given, from `values` and the reported categories.
+
+        `changed` and `single` mark the number columns to replace, and those to give as float32.
+        """
+        if not isinstance(self.table, np.ndarray):
+            numbers = {
+                int(self.numeric[k]): self.values[:, k].astype("f4" if single[k] else "f8")
+                for k in np.flatnonzero(changed)
+            }
+            return _tables.replace_columns(self.table, numbers | reports)
+        array = self.values
+        if any(self.categorical):
+            has_text = self.table.dtype.kind not in "biuf"
+            array = self.table.astype(object) if has_text else _tables.numeric_matrix(self.table)
+            array[:, self.numeric] = self.values
+            for j, report in reports.items():
+                array[:, j] = report
+        return array.astype(np.float32) if self.table.dtype == "f4" and single.all() else array

@@ -1,0 +1,82 @@
+"""The noise file: a JSON object with a format name and a version. docs/noise.md describes it."""
+
+import json
+import math
+from collections.abc import Collection
+from typing import Any
+
+from ._settings import Bounds, Categories
+
+_FORMAT, _VERSION = "ppfdt-noise", 1
+
+
+def write(fields: dict[str, Any], *, canonical: bool = False) -> str:
+    """Give the text. The canonical form, which is fingerprinted, has sorted keys and no spaces."""
+    document = {"format": _FORMAT, "version": _VERSION, **fields}
+    if canonical:
+        return json.dumps(document, allow_nan=False, sort_keys=True, separators=(",", ":"))
+    return json.dumps(document, allow_nan=False, indent=2) + "\n"
+
+
+def read(text: str | bytes) -> dict[str, Any]:
+    """Give the fields of a description whose format and version this release knows."""
+    if isinstance(text, str):
+        text = text.encode()  # json allows a byte order mark in bytes only
+    fields = json.loads(text, object_pairs_hook=_unique_keys, parse_constant=_refuse_constant)
+    if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
+        raise ValueError(f'it lacks "format": "{_FORMAT}".')
+    version = fields.pop("version", None)
+    if type(version) is not int or version != _VERSION:
+        raise ValueError(
+            f"its version is {version!r}, and this release reads version {_VERSION}. "
+            "A newer file needs a newer ppfdt."
+        )
+    return fields
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:
+            raise ValueError(f"the key {key!r} appears twice.")
+        fields[key] = value
+    return fields
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"it holds {name}, which is not a JSON number.")
+
+
+def check_keys(fields: dict[str, Any], expected: Collection[str]) -> None:
+    """Refuse a description with a key too many or too few: a misspelt one must not be ignored."""
+    if unknown := sorted(set(fields) - set(expected)):
+        raise ValueError(f"the key {unknown[0]!r} is unknown.")
+    if missing := sorted(set(expected) - set(fields)):
+        raise ValueError(f"the key {missing[0]!r} is missing.")
+
+
+def write_bounds(bounds: Bounds | float | None) -> Any:
+    """Give bounds with None for each open end, as JSON has no infinity."""
+    if isinstance(bounds, dict):
+        return {name: write_bounds(pair) for name, pair in bounds.items()}
+    if isinstance(bounds, tuple):
+        return [write_bounds(end) for end in bounds]  # type: ignore[arg-type]
+    return None if bounds is None or math.isinf(bounds) else bounds
+
+
+def write_categories(categories: Categories) -> list[dict[str, Any]]:
+    """Give a list, since the keys of a JSON object could not tell position 3 from the name "3"."""
+    columns = sorted(categories, key=lambda column: (isinstance(column, str), column))
+    return [{"column": column, "values": list(categories[column])} for column in columns]
+
+
+def read_categories(entries: Any) -> Categories:
+    """Undo `write_categories`."""
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise ValueError('"categories" must be a list of objects.')
+    for entry in entries:
+        check_keys(entry, ("column", "values"))
+    categories = {entry["column"]: entry["values"] for entry in entries}
+    if len(categories) < len(entries):
+        raise ValueError('a column appears twice in "categories".')
+    return categories

@@ -1,0 +1,124 @@
+"""Exact samplers for the private mechanisms. docs/privacy.md has the proofs.
+
+Every probability is a rational number and every comparison is between integers, so the
+distributions stated here are the true ones, out to any distance in the tails.
+"""
+
+import math
+from decimal import Context
+from fractions import Fraction
+from functools import lru_cache
+
+import numpy as np
+
+from ._keystream import Keystream
+
+# The grid is fine enough that the noise's scale spans at least this many steps.
+_STEPS_PER_SCALE = 64
+_THRESHOLDS = 512
+
+
+def decay_bound(exponent: Fraction) -> Fraction:
+    """Give a multiple of 2**-64 just above exp(-exponent)."""
+    context = Context(prec=50)  # its exp is correctly rounded; the extra unit covers that
+    capped = min(exponent, Fraction(64))
+    value = context.exp(context.divide(-capped.numerator, capped.denominator))
+    return Fraction(math.ceil(Fraction(value) * 2**64) + 1, 2**64)
+
+
+class Geometric:
+    """Sample P(G = g) = (1 - ratio) ratio**g for g = 0, 1, 2, ... exactly.
+
+    G is the number of k >= 1 with U < ratio**k, for a uniform real U whose bits are drawn only
+    until they settle that. 16 bits nearly always do.
+    """
+
+    def __init__(self, ratio: Fraction, thresholds: int = _THRESHOLDS) -> None:
+        self._ratio, self._thresholds = ratio, thresholds
+        self._floors = np.array(self._leading_bits(64), dtype=np.uint64)
+        short = (self._floors >> 48).astype(np.int64)
+        self._by_prefix = (thresholds - np.searchsorted(short, np.arange(2**16))).astype(np.int16)
+        self._by_prefix[short] = -1  # these prefixes tie with a threshold
+
+    def _leading_bits(self, bits: int) -> list[int]:
+        """Give floor(ratio**k * 2**bits) for k from `thresholds` down to 1."""
+        floors, numerator, denominator = [], 1 << bits, 1
+        for _ in range(self._thresholds):
+            numerator *= self._ratio.numerator
+            denominator *= self._ratio.denominator
+            floors.append(numerator // denominator)
+        return floors[::-1]
+
+    def sample(self, stream: Keystream, count: int) -> np.ndarray:
+        """Give `count` independent draws."""
+        draws = self._capped(stream, count)
+        # The law has no memory: past the last threshold, the remainder is a fresh draw.
+        unfinished = np.flatnonzero(draws == self._thresholds)
+        while unfinished.size:
+            more = self._capped(stream, unfinished.size)
+            draws[unfinished] += more
+            unfinished = unfinished[more == self._thresholds]
+        return draws
+
+    def _capped(self, stream: Keystream, count: int) -> np.ndarray:
+        """Give draws of min(G, thresholds)."""
+        prefixes = stream.words(count, 16)
+        draws = self._by_prefix.take(prefixes).astype(np.int64)
+        tied = np.flatnonzero(draws < 0)
+        words = prefixes[tied].astype(np.uint64) << 48 | stream.words(tied.size, 64) >> 16
+        not_above = np.searchsorted(self._floors, words, side="right")
+        draws[tied] = self._thresholds - not_above
+        for i in np.flatnonzero(self._floors[not_above - 1] == words):  # under once in 2**55
+            draws[tied[i]] = self._break_tie(stream, int(words[i]))
+        return draws
+
+    def _break_tie(self, stream: Keystream, word: int) -> int:
+        bits = 64
+        while word in (floors := self._leading_bits(bits)):
+            word, bits = word << 64 | int(stream.words(1, 64)[0]), bits + 64
+        return sum(word < floor for floor in floors)
+
+
+class GridLaplace:
+    """An epsilon-private report of a number from 0 to 1, as a point on a grid.
+
+    The number is rounded at random to one of 0, 1/steps, ..., 1, and moved by Z/steps, where
+    P(Z = z) is proportional to ratio**|z| and ratio**-steps <= exp(epsilon).
+    """
+
+    def __init__(self, epsilon: Fraction) -> None:
+        self.steps = math.ceil(_STEPS_PER_SCALE * epsilon)
+        self.ratio = decay_bound(epsilon / self.steps)
+        self._geometric = Geometric(self.ratio)
+        # Rounding adds between 0 and 1/4 of a squared step, and 1/6 for values spread evenly.
+        in_steps = 2 * self.ratio / (1 - self.ratio) ** 2 + Fraction(1, 6)
+        self.variance = float(in_steps / self.steps**2)
+
+    def noise(self, stream: Keystream, count: int) -> np.ndarray:
+        """Give discrete Laplace draws, each the difference of two geometric ones."""
+        draws = self._geometric.sample(stream, 2 * count)
+        return draws[:count] - draws[count:]
+
+    def report(self, stream: Keystream, shares: np.ndarray) -> np.ndarray:
+        """Give the reports of `shares`, counted in steps."""
+        dither = (stream.words(shares.size, 32).reshape(shares.shape) + 0.5) * 2.0**-32
+        points = (shares * self.steps + dither).astype(np.int64)
+        # Privacy rests on this integer clip alone, and not on the floating point above it.
+        np.clip(points, 0, self.steps, out=points)
+        return points + self.noise(stream, shares.size).reshape(shares.shape)
+
+
+grid_laplace = lru_cache(maxsize=16)(GridLaplace)
+
+
+def keep_probability(epsilon: Fraction, n_categories: int) -> float:
+    """Give a multiple of 2**-53 for which randomised response is epsilon-private."""
+    decay = decay_bound(epsilon)
+    keep = (1 - decay) / (1 - decay + n_categories * decay)
+    return math.floor(keep * 2**53) / 2**53
+
+
+def respond(stream: Keystream, codes: np.ndarray, n_categories: int, keep: float) -> np.ndarray:
+    """Keep each code with probability `keep`, or else draw one uniformly. -1 is never kept."""
+    kept = (stream.words(codes.size, 64) >> 11) < int(keep * 2**53)
+    return np.where(kept & (codes >= 0), codes, stream.below(codes.size, n_categories))

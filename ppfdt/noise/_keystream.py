@@ -1,0 +1,47 @@
+"""Cryptographic random bits: the AES-256 counter-mode stream of the `cryptography` package."""
+
+import hashlib
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+KEY_BYTES = 32
+
+
+class Keystream:
+    """The bits of one call to `perturb`. It is never stored, so no copy can replay it."""
+
+    def __init__(self, key: bytes) -> None:
+        # A key serves one stream only, so the counter can start at zero.
+        self._cipher = Cipher(algorithms.AES256(key), modes.CTR(bytes(16))).encryptor()
+
+    def words(self, count: int, bits: int) -> np.ndarray:
+        """Give `count` uniform unsigned integers of 16, 32 or 64 bits."""
+        size = bits // 8
+        return np.frombuffer(self._cipher.update(bytes(count * size)), dtype=f"<u{size}")
+
+    def open_unit(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Give floats strictly between 0 and 1, uniform on a grid symmetric about one half."""
+        steps = (self.words(int(np.prod(shape)), 64) >> 12).view(np.int64)
+        return ((steps + 0.5) * 2.0**-52).reshape(shape)
+
+    def below(self, count: int, limit: int) -> np.ndarray:
+        """Give exactly uniform integers from 0 to `limit` - 1, by rejection."""
+        usable = 2**32 - 2**32 % limit
+        drawn = self.words(count, 32).astype(np.int64)
+        while (again := np.flatnonzero(drawn >= usable)).size:
+            drawn[again] = self.words(again.size, 32)
+        return drawn % limit
+
+
+def key_from_seed(random_state: Any) -> bytes:
+    """Turn a seed or a NumPy generator into a key. It is only as secret as the seed."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return random_state.bytes(KEY_BYTES)
+    if isinstance(random_state, Integral) and not isinstance(random_state, bool):
+        return hashlib.sha256(b"ppfdt noise seed %d" % int(random_state)).digest()
+    raise TypeError(
+        f"random_state must be None, an integer or a NumPy generator, got {random_state!r}."
+    )

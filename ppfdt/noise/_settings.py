@@ -1,0 +1,174 @@
+"""Check the parameters of a noise, and match them to the columns of a table.
+
+A per-column setting is one number for all columns, a tuple in column order, or a dict by name.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._tables import column_label
+
+Positional: TypeAlias = float | tuple[float, ...]
+PerColumn: TypeAlias = Positional | dict[str, float]
+Bounds: TypeAlias = tuple[Positional, Positional] | dict[str, tuple[float, float]]
+Categories: TypeAlias = dict[str | int, tuple]
+Names: TypeAlias = Sequence[str] | None
+
+# The squares of these, which variances need, stay well inside float64.
+SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
+EPSILON_RANGE = (1e-3, 1e6)
+
+
+def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf) -> float:
+    """Give `value` as a float, if it is a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{what} must be a number, got {value!r}.")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{what} must lie between {low:g} and {high:g}, got {value!r}.")
+    return float(value) + 0.0  # -0.0 and 0.0 must have one description
+
+
+def _is_sequence(value: Any) -> bool:
+    return not isinstance(value, str | bytes | Mapping | set | frozenset) and np.iterable(value)
+
+
+def _by_name(value: Any, what: str) -> dict[str, Any] | None:
+    """Give a mapping, or a pandas Series indexed by name, as a dict; None for anything else."""
+    if not hasattr(value, "items"):
+        return None
+    items = dict(value.items())
+    if not isinstance(value, Mapping) and not any(isinstance(name, str) for name in items):
+        return None
+    if not all(isinstance(name, str) for name in items):
+        raise TypeError(f"The keys of {what} must be column names, got {list(items)!r}.")
+    return {str(name): item for name, item in items.items()}
+
+
+def check_scales(value: Any, what: str) -> PerColumn:
+    """Check a noise's width: one value, one per column, or a mapping from column name."""
+
+    def scale(item: Any, label: str) -> float:
+        checked = number(item, label, 0.0, LARGEST_SCALE)
+        if 0 < checked < SMALLEST_SCALE:
+            raise ValueError(f"{label} must be 0 or at least {SMALLEST_SCALE:g}, got {item!r}.")
+        return checked
+
+    if (named := _by_name(value, what)) is not None:
+        return {name: scale(item, f"{what} of column {name!r}") for name, item in named.items()}
+    if _is_sequence(value):
+        return tuple(scale(item, f"{what} of column {j}") for j, item in enumerate(value))
+    return scale(value[()] if isinstance(value, np.ndarray) else value, what)
+
+
+def check_bounds(bounds: Any) -> Bounds | None:
+    """Check ``(low, high)`` or a mapping from name to such a pair. None is an open end."""
+    if bounds is None:
+        return None
+    named = _by_name(bounds, "bounds")
+    if named is None:
+        return _check_pair(bounds, "bounds", per_column=True)
+    return {name: _check_pair(pair, f"bounds of column {name!r}") for name, pair in named.items()}
+
+
+def _check_pair(pair: Any, what: str, per_column: bool = False) -> tuple[Any, Any]:
+    if not _is_sequence(pair) or len(pair) != 2:
+        raise ValueError(f"{what} must be a pair (low, high), got {pair!r}.")
+
+    def end(value: Any, open_end: float, nested: bool) -> Any:
+        if nested and _is_sequence(value):
+            return tuple(end(item, open_end, False) for item in value)
+        return open_end if value is None else number(value, f"Each end of the {what}")
+
+    low, high = pair
+    low, high = end(low, -math.inf, per_column), end(high, math.inf, per_column)
+    if isinstance(low, tuple) and isinstance(high, tuple) and len(low) != len(high):
+        raise ValueError(f"{what} has {len(low)} low ends but {len(high)} high ends.")
+    if not np.less(low, high).all():
+        raise ValueError(f"The low end of the {what} must be below the high end, got {pair!r}.")
+    return low, high
+
+
+def check_categories(categories: Any) -> Categories:
+    """Check a mapping from column name or position to the list of that column's categories."""
+    if categories is None:
+        return {}
+    if not isinstance(categories, Mapping):
+        raise TypeError(
+            f"categories must map each column to the list of its categories, got {categories!r}."
+        )
+    checked: Categories = {}
+    for column, values in categories.items():
+        if isinstance(column, str):
+            checked[str(column)] = _check_category_list(values, column)
+        elif isinstance(column, Integral) and not isinstance(column, bool) and int(column) >= 0:
+            checked[int(column)] = _check_category_list(values, column)
+        else:
+            raise TypeError(f"categories has the key {column!r}: no column name or position.")
+    return checked
+
+
+def _check_category_list(values: Any, column: object) -> tuple:
+    what = f"The categories of column {column!r}"
+    if not _is_sequence(values):
+        raise TypeError(f"{what} must be a list, got {values!r}.")
+    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
+    plain = [None if isinstance(value, float) and math.isnan(value) else value for value in plain]
+    types = {type(value) for value in plain if value is not None}
+    if not (types <= {int, float} or types in ({str}, {bool})):
+        raise TypeError(f"{what} must be all text, all numbers or all booleans, or None for gaps.")
+    if types <= {int, float} and any(abs(value or 0) > 2**53 for value in plain):
+        raise ValueError(f"{what} must be at most 2**53 in size. Give larger codes as text.")
+    if len(set(plain)) < max(len(plain), 2):
+        raise ValueError(f"{what} must be two or more different values, each listed once.")
+    return tuple(plain)
+
+
+def position(column: str | int, names: Names, what: str) -> int:
+    """Find a column that a setting names."""
+    if isinstance(column, int):
+        return column
+    if names is None:
+        raise ValueError(
+            f"The noise gives {what} by column name, but X has no column names. Pass a table "
+            "with those names."
+        )
+    try:
+        return names.index(column)
+    except ValueError:
+        raise ValueError(f"The noise gives {what} for column {column!r}, which X lacks.") from None
+
+
+def resolve(setting: PerColumn, names: Names, width: int, what: str, absent: float) -> np.ndarray:
+    """Give one value per column, with `absent` for the columns that a mapping leaves out."""
+    if isinstance(setting, dict):
+        values = np.full(width, absent)
+        for name, value in setting.items():
+            values[position(name, names, what)] = value
+        return values
+    if isinstance(setting, tuple) and len(setting) != width:
+        raise ValueError(f"The noise gives {what} for {len(setting)} columns, but X has {width}.")
+    return np.full(width, setting, dtype=np.float64)
+
+
+def resolve_bounds(bounds: Bounds | None, names: Names, width: int) -> list[np.ndarray]:
+    """Give the low ends and the high ends per column, infinite where there are none."""
+    ends: Sequence[PerColumn]
+    if isinstance(bounds, dict):
+        ends = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
+    else:
+        ends = bounds or (-math.inf, math.inf)
+    return [
+        resolve(end, names, width, "bounds", open_end)
+        for end, open_end in zip(ends, (-math.inf, math.inf), strict=True)
+    ]
+
+
+def list_columns(names: Names, positions: Sequence[int] | np.ndarray) -> str:
+    """Name some columns in a message, and count those past the tenth."""
+    shown = ", ".join(column_label(names, int(j)).removeprefix("column ") for j in positions[:10])
+    rest = f" and {len(positions) - 10} more" if len(positions) > 10 else ""
+    return f"column{'s' if len(positions) > 1 else ''} {shown}{rest}"
