@@ -6,6 +6,7 @@ import math
 import sys
 import warnings
 from collections.abc import Set
+from functools import lru_cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -20,7 +21,8 @@ _MAX_CHARACTERS = 2**26  # in an array of text classes, where each is as wide as
 _TABLE_SIZE = 2**16  # integer labels that span less than this are looked up, not searched for
 _SAMPLE_ROWS = 4096
 _BLOCK_ROWS = 2**15  # temporaries of this many rows stay in cache
-_UNSIGNED = {np.dtype(code): np.dtype(f"u{np.dtype(code).itemsize}") for code in "?bhiqBHIQ"}
+_FIRST_ROWS = 64
+_INTEGERS = frozenset(map(np.dtype, "?bhiqBHIQ"))
 _NUMBER_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 _FAMILIES = {bool: "boolean", int: "number", float: "number", str: "text", bytes: "bytes"}
 
@@ -28,14 +30,17 @@ _FAMILIES = {bool: "boolean", int: "number", float: "number", str: "text", bytes
 class Labels:
     """The sorted classes. A label's code is its position among them."""
 
-    __slots__ = ("_classes", "_counts_from_zero")
+    __slots__ = ("_classes", "_run")
 
     def __init__(self, classes: np.ndarray) -> None:
         classes.setflags(write=False)
         self._classes = classes
-        self._counts_from_zero = (
-            classes.dtype in _UNSIGNED and classes[0] == 0 and classes.item(-1) == len(classes) - 1
-        )
+        # The ends of a run of small consecutive integers, whose codes are found by subtraction.
+        self._run: tuple[int, int] | None = None
+        if classes.dtype in _INTEGERS:
+            low, high = int(classes[0]), int(classes[-1])
+            if high - low == len(classes) - 1 and abs(low) < 2**30:
+                self._run = low, high
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Labels.from_state, (self.to_state(),)
@@ -48,6 +53,11 @@ class Labels:
     @classmethod
     def infer(cls, y: Any) -> Labels:
         """Find the classes that occur in y."""
+        if type(y) is np.ndarray and y.dtype in _INTEGERS and y.ndim == 1 and len(y):
+            # Usually the first few rows already hold every value from the least to the greatest.
+            low, high = y.item(y.argmin()), y.item(y.argmax())
+            if len(set(y[:_FIRST_ROWS].tolist())) > high - low:
+                return _consecutive(low, high, y.dtype)
         return cls(_find_classes(y, "y"))
 
     @classmethod
@@ -67,8 +77,11 @@ class Labels:
             return np.empty(0, np.int32)
         if type(column) is not np.ndarray or column.dtype.kind == "O":
             return self._encode_values(column)
-        if self._counts_from_zero and 0 <= _largest_index(column) < len(self._classes):
-            return column.astype(np.int32)
+        if self._run and column.dtype in _INTEGERS:
+            low, high = self._run
+            if low <= column.item(column.argmin()) and column.item(column.argmax()) <= high:
+                codes = column.astype(np.int32)
+                return np.subtract(codes, low, out=codes) if low else codes
         codes = _locate(self._classes, column)
         # The general path settles what is left: other types than the classes', and errors.
         return codes if codes[codes.argmin()] >= 0 else self._encode_values(column)
@@ -116,8 +129,13 @@ class Labels:
         return labels
 
 
+@lru_cache(maxsize=32)
+def _consecutive(low: int, high: int, dtype: np.dtype) -> Labels:
+    return Labels(np.array(range(low, high + 1), dtype))
+
+
 def _as_column(y: Any, name: str) -> Column:
-    if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _UNSIGNED:
+    if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _INTEGERS:
         return y
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
@@ -159,20 +177,11 @@ def _check_column_vector(shape: tuple[int, ...], name: str) -> None:
     )
 
 
-def _largest_index(y: np.ndarray) -> int:
-    """Give the maximum of non-negative integers, in one pass; for other labels, -1."""
-    unsigned = _UNSIGNED.get(y.dtype)
-    if unsigned is None:
-        return -1
-    # Seen as unsigned, any negative value is the largest.
-    return max(int(y.item(y.view(unsigned).argmax())), -1)
-
-
 def _find_classes(y: Any, name: str) -> np.ndarray:
     column = _as_column(y, name)
     if len(column) == 0:
         raise ValueError(f"{name} is empty, so there is no class to learn.")
-    if type(column) is np.ndarray and column.dtype in _UNSIGNED:
+    if type(column) is np.ndarray and column.dtype in _INTEGERS:
         classes = _distinct_integers(column)
     elif type(column) is np.ndarray and column.dtype.kind != "O":
         classes = _distinct(column)
@@ -202,15 +211,15 @@ def _pack(values: list[Any]) -> np.ndarray:
 
 
 def _distinct_integers(y: np.ndarray) -> np.ndarray:
-    largest = _largest_index(y)
-    if not 0 <= largest < _TABLE_SIZE:
+    low, high = y.item(y.argmin()), y.item(y.argmax())
+    if high - low >= _TABLE_SIZE or max(-low, high) >= 2**62:
         return _distinct(y)
-    # Usually the first few rows already hold every value from 0 to the largest.
-    for rows in (y[:128], y[:_SAMPLE_ROWS], y):
-        present = np.bincount(rows.astype(np.intp, copy=False)).nonzero()[0]
-        if len(present) > largest:
+    present = np.zeros(high - low + 1, bool)
+    for start in range(0, len(y), _BLOCK_ROWS):
+        present[np.subtract(y[start : start + _BLOCK_ROWS], low, dtype=np.int64)] = True
+        if present.all():
             break
-    return present.astype(y.dtype, copy=False)
+    return (present.nonzero()[0] + low).astype(y.dtype)
 
 
 def _distinct(y: np.ndarray) -> np.ndarray:

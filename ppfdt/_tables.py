@@ -280,6 +280,10 @@ def numeric_matrix(table: Table, positions: Sequence[int] | None = None) -> np.n
         return chosen.astype(np.float64)
     if positions is None:
         positions = range(table.shape[1])
+    if not isinstance(table, np.ndarray) and table.implementation.is_pandas():
+        native = table.to_native()  # one call, as pandas is slow to hand out single columns
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in native.dtypes):
+            return np.asfortranarray(native.to_numpy(np.float64)[:, list(positions)])
     names = column_names(table)
     matrix = np.empty((table.shape[0], len(positions)), order="F")
     for k, column in enumerate(get_columns(table, positions)):

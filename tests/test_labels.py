@@ -13,6 +13,8 @@ from ppfdt._labels import Labels
 CLASS_SETS = [
     np.array([0, 1, 2]),
     np.array([0, 2, 7], np.uint8),
+    np.array([5, 6, 9], np.uint64),
+    np.array([-1, 0, 1], np.int16),
     np.array([-128, -1, 127], np.int8),
     np.array([1, 2, 3], ">i4"),
     np.array([-(2**63), 0, 2**63 - 1]),
