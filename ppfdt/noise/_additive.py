@@ -105,7 +105,7 @@ class _AdditiveNoise(Noise):
     def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
         batch.refuse_infinity()
         scales = _settings.resolve(self._scales, batch.names, batch.width, self._parameter, np.nan)
-        for j in np.flatnonzero(batch.categorical):
+        for j in np.flatnonzero(batch.categorical).tolist():
             if j in plan.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
                 continue
             if isinstance(self._scales, dict) and scales[j] > 0:

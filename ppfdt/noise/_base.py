@@ -41,6 +41,7 @@ class Noise(ABC):
         self._bounds = _settings.check_bounds(bounds)
         self._categories = _settings.check_categories(categories)
         self._announced: set[str] = set()
+        self._quiet = False
 
     @property
     def bounds(self) -> Bounds | None:
@@ -132,6 +133,7 @@ class Noise(ABC):
     def _perturb(self, X: Any, key: bytes | None, categorical_features: Any) -> Any:
         batch = Batch(X, categorical_features, self)
         plan = self._for_columns(batch.names, batch.categorical)
+        batch.refuse_text_reports(plan.responses)
         self._accept(batch, plan)
         single = self._choose_precision(batch, plan)
         self._bind(batch.width)
@@ -155,7 +157,7 @@ class Noise(ABC):
                 _discrete.respond(stream, codes, len(categories), keep)
             ]
 
-        bare = [j for j in np.flatnonzero(plan.variance == 0) if j not in plan.responses]
+        bare = [j for j in np.flatnonzero(plan.variance == 0).tolist() if j not in plan.responses]
         if bare:
             self._say_once(
                 f"No noise is added to {_settings.list_columns(batch.names, bare)}: those values "
@@ -193,9 +195,15 @@ class Noise(ABC):
         return single & ~widened
 
     def _say_once(self, message: str, stacklevel: int = 4) -> None:
-        if message not in self._announced:
+        if not self._quiet and message not in self._announced:
             warnings.warn(message, UserWarning, stacklevel=stacklevel)
             self._announced.add(message)
+
+    def _for_simulation(self) -> Self:
+        """Give a copy that does not warn, for trials whose output is never released."""
+        twin = copy.copy(self)
+        twin._quiet = True
+        return twin
 
     def _warn_seeded(self) -> None:  # noqa: B027
         """Say that a seed voids the guarantee, if there is one to void."""

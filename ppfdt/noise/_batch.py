@@ -71,6 +71,13 @@ class Batch:
                 "categorical_features."
             )
 
+    def refuse_text_reports(self, responses: dict[int, tuple[tuple, float]]) -> None:
+        """Refuse text categories for an array of numbers, which could hold none of them."""
+        if isinstance(self.table, np.ndarray) and self.table.dtype.kind in "biuf":
+            for j, (categories, _) in responses.items():
+                if any(isinstance(value, str) for value in categories):
+                    raise ValueError(f"The categories of column {j} are text, but X holds numbers.")
+
     def single_precision(self) -> np.ndarray:
         """Mark the number columns that came as float32."""
         if isinstance(self.table, np.ndarray):
@@ -95,7 +102,7 @@ class Batch:
         digest = hmac.new(key, f"{context} {self.table.shape}".encode(), "sha512")
         for block in self.blocks():
             digest.update(block.tobytes())
-        for j in np.flatnonzero(self.categorical):
+        for j in np.flatnonzero(self.categorical).tolist():
             rows, distinct = _tables.factorize(self.column(j))
             digest.update(ascii(distinct).encode() + rows.astype("<i8").tobytes())
         return digest.digest()[: len(key)]
@@ -112,7 +119,10 @@ class Batch:
                 int(self.numeric[k]): self.values[:, k].astype("f4" if single[k] else "f8")
                 for k in np.flatnonzero(changed)
             }
-            return _tables.replace_columns(self.table, numbers | reports)
+            noisy = _tables.replace_columns(self.table, numbers | reports)
+            # Arrow's metadata describes the original columns: their types, and counts of values.
+            is_arrow = self.table.implementation.is_pyarrow()
+            return noisy.replace_schema_metadata() if is_arrow else noisy
         array = self.values
         if any(self.categorical):
             has_text = self.table.dtype.kind not in "biuf"

@@ -19,12 +19,12 @@ def signal_deviations(batch: Batch, bounds: Bounds | None) -> np.ndarray:
     if batch.n_rows < 2:
         raise ValueError(f"from_snr needs at least 2 rows, got {batch.n_rows}.")
     batch.refuse_infinity()
-    for j in np.flatnonzero(batch.categorical):
+    for j in np.flatnonzero(batch.categorical).tolist():
         batch.refuse_numbers_as_text(j)
     low, high = _settings.resolve_bounds(bounds, batch.names, batch.width)
 
     deviations = np.zeros(batch.width)
-    for j, column in zip(batch.numeric, batch.values.T, strict=True):
+    for j, column in zip(batch.numeric.tolist(), batch.values.T, strict=True):
         values = np.clip(column, low[j], high[j])
         values = values[~np.isnan(values)]
         if values.size and values.min() < values.max():

@@ -1,0 +1,61 @@
+"""Attacks that estimate the original values from a release and its public description."""
+
+import math
+
+import numpy as np
+
+from ..noise import GaussianNoise, LaplaceNoise, UniformNoise
+from ._trial import Rows, Trial, centred, standardised
+
+_COMMON_CATEGORIES = 16
+_ROWS_PER_PREDICTOR = 10
+_ADDITIVE = {noise._law: noise for noise in (GaussianNoise, UniformNoise, LaplaceNoise)}
+
+
+def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
+    """Give the best linear estimate that the release's own covariance supports.
+
+    In units of the noise, a direction whose variance is v is noise to the share 1/v, so that
+    share of it is subtracted: a soft form of the spectral filter of Kargupta et al. (2003).
+    """
+    present = ~np.isnan(released.numbers)
+    residual = centred(released.numbers / trial.deviation)
+    side = _side_information(trial, released)
+    if side.size:
+        residual -= side @ np.linalg.lstsq(side, residual, rcond=1e-8)[0]
+    # Gaps hold no noise. This weight gives every column noise of unit variance again.
+    weight = np.sqrt(len(present) / np.maximum(present.sum(axis=0), 1))
+    residual *= present * weight
+    variances, directions = np.linalg.eigh(residual.T @ residual / len(residual))
+    noise = (residual @ directions / np.maximum(variances, 1.0)) @ directions.T
+    return _clip(trial, released.numbers - noise / weight * trial.deviation)
+
+
+def _side_information(trial: Trial, released: Rows) -> np.ndarray:
+    """Give the other columns as predictors, with indicators for the commonest categories."""
+    predictors = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
+    codes = [trial.bare_column(j) for j in trial.bare if trial.batch.categorical[j]]
+    for column in [*codes, *released.responses.T]:
+        values, counts = np.unique(column, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:_COMMON_CATEGORIES]
+        predictors += [column == values[k] for k in commonest if counts[k] >= _ROWS_PER_PREDICTOR]
+    return standardised(np.array(predictors, dtype=float).reshape(-1, trial.batch.n_rows).T)
+
+
+def restored_estimate(
+    trial: Trial, released: Rows, labels: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """Give the posterior means of this library's own restoration, from the number columns."""
+    from .._restore import posterior_means
+
+    bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
+    additive = _ADDITIVE[trial.plan.law]
+    scales = np.append(trial.deviation, np.zeros(len(bare))) / math.sqrt(additive._unit_variance)
+    means = posterior_means(
+        np.column_stack([released.numbers, *bare]), additive(scales), labels, random_state=seed
+    )
+    return _clip(trial, means[:, : len(trial.noisy)])
+
+
+def _clip(trial: Trial, estimate: np.ndarray) -> np.ndarray:
+    return np.clip(estimate, trial.plan.low[trial.noisy], trial.plan.high[trial.noisy])

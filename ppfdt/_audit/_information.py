@@ -1,0 +1,48 @@
+"""Mutual information between original and noisy values, in bits."""
+
+import math
+
+import numpy as np
+from scipy import fft
+from scipy.stats import entropy
+
+from ..noise import _laws
+
+# In standard deviations of the noise. A Laplace tail past this holds about 1e-5.
+_REACH = 8.0
+_BINS_PER_DEVIATION = 32
+
+
+def privacy_loss(bits: float) -> float:
+    """Give 1 - 2**-I, the conditional privacy loss of Agrawal and Aggarwal (2001)."""
+    return 1.0 - 2.0**-bits
+
+
+def additive_bits(values: np.ndarray, law: str, variance: float) -> float:
+    """Give I(X; X + R) = h(X + R) - h(R), with X distributed as the sample `values`."""
+    gaps = np.diff(np.sort(values)) / math.sqrt(variance)
+    # Values too far apart for their noise to overlap can move closer without changing the result.
+    points = np.concatenate([[0.0], np.minimum(gaps, 2 * _REACH).cumsum()])
+    step = float(np.clip(points.std(), 1 / 64, 1.0)) / _BINS_PER_DEVIATION
+    signal = np.bincount(np.rint(points / step).astype(np.intp))
+    half = math.ceil(_REACH / step)
+    kernel = np.diff(_laws.cdf(law, (np.arange(-half, half + 2) - 0.5) * step, 1.0))
+    size = fft.next_fast_len(len(signal) + len(kernel), real=True)
+    blurred = np.maximum(fft.irfft(fft.rfft(signal, size) * fft.rfft(kernel, size), size), 0.0)
+    return max(0.0, float(entropy(blurred, base=2) - entropy(kernel, base=2)))
+
+
+def response_bits(codes: np.ndarray, n_categories: int, keep: float) -> float:
+    """Give I(X; W) for randomised response. A code of -1 is reported uniformly."""
+    listed = np.bincount(codes[codes >= 0], minlength=n_categories) / len(codes)
+    reported = keep * listed + (1 - keep * listed.sum()) / n_categories
+    given_one = np.full(n_categories, (1 - keep) / n_categories)
+    given_one[0] += keep
+    left = listed.sum() * entropy(given_one, base=2) + (1 - listed.sum()) * math.log2(n_categories)
+    return max(0.0, float(entropy(reported, base=2) - left))
+
+
+def gaussian_row_bits(centred: np.ndarray) -> float:
+    """Give I(X; W) of normal rows and noise, for centred columns in units of their noise."""
+    spectrum = np.linalg.svd(centred, compute_uv=False) ** 2 / len(centred)
+    return float(np.log1p(spectrum).sum() / (2 * math.log(2)))

@@ -1,0 +1,166 @@
+"""The steps of an audit."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .. import _tables
+from ..noise import Noise
+from ..noise._batch import Batch
+from ._estimates import linear_estimate, restored_estimate
+from ._linkage import Linker
+from ._measures import measure_columns, measure_row
+from ._report import AuditReport, ClassLinkage, Linkage, RiskyRow
+from ._trial import Trial, standardised
+
+_LEAST_ROWS = 20
+_EXTREME_ROWS = 100
+_SUSPECTS, _RETRIALS, _RISKIEST = 100, 20, 10
+
+
+def audit(
+    X: Any,
+    noise: Noise,
+    *,
+    y: Any = None,
+    categorical_features: Any = None,
+    max_rows: int = 10_000,
+    random_state: Any = None,
+) -> AuditReport:
+    """Measure what a noise protects, by perturbing some rows and attacking the result.
+
+    The attacks show what at least can be learnt from one release: a cleverer attacker may learn
+    more. The report is computed from the original rows, so it is for their owner alone.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        Original rows, without the label. At least 20.
+    noise : Noise
+        It is not changed.
+    y : array-like of shape (n_samples,), default=None
+        Labels. Restoration uses them, as they travel in the clear, and linkage is also reported
+        for each class.
+    categorical_features : list of names or positions, or a mask, default=None
+        As for `Noise.perturb`.
+    max_rows : int, default=10_000
+        A larger table is sampled down to this, and its 100 most extreme rows are added to the
+        pool for linkage. Time grows with the square of this number.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the sample and the simulated noise.
+
+    Returns
+    -------
+    AuditReport
+
+    Examples
+    --------
+    >>> from ppfdt.datasets import make_waveform
+    >>> from ppfdt.noise import GaussianNoise
+    >>> X, _ = make_waveform(2000, random_state=0)
+    >>> report = audit(X, GaussianNoise.from_snr(X, snr=1.0), random_state=0)
+    >>> report.epsilon is None
+    True
+    >>> round(max(column.linear.noise_removed for column in report.columns), 1)
+    0.7
+    """
+    if not isinstance(noise, Noise):
+        raise TypeError(f"noise must be a Noise, such as GaussianNoise(1.0), got {noise!r}.")
+    if not isinstance(max_rows, Integral) or max_rows < _LEAST_ROWS:
+        raise ValueError(f"max_rows must be an integer of {_LEAST_ROWS} or more, got {max_rows!r}.")
+    noise = noise._for_simulation()
+    whole = Batch(X, categorical_features, noise)
+    if whole.n_rows < _LEAST_ROWS:
+        raise ValueError(f"An audit needs at least {_LEAST_ROWS} rows, got {whole.n_rows}.")
+    noise._accept(whole, noise._for_columns(whole.names, whole.categorical))
+    labels, classes = (np.empty(0), []) if y is None else _encode_labels(y, whole.n_rows)
+
+    rng = np.random.default_rng(random_state)
+    drawn = np.sort(rng.choice(whole.n_rows, min(max_rows, whole.n_rows), replace=False))
+    trial = Trial(whole, drawn, noise)
+    released = trial.release(rng)
+    estimates = {}
+    if trial.noisy.size:
+        seed, known = int(rng.integers(2**31)), labels[drawn] if classes else None
+        estimates["linear"] = linear_estimate(trial, released)
+        estimates["restoration"] = restored_estimate(trial, released, known, seed)
+    columns = measure_columns(trial, released, estimates)
+    return AuditReport(
+        noise=type(noise).__name__,
+        n_rows=whole.n_rows,
+        n_sampled=len(drawn),
+        epsilon=getattr(noise, "epsilon", None),
+        category_epsilon=getattr(noise, "category_epsilon", None),
+        unprotected=[columns[j].name for j in trial.bare],
+        columns=columns,
+        row=measure_row(trial, columns),
+        linkage=_linkage(whole, drawn, noise, labels, classes, rng),
+    )
+
+
+def _linkage(
+    whole: Batch,
+    drawn: np.ndarray,
+    noise: Noise,
+    labels: np.ndarray,
+    classes: list[Any],
+    rng: np.random.Generator,
+) -> Linkage:
+    """Link within a pool of the rows `drawn` and the whole table's most extreme ones."""
+    oddness = _oddness(whole, noise)
+    extreme = np.argsort(-oddness, kind="stable")[: min(_EXTREME_ROWS, whole.n_rows // 10)]
+    pool = np.union1d(drawn, extreme)
+    trial = Trial(whole, pool, noise)
+    linker = Linker(trial)
+    matched, margin = linker.link(trial.release(rng), np.arange(len(pool)))
+    typical = matched[np.isin(pool, drawn)]
+    risky, risks = _riskiest(trial, linker, margin, oddness[pool], rng)
+    return Linkage(
+        pool_size=len(pool),
+        overall=float(typical.mean()),
+        classes=_by_class(classes, labels[drawn], typical) if classes else [],
+        extreme_rows=len(extreme),
+        extreme=float(matched[np.isin(pool, extreme)].mean()),
+        riskiest=list(map(RiskyRow, pool[risky].tolist(), risks.tolist())),
+    )
+
+
+def _encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
+    labels = np.asarray(y)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"y must hold one label for each of {n_rows} rows, got {labels.shape}.")
+    codes, classes = _tables.factorize(labels)
+    if (codes < 0).any():
+        raise ValueError(f"The label of row {np.argmin(codes)} is missing.")
+    return codes, [c if isinstance(c, str | int | float) else str(c) for c in classes]
+
+
+def _oddness(batch: Batch, noise: Noise) -> np.ndarray:
+    """Give each row's squared distance from the mean, in standard deviations of each column."""
+    plan = noise._for_columns(batch.names, batch.categorical)
+    total = np.zeros(batch.n_rows)
+    for j, column in zip(batch.numeric, batch.values.T, strict=True):
+        total += standardised(np.clip(column, plan.low[j], plan.high[j])) ** 2
+    return total
+
+
+def _by_class(classes: list[Any], labels: np.ndarray, matched: np.ndarray) -> list[ClassLinkage]:
+    counts, hits = np.bincount(labels), np.bincount(labels, matched)
+    return [
+        ClassLinkage(classes[k], int(counts[k]), float(hits[k] / counts[k]))
+        for k in np.flatnonzero(counts)
+    ]
+
+
+def _riskiest(
+    trial: Trial, linker: Linker, margin: np.ndarray, oddness: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Release the likeliest suspects again and again, since one match may be luck."""
+    suspects = np.union1d(np.argsort(-margin)[:_SUSPECTS], np.argsort(-oddness)[:_SUSPECTS])
+    sources = np.tile(suspects, _RETRIALS)
+    retried = trial.release(rng, sources)
+    risks = linker.link(retried, sources)[0].reshape(_RETRIALS, -1).mean(axis=0)
+    order = np.lexsort((-oddness[suspects], -risks))[:_RISKIEST]
+    order = order[risks[order] > 0]
+    return suspects[order], risks[order]

@@ -1,0 +1,78 @@
+"""A simulated release: the same rows before and after the noise, as plain arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _tables
+from ..noise import LocalDPNoise, Noise
+from ..noise._batch import Batch
+from ..noise._keystream import KEY_BYTES
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The parts of some rows that an attack treats differently."""
+
+    numbers: np.ndarray  # (n, noisy columns), NaN for gaps
+    responses: np.ndarray  # (n, response columns), places in the public lists or -1
+
+
+class Trial:
+    """A sample of an owner's rows, and the means to release it any number of times."""
+
+    def __init__(self, whole: Batch, chosen: np.ndarray, noise: Noise) -> None:
+        self._noise = noise
+        self.batch = Batch(_take(whole.table, chosen), np.flatnonzero(whole.categorical))
+        self.plan = noise._for_columns(whole.names, whole.categorical)
+        self.noisy = np.flatnonzero(self.plan.variance > 0)
+        self.responding = sorted(self.plan.responses)
+        self.bare = sorted(set(range(whole.width)) - set(self.noisy) - set(self.responding))
+        self.deviation = np.sqrt(self.plan.variance[self.noisy])
+
+        low, high = self.plan.low[self.batch.numeric], self.plan.high[self.batch.numeric]
+        np.clip(self.batch.values, low, high, out=self.batch.values)
+        self.original = self._read(self.batch)
+        # What the noise is added to. It differs from the original only where gaps are hidden.
+        self.centre = self.original.numbers
+        if isinstance(noise, LocalDPNoise):
+            self.centre = np.where(np.isnan(self.centre), (low + high) / 2, self.centre)
+
+    def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> Rows:
+        """Perturb the sample, or some rows of it, with the owner's own mechanism."""
+        table = _take(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
+        noisy = self._noise._perturb_with_key(
+            table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
+        )
+        return self._read(Batch(noisy, self.batch.categorical))
+
+    def _read(self, batch: Batch) -> Rows:
+        responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)
+        for k, j in enumerate(self.responding):
+            responses[:, k] = batch.codes(j, self.plan.responses[j][0])[0]
+        return Rows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
+
+    def bare_column(self, j: int) -> np.ndarray:
+        """Give a column that leaves without noise: its values, or its categories' codes."""
+        if self.batch.categorical[j]:
+            return _tables.factorize(self.batch.column(j))[0]
+        return self.batch.values[:, np.searchsorted(self.batch.numeric, j)]
+
+
+def _take(table: _tables.Table, rows: np.ndarray) -> Any:
+    return table[rows] if isinstance(table, np.ndarray) else table[rows].to_native()
+
+
+def centred(values: np.ndarray) -> np.ndarray:
+    """Subtract each column's mean, and put 0 in the gaps."""
+    present = ~np.isnan(values)
+    means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
+    return np.where(present, values - means, 0.0)
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    """As `centred`, and scale each column that varies to unit variance."""
+    deviations = centred(values)
+    spread = deviations.std(axis=0)
+    return deviations / np.where(spread > 0, spread, 1.0)

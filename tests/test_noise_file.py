@@ -1,0 +1,100 @@
+import hashlib
+import json
+import random
+
+import pytest
+
+from ppfdt import noise as module
+from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+
+NOISES = [
+    GaussianNoise(0.1),
+    UniformNoise(0.1),
+    UniformNoise([1 / 3, 0], bounds=([0, 1], 2)),
+    LaplaceNoise({"âge": 2}, bounds={"âge": (0, 9)}),
+    GaussianNoise(1, categories={"3": ["a", None], 3: [True, False]}, category_epsilon=2),
+    LocalDPNoise(8, (-1.5, 5.5)),
+    LocalDPNoise(8, ([0, 1], [2, 3])),
+    LocalDPNoise(3, {"a": (0, 1)}, categories={"b": [-1, 7, 2.5]}),
+]
+
+
+@pytest.mark.parametrize("noise", NOISES, ids=repr)
+def test_json_and_repr_round_trip(noise):
+    text = noise.to_json()
+    saved_on_windows = "\ufeff" + text.replace("\n", "\r\n")
+    for twin in (
+        *map(Noise.from_json, (text, text.encode(), saved_on_windows)),
+        eval(repr(noise), vars(module)),
+    ):
+        assert (twin, hash(twin), twin.to_json()) == (noise, hash(noise), text)
+    assert NOISES.count(noise) == 1
+
+
+def test_version_1_is_fixed():
+    text = (
+        '{"bounds":[0.0,null],"categories":[],"category_epsilon":null,"format":"ppfdt-noise",'
+        '"kind":"gaussian","sigma":{"a":1.0,"b":2.5},"version":1}'
+    )
+    noise = GaussianNoise({"b": 2.5, "a": 1}, bounds=(0, float("inf")))
+    assert Noise.from_json(text) == noise
+    assert noise.fingerprint == hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_a_seed_leaves_no_trace():
+    noise = GaussianNoise(1)
+    noise.perturb([[1.0]], random_state=123456)
+    assert noise.to_json() == GaussianNoise(1).to_json()
+
+
+def test_a_noise_cannot_be_changed_through_its_attributes():
+    noise = GaussianNoise({"a": 1}, bounds={"a": (0, 1)})
+    noise.sigma["a"] = noise.bounds["a"] = 0
+    assert noise == GaussianNoise({"a": 1}, bounds={"a": (0, 1)})
+
+
+def edited(noise, **changes):
+    return json.dumps(json.loads(noise.to_json()) | changes)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "Expecting value"),
+        ("[]", "format"),
+        pytest.param("[" * 100_000, "Not a valid", id="nested"),
+        (edited(NOISES[0], version=2), "newer"),
+        (edited(NOISES[0], kind="cauchy"), "cauchy"),
+        (edited(NOISES[0], seed=1), "'seed' is unknown"),
+        (edited(NOISES[0], sigma=True), "must be a number"),
+        (edited(NOISES[0], sigma=float("nan")), "NaN"),
+        (NOISES[0].to_json().replace('"bounds": null,', ""), "'bounds' is missing"),
+        (NOISES[0].to_json().replace('"bounds"', '"sigma"'), "twice"),
+        (edited(NOISES[-1], scale={"a": 0.01}), "'scale' is"),
+        (edited(NOISES[-1], n_features=1), "'n_features' is 1"),
+    ],
+)
+def test_a_bad_description_names_its_fault(text, message):
+    with pytest.raises(ValueError, match=message):
+        Noise.from_json(text)
+
+
+def test_a_subclass_reads_only_its_own_kind():
+    with pytest.raises(ValueError, match="GaussianNoise, not LocalDPNoise"):
+        LocalDPNoise.from_json(NOISES[0].to_json())
+
+
+def test_mutated_descriptions_are_refused_or_valid():
+    rng = random.Random(0)
+    junk = [None, True, -1, 0, 3, 10**400, 1e308, "x", [], {}, [[]], [1, 2], [{}], {"a": None}]
+    refused = 0
+    for _ in range(1500):
+        noise = rng.choice(NOISES)
+        key = rng.choice(list(json.loads(noise.to_json())))
+        try:
+            read = Noise.from_json(edited(noise, **{key: rng.choice(junk)}))
+        except ValueError:
+            refused += 1
+        else:
+            assert Noise.from_json(read.to_json()) == read
+    assert 1000 < refused < 1500
