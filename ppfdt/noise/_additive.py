@@ -122,17 +122,10 @@ class _AdditiveNoise(Noise):
         clipped = np.clip(ends, plan.low[batch.numeric], plan.high[batch.numeric])
         return np.nan_to_num(np.abs(clipped).max(axis=0))
 
-    def _blur(
-        self,
-        block: np.ndarray,
-        variance: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        stream: Keystream,
-    ) -> None:
+    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
         if self._bounds is not None:
-            np.clip(block, low, high, out=block)
-        block += LAWS[self._law].quantile(stream.open_unit(block.shape)) * np.sqrt(variance)
+            np.clip(block, plan.low, plan.high, out=block)
+        block += LAWS[self._law].quantile(stream.open_unit(block.shape)) * np.sqrt(plan.variance)
 
     def _fields(self) -> dict[str, Any]:
         return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}

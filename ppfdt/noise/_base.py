@@ -141,10 +141,10 @@ class Noise(ABC):
             os.urandom(KEY_BYTES) if key is None else batch.keyed_digest(key, self.fingerprint)
         )
 
-        low, high = plan.low[batch.numeric], plan.high[batch.numeric]
-        variance = plan.variance[batch.numeric]
+        variance, low, high = (each[batch.numeric] for each in (plan.variance, plan.low, plan.high))
+        numbers = ColumnNoise(plan.law, variance, low, high, {})
         for block in batch.blocks():
-            self._blur(block, variance, low, high, stream)
+            self._blur(block, numbers, stream)
         reports = {}
         for j, (categories, keep) in sorted(plan.responses.items()):
             codes, unlisted = batch.codes(j, categories)
@@ -220,15 +220,8 @@ class Noise(ABC):
         """Give, per number column, the largest absolute value that noise is added to."""
 
     @abstractmethod
-    def _blur(
-        self,
-        block: np.ndarray,
-        variance: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        stream: Keystream,
-    ) -> None:
-        """Clip some rows of the number columns and add the noise, in place."""
+    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
+        """Clip some rows of the number columns, which `plan` describes, and add the noise."""
 
     @abstractmethod
     def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:

@@ -159,15 +159,8 @@ class LocalDPNoise(Noise):
     def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
         return np.maximum(np.abs(plan.low), np.abs(plan.high))[batch.numeric]
 
-    def _blur(
-        self,
-        block: np.ndarray,
-        variance: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        stream: Keystream,
-    ) -> None:
-        mechanism = self._mechanism(self._known_width())
+    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
+        mechanism, low, high = self._mechanism(self._known_width()), plan.low, plan.high
         shares = (np.clip(block, low, high) - low) / (high - low)
         shares[np.isnan(shares)] = 0.5
         block[:] = low + mechanism.report(stream, shares) * ((high - low) / mechanism.steps)
