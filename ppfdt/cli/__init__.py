@@ -1,0 +1,26 @@
+"""The ``ppfdt`` command."""
+
+import sys
+from collections.abc import Sequence
+
+__all__ = ["main"]
+
+_EXTRA = {"duckdb", "pyarrow", "rich", "typer"}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, then exit with its status.
+
+    Parameters
+    ----------
+    arguments : sequence of str, default=None
+        The words after ``ppfdt``. None takes them from `sys.argv`.
+    """
+    try:
+        from ._app import run
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
+        if package not in _EXTRA:
+            raise
+        sys.exit(f"error: The command line needs {package}. Run: pip install 'ppfdt[cli]'")
+    run(arguments)

@@ -1,0 +1,97 @@
+"""The list of commands, and what happens when one fails or is stopped."""
+
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import duckdb
+import typer
+
+from . import _terminal
+from ._noise import noise
+from ._options import with_reading_options
+from ._perturb import perturb
+
+COMMANDS = (noise, perturb)
+
+_BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ends
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in COMMANDS:
+    app.command()(with_reading_options(_command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("ppfdt", version("ppfdt"))
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    context: typer.Context,
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Blur records with noise, and learn a decision tree from them in one pass."""
+    context.call_on_close(sys.stdout.flush)
+
+
+def run(arguments: Sequence[str] | None) -> None:
+    """Run one command. A user's mistake ends in one message and status 1."""
+    try:
+        with _stopping_cleanly(), warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
+            app(args=arguments, prog_name="ppfdt")
+    except (ValueError, TypeError, OSError, MemoryError, duckdb.Error) as error:
+        if os.environ.get("PPFDT_TRACEBACK"):
+            raise
+        _terminal.error(_describe(error))
+        sys.exit(1)
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer has silenced it, with status 1
+            sys.exit(_BROKEN_PIPE)
+        raise
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error)
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """Unwind on Ctrl-C or SIGTERM, so that temporary files go, and exit with 128 + the signal."""
+    received = []
+
+    def stop(number: int, _frame: Any) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    except BaseException:  # DuckDB and Arrow each report an interruption in a type of their own
+        if not received:
+            raise
+        _terminal.error("Interrupted.")
+        sys.exit(128 + received[0])
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

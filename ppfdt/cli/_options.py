@@ -1,0 +1,90 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+InputPaths = Annotated[
+    list[str],
+    Argument(metavar="IN", help="CSV, TSV, gzip, Parquet or ARFF files; - is standard input."),
+]
+OutputPath = Annotated[
+    str,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A .csv, .tsv, .csv.gz, .tsv.gz or .parquet file; - is standard output.",
+    ),
+]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COL", help="Copy a column, such as an id, as it is typed.")
+]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """How to read the input files. Each field is an option of every command that reads some."""
+
+    drop: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out.")] = None
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a column as categories.")
+    ] = None
+    numeric: Annotated[
+        list[str] | None, Option(metavar="COL", help="Read a text column as numbers.")
+    ] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="One more spelling of a missing value.")
+    ] = None
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="The separator: a character, 'tab' or 'space'.")
+    ] = None
+    header: Annotated[
+        bool | None, Option("--header/--no-header", help="Whether the first row holds names.")
+    ] = None
+    skip: Annotated[
+        int | None, Option(min=0, metavar="N", help="The number of lines above the table.")
+    ] = None
+    decimal: Annotated[str, Option(metavar="CHAR", help="The decimal mark, '.' or ','.")] = "."
+    thousands: Annotated[
+        str | None, Option(metavar="CHAR", help="The mark between groups of three digits.")
+    ] = None
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (".", ","):
+            raise ValueError(f"--decimal must be '.' or ',', got {self.decimal!r}.")
+        if self.thousands not in {None, ".", ",", "'", " "} - {self.decimal}:
+            raise ValueError(
+                "--thousands must be a point, a comma, an apostrophe or a space, and differ from "
+                f"--decimal, got {self.thousands!r}."
+            )
+        for name in set(self.categorical or ()) & set(self.numeric or ()):
+            raise ValueError(f"Column {name!r} is given to both --categorical and --numeric.")
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread a command's ``reading: ReadOptions`` parameter, if any, into one option per field."""
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    if own.pop("reading", None) is None:
+        return command
+    shared = inspect.signature(ReadOptions).parameters
+
+    @functools.wraps(command)
+    def spread(**values: Any) -> None:
+        command(reading=ReadOptions(**{name: values.pop(name) for name in shared}), **values)
+
+    parameters = [
+        parameter.replace(kind=parameter.KEYWORD_ONLY)
+        for parameter in (*own.values(), *shared.values())
+    ]
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread

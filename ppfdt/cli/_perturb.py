@@ -1,0 +1,81 @@
+"""``ppfdt perturb``: write a noisy copy of a table."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from typer import Option
+
+from ..noise import Noise
+from . import _terminal
+from ._kinds import Kind, kinds_of_noise
+from ._noise_file import NoiseFile, read_noise, require_originals
+from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
+from ._reading import open_inputs
+from ._writing import Output
+
+
+def perturb(
+    paths: InputPaths,
+    *,
+    noise_file: NoiseFile,
+    output: OutputPath,
+    label: Annotated[
+        str | None, Option(metavar="COL", help="The class column, which is copied as it is.")
+    ] = None,
+    keep: Keep = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="Repeatable noise, for simulation and never for a release.")
+    ] = None,
+    force: Force = False,
+    reading: ReadOptions,
+) -> None:
+    """Add noise to a table before it leaves its owner.
+
+    Every column must be covered by the noise file, or be named in --label, --keep or --drop.
+    """
+    try:
+        destination = Output(output, paths, overwrite=force)
+    except FileExistsError as error:
+        raise ValueError(f"{error} Each new release of the same rows weakens the last.") from None
+    noise = read_noise(noise_file)
+    with open_inputs(paths, reading) as inputs:
+        require_originals(inputs, "Perturb the original rows.")
+        copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
+        features = kinds_of_noise(noise, inputs.features(*copied), bare=Kind.STORED)
+        for name in reading.categorical or ():
+            if features.get(name) is Kind.NUMBER:
+                raise ValueError(f"--categorical names {name!r}, to which the file adds noise.")
+        features = inputs.resolve(features)
+        if keep:
+            _terminal.warn(f"--keep lets {_terminal.listing(keep)} leave without noise.")
+        if seed is not None:
+            _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+        kinds = {name: (features | copied)[name] for name in inputs.names}
+        with inputs.stream(kinds, "Perturbing") as batches:
+            noisy = _perturbed(batches, noise, features, seed)
+            n_rows = destination.write(noisy, fingerprint=noise.fingerprint)
+    _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
+
+
+def _perturbed(
+    batches: Iterator[pa.RecordBatch], noise: Noise, features: dict[str, Kind], seed: int | None
+) -> Iterator[pa.RecordBatch]:
+    generator = None if seed is None else np.random.default_rng(seed)
+    categorical = [name for name, kind in features.items() if kind in (Kind.TEXT, Kind.BOOLEAN)]
+    done = 0
+    for batch in batches:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name, kind in features.items():
+            if kind is Kind.NUMBER:  # float32 might hold one batch's noise but not the next's
+                columns[name] = columns[name].cast(pa.float64(), safe=False)
+        original = pa.table({name: columns[name] for name in features})
+        try:
+            noisy = noise.perturb(
+                original, random_state=generator, categorical_features=categorical
+            )
+        except ValueError as error:
+            raise ValueError(f"{error} (Row 0 is data row {done + 1:,}.)") from None
+        done += len(batch)
+        yield pa.record_batch(columns | {name: noisy[name].combine_chunks() for name in features})

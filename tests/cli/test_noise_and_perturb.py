@@ -1,0 +1,182 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+
+NOISE = "noise in.csv --label y --drop id --categorical zip -o n.json"
+PERTURB = "perturb in.csv --label y --drop id --noise-file n.json"
+PROGRAM = [sys.executable, "-m", "ppfdt"]
+
+
+@pytest.fixture(autouse=True)
+def rows(_in_empty_folder):
+    rng, n = np.random.default_rng(0), 5000
+    table = pd.DataFrame(
+        {
+            "id": [f"{i:05}" for i in range(n)],
+            "age": rng.integers(18, 90, n),
+            "y": rng.choice(["yes", "no"], n),
+            "pay": np.where(rng.random(n) < 0.1, np.nan, rng.normal(1e9, 3, n)),
+            "job": rng.choice(["vet", "cook"], n),
+            "zip": rng.choice(["007", "100"], n),
+        }
+    )
+    table.to_csv("in.csv", index=False)
+    return table
+
+
+def saved_noise():
+    return Noise.from_json(Path("n.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("name", "law"),
+    [("gaussian", GaussianNoise), ("uniform", UniformNoise), ("laplace", LaplaceNoise)],
+)
+def test_streamed_noise_equals_the_library(ppfdt, rows, monkeypatch, name, law):
+    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 700)
+    monkeypatch.setattr("ppfdt.cli._noise._SAMPLE_VALUES", 1000)
+    result = ppfdt(f"{NOISE} --snr 2 --law {name} --bounds age=30:")
+    expected = law.from_snr(
+        rows.drop(columns=["id", "y"]), 2, bounds={"age": (30, None)}, categorical_features=["zip"]
+    )
+    assert type(saved_noise()) is law
+    assert saved_noise().variance == pytest.approx(expected.variance, rel=1e-9)
+    assert saved_noise().bounds == expected.bounds
+    assert "'job', 'zip' will leave without noise" in result.err
+
+
+def test_noise_warns_of_outliers_and_constants(ppfdt):
+    Path("in.csv").write_text("a,b,y\n1e6,0.1,n\n" + "".join(f"{i},0.1,n\n" for i in range(99)))
+    messages = ppfdt("noise in.csv --label y --snr 1 -o -").err
+    assert "Outliers inflate the standard deviation of column 'a'" in messages
+    assert "do not vary in 'b'" in messages
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_perturb(ppfdt, rows, output):
+    ppfdt(f"{NOISE} --snr 4")
+    result = ppfdt(f"perturb in.csv --label y --keep id --noise-file n.json --seed 0 -o {output}")
+    assert result.out == ""
+    assert result.err.count("No noise is added to columns 'job', 'zip'") == 1
+    if output.endswith("parquet"):
+        noisy = pd.read_parquet(output)
+        mark = pq.read_metadata(output).metadata[b"ppfdt.noise_fingerprint"]
+        assert mark.decode() == saved_noise().fingerprint
+    else:
+        noisy = pd.read_csv(output, dtype={"id": str, "zip": str})
+    assert list(noisy) == list(rows)
+    for name in ("id", "y", "job", "zip"):
+        assert noisy[name].tolist() == rows[name].tolist()
+    for name in ("age", "pay"):
+        assert (noisy[name] - rows[name]).var() == pytest.approx(rows[name].var() / 4, rel=0.1)
+        assert noisy[name].isna().equals(rows[name].isna())
+
+
+def test_noise_is_fresh_unless_seeded_and_never_repeats_across_batches(ppfdt, monkeypatch):
+    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 2048)
+    Path("in.csv").write_text("a,id,y\n" + "1,1,n\n" * 4096)
+    Path("n.json").write_text(GaussianNoise(1.0).to_json())
+    assert ppfdt(f"{PERTURB} -o -").out != ppfdt(f"{PERTURB} -o -").out
+    seeded = ppfdt(f"{PERTURB} -o - --seed 1").out
+    assert seeded == ppfdt(f"{PERTURB} -o - --seed 1").out
+    assert len(set(seeded.splitlines())) == 4097
+
+
+def test_local_privacy(ppfdt, rows):
+    lists = "--categories job=vet,cook, --categories zip=007,100"
+    ppfdt(f"{NOISE} --epsilon 4 --bounds 0:2e9 --bounds age=18:90 {lists}")
+    assert saved_noise() == LocalDPNoise(
+        4,
+        {"age": (18, 90), "pay": (0, 2e9)},
+        categories={"job": ["vet", "cook", None], "zip": ["007", "100"]},
+    )
+    ppfdt(f"{PERTURB} -o out.parquet --seed 0")
+    noisy = pd.read_parquet("out.parquet")
+    assert noisy["pay"].notna().all()
+    assert (noisy["zip"] == rows["zip"]).mean() == pytest.approx(np.e / (np.e + 1), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "either --snr or --epsilon"),
+        ("--snr nan", "positive number"),
+        ("--snr 1 --bounds job=0:1", "'job', which is not a feature that holds numbers"),
+        ("--snr 1 --bounds 5:5", "LOW must be below HIGH"),
+        ("--snr 1 --bounds 5", "LOW:HIGH"),
+        ("--snr 1 --categories job=a,b", "--category-epsilon"),
+        ("--snr 1 --label [red]\x1b", r"no column '[red]\x1b'"),
+        ("--snr 1 absent.csv", "absent.csv: No such file"),
+        ("--snr 1 -o absent/n.json", "absent/n.json: No such file"),
+        ("--epsilon 1 --bounds 0:1", "'job', 'zip' must have --categories"),
+        ("--epsilon 1 --drop job --drop zip", "'age', 'pay' must have --bounds"),
+    ],
+)
+def test_noise_refuses(ppfdt, options, message):
+    assert message in ppfdt(f"{NOISE} {options}", status=1).err
+    assert os.listdir() == ["in.csv"]
+
+
+def test_nothing_is_overwritten_or_released_unasked(ppfdt):
+    ppfdt(f"{NOISE} --snr 1")
+    ppfdt(f"{PERTURB} -o out.parquet")
+    Path("typo.csv").write_text("id,age,y,pay,job,zip\n1,3O,no,1,vet,1\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for line, message in [
+        (f"{NOISE} --snr 2", "n.json exists"),
+        (f"{PERTURB} -o out.parquet", "--force"),
+        (f"{PERTURB} -o in.csv --force", "also an input"),
+        (f"{PERTURB} -o out.xlsx", "must end in"),
+        (f"{PERTURB} -o - --drop age", "covers 'age'"),
+        (f"{PERTURB} -o - --categorical age", "adds noise"),
+        (f"{PERTURB} -o - typo.csv", "typo.csv: Column 'age' holds '3O' in data row 1"),
+        (f"{PERTURB} -o - --noise-file in.csv", "Not a valid noise description"),
+        ("perturb in.csv --label y --noise-file n.json -o -", "does not cover 'id'"),
+        ("perturb out.parquet --label y --noise-file n.json -o -", "already have noise"),
+    ]:
+        result = ppfdt(line, status=1)
+        assert message in result.err
+        assert result.out == ""
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    ppfdt(f"{PERTURB} -o out.parquet --force")
+    assert Path("out.parquet").read_bytes() != before[Path("out.parquet")]
+
+
+def test_a_closed_pipe_is_quiet(ppfdt):
+    ppfdt(f"{NOISE} --snr 1")
+    command = [*PROGRAM, *PERTURB.replace("in.csv", "-").split(), "-o", "-"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with open("in.csv") as source, subprocess.Popen(command, stdin=source, **pipes) as process:
+        assert process.stdout.readline() == "age,y,pay,job,zip\n"
+        process.stdout.close()
+        assert "error" not in process.stderr.read().lower()
+    assert process.returncode == 141
+
+
+def test_ctrl_c_leaves_no_output(ppfdt):
+    ppfdt(f"{NOISE} --snr 1")
+    command = [*PROGRAM, *PERTURB.split(), *["in.csv"] * 200, "-o", "out.csv"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(p.stat().st_size for p in Path().glob(".*.tmp")):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read().endswith("error: Interrupted.\n")
+    assert process.returncode == 130
+    assert sorted(os.listdir()) == ["in.csv", "n.json"]
+
+
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['duckdb'] = None; from ppfdt.cli import main; main()"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stderr.endswith("needs duckdb. Run: pip install 'ppfdt[cli]'\n")
+    assert result.returncode == 1
