@@ -190,7 +190,7 @@ class Inputs:
         """Give a pass its own cursor, so that passes can overlap, and explain its errors."""
         try:
             with self._connection.cursor() as cursor:
-                cursor.execute(_sql.NO_PROGRESS_BAR)
+                cursor.execute(_sql.SESSION_SETTINGS)
                 yield cursor
         except _READ_ERRORS as error:
             if _sql.BAD_VALUE in str(error):

@@ -9,7 +9,13 @@ import duckdb
 from ._options import ReadOptions
 
 BAD_VALUE = "ppfdt: unreadable value"
-NO_PROGRESS_BAR = "SET enable_progress_bar = false"  # DuckDB draws its own on standard output
+
+# Each cursor needs these anew.
+SESSION_SETTINGS = (
+    "SET enable_progress_bar = false;"  # it would be drawn on standard output
+    "SET disable_parquet_prefetching = true;"  # it holds several whole row groups in memory
+    "SET streaming_buffer_size = '64MB';"  # so that reading goes on while a batch is in use
+)
 
 GAPS = ("", "?")
 # These mean a gap among numbers only: among categories, NA is a country and None is an answer.
@@ -39,7 +45,7 @@ def connect(**settings: str | int | bool) -> duckdb.DuckDBPyConnection:
             **settings,
         }
     )
-    connection.execute(NO_PROGRESS_BAR)
+    connection.execute(SESSION_SETTINGS)
     return connection
 
 
