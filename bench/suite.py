@@ -1,0 +1,89 @@
+"""The accuracy suite: its data sets, its protocol and the peers that we compare with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ppfdt.datasets import make_agrawal, make_waveform
+from ppfdt.noise import GaussianNoise, LaplaceNoise, Noise, UniformNoise
+
+MOST_ROWS = 150_000
+GENERATED = {
+    "waveform": lambda: make_waveform(MOST_ROWS, random_state=0),
+    "agrawal1": lambda: make_agrawal(MOST_ROWS, function=1, random_state=0),
+    "agrawal2": lambda: make_agrawal(MOST_ROWS, function=2, random_state=0),
+}
+PUBLISHED = ["magic", "electricity", "weather", "skin", "letter", "shuttle", "adult", "bank"]
+LAWS = {"gaussian": GaussianNoise, "uniform": UniformNoise, "laplace": LaplaceNoise}
+
+
+@dataclass
+class Task:
+    """One data set under one noise: noisy rows to learn, and both kinds of row to score."""
+
+    noise: Noise | None
+    train: np.ndarray
+    train_labels: np.ndarray
+    test: np.ndarray
+    noisy_test: np.ndarray
+    test_labels: np.ndarray
+
+
+def read(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """Read the numeric, non-constant columns of NAME.csv.gz and its class codes, in file order."""
+    if name in GENERATED:
+        return GENERATED[name]()
+    table = pd.read_csv(folder / f"{name}.csv.gz")
+    labels = np.unique(table.pop("label"), return_inverse=True)[1]
+    table = table.select_dtypes("number")
+    return table.loc[:, table.nunique() > 1].to_numpy(float), labels
+
+
+def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, seed: int = 0) -> Task:
+    """Shuffle, keep at most 150,000 rows, and train on two thirds of them."""
+    order = np.random.default_rng(seed).permutation(len(y))[:MOST_ROWS]
+    X, y, cut = X[order], y[order], len(order) * 2 // 3
+    noise = LAWS[law].from_snr(X[:cut], snr=snr) if law else None
+    W = noise.perturb(X, random_state=seed) if noise else X
+    return Task(noise, W[:cut], y[:cut], X[cut:], W[cut:], y[cut:])
+
+
+def as_dicts(X: np.ndarray) -> Iterator[dict[int, float]]:
+    return (dict(enumerate(row)) for row in X.tolist())
+
+
+def river_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    from river.tree import HoeffdingTreeClassifier
+
+    model = HoeffdingTreeClassifier()
+    for row, label in zip(as_dicts(task.train), task.train_labels.tolist(), strict=True):
+        model.learn_one(row, label)
+    classes = np.unique(task.train_labels).tolist()
+
+    def score(X: np.ndarray) -> np.ndarray:
+        answers = map(model.predict_proba_one, as_dicts(X))
+        return np.array([[answer.get(k, 0.0) for k in classes] for answer in answers])
+
+    return score(task.test), score(task.noisy_test)
+
+
+def lightgbm_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    from lightgbm import LGBMClassifier
+
+    model = LGBMClassifier(n_estimators=60, reg_lambda=5, min_child_weight=1, n_jobs=1, verbose=-1)
+    model.fit(task.train, task.train_labels)
+    return model.predict_proba(task.test), model.predict_proba(task.noisy_test)
+
+
+def measure(task: Task, original: np.ndarray, noisy: np.ndarray) -> dict[str, float]:
+    """Accuracy in % on both kinds of row, and log loss on original rows."""
+    classes = np.unique(task.train_labels)
+    truth = classes == task.test_labels[:, None]
+    return {
+        "original": 100 * float(np.mean(classes[original.argmax(1)] == task.test_labels)),
+        "noisy": 100 * float(np.mean(classes[noisy.argmax(1)] == task.test_labels)),
+        "log_loss": float(-np.log(np.maximum((original * truth).sum(1), 1e-15)).mean()),
+    }

@@ -1,0 +1,86 @@
+"""Share out the memory cap among held rows, the mixture and the trees."""
+
+import math
+from dataclasses import dataclass
+
+from ppfdt._core import Tree
+from ppfdt._mixture.layout import FULL_COVARIANCE, block_shape, category_counts
+from ppfdt._settings import Settings
+
+MB = 2**20
+UNLIMITED = 2**60
+T = dict(rows=16384, plain=1024)
+FEWEST_ROWS = 64
+MOST_COMPONENTS = 16  # per class
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most of each thing that a model may hold."""
+
+    warm_up: int  # rows held back at the start
+    window: int  # recent rows that the mixture may be fitted to
+    block: int  # the side of a covariance block
+    components: int  # per class
+    nodes: int  # per tree, as are the next two
+    slots: int  # leaves with counters
+    entries: int  # distinct values in search trees
+
+
+def held_row_bytes(settings: Settings) -> int:
+    return 8 * len(settings.categorical) + 4
+
+
+def window_row_bytes(settings: Settings, block: int) -> int:
+    categorical = int(settings.categorical.sum())
+    blocks, size = block_shape(len(settings.categorical) - categorical, block)
+    return 4 * (blocks * size + max(1, categorical) + 1)
+
+
+def component_bytes(settings: Settings, block: int) -> int:
+    """Two sets of moments and a basis in float64, and three matrices in float32."""
+    blocks, size = block_shape(int((~settings.categorical).sum()), block)
+    categories = max(1, sum(category_counts(settings.noise, settings.categorical)))
+    return blocks * size * (44 * size + 36) + 44 * categories + 40
+
+
+def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budget | None:
+    """Give a quarter at most to rows, a quarter to the mixture, and the rest to the trees."""
+    block, components, row = FULL_COVARIANCE, 0, held_row_bytes(settings)
+    if settings.restored:
+        for block in (FULL_COVARIANCE, 32, 16, 8):
+            components = cap // 4 // (settings.classes * component_bytes(settings, block))
+            if components:
+                break
+        components = min(max(components, 1), MOST_COMPONENTS)
+        row += window_row_bytes(settings, block)
+    rows = min(max(cap // 4 // row, FEWEST_ROWS), T["rows"] if settings.restored else T["plain"])
+    warm_up = min(rows, T["plain"]) if settings.adapt_to_drift else rows
+    cap -= rows * row + components * settings.classes * component_bytes(settings, block)
+    cap -= 16 * settings.classes * settings.restored
+
+    node, slot, entry, fixed = tree_units
+    room = cap // settings.trees - fixed
+    counters = slot + entry * FEWEST_ROWS * len(settings.categorical)
+    if room < 3 * node + counters:
+        return None
+    nodes = min(max(3, min(room // 2, room - counters) // node), 2**31 - 2)
+    room -= nodes * node
+    slots = min(room // counters, nodes)
+    entries = (room - slots * slot) // entry if entry else 0
+    return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, entries)
+
+
+def plan(settings: Settings) -> Budget:
+    """Budget a model, or refuse a cap that is too small and say what would do."""
+    megabytes, units = settings.max_memory_mb, Tree(settings).unit_bytes()
+    cap = UNLIMITED if megabytes is None else int(min(megabytes * MB, UNLIMITED))
+    if budget := share_out(settings, cap, units):
+        return budget
+    needed = max(math.ceil(cap / MB * 100), 1)
+    while not share_out(settings, int(needed / 100 * MB), units):
+        needed += 1 + needed // 50
+    raise ValueError(
+        f"max_memory_mb={megabytes} is too small for {len(settings.categorical):,} features and "
+        f"{settings.classes:,} classes with these settings: it needs at least {needed / 100} MB."
+    )

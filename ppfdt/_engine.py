@@ -1,0 +1,223 @@
+"""Train trees on a stream: straight from its rows, or from posterior draws of their originals."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ppfdt import _draw, _learn
+from ppfdt._budget import Budget
+from ppfdt._core import Tree
+from ppfdt._mixture.layout import Layout, Sample, centre_and_spread, usable_spread
+from ppfdt._mixture.stream import Restoration
+from ppfdt._prune import replace_subtree
+from ppfdt._scorer import Scorer
+from ppfdt._settings import Settings
+from ppfdt._threads import mapper
+
+T = dict(replay=65536, passes=32, rehearse=4096, bag=1.0)
+HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
+EVENTS_KEPT = 1000
+TREE, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
+
+Map = Callable[..., Iterable[Any]]
+
+
+class DriftEvent(NamedTuple):
+    """One replaced subtree. Positions count rows from the start of the stream."""
+
+    position: int  # where the change was detected
+    onset: int  # where it is thought to have begun
+    depth: int  # of the subtree's root: 0 is the whole tree
+    leaves: int  # that were dropped
+
+
+@dataclass
+class Member:
+    """One tree, and the keys of its own draws and bagging."""
+
+    tree: Tree
+    draws: int
+    bagging: int
+
+    @classmethod
+    def create(cls, settings: Settings, budget: Budget, index: int) -> Self:
+        tree = Tree(settings, settings.key(TREE, index))
+        tree.max_nodes, tree.max_slots = budget.nodes, budget.slots
+        tree.max_entries = budget.entries
+        return cls(tree, settings.key(DRAWS, index), settings.key(BAGGING, index))
+
+
+@dataclass
+class Engine:
+    """The trees of one model, and the restoration that they share."""
+
+    settings: Settings
+    members: list[Member]
+    restoration: Restoration | None
+    position: int = 0
+    events: list[DriftEvent] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.scorer = Scorer(self.settings, [m.tree for m in self.members], self.restoration)
+
+    @classmethod
+    def start(
+        cls, settings: Settings, budget: Budget, X: np.ndarray, y: np.ndarray, threads: int
+    ) -> Self:
+        """Build from the first rows of a stream, which are all at hand and can be used again."""
+        members = [Member.create(settings, budget, index) for index in range(settings.trees)]
+        centre, spread = centre_and_spread(X)
+        scale = 1 / usable_spread(centre, spread)
+        centre[settings.categorical], scale[settings.categorical] = 0, 1
+        for member in members:
+            member.tree.plant(centre, scale)
+        random = np.random.default_rng(settings.key(ORDER))
+        if not settings.restored:
+            engine = cls(settings, members, None)
+            for _ in range(min(8, T["rehearse"] // len(y)) if settings.linear else 0):
+                # The order is not random, so that a plain tree needs no seed to be repeatable.
+                order = np.argsort(np.arange(len(y)) * 0.6180339887 % 1, kind="stable")
+                for member in members:
+                    _learn.rehearse(member.tree, X[order], y[order])
+            engine.learn(X, y, threads)
+            return engine
+
+        layout = Layout.from_rows(settings.noise, settings.categorical, centre, spread, budget.block)
+        restoration = Restoration(layout, settings.classes, budget.window, budget.components)
+        sample = layout.project(X)
+        restoration.admit(sample, y, 0)
+        restoration.forget(0, len(y))
+        engine = cls(settings, members, restoration, len(y))
+        passes = min(-(-T["replay"] // len(y)), T["passes"])
+        with mapper(min(threads, len(members))) as run:
+            for replay in range(passes):
+                order = random.permutation(len(y))
+                rows = X[order], sample[order], y[order], -(replay + 1) * len(y)
+                list(run(partial(engine._replay, *rows), members))
+        return engine
+
+    def _replay(self, X: np.ndarray, sample: Sample, y: np.ndarray, at: int, member: Member) -> None:
+        assert self.restoration
+        rows = self.restoration.draw(X, sample, y, member.draws, at)
+        _learn.learn(member.tree, rows, y, self._repeats(member, at, len(y), hold_out=False))
+
+    def _repeats(self, member: Member, at: int, n: int, hold_out: bool) -> np.ndarray | None:
+        """How often the tree counts each of n rows from position `at`, or None for once."""
+        if not self.settings.bagged and not hold_out:
+            return None
+        if self.settings.bagged:
+            repeats = _draw.poisson(member.bagging, at, n, T["bag"])
+        else:
+            repeats = np.ones(n, np.uint8)
+        if hold_out:
+            repeats[-at % HOLD_OUT_EVERY :: HOLD_OUT_EVERY] = 0
+        return repeats
+
+    def learn(self, X: np.ndarray, y: np.ndarray, threads: int) -> None:
+        """Learn checked rows. The result depends on neither the batches nor the threads."""
+        if self.restoration is None and not self.settings.bagged:
+            self._learn_directly(X, y)
+            return
+        pipelined = threads > 1 and len(self.members) == 1 and len(y) > 4096
+        with mapper(2 if pipelined else min(threads, len(self.members))) as run:
+            first = self.position
+            while (done := self.position - first) < len(y):
+                if self.restoration and pipelined:
+                    self._learn_pipelined(X[done:], y[done:], run)
+                else:
+                    self._learn_piece(X[done:], y[done:], run)
+
+    def _learn_directly(self, X: np.ndarray, y: np.ndarray) -> None:
+        tree = self.members[0].tree
+        first = tree.clock
+        try:
+            while (done := tree.clock - first) < len(y):
+                _learn.learn(tree, X[done:], y[done:], None, X[done:])
+                self.position = tree.clock
+                self._respond(tree)
+        finally:
+            self.position = tree.clock  # true after an interrupt too
+
+    def _learn_piece(self, X: np.ndarray, y: np.ndarray, run: Map) -> None:
+        """Learn rows up to the next stop, or until the first tree detects drift."""
+        at, restoration = self.position, self.restoration
+        n = restoration.next_stop(at) - at if restoration else 1 << 15
+        X, y = X[:n], y[:n]
+        sample = restoration.project(X) if restoration else None
+        followers = self.members
+        if self.settings.adapt_to_drift or len(followers) == 1:
+            leader, *followers = followers
+            rows = self._rows_for(leader, X, sample, y, at)
+            n = self._feed(leader, rows, X, y, at)
+            X, y = X[:n], y[:n]
+
+        def follow(member: Member) -> None:
+            rows, done = self._rows_for(member, X, sample, y, at), 0
+            while done < len(y):
+                done += self._feed(member, rows[done:], X[done:], y[done:], at + done)
+                if alarm := _learn.alarm(member.tree):
+                    replace_subtree(member.tree, alarm[0])
+
+        list(run(follow, followers))
+        self._advance(sample, y)
+
+    def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, run: Map) -> None:
+        """Draw the next pieces on another thread while the tree learns, until the mixture changes."""
+        restoration, member, first = self.restoration, self.members[0], self.position
+        assert restoration
+        mixture = restoration.mixture
+
+        def prepare(at: int) -> tuple[Sample, np.ndarray]:
+            piece = slice(at - first, restoration.next_stop(at) - first)
+            sample = restoration.project(X[piece])
+            return sample, self._rows_for(member, X[piece], sample, y[piece], at)
+
+        ready = run(prepare, [first])
+        while self.position - first < len(y) and restoration.mixture is mixture:
+            at = self.position
+            [(sample, rows)] = ready
+            piece = slice(at - first, at - first + len(rows))
+            ready = run(prepare, [at + len(rows)] if piece.stop < len(y) else [])
+            n = self._feed(member, rows, X[piece], y[piece], at)
+            self._advance(sample, y[piece][:n])
+
+    def _rows_for(
+        self, member: Member, X: np.ndarray, sample: Sample | None, y: np.ndarray, at: int
+    ) -> np.ndarray:
+        if self.restoration and sample:
+            return self.restoration.draw(X, sample, y, member.draws, at)
+        return X
+
+    def _feed(self, member: Member, rows: np.ndarray, X: np.ndarray, y: np.ndarray, at: int) -> int:
+        repeats = self._repeats(member, at, len(y), hold_out=self.settings.restored)
+        return _learn.learn(member.tree, rows, y, repeats, X)
+
+    def _advance(self, sample: Sample | None, y: np.ndarray) -> None:
+        """Move past rows that every tree has learnt, and do what falls due there."""
+        restoration, at = self.restoration, self.position
+        if restoration and sample:
+            restoration.admit(sample[: len(y)], y, at)
+        self.position += len(y)
+        if self._respond(self.members[0].tree) or not restoration:
+            return
+        if self.position == restoration.next_stop(at):
+            forgetful = self.settings.adapt_to_drift
+            if restoration.is_due(self.position, forgetful):
+                start = restoration.absorbed + -restoration.absorbed % HOLD_OUT_EVERY
+                places = restoration.places(start, self.position, HOLD_OUT_EVERY)
+                self.scorer.judge(restoration.window[places], restoration.labels[places])
+            restoration.review(self.position, forgetful)
+
+    def _respond(self, tree: Tree) -> bool:
+        """Act on the first tree's drift alarm, if it has one."""
+        if not (alarm := _learn.alarm(tree)):
+            return False
+        onset = self.position - (tree.clock - alarm[1])
+        event = DriftEvent(self.position, onset, *replace_subtree(tree, alarm[0]))
+        self.events = [*self.events[1 - EVENTS_KEPT :], event]
+        if self.restoration:
+            self.restoration.forget(onset, self.position)
+        return True

@@ -1,0 +1,1 @@
+"""Learn the distribution of the original rows from noisy ones."""

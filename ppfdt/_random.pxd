@@ -1,0 +1,13 @@
+from libc.stdint cimport uint64_t
+
+
+cdef inline uint64_t mix(uint64_t key, uint64_t counter) noexcept nogil:
+    """Random bits that depend only on a key and a counter: SplitMix64. Not for privacy noise."""
+    cdef uint64_t bits = key + (counter + 1) * 0x9E3779B97F4A7C15ULL
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9ULL
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EBULL
+    return bits ^ (bits >> 31)
+
+
+cdef inline double uniform(uint64_t bits) noexcept nogil:
+    return <long long>(bits >> 11) * (1.0 / 9007199254740992.0)

@@ -1,0 +1,46 @@
+/* Operations on eight floats that the kernels share. Included once per instruction set. */
+#undef HELPER
+#define HELPER static inline __attribute__((always_inline)) TARGET
+
+HELPER f32x8 KERNEL(splat)(float x) { return (f32x8){x, x, x, x, x, x, x, x}; }
+
+/* Both give b where a is NaN. */
+HELPER f32x8 KERNEL(least)(f32x8 a, f32x8 b) {
+#ifdef WITH_AVX2
+    return _mm256_min_ps(a, b);
+#else
+    for (int i = 0; i < LANES; i++) b[i] = a[i] < b[i] ? a[i] : b[i];
+    return b;
+#endif
+}
+
+HELPER f32x8 KERNEL(most)(f32x8 a, f32x8 b) {
+#ifdef WITH_AVX2
+    return _mm256_max_ps(a, b);
+#else
+    for (int i = 0; i < LANES; i++) b[i] = a[i] > b[i] ? a[i] : b[i];
+    return b;
+#endif
+}
+
+HELPER float KERNEL(total)(f32x8 a) {
+#ifdef WITH_AVX2
+    __m128 half = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
+    half += _mm_movehl_ps(half, half);
+    return half[0] + _mm_movehdup_ps(half)[0];
+#else
+    return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]));
+#endif
+}
+
+/* e^x for x <= 0, as 2^whole times a Taylor series of the rest. The floor keeps later
+   arithmetic clear of subnormal numbers, which are slow. */
+HELPER f32x8 KERNEL(exp_of_negative)(f32x8 x) {
+    x = KERNEL(most)(x, KERNEL(splat)(-30.0f));
+    i32x8 whole = __builtin_convertvector(x * 1.44269504f - 0.5f, i32x8);
+    f32x8 r = x - __builtin_convertvector(whole, f32x8) * 0.693147181f;
+    f32x8 r2 = r * r;
+    f32x8 high = (1.0f / 24 + r * (1.0f / 120)) + r2 * (1.0f / 720);
+    f32x8 series = (1.0f + r) + r2 * ((0.5f + r * (1.0f / 6)) + r2 * high);
+    return series * (f32x8)((whole + 127) << 23);
+}

@@ -1,0 +1,30 @@
+/* The kernels' signatures. _simd.pxd says what each does. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LANES = 8, BINS = 32, QUEUE = 64, HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
+
+typedef struct {
+    int (*oddities32)(const float *, ptrdiff_t);
+    int (*oddities64)(const double *, ptrdiff_t);
+    void (*standardise32)(const float *, const double *, const double *, float *, int);
+    void (*standardise64)(const double *, const double *, const double *, float *, int);
+    void (*find_bins)(const float *, int, const float *, int32_t *, float *, int32_t *);
+    void (*add_xlogx)(const double *, double, double, const double *, double *, int);
+    void (*logits)(const float *, const float *, float *, const float *, int, int, int, float *);
+    float (*softmax)(float *, int);
+    void (*descend)(float *, const float *, const float *, int, int, int);
+    float (*transform)(const float *, const float *, float *, int, int);
+    void (*add_gram)(const float *, int, int, int, double *);
+    void (*denoise32)(const float *, const float *, const double *, const double *, const double *,
+                      const double *, double *, int);
+    void (*denoise64)(const double *, const float *, const double *, const double *, const double *,
+                      const double *, double *, int);
+} Kernels;
+
+#define KERNEL_TABLE                                                                        \
+    {KERNEL(oddities32), KERNEL(oddities64), KERNEL(standardise32), KERNEL(standardise64),  \
+     KERNEL(find_bins),  KERNEL(add_xlogx),  KERNEL(logits),        KERNEL(softmax),        \
+     KERNEL(descend),    KERNEL(transform),  KERNEL(add_gram),      KERNEL(denoise32),      \
+     KERNEL(denoise64)}

@@ -1,0 +1,70 @@
+"""Plain threads over kernels that release the GIL, and a lock that lets scorers share a model."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from ppfdt._settings import is_whole, require
+
+
+def thread_count(n_jobs: Any) -> int:
+    """Read `n_jobs` as scikit-learn does: None is one, -1 is every core, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    require(is_whole(n_jobs, -(2**31)) and n_jobs, "n_jobs", "None or a whole number but 0", n_jobs)
+    if n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) + 1 + int(n_jobs))
+
+
+@contextmanager
+def mapper(threads: int) -> Iterator[Callable[..., Iterable[Any]]]:
+    """Give a `map` that runs on threads. None outlives the block, so a later fork is safe."""
+    if threads < 2:
+        yield map
+        return
+    pool = ThreadPoolExecutor(threads)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class SharedLock:
+    """Many readers or one writer. A waiting writer holds back new readers."""
+
+    def __init__(self) -> None:
+        self._gate = threading.Lock()
+        self._change = threading.Condition(threading.Lock())
+        self._readers: set[object] = set()
+
+    def write(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        with self._gate:
+            self._wait_for_readers()
+            return action(*arguments)
+
+    def read(
+        self, is_stale: Callable[[], bool], refresh: Callable[[], None], action: Callable[[], Any]
+    ) -> Any:
+        """Run `action` beside other readers, after a `refresh` alone if that is needed."""
+        token = object()
+        try:
+            with self._gate:
+                if is_stale():
+                    self._wait_for_readers()
+                    refresh()
+                self._readers.add(token)
+            return action()
+        finally:
+            with self._change:
+                self._readers.discard(token)
+                self._change.notify()
+
+    def _wait_for_readers(self) -> None:
+        if self._readers:
+            with self._change:
+                self._change.wait_for(lambda: not self._readers)
