@@ -38,10 +38,10 @@ def window_row_bytes(settings: Settings, block: int) -> int:
 
 
 def component_bytes(settings: Settings, block: int) -> int:
-    """Two sets of moments and a basis in float64, and three matrices in float32."""
+    """Five matrices in float64 (two of moments, a basis and its inverse, the vote), two in float32."""
     blocks, size = block_shape(int((~settings.categorical).sum()), block)
     categories = max(1, sum(category_counts(settings.noise, settings.categorical)))
-    return blocks * size * (44 * size + 36) + 44 * categories + 40
+    return blocks * size * (48 * size + 56) + 48 * categories + 40
 
 
 def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budget | None:

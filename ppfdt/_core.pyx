@@ -35,7 +35,7 @@ def tune(**k):
 
 @cython.final
 cdef class Tree:
-    """One tree, built from a `TreeSettings`. It has no node until `plant` or `bind`."""
+    """One tree, built from a `Settings`. It has no node until `plant` or `bind_nodes`."""
 
     def __init__(self, settings, seed=0):
         self.settings, self.seed = settings, seed
@@ -139,8 +139,18 @@ cdef class Tree:
                                         self.growth[node].majority)
         self.start_counting(node)
 
-    def release(self, int32_t leaf):
-        self.stop_counting(leaf)
+    def prune(self, int32_t node, leaves, arrays, const int32_t[::1] renumbered):
+        """Take node arrays that lack all below `node`, in one step that no signal can split."""
+        cdef Py_ssize_t slot
+        self.reserve(0, self.n_slots + 1)
+        for leaf in leaves:
+            self.stop_counting(leaf)
+        self.bind_nodes(arrays)
+        self.n_nodes = len(self.nodes)
+        for slot in range(self.n_slots):
+            if self.owners[slot] >= 0:
+                self.owners[slot] = renumbered[self.owners[slot]]
+        self.make_leaf(node)
 
     def weights(self):
         """The class weights in force."""

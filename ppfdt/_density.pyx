@@ -15,7 +15,7 @@ cdef float NORMALS[LEVELS]
 quantiles = ndtri((np.arange(LEVELS) + 0.5) / LEVELS)
 NORMALS[:] = quantiles / quantiles.std()
 
-DISTANCE_STEP = 1 / 32  # deviations between the levels of a table of tails
+DISTANCE_STEP = 1.0 / 32  # deviations between the levels of a table of tails
 cdef float NEGLIGIBLE = 1e-3  # a share of a row that is not worth adding to a component
 
 
@@ -183,7 +183,7 @@ def expect(Density density, int label, const float[:, ::1] rows, const int32_t[:
     cdef Py_ssize_t i
     cdef const float* row
     cdef const float* residual
-    cdef const int32_t* codes
+    cdef const int32_t* codes = NULL
     cdef float* out
     cdef float* partial
     cdef float share, root

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ppfdt import _draw, _learn
-from ppfdt._budget import Budget
+from ppfdt._budget import Budget, component_bytes, window_row_bytes
 from ppfdt._core import Tree
-from ppfdt._mixture.layout import Layout, Sample, centre_and_spread, usable_spread
+from ppfdt._importance import importances
+from ppfdt._mixture.layout import Sample, centre_and_spread, usable_spread
 from ppfdt._mixture.stream import Restoration
 from ppfdt._prune import replace_subtree
 from ppfdt._scorer import Scorer
@@ -57,6 +58,8 @@ class Engine:
     settings: Settings
     members: list[Member]
     restoration: Restoration | None
+    centre: np.ndarray  # of each column, in the rows held back
+    spread: np.ndarray
     position: int = 0
     events: list[DriftEvent] = field(default_factory=list)
 
@@ -76,7 +79,7 @@ class Engine:
             member.tree.plant(centre, scale)
         random = np.random.default_rng(settings.key(ORDER))
         if not settings.restored:
-            engine = cls(settings, members, None)
+            engine = cls(settings, members, None, centre, spread)
             for _ in range(min(8, T["rehearse"] // len(y)) if settings.linear else 0):
                 # The order is not random, so that a plain tree needs no seed to be repeatable.
                 order = np.argsort(np.arange(len(y)) * 0.6180339887 % 1, kind="stable")
@@ -85,12 +88,9 @@ class Engine:
             engine.learn(X, y, threads)
             return engine
 
-        layout = Layout.from_rows(settings.noise, settings.categorical, centre, spread, budget.block)
-        restoration = Restoration(layout, settings.classes, budget.window, budget.components)
-        sample = layout.project(X)
-        restoration.admit(sample, y, 0)
-        restoration.forget(0, len(y))
-        engine = cls(settings, members, restoration, len(y))
+        restoration = Restoration.start(settings, budget, centre, spread, X, y)
+        sample = restoration.window[: len(y)]
+        engine = cls(settings, members, restoration, centre, spread, len(y))
         passes = min(-(-T["replay"] // len(y)), T["passes"])
         with mapper(min(threads, len(members))) as run:
             for replay in range(passes):
@@ -99,7 +99,24 @@ class Engine:
                 list(run(partial(engine._replay, *rows), members))
         return engine
 
-    def _replay(self, X: np.ndarray, sample: Sample, y: np.ndarray, at: int, member: Member) -> None:
+    def n_leaves(self) -> int:
+        return sum((member.tree.n_nodes + 1) // 2 for member in self.members)
+
+    def importances(self) -> np.ndarray:
+        return importances([member.tree for member in self.members])
+
+    def memory_bytes(self) -> int:
+        total = sum(member.tree.memory_bytes() for member in self.members)
+        if restoration := self.restoration:
+            size = restoration.layout.size
+            rows = min(self.position, len(restoration.labels))
+            total += rows * window_row_bytes(self.settings, size) + 16 * self.settings.classes
+            total += len(restoration.moments.count) * component_bytes(self.settings, size)
+        return total
+
+    def _replay(
+        self, X: np.ndarray, sample: Sample, y: np.ndarray, at: int, member: Member
+    ) -> None:
         assert self.restoration
         rows = self.restoration.draw(X, sample, y, member.draws, at)
         _learn.learn(member.tree, rows, y, self._repeats(member, at, len(y), hold_out=False))

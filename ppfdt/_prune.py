@@ -23,28 +23,21 @@ def replace_subtree(tree: Tree, place: int) -> tuple[int, int]:
         node = left[node] + int(turn) if left[node] != node else node
     below = descendants(left, node)
     leaves = below[left[below] == below] if len(below) else np.array([node])
-    tree.reserve(0, tree.n_slots + 1)
-    for leaf in leaves:
-        tree.release(leaf)
+    counts = arrays["counts"][leaves].sum(axis=0)
+
+    # The work is done on copies, so that an interrupt leaves the old tree whole.
+    kept = np.ones(tree.n_nodes, bool)
+    kept[below] = False
+    renumbered = np.cumsum(kept, dtype=np.int32) - 1
+    arrays = {name: array[kept] for name, array in arrays.items()}
+    arrays["nodes"]["left"] = renumbered[left[kept]]
 
     # The new leaf answers as the old ones did on the whole, until its own rows outweigh that.
-    counts = arrays["counts"][leaves].sum(axis=0)
     arrays["counts"][node] = counts / max(counts.sum(), 1)
     arrays["growth"]["majority"][node] = counts.argmax()
     arrays["descents"][node] = 0
     arrays["working"][node] = arrays["weights"][node]
-    tree.make_leaf(node)
-
-    kept = np.ones(tree.n_nodes, bool)
-    kept[below] = False
-    renumbered = np.cumsum(kept) - 1
-    left[:] = renumbered[left]
-    for array in arrays.values():
-        array[: kept.sum()] = array[kept]
-        array[kept.sum() :] = 0
-    owners = tree.slot_arrays()["owners"][: tree.n_slots]
-    owners[owners >= 0] = renumbered[owners[owners >= 0]]
-    tree.n_nodes = int(kept.sum())
+    tree.prune(node, leaves, arrays, renumbered)
 
     # Detectors below the node, and above it, have been judging a tree that is gone.
     windows = tree.stream_arrays()["windows"]

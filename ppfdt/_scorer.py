@@ -1,36 +1,110 @@
-"""Score rows with a model's trees and its mixture, and weigh the two on rows held out."""
+"""Score a chunk of rows with a model's trees and its mixture, and decide how to combine them."""
 
 import numpy as np
 
-from ppfdt import _learn, _predict
+from ppfdt import _learn, _predict, _vote
 from ppfdt._core import Tree
 from ppfdt._mixture.layout import Sample
 from ppfdt._mixture.stream import Restoration
 from ppfdt._settings import Settings
 
-T = dict(blend=0.5, nblend=1.0)
+SHORT_STREAM = 2**18  # rows, up to which the mixture always votes on original rows
+LEAST_GAIN = 0.005  # in accuracy on rows held out, for it to keep voting after that
+FADE = 0.9  # of the evidence, each time that more is added
+T = dict(power=2, top=0.5)
 
 
 class Scorer:
-    def __init__(self, settings: Settings, trees: list[Tree], restoration: Restoration | None) -> None:
+    """Reads a model and never changes it, except in `judge`. Infinity raises OverflowError."""
+
+    def __init__(
+        self, settings: Settings, trees: list[Tree], restoration: Restoration | None
+    ) -> None:
         self.settings, self.trees, self.restoration = settings, trees, restoration
         self.bounds = settings.bounds()
-        self.log = []
+        self.evidence = np.zeros(3)  # rows held out; those that the vote put right; put wrong
 
-    def judge(self, sample, y):
-        r = self.restoration
-        if not len(y): return
-        shares, means = r.expected_originals(r.layout.unproject(sample), sample)
-        tree = self._tree_probabilities(means, False)
-        mix = r.mixture.probabilities(r.project(means), r.priors(), False)
-        self.log.append((y, shares, tree, mix))
-        if self.settings.linear:
-            for t in self.trees:
-                _learn.judge(t, means, y)
+    def mixture_votes(self) -> bool:
+        """Tell whether original rows get the mean of the trees' and the mixture's opinions."""
+        restoration = self.restoration
+        if not restoration or not self.settings.linear or not restoration.covers_every_class():
+            return False
+        rows, right, wrong = self.evidence
+        proven = right - wrong > LEAST_GAIN * rows + 2 * np.sqrt(right + wrong)
+        return bool(proven or restoration.seen.sum() < SHORT_STREAM)
 
-    def _tree_probabilities(self, X, noisy):
+    def log_priors(self) -> np.ndarray:
+        """The mixture's class priors, with the class weights in them."""
+        assert self.restoration
+        return np.log(np.maximum(self.restoration.priors() * self.trees[0].weights(), 1e-300))
+
+    def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
+        if noisy and self.restoration:
+            return self._noisy_probabilities(X, self.restoration)
+        out = self._tree_probabilities(X, noisy)
+        if self.mixture_votes():
+            self._add_vote(X, out)
+        return out
+
+    def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
+        if len(self.trees) > 1 or (self.restoration and (noisy or self.mixture_votes())):
+            out[:] = self.probabilities(X, noisy).argmax(axis=1)
+        else:
+            self._find(self.trees[0], X, noisy, False, out)
+
+    def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
+        """Give each row's leaf in each tree."""
+        if noisy and self.restoration:
+            X, noisy = self.restoration.expected_originals(X, self.restoration.project(X))[1], False
+        out = np.empty((len(self.trees), len(X)), np.int32)
+        for tree, own in zip(self.trees, out, strict=True):
+            self._find(tree, X, noisy, True, own)
+        return out.T
+
+    def judge(self, sample: Sample, y: np.ndarray) -> None:
+        """Test the predictors on rows that none has learnt, restored without their labels."""
+        restoration = self.restoration
+        if not restoration or not self.settings.linear or not len(y):
+            return
+        rows = restoration.expected_originals(restoration.layout.unproject(sample), sample)[1]
+        rows[np.isinf(rows)] = np.nan
+        opinion = self._tree_probabilities(rows, False)
+        before = opinion.argmax(axis=1) == y
+        self._add_vote(rows, opinion)
+        after = opinion.argmax(axis=1) == y
+        found = [len(y), (after & ~before).sum(), (before & ~after).sum()]
+        self.evidence = FADE * self.evidence + found
+        for tree in self.trees:
+            _learn.judge(tree, rows, y)
+
+    def _find(self, tree: Tree, X: np.ndarray, noisy: bool, leaves: bool, out: np.ndarray) -> None:
+        if not _predict.find_indices(tree, X, None if noisy else self.bounds, noisy, leaves, out):
+            raise OverflowError("a row holds infinity")
+
+    def _tree_probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         out = np.zeros((len(X), self.settings.classes))
         for tree in self.trees:
             if not _predict.add_probabilities(tree, X, None if noisy else self.bounds, noisy, out):
                 raise OverflowError("a row holds infinity")
-        return out / len(self.trees)
+        if len(self.trees) > 1:
+            out /= len(self.trees)
+        return out
+
+    def _add_vote(self, X: np.ndarray, out: np.ndarray) -> None:
+        assert self.restoration
+        sample = self.restoration.layout.project(X, self.bounds)
+        vote = self.restoration.vote()
+        _vote.average_in(vote, sample.values, sample.categories, self.log_priors(), out)
+
+    def _noisy_probabilities(self, X: np.ndarray, restoration: Restoration) -> np.ndarray:
+        """Ask the mixture and, as the noise weakens, the trees about the expected original."""
+        sample = restoration.project(X)
+        shares, originals = restoration.expected_originals(X, sample)
+        trees = self._tree_probabilities(originals, False)
+        if not restoration.covers_every_class():
+            return trees
+        if self.settings.class_weight is not None:
+            shares *= self.trees[0].weights()
+            shares /= shares.sum(axis=1, keepdims=True)
+        trust = T["top"] * restoration.layout.signal_share ** T["power"]
+        return shares + trust * (trees - shares)

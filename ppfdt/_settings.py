@@ -69,7 +69,9 @@ def is_number(value: Any) -> bool:
 
 
 def is_whole(value: Any, least: int, most: int = 2**31 - 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    return (
+        isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    )
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -104,7 +106,10 @@ def check_parameters(given: Mapping[str, Any]) -> None:
         "delta": (probability, "a probability above 0 and below 1"),
         "tau": (lambda v: is_number(v) and v >= 0, "a number of at least 0"),
         "grace_period": (lambda v: is_whole(v, 1, 2**62), "a whole number of at least 1"),
-        "max_depth": (lambda v: v is None or is_whole(v, 0), "None or a whole number of at least 0"),
+        "max_depth": (
+            lambda v: v is None or is_whole(v, 0),
+            "None or a whole number of at least 0",
+        ),
         "max_memory_mb": (lambda v: v is None or (is_number(v) and v > 0), "None or above 0"),
         "n_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"from 1 to {MAX_TREES:,}"),
         "max_features": (share, "a share of the features, above 0 and at most 1"),
@@ -124,7 +129,9 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**63, dtype=np.uint64))
     valid = is_whole(random_state, 0, 2**128)
-    require(valid, "random_state", "None, a whole number of at least 0 or a generator", random_state)
+    require(
+        valid, "random_state", "None, a whole number of at least 0 or a generator", random_state
+    )
     return int(random_state)
 
 

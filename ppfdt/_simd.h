@@ -8,6 +8,7 @@
 /* Unaligned, so that any array can be read through them. */
 typedef float f32x8 __attribute__((vector_size(32), aligned(4), may_alias));
 typedef int32_t i32x8 __attribute__((vector_size(32), aligned(4), may_alias));
+typedef double f64x4 __attribute__((vector_size(32), aligned(8), may_alias));
 #define AT(pointer) (*(f32x8 *)(pointer))
 
 #define KERNEL(name) name##_baseline

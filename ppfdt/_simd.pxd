@@ -7,6 +7,7 @@ cdef extern from "_simd_table.h" nogil:
         LANES  # floats in a vector; a "width" is a multiple of it
         BINS  # histogram bins per feature; missing values count in one more
         QUEUE  # rows that a leaf gathers before it bins them together
+        ROWS_ABREAST  # rows whose distances are measured together
         HAS_NAN
         HAS_INFINITY
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
@@ -50,6 +51,9 @@ cdef extern from "_simd_table.h" nogil:
         void (*denoise64)(const double* row, const float* noise, const double* spread,
                           const double* reach, const double* low, const double* high,
                           double* out, int n) noexcept nogil
+        # out[row] += |triangle @ columns[:, row] - shift|^2 over the first n values.
+        void (*add_distances)(const double* triangle, const double* shift, const double* columns,
+                              int stride, int n, double* out) noexcept nogil
 
 
 cdef const Kernels* kernels() noexcept nogil

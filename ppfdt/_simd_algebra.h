@@ -118,3 +118,23 @@ static TARGET void KERNEL(add_gram)(const float *rows, int n, int blocks, int si
 DENOISE(denoise32, float)
 DENOISE(denoise64, double)
 #undef DENOISE
+
+static TARGET void KERNEL(add_distances)(const double *triangle, const double *shift,
+                                         const double *columns, int stride, int n, double *out) {
+    enum { VECTORS = ROWS_ABREAST / 4 };
+    const f64x4 *in = (const f64x4 *)columns;
+    f64x4 squares[VECTORS] = {{0}};
+    for (int i = 0; i < n; i += 2, triangle += 2 * stride) { /* `stride` is even */
+        f64x4 a[VECTORS] = {{0}}, b[VECTORS] = {{0}};
+        for (int j = 0; j <= i + 1; j++)
+            for (int v = 0; v < VECTORS; v++) {
+                a[v] += triangle[j] * in[j * VECTORS + v];
+                b[v] += triangle[stride + j] * in[j * VECTORS + v];
+            }
+        for (int v = 0; v < VECTORS; v++) {
+            f64x4 first = a[v] - shift[i], second = b[v] - shift[i + 1];
+            squares[v] += first * first + second * second;
+        }
+    }
+    for (int v = 0; v < VECTORS; v++) ((f64x4 *)out)[v] += squares[v];
+}

@@ -3,7 +3,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { LANES = 8, BINS = 32, QUEUE = 64, HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
+enum { LANES = 8, BINS = 32, QUEUE = 64, ROWS_ABREAST = 16 };
+enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
     int (*oddities32)(const float *, ptrdiff_t);
@@ -21,10 +22,11 @@ typedef struct {
                       const double *, double *, int);
     void (*denoise64)(const double *, const float *, const double *, const double *, const double *,
                       const double *, double *, int);
+    void (*add_distances)(const double *, const double *, const double *, int, int, double *);
 } Kernels;
 
 #define KERNEL_TABLE                                                                        \
     {KERNEL(oddities32), KERNEL(oddities64), KERNEL(standardise32), KERNEL(standardise64),  \
      KERNEL(find_bins),  KERNEL(add_xlogx),  KERNEL(logits),        KERNEL(softmax),        \
      KERNEL(descend),    KERNEL(transform),  KERNEL(add_gram),      KERNEL(denoise32),      \
-     KERNEL(denoise64)}
+     KERNEL(denoise64),  KERNEL(add_distances)}

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._restore import posterior_means
 from ..noise import GaussianNoise, LaplaceNoise, UniformNoise
 from ._trial import Rows, Trial, centred, standardised
 
@@ -46,8 +47,6 @@ def restored_estimate(
     trial: Trial, released: Rows, labels: np.ndarray | None, seed: int
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
-    from .._restore import posterior_means
-
     bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
     additive = _ADDITIVE[trial.plan.law]
     scales = np.append(trial.deviation, np.zeros(len(bare))) / math.sqrt(additive._unit_variance)

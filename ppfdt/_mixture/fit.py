@@ -51,7 +51,9 @@ def split_components(layout: Layout, moments: Moments, classes: list[int], most:
     offset = np.zeros(parents.mean.shape)
     offset[each, block] = direction * 0.8 * np.sqrt(np.maximum(widest, 0))[:, None]
     parents, offset = parents[chosen], offset[chosen]
-    halves = replace(parents, count=parents.count / 2, covariance=parents.covariance - outer(offset))
+    halves = replace(
+        parents, count=parents.count / 2, covariance=parents.covariance - outer(offset)
+    )
     return Moments.join(
         moments[np.setdiff1d(np.arange(len(moments.count)), eligible[chosen])],
         replace(halves, mean=halves.mean - offset),

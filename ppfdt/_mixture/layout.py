@@ -87,6 +87,7 @@ class Layout:
         self.noise = self._blocked((deviation / spread[numeric]) ** 2, 0)
         self.floor = self._blocked(np.where(deviation > 0, 1e-5, CLEAN_FLOOR), 1)
         self.real = self._blocked(np.ones(self.values), 0)
+        self.signal_share = max(1 - self.noise.sum() / max(self.values, 1), 1e-3)
         self.frame = _draw.Frame(
             numeric, centre[numeric], spread[numeric], deviation > 0, deviation * REACH[noise.law],
             noise.low[numeric], noise.high[numeric], columns, self.offsets, self.keep,
@@ -125,7 +126,9 @@ class Layout:
         """Give the rows back in their own units, to float32's precision."""
         X = np.empty((len(sample.values), len(self.centre)))
         numeric = self.numeric
-        X[:, numeric] = sample.values[:, : self.values] * self.spread[numeric] + self.centre[numeric]
+        X[:, numeric] = (
+            sample.values[:, : self.values] * self.spread[numeric] + self.centre[numeric]
+        )
         if len(self.keep):
             known = sample.categories < self.offsets[1:] - 1
             X[:, self.columns] = np.where(known, sample.categories - self.offsets[:-1], np.nan)

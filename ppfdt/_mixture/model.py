@@ -9,7 +9,18 @@ from ppfdt._mixture.layout import Layout, Sample
 from ppfdt._mixture.moments import Moments, outer
 from ppfdt._mixture.tails import SHARES, log_ratios
 
-T = dict(after=1, tails=1, el=0, mel=0, kappa=0.25, ridge=0.75, free=0.0, nfree=0.0, shrink=1.0, cridge=0.75)
+T = dict(
+    after=1,
+    tails=1,
+    el=0,
+    mel=0,
+    kappa=0.25,
+    ridge=0.75,
+    free=0.0,
+    nfree=0.0,
+    shrink=1.0,
+    cridge=0.75,
+)
 
 
 def diagonal(values: np.ndarray) -> np.ndarray:
@@ -39,7 +50,7 @@ def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
         spread = np.maximum((n * gap**2 / var).sum(axis=0) - T["el"] * (len(count) - 1), 0) / total
         keep = n * spread / (n * spread + 1)
         new = pooled + keep * gap
-        w = np.linalg.inv(np.linalg.cholesky(0.99*own + 0.01*pooled))
+        w = np.linalg.inv(np.linalg.cholesky(0.99 * own + 0.01 * pooled))
         low = np.linalg.eigvalsh(w @ new @ w.mT)[..., 0]
         t = np.minimum(1, 0.5 / np.maximum(1 - low, 1e-9))[..., None, None]
         own2 = own + t * (new - own)
@@ -71,8 +82,13 @@ class Mixture:
             n = np.maximum(moments.count, 1e-3)[:, None]
             mean = self.means.astype(float)
             grand = (n * mean).sum(axis=0) / n.sum()
-            var = np.maximum(np.einsum("cbii->cbi", moments.covariance), layout.noise + layout.floor).reshape(mean.shape)
-            spread = np.maximum((n * (mean - grand) ** 2 / var).sum(axis=0) - T["mel"] * (len(n) - 1), 0) / n.sum()
+            var = np.maximum(
+                np.einsum("cbii->cbi", moments.covariance), layout.noise + layout.floor
+            ).reshape(mean.shape)
+            spread = (
+                np.maximum((n * (mean - grand) ** 2 / var).sum(axis=0) - T["mel"] * (len(n) - 1), 0)
+                / n.sum()
+            )
             self.means = single(grand + n * spread / (n * spread + 1) * (mean - grand))
         factor = np.linalg.cholesky(shrunk_covariances(layout, moments))
         inverse = np.linalg.inv(factor)
@@ -80,9 +96,9 @@ class Mixture:
         self._noise = np.maximum(share, 0)  # the noise's share of each direction's variance
         self._whitener, self._colourer = inverse.mT @ basis, basis.mT @ factor.mT
         count = moments.count + 0.1
-        self._log_scale = np.log(count / np.bincount(moments.owner, count)[moments.owner])
-        self._log_scale -= np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
-        self._true_categories, self._reports = self._category_shares()
+        self.log_weights = np.log(count / np.bincount(moments.owner, count)[moments.owner])
+        self._log_scale = self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
+        self.true_categories, self._reports = self._category_shares()
 
     def _signal(self, ridge: float) -> np.ndarray:
         """The originals' variance in each direction: floored, with a ridge against chance."""
@@ -132,9 +148,9 @@ class Mixture:
             )
         return density
 
-    @cached_property
-    def original(self) -> _density.Density:
-        return self._make_density(self._signal(T["cridge"]), self._true_categories)
+    def original_covariances(self) -> np.ndarray:
+        signal = self._signal(T["cridge"])[..., None] + 1e-9
+        return self._colourer.mT @ (signal * self._colourer)
 
     @cached_property
     def posterior(self) -> _draw.Posterior:
@@ -146,10 +162,12 @@ class Mixture:
             single(self._colourer),
             single(gain * np.sqrt(np.maximum(noise, 1))).reshape(flat),
             single(np.sqrt(gain * signal)).reshape(flat),
-            single(self._true_categories),
+            single(self.true_categories),
         )
 
-    def expect(self, sample: Sample, rows: dict[int, np.ndarray], key: int) -> tuple[Moments, np.ndarray]:
+    def expect(
+        self, sample: Sample, rows: dict[int, np.ndarray], key: int
+    ) -> tuple[Moments, np.ndarray]:
         """The E step on each given class's rows: their moments, and each class's log likelihood."""
         old = self.moments
         count, sums = np.zeros(len(old.count)), np.zeros(self.means.shape)
@@ -167,15 +185,14 @@ class Mixture:
         # The sums were rounded to float32, which must not leave a negative eigenvalue.
         covariance += diagonal(np.einsum("cbii->cbi", squares) * 1e-5)
         mean = self.means.reshape(shift.shape) + shift
-        return Moments(old.owner, count, mean, covariance, categories * per_row[:, None]), likelihood
+        return Moments(
+            old.owner, count, mean, covariance, categories * per_row[:, None]
+        ), likelihood
 
-    def probabilities(self, sample: Sample, priors: np.ndarray, noisy: bool) -> np.ndarray:
-        """Give each row's class posterior, as a noisy row or as an original one."""
+    def probabilities(self, sample: Sample, priors: np.ndarray) -> np.ndarray:
+        """Give each noisy row's class posterior."""
         return _density.class_posteriors(
-            self.noisy if noisy else self.original,
-            sample.values,
-            sample.categories,
-            np.log(np.maximum(priors, 1e-300)),
+            self.noisy, sample.values, sample.categories, np.log(priors)
         )
 
 

@@ -1,14 +1,18 @@
 """Keep a mixture up to date on an endless stream, with one window of recent rows."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from ppfdt import _draw
+from ppfdt._budget import Budget
 from ppfdt._mixture.fit import ClassRows, fit_classes, rows_by_class
 from ppfdt._mixture.layout import Layout, Sample
 from ppfdt._mixture.model import Mixture
 from ppfdt._mixture.moments import Moments
+from ppfdt._mixture.vote import Vote
+from ppfdt._settings import Settings
 
 PIECE = 2048  # the mixture can change only at multiples of this position
 YOUNG_PIECE = 256  # or of this, just after it has forgotten
@@ -31,6 +35,27 @@ class Restoration:
         self.modelled = np.zeros(classes)  # `seen` when the class was last refreshed
         self.epoch = 0  # the position of the oldest row that is not forgotten
         self.absorbed = 0  # the position up to which the moments have been offered rows
+        self.present = np.zeros(layout.width, bool)  # values that have not always been missing
+        self._vote: tuple[Mixture, np.ndarray, Vote] | None = None
+
+    @classmethod
+    def start(
+        cls,
+        settings: Settings,
+        budget: Budget,
+        centre: np.ndarray,
+        spread: np.ndarray,
+        X: np.ndarray,
+        y: np.ndarray,
+    ) -> Self:
+        """Fit to the first rows of a stream, given their columns' centres and spreads."""
+        layout = Layout.from_rows(
+            settings.noise, settings.categorical, centre, spread, budget.block
+        )
+        restoration = cls(layout, settings.classes, budget.window, budget.components)
+        restoration.admit(layout.project(X), y, 0)
+        restoration.forget(0, len(y))
+        return restoration
 
     def next_stop(self, position: int) -> int:
         """The next position at which `review` must be called."""
@@ -48,6 +73,8 @@ class Restoration:
         self.window.values[rows], self.window.categories[rows] = sample.values, sample.categories
         self.labels[rows] = y
         self.seen += np.bincount(y, minlength=self.classes)
+        if not self.present.all():
+            self.present = self.present | ~np.isnan(sample.values).all(axis=0)
 
     def draw(self, X: np.ndarray, sample: Sample, y: np.ndarray, key: int, at: int) -> np.ndarray:
         return _draw.draw(self.mixture.posterior, X, sample.values, sample.categories, y, key, at)
@@ -66,9 +93,9 @@ class Restoration:
             return forgetful or bool((self.seen > 1.2 * self.modelled).any())
         return bool((self.seen > 2 * self.modelled).any())
 
-    def review(self, position: int, forgetful: bool) -> None:
+    def review(self, position: int, forgetful: bool, final: bool = False) -> None:
         """At a stop, take in the rows that the window is about to lose, and refresh if due."""
-        due = self.is_due(position, forgetful)
+        due = final or self.is_due(position, forgetful)
         if not due and position % len(self.labels):
             return
         fresh = self._fresh_classes(position) if due else {}
@@ -100,9 +127,11 @@ class Restoration:
         """One step of online EM. A class that is already well estimated skips most rows."""
         start, self.absorbed = self.absorbed, position
         moments = self.moments
-        known, parts = moments.per_class(self.classes), np.bincount(moments.owner, None, self.classes)
-        signal = max(1 - self.layout.noise.sum() / max(self.layout.values, 1), 1e-3)
-        enough = ROWS_PER_VALUE * (self.layout.values + 8) * parts / signal**2
+        known, parts = (
+            moments.per_class(self.classes),
+            np.bincount(moments.owner, None, self.classes),
+        )
+        enough = ROWS_PER_VALUE * (self.layout.values + 8) * parts / self.layout.signal_share**2
         wanted = (parts > 0) & (forgetful | (known**2 < 2 * enough * self.seen))
         wanted[list(fresh)] = False
         if not wanted.any():
@@ -132,11 +161,17 @@ class Restoration:
     def covers_every_class(self) -> bool:
         return not (self.seen[np.diff(self.mixture.starts) == 0]).any()
 
+    def vote(self) -> Vote:
+        cached = self._vote
+        if not cached or cached[0] is not self.mixture or cached[1] is not self.present:
+            cached = self._vote = self.mixture, self.present, Vote.of(self.mixture, self.present)
+        return cached[2]
+
     def priors(self) -> np.ndarray:
         return self.seen + 0.1
 
     def expected_originals(self, X: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """Give each noisy row's class posterior, and E[original | row]. No label is used."""
-        shares = self.mixture.probabilities(sample, self.priors(), noisy=True)
+        shares = self.mixture.probabilities(sample, self.priors())
         posterior = self.mixture.posterior
         return shares, _draw.means(posterior, X, sample.values, sample.categories, shares)

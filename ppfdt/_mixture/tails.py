@@ -25,7 +25,10 @@ def log_ratios(law: str) -> np.ndarray:
     gaussian = -(distance**2 + np.log(2 * np.pi)) / 2
     if law == "laplace":
         scale = np.sqrt(share / 2)
-        sides = [s * distance / scale + log_ndtr(-s * distance / signal - signal / scale) for s in (-1, 1)]
+        sides = [
+            s * distance / scale + log_ndtr(-s * distance / signal - signal / scale)
+            for s in (-1, 1)
+        ]
         true = np.logaddexp(*sides) + (signal / scale) ** 2 / 2 - np.log(2 * scale)
     else:
         half = np.sqrt(3 * share)

@@ -1,0 +1,137 @@
+"""The single tree."""
+
+from typing import Any, Self
+
+from ppfdt._estimator import StreamClassifier
+from ppfdt.noise import Noise
+
+
+class PPFDTClassifier(StreamClassifier):
+    """A decision tree learnt in one pass from rows that carry noise of a known law.
+
+    Given `random_state`, the model depends on the sequence of rows alone: not on batch sizes,
+    threads, or predictions and saves in between.
+
+    Parameters
+    ----------
+    noise : Noise, default=None
+        The noise that was added to the training rows. With None this is a plain Hoeffding tree.
+    method : {"restore", "threshold"}, default="restore"
+        "restore" learns the distribution of the originals and grows the tree from posterior
+        draws. "threshold" is the paper's rule, which shifts each cut by a constant.
+    threshold : "auto" or float, default="auto"
+        For ``method="threshold"``: a noisy row goes left when the probability that its original
+        does is above this. "auto" is 0.3 for Gaussian noise and 0.5 for the others.
+    splitter : {"histogram", "bst"}, default="histogram"
+        "histogram" keeps 32 bins per leaf and feature. "bst" keeps every distinct value, and
+        checks a leaf exactly every `grace_period` rows.
+    leaf_prediction : {"adaptive", "majority"}, default="adaptive"
+        An adaptive leaf answers with a logistic model, or with its majority class where that has
+        been right more often. Under restoration the mixture may vote beside it.
+    criterion : {"entropy", "gini"}, default="entropy"
+    delta : float, default=1e-3
+        The chance of a wrong split that the Hoeffding bound allows.
+    tau : float, default=0.1
+        Once the bound is below this, the best split is taken even if another is as good.
+    grace_period : int, default=200
+        The fewest rows that a leaf sees between checks: the paper's n_min.
+    max_depth : int, default=None
+    max_memory_mb : float or None, default=1024
+        The cap on `memory_bytes_`, in MiB. At the cap the least promising leaves stop counting.
+    categorical_features : list of names or positions, or a mask, default=None
+        Columns to treat as categorical, beside those of a text, category or boolean type.
+    class_weight : "balanced" or mapping, default=None
+        Weights for the classes, in splits and in predictions. "balanced" follows the stream.
+    adapt_to_drift : bool, default=False
+        Watch for change, replace stale subtrees, and let the leaves and the mixture forget.
+    perturbed : bool, default=False
+        Whether rows to be scored carry the noise, when the call does not say.
+    n_jobs : int, default=None
+        Threads. None is one and -1 is every core. One tree trains on two at most.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the posterior draws.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+    n_samples_seen_ : int
+    n_leaves_ : int
+    memory_bytes_ : int
+    feature_importances_ : ndarray of shape (n_features,)
+    drift_events_ : list of named tuples
+
+    Examples
+    --------
+    >>> from ppfdt import GaussianNoise, PPFDTClassifier
+    >>> from ppfdt.datasets import make_waveform
+    >>> X, y = make_waveform(30_000, random_state=0)
+    >>> noise = GaussianNoise.from_snr(X, snr=1.0)
+    >>> model = PPFDTClassifier(noise).fit(noise.perturb(X[:20_000]), y[:20_000])
+    >>> model.score(X[20_000:], y[20_000:]) > 0.83
+    True
+    """
+
+    def __init__(
+        self,
+        noise: Noise | None = None,
+        *,
+        method: str = "restore",
+        threshold: str | float = "auto",
+        splitter: str = "histogram",
+        leaf_prediction: str = "adaptive",
+        criterion: str = "entropy",
+        delta: float = 1e-3,
+        tau: float = 0.1,
+        grace_period: int = 200,
+        max_depth: int | None = None,
+        max_memory_mb: float | None = 1024,
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        adapt_to_drift: bool = False,
+        perturbed: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.noise = noise
+        self.method = method
+        self.threshold = threshold
+        self.splitter = splitter
+        self.leaf_prediction = leaf_prediction
+        self.criterion = criterion
+        self.delta = delta
+        self.tau = tau
+        self.grace_period = grace_period
+        self.max_depth = max_depth
+        self.max_memory_mb = max_memory_mb
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.adapt_to_drift = adapt_to_drift
+        self.perturbed = perturbed
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @classmethod
+    def paper(cls, noise: Noise | None = None, **overrides: Any) -> Self:
+        """Make the published algorithm, with its parameters and nothing added.
+
+        Parameters
+        ----------
+        noise : Noise, default=None
+        **overrides
+            Any other parameter of the class.
+
+        Returns
+        -------
+        PPFDTClassifier
+        """
+        published: dict[str, Any] = {
+            "method": "threshold",
+            "splitter": "bst",
+            "leaf_prediction": "majority",
+            "delta": 1e-7,
+            "tau": 0.05,
+            "grace_period": 200,
+        }
+        return cls(noise, **published | overrides)

@@ -1,0 +1,254 @@
+"""The interface that the tree and the forest share."""
+
+import copy
+import operator
+import os
+import threading
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
+
+from ppfdt import _batches
+from ppfdt._engine import DriftEvent
+from ppfdt._labels import Labels
+from ppfdt._learner import Learner
+from ppfdt._settings import check_flag, check_parameters, draw_seed, infer_schema
+from ppfdt._threads import thread_count
+
+FREE_PARAMETERS = ("perturbed", "n_jobs")  # these may change in the middle of a stream
+
+_starting = threading.Lock()  # so that two first calls of partial_fit share one learner
+
+
+def _forget_lock() -> None:
+    global _starting
+    _starting = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_lock)
+
+
+class StreamClassifier(ClassifierMixin, BaseEstimator):
+    """The methods and fitted attributes of `PPFDTClassifier` and `PPFDTForestClassifier`."""
+
+    perturbed: bool
+    n_jobs: int | None
+
+    _learner: Learner | None = None
+    _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn a new model from noisy rows, in one pass and in their order.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+            The rows with their noise. NaN means missing.
+        y : array-like of shape (n_samples,)
+
+        Returns
+        -------
+        self
+        """
+        learner = self._begin(X, y, None)
+        learner.read(lambda engine: None, thread_count(self.n_jobs))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Learn the next rows of the stream. How it is cut into batches changes nothing.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        y : array-like of shape (n_samples,)
+        classes : array-like, default=None
+            Every class that the stream may hold. The first call needs it.
+
+        Returns
+        -------
+        self
+        """
+        if self._learner is None:
+            with _starting:
+                if self._learner is None:
+                    if classes is None:
+                        raise ValueError("classes must be passed on the first call to partial_fit.")
+                    self._begin(X, y, classes)
+                    return self
+        learner = self._learner
+        self._check_unchanged(learner, classes)
+        learner.learn(X, y, thread_count(self.n_jobs))
+        return self
+
+    def predict(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+        """Give each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        perturbed : bool, default=None
+            Whether the rows carry the noise. None takes the estimator's `perturbed`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return _batches.predict(self._fitted(), X, *self._scoring(perturbed))
+
+    def predict_proba(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+        """Give each row's probability of each class, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        perturbed : bool, default=None
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return _batches.predict_proba(self._fitted(), X, *self._scoring(perturbed))
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | None = None
+    ) -> float:
+        """Give the share of rows whose class is predicted correctly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+        perturbed : bool, default=None
+            As in `predict`.
+
+        Returns
+        -------
+        float
+        """
+        predicted = self.predict(X, perturbed=perturbed)
+        if predicted.dtype == object:  # scikit-learn reads objects only if they are text
+            predicted, y = np.array(predicted.tolist()), np.array(np.asarray(y).tolist())
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def apply(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+        """Give the number of the leaf that each row reaches.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        perturbed : bool, default=None
+            As in `predict`. Under restoration a noisy row goes where its expected original does.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, n_estimators) from a forest
+        """
+        learner = self._fitted()
+        leaves = _batches.apply(learner, X, *self._scoring(perturbed))
+        return leaves if learner.settings.bagged else leaves[:, 0]
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, sorted."""
+        return self._fitted().labels.classes
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of feature columns."""
+        return self._fitted().schema.n_features
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the feature columns. A model learnt from an array has no such attribute."""
+        if (names := self._fitted().schema.names) is None:
+            raise AttributeError("feature_names_in_ needs a model that was learnt from a table.")
+        return np.array(names, object)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of rows learnt so far."""
+        return self._fitted().n_seen
+
+    @property
+    def n_leaves_(self) -> int:
+        """The number of leaves, in all the trees."""
+        return self._fitted().read(lambda engine: engine.n_leaves())
+
+    @property
+    def memory_bytes_(self) -> int:
+        """The bytes in use in the trees, the counters, the mixture and the rows held."""
+        return self._fitted().memory_bytes()
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the gain of all splits, weighted by rows. Zeros before any."""
+        return self._fitted().read(lambda engine: engine.importances())
+
+    @property
+    def drift_events_(self) -> list[DriftEvent]:
+        """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
+        return self._fitted().read(lambda engine: list(engine.events))
+
+    def _begin(self, X: Any, y: Any, classes: Any) -> Learner:
+        """Start a new learner on the first batch. If that is refused, the old model stays."""
+        given = self.get_params(deep=False)
+        check_parameters(given)
+        threads = self._scoring(None)[1]
+        schema = infer_schema(X, given["noise"], given["categorical_features"])
+        labels = Labels.infer(y) if classes is None else Labels.declare(classes)
+        fixed = {name: value for name, value in given.items() if name not in FREE_PARAMETERS}
+        copies = {name: copy.copy(value) for name, value in fixed.items()}
+        learner = Learner.create(copies, schema, labels, draw_seed(given["random_state"]))
+        try:
+            learner.learn(X, y, threads)
+        finally:
+            if learner.n_seen:  # after an interrupt too
+                self._learner, self._accepted = learner, tuple(fixed.values())
+        if not learner.n_seen:
+            raise ValueError("The first batch must hold at least one row.")
+        return learner
+
+    def _check_unchanged(self, learner: Learner, classes: Any) -> None:
+        values = tuple(map(self.__dict__.__getitem__, learner.given))
+        if not (self._accepted and all(map(operator.is_, values, self._accepted))):
+            accepted = self._accepted or tuple(learner.given.values())
+            for name, now, before in zip(learner.given, values, accepted, strict=True):
+                if name != "random_state" and not np.array_equal(now, before):
+                    raise ValueError(
+                        f"{name} was {before!r} when this stream began and cannot change in the "
+                        "middle of it. Set it back, or call fit to start again."
+                    )
+            self._accepted = values
+        if classes is None:
+            return
+        known = learner.labels.classes.tolist()
+        listed = classes.tolist() if type(classes) is np.ndarray else classes
+        if (type(listed) is not list or listed != known) and (
+            Labels.declare(classes).classes.tolist() != known
+        ):
+            raise ValueError(f"classes={classes!r} is not the same as on the first call: {known}.")
+
+    def _fitted(self) -> Learner:
+        if self._learner is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
+            )
+        return self._learner
+
+    def _scoring(self, perturbed: bool | None) -> tuple[bool, int]:
+        noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
+        return noisy, thread_count(self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._learner is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
