@@ -1,0 +1,62 @@
+# Each target sets up what it needs in .venv. PYTEST_ADDOPTS passes options to pytest.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+
+COMPILED := setup.py $(wildcard ppfdt/*.pyx ppfdt/*.pxd ppfdt/*.h)
+COMPILED_TESTS := tests/core
+CORE_BUILD = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
+
+.PHONY: demo test lint bench test-checked test-asan test-install clean
+.NOTPARALLEL:
+
+demo: $(VENV)/has-cli $(VENV)/built
+	"$(BIN)/ppfdt" demo
+
+test: $(VENV)/has-dev $(VENV)/built
+	"$(BIN)/pytest"
+
+lint: $(VENV)/has-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/cython-lint" ppfdt/*.pyx ppfdt/*.pxd
+	"$(BIN)/mypy"
+
+bench: $(VENV)/has-bench $(VENV)/built
+	"$(BIN)/pytest" bench
+
+# These two build a copy of the package under build/, and leave the one in place alone.
+test-checked: $(VENV)/has-dev
+	$(call CORE_BUILD,checked)
+	PYTHONPATH="$(CURDIR)/build/checked/lib" PYTHONSAFEPATH=1 "$(BIN)/pytest" $(COMPILED_TESTS)
+
+# For GCC on Linux. CPython never frees everything, so leaks are not looked for. With the C++
+# library loaded late, ASan would abort when one of SciPy's or Arrow's modules throws.
+test-asan: $(VENV)/has-dev
+	$(call CORE_BUILD,asan)
+	PYTHONPATH="$(CURDIR)/build/asan/lib" PYTHONSAFEPATH=1 PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+	"$(BIN)/pytest" --capture=sys $(COMPILED_TESTS)
+
+test-install: $(VENV)/has-dev
+	sh .ci/install "$(BIN)/python"
+
+clean:
+	rm -rf build dist *.egg-info ppfdt/*.so $(VENV)/has-* $(VENV)/built
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+extras-cli := cli
+extras-dev := test,lint
+extras-bench := bench
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+	"$(BIN)/python" -m pip install --quiet --upgrade setuptools Cython
+	"$(BIN)/python" -m pip install --quiet --no-build-isolation --editable ".[$(extras-$*)]"
+	touch $@ $(VENV)/built
+
+$(VENV)/built: $(COMPILED)
+	"$(BIN)/python" setup.py -q build_ext --inplace
+	touch $@
