@@ -3,6 +3,7 @@
 from ppfdt._audit import AuditReport, audit
 from ppfdt._classifier import PPFDTClassifier
 from ppfdt._forest import PPFDTForestClassifier
+from ppfdt._load import load
 from ppfdt._restore import Restorer
 from ppfdt._simd import active_kernel
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
@@ -21,4 +22,5 @@ __all__ = [
     "UniformNoise",
     "active_kernel",
     "audit",
+    "load",
 ]

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from ppfdt import _batches
+from ppfdt import _batches, _model_file
 from ppfdt._engine import DriftEvent
 from ppfdt._labels import Labels
 from ppfdt._learner import Learner
@@ -153,6 +153,19 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         leaves = _batches.apply(learner, X, *self._scoring(perturbed))
         return leaves if learner.settings.bagged else leaves[:, 0]
 
+    def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
+        """Write the model to one file, completely or not at all. `ppfdt.load` reads it.
+
+        Parameters
+        ----------
+        path : str or path-like
+        scoring_only : bool, default=False
+            Leave out the rows, counters and seed that only training needs. The full form holds
+            recent training rows, so this is the one to hand to others.
+        """
+        saved = _model_file.Saved(self._fitted(), self.get_params(deep=False))
+        _model_file.write_file(path, saved, check_flag("scoring_only", scoring_only))
+
     @property
     def classes_(self) -> np.ndarray:
         """The classes, sorted."""
@@ -244,6 +257,18 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def _scoring(self, perturbed: bool | None) -> tuple[bool, int]:
         noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
         return noisy, thread_count(self.n_jobs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        state.pop("_accepted", None)
+        if state.get("_learner"):
+            state["_learner"] = _model_file.to_bytes(state["_learner"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.get("_learner") is not None:
+            state = state | {"_learner": _model_file.from_bytes(state["_learner"])}
+        vars(self).update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None

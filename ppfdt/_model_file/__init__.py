@@ -1,0 +1,5 @@
+"""The saved form of a model, in files and in pickles. docs/model-files.md describes it."""
+
+from ppfdt._model_file.model import Saved, from_bytes, read_file, to_bytes, write_file
+
+__all__ = ["Saved", "from_bytes", "read_file", "to_bytes", "write_file"]

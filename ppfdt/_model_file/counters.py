@@ -1,0 +1,113 @@
+"""The counters from which a tree's leaves choose their splits: histograms or search trees."""
+
+import numpy as np
+
+from ppfdt._core import Tree
+from ppfdt._model_file.container import Arrays
+from ppfdt._model_file.fields import (
+    COUNT,
+    FINITE,
+    NOT_NAN,
+    Field,
+    Range,
+    Section,
+    are_codes,
+    category_totals,
+    fill,
+    snapshot,
+)
+from ppfdt._schema import Schema
+
+BINS, QUEUE = 32, 64
+
+HISTOGRAM_FIELDS = (
+    Field("queued", "int32", lambda p: p["queued"], Range(0, QUEUE - 1)),
+    Field("queue", "float32", lambda p: p["queue"], NOT_NAN._replace(gaps=True)),
+    Field("queue_labels", "int32", lambda p: p["labels"], "class"),
+    Field("edges_used", "int32", lambda p: p["axes"]["edges"], Range(0, BINS)),
+    Field("edges", "float32", lambda p: p["edges"], Range(FINITE.low, np.inf)),
+    Field("lowest", "float32", lambda p: p["axes"]["low"], NOT_NAN),
+    Field("highest", "float32", lambda p: p["axes"]["high"], NOT_NAN),
+    Field("bin_counts", "uint32", lambda p: p["bin_counts"], COUNT),
+)
+
+
+def histogram_parts(tree: Tree) -> Arrays:
+    """The arrays with a row per slot, cut free of the padding that the kernels need."""
+    parts, features = tree.slot_arrays(), len(tree.settings.categorical)
+    return parts | {"queue": parts["queue"][:, :, :features], "edges": parts["edges"][:, :features]}
+
+
+def write(tree: Tree) -> Arrays:
+    if tree.settings.splitter == "bst":
+        sizes, values, counts = tree.search_trees.export(tree.n_slots)
+        sizes = sizes.reshape(tree.n_slots, len(tree.settings.categorical))
+        return {"distinct": sizes, "values": values, "value_counts": counts}
+    arrays = snapshot(HISTOGRAM_FIELDS, histogram_parts(tree), tree.n_slots)
+    free = tree.slot_arrays()["owners"][: tree.n_slots] < 0
+    for array in arrays.values():
+        array[free] = 0
+    counted = np.arange(QUEUE) >= arrays["queued"][:, None]
+    arrays["queue"][counted] = arrays["queue_labels"][counted] = 0
+    return arrays
+
+
+def read(
+    tree: Tree, schema: Schema, section: Section, slots: int, leaves: np.ndarray, owned: np.ndarray
+) -> None:
+    """Give the tree so many slots, of which `owned` belong to `leaves`."""
+    if tree.settings.splitter == "bst":
+        contents = take_search_trees(tree, schema, section, slots, owned)
+        tree.reserve(0, slots)
+        tree.search_trees.restore(*contents)
+    else:
+        arrays = section.take_all(HISTOGRAM_FIELDS, histogram_parts(tree), slots)
+        check_histograms(section, schema, arrays, owned)
+        tree.reserve(0, slots)
+        tree.slot_arrays()["edges"][:] = np.inf
+        fill(HISTOGRAM_FIELDS, histogram_parts(tree), arrays)
+    owners = tree.slot_arrays()["owners"]
+    owners[:] = -1
+    owners[owned] = leaves
+    tree.n_slots = slots
+
+
+def check_histograms(section: Section, schema: Schema, arrays: Arrays, owned: np.ndarray) -> None:
+    categorical = np.array(schema.categorical)
+    totals = category_totals(schema)[categorical]
+    edges, used = arrays["edges"][owned], arrays["edges_used"][owned]
+    in_use = np.arange(BINS) < used[:, :, None]
+    section.require(np.isfinite(edges) == in_use, "edges do not match their number")
+    numeric = edges[:, ~categorical]
+    section.require(numeric[:, :, -1] == np.inf, "a last bin is not open")  # it ends each search
+    section.require(numeric[:, :, 1:] >= numeric[:, :, :-1], "edges are out of order")
+    known = are_codes(edges[:, categorical], totals[:, None]) | ~in_use[:, categorical]
+    section.require(known, "a bin has an unknown category")
+    waiting = np.arange(QUEUE) < arrays["queued"][:, None]
+    section.require(
+        are_codes(arrays["queue"][:, :, categorical][waiting], totals),
+        "a queued row has an unknown category",
+    )
+
+
+def take_search_trees(
+    tree: Tree, schema: Schema, section: Section, slots: int, owned: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Links are not stored, so none can be wrong: the core builds them from the sorted values."""
+    features = schema.n_features
+    sizes = section.take("distinct", "int32", (slots, features), Range(0, 2**30))
+    total = int(sizes.sum(dtype=np.int64))
+    section.require(total == sizes[owned].sum(dtype=np.int64), "a free slot holds values")
+    section.require(total <= tree.max_entries, "there are more values than its budget allows")
+    values = section.take("values", "float64", (total,), FINITE)
+    shape = total + sizes.size, tree.settings.classes
+    counts = section.take("value_counts", "float64", shape, COUNT)
+    section.require(counts == np.floor(counts), "a count is not whole")  # they index a table
+
+    home = np.repeat(np.arange(sizes.size), sizes.ravel())
+    section.require((values[1:] > values[:-1]) | (home[1:] > home[:-1]), "values are out of order")
+    if schema.categories:
+        feature = home % features
+        known = are_codes(values, category_totals(schema)[feature])
+        section.require(known | ~tree.settings.categorical[feature], "a category is unknown")
+    return sizes.ravel(), values, counts
