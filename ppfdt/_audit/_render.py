@@ -2,15 +2,12 @@
 
 from typing import Any
 
+from .._display import LITERAL, new_figure, printable, shortened, table
+
 _Fields = dict[str, Any]
 
 _HEADINGS = ["", "SNR", "privacy loss", "95% interval", "linear", "restoration"]
 _MOST_BARS, _LONGEST_LABEL = 30, 28
-
-
-def _name(value: object) -> str:
-    """Give a user's text with control characters escaped, so that a terminal cannot obey them."""
-    return str(value) if str(value).isprintable() else ascii(value)
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -42,15 +39,10 @@ def _cells(name: str, figures: _Fields) -> list[str]:
     ]
 
 
-def _table(rows: list[list[str]]) -> list[str]:
-    first, *widths = (max(map(len, cells)) for cells in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
-
-
 def text(report: _Fields) -> str:
     """Give the report as plain text."""
-    unprotected = ", ".join(map(_name, report["unprotected"])) or "none"
-    rows = [_cells(_name(column["name"]), column) for column in report["columns"]]
+    unprotected = ", ".join(map(printable, report["unprotected"])) or "none"
+    rows = [_cells(printable(column["name"]), column) for column in report["columns"]]
     if report["row"]:
         rows.append(_cells("whole row", report["row"]))
     lines = [
@@ -58,12 +50,12 @@ def text(report: _Fields) -> str:
         _guarantee(report),
         f"Columns that leave unprotected: {unprotected}. Labels always do.",
         "",
-        *_table([_HEADINGS, *rows]),
+        *table([_HEADINGS, *rows]),
         "Each attack: share of the noise's variance removed / share of the column's explained.",
     ]
     values = [
         [
-            f"{_name(column['name'])} = {_name(value['value'])}",
+            f"{printable(column['name'])} = {printable(value['value'])}",
             f"{value['rows']:,}",
             f"{value['recall']:.0%}",
             f"{value['precision']:.0%}",
@@ -72,10 +64,10 @@ def text(report: _Fields) -> str:
         for value in column["values"]
     ]
     if values:
-        lines += ["", *_table([["Guessing the nearest value", "rows", "found", "right"], *values])]
+        lines += ["", *table([["Guessing the nearest value", "rows", "found", "right"], *values])]
     linkage = report["linkage"]
     shares = [[name, f"{share:.1%}"] for name, share in _linkage_shares(linkage)]
-    lines += ["", *_table([[f"Linkage in a pool of {linkage['pool_size']:,}", "matched"], *shares])]
+    lines += ["", *table([[f"Linkage in a pool of {linkage['pool_size']:,}", "matched"], *shares])]
     if linkage["riskiest"]:
         risky = (f"{row['row']} ({row['matched']:.0%})" for row in linkage["riskiest"])
         lines.append(f"Riskiest rows, counted from 0: {', '.join(risky)}")
@@ -87,7 +79,7 @@ def _linkage_shares(linkage: _Fields) -> list[tuple[str, float]]:
     return [
         ("all rows", linkage["overall"]),
         (f"the {linkage['extreme_rows']} most extreme", linkage["extreme"]),
-        *((f"class {_name(found['label'])}", found["matched"]) for found in classes),
+        *((f"class {printable(found['label'])}", found["matched"]) for found in classes),
     ]
 
 
@@ -97,16 +89,11 @@ def _explained(column: _Fields, attack: str) -> float:
 
 def figure(report: _Fields) -> Any:
     """Draw the most exposed columns beside the linkage rates."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise ImportError('Plotting needs matplotlib: pip install "ppfdt[plot]".') from error
-
     shown = [c for c in report["columns"] if c["linear"] or c["protection"] == "none"]
     shown.sort(key=lambda column: -_explained(column, "linear") if column["linear"] else -2)
     columns, shares = shown[:_MOST_BARS], _linkage_shares(report["linkage"])[:_MOST_BARS]
     height = 2.4 + 0.2 * max(len(columns), len(shares))
-    picture = Figure(figsize=(9, height), layout="constrained")
+    picture = new_figure(9, height)
     left, right = picture.subplots(1, 2, width_ratios=[3, 2])
 
     for attack, shift in (("linear", -0.2), ("restoration", 0.2)):
@@ -121,11 +108,11 @@ def figure(report: _Fields) -> Any:
     left.set_xlabel(f"% of a column's variance that an attack explains{some}")
     right.set_xlabel(f"% of rows linked, in a pool of {report['linkage']['pool_size']:,}")
     for axes, names in (
-        (left, [_name(c["name"]) for c in columns]),
+        (left, [printable(c["name"]) for c in columns]),
         (right, [name for name, _ in shares]),
     ):
-        labels = [n if len(n) <= _LONGEST_LABEL else n[: _LONGEST_LABEL - 1] + "…" for n in names]
-        axes.set_yticks(range(len(names)), labels, parse_math=False, usetex=False)
+        labels = [shortened(name, _LONGEST_LABEL) for name in names]
+        axes.set_yticks(range(len(names)), labels, **LITERAL)
         axes.set(xlim=(0, 100), ylim=(max(len(names), 1) - 0.4, -0.6))
         axes.spines[["top", "right"]].set_visible(False)
     picture.suptitle(_guarantee(report).replace(". ", ".\n"), fontsize=10)

@@ -24,7 +24,7 @@ class Trial:
 
     def __init__(self, whole: Batch, chosen: np.ndarray, noise: Noise) -> None:
         self._noise = noise
-        self.batch = Batch(_take(whole.table, chosen), np.flatnonzero(whole.categorical))
+        self.batch = Batch(take_rows(whole.table, chosen), np.flatnonzero(whole.categorical))
         self.plan = noise._for_columns(whole.names, whole.categorical)
         self.noisy = np.flatnonzero(self.plan.variance > 0)
         self.responding = sorted(self.plan.responses)
@@ -41,7 +41,7 @@ class Trial:
 
     def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> Rows:
         """Perturb the sample, or some rows of it, with the owner's own mechanism."""
-        table = _take(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
+        table = take_rows(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
         noisy = self._noise._perturb_with_key(
             table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
         )
@@ -60,7 +60,8 @@ class Trial:
         return self.batch.values[:, np.searchsorted(self.batch.numeric, j)]
 
 
-def _take(table: _tables.Table, rows: np.ndarray) -> Any:
+def take_rows(table: _tables.Table, rows: np.ndarray | slice) -> Any:
+    """Give some rows, as the kind of table that the user passed."""
     return table[rows] if isinstance(table, np.ndarray) else table[rows].to_native()
 
 

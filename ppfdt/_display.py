@@ -1,0 +1,35 @@
+"""What every report needs to show itself: harmless text, aligned tables and an empty figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+# With these, matplotlib draws a user's text as it is, and not as mathematics or TeX.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def printable(value: object) -> str:
+    """Give a user's text with control characters escaped, so that a terminal cannot obey them."""
+    return str(value) if str(value).isprintable() else repr(str(value))
+
+
+def shortened(text: str, most: int | None) -> str:
+    return text if most is None or len(text) <= most else text[: most - 1] + "…"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Give a line per row, with the first column flush left and the others flush right."""
+    first, *widths = (max(map(len, cells)) for cells in zip(*rows, strict=True))
+    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+
+
+def new_figure(width: float, height: float) -> Any:
+    """Make a figure that needs no display, and that pyplot does not keep alive."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError('Plotting needs matplotlib: pip install "ppfdt[plot]".') from error
+    return Figure(figsize=(width, height), layout="constrained")

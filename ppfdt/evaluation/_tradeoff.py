@@ -1,0 +1,175 @@
+"""Accuracy and exposure across noises, by simulation on an owner's sample."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from ppfdt import _tables
+from ppfdt._audit import AuditReport, audit
+from ppfdt._audit._trial import take_rows
+from ppfdt._classifier import PPFDTClassifier
+from ppfdt._labels import Labels
+from ppfdt._settings import draw_seed, is_number, is_whole, require
+from ppfdt.evaluation._prequential import check_model
+from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
+from ppfdt.noise import Noise
+from ppfdt.noise._keystream import key_from_seed
+
+
+class Outcome(NamedTuple):
+    accuracy: float
+    noisy_accuracy: float
+    report: AuditReport
+
+
+@dataclass
+class Repeat:
+    """One split of the sample, which every noise is tried on."""
+
+    model: Any
+    table: _tables.Table
+    y: np.ndarray
+    classes: np.ndarray
+    train: np.ndarray
+    test: np.ndarray
+    seed: int
+
+    def learn(self, noise: Noise | None, table: _tables.Table) -> Any:
+        model = clone(self.model).set_params(noise=noise, random_state=self.seed)
+        return model.partial_fit(take_rows(table, self.train), self.y[self.train], self.classes)
+
+    def score(self, model: Any, table: _tables.Table, noisy: bool = False) -> float:
+        return model.score(take_rows(table, self.test), self.y[self.test], perturbed=noisy)
+
+    def majority(self) -> float:
+        classes, counts = np.unique(self.y[self.train], return_counts=True)
+        return float(np.mean(self.y[self.test] == classes[counts.argmax()]))
+
+    def attempt(self, noise: Noise, audit_rows: int) -> Outcome:
+        X, noise = take_rows(self.table, slice(None)), noise._for_simulation()
+        listed = {"categorical_features": self.model.categorical_features}
+        report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
+        noisy = _tables.as_table(noise._perturb_with_key(X, key_from_seed(self.seed), **listed))
+        model = self.learn(noise, noisy)
+        return Outcome(self.score(model, self.table), self.score(model, noisy, True), report)
+
+
+def tradeoff(
+    X: Any,
+    y: Any,
+    noises: Iterable[Noise] | Mapping[Any, Noise],
+    *,
+    model: Any = None,
+    repeats: int = 3,
+    test_size: float = 1 / 3,
+    audit_rows: int = 2000,
+    random_state: Any = None,
+) -> Tradeoff:
+    """Measure accuracy and exposure under each of several noises, to help choose one.
+
+    Each repeat shuffles the rows, holds some out and draws fresh noise. The result is computed
+    from the original rows, so it is for their owner alone.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        Original rows, at least 20. Accuracy grows with their number, above all under strong noise.
+    y : array-like of shape (n_samples,)
+    noises : list of Noise, or mapping from label to Noise
+        Those in a list are labelled by their epsilon or their measured SNR.
+    model : PPFDTClassifier or PPFDTForestClassifier, default=None
+        Its parameters are used, `categorical_features` for the noise too, but not its `noise` or
+        `random_state`. It is not changed. None is ``PPFDTClassifier()``.
+    repeats : int, default=3
+    test_size : float, default=1/3
+        The share of the rows that is held out.
+    audit_rows : int, default=2000
+        The `max_rows` of each `audit`. Fewer rows are linked in a larger pool.
+    random_state : int, Generator, RandomState or None, default=None
+
+    Returns
+    -------
+    Tradeoff
+
+    Examples
+    --------
+    >>> from ppfdt import GaussianNoise
+    >>> from ppfdt.datasets import make_waveform
+    >>> X, y = make_waveform(600, random_state=0)
+    >>> noises = {snr: GaussianNoise.from_snr(X, snr=snr) for snr in (4, 0.25)}
+    >>> weak, strong = tradeoff(X, y, noises, repeats=1, random_state=0).levels
+    >>> weak.linked.mean > 0.9, strong.linked.mean < 0.2
+    (True, True)
+    """
+    model = PPFDTClassifier() if model is None else model
+    check_model(model)
+    labelled = label_noises(noises)
+    require(is_whole(repeats, 1), "repeats", "a whole number of at least 1", repeats)
+    require(is_whole(audit_rows, 20), "audit_rows", "a whole number of at least 20", audit_rows)
+    valid = is_number(test_size) and 0 < test_size < 1
+    require(valid, "test_size", "a share above 0 and below 1", test_size)
+    table, labels = _tables.as_table(X), Labels.infer(y)
+    y = labels.classes[labels.encode(y, len(table))]
+    n_test = min(max(round(test_size * len(y)), 1), len(y) - 1)
+
+    random = np.random.default_rng(draw_seed(random_state))
+    outcomes, no_noise, majority = [], [], []
+    for _ in range(repeats):
+        test, train = np.split(random.permutation(len(y)), [n_test])
+        repeat = Repeat(model, table, y, labels.classes, train, test, draw_seed(random))
+        outcomes.append([repeat.attempt(noise, audit_rows) for _, noise in labelled])
+        no_noise.append(repeat.score(repeat.learn(None, table), table))
+        majority.append(repeat.majority())
+    return Tradeoff(
+        levels=[
+            level(label, [each[k] for each in outcomes]) for k, (label, _) in enumerate(labelled)
+        ],
+        no_noise=Spread.of(no_noise),
+        majority=Spread.of(majority),
+        n_train=len(y) - n_test,
+        n_test=n_test,
+        pool_size=outcomes[0][0].report.linkage.pool_size,
+    )
+
+
+def label_noises(noises: Any) -> list[tuple[str | None, Noise]]:
+    labelled: list[tuple[str | None, Noise]] = []
+    if isinstance(noises, Mapping):
+        labelled = [(str(label), noise) for label, noise in noises.items()]
+    elif isinstance(noises, Iterable):
+        labelled = [(None, noise) for noise in noises]
+    valid = labelled and all(isinstance(noise, Noise) for _, noise in labelled)
+    require(valid, "noises", "a list of noises, such as [GaussianNoise(1.0)], or a mapping", noises)
+    return labelled
+
+
+def level(label: str | None, outcomes: list[Outcome]) -> Level:
+    reports = [outcome.report for outcome in outcomes]
+    explained = [share for report in reports if (share := variance_explained(report)) is not None]
+    return Level(
+        label=default_label(reports) if label is None else label,
+        epsilon=reports[0].epsilon,
+        unprotected=reports[0].unprotected,
+        accuracy=Spread.of(outcome.accuracy for outcome in outcomes),
+        noisy_accuracy=Spread.of(outcome.noisy_accuracy for outcome in outcomes),
+        explained=Spread.of(explained) if explained else None,
+        linked=Spread.of(report.linkage.overall for report in reports),
+        extreme_linked=Spread.of(report.linkage.extreme for report in reports),
+    )
+
+
+def variance_explained(report: AuditReport) -> float | None:
+    """Give the better attack's figure. Guessing each column's mean is an attack that scores 0."""
+    attacks = (report.row.linear, report.row.restoration) if report.row else ()
+    shares = [a.variance_explained for a in attacks if a.variance_explained is not None]
+    return max(0.0, *shares) if shares else None
+
+
+def default_label(reports: list[AuditReport]) -> str:
+    if reports[0].epsilon is not None:
+        return f"epsilon {reports[0].epsilon:g}"
+    ratios = [report.row.snr for report in reports if report.row]
+    return f"SNR {float(f'{np.mean(ratios):.2g}'):g}" if ratios else reports[0].noise

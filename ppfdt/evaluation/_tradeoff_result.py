@@ -1,0 +1,129 @@
+"""The result of `tradeoff`, as numbers, a table and a picture. Shares run from 0 to 1."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from ppfdt._display import LITERAL, counted, new_figure, printable, shortened, table
+
+ACCURACIES = {"accuracy": "original rows", "noisy_accuracy": "noisy rows"}
+EXPOSURES = {"explained": "explained", "linked": "linked", "extreme_linked": "extremes linked"}
+
+
+@dataclass(frozen=True)
+class Spread:
+    """One figure over the repeats."""
+
+    mean: float
+    std: float | None  # None from a single repeat
+    values: list[float]
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> Self:
+        found = [float(value) for value in values]
+        return cls(statistics.fmean(found), statistics.stdev(found) if found[1:] else None, found)
+
+    def __str__(self) -> str:
+        return f"{100 * self.mean:z.1f}" + ("" if self.std is None else f" ±{100 * self.std:.1f}")
+
+
+@dataclass(frozen=True)
+class Level:
+    """What one noise costs and what it hides."""
+
+    label: str
+    epsilon: float | None
+    unprotected: list[str | int]
+    accuracy: Spread
+    noisy_accuracy: Spread
+    explained: Spread | None
+    linked: Spread
+    extreme_linked: Spread
+
+
+@dataclass(frozen=True)
+class Tradeoff:
+    """Accuracy and exposure at each noise. Print it for a table.
+
+    Each figure has a `mean`, a standard deviation `std` and its `values`, one per repeat.
+
+    Attributes
+    ----------
+    levels : list
+        Per noise: `label`, `epsilon`, the `unprotected` columns, `accuracy` on original rows,
+        `noisy_accuracy`, and from `audit`: `explained` (the share of a noisy number column's
+        variance that the better attack recovers, averaged over them, or None if there is no such
+        column), `linked` and `extreme_linked`.
+    no_noise, majority
+        The accuracy of the model learnt from the originals, and of their commonest class.
+    n_train, n_test, pool_size : int
+        The rows learnt, the rows tested, and the rows that linkage chose among.
+    """
+
+    levels: list[Level]
+    no_noise: Spread
+    majority: Spread
+    n_train: int
+    n_test: int
+    pool_size: int
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the attributes as nested dicts and lists that `json.dumps` accepts.
+
+        Returns
+        -------
+        dict
+        """
+        return asdict(self)
+
+    def __str__(self) -> str:
+        figures = ACCURACIES | EXPOSURES
+        rows = [
+            [printable(level.label), *(str(getattr(level, name) or "-") for name in figures)]
+            for level in self.levels
+        ]
+        repeats = len(self.majority.values)
+        lines = [
+            f"Learnt from {self.n_train:,} rows and tested on {self.n_test:,}. "
+            f"In %, mean ± standard deviation of {counted(repeats, 'repeat')}.",
+            "",
+            *table([["noise", *figures.values()], *rows]),
+            "",
+            f"Accuracy with no noise: {self.no_noise}. Of the commonest class: {self.majority}.",
+            "Explained: of a noisy column's variance, by an attack.",
+            f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
+        ]
+        if bare := dict.fromkeys(name for level in self.levels for name in level.unprotected):
+            lines.append(f"Columns that leave unprotected: {', '.join(map(printable, bare))}.")
+        return "\n".join(lines)
+
+    def plot(self) -> Any:
+        """Draw accuracy beside exposure, with one standard deviation. It needs ``plot``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        picture = new_figure(9, 3.8)
+        left, right = picture.subplots(1, 2)
+        left.axhline(100 * self.no_noise.mean, color="0.3", linestyle="--", label="no noise")
+        left.axhline(100 * self.majority.mean, color="0.6", linestyle=":", label="commonest class")
+        self._draw(left, ACCURACIES, f"Accuracy after {self.n_train:,} rows, %", 0)
+        self._draw(right, EXPOSURES, f"Exposure in a pool of {self.pool_size:,}, %", 2)
+        return picture
+
+    def _draw(self, axes: Any, figures: dict[str, str], title: str, first_colour: int) -> None:
+        places = range(len(self.levels))
+        for colour, (name, label) in enumerate(figures.items(), first_colour):
+            spreads = [getattr(level, name) for level in self.levels]
+            means = [100 * spread.mean if spread else math.nan for spread in spreads]
+            errors = [100 * ((spread and spread.std) or 0) for spread in spreads]
+            axes.errorbar(places, means, errors, fmt=f"o-C{colour}", capsize=3, label=label)
+        names = [shortened(printable(level.label), 20) for level in self.levels]
+        slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
+        axes.set_xticks(places, names, **slant, **LITERAL)
+        axes.set_title(title, fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.legend(frameon=False, fontsize=8)

@@ -1,0 +1,45 @@
+"""A tree in Graphviz's DOT language."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ppfdt.explain._colours import fill
+from ppfdt.explain._rules import Room
+from ppfdt.explain._view import View
+
+# Graphviz reads backslash escapes and HTML entities, even within quotes.
+ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+ROOM = Room(characters=80, categories=32)  # keeps a label within what dot will read
+
+
+def to_graphviz(
+    model: Any, *, max_depth: int | None = 10, tree: int = 0, perturbed: bool | None = None
+) -> str:
+    """Give a tree as DOT source, for Graphviz's ``dot``. Each cut is printed exactly.
+
+    Parameters
+    ----------
+    model, max_depth, tree, perturbed
+        As in `to_text`.
+
+    Returns
+    -------
+    str
+    """
+    view = View.of(model, tree, perturbed)
+    lines = [
+        "digraph tree {",
+        f"  graph [rankdir=LR, fontname=Helvetica, label={quoted(view.legend())}];",
+        '  node [shape=box, style="rounded,filled", fontname=Helvetica];',
+        "  edge [fontname=Helvetica];",
+    ]
+    for branch in view.branches(max_depth, ROOM):
+        label, colour = quoted(view.describe(branch, ROOM)), fill(view.shape, branch.node)
+        lines.append(f'  {branch.node} [label={label}, fillcolor="{colour}"];')
+        if branch.parent is not None:
+            lines.append(f"  {branch.parent} -> {branch.node} [label={quoted([branch.rule])}];")
+    return "\n".join([*lines, "}", ""])
+
+
+def quoted(lines: Iterable[str]) -> str:
+    return '"' + "\\n".join(line.translate(ESCAPES) for line in lines) + '"'

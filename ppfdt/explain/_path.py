@@ -1,0 +1,216 @@
+"""The path behind one prediction."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ppfdt import _predict
+from ppfdt._checks import refuse_infinity
+from ppfdt._core import Tree
+from ppfdt._display import table
+from ppfdt._engine import Engine
+from ppfdt._learner import Learner
+from ppfdt._schema import Schema
+from ppfdt.explain._rules import Room, feature_key, feature_name
+from ppfdt.explain._view import View, answer_kind, learner_of
+
+SHOWN = 5  # classes, and terms of a linear model, in the text
+
+
+@dataclass(frozen=True)
+class Step:
+    """One split on the path."""
+
+    node: int
+    feature: str | int
+    value: Any  # None if it is missing, or a category that the model has not seen
+    rule: str
+
+
+@dataclass(frozen=True)
+class Term:
+    """What one feature adds to a leaf model's log odds."""
+
+    feature: str | int | None  # None is the intercept
+    log_odds: float
+
+
+@dataclass(frozen=True)
+class DecisionPath:
+    """How a model reached one prediction. Print it to read it.
+
+    Attributes
+    ----------
+    prediction
+        What `predict` gives.
+    classes, probabilities : list
+        What `predict_proba` gives.
+    steps : list
+        From the root down, each with `node`, `feature`, `value` and the `rule` that it meets.
+    leaf : int
+        As `apply` numbers it.
+    leaf_kind : {"linear model", "majority"}
+    leaf_probabilities : list of float
+        The leaf's own answer, before other trees and the mixture have their say.
+    terms : list
+        For a linear model, each `feature` with what it adds to the `log_odds` of the leaf's first
+        class against its second. The largest come first, and the intercept, None, comes last.
+    mixture_votes : bool
+        Whether the mixture has a part in the prediction.
+    notes : list of str
+    """
+
+    prediction: Any
+    classes: list[Any]
+    probabilities: list[float]
+    steps: list[Step]
+    leaf: int
+    leaf_kind: str
+    leaf_probabilities: list[float]
+    terms: list[Term]
+    mixture_votes: bool
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the attributes as nested dicts and lists.
+
+        Returns
+        -------
+        dict
+        """
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = [f"Prediction: {self.prediction!r}", *self.notes, ""]
+        for step in self.steps:
+            value = "missing or unseen" if step.value is None else repr(step.value)
+            lines.append(f"{step.rule}  (it is {value})")
+        lines += [f"Leaf {self.leaf} answers by its {self.leaf_kind}.", ""]
+        own, final = self.leaf_probabilities, self.probabilities
+        rows = [
+            [repr(self.classes[k]), f"{own[k]:.1%}", f"{final[k]:.1%}"]
+            for k in ranking(final)[:SHOWN]
+        ]
+        lines += table([["class", "leaf", "model"], *rows])
+        if self.terms:
+            first, second = (self.classes[k] for k in ranking(own)[:2])
+            named = [term for term in self.terms if term.feature is not None][:SHOWN]
+            rest = sum(term.log_odds for term in self.terms[len(named) :])
+            rows = [[feature_name(term.feature), f"{term.log_odds:+z.2f}"] for term in named]
+            rows.append(["the intercept and the rest", f"{rest:+z.2f}"])
+            lines += ["", *table([[f"For {first!r} against {second!r}", "log odds"], *rows])]
+        return "\n".join(lines)
+
+
+def decision_path(
+    model: Any, row: Any, *, tree: int = 0, perturbed: bool | None = None
+) -> DecisionPath:
+    """Follow one row through a tree, and say what gave its prediction.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+    row : sequence, mapping from column name to value, or a table or array of one row
+    tree : int, default=0
+        Which of a forest's trees to follow. The prediction is the whole forest's.
+    perturbed : bool, default=None
+        Whether the row carries the noise. None takes the model's `perturbed`.
+
+    Returns
+    -------
+    DecisionPath
+    """
+    learner, noisy = learner_of(model), model._scoring(perturbed)[0]
+    return learner.read(lambda engine: follow(learner, engine, row, tree, noisy))
+
+
+def follow(learner: Learner, engine: Engine, row: Any, tree: int, noisy: bool) -> DecisionPath:
+    view = View(learner, engine, tree, noisy)
+    given = encode_row(learner.schema, row)
+    routed, restoration = given, engine.restoration
+    if view.restores and restoration:
+        routed = restoration.expected_originals(given, restoration.project(given))[1]
+    values = routed[0].astype(np.float64)
+    steps, leaf = walk(view, values)
+    if not view.noisy_cuts:
+        values = np.clip(values, view.settings.noise.low, view.settings.noise.high)
+
+    own, core = np.zeros((1, len(view.classes))), engine.members[tree].tree
+    _predict.add_probabilities(core, values[None], None, view.noisy_cuts, own)
+    code = np.empty(1, np.int32)
+    engine.scorer.classes(given, noisy, code)
+    has_terms = view.shape.is_linear[leaf] and len(view.classes) > 1
+    return DecisionPath(
+        prediction=view.classes[code[0]],
+        classes=view.classes,
+        probabilities=engine.scorer.probabilities(given, noisy)[0].tolist(),
+        steps=steps,
+        leaf=leaf,
+        leaf_kind=answer_kind(view.shape, leaf),
+        leaf_probabilities=own[0].tolist(),
+        terms=linear_terms(core, leaf, values, own[0], view.schema) if has_terms else [],
+        mixture_votes=view.mixture_votes,
+        notes=view.notes,
+    )
+
+
+def encode_row(schema: Schema, row: Any) -> np.ndarray:
+    if hasattr(row, "keys") and not hasattr(row, "columns"):  # a mapping or a pandas Series
+        by_name = dict(row)
+        if absent := [name for name in schema.names or () if name not in by_name]:
+            raise ValueError(f"The row lacks the column {absent[0]!r}. Give None for a gap.")
+        row = [by_name[key] for key in schema.names or by_name]
+    if isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1:
+        row = row[None] if isinstance(row, np.ndarray) else [row]
+    encoded = schema.encode(row)
+    if len(encoded) != 1:
+        raise ValueError(f"decision_path explains one row, but was given {len(encoded):,}.")
+    refuse_infinity(encoded, schema)
+    return encoded
+
+
+def walk(view: View, values: np.ndarray) -> tuple[list[Step], int]:
+    shape, schema, steps, node = view.shape, view.schema, [], 0
+    while not shape.is_leaf[node]:
+        split = shape.nodes[node]
+        j = int(split["feature"])
+        value: Any = float(values[j])
+        if math.isnan(value):
+            right, value = split["categorical"] or split["missing_right"], None
+        elif split["categorical"]:
+            right, value = value not in shape.members[node], schema.categories[j][int(value)]
+        else:
+            right = np.clip(value, *view.bounds(j)) > view.cut(node)
+        steps.append(
+            Step(node, feature_key(schema, j), value, view.rules(node, Room())[int(right)])
+        )
+        node = int(split["left"]) + int(right)
+    return steps, node
+
+
+def linear_terms(
+    tree: Tree, leaf: int, values: np.ndarray, probabilities: np.ndarray, schema: Schema
+) -> list[Term]:
+    """Split the log odds of the leaf's two likeliest classes among the features."""
+    arrays, limits, width = tree.node_arrays(), tree.models.limits, schema.n_features
+    first, second = ranking(probabilities)[:2]
+    weights = arrays["weights"][leaf, first].astype(np.float64) - arrays["weights"][leaf, second]
+    intercept = (
+        weights[width] + _predict.class_bias(tree, first) - _predict.class_bias(tree, second)
+    )
+    centre, scale = arrays["frames"][leaf]
+    with np.errstate(over="ignore"):
+        inputs = np.clip((values - centre) * scale, -limits[:width], limits[:width])
+    terms = weights[:width] * np.nan_to_num(inputs)
+    if categorical := sorted(schema.categories):
+        indicators = weights[len(limits) :].reshape(len(categorical), -1)
+        places = np.fmin(values[categorical], indicators.shape[1] - 1)  # the last is for gaps too
+        terms[categorical] = indicators[np.arange(len(categorical)), places.astype(np.intp)]
+    named = [Term(feature_key(schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
+    return [*named, Term(None, float(intercept))]
+
+
+def ranking(values: Any) -> list[int]:
+    return np.argsort(np.negative(values), kind="stable").tolist()

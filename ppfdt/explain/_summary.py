@@ -1,0 +1,176 @@
+"""The state of a model in a few lines."""
+
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ppfdt._budget import MB
+from ppfdt._display import counted, shortened, table
+from ppfdt._engine import Engine
+from ppfdt._learner import Learner
+from ppfdt.explain._rules import Room, feature_key, feature_name
+from ppfdt.explain._stalls import Stall, stalls
+from ppfdt.explain._view import Shape, learner_of, percent
+
+SHOWN = 10  # classes, and features, in the text
+LINE_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class Importance:
+    """One feature's entry in `feature_importances_`."""
+
+    feature: str | int
+    importance: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a model has learnt, and why its leaves have not split. Print it to read it.
+
+    Attributes
+    ----------
+    n_rows, n_features, n_trees, n_leaves, depth : int
+    classes : list
+    noise : str or None
+        The name of the noise's class.
+    method : {"restore", "threshold", "plain"}
+        "plain" if there is no noise to allow for.
+    linear_leaves : int
+        The leaves that answer with their linear model. The others use their majority.
+    mixture_votes : bool
+        Whether the mixture has a part in predictions for original rows.
+    memory_bytes : int
+    drift_events : int or None
+        The length of `drift_events_`, or None if the model does not watch for drift.
+    warm_up : int or None
+        The number of rows at which the model stops being provisional, or None once it has.
+    scoring_only : bool
+    importances : list
+        Each `feature` that has an `importance`, the largest first.
+    stalls : list
+        Per `reason` for not splitting: the number of `leaves`, the `share` of rows that reach
+        them, and a `detail` on the busiest one. docs/explain.md lists the reasons.
+    """
+
+    n_rows: int
+    n_features: int
+    n_trees: int
+    n_leaves: int
+    depth: int
+    classes: list[Any]
+    noise: str | None
+    method: str
+    linear_leaves: int
+    mixture_votes: bool
+    memory_bytes: int
+    drift_events: int | None
+    warm_up: int | None
+    scoring_only: bool
+    importances: list[Importance]
+    stalls: list[Stall]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the attributes as nested dicts and lists.
+
+        Returns
+        -------
+        dict
+        """
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = self._overview()
+        if self.importances:
+            rows = [
+                [shortened(feature_name(entry.feature), 60), f"{entry.importance:.3f}"]
+                for entry in self.importances[:SHOWN]
+            ]
+            lines += ["", *table([["Feature", "importance"], *rows])]
+        if self.stalls:
+            has_split = self.n_leaves > self.n_trees
+            why = "the leaves have not split, and the busiest of each kind"
+            lines += ["", f"Why {why if has_split else 'there is no split yet'}:"]
+        for stall in self.stalls:
+            leaves = counted(stall.leaves, "leaf", "leaves")
+            lines.append(f"  {stall.reason}: {leaves}, {percent(stall.share)} of rows")
+            lines += ["    " + line for line in textwrap.wrap(stall.detail, LINE_CHARACTERS - 4)]
+        return "\n".join(lines)
+
+    def _overview(self) -> list[str]:
+        lines = [
+            f"{counted(self.n_trees, 'tree')} with {counted(self.n_leaves, 'leaf', 'leaves')}, "
+            f"depth {self.depth}, in {self.memory_bytes / MB:.2f} MiB",
+            f"Learnt from {counted(self.n_rows, 'row')} of {counted(self.n_features, 'feature')}",
+            f"Classes: {Room(characters=40, categories=SHOWN).listing(self.classes)}",
+            f"Noise: {self.noise or 'none'}. Method: {self.method}.",
+            f"Leaves that answer by linear model: {self.linear_leaves:,}. "
+            f"By majority: {self.n_leaves - self.linear_leaves:,}.",
+        ]
+        if self.method == "restore":
+            rows = "original and noisy rows" if self.mixture_votes else "noisy rows only"
+            lines.append(f"The mixture votes on {rows}.")
+        if self.drift_events is not None:
+            lines.append(f"Drift events: {self.drift_events:,}")
+        if self.warm_up is not None:
+            lines.append(
+                f"Warm-up: the model is provisional, and is rebuilt at row {self.warm_up:,}."
+            )
+        if self.scoring_only:
+            lines.append("Saved for scoring only: it has no counters, and will not split again.")
+        return lines
+
+
+def summary(model: Any) -> Summary:
+    """Describe a model, and say why its leaves have not split.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+
+    Returns
+    -------
+    Summary
+
+    Examples
+    --------
+    >>> from ppfdt import PPFDTClassifier
+    >>> model = PPFDTClassifier().fit([[1.0], [2.0]] * 20, ["a", "b"] * 20)
+    >>> summary(model).stalls[0].detail
+    'It has counted 40 rows, and is checked at 200 (grace_period=200).'
+    """
+    learner = learner_of(model)
+    memory_bytes = int(learner.memory_bytes())
+    return learner.read(lambda engine: describe(learner, engine, memory_bytes))
+
+
+def describe(learner: Learner, engine: Engine, memory_bytes: int) -> Summary:
+    settings, noise = learner.settings, learner.given["noise"]
+    trees = [member.tree for member in engine.members]
+    shapes, importances = [Shape(tree) for tree in trees], engine.importances()
+    is_noisy = settings.noise.variance.any() or settings.noise.responses
+    is_provisional = learner.n_held and not learner.scoring_only
+    return Summary(
+        n_rows=int(learner.n_seen),
+        n_features=learner.schema.n_features,
+        n_trees=len(trees),
+        n_leaves=engine.n_leaves(),
+        depth=max(int(shape.growth["depth"].max()) for shape in shapes),
+        classes=learner.labels.classes.tolist(),
+        noise=None if noise is None else type(noise).__name__,
+        method=learner.given["method"] if is_noisy else "plain",
+        linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
+        mixture_votes=engine.scorer.mixture_votes(),
+        memory_bytes=memory_bytes,
+        drift_events=len(engine.events) if settings.adapt_to_drift else None,
+        warm_up=learner.budget.warm_up if is_provisional else None,
+        scoring_only=learner.scoring_only,
+        importances=[
+            Importance(feature_key(learner.schema, j), float(importances[j]))
+            for j in np.argsort(-importances, kind="stable").tolist()
+            if importances[j] > 0
+        ],
+        stalls=[] if learner.scoring_only else stalls(trees, shapes),
+    )

@@ -1,0 +1,160 @@
+"""One tree of a model, copied out of the core, and the words for its nodes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ppfdt._core import Tree
+from ppfdt._display import counted
+from ppfdt._engine import Engine
+from ppfdt._estimator import StreamClassifier
+from ppfdt._importance import reach_of
+from ppfdt._learner import Learner
+from ppfdt._predict import MODEL_HEAD_START
+from ppfdt._settings import is_whole, require
+from ppfdt.explain._rules import Room, categorical_rules, leading_digits, numeric_rules
+
+
+def learner_of(model: Any) -> Learner:
+    if not isinstance(model, StreamClassifier):
+        raise TypeError(
+            "model must be a PPFDTClassifier or a PPFDTForestClassifier, not a "
+            f"{type(model).__name__}."
+        )
+    return model._fitted()
+
+
+class Shape:
+    """A tree's structure, and what each node holds when its leaves are taken together."""
+
+    def __init__(self, tree: Tree) -> None:
+        arrays = {name: array[: tree.n_nodes] for name, array in tree.node_arrays().items()}
+        self.nodes, self.growth = arrays["nodes"].copy(), arrays["growth"].copy()
+        self.members, self.scales = arrays["members"].copy(), arrays["frames"][:, 1].copy()
+        self.left, counts = self.nodes["left"], arrays["counts"]
+        self.is_leaf = self.left == np.arange(len(counts))
+        has_model = tree.settings.linear & (arrays["descents"]["lead"] > -MODEL_HEAD_START)
+        self.is_linear = self.is_leaf & has_model
+        self.reach = reach_of(self.left, self.growth, counts, tree.clock)
+
+        shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+        self.leaves = self.is_leaf.astype(np.int64)
+        for node in np.flatnonzero(~self.is_leaf)[::-1].tolist():  # children follow their parent
+            sides = slice(self.left[node], self.left[node] + 2)
+            self.leaves[node] = self.leaves[sides].sum()
+            shares[node] = self.reach[sides] @ shares[sides] / (self.reach[node] or 1)
+        self.shares = shares
+        weighted = np.where(self.is_leaf[:, None], counts, shares) * tree.weights()
+        self.top = weighted.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A node that is shown, and the rule that leads to it from its parent."""
+
+    node: int
+    parent: int | None
+    depth: int
+    rule: str
+    is_end: bool  # a leaf, or a subtree that the depth limit hides
+
+
+class View:
+    """One tree, as it treats original rows or noisy ones."""
+
+    def __init__(self, learner: Learner, engine: Engine, tree: int, noisy: bool) -> None:
+        last = len(engine.members) - 1
+        require(is_whole(tree, 0, last), "tree", f"from 0 to {last}" if last else "0", tree)
+        self.shape = Shape(engine.members[tree].tree)
+        self.schema, self.classes = learner.schema, learner.labels.classes.tolist()
+        self.settings = settings = learner.settings
+        self.restores = noisy and settings.restored  # such a row is routed as an original
+        self.noisy_cuts = noisy and not settings.restored
+        self.mixture_votes = self.restores or (not noisy and engine.scorer.mixture_votes())
+        self.notes = self._notes(tree, noisy)
+
+    @classmethod
+    def of(cls, model: Any, tree: int, perturbed: bool | None) -> Self:
+        learner, noisy = learner_of(model), model._scoring(perturbed)[0]
+        return learner.read(lambda engine: cls(learner, engine, tree, noisy))
+
+    def _notes(self, tree: int, noisy: bool) -> list[str]:
+        """Say what else, beside this tree's leaves, has a part in a prediction."""
+        settings, notes = self.settings, []
+        if settings.trees > 1:
+            notes.append(f"This is tree {tree} of {settings.trees}, whose answers are averaged.")
+        if self.restores:
+            notes.append("The rules apply to a noisy row's expected original, not to its values.")
+            notes.append("The prediction blends the leaf's answer with the mixture's.")
+        elif self.mixture_votes:
+            notes.append("The mixture votes beside the leaf, and can overrule it.")
+        if noisy and settings.offsets.any():
+            notes.append("The cuts are those for noisy rows, shifted by the threshold rule.")
+        return notes
+
+    def legend(self) -> list[str]:
+        """Give the notes, and say how to read the class that is shown at a node."""
+        lines, linear = [], int(self.shape.is_linear.sum())
+        if linear:
+            share = f"{linear:,} of {counted(self.shape.leaves[0], 'leaf', 'leaves')}"
+            lines.append(f"A linear model answers at {share}, not always with the class shown.")
+        if self.settings.class_weight is not None:
+            lines.append("Class weights choose the class shown. Its share is unweighted.")
+        return lines + self.notes
+
+    def bounds(self, j: int) -> tuple[float, float]:
+        """What a value is clipped to before it is routed."""
+        if self.noisy_cuts:
+            return -np.inf, np.inf
+        return float(self.settings.noise.low[j]), float(self.settings.noise.high[j])
+
+    def cut(self, node: int) -> float:
+        return float(self.shape.nodes["cuts"][node, int(self.noisy_cuts)])
+
+    def rules(self, node: int, room: Room) -> tuple[str, str]:
+        """Give the rules that lead to a split's left child and to its right one."""
+        split = self.shape.nodes[node]
+        j, cut = int(split["feature"]), self.cut(node)
+        name = room.feature(self.schema, j)
+        if split["categorical"]:
+            members = set(self.shape.members[node].tolist())
+            return categorical_rules(name, self.schema.categories[j], members, room)
+        exact = room.all_digits or not np.isfinite(cut)
+        written = repr(cut) if exact else leading_digits(cut, 1 / self.shape.scales[node, j])
+        return numeric_rules(name, cut, written, self.bounds(j), bool(split["missing_right"]))
+
+    def branches(self, max_depth: int | None, room: Room) -> Iterator[Branch]:
+        """Go through the nodes down to a depth, each before its left and then its right side."""
+        valid = max_depth is None or is_whole(max_depth, 0)
+        require(valid, "max_depth", "None or a whole number of at least 0", max_depth)
+        waiting: list[tuple[int, int | None, int, str]] = [(0, None, 0, "all rows")]
+        while waiting:
+            node, parent, depth, rule = waiting.pop()
+            is_end = bool(self.shape.is_leaf[node]) or depth == max_depth
+            yield Branch(node, parent, depth, rule, is_end)
+            if not is_end:
+                left, rules = int(self.shape.left[node]), self.rules(node, room)
+                waiting += [(left + side, node, depth + 1, rules[side]) for side in (1, 0)]
+
+    def describe(self, branch: Branch, room: Room) -> list[str]:
+        """Say how an end answers, then which class leads at the node, and how busy it is."""
+        shape, node = self.shape, branch.node
+        top = shape.top[node]
+        facts = [
+            f"{shape.shares[node, top]:.0%} class {room.value(self.classes[top])}",
+            f"{percent(shape.reach[node])} of rows",
+        ]
+        if shape.is_leaf[node]:
+            return [f"leaf {node}, by {answer_kind(shape, node)}", *facts]
+        hidden = [f"… {counted(shape.leaves[node], 'leaf', 'leaves')}"]
+        return hidden * branch.is_end + facts
+
+
+def answer_kind(shape: Shape, leaf: int) -> str:
+    return "linear model" if shape.is_linear[leaf] else "majority"
+
+
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
