@@ -26,6 +26,7 @@ GROWTH = np.dtype([
     ("first_label", "i4"),
 ])
 
+cdef int GROWTH_FACTOR = 4  # spare room costs nothing until it is written, but copying does
 cdef double TIE_SHARE = 1.0 / 256
 cdef double SIG = 1
 def tune(**k):
@@ -118,10 +119,10 @@ cdef class Tree:
         """Make room, within the limits. A failed allocation changes nothing that matters."""
         cdef Py_ssize_t room
         if min(nodes, self.max_nodes) > len(self.nodes):
-            room = min(max(nodes, 2 * len(self.nodes)), self.max_nodes)
+            room = min(max(nodes, GROWTH_FACTOR * len(self.nodes)), self.max_nodes)
             self.bind_nodes({k: resized(a, room) for k, a in self.node_arrays().items()})
         if min(slots, self.max_slots) > len(self.owners):
-            room = min(max(slots, 2 * len(self.owners)), self.max_slots)
+            room = min(max(slots, GROWTH_FACTOR * len(self.owners)), self.max_slots)
             self.bind_slots({k: resized(a, room) for k, a in self.slot_arrays().items()})
 
     def plant(self, centre, scale):
@@ -181,7 +182,7 @@ cdef class Tree:
 
     cdef Walk walk(self, bint noisy) noexcept nogil:
         cdef const int32_t* members = &self.members[0, 0] if self.has_categories else NULL
-        return Walk(&self.nodes[0], members, noisy)
+        return Walk(&self.nodes[0], members, noisy, NULL, 0)
 
     cdef void refresh_weights(self) noexcept nogil:
         cdef int k

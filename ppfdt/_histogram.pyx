@@ -3,6 +3,7 @@
 from libc.math cimport INFINITY, NAN, fabsf, isnan, sqrt
 from libc.string cimport memmove, memset
 
+from ppfdt._nodes cimport prefetch
 from ppfdt._simd cimport BINS, LANES, kernels, padded
 
 import numpy as np
@@ -20,10 +21,17 @@ cdef inline float between(float a, float b) noexcept nogil:
 
 
 cdef inline int bin_of(const float* edges, float z) noexcept nogil:
-    cdef int found = 0
-    while z > edges[found]:
-        found += 1
+    cdef int b, found = 0
+    for b in range(BINS):
+        found += z > edges[b]
     return found
+
+
+cdef inline void fetch(const void* start, Py_ssize_t size) noexcept nogil:
+    """Ask for memory that will be visited in no order, unless there is too much of it."""
+    cdef Py_ssize_t line
+    for line in range(size // 64 + 1 if size <= 8192 else 0):
+        prefetch(<const char*>start + 64 * line)
 
 
 cdef int place_edges(const float* sample, int n, float* edges) noexcept nogil:
@@ -140,10 +148,13 @@ cdef class Histograms:
         cdef bint moved = False, started
         if n == 0:
             return False
+        fetch(&self.edges[slot, 0, 0], self.edges.strides[0])
         for i in range(n * self.width, QUEUE * self.width):
             queue[i] = NAN
         for group in range(padded(self.features) // LANES):
             block = group * LANES
+            fetch(&self.counts[slot, block, 0, 0],
+                  min(<int>LANES, self.features - block) * self.counts.strides[1])
             kernels().find_bins(queue + block, self.width, &self.edges[slot, block, 0],
                                 &bins[0][0], extent, repeats)
             for lane in range(min(<int>LANES, self.features - block)):

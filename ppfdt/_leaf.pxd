@@ -39,15 +39,20 @@ cdef inline int indicator(LeafModels models, const float* z, int which) noexcept
     return models.width + which * BINS + (<int>code if 0 <= code < BINS - 1 else BINS - 1)
 
 
-cdef inline void logits(LeafModels models, const Kernels* simd, const float* weights,
-                        const float* z, float* inputs, float* out) noexcept nogil:
+cdef inline void add_indicators(LeafModels models, const float* weights, const float* z,
+                                float* out) noexcept nogil:
     cdef int which, k, at
-    simd.logits(z, &models.limit[0], inputs, weights, models.width, models.stride, models.classes,
-                out)
     for which in range(models.categorical.shape[0]):
         at = indicator(models, z, which)
         for k in range(models.classes):
             out[k] += weights[<Py_ssize_t>k * models.stride + at]
+
+
+cdef inline void logits(LeafModels models, const Kernels* simd, const float* weights,
+                        const float* z, float* inputs, float* out) noexcept nogil:
+    simd.logits(z, &models.limit[0], inputs, weights, models.width, models.stride, models.classes,
+                out)
+    add_indicators(models, weights, z, out)
 
 
 cdef inline int first_largest(const float* values, int n) noexcept nogil:

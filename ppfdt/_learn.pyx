@@ -3,12 +3,13 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from ppfdt._core cimport Tree
 from ppfdt._drift cimport WATCHED, locate, observe
 from ppfdt._leaf cimport first_largest, logits
-from ppfdt._nodes cimport MIXED, NO_LABEL, Growth, Walk, descend, route, step
+from ppfdt._nodes cimport MIXED, NO_LABEL, Growth, Walk, descend, prefetch, route, step, tabulate
 from ppfdt._rows cimport TILE, Rows, Tile, standardise
 from ppfdt._simd cimport QUEUE, kernels
 
@@ -128,15 +129,30 @@ cdef inline bint has_room(Tree tree, int splits) noexcept nogil:
             and min(tree.n_slots + splits, tree.max_slots) <= tree.owners.shape[0])
 
 
-cdef int learn_tile(Tree tree, const floating* rows, const Tile* tile, bint plain,
-                    const Tile* noisy, Batch* batch) noexcept nogil:
-    cdef Walk walk = tree.walk(True)
+cdef inline void fetch_leaf(Tree tree, int32_t leaf) noexcept nogil:
+    """Ask for the leaf's frame, and for the place that its next row will take."""
+    cdef int32_t slot = tree.growth[leaf].slot
+    cdef const float* place
+    cdef int line
+    for line in range(min(tree.features // 4 + 1, 8)):
+        prefetch(&tree.models.frames[leaf, 0, 0] + 8 * line)
+    if slot >= 0:
+        place = &tree.histograms.queue[slot, tree.histograms.queued[slot], 0]
+        prefetch(place + 15)
+        prefetch(place + 31)
+        prefetch(&tree.histograms.labels[slot, tree.histograms.queued[slot]])
+
+
+cdef int learn_tile(Tree tree, const floating* rows, const Tile* tile, bint complete,
+                    const Tile* noisy, const Walk* walk, Batch* batch) noexcept nogil:
     cdef int32_t leaves[TILE]
     cdef int32_t leaf
     cdef const floating* row
     cdef const char* probe
     cdef int i, label, repeats, _repeat
-    route(&walk, rows, tile.stride, tile.count, plain, leaves)
+    route(walk, rows, tile.stride, tile.count, complete, leaves)
+    for i in range(0 if tree.exact else tile.count):
+        fetch_leaf(tree, leaves[i])
     for i in range(tile.count):
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = batch.labels[batch.done], leaves[i]
@@ -150,7 +166,7 @@ cdef int learn_tile(Tree tree, const floating* rows, const Tile* tile, bint plai
             else:
                 watch(tree, <const double*>probe, label)
         for _repeat in range(repeats):
-            leaf = descend(&walk, leaf, row)  # the leaf may have split since the tile was routed
+            leaf = descend(walk, leaf, row)  # it may have split since the table was made
             if tree.exact:
                 batch.work += tree.growth[leaf].seen * tree.features * 16 // tree.grace_period
             if learn_row(tree, leaf, row, label) == NO_MEMORY:
@@ -167,17 +183,22 @@ cdef int learn_rows(Tree tree, Rows rows, Rows noisy, Batch* batch) noexcept nog
     cdef Tile tile, noisy_tile
     cdef const Tile* probes = NULL
     cdef int status = CARRY_ON
-    cdef bint plain
+    cdef bint complete
+    cdef Walk walk = tree.walk(True)
+    tabulate(&walk, tree.n_nodes, min(rows.count - batch.done, REVIEW_EVERY), rows.single_tiles())
     while status == CARRY_ON and batch.done < rows.count:
         tile = rows.tile(batch.done)
-        plain = not tree.has_categories and not rows.oddities(&tile)
+        complete = not rows.oddities(&tile)
         if noisy is not None:
             noisy_tile = noisy.tile(batch.done)
             probes = &noisy_tile
         if tile.single:
-            status = learn_tile(tree, <const float*>tile.data, &tile, plain, probes, batch)
+            status = learn_tile(tree, <const float*>tile.data, &tile, complete, probes, &walk,
+                                batch)
         else:
-            status = learn_tile(tree, <const double*>tile.data, &tile, plain, probes, batch)
+            status = learn_tile(tree, <const double*>tile.data, &tile, complete, probes, &walk,
+                                batch)
+    free(walk.table)
     return status
 
 

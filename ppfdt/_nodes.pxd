@@ -1,6 +1,7 @@
 from cython cimport floating
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t
+from libc.stdlib cimport malloc
 
 from ppfdt._simd cimport BINS
 
@@ -39,6 +40,8 @@ cdef struct Walk:
     const Node* nodes
     const int32_t* members  # [node][BINS]
     int noisy  # which cut applies
+    void* table  # for the fast walk of _walk.h, or NULL
+    Py_ssize_t tabulated  # the nodes in it
 
 
 cdef inline int32_t step(const Walk* walk, int32_t at, const floating* row) noexcept nogil:
@@ -61,23 +64,41 @@ cdef inline int32_t descend(const Walk* walk, int32_t at, const floating* row) n
 
 
 cdef extern from "_walk.h" nogil:
-    # Route up to TILE rows that hold no NaN through a tree with no categorical split.
-    void walk_plain32(const void* nodes, int noisy, const char* rows, Py_ssize_t stride, int n,
-                      int32_t* leaves)
-    void walk_plain64(const void* nodes, int noisy, const char* rows, Py_ssize_t stride, int n,
-                      int32_t* leaves)
+    void set_test32(void* table, Py_ssize_t n, Py_ssize_t at, int feature, int left, double cut)
+    void set_test64(void* table, Py_ssize_t n, Py_ssize_t at, int feature, int left, double cut)
+    void walk32(const void* table, Py_ssize_t nodes, const char* rows, Py_ssize_t stride, int n,
+                int32_t* leaves)
+    void walk64(const void* table, Py_ssize_t nodes, const char* rows, Py_ssize_t stride, int n,
+                int32_t* leaves)
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
+cdef inline void tabulate(Walk* walk, Py_ssize_t nodes, Py_ssize_t rows,
+                          bint single) noexcept nogil:
+    """Make the fast walk's table if so many rows repay it. The caller frees it."""
+    cdef Py_ssize_t at
+    cdef const Node* node
+    if walk.members != NULL or rows < ABREAST or 8 * rows < nodes:
+        return
+    walk.table, walk.tabulated = malloc(24 * nodes), nodes
+    for at in range(nodes if walk.table != NULL else 0):
+        node = walk.nodes + at
+        if single:
+            set_test32(walk.table, nodes, at, node.feature, node.left, node.cuts[walk.noisy])
+        else:
+            set_test64(walk.table, nodes, at, node.feature, node.left, node.cuts[walk.noisy])
 
 
 cdef inline void route(const Walk* walk, const floating* rows, Py_ssize_t stride, int n,
-                       bint plain, int32_t* leaves) noexcept nogil:
+                       bint complete, int32_t* leaves) noexcept nogil:
     """Walk many rows a level at a time, so that the processor overlaps their steps."""
     cdef int i, first, last
     cdef int32_t at, moved
-    if plain and n >= ABREAST:
+    if complete and walk.table != NULL and n >= ABREAST:
         if floating is float:
-            walk_plain32(walk.nodes, walk.noisy, <const char*>rows, stride, n, leaves)
+            walk32(walk.table, walk.tabulated, <const char*>rows, stride, n, leaves)
         else:
-            walk_plain64(walk.nodes, walk.noisy, <const char*>rows, stride, n, leaves)
+            walk64(walk.table, walk.tabulated, <const char*>rows, stride, n, leaves)
         return
     for i in range(n):
         leaves[i] = 0

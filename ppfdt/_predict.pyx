@@ -3,12 +3,13 @@
 from cython cimport floating
 from libc.math cimport log
 from libc.stdint cimport int32_t
+from libc.stdlib cimport free
 
 from ppfdt._core cimport Tree
-from ppfdt._leaf cimport first_largest, logits
-from ppfdt._nodes cimport Walk, route
-from ppfdt._rows cimport TILE, Rows, Tile, standardise
-from ppfdt._simd cimport HAS_INFINITY, Kernels, kernels, padded
+from ppfdt._leaf cimport add_indicators, first_largest
+from ppfdt._nodes cimport Walk, route, tabulate
+from ppfdt._rows cimport TILE, Rows, Tile
+from ppfdt._simd cimport HAS_INFINITY, Kernels, LeafTable, kernels, padded
 
 import numpy as np
 
@@ -30,21 +31,25 @@ cdef struct Scoring:
     const double* class_weights
     float* bias  # per class: the log of its weight, or very low for a class not yet seen
     bint biased
-    float* z
+    float* z  # [row of the tile][input]
     float* inputs
-    float* outputs
+    float* outputs  # [row of the tile][class], padded
 
 
-cdef inline void model_scores(Tree tree, const Kernels* simd, Scoring* scoring, int32_t leaf,
-                              const floating* row) noexcept nogil:
-    cdef int k
-    cdef const double* frame = &tree.models.frames[leaf, 0, 0]
-    standardise(simd, row, frame, frame + tree.features, scoring.z, tree.features)
-    logits(tree.models, simd, &tree.models.weights[leaf, 0, 0], scoring.z, scoring.inputs,
-           scoring.outputs)
-    if scoring.biased:
+cdef void model_scores(Tree tree, const Tile* tile, const int32_t* leaves,
+                       Scoring* scoring) noexcept nogil:
+    cdef int i, k, width = tree.models.width, classes = padded(tree.classes)
+    cdef LeafTable table = LeafTable(
+        &tree.models.frames[0, 0, 0], &tree.models.weights[0, 0, 0], &tree.models.limit[0],
+        scoring.inputs, tree.features, width, tree.models.stride, tree.classes)
+    kernels().tile_logits(&table, tile.data, tile.stride, tile.single, tile.count, leaves,
+                          scoring.z, scoring.outputs)
+    for i in range(tile.count if tree.has_categories else 0):
+        add_indicators(tree.models, &tree.models.weights[leaves[i], 0, 0], scoring.z + i * width,
+                       scoring.outputs + i * classes)
+    for i in range(tile.count if scoring.biased else 0):
         for k in range(tree.classes):
-            scoring.outputs[k] += scoring.bias[k]
+            scoring.outputs[i * classes + k] += scoring.bias[k]
 
 
 cdef inline bint uses_model(Tree tree, int32_t leaf) noexcept nogil:
@@ -64,7 +69,7 @@ cdef inline void add_frequencies(Tree tree, const double* weights, int32_t leaf,
                                  double* out) noexcept nogil:
     """Add the leaf's weighted class frequencies, smoothed so that none is zero."""
     cdef int k
-    cdef double total = 0, smoothing = INFINITE
+    cdef double total = 0, smoothing = 1e300
     for k in range(tree.classes):
         total += tree.counts[leaf, k] * weights[k]
         if 0 < weights[k] < smoothing:
@@ -75,20 +80,17 @@ cdef inline void add_frequencies(Tree tree, const double* weights, int32_t leaf,
         out[k] += (tree.counts[leaf, k] * weights[k] + smoothing) * total
 
 
-cdef double INFINITE = 1e300
-
-
-cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint plain,
+cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint complete,
                      Scoring* scoring, Py_ssize_t start) noexcept nogil:
     cdef const Kernels* simd = kernels()
     cdef int32_t leaves[TILE]
     cdef int32_t* indices = scoring.indices + start
-    cdef const floating* row
+    cdef float* outputs
     cdef double* out
     cdef double total
     cdef int32_t leaf
     cdef int i, k
-    route(&scoring.walk, rows, tile.stride, tile.count, plain,
+    route(&scoring.walk, rows, tile.stride, tile.count, complete,
           indices if scoring.job == LEAVES else &leaves[0])
     if scoring.job == LEAVES:
         return
@@ -96,21 +98,22 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint pla
         for i in range(tile.count):
             indices[i] = tree.growth[leaves[i]].majority
         return
+    if tree.models.linear:
+        model_scores(tree, tile, leaves, scoring)
     for i in range(tile.count):
-        row, leaf = <const floating*>(<const char*>rows + i * tile.stride), leaves[i]
+        leaf, outputs = leaves[i], scoring.outputs + i * padded(tree.classes)
         out = scoring.probabilities + (start + i) * tree.classes
         if uses_model(tree, leaf):
-            model_scores(tree, simd, scoring, leaf, row)
             if scoring.job == CLASSES:
-                indices[i] = first_largest(scoring.outputs, tree.classes)
+                indices[i] = first_largest(outputs, tree.classes)
                 continue
-            simd.softmax(scoring.outputs, tree.classes)
+            simd.softmax(outputs, tree.classes)
             total = 0
             for k in range(tree.classes):
-                total += scoring.outputs[k]
+                total += outputs[k]
             total = 1 / total
             for k in range(tree.classes):
-                out[k] += scoring.outputs[k] * total
+                out[k] += outputs[k] * total
         elif scoring.job == CLASSES:
             indices[i] = weighted_majority(tree, scoring.class_weights, leaf)
         else:
@@ -119,32 +122,35 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint pla
 
 cdef bint score(Tree tree, Rows rows, bint noisy, Scoring* scoring) except -1:
     cdef int k, oddities = 0, width = tree.models.width, classes = padded(tree.classes)
-    cdef float[::1] scratch = np.zeros(2 * width + 2 * classes, np.float32)
+    cdef int n = min(rows.count, rows.tile_rows) if tree.models.linear else 1
+    cdef float[::1] scratch = np.zeros((n + 1) * (width + classes), np.float32)
     cdef Py_ssize_t start = 0
     cdef Tile tile
     if rows.width != tree.features:
         raise ValueError("the rows do not fit the tree")
     tree.refresh_weights()  # every scorer writes the same values
     scoring.walk, scoring.class_weights = tree.walk(noisy), &tree.class_weights[0]
-    scoring.z, scoring.inputs = &scratch[0], &scratch[width]
-    scoring.outputs, scoring.bias = &scratch[2 * width], &scratch[2 * width + classes]
-    scoring.z[tree.features], scoring.biased = 1, False
+    scoring.inputs, scoring.z = &scratch[0], &scratch[width]
+    scoring.bias = &scratch[(n + 1) * width]
+    scoring.outputs, scoring.biased = scoring.bias + classes, False
+    for k in range(n):
+        scoring.z[k * width + tree.features] = 1
     for k in range(tree.classes):
         scoring.bias[k] = class_bias(tree, k)
         scoring.biased |= scoring.bias[k] != 0
     with nogil:
+        tabulate(&scoring.walk, tree.n_nodes, rows.count, rows.single_tiles())
         while start < rows.count:
             tile = rows.tile(start)
             oddities = rows.oddities(&tile)
             if oddities & HAS_INFINITY:
                 break
             if tile.single:
-                score_tile(tree, <const float*>tile.data, &tile,
-                           not (oddities or tree.has_categories), scoring, start)
+                score_tile(tree, <const float*>tile.data, &tile, not oddities, scoring, start)
             else:
-                score_tile(tree, <const double*>tile.data, &tile,
-                           not (oddities or tree.has_categories), scoring, start)
+                score_tile(tree, <const double*>tile.data, &tile, not oddities, scoring, start)
             start += tile.count
+        free(scoring.walk.table)
     return not oddities & HAS_INFINITY
 
 

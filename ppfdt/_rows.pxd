@@ -26,6 +26,7 @@ cdef class Rows:
     cdef double[:, ::1] copy  # the current tile, when rows are strided or need clipping
 
     cdef Tile tile(self, Py_ssize_t start) noexcept nogil
+    cdef bint single_tiles(self) noexcept nogil
     cdef int oddities(self, const Tile* tile) noexcept nogil
 
 

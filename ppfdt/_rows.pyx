@@ -60,6 +60,9 @@ cdef class Rows:
                         self.copy[i, j] = self.high[j]
         return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(double), count, False)
 
+    cdef bint single_tiles(self) noexcept nogil:
+        return self.single and self.in_place
+
     cdef int oddities(self, const Tile* tile) noexcept nogil:
         cdef bint packed = tile.stride == self.width * (4 if tile.single else 8)
         cdef Py_ssize_t run = self.width * (tile.count if packed else 1)

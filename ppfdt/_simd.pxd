@@ -12,6 +12,14 @@ cdef extern from "_simd_table.h" nogil:
         HAS_INFINITY
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
 
+    ctypedef struct LeafTable:
+        # The arrays and sizes of `LeafModels`, with one thread's scratch.
+        const double* frames
+        const float* weights
+        const float* limit
+        float* inputs
+        int features, width, stride, classes
+
     ctypedef struct Kernels:
         # HAS_INFINITY if any value is infinite, else HAS_NAN if any is missing, else 0.
         int (*oddities32)(const float* values, ptrdiff_t n) noexcept nogil
@@ -33,6 +41,9 @@ cdef extern from "_simd_table.h" nogil:
         # inputs = z clipped to +-limit, with 0 for NaN; out[k] = weights[k] . inputs.
         void (*logits)(const float* z, const float* limit, float* inputs, const float* weights,
                        int width, int stride, int classes, float* out) noexcept nogil
+        # `standardise` and `logits` for n rows at their leaves. Rows of `out` are padded.
+        void (*tile_logits)(const LeafTable* table, const char* rows, ptrdiff_t stride, int single,
+                            int n, const int32_t* leaves, float* z, float* out) noexcept nogil
         # In place, on an array padded to LANES. Returns the largest input.
         float (*softmax)(float* values, int n) noexcept nogil
         # weights[k] -= steps[k] * inputs.

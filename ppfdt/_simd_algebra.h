@@ -1,25 +1,26 @@
 /* Small dense algebra for leaf models and mixtures. Included once per instruction set.
    Every sum runs in a fixed order, so no result depends on batches or threads. */
 
-static TARGET void KERNEL(logits)(const float *z, const float *limit, float *inputs,
-                                  const float *weights, int width, int stride, int classes,
-                                  float *out) {
-    for (int j = 0; j < width; j += LANES) {
-        f32x8 value = AT(z + j), bound = AT(limit + j);
-        f32x8 clipped = KERNEL(least)(KERNEL(most)(value, -bound), bound);
+HELPER f32x8 KERNEL(clip)(f32x8 value, f32x8 bound) {
+    f32x8 clipped = KERNEL(least)(KERNEL(most)(value, -bound), bound);
 #ifdef WITH_AVX2
-        AT(inputs + j) = (f32x8)((i32x8)clipped & (value == value));
+    return (f32x8)((i32x8)clipped & (value == value));
 #else
-        for (int i = 0; i < LANES; i++) inputs[j + i] = value[i] == value[i] ? clipped[i] : 0;
+    for (int i = 0; i < LANES; i++) clipped[i] = value[i] == value[i] ? clipped[i] : 0;
+    return clipped;
 #endif
-    }
+}
+
+/* With a limit, the inputs are clipped as they are read. */
+HELPER void KERNEL(dots)(const float *inputs, const float *limit, const float *weights,
+                         ptrdiff_t width, ptrdiff_t stride, int classes, float *out) {
     for (int k = 0; k < classes; k += 4) {
         /* A last group of under four classes repeats the final class. */
         const float *a = weights + (ptrdiff_t)k * stride, *b = k + 1 < classes ? a + stride : a;
         const float *c = k + 2 < classes ? b + stride : b, *d = k + 3 < classes ? c + stride : c;
         f32x8 sa = {0}, sb = {0}, sc = {0}, sd = {0};
-        for (int j = 0; j < width; j += LANES) {
-            f32x8 value = AT(inputs + j);
+        for (ptrdiff_t j = 0; j < width; j += LANES) {
+            f32x8 value = limit ? KERNEL(clip)(AT(inputs + j), AT(limit + j)) : AT(inputs + j);
             sa += value * AT(a + j);
             sb += value * AT(b + j);
             sc += value * AT(c + j);
@@ -32,6 +33,32 @@ static TARGET void KERNEL(logits)(const float *z, const float *limit, float *inp
         out[k] = KERNEL(total)(sa), out[k + 1] = KERNEL(total)(sb);
         out[k + 2] = KERNEL(total)(sc), out[k + 3] = KERNEL(total)(sd);
 #endif
+    }
+}
+
+static TARGET void KERNEL(logits)(const float *z, const float *limit, float *inputs,
+                                  const float *weights, int width, int stride, int classes,
+                                  float *out) {
+    for (int j = 0; j < width; j += LANES) AT(inputs + j) = KERNEL(clip)(AT(z + j), AT(limit + j));
+    KERNEL(dots)(inputs, NULL, weights, width, stride, classes, out);
+}
+
+/* Two passes, because a vector read just after it was written in halves would stall. */
+static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows, ptrdiff_t stride,
+                                       int single, int n, const int32_t *leaves, float *z,
+                                       float *out) {
+    const LeafTable t = *table;
+    ptrdiff_t features = t.features, size = (ptrdiff_t)t.classes * t.stride;
+    for (int i = 0; i < n; i++, rows += stride) {
+        const double *centre = t.frames + 2 * features * leaves[i], *scale = centre + features;
+        float *own = z + i * t.width;
+        if (single) KERNEL(standardise32)((const float *)rows, centre, scale, own, features);
+        else KERNEL(standardise64)((const double *)rows, centre, scale, own, features);
+    }
+    for (int i = 0; i < n; i++, z += t.width, out += (t.classes + LANES - 1) & -LANES) {
+        const float *weights = t.weights + size * leaves[i];
+        if (t.classes <= 4) KERNEL(dots)(z, t.limit, weights, t.width, t.stride, t.classes, out);
+        else KERNEL(logits)(z, t.limit, t.inputs, weights, t.width, t.stride, t.classes, out);
     }
 }
 

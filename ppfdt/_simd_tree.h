@@ -22,21 +22,21 @@ ODDITIES(oddities64, double, uint64_t, 0x7ff0000000000000u)
 #ifdef WITH_AVX2
 #define FOUR_float(x) _mm256_cvtps_pd(_mm_loadu_ps(x))
 #define FOUR_double(x) _mm256_loadu_pd(x)
+#define FOUR(real, j)                                                                      \
+    _mm_storeu_ps(z + j, _mm256_cvtpd_ps((FOUR_##real(x + j) - FOUR_double(centre + j)) *  \
+                                         FOUR_double(scale + j)))
 #define BY_FOURS(real)                                                                     \
     if (n >= 4) {                                                                          \
-        for (int next = 0; next < n; next += 4) {                                          \
-            int j = next + 4 <= n ? next : n - 4;                                          \
-            __m256d centred = FOUR_##real(x + j) - _mm256_loadu_pd(centre + j);            \
-            _mm_storeu_ps(z + j, _mm256_cvtpd_ps(centred * _mm256_loadu_pd(scale + j)));   \
-        }                                                                                  \
+        for (ptrdiff_t j = 0; j < n - 4; j += 4) FOUR(real, j);                            \
+        FOUR(real, n - 4);                                                                 \
         return;                                                                            \
     }
 #else
 #define BY_FOURS(real)
 #endif
 #define STANDARDISE(name, real)                                                            \
-    static TARGET void KERNEL(name)(const real *x, const double *centre,                   \
-                                    const double *scale, float *restrict z, int n) {       \
+    HELPER void KERNEL(name)(const real *x, const double *centre, const double *scale,     \
+                             float *restrict z, int n) {                                   \
         BY_FOURS(real)                                                                     \
         for (int j = 0; j < n; j++) z[j] = (float)((x[j] - centre[j]) * scale[j]);         \
     }
