@@ -1,0 +1,118 @@
+"""Put the parts of the graph together."""
+
+import json
+from collections.abc import Callable
+
+import numpy as np
+from onnx import ModelProto, helper
+
+import ppfdt
+from ppfdt._engine import Engine
+from ppfdt._estimator import StreamClassifier
+from ppfdt._learner import Learner
+from ppfdt.integrations.onnx import _inputs, _vote
+from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
+from ppfdt.integrations.onnx._trees import Forest
+
+OPSET, ML_OPSET, IR_VERSION = 18, 4, 9
+CHUNK_VALUES = 2**18  # in the largest intermediate array, which then stays in the cache
+
+
+def to_onnx(model: StreamClassifier) -> ModelProto:
+    """Give an ONNX model that scores original rows as ``predict`` and ``predict_proba`` do.
+
+    Its input ``X`` is a float64 matrix of the features, with NaN for a missing value. Columns of
+    text go in a second input, ``text``. Its outputs are ``label`` and ``probabilities``.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+        It must be fitted, and may have been saved for scoring only.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its metadata lists the columns of each input, and the classes.
+
+    Examples
+    --------
+    >>> from ppfdt import PPFDTClassifier
+    >>> from ppfdt.datasets import make_waveform
+    >>> model = PPFDTClassifier().fit(*make_waveform(2_000, random_state=0))
+    >>> [output.name for output in to_onnx(model).graph.output]
+    ['label', 'probabilities']
+    """
+    if not isinstance(model, StreamClassifier):
+        raise TypeError(f"to_onnx needs a ppfdt tree or forest, not {type(model).__name__}.")
+    learner = model._fitted()
+    return learner.read(lambda engine: export(learner, engine))
+
+
+def export(learner: Learner, engine: Engine) -> ModelProto:
+    g, schema, settings, scorer = Graph(), learner.schema, learner.settings, engine.scorer
+    mixture = scorer.restoration.mixture if scorer.restoration and scorer.mixture_votes() else None
+
+    def score(chunk: str) -> str:
+        rows = _inputs.Rows(g, chunk, settings.categorical, scorer.bounds)
+        trees = Forest(g, scorer.trees, rows).probabilities()
+        return _vote.average_in(g, scorer, rows, trees) if mixture else trees
+
+    per_row = schema.n_features * max(settings.classes, len(mixture.means) if mixture else 0)
+    size = max(1, CHUNK_VALUES // per_row)
+    shares = in_chunks(g, _inputs.encode(g, schema), size, score)
+    g("Identity", shares, output="probabilities")
+    classes = output_classes(learner.labels.classes)
+    g("Gather", classes, g("ArgMax", shares, axis=1, keepdims=0), output="label")
+
+    outputs = [
+        tensor("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["rows"]),
+        tensor("probabilities", DOUBLE, ["rows", len(classes)]),
+    ]
+    opsets = [helper.make_opsetid("", OPSET)]
+    if schema.categories:
+        opsets.append(helper.make_opsetid(_inputs.ML_DOMAIN, ML_OPSET))
+    proto = helper.make_model(
+        helper.make_graph(g.nodes, "ppfdt", _inputs.declare(schema), outputs, g.constants),
+        opset_imports=opsets,
+        ir_version=IR_VERSION,
+        producer_name="ppfdt",
+        producer_version=ppfdt.__version__,
+    )
+    names = schema.names or range(schema.n_features)
+    facts = {name: [names[j] for j in own] for name, own in _inputs.input_columns(schema).items()}
+    facts["classes"] = classes.tolist()
+    helper.set_model_props(proto, {name: json.dumps(value) for name, value in facts.items()})
+    return proto
+
+
+def in_chunks(g: Graph, matrix: str, most: int, score: Callable[[str], str]) -> str:
+    """Score equal chunks of rows, so that memory is bounded. The last repeats the final row."""
+
+    def quotient_up(total: str, divisor: str | int) -> str:
+        return g("Div", g("Sub", g("Add", total, divisor), 1), divisor)
+
+    count = g("Shape", matrix, end=1)
+    n = g("Squeeze", count)
+    chunks = g("Max", quotient_up(n, most), 1)
+    size = quotient_up(n, chunks)
+
+    def chunk(index: str) -> str:
+        rows = g("Add", g("Range", 0, size, 1), g("Mul", index, size))
+        return score(g("Gather", matrix, g("Min", rows, g("Sub", n, 1))))
+
+    return g("Slice", g("Flatten", g.stack(chunks, DOUBLE, chunk), axis=2), [0], count, [0])
+
+
+def output_classes(classes: np.ndarray) -> np.ndarray:
+    """Give the classes as bool, int64, float64 or text, which every language's runtime can read."""
+    values = classes.tolist()
+    if isinstance(values[0], bytes):
+        try:
+            values = [value.decode() for value in values]
+        except UnicodeDecodeError as error:
+            raise ValueError(f"ONNX needs text in UTF-8, not the class {error.object!r}.") from None
+    if isinstance(values[0], bool) or all(isinstance(value, float) for value in values):
+        return np.array(values)
+    if not isinstance(values[0], str) and -(2**63) <= values[0] <= values[-1] < 2**63:
+        return np.array(values, np.int64)
+    return np.array([*map(str, values)], object)

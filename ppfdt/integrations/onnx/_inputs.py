@@ -1,0 +1,83 @@
+"""The graph's inputs, and how they become the matrix of numbers and codes that a model reads."""
+
+from typing import Any
+
+import numpy as np
+from onnx import ValueInfoProto, numpy_helper
+
+from ppfdt._schema import MAX_CATEGORIES, Schema
+from ppfdt.integrations.onnx._graph import DOUBLE, INT64, STRING, Graph, tensor
+
+ML_DOMAIN = "ai.onnx.ml"
+MISSING = MAX_CATEGORIES  # above every code, so that a Min sends it to the place for rare ones
+LARGEST = np.finfo(np.float64).max
+
+
+def input_columns(schema: Schema) -> dict[str, list[int]]:
+    """Give the features that each input holds. An input that would hold none does not exist."""
+    text = {j for j, values in schema.categories.items() if not all(map(fits_a_double, values))}
+    columns = {"X": [j for j in range(schema.n_features) if j not in text], "text": sorted(text)}
+    return {name: own for name, own in columns.items() if own}
+
+
+def fits_a_double(value: Any) -> bool:
+    return value is None or not (isinstance(value, str) or abs(value) > 2**53)
+
+
+def declare(schema: Schema) -> list[ValueInfoProto]:
+    return [
+        tensor(name, DOUBLE if name == "X" else STRING, ["rows", len(columns)])
+        for name, columns in input_columns(schema).items()
+    ]
+
+
+def encode(g: Graph, schema: Schema) -> str:
+    """Give the numeric features, and after them the codes of the categorical ones."""
+    if not schema.categories:
+        return "X"
+    inputs = input_columns(schema)
+    numeric = [at for at, j in enumerate(inputs.get("X", [])) if j not in schema.categories]
+    source = {j: (name, at) for name, own in inputs.items() for at, j in enumerate(own)}
+    parts = [g("Gather", "X", numeric, axis=1)] if numeric else []
+    for j in sorted(schema.categories):
+        name, at = source[j]
+        codes = look_up(g, g("Gather", name, [at], axis=1), schema, j, text=name == "text")
+        parts.append(g("Cast", codes, to=DOUBLE))
+    return g("Concat", *parts, axis=1)
+
+
+def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
+    code_of = {value: code for code, value in enumerate(schema.categories[j])}
+    missing = code_of.pop(None, MISSING)  # a public list may give missing values a code
+    if not code_of:
+        filler = numpy_helper.from_array(np.array([missing]))
+        return g("ConstantOfShape", g("Shape", column), value=filler)
+    keys = np.array([*map(str, code_of)], object) if text else np.array([*code_of], np.float64)
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"Two categories of {schema.column_label(j)} are the same as text.")
+    return g(
+        "LabelEncoder",
+        column,
+        domain=ML_DOMAIN,
+        keys_tensor=numpy_helper.from_array(keys),
+        values_tensor=numpy_helper.from_array(np.array([*code_of.values()])),
+        default_tensor=numpy_helper.from_array(np.array([missing])),
+    )
+
+
+class Rows:
+    """Some encoded rows inside the graph, in the forms that the trees and the mixture read."""
+
+    def __init__(
+        self, g: Graph, matrix: str, categorical: np.ndarray, bounds: tuple[np.ndarray, ...] | None
+    ) -> None:
+        self.numeric, self.coded = np.flatnonzero(~categorical), np.flatnonzero(categorical)
+        self.order = np.concatenate([self.numeric, self.coded])
+        self.count = g("Shape", matrix, end=1)
+        self.missing = g("IsNaN", matrix)
+        low, high = (end[self.order] for end in bounds) if bounds else (-np.inf, np.inf)
+        # Where a value is missing this holds anything, so each reader must replace it.
+        self.values = g.clip(matrix, np.maximum(low, -LARGEST), np.minimum(high, LARGEST))
+        if len(self.coded):
+            codes = g("Slice", matrix, [len(self.numeric)], [len(self.order)], [1])
+            self.codes = g("Cast", codes, to=INT64)

@@ -1,0 +1,123 @@
+"""Walk the trees and ask their leaves, as `_predict.pyx` does.
+
+The walk is a loop of gathers. ONNX's own tree operators are of no use here: onnxruntime loads
+them by recursion, which a deep tree overflows, and the older ones give only float32.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppfdt import _predict
+from ppfdt._core import Tree
+from ppfdt.integrations.onnx._graph import DOUBLE, INT64, Graph
+from ppfdt.integrations.onnx._inputs import LARGEST, Rows
+
+
+def joined(trees: Sequence[Tree], name: str) -> np.ndarray:
+    return np.concatenate([tree.node_arrays()[name][: tree.n_nodes] for tree in trees])
+
+
+def frequencies(tree: Tree, alone: bool) -> np.ndarray:
+    """Give each node's weighted class frequencies, smoothed so that none is zero."""
+    weights = tree.weights()
+    counts, smoothing = joined([tree], "counts") * weights, weights[weights > 0].min()
+    totals = counts.cumsum(axis=1)[:, -1:]  # summed in the core's order, so that ties stay ties
+    shares = (counts + smoothing / len(weights)) * (1 / (totals + smoothing))
+    if alone:  # one tree picks its class before the smoothing, which may round a lead away
+        best = np.arange(len(counts)), counts.argmax(axis=1)
+        shares[best] = np.nextafter(shares[best], 2)
+    return shares
+
+
+class Forest:
+    """One or more trees, with their nodes numbered as one list."""
+
+    def __init__(self, g: Graph, trees: Sequence[Tree], rows: Rows) -> None:
+        self.g, self.trees, self.rows = g, trees, rows
+        sizes = [tree.n_nodes for tree in trees]
+        self.roots = np.cumsum([0, *sizes[:-1]])
+        self.nodes = joined(trees, "nodes")
+        self.left = self.nodes["left"] + np.repeat(self.roots, sizes)
+        self.is_leaf = self.left == np.arange(len(self.left))
+
+    def probabilities(self) -> str:
+        g, rows, classes = self.g, self.rows, self.trees[0].settings.classes
+        # Each feature twice: with its missing values below every cut, and with them above.
+        twice = [g("Where", rows.missing, end, rows.values) for end in (-np.inf, np.inf)]
+        values = g("Concat", *twice, axis=1)
+        depth = int(joined(self.trees, "growth")["depth"].max())
+
+        def add_tree(tree: str, total: str) -> tuple[bool, str]:
+            at = g("Expand", g("Gather", self.roots, tree), rows.count)
+            if depth:
+                at = g.fold(depth, at, INT64, lambda _, at: self._step(at, values))
+            leaf = g("Gather", np.cumsum(self.is_leaf) - 1, at)
+            return True, g("Add", total, self._answer(tree, leaf))
+
+        zeros = g("Expand", np.zeros((1, 1)), g("Concat", rows.count, [classes], axis=0))
+        return g("Div", g.fold(len(self.trees), zeros, DOUBLE, add_tree), float(len(self.trees)))
+
+    def _step(self, at: str, values: str) -> tuple[str, str]:
+        """Take each row one level down, and tell whether any moved. A leaf leads to itself."""
+        g, nodes, order = self.g, self.nodes, self.rows.order
+        by_category = nodes["categorical"] != 0
+        columns = np.argsort(order)[nodes["feature"]] + len(order) * nodes["missing_right"]
+        cuts = np.where(self.is_leaf | by_category, np.inf, nodes["cuts"][:, 0].clip(max=LARGEST))
+        column = g("Unsqueeze", g("Gather", columns, at), [1])
+        value = g("Squeeze", g("GatherElements", values, column, axis=1), [1])
+        right = g("Greater", value, g("Gather", cuts, at))
+        if by_category.any():
+            right = g("Or", right, self._is_no_member(at, value, by_category))
+        below = g("Add", g("Gather", self.left, at), g("Cast", right, to=INT64))
+        return g("Greater", g.total(g("Sub", below, at), 0), 0), below
+
+    def _is_no_member(self, at: str, value: str, by_category: np.ndarray) -> str:
+        """Each node has a run of flags: one per code up to its last member, one for the rest."""
+        g, members = self.g, joined(self.trees, "members").astype(np.int64)
+        members[~by_category] = -1
+        last = members.max(axis=1) + 1
+        starts = np.cumsum(last + 1) - (last + 1)
+        flags = np.repeat(by_category, last + 1)
+        flags[(starts[:, None] + members)[members >= 0]] = False
+        code = g("Cast", g.clip(value, 0.0, g("Gather", last * 1.0, at)), to=INT64)
+        return g("Gather", flags, g("Add", g("Gather", starts, at), code))
+
+    def _answer(self, tree: str, leaf: str) -> str:
+        g, trees = self.g, self.trees
+        table = np.concatenate([frequencies(each, len(trees) == 1) for each in trees])
+        counted = g("Gather", table[self.is_leaf], leaf)
+        leads = joined(trees, "descents")["lead"][self.is_leaf]
+        uses_model = trees[0].models.linear & (leads > -_predict.MODEL_HEAD_START)
+        if not uses_model.any():
+            return counted
+        modelled = g("Softmax", self._logits(tree, leaf), axis=1)
+        return g("Where", g("Gather", uses_model[:, None], leaf), modelled, counted)
+
+    def _logits(self, tree: str, leaf: str) -> str:
+        g, trees, rows = self.g, self.trees, self.rows
+        frames = joined(trees, "frames")[self.is_leaf][:, :, rows.order]
+        weights = joined(trees, "weights")[self.is_leaf]
+        limits, classes = trees[0].models.limits.astype(np.float64), weights.shape[1]
+
+        def gathered(table: np.ndarray, index: str) -> str:
+            return g("Cast", g("Gather", table, index), to=DOUBLE)
+
+        centred = g("Sub", rows.values, g("Gather", frames[:, 0], leaf))
+        z = g("Mul", centred, g("Gather", frames[:, 1], leaf))
+        z = g("Where", rows.missing, 0.0, g.clip(z, -limits[rows.order], limits[rows.order]))
+        products = g("Mul", gathered(weights[:, :, rows.order], leaf), g("Unsqueeze", z, [1]))
+        biases = [[_predict.class_bias(each, k) for k in range(classes)] for each in trees]
+        terms = [
+            g.total(products, 2),
+            gathered(weights[:, :, len(rows.order)], leaf),
+            g("Gather", np.array(biases), tree),
+        ]
+        if len(rows.coded):
+            table = weights[:, :, len(limits) :].mT
+            per_leaf, per_column = table.shape[1], table.shape[1] // len(rows.coded)
+            starts = np.arange(0, per_leaf, per_column)
+            first = g("Add", g("Unsqueeze", g("Mul", leaf, per_leaf), [1]), starts)
+            places = g("Add", first, g("Min", rows.codes, per_column - 1))
+            terms.append(g.total(gathered(table.reshape(-1, classes), places), 1))
+        return g("Sum", *terms)
