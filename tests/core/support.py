@@ -1,0 +1,150 @@
+"""Streams to learn from, and ways to look inside a fitted model."""
+
+import itertools
+import warnings
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ppfdt import GaussianNoise, LaplaceNoise, Noise, UniformNoise
+from ppfdt.datasets import make_waveform
+
+NOISES = {"gaussian": GaussianNoise, "uniform": UniformNoise, "laplace": LaplaceNoise}
+
+# A tree that splits at the first chance, and answers with its counts.
+EAGER = {"delta": 0.5, "tau": 10.0, "leaf_prediction": "majority"}
+
+
+class Stream(NamedTuple):
+    noise: Noise
+    X: np.ndarray
+    W: np.ndarray
+    y: np.ndarray
+
+    def rows(self, start, stop=None):
+        return Stream(self.noise, *(part[start:stop] for part in self[1:]))
+
+
+def perturb(noise, X, seed=0):
+    """Add noise, without the warnings that are meant for a real release."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return noise.perturb(X, random_state=seed)
+
+
+@cache
+def waveform(n, law="gaussian", snr=1.0, seed=0):
+    """Waveform rows, read-only since tests share them. The noise is the same for every n."""
+    noise = NOISES[law].from_snr(make_waveform(5000, random_state=99)[0], snr=snr)
+    X, y = make_waveform(n, random_state=seed)
+    stream = Stream(noise, X, perturb(noise, X, seed), y)
+    for array in stream[1:]:
+        array.flags.writeable = False
+    return stream
+
+
+def unseen(law="gaussian", snr=1.0):
+    return waveform(5000, law, snr, seed=1)
+
+
+def checkerboard(n, features=3, seed=0):
+    """Three classes in uneven boxes of the first two columns, which no line separates."""
+    X = np.random.default_rng(seed).uniform(-1, 1, (n, features))
+    return X, (np.digitize(X[:, 0], [-0.5, 0.2]) + (X[:, 1] > 0.4)) % 3
+
+
+def with_gaps(X, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def feed(model, X, y, sizes, between=lambda model: model):
+    """Stream rows in batches of the given sizes, in turn. `between` may replace the model."""
+    start, classes = 0, np.unique(y)
+    for size in itertools.cycle(sizes):
+        if start >= len(y):
+            return model
+        rows = slice(start, start + size)
+        model, start = between(model.partial_fit(X[rows], y[rows], classes)), start + size
+
+
+def engine(model):
+    return model._learner.read(lambda engine: engine)
+
+
+def tree(model):
+    return engine(model).members[0].tree
+
+
+def nodes(model, member=0):
+    """A tree's arrays with a row per node."""
+    own = engine(model).members[member].tree
+    return {name: array[: own.n_nodes] for name, array in own.node_arrays().items()}
+
+
+def outline(model):
+    """Each split's (feature, cut) and each leaf's class counts, by its path from the root."""
+    arrays, found, pending = nodes(model), {}, [("", 0)]
+    while pending:
+        path, at = pending.pop()
+        node = arrays["nodes"][at]
+        if node["left"] == at:
+            found[path] = arrays["counts"][at].tolist()
+        else:
+            found[path] = (int(node["feature"]), float(node["cuts"][0]))
+            pending += [(path + "L", node["left"]), (path + "R", node["left"] + 1)]
+    return found
+
+
+def behaviour(model, X):
+    """Everything that a user can ask of a model."""
+    return {
+        "probabilities": model.predict_proba(X, perturbed=False),
+        "noisy probabilities": model.predict_proba(X, perturbed=True),
+        "leaves": model.apply(X, perturbed=False),
+        "importances": model.feature_importances_,
+        "sizes": (model.n_samples_seen_, model.n_leaves_, model.memory_bytes_),
+        "drift": model.drift_events_,
+    }
+
+
+def assert_same(first, second, X):
+    np.testing.assert_equal(behaviour(first, X), behaviour(second, X))
+
+
+def assert_probabilities(probabilities):
+    assert np.isfinite(probabilities).all()
+    assert (probabilities >= 0).all()
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-9)
+
+
+def assert_whole(model):
+    """Every node but the root has one parent, and counters and leaves point at each other."""
+    for index, member in enumerate(engine(model).members):
+        arrays, own = nodes(model, index), member.tree
+        left, slots = arrays["nodes"]["left"], arrays["growth"]["slot"]
+        first = left[left != np.arange(len(left))]
+        assert sorted([*first, *(first + 1)]) == list(range(1, len(left)))
+        owners, counting = own.slot_arrays()["owners"][: own.n_slots], np.flatnonzero(slots >= 0)
+        assert (left[counting] == counting).all()
+        assert (owners[slots[counting]] == counting).all()
+        assert (owners >= 0).sum() == own.n_counting == len(counting)
+
+
+def slow_leaves(model, X, noisy=False, member=0):
+    """Walk each row down a tree, one comparison at a time."""
+    arrays, found = nodes(model, member), []
+    table = arrays["nodes"]
+    for row in np.asarray(X, float):
+        at = 0
+        while (node := table[at])["left"] != at:
+            value = row[node["feature"]]
+            if node["categorical"]:
+                right = value not in arrays["members"][at]
+            elif np.isnan(value):
+                right = node["missing_right"]
+            else:
+                right = value > node["cuts"][int(noisy)]
+            at = int(node["left"] + right)
+        found.append(at)
+    return np.array(found)
