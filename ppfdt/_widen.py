@@ -1,0 +1,103 @@
+"""Give a trained engine more classes, and keep what it has learnt of the others."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from ppfdt._budget import Budget
+from ppfdt._core import Tree
+from ppfdt._engine import Engine, Member
+from ppfdt._mixture.layout import block_shape
+from ppfdt._mixture.model import Mixture
+from ppfdt._mixture.stream import Restoration
+from ppfdt._settings import Settings
+
+Arrays = dict[str, np.ndarray]
+
+
+def widen(engine: Engine, settings: Settings, budget: Budget) -> Engine:
+    """Copy an engine for settings with classes added after its own. The original is unchanged."""
+    members = []
+    for index, member in enumerate(engine.members):
+        tree = Member.create(settings, budget, index).tree
+        fill_tree(tree, member.tree)
+        members.append(replace(member, tree=tree))
+    restoration = engine.restoration and widen_restoration(engine.restoration, settings, budget)
+    wider = replace(engine, settings=settings, members=members, restoration=restoration)
+    wider.scorer.evidence = engine.scorer.evidence
+    return wider
+
+
+def padded(arrays: Arrays, blanks: Arrays, length: int) -> Arrays:
+    """Copy the first rows of each array into zeros whose rows have the shape of its blank's."""
+    wider = {}
+    for name, blank in blanks.items():
+        kept = arrays[name][:length]
+        wider[name] = np.zeros((length, *blank.shape[1:]), blank.dtype)
+        wider[name][tuple(map(slice, kept.shape))] = kept
+    return wider
+
+
+def fill_tree(tree: Tree, old: Tree) -> None:
+    """Copy a tree into an empty one. If that has less room, the latest splits are undone."""
+    n_nodes = min(old.n_nodes, tree.max_nodes - 1 + tree.max_nodes % 2)  # always odd
+    n_slots = min(old.n_slots, tree.max_slots)
+    if old.search_trees is not None:
+        wanted = old.slot_arrays()["owners"][: old.n_slots] < n_nodes
+        wanted[n_slots:] = False
+        n_slots = fill_search_trees(tree, old, wanted)
+    nodes = padded(old.node_arrays(), tree.node_arrays(), n_nodes)
+    slots = padded(old.slot_arrays(), tree.slot_arrays(), n_slots)
+    slots["owners"][slots["owners"] >= n_nodes] = -1
+    nodes["growth"]["slot"][nodes["growth"]["slot"] >= n_slots] = -1
+    if tree.models.linear:
+        # A new class starts as unlikely as its absence so far suggests.
+        added, bias = slice(old.settings.classes, None), len(tree.settings.categorical)
+        nodes["weights"][:, added, bias] = nodes["working"][:, added, bias] = -np.log1p(old.clock)
+    tree.bind_nodes(nodes)
+    tree.bind_slots(slots)
+    for name, array in old.stream_arrays().items():
+        tree.stream_arrays()[name][: len(array)] = array
+    tree.clock, tree.n_nodes, tree.n_slots = old.clock, n_nodes, n_slots
+    tree.n_counting = int((slots["owners"] >= 0).sum())
+    for node in np.flatnonzero(nodes["nodes"]["left"] >= n_nodes).tolist():
+        tree.make_leaf(node)
+
+
+def fill_search_trees(tree: Tree, old: Tree, wanted: np.ndarray) -> int:
+    """Copy the wanted slots' search trees as far as they fit, and return how many slots that is."""
+    sizes, values, counts = old.search_trees.export(len(wanted))
+    features = len(tree.settings.categorical)
+    entries = np.cumsum(sizes.reshape(-1, features).sum(axis=1) * wanted)
+    fitting = entries <= tree.max_entries
+    kept = np.repeat(wanted & fitting, features)
+    # Each search tree has a row of counts for missing values, even when it is empty.
+    counts = np.pad(counts, [(0, 0), (0, tree.settings.classes - counts.shape[1])])
+    counts *= np.repeat(kept, sizes + 1)[:, None]
+    rows = np.repeat(kept, sizes + 1)
+    rows[np.cumsum(sizes + 1) - 1] = True
+    n_slots = min(int(fitting.sum()), tree.max_slots)
+    tree.search_trees.restore(
+        (sizes * kept)[: n_slots * features], values[np.repeat(kept, sizes)], counts[rows]
+    )
+    return n_slots
+
+
+def widen_restoration(old: Restoration, settings: Settings, budget: Budget) -> Restoration:
+    layout = old.layout
+    if block_shape(layout.values, budget.block) != (layout.blocks, layout.size):
+        raise ValueError(
+            f"max_memory_mb={settings.max_memory_mb} leaves the mixture no room for "
+            f"{settings.classes:,} classes. Start again with a higher cap."
+        )
+    restoration, added = copy.copy(old), (0, settings.classes - old.classes)
+    restoration.classes, restoration.components = settings.classes, budget.components
+    restoration.seen, restoration.modelled = np.pad(old.seen, added), np.pad(old.modelled, added)
+    # Where each class may now have fewer components, it keeps its heaviest.
+    owner = old.moments.owner
+    order = np.lexsort((-old.moments.count, owner))
+    kept = np.sort(order[np.arange(len(owner)) - old.mixture.starts[owner] < budget.components])
+    restoration.moments = old.moments[kept]
+    restoration.mixture = Mixture(layout, old.mixture.moments[kept], settings.classes)
+    return restoration

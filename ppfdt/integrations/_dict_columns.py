@@ -1,0 +1,176 @@
+"""Turn the keys and values of dict rows into columns, as they appear."""
+
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ppfdt._schema import Schema, _category, _check_count, _check_kinds
+from ppfdt.noise import Noise
+
+Codes = dict[Any, int]
+
+
+class EncodedSchema(Schema):
+    """Describes rows whose categories are codes already, so that they pass through unchanged."""
+
+    def _is_ready(self, X: Any) -> bool:
+        return True
+
+
+def rank(value: Any) -> tuple[int, Any]:
+    """A sort key for keys and labels of any type: numbers, then text, then the rest."""
+    if isinstance(value, Real | np.bool_):
+        return 0, value
+    return (1, value) if isinstance(value, str) else (2, repr(value))
+
+
+def is_missing(value: Any) -> bool:
+    return pd.isna(value) is True
+
+
+def describe(key: Hashable) -> str:
+    return f"feature {key!r}"
+
+
+@dataclass
+class DictColumns:
+    """The keys that are features, and the code of each category."""
+
+    keys: tuple[Any, ...] = ()  # sorted, since the order of a dict means nothing
+    codes: dict[Any, Codes] = field(default_factory=dict)  # of the categorical keys
+    public: frozenset[Any] = frozenset()  # keys whose categories the noise fixes
+    untyped: frozenset[Any] = frozenset()  # keys that the noise names, and that no row has held
+    positional: bool = False  # the noise knows its columns by number
+
+    @classmethod
+    def declare(cls, noise: Noise | None, categorical_features: Any) -> Self:
+        """Start with the features that the parameters name."""
+        listed = [] if categorical_features is None else categorical_features
+        if isinstance(listed, str) or not np.iterable(listed):
+            raise ValueError(f"categorical_features must be a list of keys, not {listed!r}.")
+        codes: dict[Any, Codes] = {key: {} for key in listed}
+        public = noise.categories if noise else {}
+        for key, values in public.items():
+            codes[key] = {value: code for code, value in enumerate(values)}
+        named: set[Any] = set(public)
+        if noise:
+            ends = noise.bounds if isinstance(noise.bounds, tuple) else [noise.bounds]
+            for setting in [noise.variance, *ends]:
+                if np.iterable(setting):
+                    named.update(setting if isinstance(setting, dict) else range(len(setting)))
+        numbers = [key for key in named if isinstance(key, int)]
+        named.update(range(max(numbers, default=0)))
+        keys = tuple(sorted(named | set(codes), key=rank))
+        return cls(keys, codes, frozenset(public), frozenset(named - set(codes)), bool(numbers))
+
+    def with_row(self, row: Mapping[Any, Any], take_keys: bool) -> Self:
+        """Give these columns, or a copy if the row adds a key or is the first to hold one."""
+        known = set(self.keys) - self.untyped
+        new = {
+            key: value
+            for key, value in row.items()
+            if key not in known and (take_keys or key in self.untyped) and not is_missing(value)
+        }
+        if not new:
+            return self
+        keys = {*self.keys, *new}
+        if self.positional:
+            for key in new:
+                if not isinstance(key, Integral) or int(key) < 0:
+                    raise ValueError(
+                        "The noise gives its columns by position, so keys must be 0, 1, 2 and so "
+                        f"on, not {key!r}. Give the noise by name."
+                    )
+        text = [key for key, value in new.items() if isinstance(value, str | bool | np.bool_)]
+        codes = self.codes | {key: {} for key in text if take_keys}
+        ordered = tuple(sorted(keys, key=rank))
+        return type(self)(ordered, codes, self.public, self.untyped - set(new), self.positional)
+
+    def plain(self, row: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
+        """Check a row. Give its floats and known categories, and apart from them its new ones."""
+        known, new = {}, {}
+        for key in self.keys:
+            value = row.get(key)
+            if key in self.untyped or is_missing(value):
+                continue
+            if (codes := self.codes.get(key)) is None:
+                known[key] = number(value, key)
+            elif (value := _category(value, describe(key))) in codes:
+                known[key] = value
+            else:
+                example = next((each for each in codes if each is not None), value)
+                _check_kinds([example], [value], describe(key))
+                if key not in self.public:
+                    new[key] = value
+        return known, new
+
+    def check_room(self, categories: Mapping[Any, Any]) -> None:
+        for key in categories:
+            _check_count(len(self.codes[key]) + 1, describe(key))
+
+    def add(self, categories: Mapping[Any, Any]) -> None:
+        for key, value in categories.items():
+            self.codes[key][value] = len(self.codes[key])
+
+    def padded_keys(self) -> tuple[Any, ...]:
+        """The core needs a column even while every row has been empty."""
+        return self.keys or (object(),)
+
+    def code_tables(self) -> tuple[Codes | None, ...]:
+        """Per column, None for numbers. An empty table makes any value of an untyped key new."""
+        return tuple(
+            {} if key in self.untyped else self.codes.get(key) for key in self.padded_keys()
+        )
+
+    def schema(self) -> EncodedSchema:
+        keys = self.padded_keys()
+        names = tuple(map(str, keys)) if all(isinstance(key, str) for key in keys) else None
+        categories = {j: tuple(self.codes[key]) for j, key in enumerate(keys) if key in self.codes}
+        public = frozenset(j for j in categories if keys[j] in self.public)
+        return EncodedSchema(names, len(keys), categories, public)
+
+    def matrix(self, X: pd.DataFrame) -> tuple[np.ndarray, bool]:
+        """Encode a frame, and tell whether that left out a value, for want of a column or code."""
+        out = np.full((len(X), len(self.padded_keys())), np.nan)
+        place = {key: j for j, key in enumerate(self.keys) if key not in self.untyped}
+        lossy = False
+        for key, column in X.items():
+            if key not in place:
+                lossy |= bool(column.notna().any())
+            elif key not in self.codes and column.dtype.kind in "biuf":
+                out[:, place[key]] = column.to_numpy(np.float64, na_value=np.nan)
+            else:
+                try:
+                    indices, values = column.factorize()
+                except TypeError:  # a value is unhashable, and `plain` will name it
+                    indices, values = np.arange(len(column)), column
+                single = type(self)((key,), self.codes, self.public)
+                found = [single.plain({key: value}) for value in [*values, None]]
+                lossy |= any(new for _, new in found)
+                numbers = [known.get(key) for known, _ in found]
+                if (codes := self.codes.get(key)) is not None:
+                    numbers = [codes.get(value, np.nan) for value in numbers]
+                out[:, place[key]] = np.array(numbers, np.float64)[indices]
+        return out, lossy
+
+
+def number(value: Any, key: Hashable) -> float:
+    if isinstance(value, str):
+        raise ValueError(
+            f"Numbers were expected in {describe(key)}, not {value!r}. If it holds categories, "
+            "list it in categorical_features."
+        )
+    if not isinstance(value, Real | Decimal | np.bool_):
+        raise TypeError(
+            f"The type of {describe(key)}, {type(value).__name__}, is not supported. Convert it "
+            "to a number or text, or drop it."
+        )
+    if math.isinf(value):
+        raise ValueError(f"x holds infinity in {describe(key)}. Use None for a missing value.")
+    return float(value)

@@ -1,0 +1,185 @@
+"""The tree as a classifier for river, which learns from one dict at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+try:
+    import pandas as pd
+    from river import base
+except ImportError as error:
+    raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
+
+from ppfdt._settings import check_flag
+from ppfdt.integrations._dict_stream import DictStream
+from ppfdt.noise import Noise
+
+__all__ = ["PPFDTClassifier"]
+
+
+class PPFDTClassifier(base.MiniBatchClassifier):
+    """`ppfdt.PPFDTClassifier` with river's interface.
+
+    A class may first appear at any time. A key becomes a feature if it has a value during the
+    warm-up, and is otherwise ignored, with a warning. Text and booleans are categories. An absent
+    key, None and NaN are missing values.
+
+    Parameters
+    ----------
+    noise : Noise, default=None
+        The noise that was added to the training rows. If it gives its columns by position, the
+        keys must be 0, 1, 2 and so on.
+    method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
+        As in `ppfdt.PPFDTClassifier`.
+    max_depth, max_memory_mb, class_weight, adapt_to_drift, perturbed
+        As in `ppfdt.PPFDTClassifier`.
+    categorical_features : list of keys, default=None
+        Features whose numbers stand for categories.
+    seed : int, default=None
+        River's name for `random_state`.
+
+    Examples
+    --------
+    >>> model = PPFDTClassifier()
+    >>> for age in range(100):
+    ...     model.learn_one({"age": age, "town": "Leeds"}, "adult" if age >= 18 else "child")
+    >>> model.predict_one({"age": 70, "town": "York"})
+    'adult'
+    """
+
+    def __init__(
+        self,
+        noise: Noise | None = None,
+        *,
+        method: str = "restore",
+        threshold: str | float = "auto",
+        splitter: str = "histogram",
+        leaf_prediction: str = "adaptive",
+        criterion: str = "entropy",
+        delta: float = 1e-3,
+        tau: float = 0.1,
+        grace_period: int = 200,
+        max_depth: int | None = None,
+        max_memory_mb: float | None = 1024,
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        adapt_to_drift: bool = False,
+        perturbed: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        # River reads the parameters from this signature and from attributes of the same names.
+        given = {name: value for name, value in locals().items() if name != "self"}
+        vars(self).update(given)
+        self.perturbed = check_flag("perturbed", given.pop("perturbed"))
+        given["random_state"] = given.pop("seed")
+        self._stream = DictStream(given)
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        """Learn the next row of the stream. A row that is refused changes nothing.
+
+        Parameters
+        ----------
+        x : dict
+            The features, with their noise.
+        y : hashable
+        """
+        self._stream.learn(x, y)
+
+    def predict_one(self, x: Mapping[Any, Any], perturbed: bool | None = None) -> Any:  # type: ignore[override]
+        """Give a row's most probable class, or None before any row has been learnt.
+
+        Parameters
+        ----------
+        x : dict
+        perturbed : bool, default=None
+            Whether the row carries the noise. None takes the classifier's `perturbed`.
+
+        Returns
+        -------
+        hashable or None
+        """
+        noisy = self.perturbed if perturbed is None else self._noisy(perturbed)  # saves a call
+        return self._stream.predict(x, noisy)
+
+    def predict_proba_one(  # type: ignore[override]
+        self, x: Mapping[Any, Any], perturbed: bool | None = None
+    ) -> dict[Any, float]:
+        """Give a row's probability of each class seen so far.
+
+        Parameters
+        ----------
+        x : dict
+        perturbed : bool, default=None
+            As in `predict_one`.
+
+        Returns
+        -------
+        dict
+        """
+        return self._stream.predict_proba(x, self._noisy(perturbed))
+
+    def learn_many(self, X: pd.DataFrame, y: pd.Series) -> None:
+        """Learn the next rows, exactly as `learn_one` would in turn.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+        y : pandas.Series
+            Matched to the rows by position.
+        """
+        labels = pd.Series(y).tolist()
+        if len(_checked(X)) != len(labels):
+            raise ValueError(f"X has {len(X)} rows and y has {len(labels)}.")
+        self._stream.alone(self._stream.learn_frame, X, labels)
+
+    def predict_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.Series:
+        """Give each row's most probable class.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+        perturbed : bool, default=None
+            As in `predict_one`.
+
+        Returns
+        -------
+        pandas.Series
+            With the index of `X`.
+        """
+        return self._stream.alone(self._stream.frame_classes, _checked(X), self._noisy(perturbed))
+
+    def predict_proba_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.DataFrame:
+        """Give each row's probability of each class seen so far.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame
+        perturbed : bool, default=None
+            As in `predict_one`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of `X`, and a column per class.
+        """
+        stream = self._stream
+        return stream.alone(stream.frame_probabilities, _checked(X), self._noisy(perturbed))
+
+    def _noisy(self, perturbed: bool | None) -> bool:
+        return self.perturbed if perturbed is None else check_flag("perturbed", perturbed)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def _mutable_attributes(self) -> set[str]:
+        return {"perturbed"}
+
+
+def _checked(X: Any) -> pd.DataFrame:
+    if not isinstance(X, pd.DataFrame):
+        raise TypeError(f"X must be a pandas DataFrame, not a {type(X).__name__}.")
+    if not X.columns.is_unique:
+        twice = X.columns[X.columns.duplicated()][0]
+        raise ValueError(f"Column names must be unique, but {twice!r} is repeated.")
+    return X

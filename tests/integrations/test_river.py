@@ -1,0 +1,307 @@
+import copy
+import inspect
+import pickle
+import random
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from types import MappingProxyType
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ppfdt
+from ppfdt import GaussianNoise, LocalDPNoise
+from ppfdt.datasets import make_waveform
+
+pytest.importorskip("river")
+from river import checks, compose, datasets, ensemble, evaluate, metrics, preprocessing
+
+from ppfdt.integrations.river import PPFDTClassifier
+
+SMALL = {"max_memory_mb": 1}  # a short warm-up under restoration too
+
+
+def table(rows, seed=0):
+    """Numbers with gaps, and text. The columns are sorted, as the classifier's are."""
+    X, y = make_waveform(rows, random_state=seed)
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(X[:, 4:16:3], columns=list("abcd")).mask(rng.random((rows, 4)) < 0.02)
+    frame["town"] = np.array(["x", "y", "z", None])[(y + (rng.random(rows) < 0.4)) % 4]
+    return frame, pd.Series(np.array(["low", "mid", "top"])[y])
+
+
+def dicts(frame):
+    return [{k: v for k, v in row.items() if not pd.isna(v)} for row in frame.to_dict("records")]
+
+
+def feed(model, rows, labels):
+    for x, y in zip(rows, labels, strict=True):
+        model.learn_one(x, y)
+    return model
+
+
+def trained(rows=1500, **parameters):
+    X, y = table(rows)
+    return feed(PPFDTClassifier(seed=0, **parameters), dicts(X), y)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"noise": GaussianNoise(0.01)}], ids=["plain", "noise"])
+@pytest.mark.filterwarnings("ignore:The variance of")  # river's rows carry no noise
+def test_river_checks(parameters):
+    model, ran = PPFDTClassifier(**parameters), set()
+    random.seed(0)
+    assert not model._unit_test_skips()
+    for check in checks.yield_checks(model):
+        if parameters and check.__name__ in ran:  # restoration is slow by the row: one data set
+            continue
+        check(model.clone())
+        ran.add(check.__name__)
+    assert {"check_emerging_features", "check_learn_many_matches_learn_one"} <= ran
+
+
+def test_parameters_and_defaults_are_the_estimators():
+    ours = {p.name: p.default for p in inspect.signature(PPFDTClassifier).parameters.values()}
+    ours |= {"random_state": ours.pop("seed"), "n_jobs": None}
+    assert ours == ppfdt.PPFDTClassifier().get_params()
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"noise": GaussianNoise(0.3, bounds=(-1, 5)), "method": "threshold"},
+        {"noise": GaussianNoise(0.3), "method": "threshold", "perturbed": True},
+        {"noise": GaussianNoise(0.3), **SMALL},
+        {"noise": GaussianNoise(0.3), "perturbed": True, **SMALL},
+        {"splitter": "bst", "leaf_prediction": "majority"},
+        {"adapt_to_drift": True},
+        {"class_weight": {"top": 3}},
+        {"class_weight": "balanced"},
+    ],
+    ids=str,
+)
+def test_rows_batches_and_the_estimator_give_one_model(parameters):
+    X, y = table(6000)
+    test = table(200, seed=1)[0]
+    reference = ppfdt.PPFDTClassifier(random_state=0, **parameters).fit(X, y)
+    assert reference.n_leaves_ > 1
+    many = PPFDTClassifier(seed=0, **parameters)
+    many.learn_many(X[:700], y[:700])
+    many.learn_many(X[700:][list(X)[::-1]], y[700:])
+    one = PPFDTClassifier(seed=0, **parameters)
+    for i, (x, label) in enumerate(zip(dicts(X), y, strict=True)):
+        if i % 1000 > 950:
+            one.predict_one(x)
+        if i % 2500 == 5:
+            one = pickle.loads(pickle.dumps(one))
+        one.learn_one(dict(reversed(x.items())) if i % 2 else x, label)
+
+    expected = pd.DataFrame(reference.predict_proba(test), columns=reference.classes_.tolist())
+    for model in (one, many):
+        pd.testing.assert_frame_equal(model.predict_proba_many(test), expected, check_exact=True)
+        singly = pd.DataFrame(map(model.predict_proba_one, dicts(test)))
+        pd.testing.assert_frame_equal(singly, expected, check_exact=True)
+        assert model.predict_many(test).tolist() == reference.predict(test).tolist()
+        assert list(map(model.predict_one, dicts(test))) == reference.predict(test).tolist()
+
+
+def test_each_prediction_has_learnt_every_earlier_row():
+    X, y = make_waveform(1500, random_state=0)
+    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().fit(X[:1000], y[:1000])
+    model.learn_many(pd.DataFrame(X[:1000]), y[:1000])
+    for i in range(1000, 1500):  # across the end of the warm-up
+        x = dict(enumerate(X[i]))
+        assert [*model.predict_proba_one(x).values()] == [*reference.predict_proba(X[[i]])[0]]
+        model.learn_one(x, y[i])
+        reference.partial_fit(X[[i]], y[[i]])
+
+
+def test_nothing_is_predicted_before_a_row_is_learnt():
+    model, X = PPFDTClassifier(), table(3)[0]
+    model.learn_many(X[:0], pd.Series([]))
+    assert model.predict_one({"a": 1}) is None
+    assert model.predict_proba_one({"a": 1}) == {}
+    assert model.predict_many(X).tolist() == [None] * 3
+    assert model.predict_proba_many(X).shape == (3, 0)
+
+
+def test_frames_keep_their_index_and_may_be_empty():
+    model, X = trained(100), table(3)[0].set_axis([7, 7, 2])
+    assert model.predict_many(X).index.tolist() == [7, 7, 2]
+    assert model.predict_proba_many(X).index.tolist() == [7, 7, 2]
+    assert model.predict_proba_many(X[:0]).shape == (0, 3)
+    assert model.predict_many(X[:0]).empty
+
+
+@pytest.mark.parametrize("labels", [(True, False), (2, "two"), ((1, 2), (0, 1)), (2.0, -1.0)])
+def test_labels_come_back_as_given(labels):
+    rows = [{"a": i % 2} for i in range(100)]
+    model = feed(PPFDTClassifier(), rows, labels * 50)
+    for found in ([*map(model.predict_one, rows[:2])], model.predict_many(pd.DataFrame(rows[:2]))):
+        assert [(type(each), each) for each in found] == [(type(each), each) for each in labels]
+    assert set(model.predict_proba_many(pd.DataFrame(rows))) == set(labels)
+
+
+def test_a_key_of_the_warm_up_is_missing_in_earlier_rows():
+    X, y = table(3000)
+    X.loc[:400, "b"], X.loc[:900, "town"], X.loc[:4] = np.nan, None, np.nan
+    model = feed(PPFDTClassifier(), dicts(X), y)
+    expected = ppfdt.PPFDTClassifier().fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(model.predict_proba_many(X), expected)
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_later_key_is_ignored_with_one_warning(many):
+    X, y = table(5000, seed=2)
+    model, reference = trained(), feed(trained(), dicts(X), y)
+    X = X.assign(late=y, later=1.0)
+    with pytest.warns(UserWarning, match="feature 'late' is ignored.* first 1,024 rows") as caught:
+        model.learn_many(X, y) if many else feed(model, dicts(X), y)
+    assert len(caught) == 1
+    assert model.predict_proba_many(X).equals(reference.predict_proba_many(X))
+
+
+def test_a_category_may_be_new_at_any_time():
+    model = trained()
+    assert model.predict_proba_one({"town": "new"}) == model.predict_proba_one({})
+    X = pd.DataFrame({"town": ["new", "newer"] * 1500})
+    y = pd.Series(["low", "top"] * 1500)
+    many = copy.deepcopy(model)
+    many.learn_many(X, y)
+    assert feed(model, dicts(X), y).predict_many(X[:2]).tolist() == ["low", "top"]
+    assert pickle.loads(pickle.dumps(many)).predict_proba_many(X).equals(model.predict_proba_many(X))
+
+
+def test_every_spelling_of_a_value_is_the_same_value():
+    model = trained()
+    for spellings in (
+        [1.0, 1, True, np.float32(1), np.int8(1), np.True_, Decimal(1)],
+        [None, np.nan, pd.NA, np.float32("nan")],
+    ):
+        answers = [model.predict_proba_one({"b": value}) for value in spellings]
+        answers += model.predict_proba_many(pd.DataFrame({"b": spellings})).to_dict("records")
+        assert all(answer == answers[0] for answer in answers)
+    assert model.predict_proba_one({"town": np.nan}) == model.predict_proba_one({})
+    row = {"b": 4.0, "town": np.str_("x")}
+    assert model.predict_proba_one(MappingProxyType(row)) == model.predict_proba_one(row)
+
+
+def test_numbers_listed_as_categorical_have_no_order():
+    codes = list(range(6)) * 100
+    model = PPFDTClassifier(categorical_features=["code"])
+    feed(model, [{"code": code} for code in codes], [code % 2 for code in codes])
+    assert [model.predict_one({"code": float(code)}) for code in range(6)] == [0, 1] * 3
+
+
+@pytest.mark.parametrize("rows", [50, 1500])
+@pytest.mark.parametrize(
+    ("x", "y", "error", "message"),
+    [
+        ({"a": "text"}, "new", ValueError, "Numbers were expected in feature 'a'"),
+        ({"a": -np.inf}, "low", ValueError, "infinity in feature 'a'"),
+        ({"a": 10**400}, "low", OverflowError, "too large"),
+        ({"a": [1]}, "low", TypeError, "type of feature 'a', list,"),
+        ({"town": [1]}, "low", TypeError, "feature 'town' holds a value of type list"),
+        ({"town": 3}, "low", ValueError, "categories of feature 'town' are text"),
+        ({}, None, ValueError, "label is missing"),
+        ({}, np.nan, ValueError, "label is missing"),
+        ({}, 0.5, ValueError, "continuous"),
+        ({}, ["low"], TypeError, "unhashable"),
+    ],
+)
+def test_a_refused_row_changes_nothing(rows, x, y, error, message):
+    model = trained(rows)
+    before = pickle.dumps(model)
+    with pytest.raises(error, match=message):
+        model.learn_one({"town": "new", "fresh": 1.0} | x, y)
+    assert pickle.dumps(model) == before
+    if x:
+        with pytest.raises(error, match=message):
+            model.predict_one(x)
+        with pytest.raises(error, match="infinity in row 0" if "infinity" in message else message):
+            model.predict_many(pd.DataFrame([x]))
+
+
+def test_a_refused_frame_says_where_it_stopped():
+    X, y = table(3000, seed=2)
+    model, reference = trained(), feed(trained(), dicts(X[:2500]), y[:2500])
+    bad = X.copy()
+    bad.loc[2500, "c"] = np.inf
+    with pytest.raises(ValueError, match="row 2500 of X. The rows before it have been learnt"):
+        model.learn_many(bad, y)
+    assert model.predict_proba_many(X).equals(reference.predict_proba_many(X))
+
+
+def test_bad_arguments_are_named():
+    model, (X, y) = trained(10), table(10)
+    with pytest.raises(TypeError, match="x must be a dict of features, not a list"):
+        model.learn_one([1.0], "low")
+    with pytest.raises(TypeError, match="pandas DataFrame, not a ndarray"):
+        model.learn_many(X.to_numpy(), y)
+    with pytest.raises(ValueError, match="X has 10 rows and y has 9"):
+        model.learn_many(X, y[1:])
+    with pytest.raises(ValueError, match="'a' is repeated"):
+        model.predict_many(X[["a", "a"]])
+    with pytest.raises(ValueError, match="perturbed must be"):
+        model.predict_one({}, perturbed="yes")
+    with pytest.raises(ValueError, match="delta must be"):
+        PPFDTClassifier(delta=2).learn_one({"a": 1}, 0)
+    with pytest.raises(ValueError, match="list of keys"):
+        PPFDTClassifier(categorical_features="town").learn_one({"a": 1}, 0)
+    with pytest.raises(ValueError, match="by position.* not 'a'"):
+        PPFDTClassifier(GaussianNoise([1.0, 2.0])).learn_one({"a": 1, "b": 2}, 0)
+    with pytest.raises(ValueError, match="does not cover column 'b'"):
+        PPFDTClassifier(GaussianNoise({"a": 1.0})).learn_one({"a": 1, "b": 2}, 0)
+
+
+@pytest.mark.parametrize("kind", ["by name", "by position", "local"])
+@pytest.mark.filterwarnings("ignore:No noise is added", "ignore:A seed is for simulation")
+def test_each_column_gets_its_own_noise_even_if_the_first_row_lacks_it(kind):
+    X, y = table(2000)
+    if kind == "local":
+        bounds = dict.fromkeys("abcd", (-2, 8))
+        noise = LocalDPNoise(40, bounds, categories={"town": ["z", None, "y", "x"]})
+    else:
+        X = X if kind == "by name" else X.iloc[:, :4].set_axis(range(4), axis=1)
+        noise = GaussianNoise.from_snr(X, snr=4)
+    W = noise.perturb(X, random_state=0)
+    W.iloc[0, 1:] = np.nan
+    model = feed(PPFDTClassifier(noise, seed=0), dicts(W), y)
+    reference = ppfdt.PPFDTClassifier(noise, random_state=0).fit(W, y)
+    for noisy in (False, True):
+        expected = reference.predict_proba(X, perturbed=noisy)
+        np.testing.assert_array_equal(model.predict_proba_many(X, perturbed=noisy), expected)
+        singly = [[*model.predict_proba_one(x, perturbed=noisy).values()] for x in dicts(X[:50])]
+        np.testing.assert_array_equal(singly, expected[:50])
+
+
+def test_pipelines_ensembles_and_progressive_validation():
+    def score(model, metric, stream):
+        return evaluate.progressive_val_score(stream, model, metric).get()
+
+    scaled = preprocessing.StandardScaler() | PPFDTClassifier()
+    assert score(scaled, metrics.Accuracy(), datasets.Phishing()) > 0.85
+    assert score(PPFDTClassifier(), metrics.ROCAUC(), datasets.Phishing()) > 0.9
+    bagged = ensemble.BaggingClassifier(PPFDTClassifier(), n_models=2, seed=0)
+    assert score(bagged, metrics.Accuracy(), datasets.ImageSegments().take(400)) > 0.6
+
+    X, y = table(3000)
+    pipeline = compose.Select("a", "b", "c", "town") | PPFDTClassifier()
+    pipeline.learn_many(X, y)
+    assert (pipeline.predict_many(X) == y).mean() > 0.7
+
+
+def test_threads_take_turns():
+    X, y = table(4000)
+    rows, model = dicts(X), trained(10)
+
+    def work(start):
+        for x, label in zip(rows[start::4], y[start::4], strict=True):
+            assert sum(model.predict_proba_one(x).values()) == pytest.approx(1)
+            model.learn_one(x, label)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+    model.predict_one({})
+    assert model._stream.learner.n_seen == 4010
