@@ -4,8 +4,9 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
 COMPILED := setup.py $(wildcard ppfdt/*.pyx ppfdt/*.pxd ppfdt/*.h)
-COMPILED_TESTS := tests/core
-CORE_BUILD = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
+COMPILED_TESTS := tests/core tests/test_model_file*.py
+BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
+USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
 
 .PHONY: demo test lint bench test-checked test-asan test-install clean
 .NOTPARALLEL:
@@ -23,18 +24,18 @@ lint: $(VENV)/has-dev
 	"$(BIN)/mypy"
 
 bench: $(VENV)/has-bench $(VENV)/built
-	"$(BIN)/pytest" bench
+	"$(BIN)/pytest" --override-ini addopts= bench
 
 # These two build a copy of the package under build/, and leave the one in place alone.
 test-checked: $(VENV)/has-dev
-	$(call CORE_BUILD,checked)
-	PYTHONPATH="$(CURDIR)/build/checked/lib" PYTHONSAFEPATH=1 "$(BIN)/pytest" $(COMPILED_TESTS)
+	$(call BUILD_COPY,checked)
+	$(call USE_COPY,checked) "$(BIN)/pytest" $(COMPILED_TESTS)
 
 # For GCC on Linux. CPython never frees everything, so leaks are not looked for. With the C++
 # library loaded late, ASan would abort when one of SciPy's or Arrow's modules throws.
 test-asan: $(VENV)/has-dev
-	$(call CORE_BUILD,asan)
-	PYTHONPATH="$(CURDIR)/build/asan/lib" PYTHONSAFEPATH=1 PYTHONMALLOC=malloc \
+	$(call BUILD_COPY,asan)
+	$(call USE_COPY,asan) PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
 	"$(BIN)/pytest" --capture=sys $(COMPILED_TESTS)
@@ -54,7 +55,7 @@ extras-bench := bench
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet --upgrade setuptools Cython
-	"$(BIN)/python" -m pip install --quiet --no-build-isolation --editable ".[$(extras-$*)]"
+	"$(BIN)/python" -m pip install --quiet --no-compile --no-build-isolation --editable ".[$(extras-$*)]"
 	touch $@ $(VENV)/built
 
 $(VENV)/built: $(COMPILED)

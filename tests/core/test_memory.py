@@ -1,6 +1,7 @@
 """The memory cap, failed allocations, and streams longer than 2^31 rows."""
 
 import gc
+import os
 import pickle
 import re
 import subprocess
@@ -177,7 +178,10 @@ except MemoryError:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+@pytest.mark.skipif(
+    sys.platform != "linux" or os.environ.get("PPFDT_BUILD") == "asan",
+    reason="needs an allocator that a limit on the address space stops",
+)
 def test_search_trees_that_run_out_of_memory_resume_exactly():
     assert (
         subprocess.check_output([sys.executable, "-c", OUT_OF_MEMORY], text=True) == "recovered\n"
