@@ -1,4 +1,7 @@
-"""The list of commands, and what happens when one fails or is stopped."""
+"""The list of commands, and what happens when one fails or is stopped.
+
+Every command's module is loaded at start. So none imports scikit-learn or an extra until it runs.
+"""
 
 import os
 import signal
@@ -6,18 +9,39 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import duckdb
 import typer
 
+from .. import __version__
 from . import _terminal
+from ._audit import audit
+from ._demo import demo
+from ._evaluate import evaluate
+from ._export import export
 from ._noise import noise
-from ._options import with_reading_options
+from ._options import with_option_groups
 from ._perturb import perturb
+from ._prequential import prequential
+from ._score import score
+from ._show import show
+from ._tradeoff import tradeoff
+from ._train import train
 
-COMMANDS = (noise, perturb)
+COMMANDS = (
+    noise,
+    audit,
+    tradeoff,
+    perturb,
+    train,
+    prequential,
+    evaluate,
+    score,
+    show,
+    export,
+    demo,
+)
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ends
 
@@ -29,12 +53,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in COMMANDS:
-    app.command()(with_reading_options(_command))
+    app.command()(with_option_groups(_command))
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print("ppfdt", version("ppfdt"))
+        print("ppfdt", __version__)
         raise typer.Exit
 
 
@@ -42,7 +66,10 @@ def _print_version(wanted: bool) -> None:
 def _root(
     context: typer.Context,
     _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
     """Blur records with noise, and learn a decision tree from them in one pass."""
@@ -56,7 +83,7 @@ def run(arguments: Sequence[str] | None) -> None:
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
             app(args=arguments, prog_name="ppfdt")
-    except (ValueError, TypeError, OSError, MemoryError, duckdb.Error) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError, duckdb.Error) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise
         _terminal.error(_describe(error))

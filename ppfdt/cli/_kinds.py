@@ -1,6 +1,6 @@
 """The ways to read a column, and the one that a noise or a model calls for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -70,3 +70,8 @@ def kinds_of_noise(noise: Noise, names: Iterable[str], *, bare: Kind) -> dict[st
             )
         kinds |= known
     return kinds | listed
+
+
+def categorical_names(kinds: Mapping[str, Kind]) -> list[str]:
+    """Name the columns that are read as categories."""
+    return [name for name, kind in kinds.items() if kind in (Kind.TEXT, Kind.BOOLEAN)]

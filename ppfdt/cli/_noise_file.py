@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..noise import Noise
+from ._kinds import Kind, kinds_of_noise
 from ._reading import Inputs
 
 NoiseFile = Annotated[Path, Option(metavar="FILE", help="The description from `ppfdt noise`.")]
@@ -23,6 +24,17 @@ def read_noise(path: Path) -> Noise:
         raise ValueError(f"{path}: {error}") from None
 
 
+def covered_features(
+    inputs: Inputs, noise: Noise, *others: str | None, bare: Kind
+) -> dict[str, Kind]:
+    """Give the kind of each column but `others`, with `bare` for those that get no noise."""
+    kinds = kinds_of_noise(noise, inputs.features(*others), bare=bare)
+    for name in inputs.options.categorical or ():
+        if kinds.get(name) is Kind.NUMBER:
+            raise ValueError(f"--categorical names {name!r}, to which the noise file adds noise.")
+    return kinds
+
+
 def require_originals(inputs: Inputs, advice: str) -> None:
     """Refuse a file that `perturb` has marked. Text files carry no mark, and always pass."""
     for source in inputs.sources:
@@ -30,13 +42,22 @@ def require_originals(inputs: Inputs, advice: str) -> None:
             raise ValueError(f"{source.title} holds rows that already have noise. {advice}")
 
 
+def require_mark(inputs: Inputs, noise: Noise | None, perturbed: bool) -> None:
+    """Refuse to score a file as what its mark says it is not."""
+    if perturbed and noise is None:
+        raise ValueError("The model was trained without noise, so --perturbed has no meaning.")
+    require_noise(inputs, noise)
+    if not perturbed:
+        require_originals(inputs, "Pass --perturbed to score them as noisy rows.")
+
+
 def require_noise(inputs: Inputs, noise: Noise | None) -> None:
     """Refuse a file that is marked with any noise but this one."""
     expected = None if noise is None else noise.fingerprint
     for source in inputs.sources:
         if source.fingerprint and source.fingerprint != expected:
-            wanted = f"the noise in use is {expected[:12]}" if expected else "no noise is in use"
+            wanted = f"the noise {expected[:12]}" if expected else "no noise"
             raise ValueError(
-                f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but "
-                f"{wanted}. Use the noise file that it was made with."
+                f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but the "
+                f"model is for {wanted}. Train with the --noise-file that the rows were made with."
             )

@@ -3,7 +3,8 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -24,6 +25,14 @@ OutputPath = Annotated[
 Keep = Annotated[
     list[str] | None, Option(metavar="COL", help="Copy a column, such as an id, as it is typed.")
 ]
+Label = Annotated[str, Option(metavar="COL", help="The class column.")]
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file from `ppfdt train`.")]
+Perturbed = Annotated[bool, Option("--perturbed", help="The rows carry the model's noise.")]
+Jobs = Annotated[
+    int | None, Option(min=1, metavar="N", help="The number of threads.  [default: every core]")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the sample and the simulated noise.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 
 
@@ -70,21 +79,27 @@ class ReadOptions:
             raise ValueError(f"Column {name!r} is given to both --categorical and --numeric.")
 
 
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Spread a command's ``reading: ReadOptions`` parameter, if any, into one option per field."""
-    own = dict(inspect.signature(command, eval_str=True).parameters)
-    if own.pop("reading", None) is None:
-        return command
-    shared = inspect.signature(ReadOptions).parameters
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread each parameter that is a dataclass, such as `ReadOptions`, into an option a field."""
+    own = dict(inspect.signature(command).parameters)
+    groups = {name: own.pop(name).annotation for name in list(own) if _is_group(own[name])}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def spread(**values: Any) -> None:
-        command(reading=ReadOptions(**{name: values.pop(name) for name in shared}), **values)
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
 
     parameters = [
         parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for parameter in (*own.values(), *shared.values())
+        for each in (own, *fields.values())
+        for parameter in each.values()
     ]
     spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return spread
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return is_dataclass(parameter.annotation)

@@ -9,8 +9,8 @@ from typer import Option
 
 from ..noise import Noise
 from . import _terminal
-from ._kinds import Kind, kinds_of_noise
-from ._noise_file import NoiseFile, read_noise, require_originals
+from ._kinds import Kind, categorical_names
+from ._noise_file import NoiseFile, covered_features, read_noise, require_originals
 from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
 from ._reading import open_inputs
 from ._writing import Output
@@ -43,10 +43,7 @@ def perturb(
     with open_inputs(paths, reading) as inputs:
         require_originals(inputs, "Perturb the original rows.")
         copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
-        features = kinds_of_noise(noise, inputs.features(*copied), bare=Kind.STORED)
-        for name in reading.categorical or ():
-            if features.get(name) is Kind.NUMBER:
-                raise ValueError(f"--categorical names {name!r}, to which the file adds noise.")
+        features = covered_features(inputs, noise, *copied, bare=Kind.STORED)
         features = inputs.resolve(features)
         if keep:
             _terminal.warn(f"--keep lets {_terminal.listing(keep)} leave without noise.")
@@ -63,19 +60,12 @@ def _perturbed(
     batches: Iterator[pa.RecordBatch], noise: Noise, features: dict[str, Kind], seed: int | None
 ) -> Iterator[pa.RecordBatch]:
     generator = None if seed is None else np.random.default_rng(seed)
-    categorical = [name for name, kind in features.items() if kind in (Kind.TEXT, Kind.BOOLEAN)]
-    done = 0
+    categorical = categorical_names(features)
     for batch in batches:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name, kind in features.items():
             if kind is Kind.NUMBER:  # float32 might hold one batch's noise but not the next's
                 columns[name] = columns[name].cast(pa.float64(), safe=False)
         original = pa.table({name: columns[name] for name in features})
-        try:
-            noisy = noise.perturb(
-                original, random_state=generator, categorical_features=categorical
-            )
-        except ValueError as error:
-            raise ValueError(f"{error} (Row 0 is data row {done + 1:,}.)") from None
-        done += len(batch)
+        noisy = noise.perturb(original, random_state=generator, categorical_features=categorical)
         yield pa.record_batch(columns | {name: noisy[name].combine_chunks() for name in features})

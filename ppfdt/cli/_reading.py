@@ -3,8 +3,8 @@
 import difflib
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from .._tables import as_table, numeric_matrix
 from . import _sql, _terminal
 from ._kinds import Kind
 from ._options import ReadOptions
@@ -37,7 +38,7 @@ class Inputs:
     def __init__(
         self, sources: list[Source], options: ReadOptions, connection: duckdb.DuckDBPyConnection
     ) -> None:
-        self.sources, self._options, self._connection = sources, options, connection
+        self.sources, self.options, self._connection = sources, options, connection
         every = list(dict.fromkeys(name for source in sources for name in source.columns))
         for option in ("drop", "categorical", "numeric"):
             _require(getattr(options, option) or (), every, f"--{option}: The input")
@@ -87,9 +88,9 @@ class Inputs:
 
     def _declared_kind(self, name: str) -> Kind | None:
         types = [source.types[name] for source in self.sources]
-        if name in (self._options.categorical or ()):
+        if name in (self.options.categorical or ()):
             return Kind.TEXT
-        if name in (self._options.numeric or ()) or any(map(_is_number, types)):
+        if name in (self.options.numeric or ()) or any(map(_is_number, types)):
             return Kind.NUMBER
         if pa.bool_() in types:
             return Kind.BOOLEAN
@@ -115,8 +116,8 @@ class Inputs:
         for source in self.sources:
             counts = []
             for cell in (source.columns[name] for name in names):
-                present = _sql.is_present(cell, self._options)
-                number = _sql.try_number(cell, self._options)
+                present = _sql.is_present(cell, self.options)
+                number = _sql.try_number(cell, self.options)
                 alike = f"regexp_full_match(trim({cell}), {_sql.literal(_sql.NUMBER_LIKE)})"
                 tests = (present, f"NOT isnan({number})", f"isfinite({number})", alike)
                 counts += [f"count(nullif({test}, false))" for test in tests]
@@ -125,58 +126,83 @@ class Inputs:
             totals += np.reshape(found, totals.shape)
         return dict(zip(names, totals, strict=True))
 
-    def batches(self, kinds: Mapping[str, Kind]) -> Iterator[pa.RecordBatch]:
-        """Give the columns in `kinds`, in that order. With no rows, give one empty batch."""
+    @contextmanager
+    def stream(
+        self,
+        kinds: Mapping[str, Kind],
+        description: str,
+        *,
+        copies: Sequence[str] = (),
+        extra_width: int = 0,
+    ) -> Iterator[Iterator[pa.RecordBatch]]:
+        """Give the columns in `kinds`, then `copies` as typed, in batches under a progress bar.
+
+        With no rows there is one empty batch. `extra_width` counts the values that the caller
+        will make for each row, so that those fit in memory too.
+        """
         kinds = self.resolve(kinds)
-        rows = min(_BATCH_ROWS, max(256, _BATCH_VALUES // len(kinds)))
-        empty = True
-        for source in self.sources:
-            values = [self._value(source, name, kind) for name, kind in kinds.items()]
+        width = len(kinds) + len(copies) + extra_width
+        rows = min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))
+        with (
+            closing(self._batches(self.sources, kinds, copies, rows)) as batches,
+            _terminal.progress(batches, description, self.n_rows) as counted,
+        ):
+            try:
+                yield counted
+            except ValueError as error:
+                if "holds infinity" in str(error):  # the library counts rows within a batch
+                    self._locate_infinity(kinds, rows)
+                raise
+
+    def _batches(
+        self, sources: list[Source], kinds: Mapping[str, Kind], copies: Sequence[str], rows: int
+    ) -> Generator[pa.RecordBatch, None, None]:
+        columns = [*kinds.items(), *((name, Kind.VERBATIM) for name in copies)]
+        names, empty = [name for name, _ in columns], True
+        for source in sources:
+            values = [self._value(source, name, kind) for name, kind in columns]
             with self._reading(source, kinds) as cursor:
                 query = cursor.sql(f"SELECT {_select(values)} FROM {source.relation}")
                 with query.to_arrow_reader(rows) as reader:
                     for batch in reader:
                         empty = False
-                        yield batch.rename_columns(list(kinds))
+                        yield batch.rename_columns(names)
                     schema = reader.schema
         if empty:
-            yield pa.RecordBatch.from_pylist([], schema).rename_columns(list(kinds))
+            yield pa.RecordBatch.from_pylist([], schema).rename_columns(names)
 
-    def stream(
-        self, kinds: Mapping[str, Kind], description: str
-    ) -> AbstractContextManager[Iterator[pa.RecordBatch]]:
-        """Give `batches` under a progress bar, for use in a ``with`` statement."""
-        return _terminal.progress(self.batches(kinds), description, self.n_rows)
-
-    def distinct(self, name: str, kind: Kind, limit: int) -> list[Any]:
-        """Give a column's values, sorted and without gaps, reading no other column's."""
-        kinds, found = self.resolve({name: kind}), set()
-        for batch in self.batches(kinds):
-            found.update(batch.column(0).unique().drop_null().to_pylist())
-            if len(found) > limit:
-                raise ValueError(f"Column {name!r} has more than {limit:,} different values.")
-        return sorted(value for value in found if value == value)
+    def _locate_infinity(self, kinds: Mapping[str, Kind], rows: int) -> None:
+        numbers = {name: kind for name, kind in kinds.items() if kind is Kind.NUMBER}
+        for source in self.sources:
+            done = 0
+            for batch in self._batches([source], numbers, (), rows):
+                for row, j in np.argwhere(np.isinf(numeric_matrix(as_table(batch))))[:1]:
+                    raise ValueError(
+                        f"{source.title}: Column {list(numbers)[j]!r} holds infinity in data row "
+                        f"{done + row + 1:,}. Correct it, or leave the cell empty."
+                    ) from None
+                done += len(batch)
 
     def _value(self, source: Source, name: str, kind: Kind) -> str:
         """Give the SQL for a column's values, of one type in every file."""
         cell, stored = source.columns[name], source.types[name]
         uniform = all(other.types[name] == stored for other in self.sources)
         if kind is Kind.NUMBER and _is_number(stored):
-            if gaps := _numbers_among(self._options.missing or ()):
+            if gaps := _numbers_among(self.options.missing or ()):
                 cell = f"CASE WHEN {cell} NOT IN ({', '.join(gaps)}) THEN {cell} END"
             return cell if uniform and not pa.types.is_decimal(stored) else f"({cell})::DOUBLE"
         if kind in (Kind.STORED, Kind.VERBATIM) and uniform and stored != pa.string():
             return cell
         text = _text(source, name)
         if kind in (Kind.NUMBER, Kind.BOOLEAN):
-            return _sql.strict(self._attempt(text, kind), text, self._options)
+            return _sql.strict(self._attempt(text, kind), text, self.options)
         if source.delimited:
             text = _sql.restored(text)
-        return text if kind is Kind.VERBATIM else _sql.category(text, self._options)
+        return text if kind is Kind.VERBATIM else _sql.category(text, self.options)
 
     def _attempt(self, text: str, kind: Kind) -> str:
         if kind is Kind.NUMBER:
-            return _sql.try_number(text, self._options)
+            return _sql.try_number(text, self.options)
         return f"TRY_CAST(trim({text}) AS BOOLEAN)"
 
     def _fetch(self, source: Source, query: str) -> Any:
@@ -195,7 +221,7 @@ class Inputs:
         except _READ_ERRORS as error:
             if _sql.BAD_VALUE in str(error):
                 raise self._unreadable(kinds, forced=True) from None
-            raise ValueError(f"{source.title}: {explain(error, self._options)}") from None
+            raise ValueError(f"{source.title}: {explain(error, self.options)}") from None
 
     def _unreadable(self, kinds: Mapping[str, Kind], *, forced: bool) -> ValueError:
         """Find the first value that is not of its column's kind, and say what would settle it."""
@@ -209,7 +235,7 @@ class Inputs:
                     failed = f"{self._attempt(text, kind)} IS NULL"
                     names.append(name)
                     bad.append(
-                        f"CASE WHEN {failed} AND {_sql.is_present(text, self._options)} "
+                        f"CASE WHEN {failed} AND {_sql.is_present(text, self.options)} "
                         f"THEN {text} END"
                     )
             numbered = f"(SELECT row_number() OVER () AS n, * FROM {source.relation})"

@@ -48,7 +48,7 @@ class Source:
 def open_source(
     name: str, options: ReadOptions, connection: duckdb.DuckDBPyConnection, scratch: Path
 ) -> Source:
-    """Open a path, or standard input for "-". `scratch` takes any copy that must be made."""
+    """Open a path, whose ending gives its format, or "-". `scratch` takes any copy needed."""
     title = "standard input" if name == "-" else name
     path = Path(name)
     if name == "-" or not path.is_file():  # a pipe can be read only once
@@ -58,14 +58,14 @@ def open_source(
             path = _new_file(scratch)
             with path.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
+    ending = name.lower()
+    zipped = ending.endswith(".gz")
     try:
-        if _starts_with(path, b"PAR1") or name.lower().endswith(".parquet"):
+        if ending.endswith(".parquet"):
             return _open_parquet(title, path)
-        if name.lower().endswith((".arff", ".arff.gz")):
-            return _open_arff(title, path, options, connection)
-        if _starts_with(path, b"PK\x03\x04"):
-            raise ValueError("It is a workbook or a zip archive. Save the table in it as CSV.")
-        return _open_delimited(title, path, options, scratch)
+        if ending.endswith((".arff", ".arff.gz")):
+            return _open_arff(title, path, zipped, options, connection)
+        return _open_delimited(title, path, zipped, options, scratch)
     except UnicodeError:
         raise ValueError(f"{title}: {_wrong_encoding(options)}") from None
     except (ValueError, LookupError, csv.Error) as error:
@@ -98,7 +98,8 @@ def explain(error: Exception, options: ReadOptions) -> str:
 def _wrong_encoding(options: ReadOptions) -> str:
     return (
         f"It is not {options.encoding or 'UTF-8'} text. Name its encoding with --encoding, such "
-        "as cp1252 or utf-16 for a file from Windows."
+        "as cp1252 or utf-16 for a file from Windows. A gzip or Parquet file's name must end in "
+        ".gz or .parquet, and a workbook must be saved as CSV."
     )
 
 
@@ -106,18 +107,8 @@ def _new_file(scratch: Path) -> Path:
     return Path(tempfile.mkdtemp(dir=scratch), "input")
 
 
-def _starts_with(path: Path, magic: bytes) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(magic)) == magic
-
-
-def _is_gzip(path: Path) -> bool:
-    return _starts_with(path, b"\x1f\x8b")
-
-
-def _open_text(path: Path, encoding: str | None) -> IO[str]:
-    opener = gzip.open if _is_gzip(path) else open
-    return opener(path, "rt", encoding=encoding or "utf-8")
+def _open_text(path: Path, zipped: bool, encoding: str | None) -> IO[str]:
+    return (gzip.open if zipped else open)(path, "rt", encoding=encoding or "utf-8-sig")
 
 
 def _aliases(names: list[str | None]) -> dict[str, str]:
@@ -160,12 +151,16 @@ def _plain_type(stored: pa.DataType) -> pa.DataType:
 
 
 def _open_arff(
-    title: str, path: Path, options: ReadOptions, connection: duckdb.DuckDBPyConnection
+    title: str,
+    path: Path,
+    zipped: bool,
+    options: ReadOptions,
+    connection: duckdb.DuckDBPyConnection,
 ) -> Source:
     from scipy.io import arff  # slow to import
 
-    with _open_text(path, options.encoding) as file:
-        text = file.read().removeprefix("\ufeff")
+    with _open_text(path, zipped, options.encoding) as file:
+        text = file.read()
     try:
         records, description = arff.loadarff(io.StringIO(text))
     except Exception as error:  # SciPy lets many types through, StopIteration among them
@@ -191,17 +186,17 @@ def _arff_column(values: np.ndarray) -> pa.Array:
     return numbers.cast(pa.int64()) if whole.all() else numbers  # so a label 1 is not written 1.0
 
 
-def _open_delimited(title: str, path: Path, options: ReadOptions, scratch: Path) -> Source:
+def _open_delimited(
+    title: str, path: Path, zipped: bool, options: ReadOptions, scratch: Path
+) -> Source:
     spaced = chosen_separator(options) == " "
     if spaced or options.encoding:  # DuckDB reads neither runs of spaces nor most encodings
-        with _open_text(path, options.encoding) as text:
-            path = _new_file(scratch)
+        with _open_text(path, zipped, options.encoding) as text:
+            path, zipped = _new_file(scratch), False
             with path.open("w", encoding="utf-8", newline="") as copy:
                 copy.writelines(map(_single_spaced, text) if spaced else text)
-    with _open_text(path, "utf-8-sig") as text:
+    with _open_text(path, zipped, None) as text:
         lines = [text.readline(_LONGEST_LINE) for _ in range(_HEAD_LINES + (options.skip or 0))]
-    if any("\0" in line for line in lines):
-        raise UnicodeError
     layout = find_layout(list(filter(None, lines)), options)
     columns = _aliases(layout.names)
     if options.skip is None and any(line.strip(' ,;|"\t\n') for line in lines[: layout.title_rows]):
@@ -217,7 +212,7 @@ def _open_delimited(title: str, path: Path, options: ReadOptions, scratch: Path)
         f"read_csv({_sql.file_literal(path)}, auto_detect = false, hive_partitioning = false, "
         f"header = false, skip = {layout.title_rows + layout.has_header}, "
         f"""delim = {_sql.literal(layout.separator)}, quote = '"', escape = '"', """
-        f"compression = '{'gzip' if _is_gzip(path) else 'none'}', buffer_size = {2**23}, "
+        f"compression = '{'gzip' if zipped else 'none'}', buffer_size = {2**23}, "
         f"""columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})"""
     )
     # Spreadsheets save an empty row as a line of separators.

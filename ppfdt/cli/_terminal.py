@@ -1,13 +1,16 @@
-"""Messages and progress bars. All go to standard error, and none reads its text as markup."""
+"""Results on standard output; messages and progress bars on standard error. No text is markup."""
 
+import json
 import re
-from collections.abc import Iterable, Iterator, Sized
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
+
+from .. import _display
 
 _Rows = TypeVar("_Rows", bound=Sized)
 
@@ -19,13 +22,30 @@ _OPTIONS = {
     "categorical_features": "--categorical",
     "bounds=": "--bounds",
     "categories=": "--categories",
+    "max_memory_mb": "--max-memory-mb",
 }
-_PARAMETER = re.compile(rf"(?<= )({'|'.join(_OPTIONS)})(?=[.,])")
+_PARAMETER = re.compile(rf"(?<!\S)({'|'.join(_OPTIONS)})(?=[., ]|(?<!=)=)")
 
 
-def plain(text: object) -> Text:
-    """Make text safe to hand to Rich: no markup, and control characters spelt out."""
-    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text)))
+def _escaped(text: object) -> str:
+    """Spell out control characters, so that a terminal cannot obey them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Align a column of names to the left, and the others to the right."""
+    cells = [[_display.printable(cell) for cell in row] for row in rows]
+    return "\n".join(_display.table(cells))
+
+
+def show(result: object) -> None:
+    """Print a command's result."""
+    print(_escaped(result))
+
+
+def show_json(result: dict[str, Any]) -> None:
+    """Print a command's result for a program."""
+    print(json.dumps(result, indent=2, allow_nan=False))
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:
@@ -37,7 +57,7 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
 
 def say(message: str) -> None:
     """Report what was done or assumed."""
-    _console.print(plain(message))
+    _console.print(Text(_escaped(message)))
 
 
 def warn(message: str) -> None:
@@ -52,7 +72,7 @@ def error(message: str) -> None:
 
 def _report(prefix: str, style: str, message: str) -> None:
     message = _PARAMETER.sub(lambda match: _OPTIONS[match[0]], message)
-    _console.print(Text.assemble((prefix, style), plain(message)))
+    _console.print(Text.assemble((prefix, style), _escaped(message)))
 
 
 @contextmanager
@@ -80,3 +100,10 @@ def progress(
 
     with bar:
         yield counted()
+
+
+@contextmanager
+def waiting(description: str) -> Iterator[None]:
+    """Show a spinner during work that has no rows to count, if standard error is a terminal."""
+    with _console.status(description) if _console.is_terminal else nullcontext():
+        yield

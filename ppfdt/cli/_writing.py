@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,20 +28,36 @@ _FORMATS = {
 _ROW_GROUP_VALUES = 2**22
 
 
+def ending_among(path: str | Path, endings: Collection[str]) -> str:
+    """Give the ending that says what to write to a path."""
+    for ending in endings:
+        if str(path).lower().endswith(ending):
+            return ending
+    raise ValueError(f"The name of the output must end in one of {', '.join(endings)}: {path}")
+
+
+def check_destination(path: Path, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before any work is done, a path that cannot or must not be written."""
+    if str(path) == "-":
+        raise ValueError("This output must be a file, not standard output.")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path} cannot be written: there is no folder {path.parent}.")
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Name a file.")
+    if path.exists() and any(os.path.exists(name) and path.samefile(name) for name in inputs):
+        raise ValueError(f"{path} is also an input. Write to another file.")
+
+
 class Output:
     """A place for a table. Make it first: it refuses a bad path before any work is done."""
 
     def __init__(self, path: str, inputs: Iterable[str], *, overwrite: bool) -> None:
         self.title = "standard output" if path == "-" else path
         self._path, self._overwrite = path, overwrite
-        endings = [ending for ending in _FORMATS if path.lower().endswith(ending)]
-        if path != "-" and not endings:
-            raise ValueError(f"The name of the output must end in {', '.join(_FORMATS)}: {path}")
-        self._ending = endings[0] if endings else ".csv"
-        if path != "-" and os.path.exists(path):
-            if any(os.path.exists(name) and os.path.samefile(name, path) for name in inputs):
-                raise ValueError(f"{path} is also an input. Write to another file.")
-            if not overwrite:
+        self._ending = ".csv" if path == "-" else ending_among(path, _FORMATS)
+        if path != "-":
+            check_destination(Path(path), inputs)
+            if os.path.exists(path) and not overwrite:
                 raise FileExistsError(f"{path} exists. Pass --force to replace it.")
 
     def write(self, batches: Iterable[pa.RecordBatch], *, fingerprint: str | None = None) -> int:

@@ -1,7 +1,11 @@
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt.cli import main
 
 
@@ -22,3 +26,36 @@ def ppfdt(capsys):
         return SimpleNamespace(out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def _study():
+    rng, n = np.random.default_rng(0), 1500
+    X = pd.DataFrame(
+        {
+            "days": rng.integers(18 * 365, 80 * 365, n).astype(float),
+            "pay": np.where(rng.random(n) < 0.05, np.nan, rng.normal(50, 10, n).round(2)),
+            "job": rng.choice(["vet", "cook", "clerk"], n),
+        }
+    )
+    risk = (X["days"] - 18_000) / 2000 + 3 * (X["job"] == "vet") + rng.logistic(size=n)
+    y = pd.Series(np.select([risk < -1, risk < 3], ["low", "mid"], "high"), name="y")
+    noise = GaussianNoise.from_snr(X, 4.0)
+    W = noise._for_simulation().perturb(X, random_state=0).round(3)
+    model = PPFDTClassifier(noise, random_state=0).fit(W, y)
+    return SimpleNamespace(X=X, W=W, y=y, noise=noise, model=model)
+
+
+@pytest.fixture
+def study(_study, _in_empty_folder):
+    """Original and noisy rows, their noise and a model, both as objects and as files."""
+    _study.X.join(_study.y).to_csv("original.csv", index=False)
+    _study.W.join(_study.y).to_csv("noisy.csv", index=False)
+    Path("noise.json").write_text(_study.noise.to_json())
+    _study.model.save("model.ppfdt")
+    return _study
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 400)

@@ -1,8 +1,4 @@
 import os
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +10,6 @@ from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, Unifor
 
 NOISE = "noise in.csv --label y --drop id --categorical zip -o n.json"
 PERTURB = "perturb in.csv --label y --drop id --noise-file n.json"
-PROGRAM = [sys.executable, "-m", "ppfdt"]
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +39,7 @@ def saved_noise():
 )
 def test_streamed_noise_equals_the_library(ppfdt, rows, monkeypatch, name, law):
     monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 700)
-    monkeypatch.setattr("ppfdt.cli._noise._SAMPLE_VALUES", 1000)
+    monkeypatch.setattr("ppfdt.cli._design._SAMPLE_VALUES", 1000)
     result = ppfdt(f"{NOISE} --snr 2 --law {name} --bounds age=30:")
     expected = law.from_snr(
         rows.drop(columns=["id", "y"]), 2, bounds={"age": (30, None)}, categorical_features=["zip"]
@@ -117,7 +112,7 @@ def test_local_privacy(ppfdt, rows):
         ("--snr 1 --categories job=a,b", "--category-epsilon"),
         ("--snr 1 --label [red]\x1b", r"no column '[red]\x1b'"),
         ("--snr 1 absent.csv", "absent.csv: No such file"),
-        ("--snr 1 -o absent/n.json", "absent/n.json: No such file"),
+        ("--snr 1 -o absent/n.json", "there is no folder absent"),
         ("--epsilon 1 --bounds 0:1", "'job', 'zip' must have --categories"),
         ("--epsilon 1 --drop job --drop zip", "'age', 'pay' must have --bounds"),
     ],
@@ -150,33 +145,3 @@ def test_nothing_is_overwritten_or_released_unasked(ppfdt):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
     ppfdt(f"{PERTURB} -o out.parquet --force")
     assert Path("out.parquet").read_bytes() != before[Path("out.parquet")]
-
-
-def test_a_closed_pipe_is_quiet(ppfdt):
-    ppfdt(f"{NOISE} --snr 1")
-    command = [*PROGRAM, *PERTURB.replace("in.csv", "-").split(), "-o", "-"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with open("in.csv") as source, subprocess.Popen(command, stdin=source, **pipes) as process:
-        assert process.stdout.readline() == "age,y,pay,job,zip\n"
-        process.stdout.close()
-        assert "error" not in process.stderr.read().lower()
-    assert process.returncode == 141
-
-
-def test_ctrl_c_leaves_no_output(ppfdt):
-    ppfdt(f"{NOISE} --snr 1")
-    command = [*PROGRAM, *PERTURB.split(), *["in.csv"] * 200, "-o", "out.csv"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not any(p.stat().st_size for p in Path().glob(".*.tmp")):
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert process.stderr.read().endswith("error: Interrupted.\n")
-    assert process.returncode == 130
-    assert sorted(os.listdir()) == ["in.csv", "n.json"]
-
-
-def test_a_missing_extra_is_named():
-    code = "import sys; sys.modules['duckdb'] = None; from ppfdt.cli import main; main()"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert result.stderr.endswith("needs duckdb. Run: pip install 'ppfdt[cli]'\n")
-    assert result.returncode == 1

@@ -19,8 +19,10 @@ TABLE = {"age": [30, 41, 52], "pay": [1.5, None, -2000.25], "job": ["head cook",
 
 
 def read(*paths, kinds=None, **options):
-    with open_inputs(paths, ReadOptions(**options)) as inputs:
-        batches = inputs.batches(kinds or dict.fromkeys(inputs.names, Kind.AUTO))
+    with (
+        open_inputs(paths, ReadOptions(**options)) as inputs,
+        inputs.stream(kinds or dict.fromkeys(inputs.names, Kind.AUTO), "") as batches,
+    ):
         return pa.Table.from_batches(list(batches)).to_pydict()
 
 
@@ -43,7 +45,7 @@ def read_text(content, name="in.csv", **options):
         (CLEAN.replace(",,", ",?,").replace(",\n", ",?\n"), {}),
         (CLEAN.replace(",,", ",N/A,"), {}),
         (CLEAN.replace(",,", ",-999,"), {"missing": ["-999"]}),
-        (gzip.compress(CLEAN.encode()), {}),
+        (gzip.compress(CLEAN.encode()), {"name": "in.CSV.GZ"}),
         (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (CLEAN.replace("\n", "\r\n", 1), {"encoding": "utf-8"}),
@@ -77,10 +79,11 @@ def test_forms_of_one_table(content, options):
         ("a,a\n1,2\n", {}, "2 columns are named 'a'"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
         (b"a,b\n" + b"1,x\n" * 9000 + b"1,\xe9\n", {}, "--encoding"),
-        (CLEAN.encode("utf-16-le"), {}, "--encoding"),
+        (CLEAN.encode("utf-16"), {}, "--encoding"),
+        (gzip.compress(CLEAN.encode()), {}, "must end in .gz"),
         (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
-        (gzip.compress(CLEAN.encode())[:-12], {}, "cut short"),
-        (b"PAR1 and no more", {}, "not a whole Parquet file"),
+        (gzip.compress(CLEAN.encode())[:-12], {"name": "in.gz"}, "cut short"),
+        (b"PAR1 and no more", {"name": "in.parquet"}, "not a whole Parquet file"),
         ("\n\n", {}, "no table"),
         (CLEAN, {"drop": ["jobs"]}, "no column 'jobs'. Did you mean 'job'"),
     ],
@@ -129,13 +132,9 @@ def test_labels_and_ids_come_back_as_typed():
 def test_several_inputs_keep_their_order(monkeypatch):
     pq.write_table(pa.table({"y": [7] * 300_000, "a": range(300_000)}), "1.parquet", 50_000)
     text = "a,y\n" + "".join(f"{i},8\n" for i in range(300_000, 300_100))
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(text.encode()))))
-    with open_inputs(["1.parquet", "-"], ReadOptions()) as inputs:
-        table = pa.Table.from_batches(list(inputs.batches({"a": Kind.AUTO, "y": Kind.STORED})))
-        assert table["a"].to_pylist() == list(range(300_100))
-        assert inputs.distinct("y", Kind.STORED, 10) == ["7", "8"]
-        with pytest.raises(ValueError, match="more than 10 different"):
-            inputs.distinct("a", Kind.NUMBER, 10)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    table = read("1.parquet", "-", kinds={"a": Kind.AUTO, "y": Kind.STORED})
+    assert table == {"a": list(range(300_100)), "y": ["7"] * 300_000 + ["8"] * 100}
 
 
 def test_parquet_types():

@@ -1,0 +1,44 @@
+"""The model files that `train` writes on its way, so that a stopped run can go on."""
+
+import glob
+import hashlib
+import re
+import time
+from pathlib import Path
+
+from ._learning import Model
+
+_SECONDS_BETWEEN = 60.0
+
+
+class Checkpoint:
+    """An ordinary model file beside the output, named ``OUTPUT.RUN-START.checkpoint``.
+
+    RUN identifies the rows being learnt, and START counts those that the model had learnt before
+    them. With both in the name, one atomic write keeps the model and its place in step.
+    """
+
+    def __init__(self, output: Path, run: str, start: int) -> None:
+        self.run, self.start = run, start
+        self.path = output.with_name(f"{output.name}.{run}-{start}.checkpoint")
+        self._due = time.monotonic() + _SECONDS_BETWEEN
+
+    def save_if_due(self, model: Model) -> None:
+        """Save the model if the last save was long enough ago."""
+        if time.monotonic() >= self._due:
+            model.save(self.path)
+            self._due = time.monotonic() + _SECONDS_BETWEEN
+
+
+def find_checkpoints(output: Path) -> list[Checkpoint]:
+    """Give the checkpoints that runs towards this output have left, the newest first."""
+    paths = output.parent.glob(f"{glob.escape(output.name)}.*.checkpoint")
+    pattern = re.escape(output.name) + r"\.([0-9a-f]{12})-(0|[1-9][0-9]*)\.checkpoint"
+    matches = filter(None, (re.fullmatch(pattern, path.name) for path in paths))
+    found = [Checkpoint(output, match[1], int(match[2])) for match in matches]
+    return sorted(found, key=lambda checkpoint: -checkpoint.path.stat().st_mtime)
+
+
+def name_run(*parts: object) -> str:
+    """Digest what decides which rows a run learns."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

@@ -1,0 +1,139 @@
+"""The label column: its classes, and whether their order will mislead a stream learner."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._labels import MAX_CLASSES
+from . import _terminal
+from ._kinds import Kind, kind_of_values
+from ._reading import Inputs
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")  # as a float holds it exactly, and as it is printed
+_SORTED_BELOW = 0.02  # changes of class, as a share of those in shuffled rows
+
+
+class LabelCodes:
+    """Numbers labels: the `known` classes first, then others in order of appearance."""
+
+    def __init__(self, name: str, known: Iterable[Any] = ()) -> None:
+        self._name = name
+        self._codes = {label: code for code, label in enumerate(known)}
+
+    @property
+    def labels(self) -> list[Any]:
+        """The labels in code order."""
+        return list(self._codes)
+
+    def encode(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Give each row's code, or -1 where it has no label."""
+        encoded = batch[self._name].dictionary_encode()
+        codes = [self._code(label) for label in encoded.dictionary.to_pylist()]
+        return np.array([*codes, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()]
+
+    def _code(self, label: Any) -> int:
+        if label is None or label != label:
+            return -1
+        if len(self._codes) >= MAX_CLASSES and label not in self._codes:
+            raise ValueError(
+                f"The label {self._name!r} has more than {MAX_CLASSES:,} different values. Is it "
+                "an identifier or a measurement?"
+            )
+        if isinstance(label, float) and label.is_integer():
+            label = int(label)
+        return self._codes.setdefault(label, len(self._codes))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over the label column found."""
+
+    classes: list[Any]
+    n_labelled: int
+    digest: str  # of the sequence of labels
+
+
+def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
+    """Find the classes, or check the labels against those `known`, and warn of trouble."""
+    coder, digest = LabelCodes(label, known or ()), hashlib.sha256()
+    counts, last = np.zeros(MAX_CLASSES, np.int64), np.empty(0, np.int32)
+    n_rows = changes = 0
+    with inputs.stream({label: label_kind(inputs, label, known)}, "Reading labels") as batches:
+        for batch in batches:
+            codes = coder.encode(batch)
+            spellings = [zlib.crc32(ascii(str(each)).encode()) for each in (*coder.labels, "")]
+            digest.update(np.array(spellings, "<u4")[codes].tobytes())
+            counts += np.bincount(codes[codes >= 0], minlength=MAX_CLASSES)
+            run = np.append(last, codes[codes >= 0])
+            changes += int(np.count_nonzero(np.diff(run)))
+            n_rows, last = n_rows + len(batch), run[-1:]
+    labels, n_labelled = coder.labels, int(counts.sum())
+    if not n_labelled:
+        raise ValueError(f"The input has no row with a value in {label!r}.")
+    if known and (others := labels[len(known) :]):
+        raise ValueError(
+            f"Column {label!r} holds {_terminal.listing(others)}, but the classes are "
+            f"{_terminal.listing(known)}. They are fixed when training starts: see --classes."
+        )
+    warn_of_unlabelled(n_rows - n_labelled, label)
+    _warn_of_twins(labels)
+    if len(labels) == 1:
+        _terminal.warn(f"Every row has the class {labels[0]!r}. Name the others in --classes.")
+    if _is_sorted(counts[counts > 0], changes):
+        _terminal.warn(
+            "The rows look sorted by class. A stream learner settles on what it sees first, so "
+            "shuffle them for a better model."
+        )
+    return Survey(known or sorted(as_classes(labels)), n_labelled, digest.hexdigest())
+
+
+def label_kind(inputs: Inputs, label: str, known: list[Any] | None) -> Kind:
+    """Give the kind whose values equal the `known` classes, or else the one to find classes in."""
+    inputs.require([label])
+    if known:
+        return kind_of_values(known)
+    stored = {source.types[label] for source in inputs.sources}
+    return Kind.BOOLEAN if stored == {pa.bool_()} else Kind.TEXT
+
+
+def as_classes(labels: list[Any]) -> list[Any]:
+    """Turn text into integers if all of it will be written back as it was typed."""
+    whole = all(isinstance(label, str) and _WHOLE.fullmatch(label) for label in labels)
+    return list(map(int, labels)) if whole else labels
+
+
+def with_labels(table: pa.Table, label: str) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+    """Give the features and labels of the rows that have one, and the mask of those rows."""
+    kept = table[label].is_valid().to_numpy()
+    if not kept.any():
+        raise ValueError(f"The input has no row with a value in {label!r}.")
+    warn_of_unlabelled(len(kept) - kept.sum(), label)
+    table = table.filter(kept)
+    return table.drop_columns([label]), table[label].to_numpy(), kept
+
+
+def warn_of_unlabelled(count: int, label: str) -> None:
+    """Say how many rows are left out, if any are."""
+    if count:
+        _terminal.warn(f"Rows with no value in {label!r} are left out: {count:,}.")
+
+
+def _is_sorted(counts: np.ndarray, changes: int) -> bool:
+    """Compare the changes of class from row to row with those that shuffled rows would have."""
+    shuffled = counts.sum() - (counts.astype(float) ** 2).sum() / counts.sum()
+    return shuffled > 5 * len(counts) and changes - len(counts) < _SORTED_BELOW * shuffled
+
+
+def _warn_of_twins(labels: list[Any]) -> None:
+    first: dict[str, Any] = {}
+    for label in labels:
+        twin = first.setdefault(re.sub(r"\.0*$", "", str(label).casefold()), label)
+        if twin != label:
+            _terminal.warn(f"{twin!r} and {label!r} are taken as two classes.")
+            return

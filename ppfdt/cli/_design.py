@@ -1,0 +1,196 @@
+"""Design a noise for a table's columns, for `noise` and `tradeoff`."""
+
+import csv
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from typer import Option
+
+from .._tables import as_table, numeric_matrix
+from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+from ..noise._snr import _warn_of_outliers
+from . import _terminal
+from ._kinds import Kind
+from ._noise_file import require_originals
+from ._reading import Inputs
+from ._sample import RowSample
+
+_SAMPLE_VALUES = 2**22
+
+Bounds = dict[str, tuple[float, float]]
+
+
+class Law(StrEnum):
+    """The laws of additive noise."""
+
+    GAUSSIAN = "gaussian"
+    UNIFORM = "uniform"
+    LAPLACE = "laplace"
+
+
+_CLASSES: dict[Law, Any] = {
+    Law.GAUSSIAN: GaussianNoise,
+    Law.UNIFORM: UniformNoise,
+    Law.LAPLACE: LaplaceNoise,
+}
+
+
+@dataclass(frozen=True)
+class NoiseOptions:
+    """Everything about a noise but its strength."""
+
+    law: Annotated[Law | None, Option(help="The law for --snr.  [default: gaussian]")] = None
+    bounds: Annotated[
+        list[str] | None,
+        Option(metavar="[COL=]LOW:HIGH", help="Clip one number column, or all the others."),
+    ] = None
+    categories: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COL=A,B,...", help="A column's public categories, for randomised response."
+        ),
+    ] = None
+    category_epsilon: Annotated[
+        float | None,
+        Option(metavar="EPSILON", help="With --snr, the budget that --categories columns share."),
+    ] = None
+
+    def check(self, snrs: Sequence[float]) -> None:
+        """Refuse options that do not suit these levels of --snr or, with none, --epsilon."""
+        if not snrs and (self.law or self.category_epsilon is not None):
+            raise ValueError("--law and --category-epsilon go with --snr, not with --epsilon.")
+        for snr in snrs:
+            if not 0 < snr < math.inf:
+                raise ValueError(f"--snr must be a positive number, got {snr}.")
+        if snrs and bool(self.categories) != (self.category_epsilon is not None):
+            raise ValueError("With --snr, give --categories and --category-epsilon together.")
+
+
+class Design:
+    """Makes noises of any strength for the features of some original rows."""
+
+    def __init__(self, inputs: Inputs, label: str, options: NoiseOptions) -> None:
+        require_originals(inputs, "Use the original rows.")
+        self._inputs, self._options = inputs, options
+        features = inputs.features(label)
+        self._lists = _parse_categories(options.categories or (), features)
+        self.kinds = inputs.resolve(
+            {name: Kind.TEXT if name in self._lists else Kind.AUTO for name in features}
+        )
+        self._numbers = [name for name in features if self.kinds[name] is Kind.NUMBER]
+        self._limits = _parse_bounds(options.bounds or (), self._numbers)
+        covered = {*self._numbers, *self._lists}
+        self.bare = [name for name in features if name not in covered]
+
+    def additive(self, snr: float) -> Noise:
+        """Give what `from_snr` would, had it all the rows in memory."""
+        law = _CLASSES[self._options.law or Law.GAUSSIAN]
+        factor = math.sqrt(snr * law(1.0).variance)
+        return law(
+            {name: self._signal.get(name, 0.0) / factor for name in self.kinds},
+            bounds=self._limits or None,
+            categories=self._lists,
+            category_epsilon=self._options.category_epsilon,
+        )
+
+    def private(self, epsilon: float) -> Noise:
+        """Give local differential privacy. Nothing in it comes from the values of the rows."""
+        unbounded = [name for name in self._numbers if name not in self._limits]
+        _require_public(self.bare, "--categories COL=A,B,...")
+        _require_public(unbounded, "--bounds LOW:HIGH")
+        return LocalDPNoise(epsilon, self._limits, categories=self._lists)
+
+    @cached_property
+    def _signal(self) -> dict[str, float]:
+        return _deviations(self._inputs, self._numbers, self._limits) if self._numbers else {}
+
+
+def _require_public(names: list[str], option: str) -> None:
+    if names:
+        raise ValueError(
+            f"--epsilon covers the whole row, so {_terminal.listing(names)} must have {option} "
+            "from public knowledge, never from these rows. Or use --drop."
+        )
+
+
+def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
+    given: Bounds = {}
+    for setting in settings:
+        name, _, ends = setting.rpartition("=")
+        try:
+            low_text, high_text = ends.split(":")
+            low, high = float(low_text or "-inf"), float(high_text or "inf")
+        except ValueError:
+            raise ValueError(f"--bounds takes LOW:HIGH or COL=LOW:HIGH, got {setting!r}.") from None
+        if not low < high:
+            raise ValueError(f"--bounds {setting}: LOW must be below HIGH.")
+        if name and name not in numbers:
+            raise ValueError(f"--bounds names {name!r}, which is not a feature that holds numbers.")
+        if given.setdefault(name, (low, high)) != (low, high):
+            raise ValueError(f"--bounds {setting} contradicts an earlier --bounds.")
+    return {name: pair for name in numbers if (pair := given.get(name, given.get("")))}
+
+
+def _parse_categories(settings: Iterable[str], features: list[str]) -> dict[str, list[str | None]]:
+    lists: dict[str, list[str | None]] = {}
+    for setting in settings:
+        # Both a name and a category may hold an equals sign.
+        names = [name for name in features if setting.startswith(f"{name}=")]
+        if not names or (name := max(names, key=len)) in lists:
+            raise ValueError(f"--categories takes COL=A,B,... once per feature, got {setting!r}.")
+        values = map(str.strip, next(csv.reader([setting[len(name) + 1 :]], skipinitialspace=True)))
+        lists[name] = [None if value in ("", "?") else value for value in values]
+    return lists
+
+
+def _deviations(inputs: Inputs, names: list[str], bounds: Bounds) -> dict[str, float]:
+    """Measure standard deviations over all rows, and look for outliers in a uniform sample."""
+    low, high = np.transpose([bounds.get(name, (-np.inf, np.inf)) for name in names])
+    moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
+    with inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+        for batch in batches:
+            moments.add(np.clip(numeric_matrix(as_table(batch)), low, high))
+            sample.add(batch)
+    if sample.n_seen < 2:
+        raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
+    deviations = dict(zip(names, moments.deviations().tolist(), strict=True))
+    typical = np.clip(numeric_matrix(as_table(sample.rows()[0])), low, high)
+    for name, values in zip(names, typical.T, strict=True):
+        if deviations[name] and not np.isnan(values).all():
+            _warn_of_outliers(values[~np.isnan(values)], deviations[name], f"column {name!r}")
+    if flat := [name for name in names if not deviations[name]]:
+        _terminal.warn(
+            f"These rows do not vary in {_terminal.listing(flat)}, so no noise is set there. "
+            "Other values that turn up later would leave unprotected."
+        )
+    return deviations
+
+
+class _Moments:
+    """Running moments per column, skipping NaN."""
+
+    def __init__(self, width: int) -> None:
+        self._count, self._mean, self._squares = np.zeros((3, width))
+        self._origin = np.full(width, np.nan)
+
+    def add(self, rows: np.ndarray) -> None:
+        if np.isinf(rows).any():
+            raise ValueError("A column holds infinity.")
+        # Measured from one of its own values, a constant column gives exactly zero.
+        largest = np.fmax.reduce(rows, axis=0, initial=np.nan)
+        self._origin = np.where(np.isnan(self._origin), largest, self._origin)
+        rows = rows - self._origin
+        count = np.count_nonzero(~np.isnan(rows), axis=0)
+        mean = np.nansum(rows, axis=0) / np.maximum(count, 1)
+        step, weight = mean - self._mean, count / np.maximum(self._count + count, 1)
+        self._squares += np.nansum((rows - mean) ** 2, axis=0) + step**2 * self._count * weight
+        self._mean += step * weight
+        self._count += count
+
+    def deviations(self) -> np.ndarray:
+        return np.sqrt(self._squares / np.maximum(self._count, 1))

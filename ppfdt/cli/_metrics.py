@@ -1,0 +1,88 @@
+"""Accuracy, recall, log loss and AUC, gathered batch by batch in bounded memory."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from .._labels import MAX_CLASSES
+from . import _terminal
+
+_LEAST_PROBABILITY = 1e-15
+_LOGIT_RANGE = 35.0  # that of the least probability
+_MOST_BINS, _MOST_CELLS = 2**16, 2**22
+_WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion matrix
+
+
+class Tally:
+    """Running totals. The AUC comes from fine histograms of each class's log-odds."""
+
+    def __init__(self, n_classes: int) -> None:
+        self.n_rows = 0
+        self._loss = 0.0
+        self._pairs: Counter[int] = Counter()
+        bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
+        self._histograms = np.zeros((n_classes, 2, bins), np.int64)  # of other rows, and its own
+
+    def add(self, truth: np.ndarray, probabilities: np.ndarray) -> None:
+        """Count rows by their class codes. A code past the model's classes is always missed."""
+        n_classes, _, bins = self._histograms.shape
+        own = truth[:, None] == np.arange(n_classes)
+        pairs, counts = np.unique(
+            truth * MAX_CLASSES + probabilities.argmax(axis=1), return_counts=True
+        )
+        self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
+        self.n_rows += len(truth)
+        self._loss -= np.log(np.maximum((probabilities * own).sum(1), _LEAST_PROBABILITY)).sum()
+
+        clipped = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        places = (np.log(clipped / (1 - clipped)) + _LOGIT_RANGE) * (bins / (2 * _LOGIT_RANGE))
+        cells = (2 * np.arange(n_classes) + own) * bins + places.astype(np.intp)
+        np.add.at(self._histograms.reshape(-1), cells.reshape(-1), 1)
+
+    def result(self, labels: list[Any], perturbed: bool) -> dict[str, Any]:
+        """Give the figures with JSON's types. `labels` names every code that was counted."""
+        confusion = np.zeros((len(labels), len(labels)), np.int64)
+        confusion[np.divmod(list(self._pairs), MAX_CLASSES)] = list(self._pairs.values())
+        rows, right = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
+        return {
+            "rows": self.n_rows,
+            "perturbed": perturbed,
+            "accuracy": sum(right) / self.n_rows,
+            "majority_baseline": max(rows) / self.n_rows,
+            "log_loss": float(self._loss) / self.n_rows,
+            "auc": self._auc(),
+            "classes": labels,
+            "recall": [hits / n if n else None for hits, n in zip(right, rows, strict=True)],
+            "confusion_matrix": confusion.tolist(),
+        }
+
+    def _auc(self) -> float | None:
+        """Average each class's AUC against the rest, over the classes that have one."""
+        others, own = self._histograms.astype(float).swapaxes(0, 1)
+        wins = (own * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
+        pairs = own.sum(axis=1) * others.sum(axis=1)
+        return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None
+
+
+def describe(result: dict[str, Any], adjective: str = "") -> str:
+    """Lay out a tally's result for a reader."""
+    kind = "noisy" if result["perturbed"] else "original"
+    heading = f"On {result['rows']:,} {adjective}{kind} rows"
+    if result["perturbed"]:
+        heading += " (original rows usually score higher)"
+    figures = [
+        ["accuracy", f"{result['accuracy']:.2%}"],
+        ["majority baseline", f"{result['majority_baseline']:.2%}"],
+        ["log loss", f"{result['log_loss']:.4f}"],
+        ["AUC", "-" if result["auc"] is None else f"{result['auc']:.4f}"],
+    ]
+    labels = result["classes"]
+    width = len(labels) if len(labels) <= _WIDEST_MATRIX else 0
+    matrix = [["true \\ predicted" if width else "class", *labels[:width], "rows", "recall"]]
+    for label, counts, recall in zip(
+        labels, result["confusion_matrix"], result["recall"], strict=True
+    ):
+        cells = [f"{count:,}" for count in (*counts[:width], sum(counts))]
+        matrix.append([label, *cells, "-" if recall is None else f"{recall:.1%}"])
+    return f"{heading}:\n\n{_terminal.table(figures)}\n\n{_terminal.table(matrix)}"

@@ -1,0 +1,51 @@
+"""Score with a saved model, and match the input's columns to it."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from .._learner import Learner
+from .._model_file import read_file
+from .._threads import thread_count
+from ._kinds import Kind, kinds_of_schema
+from ._reading import Inputs
+
+Result = TypeVar("Result")
+
+
+def read_learner(path: Path) -> Learner:
+    """Load a model without its estimator, whose imports take longer than most scoring does."""
+    return read_file(path).learner
+
+
+def learnt_features(
+    learner: Learner, inputs: Inputs, *kept: str, label: str | None = None
+) -> dict[str, Kind]:
+    """Give the columns that a model needs, as it learnt them."""
+    others = [*kept] if label is None else [*kept, label]
+    inputs.require(others)
+    names = [name for name in inputs.names if name not in others]
+    kinds = kinds_of_schema(learner.schema, names)
+    if label in kinds:
+        raise ValueError(f"{label!r} is one of the model's features, so it cannot be the label.")
+    return inputs.resolve(kinds)
+
+
+def in_parallel(
+    work: Callable[[pa.RecordBatch], Result], batches: Iterable[pa.RecordBatch], jobs: int | None
+) -> Iterator[tuple[pa.RecordBatch, Result]]:
+    """Give each batch with its result, in order. One batch per thread is read ahead."""
+    threads = thread_count(jobs or -1)
+    pending: deque[tuple[pa.RecordBatch, Future[Result]]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for batch in batches:
+            pending.append((batch, pool.submit(work, batch)))
+            if len(pending) > threads:
+                oldest, result = pending.popleft()
+                yield oldest, result.result()
+        for oldest, result in pending:
+            yield oldest, result.result()

@@ -1,0 +1,41 @@
+"""``ppfdt prequential``: test on each row, then learn it."""
+
+from typing import Annotated
+
+from typer import Option
+
+from ._classes import survey
+from ._kinds import kind_of_values
+from ._learning import ModelOptions, labelled, new_features
+from ._options import InputPaths, Label, ReadOptions
+from ._reading import open_inputs
+from ._reports import ReportOptions
+
+
+def prequential(
+    paths: InputPaths,
+    *,
+    label: Label,
+    step: Annotated[
+        int, Option(min=1, metavar="N", help="The rows that are tested before they are learnt.")
+    ] = 100,
+    report: ReportOptions,
+    options: ModelOptions,
+    reading: ReadOptions,
+) -> None:
+    """Test, then train, along a stream: the learning curve.
+
+    The rows are tested as they are, noise included. No model is saved.
+    """
+    from ..evaluation import Prequential
+
+    noise = options.noise()
+    with open_inputs(paths, reading) as inputs:
+        features = new_features(inputs, label, noise)
+        classes = survey(inputs, label, options.declared_classes()).classes
+        model = options.create(noise, classes).set_params(n_jobs=options.jobs or -1)
+        run = Prequential(model, classes=classes, step=step)
+        with inputs.stream(features | {label: kind_of_values(classes)}, "Learning") as batches:
+            for X, y in labelled(batches, label, classes):
+                run.update(X, y)
+    report.give(run)

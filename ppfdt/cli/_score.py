@@ -1,0 +1,68 @@
+"""``ppfdt score``: write a prediction for each row."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+import pyarrow as pa
+from typer import Option
+
+from .. import _batches
+from .._learner import Learner
+from .._scorer import Scorer
+from . import _terminal
+from ._models import in_parallel, learnt_features, read_learner
+from ._noise_file import require_mark
+from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
+from ._reading import open_inputs
+from ._strangeness import Watch
+from ._writing import Output
+
+
+def score(
+    model_path: ModelPath,
+    paths: InputPaths,
+    *,
+    output: OutputPath,
+    perturbed: Perturbed = False,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    keep: Keep = None,
+    force: Force = False,
+    jobs: Jobs = None,
+    reading: ReadOptions,
+) -> None:
+    """Write each row's predicted class, in the order of the input."""
+    destination = Output(output, paths, overwrite=force)
+    learner = read_learner(model_path)
+    classes, kept = learner.labels.classes.tolist(), list(dict.fromkeys(keep or ()))
+    names = [*kept, "prediction", *(f"proba_{label}" for label in classes if proba)]
+    labels, watch = pa.array(classes), Watch(learner, perturbed)
+    with open_inputs(paths, reading) as inputs:
+        require_mark(inputs, learner.given["noise"], perturbed)
+        features = learnt_features(learner, inputs, *kept)
+        own = range(len(features))
+
+        def answer(batch: pa.RecordBatch) -> list[pa.Array]:
+            if not proba:
+                return [labels.take(_class_codes(learner, batch.select(own), perturbed))]
+            shares = _batches.predict_proba(learner, batch.select(own), perturbed, 1)
+            return [labels.take(shares.argmax(axis=1)), *map(pa.array, shares.T)]
+
+        def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for batch, answers in in_parallel(answer, batches, jobs):
+                watch.add(batch.select(own))
+                yield pa.record_batch([*batch.columns[len(own) :], *answers], names)
+
+        with inputs.stream(features, "Scoring", copies=kept, extra_width=len(classes)) as batches:
+            n_rows = destination.write(scored(batches))
+    watch.warn()
+    _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")
+
+
+def _class_codes(learner: Learner, X: pa.RecordBatch, perturbed: bool) -> np.ndarray:
+    """Do as `predict`, but give positions among the classes, which is faster for text."""
+
+    def fill(scorer: Scorer, rows: np.ndarray, out: np.ndarray) -> None:
+        scorer.classes(rows, perturbed, out)
+
+    return _batches.in_chunks(learner, X, 1, (), np.int32, fill)

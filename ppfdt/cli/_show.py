@@ -1,0 +1,49 @@
+"""``ppfdt show``: a model as a summary, as rules or as a picture."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import ppfdt
+
+from .._atomic import atomic_write
+from . import _terminal
+from ._options import Json, ModelPath
+from ._reports import PICTURES, save_picture
+from ._writing import check_destination, ending_among
+
+
+def show(
+    model_path: ModelPath,
+    *,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write the tree: .png .svg .pdf .dot .txt"),
+    ] = None,
+    max_depth: Annotated[
+        int | None,
+        Option(min=0, metavar="N", help="The levels to show.  [default: 3 in a picture, else 10]"),
+    ] = None,
+    tree: Annotated[int, Option(min=0, metavar="N", help="Which of a forest's trees.")] = 0,
+    json: Json = False,
+) -> None:
+    """Print a model's summary and rules, or draw its tree."""
+    from .. import explain
+
+    if output:
+        ending = ending_among(output, (*PICTURES, ".dot", ".txt"))
+        check_destination(output, [str(model_path)])
+    model = ppfdt.load(model_path)
+    part: dict[str, Any] = {"tree": tree} | ({} if max_depth is None else {"max_depth": max_depth})
+    if output and ending in PICTURES:
+        save_picture(explain.plot_tree(model, **part), output)
+    elif output:
+        text = (explain.to_graphviz if ending == ".dot" else explain.to_text)(model, **part)
+        with atomic_write(output) as path:
+            path.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
+        _terminal.say(f"Wrote {output}.")
+    if json:
+        _terminal.show_json(explain.summary(model).to_dict())
+    elif not output:
+        _terminal.show(f"{explain.summary(model)}\n\n{explain.to_text(model, **part)}")

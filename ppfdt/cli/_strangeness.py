@@ -1,0 +1,83 @@
+"""Notice columns that are unlike those a model learnt: another unit, or another spelling."""
+
+import numpy as np
+import pyarrow as pa
+
+from .._learner import Learner
+from .._mixture.layout import centre_and_spread
+from . import _terminal
+from ._sample import RowSample
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**20
+_FEWEST_VALUES = 20
+_FAR, _FAR_SHARE = 6.0, 0.25  # by Chebyshev, at most 3% of like values are so many spreads away
+_SMALLER = 8.0  # times, so that years for months are caught
+_MOST_WARNINGS = 10
+
+
+class Watch:
+    """Samples the rows that are scored, and compares them with the model's first rows."""
+
+    def __init__(self, learner: Learner, perturbed: bool) -> None:
+        self._schema = learner.schema
+        self._centre, self._spread = learner.read(lambda engine: (engine.centre, engine.spread))
+        self._added = learner.settings.noise.variance
+        self._perturbed = perturbed
+        self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
+
+    def add(self, features: pa.RecordBatch) -> None:
+        """Look at the next rows, whose columns are in the model's order."""
+        self._sample.add(features)
+
+    def warn(self) -> None:
+        """Report each strange column."""
+        table = self._sample.rows()[0]
+        if not len(table):
+            return
+        messages = []
+        for j, values in enumerate(self._schema.encode(table).T):
+            if j in self._schema.categories:
+                problem = self._strange_categories(j, table.column(j))
+            else:
+                problem = self._strange_numbers(j, values[~np.isnan(values)], len(table))
+            if problem:
+                messages.append(f"Column {table.column_names[j]!r} {problem}")
+        for message in messages[:_MOST_WARNINGS]:
+            _terminal.warn(message)
+        if len(messages) > _MOST_WARNINGS:
+            _terminal.warn(f"More columns are unlike training: {len(messages) - _MOST_WARNINGS}.")
+
+    def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
+        known, values = set(self._schema.categories[j]), column.drop_null().to_pylist()
+        unseen = [value for value in values if value not in known]
+        if 2 * len(unseen) <= len(values):
+            return None
+        return (
+            f"mostly holds categories that the model has not seen, such as {unseen[0]!r}. They "
+            "count as missing."
+        )
+
+    def _strange_numbers(self, j: int, values: np.ndarray, n_rows: int) -> str | None:
+        centre, spread = float(self._centre[j]), float(self._spread[j])
+        if not spread:
+            return None
+        if not len(values):
+            return "is empty, but had values in training." if n_rows >= _FEWEST_VALUES else None
+        far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * spread / 2) >= _FAR_SHARE
+        (middle,), (width,) = centre_and_spread(values[:, None])
+        # Zeros are the same in every unit, so a column of mostly zeros proves nothing.
+        telling = np.count_nonzero(values) >= max(_FEWEST_VALUES, len(values) / 2)
+        if not far and not (telling and _SMALLER * np.hypot(middle, width) < self._size(j)):
+            return None
+        return (
+            f"lies far outside what was learnt: about {middle:.4g} +/- {width:.3g} here, and "
+            f"{centre:.4g} +/- {spread:.3g} in training. Check its unit."
+        )
+
+    def _size(self, j: int) -> float:
+        """Give the least root mean square that like values should have."""
+        centre, spread, noise = self._centre[j], self._spread[j], np.sqrt(self._added[j])
+        if not self._perturbed:  # less the noise, with a margin for what it does to the estimates
+            spread = spread * np.sqrt(max(0.0, 1 - 1.5 * (noise / spread) ** 2))
+            centre = max(0.0, abs(centre) - noise / 2)
+        return float(np.hypot(centre, spread))

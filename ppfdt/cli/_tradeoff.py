@@ -1,0 +1,55 @@
+"""``ppfdt tradeoff``: accuracy against exposure, to choose a level of noise by."""
+
+from typing import Annotated
+
+from typer import Option
+
+import ppfdt
+
+from . import _terminal
+from ._classes import with_labels
+from ._design import Design, NoiseOptions
+from ._kinds import Kind, categorical_names
+from ._options import InputPaths, Label, ReadOptions, Seed
+from ._reading import open_inputs
+from ._reports import ReportOptions
+from ._sample import sample_table
+
+_USUAL_SNRS = [16.0, 4.0, 1.0, 0.25]
+_MOST_VALUES = 2**24
+
+
+def tradeoff(
+    paths: InputPaths,
+    *,
+    label: Label,
+    snr: Annotated[
+        list[float] | None, Option(help="A level of additive noise.  [default: 16, 4, 1, 0.25]")
+    ] = None,
+    epsilon: Annotated[
+        list[float] | None, Option(help="A level of local differential privacy.")
+    ] = None,
+    repeats: Annotated[int, Option(min=1, metavar="N", help="The trials at each level.")] = 3,
+    seed: Seed = 0,
+    report: ReportOptions,
+    options: NoiseOptions,
+    reading: ReadOptions,
+) -> None:
+    """Compare levels of noise by accuracy and exposure.
+
+    Each level is simulated on these original rows. Repeat --snr or --epsilon for each one to try.
+    """
+    from .. import evaluation
+
+    snrs, epsilons = snr or ([] if epsilon else _USUAL_SNRS), epsilon or []
+    options.check(snrs)
+    with open_inputs(paths, reading) as inputs:
+        design = Design(inputs, label, options)
+        private = {f"epsilon {level:g}": design.private(level) for level in epsilons}
+        noises = {f"SNR {level:g}": design.additive(level) for level in snrs} | private
+        table, _ = sample_table(inputs, design.kinds | {label: Kind.TEXT}, _MOST_VALUES, seed)
+    X, y, _ = with_labels(table, label)
+    model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
+    with _terminal.waiting("Trying each level"):
+        found = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)
+    report.give(found)

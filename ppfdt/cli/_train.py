@@ -1,0 +1,184 @@
+"""``ppfdt train``: learn a model from noisy rows."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from typer import Option
+
+import ppfdt
+
+from . import _terminal
+from ._checkpoint import Checkpoint, find_checkpoints, name_run
+from ._classes import survey
+from ._kinds import Kind, kind_of_values
+from ._learning import Model, ModelOptions, labelled, new_features, rows_where
+from ._metrics import Tally, describe
+from ._models import learnt_features
+from ._noise_file import require_noise
+from ._options import Force, InputPaths, Label, ReadOptions
+from ._reading import open_inputs
+from ._writing import check_destination
+
+Rows = Iterator[tuple[pa.RecordBatch, np.ndarray]]
+
+
+def train(
+    paths: InputPaths,
+    *,
+    label: Label,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file.")],
+    resume: Annotated[
+        bool, Option("--resume", help="Finish a stopped run, or add these rows to MODEL.")
+    ] = False,
+    holdout: Annotated[
+        float, Option(metavar="SHARE", help="Keep this share of the rows back, and evaluate on it.")
+    ] = 0.0,
+    scoring_only: Annotated[
+        bool, Option("--scoring-only", help="Save a model that holds no rows and cannot resume.")
+    ] = False,
+    force: Force = False,
+    options: ModelOptions,
+    reading: ReadOptions,
+) -> None:
+    """Learn a tree or a forest from noisy rows, in their order.
+
+    A checkpoint is saved every minute. If the run stops, repeat the command with --resume.
+    """
+    if not 0 <= holdout < 1:
+        raise ValueError(f"--holdout must be at least 0 and below 1, got {holdout:g}.")
+    if resume and force:
+        raise ValueError("Give --resume to go on with a model or --force to start again, not both.")
+    stopped = find_checkpoints(output)
+    _check_output(output, paths, stopped, resume=resume, force=force)
+    noise, known = options.noise(), options.declared_classes()
+    model: Model | None = None
+    if resume:
+        model = ppfdt.load(stopped[0].path if stopped else output)
+        _require_unchanged(model, options)
+        noise, known = model.get_params()["noise"], model.classes_.tolist()
+
+    with open_inputs(paths, reading) as inputs:
+        if model is None:
+            features = new_features(inputs, label, noise)
+        else:
+            require_noise(inputs, noise)
+            features = learnt_features(model._fitted(), inputs, label=label)
+        found = survey(inputs, label, known)
+        classes, seen = found.classes, 0 if model is None else model.n_samples_seen_
+        checkpoint = Checkpoint(output, name_run(found.digest, classes, holdout), seen)
+        if resume and stopped:
+            checkpoint = _same_run(stopped[0], checkpoint, output, seen)
+        if model is None:
+            model = options.create(noise, classes)
+        model.set_params(n_jobs=options.jobs or -1)
+
+        kinds: dict[str, Kind] = features | {label: kind_of_values(classes)}
+        with inputs.stream(kinds, "Training") as batches:
+            rows = _part(labelled(batches, label, classes), holdout, held=False)
+            _learn(model, _after(seen - checkpoint.start, rows), classes, checkpoint)
+        if not model.__sklearn_is_fitted__():
+            raise ValueError("--holdout leaves no row to learn from.")
+        model.set_params(n_jobs=None).save(output, scoring_only=scoring_only)
+        for each in (checkpoint, *stopped):
+            each.path.unlink(missing_ok=True)
+        _report(model, model.n_samples_seen_ - checkpoint.start, output)
+
+        if holdout:
+            model.set_params(n_jobs=options.jobs or -1)
+            with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
+                _evaluate(model, _part(labelled(batches, label, classes), holdout, held=True))
+
+
+def _check_output(
+    output: Path, paths: list[str], stopped: list[Checkpoint], *, resume: bool, force: bool
+) -> None:
+    check_destination(output, paths)
+    if resume and not stopped and not output.exists():
+        raise ValueError(f"There is no {output}, and no checkpoint of it, to resume.")
+    if not resume and not force and (stopped or output.exists()):
+        raise ValueError(
+            f"{stopped[0].path if stopped else output} exists. Pass --resume to go on with it, or "
+            "--force to start again."
+        )
+
+
+def _require_unchanged(model: Model, options: ModelOptions) -> None:
+    """Refuse an option that contradicts the model being resumed."""
+    noise, before = options.noise(), model.get_params()["noise"]
+    if noise is not None and noise != before:
+        trained = f"the noise {before.fingerprint[:12]}" if before else "no noise"
+        raise ValueError(
+            f"{options.noise_file} describes the noise {noise.fingerprint[:12]}, but the model was "
+            f"trained with {trained}. One model learns from one noise."
+        )
+    if model._fitted().scoring_only:
+        raise ValueError("The model was saved with --scoring-only, so it cannot learn more.")
+    classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
+    asked = options.parameters(classes).items()
+    changed = [option for option, (name, value) in asked if parameters.get(name) != value]
+    if options.declared_classes() not in (None, classes):
+        changed.append("--classes")
+    if changed:
+        raise ValueError(
+            f"{', '.join(changed)} cannot change with --resume: the model keeps the settings that "
+            "it started with."
+        )
+
+
+def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
+    if stopped.run != current.run or stopped.start > seen:
+        raise ValueError(
+            f"{stopped.path} is from a run with other rows or another --holdout. Repeat that "
+            f"command with --resume. Or, to add these rows to it, rename it to {output}."
+        )
+    _terminal.say(f"Going on after the {seen - stopped.start:,} rows in {stopped.path}.")
+    return Checkpoint(output, stopped.run, stopped.start)
+
+
+def _part(rows: Rows, share: float, *, held: bool) -> Rows:
+    """Give the rows held out, or the others. A row's position alone decides which it is."""
+    generator = np.random.default_rng(0x686F6C64)
+    for X, y in rows:
+        yield rows_where((generator.random(len(y)) < share) == held, X, y) if share else (X, y)
+
+
+def _after(count: int, rows: Rows) -> Rows:
+    for X, y in rows:
+        if count < len(y):
+            yield X.slice(count), y[count:]
+        count = max(0, count - len(y))
+
+
+def _learn(model: Model, rows: Rows, classes: list[Any], checkpoint: Checkpoint) -> None:
+    try:
+        for X, y in rows:
+            model.partial_fit(X, y, classes)
+            checkpoint.save_if_due(model)
+    except BaseException:
+        if checkpoint.path.exists():
+            _terminal.say(f"{checkpoint.path} is kept. To go on, repeat the command with --resume.")
+        raise
+
+
+def _report(model: Model, n_new: int, output: Path) -> None:
+    total = "" if n_new == model.n_samples_seen_ else f" ({model.n_samples_seen_:,} in all)"
+    _terminal.say(
+        f"Learnt {n_new:,} rows{total}. Wrote {output}. Features: {model.n_features_in_:,}, "
+        f"classes: {len(model.classes_):,}, leaves: {model.n_leaves_:,}."
+    )
+    if events := model.drift_events_:
+        latest = ", ".join(f"row {event.position:,}" for event in events[-5:])
+        _terminal.say(f"Changes found in the stream: {len(events):,}, the latest at {latest}.")
+
+
+def _evaluate(model: Model, rows: Iterable[tuple[pa.RecordBatch, np.ndarray]]) -> None:
+    tally, noisy = Tally(len(model.classes_)), model.get_params()["noise"] is not None
+    for X, y in rows:
+        tally.add(np.searchsorted(model.classes_, y), model.predict_proba(X, perturbed=noisy))
+    if tally.n_rows:
+        _terminal.show(describe(tally.result(model.classes_.tolist(), noisy), "held-out "))
+    else:
+        _terminal.warn("--holdout is too small to hold out any of these rows.")

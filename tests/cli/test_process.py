@@ -1,0 +1,75 @@
+"""What only a real process shows: pipes, signals, a terminal, and what it imports."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+PROGRAM = [sys.executable, "-m", "ppfdt"]
+PERTURB = [*PROGRAM, "perturb", "--label", "y", "--noise-file", "noise.json"]
+
+pytestmark = pytest.mark.usefixtures("study")
+
+
+def run_python(code, *words, **streams):
+    command = [sys.executable, "-c", code, *words]
+    return subprocess.run(command, capture_output=True, text=True, **streams)
+
+
+def test_score_in_a_pipeline_without_slow_imports(study):
+    code = "import sys; sys.modules['sklearn'] = None; from ppfdt.cli import main; main()"
+    result = run_python(code, "score", "model.ppfdt", "-", "-o", "-", input=study.X.to_csv())
+    assert result.stderr == "Wrote 1,500 predictions to standard output.\n"
+    assert result.stdout.split() == ["prediction", *study.model.predict(study.X)]
+    assert result.returncode == 0
+
+
+def test_a_closed_pipe_is_quiet():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*PERTURB, *["original.csv"] * 9, "-o", "-"], **pipes) as process:
+        assert process.stdout.readline() == "days,pay,job,y\n"
+        process.stdout.close()
+        assert "error" not in process.stderr.read().lower()
+    assert process.returncode == 141
+
+
+@pytest.mark.parametrize(
+    ("command", "number"),
+    [(PERTURB, signal.SIGINT), ([*PROGRAM, "score", "model.ppfdt", "--proba"], signal.SIGTERM)],
+)
+def test_a_signal_leaves_no_output(command, number):
+    before = sorted(os.listdir())
+    command = [*command, *["original.csv"] * 200, "-o", "out.csv"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(p.stat().st_size for p in Path().glob(".*.tmp")):
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert process.stderr.read().endswith("error: Interrupted.\n")
+    assert process.returncode == 128 + number
+    assert sorted(os.listdir()) == before
+
+
+def test_a_terminal_gets_a_progress_bar():
+    screen, terminal = pty.openpty()
+    command = [*PROGRAM, "evaluate", "model.ppfdt", "original.csv", "--label", "y", "--json"]
+    printed = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    os.write(terminal, b"end")  # so that reading cannot block
+    assert b"Evaluating" in os.read(screen, 65_536)
+    assert b"Evaluating" not in printed
+    os.close(screen), os.close(terminal)
+
+
+def test_a_missing_extra_is_named():
+    result = run_python("import sys; sys.modules['duckdb'] = None; from ppfdt.cli import *; main()")
+    assert result.stderr == "error: The command line needs duckdb. Run: pip install 'ppfdt[cli]'\n"
+    assert result.returncode == 1
+
+
+def test_usage_errors_have_status_2(ppfdt):
+    assert "--label" in ppfdt("train noisy.csv -o m.ppfdt", status=2).err
+    assert ppfdt("--version").out.startswith("ppfdt ")

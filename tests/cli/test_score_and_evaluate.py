@@ -1,0 +1,162 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn import metrics
+
+from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
+from ppfdt.cli._metrics import Tally
+from ppfdt.cli._sample import RowSample
+
+SCORE = "score model.ppfdt -o -"
+EVALUATE = "evaluate model.ppfdt --label y"
+
+pytestmark = pytest.mark.usefixtures("study", "small_batches")
+
+
+@pytest.mark.parametrize("perturbed", [False, True])
+def test_evaluate_agrees_with_scikit_learn(ppfdt, study, perturbed):
+    line = f"{EVALUATE} " + ("noisy.csv --perturbed" if perturbed else "original.csv")
+    result = ppfdt(f"{line} --json")
+    shares = study.model.predict_proba(study.W if perturbed else study.X, perturbed=perturbed)
+    y, predicted = study.y, study.model.classes_[shares.argmax(axis=1)]
+    assert result.err == ""
+    assert json.loads(result.out) == {
+        "rows": 1500,
+        "perturbed": perturbed,
+        "accuracy": metrics.accuracy_score(y, predicted),
+        "majority_baseline": y.value_counts().max() / 1500,
+        "log_loss": pytest.approx(metrics.log_loss(y, shares)),
+        "auc": pytest.approx(metrics.roc_auc_score(y, shares, multi_class="ovr"), abs=1e-4),
+        "classes": ["high", "low", "mid"],
+        "recall": metrics.recall_score(y, predicted, average=None).tolist(),
+        "confusion_matrix": metrics.confusion_matrix(y, predicted).tolist(),
+    }
+    text = ppfdt(line).out
+    assert text.startswith(f"On 1,500 {'noisy' if perturbed else 'original'} rows")
+    assert f"{metrics.accuracy_score(y, predicted):.2%}" in text
+
+
+def test_auc_with_ties_and_certainty():
+    rng = np.random.default_rng(0)
+    share = rng.choice([0, 1e-9, 0.3, 0.31, 1], 1000)
+    truth = (rng.random(1000) < 0.1 + 0.8 * share).astype(np.int32)
+    tally = Tally(2)
+    tally.add(truth, np.column_stack([1 - share, share]))
+    assert tally.result([0, 1], False)["auc"] == pytest.approx(metrics.roc_auc_score(truth, share))
+
+
+def test_labels_that_the_model_lacks(ppfdt, study):
+    rows = study.X[:4].assign(y=["\x1b[red]new", None, *study.model.predict(study.X[2:3]), "?"])
+    rows.to_csv("in.csv", index=False)
+    result = ppfdt(f"{EVALUATE} in.csv --json")
+    assert [json.loads(result.out)[key] for key in ("rows", "accuracy")] == [2, 0.5]
+    assert "count as errors" in result.err
+    assert "left out: 2" in result.err
+    assert r"\x1b[red]new" in ppfdt(f"{EVALUATE} in.csv").out
+    rows[:1].to_csv("in.csv", index=False)
+    assert "the model's classes are 'high'" in ppfdt(f"{EVALUATE} in.csv", status=1).err
+    rows[2:3].to_csv("in.csv", index=False)
+    assert json.loads(ppfdt(f"{EVALUATE} in.csv --json").out)["auc"] is None
+
+
+@pytest.mark.parametrize("perturbed", [False, True])
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_score_equals_the_library(ppfdt, study, perturbed, jobs):
+    X = study.W if perturbed else study.X
+    ids = [f"{i:05}" for i in range(1500)]
+    X.iloc[:, ::-1].assign(id=ids, unused="x").to_csv("in.csv", index=False)
+    line = f"score model.ppfdt in.csv --jobs {jobs}" + " --perturbed" * perturbed
+    ppfdt(f"{line} --proba --keep id --keep days -o out.parquet")
+    found, predicted = pd.read_parquet("out.parquet"), study.model.predict(X, perturbed=perturbed)
+    assert list(found) == ["id", "days", "prediction", "proba_high", "proba_low", "proba_mid"]
+    assert found["id"].tolist() == ids
+    assert found["days"].tolist() == list(map(str, X["days"]))
+    assert found["prediction"].tolist() == predicted.tolist()
+    shares = study.model.predict_proba(X, perturbed=perturbed)
+    np.testing.assert_array_equal(found.iloc[:, 3:], shares)
+    assert ppfdt(f"{line} -o -").out.split() == ["prediction", *predicted]
+
+
+def test_no_rows_give_a_header(ppfdt):
+    Path("in.csv").write_text("days,pay,job\n")
+    assert ppfdt(f"{SCORE} in.csv --keep job").out == "job,prediction\n"
+
+
+@pytest.mark.parametrize("classes", [[False, True], [-5, 7], [1.0, 2.0], ["=1", "é"]])
+def test_a_model_from_an_array(ppfdt, classes):
+    X = np.arange(600.0).reshape(-1, 2) % 7
+    y = np.array(classes)[(X[:, 0] > 3).astype(int)]
+    model = PPFDTClassifier().fit(X, y)
+    model.save("model.ppfdt")
+    pd.DataFrame({"a": X[:, 0], "y": y, "b": X[:, 1]}).to_csv("in.csv", index=False)
+    assert json.loads(ppfdt(f"{EVALUATE} in.csv --json").out)["accuracy"] == model.score(X, y)
+    assert "2 unnamed features" in ppfdt(f"{SCORE} in.csv", status=1).err
+    assert "no meaning" in ppfdt(f"{SCORE} in.csv --drop y --perturbed", status=1).err
+    ppfdt("score model.ppfdt in.csv --drop y -o out.parquet")
+    assert pd.read_parquet("out.parquet")["prediction"].tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("command", [SCORE, EVALUATE])
+def test_refusals(ppfdt, study, command):
+    Path("other.json").write_text(GaussianNoise.from_snr(study.X, 2.0).to_json())
+    for noise in ("noise", "other"):
+        ppfdt(f"perturb original.csv --label y --noise-file {noise}.json -o {noise}.parquet")
+    table = study.X.join(study.y)
+    table.drop(columns="pay").to_csv("narrow.csv", index=False)
+    table.loc[1234, "pay"] = np.inf
+    table.to_parquet("infinite.parquet")
+    for rest, message in [
+        ("noise.parquet", "Pass --perturbed"),
+        ("other.parquet --perturbed", "was perturbed with the noise"),
+        ("narrow.csv", "narrow.csv has no column 'pay'"),
+        ("original.csv infinite.parquet", "'pay' holds infinity in data row 1,235"),
+    ]:
+        result = ppfdt(f"{command} {rest}", status=1)
+        assert message in result.err
+        assert result.out == ""
+    ppfdt(f"{command} noise.parquet --perturbed")
+    Path("model.ppfdt").write_bytes(Path("model.ppfdt").read_bytes()[:-9])
+    assert "model.ppfdt" in ppfdt(f"{command} original.csv", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (lambda X: X.assign(days=X["days"] / 365), "'days' lies far outside"),
+        (lambda X: X.assign(pay=X["pay"] / 12), "'pay' lies far outside"),
+        (lambda X: X.assign(pay=X["pay"] * 12)[:1], "'pay' lies far outside"),
+        (lambda X: X.assign(job=X["job"].str.upper()), "'job' mostly holds categories"),
+        (lambda X: X.assign(pay=np.nan), "'pay' is empty"),
+        (lambda X: X.assign(pay=X["pay"].where(X.index != 5, 1e9)), None),
+        (lambda X: X[X["days"] < 8000], None),
+        (lambda X: X.sort_values("days"), None),
+    ],
+)
+def test_columns_unlike_those_learnt(ppfdt, study, change, warning):
+    change(study.X).to_csv("in.csv", index=False)
+    messages = ppfdt(f"{SCORE} in.csv").err
+    assert messages.count("warning") == bool(warning)
+    assert (warning or "Wrote") in messages
+
+
+def test_strong_noise_does_not_make_originals_look_strange(ppfdt, study):
+    X, noise = study.X[["days", "pay"]], LocalDPNoise(0.05, {"days": (0, 4e4), "pay": (0, 99)})
+    PPFDTClassifier(noise).fit(noise._for_simulation().perturb(X), study.y).save("model.ppfdt")
+    result = ppfdt(f"{SCORE} original.csv")
+    assert "warning" not in result.err
+    assert len(pd.read_csv(io.StringIO(result.out))) == 1500
+
+
+def test_the_sample_is_bounded_and_uniform():
+    sample = RowSample(2000)
+    for start in range(0, 100_000, 500):
+        sample.add(pa.record_batch({"i": np.arange(start, start + 500)}))
+    rows, positions = sample.rows()
+    assert rows["i"].to_pylist() == positions.tolist() == sorted(set(positions.tolist()))
+    assert 900 < len(rows) <= 2000
+    assert np.bincount(positions // 25_000) / len(rows) == pytest.approx([0.25] * 4, abs=0.05)
