@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
 COMPILED := setup.py $(wildcard ppfdt/*.pyx ppfdt/*.pxd ppfdt/*.h)
-COMPILED_TESTS := tests/core tests/test_model_file*.py
+COMPILED_TESTS := tests/core tests/model_file
 BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
 USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
 
