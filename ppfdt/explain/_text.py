@@ -33,8 +33,9 @@ def to_text(
     --------
     >>> from ppfdt import PPFDTClassifier
     >>> model = PPFDTClassifier.paper().fit([[1.0], [2.0], [2.0], [2.0]] * 50, list("abbb") * 50)
-    >>> print(to_text(model, max_depth=0))
-    all rows: leaf 0, by majority; 75% class 'b'; 100.0% of rows
+    >>> print(to_text(model))
+    x[0] <= 1.0: leaf 1, by majority; 100% class 'a'; 25.0% of rows
+    x[0] > 1.0 or missing: leaf 2, by majority; 100% class 'b'; 75.0% of rows
     """
     view, room = View.of(model, tree, perturbed), Room()
     lines = [f"# {note}" for note in view.legend()]
