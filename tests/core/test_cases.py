@@ -139,7 +139,7 @@ def test_a_stream_sorted_by_class_keeps_every_class(method):
 
 @pytest.mark.parametrize(
     "classes",
-    [["no", "yes"], [False, True], [-7, 2**40], [1.0, 3.0], ["", "naïve \x1b"]],
+    [["no", "yes"], [False, True], [-7, 2**40], [1.0, 3.0], [b"a", b"b"], ["", "naïve \x1b"]],
     ids=str,
 )
 def test_labels_come_back_as_they_went_in(classes):
@@ -188,3 +188,10 @@ class TestMissingValues:
         model.fit(W := perturb(noise, X), y)
         assert model.score(X, y) > 0.98
         assert model.score(W, y, perturbed=True) > 0.98
+
+
+@pytest.mark.parametrize("values", [2, 1000])
+def test_parity_is_learnt_though_no_first_split_gains(make, values):
+    X = np.random.default_rng(0).integers(values, size=(60_000, 2))
+    y = (X >= values / 2).sum(axis=1) % 2
+    assert make().fit(X, y).score(X, y) > 0.9

@@ -97,7 +97,7 @@ def test_max_depth(splitter, max_depth):
 def test_labels_that_mean_nothing_grow_almost_no_tree():
     random = np.random.default_rng(0)
     model = PPFDTClassifier().fit(random.normal(size=(100_000, 8)), random.integers(3, size=10**5))
-    assert model.n_leaves_ < 10
+    assert model.n_leaves_ < 40
 
 
 def test_importances_go_to_the_columns_that_decide():

@@ -84,7 +84,7 @@ def test_the_reported_size_is_the_sum_of_the_arrays_in_use(splitter):
         sizes, values, counts = own.search_trees.export(own.n_slots)
         links, headers = 16 * len(values), 40 * len(sizes)
         expected += values.nbytes + counts.nbytes + links + headers
-    assert model.memory_bytes_ == expected
+    assert 0 <= model.memory_bytes_ - expected < 16_000  # scratch space
 
 
 def test_the_paper_s_tree_is_exact_below_the_cap():
@@ -239,3 +239,13 @@ def test_a_small_cap_with_wide_rows_and_many_classes():
     model = PPFDTClassifier(noise, max_memory_mb=1).fit(perturb(noise, X), y)
     assert model.memory_bytes_ <= MB
     assert model.score(X, y) > 0.95
+
+
+def test_the_cap_covers_the_scratch_space_of_many_classes_in_a_forest():
+    X, classes = np.random.default_rng(0).normal(size=(10, 2)), np.arange(1000)
+    model = PPFDTForestClassifier(None, 20, max_memory_mb=32)
+    tracemalloc.start()
+    model.partial_fit(X, classes[:10], classes).predict(X)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 32 * MB

@@ -130,6 +130,15 @@ def test_copies_of_a_column_do_no_harm():
     assert fitted(noise, perturb(noise, X), y).score(X, y) > 0.95
 
 
+@pytest.mark.parametrize("sigma", [[0.01, 0.9], [0.1, 1, 10]])
+@pytest.mark.filterwarnings("ignore:The variance of")
+def test_rows_with_less_noise_than_declared_are_still_learnt(sigma):
+    u = np.random.default_rng(0).normal(size=2000)
+    X = np.repeat(u[:, None], len(sigma), axis=1)
+    assert_probabilities(fitted(GaussianNoise(sigma), X, np.arange(2000) % 2).predict_proba(X))
+    assert fitted(GaussianNoise(sigma), X, u > 0).score(X, u > 0) > 0.9
+
+
 def test_past_a_hundred_features_memory_grows_linearly():
     random, noise, sizes = np.random.default_rng(0), GaussianNoise(1.0), []
     y = random.integers(2, size=1000)
