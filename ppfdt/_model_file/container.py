@@ -37,7 +37,7 @@ def write(file: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:
     blocks = [np.ascontiguousarray(array, TYPES[array.dtype.name]) for array in arrays.values()]
     prefix = PREFIX.pack(MAGIC, VERSION, len(text), sum(block.nbytes for block in blocks))
     digest = hashlib.sha256()
-    for part in (prefix, text, *(block.data for block in blocks)):
+    for part in (memoryview(prefix + text), *(block.data for block in blocks)):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())

@@ -117,6 +117,8 @@ def read(
     is_split = check_shape(section, arrays)
     by_category = is_split & tree.settings.categorical[arrays["feature"]]
     check_categories(section, arrays, schema, by_category)
+    totals = arrays["class_totals"]  # balanced weights divide by these
+    section.require((totals == 0) | (totals > 1e-9), "a class has a sliver of a row")
     counting = np.flatnonzero(arrays["slot"] >= 0)
     section.require(~is_split[counting], "a split has counters")
     section.require(len(np.unique(arrays["slot"][counting])) == len(counting), "a slot is shared")
