@@ -60,6 +60,12 @@ class Learner:
     def learn(self, X: Any, y: Any, threads: int) -> None:
         self.lock.write(self._learn, X, y, threads)
 
+    def learn_encoded(
+        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
+    ) -> None:
+        """Learn some of the rows that `self.schema.extend` gave, with the schema that it gave."""
+        self.lock.write(self._learn_encoded, schema, rows, codes, threads)
+
     def read(self, action: Callable[[Engine], Result], threads: int = 1) -> Result:
         """Call `action` on an engine that has learnt every row, and that stays still meanwhile."""
 
@@ -73,10 +79,14 @@ class Learner:
         return self.read(lambda e: e.memory_bytes() + self.n_held * held_row_bytes(self.settings))
 
     def _learn(self, X: Any, y: Any, threads: int) -> None:
+        schema, rows = self.schema.extend(X)
+        self._learn_encoded(schema, rows, self.labels.encode(y, len(rows)), threads)
+
+    def _learn_encoded(
+        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
+    ) -> None:
         if self.scoring_only:
             raise ValueError("This model was saved for scoring only, so it cannot learn more.")
-        schema, rows = self.schema.extend(X)
-        codes = self.labels.encode(y, len(rows))
         if not len(rows):
             return
         refuse_infinity(rows, schema)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _tables
+from .._settings import draw_seed
 from ..noise import Noise
 from ..noise._batch import Batch
 from ._estimates import linear_estimate, restored_estimate
@@ -76,7 +77,7 @@ def audit(
     noise._accept(whole, noise._for_columns(whole.names, whole.categorical))
     labels, classes = (np.empty(0), []) if y is None else _encode_labels(y, whole.n_rows)
 
-    rng = np.random.default_rng(random_state)
+    rng = np.random.default_rng(draw_seed(random_state))
     drawn = np.sort(rng.choice(whole.n_rows, min(max_rows, whole.n_rows), replace=False))
     trial = Trial(whole, drawn, noise)
     released = trial.release(rng)

@@ -7,16 +7,45 @@ import numpy as np
 from ppfdt import _tables
 from ppfdt._audit._trial import take_rows
 from ppfdt._checks import refuse_infinity
-from ppfdt._engine import DriftEvent
+from ppfdt._engine import DriftEvent, Engine
 from ppfdt._estimator import StreamClassifier
 from ppfdt._labels import Labels
-from ppfdt._settings import is_whole, require
+from ppfdt._learner import Learner
+from ppfdt._schema import Schema
+from ppfdt._settings import check_noise, infer_schema, is_whole, require
 from ppfdt.evaluation import _curve
+
+CHUNK_ROWS = 8192  # scored at once, so that a long step needs no more memory than a short one
 
 
 def check_model(model: Any) -> None:
     if not isinstance(model, StreamClassifier):
         raise TypeError(f"model must be one of ppfdt's classifiers, not a {type(model).__name__}.")
+
+
+def encode(known: Schema, X: Any, original: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
+    """Encode and check a whole batch: the grown schema, the rows to learn and those to test."""
+    schema, rows = known.extend(X)
+    tested = rows if original is None else schema.encode(original)
+    if len(tested) != len(rows):
+        raise ValueError(f"original has {len(tested):,} rows, but X has {len(rows):,}.")
+    refuse_infinity(rows, schema)
+    refuse_infinity(tested, schema)
+    return schema, rows, tested
+
+
+def without_unlearnt_categories(
+    known: Schema, rows: np.ndarray, tested: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """Make a category missing, as `predict` would, until a step that holds it has been learnt."""
+    if not known.categories or not len(rows):
+        return tested
+    tested, sizes = tested.copy(), np.diff(starts, append=len(rows))
+    for j, categories in known.categories.items():
+        # Codes are given in order of first appearance, so those learnt are the lowest.
+        highest = np.fmax.accumulate(np.append(len(categories) - 1, rows[:, j]))
+        tested[tested[:, j] > np.repeat(highest[starts], sizes), j] = np.nan
+    return tested
 
 
 class Prequential:
@@ -80,48 +109,57 @@ class Prequential:
         -------
         self
         """
-        rows = _tables.as_table(X)
-        tested = rows if original is None else _tables.as_table(original)
-        if len(tested) != len(rows):
-            raise ValueError(f"original has {len(tested):,} rows, but X has {len(rows):,}.")
         if self._has_originals not in (None, original is not None):
             raise ValueError("Give original with every batch or with none.")
-        codes = self._labels.encode(y, len(rows))
-        if len(rows):
-            self._run(rows, tested, codes, noisy=original is None)
+        model, table, done = self._model, _tables.as_table(X), 0
+        codes = self._labels.encode(y, len(table))
+        if not len(codes):
+            return self
+        if model._learner is None:
+            check_noise(model.noise)
+            # The whole batch is checked before any of it is learnt.
+            encode(infer_schema(X, model.noise, model.categorical_features), X, original)
+            classes, done = self._labels.classes, min(self._step, len(codes))
+            model.partial_fit(take_rows(table, slice(done)), classes[codes[:done]], classes)
+            self._remember(codes[:done])
+        learner = model._learner
+        model._check_unchanged(learner, None)
+        schema, rows, tested = encode(learner.schema, X, original)
+        self._has_originals = original is not None
+        self._run(learner, schema, rows[done:], tested[done:], codes[done:])
+        self._events = [event for event in model.drift_events_ if event.position > self._first]
         return self
 
-    def _run(self, rows: Any, tested: Any, codes: np.ndarray, noisy: bool) -> None:
-        model, classes, done = self._model, self._labels.classes, 0
-        labels = classes[codes]
-        if model._learner is None:
-            done = min(self._step, len(codes))
-            model.partial_fit(take_rows(rows, slice(done)), labels[:done], classes)
-            self._remember(codes[:done])
-        schema = model._learner.schema
-        matrices = [schema.encode(table) for table in ([rows] if noisy else [rows, tested])]
-        for matrix in matrices:
-            refuse_infinity(matrix, schema)
-        if not schema.categories:
-            rows, tested = matrices[0], matrices[-1]
-        self._has_originals = not noisy
+    def _run(
+        self,
+        learner: Learner,
+        schema: Schema,
+        rows: np.ndarray,
+        tested: np.ndarray,
+        codes: np.ndarray,
+    ) -> None:
+        noisy, threads = self._model._scoring(not self._has_originals)
+        position, done = self.n_rows, 0
+        starts = np.arange(-(position % self._step), len(codes), self._step).clip(0)
+        tested = without_unlearnt_categories(learner.schema, rows, tested, starts)
+        guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
+        guesses[1] = np.append(self._last_label, codes)[:-1]
 
-        start, position = done, self.n_rows
-        right = np.empty((len(_curve.SERIES), len(codes)), bool)
-        right[1] = codes == np.append(self._last_label, codes[:-1])
+        def predict(engine: Engine) -> None:
+            for start in range(done, stop, CHUNK_ROWS):
+                chunk = slice(start, min(start + CHUNK_ROWS, stop))
+                engine.scorer.classes(tested[chunk], noisy, guesses[0, chunk])
+
         try:
             while done < len(codes):
-                part = slice(done, done + self._step - (position + done - start) % self._step)
-                right[0, part] = (
-                    model.predict(take_rows(tested, part), perturbed=noisy) == labels[part]
-                )
-                right[2, part] = codes[part] == self._counts.argmax()
-                model.partial_fit(take_rows(rows, part), labels[part])
-                self._remember(codes[part])
-                done = min(part.stop, len(codes))
-        finally:
-            self._curve.add(position, right[:, start:done])
-        self._events = [event for event in model.drift_events_ if event.position > self._first]
+                stop = min(done + self._step - (position + done) % self._step, len(codes))
+                learner.read(predict, threads)
+                guesses[2, done:stop] = self._counts.argmax()
+                learner.learn_encoded(schema, rows[done:stop], codes[done:stop], threads)
+                self._remember(codes[done:stop])
+                done = stop
+        finally:  # an interrupt keeps the steps that were finished
+            self._curve.add(position, guesses[:, :done] == codes[:done])
 
     def _remember(self, codes: np.ndarray) -> None:
         self._counts += np.bincount(codes, minlength=len(self._counts))
