@@ -15,7 +15,7 @@ from ppfdt._learner import Learner
 from ppfdt._schema import MAX_FEATURES
 from ppfdt._scorer import Scorer
 from ppfdt._settings import check_parameters, draw_seed
-from ppfdt._widen import widen
+from ppfdt._copying import copy_engine
 from ppfdt.integrations._dict_columns import DictColumns, describe, is_missing, rank
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
@@ -198,7 +198,7 @@ class DictStream(Feeder):
         if labels is self.labels:
             return self.learner
         learner = self._blank(self.columns, labels)
-        learner.engine = widen(self.learner.engine, learner.settings, learner.budget)
+        learner.engine = copy_engine(self.learner.engine, learner.settings, learner.budget)
         return learner
 
     def _adopt(self, learner: Learner, columns: DictColumns, labels: tuple[Any, ...]) -> None:

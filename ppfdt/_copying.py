@@ -1,4 +1,4 @@
-"""Give a trained engine more classes, and keep what it has learnt of the others."""
+"""Copy a trained engine, with room for more classes if need be."""
 
 import copy
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from ppfdt._budget import Budget
 from ppfdt._core import Tree
 from ppfdt._engine import Engine, Member
-from ppfdt._mixture.layout import block_shape
+from ppfdt._mixture.layout import Sample, block_shape
 from ppfdt._mixture.model import Mixture
 from ppfdt._mixture.stream import Restoration
 from ppfdt._settings import Settings
@@ -16,17 +16,15 @@ from ppfdt._settings import Settings
 Arrays = dict[str, np.ndarray]
 
 
-def widen(engine: Engine, settings: Settings, budget: Budget) -> Engine:
-    """Copy an engine for settings with classes added after its own. The original is unchanged."""
-    members = []
-    for index, member in enumerate(engine.members):
-        tree = Member.create(settings, budget, index).tree
-        fill_tree(tree, member.tree)
-        members.append(replace(member, tree=tree))
-    restoration = engine.restoration and widen_restoration(engine.restoration, settings, budget)
-    wider = replace(engine, settings=settings, members=members, restoration=restoration)
-    wider.scorer.evidence = engine.scorer.evidence
-    return wider
+def copy_engine(engine: Engine, settings: Settings, budget: Budget) -> Engine:
+    """Copy an engine, for settings that may add classes after its own. Keys are derived anew."""
+    members = [Member.create(settings, budget, index) for index in range(settings.trees)]
+    for member, old in zip(members, engine.members, strict=True):
+        fill_tree(member.tree, old.tree)
+    restoration = engine.restoration and copy_restoration(engine.restoration, settings, budget)
+    twin = replace(engine, settings=settings, members=members, restoration=restoration)
+    twin.scorer.evidence = engine.scorer.evidence.copy()
+    return twin
 
 
 def padded(arrays: Arrays, blanks: Arrays, length: int) -> Arrays:
@@ -84,14 +82,19 @@ def fill_search_trees(tree: Tree, old: Tree, wanted: np.ndarray) -> int:
     return n_slots
 
 
-def widen_restoration(old: Restoration, settings: Settings, budget: Budget) -> Restoration:
-    layout = old.layout
+def copy_restoration(old: Restoration, settings: Settings, budget: Budget) -> Restoration:
+    restoration, layout = copy.copy(old), old.layout
+    for name, value in vars(old).items():
+        if isinstance(value, np.ndarray | Sample):  # the rest is never changed in place
+            setattr(restoration, name, copy.deepcopy(value))
+    if settings.classes == old.classes:
+        return restoration
     if block_shape(layout.values, budget.block) != (layout.blocks, layout.size):
         raise ValueError(
             f"max_memory_mb={settings.max_memory_mb} leaves the mixture no room for "
             f"{settings.classes:,} classes. Start again with a higher cap."
         )
-    restoration, added = copy.copy(old), (0, settings.classes - old.classes)
+    added = 0, settings.classes - old.classes
     restoration.classes, restoration.components = settings.classes, budget.components
     restoration.seen, restoration.modelled = np.pad(old.seen, added), np.pad(old.modelled, added)
     # Where each class may now have fewer components, it keeps its heaviest.
