@@ -1,6 +1,7 @@
 """Find the separator, the header and the title lines of delimited text from its first lines."""
 
 import csv
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ._options import ReadOptions
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas may be decimal marks
 _NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 _NUMBER = re.compile(_sql.NUMBER_LIKE)
+_POINT_GROUPED = re.compile(r"0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?")
 
 Row = list[str]
 
@@ -23,6 +25,7 @@ class Layout:
     names: list[str | None]  # None for a column with neither a name nor values
     title_rows: int  # above the header, or above the data if there is no header
     has_header: bool
+    maybe_grouped: set[str]  # columns in which 1.234 may well mean 1234
 
 
 def chosen_separator(options: ReadOptions) -> str | None:
@@ -49,8 +52,9 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
     start = filled[0]
     if options.skip is None and options.header is not False:
         below = next((i for i in filled if not _is_title(rows[i], width)), start)
-        # Sparse rows with no header under them are data.
-        if len(rows[below]) == width and _is_header(rows[below], body):
+        # With no header under them, sparse rows are data unless they start with a word.
+        worded = all(_is_wording(rows[i], width, body) for i in filled if i < below)
+        if len(rows[below]) == width and (worded or _is_header(rows[below], body)):
             start = below
     first = rows[start]
     if len(first) > width and _is_header(first, []):
@@ -62,7 +66,14 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
             "decimal commas, they need quotes or another separator."
         )
     has_header = _is_header(first, body) if options.header is None else options.header
-    return Layout(separator, _names(first, body, has_header), start, has_header)
+    if options.header is None and has_header and _is_mostly_numbers(first):
+        raise ValueError(
+            f"Line {start + 1} is mostly numbers, with a word where other lines have a number. "
+            "Pass --header if it holds names, or --no-header if it is data."
+        )
+    names = _names(first, body, has_header)
+    grouped = {name for j, name in enumerate(names) if name and _may_be_grouped(body, j)}
+    return Layout(separator, names, start, has_header, grouped)
 
 
 def _split(lines: list[str], separator: str) -> list[Row]:
@@ -113,6 +124,27 @@ def _is_header(row: Row, body: list[Row]) -> bool:
     return not any(
         _is_number(cell) or cell in column for cell, column in zip(row, columns, strict=True)
     )
+
+
+def _is_wording(row: Row, width: int, body: list[Row]) -> bool:
+    return bool(row[0]) and not _is_number(row[0]) and (len(row) != width or _is_header(row, body))
+
+
+def _is_mostly_numbers(row: Row) -> bool:
+    """Say whether a row is, leaving aside numbers that count up as years and positions do."""
+    numbers = list(filter(_is_number, row))
+    if all(cell.isdecimal() for cell in numbers):
+        steps = {int(after) - int(before) for before, after in itertools.pairwise(numbers)}
+        if steps == {1}:
+            return False
+    return 2 * len(numbers) > len(row)
+
+
+def _may_be_grouped(body: list[Row], j: int) -> bool:
+    """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
+    numbers = [row[j] for row in body if _is_number(row[j])]
+    pointed = sum("." in cell for cell in numbers)
+    return 2 <= pointed < len(numbers) and all(map(_POINT_GROUPED.fullmatch, numbers))
 
 
 def _is_number(cell: str) -> bool:

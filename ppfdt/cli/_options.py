@@ -59,7 +59,9 @@ class ReadOptions:
     skip: Annotated[
         int | None, Option(min=0, metavar="N", help="The number of lines above the table.")
     ] = None
-    decimal: Annotated[str, Option(metavar="CHAR", help="The decimal mark, '.' or ','.")] = "."
+    decimal: Annotated[
+        str | None, Option(metavar="CHAR", help="The decimal mark: ',' or, by default, '.'")
+    ] = None
     thousands: Annotated[
         str | None, Option(metavar="CHAR", help="The mark between groups of three digits.")
     ] = None
@@ -67,10 +69,15 @@ class ReadOptions:
         str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")
     ] = None
 
+    @property
+    def decimal_mark(self) -> str:
+        """The mark that was given, or else the one that --thousands leaves."""
+        return self.decimal or ("," if self.thousands == "." else ".")
+
     def __post_init__(self) -> None:
-        if self.decimal not in (".", ","):
+        if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', got {self.decimal!r}.")
-        if self.thousands not in {None, ".", ",", "'", " "} - {self.decimal}:
+        if self.thousands not in {None, ".", ",", "'", " "} - {self.decimal or ""}:
             raise ValueError(
                 "--thousands must be a point, a comma, an apostrophe or a space, and differ from "
                 f"--decimal, got {self.thousands!r}."

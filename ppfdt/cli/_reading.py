@@ -76,11 +76,12 @@ class Inputs:
         # passes for text only after all of it is seen, since text gets no noise.
         for limit in (_SAMPLE_ROWS, None):
             for name, counts in self._census(list(undecided), limit).items():
-                present, numbers, finite, alike = counts
+                present, numbers, finite, alike, booleans = counts
                 lenient = undecided[name] is Kind.LENIENT
                 if present > numbers and not lenient and (finite or 2 * alike > present):
                     raise self._unreadable({name: Kind.NUMBER}, forced=False)
-                resolved[name] = Kind.NUMBER if numbers == present else Kind.TEXT
+                other = Kind.BOOLEAN if booleans == present else Kind.TEXT
+                resolved[name] = Kind.NUMBER if numbers == present else other
                 if present and numbers == present and not lenient:
                     self._refuse_stored_digits(name)
                     del undecided[name]
@@ -109,17 +110,18 @@ class Inputs:
             )
 
     def _census(self, names: list[str], limit: int | None) -> dict[str, np.ndarray]:
-        """Count, per text column, its values, numbers, finite numbers and look-alikes."""
+        """Count, per text column, its values, numbers, finite ones, look-alikes and booleans."""
         if not names:
             return {}
-        totals = np.zeros((len(names), 4), np.int64)
+        totals = np.zeros((len(names), 5), np.int64)
         for source in self.sources:
             counts = []
             for cell in (source.columns[name] for name in names):
                 present = _sql.is_present(cell, self.options)
                 number = _sql.try_number(cell, self.options)
                 alike = f"regexp_full_match(trim({cell}), {_sql.literal(_sql.NUMBER_LIKE)})"
-                tests = (present, f"NOT isnan({number})", f"isfinite({number})", alike)
+                boolean = f"lower(trim({cell})) IN ('true', 'false')"
+                tests = (present, f"NOT isnan({number})", f"isfinite({number})", alike, boolean)
                 counts += [f"count(nullif({test}, false))" for test in tests]
             rows = source.relation if limit is None else f"(FROM {source.relation} LIMIT {limit})"
             found = self._fetch(source, f"SELECT {', '.join(counts)} FROM {rows}")
@@ -193,7 +195,12 @@ class Inputs:
             return cell if uniform and not pa.types.is_decimal(stored) else f"({cell})::DOUBLE"
         if kind in (Kind.STORED, Kind.VERBATIM) and uniform and stored != pa.string():
             return cell
-        text = _text(source, name)
+        text, settled = _text(source, name), self.options.decimal or self.options.thousands
+        if kind is Kind.NUMBER and name in source.maybe_grouped and not settled:
+            raise ValueError(
+                f"{source.title}: In column {name!r}, a point always has three digits after it. "
+                "Pass --thousands . if 1.234 means 1234, or else --decimal ."
+            )
         if kind in (Kind.NUMBER, Kind.BOOLEAN):
             return _sql.strict(self._attempt(text, kind), text, self.options)
         if source.delimited:
@@ -256,7 +263,7 @@ class Inputs:
 
 
 def _advice(value: str, forced: bool) -> str:
-    if re.fullmatch(r"[-+]?\d[\d.,'\s]*", value.strip()):
+    if re.fullmatch(r"[-+]?[0-9][0-9.,'\s]*", value.strip()):
         advice = (
             "For decimal commas pass --decimal , and for grouped digits pass the mark between "
             "the groups, as in --thousands ,"
@@ -293,9 +300,10 @@ def _numbers_among(texts: Iterable[str]) -> list[str]:
 def _require(names: Iterable[str], available: list[str], owner: str) -> None:
     known = set(available)
     if absent := [name for name in names if name not in known]:
-        close = difflib.get_close_matches(absent[0], available, n=1, cutoff=0.8)
+        folded = {name.casefold(): name for name in available}
+        close = difflib.get_close_matches(absent[0].casefold(), folded, n=1, cutoff=0.8)
         raise ValueError(
             f"{owner} has no column {_terminal.listing(absent)}. "
-            + (f"Did you mean {close[0]!r}? " if close else "")
+            + (f"Did you mean {folded[close[0]]!r}? " if close else "")
             + f"Its columns are {_terminal.listing(available)}."
         )

@@ -10,6 +10,7 @@ import tempfile
 import uuid
 import zlib
 from collections import Counter
+from collections.abc import Set
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,7 @@ FINGERPRINT_KEY = "ppfdt.noise_fingerprint"
 
 _HEAD_LINES = 200
 _LONGEST_LINE = 2_000_000  # DuckDB's own limit
+_ENDINGS = "If it mixes line endings, --encoding utf-8 evens them out."
 _SPACED_CELL = re.compile(r'"(?:[^"]|"")*"|\S+')
 
 
@@ -41,6 +43,7 @@ class Source:
     types: dict[str, pa.DataType]
     delimited: bool = False
     declares_categories: bool = False
+    maybe_grouped: Set[str] = frozenset()
     n_rows: int | None = None
     fingerprint: str | None = None
 
@@ -81,7 +84,7 @@ def explain(error: Exception, options: ReadOptions) -> str:
     where = f"Line {line[1]}" if line else "A line"
     if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         if int(counts[2]) < int(counts[1]):
-            return f"{where} has only {counts[2]} of {counts[1]} values. Complete or remove it."
+            return f"{where} has only {counts[2]} of {counts[1]} values. Complete it, or remove it."
         return (
             f"{where} has more than {counts[1]} values. A value that holds the separator, as a "
             "decimal comma may, needs double quotes around it."
@@ -89,9 +92,9 @@ def explain(error: Exception, options: ReadOptions) -> str:
     if "Invalid unicode" in message:
         return _wrong_encoding(options)
     if "unterminated quote" in message:
-        return f"{where} has a double quote that is not closed, or text after a closing one."
+        return f"{where} has a quote that is not closed, or text after a closing one. {_ENDINGS}"
     if "state machine" in message:
-        return "It mixes line endings or has a stray quote. --encoding utf-8 evens out the endings."
+        return f"It has a stray quote or line ending. {_ENDINGS}"
     return f"It cannot be read: {message.splitlines()[0]}"
 
 
@@ -165,8 +168,8 @@ def _open_arff(
         records, description = arff.loadarff(io.StringIO(text))
     except Exception as error:  # SciPy lets many types through, StopIteration among them
         raise ValueError(
-            f"SciPy cannot read it as ARFF ({error or 'no @data line'}). It takes dense files with "
-            "numeric and ASCII nominal attributes."
+            f"SciPy cannot read it as ARFF ({str(error) or 'no @data line'}). It takes dense files "
+            "with numeric and ASCII nominal attributes."
         ) from None
     names = description.names()
     table = pa.table({f"c{j}": _arff_column(records[name]) for j, name in enumerate(names)})
@@ -200,7 +203,7 @@ def _open_delimited(
     layout = find_layout(list(filter(None, lines)), options)
     columns = _aliases(layout.names)
     if options.skip is None and any(line.strip(' ,;|"\t\n') for line in lines[: layout.title_rows]):
-        _terminal.say(f"{title}: taking line {layout.title_rows + 1} as the header.")
+        _terminal.say(f"{title}: taking line {layout.title_rows + 1} as the table's first.")
     if not layout.has_header and options.header is None:
         _terminal.say(
             f"{title} seems to have no header, so its columns are column1 to {list(columns)[-1]}. "
@@ -217,7 +220,10 @@ def _open_delimited(
     )
     # Spreadsheets save an empty row as a line of separators.
     relation = f"(FROM {reader} WHERE coalesce({', '.join(cells)}) IS NOT NULL)"
-    return Source(title, relation, columns, dict.fromkeys(columns, pa.string()), delimited=True)
+    types = dict.fromkeys(columns, pa.string())
+    return Source(
+        title, relation, columns, types, delimited=True, maybe_grouped=layout.maybe_grouped
+    )
 
 
 def _single_spaced(line: str) -> str:

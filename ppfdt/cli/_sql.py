@@ -107,12 +107,12 @@ def try_number(text: str, options: ReadOptions) -> str:
         valid += f" AND {category(text, options)} IS NOT NULL"
     if options.thousands:
         mark = "[ \u00a0\u202f]" if options.thousands == " " else f"[{options.thousands}]"
-        grouped = literal(rf"\s*[-+]?\d{{1,3}}({mark}\d{{3}})+([{options.decimal}]\d*)?\s*")
+        grouped = literal(rf"\s*[-+]?\d{{1,3}}({mark}\d{{3}})+([{options.decimal_mark}]\d*)?\s*")
         text = (
             f"CASE WHEN regexp_full_match({text}, {grouped}) "
             f"THEN regexp_replace({text}, {literal(mark)}, '', 'g') ELSE {text} END"
         )
-    if options.decimal == ",":  # a point that remains becomes a comma, which no number holds
+    if options.decimal_mark == ",":  # a point that remains becomes a comma, which no number holds
         text = f"translate({text}, ',.', '.,')"
     return f"CASE WHEN {valid} THEN TRY_CAST({text} AS DOUBLE) END"
 

@@ -71,6 +71,9 @@ def test_forms_of_one_table(content, options):
         ("a,b\n1,x\n1O,y\n3,z\n", {}, "'a' holds '1O' in data row 2.*--missing.*--categorical"),
         ("a,b\n$5,x\n$6,y\n", {}, "currency"),
         ("a,b\n5 kg,x\n6 kg,y\n", {}, "unit"),
+        ("a,b\n950,x\n1.200,y\n12.345,z\n", {}, "'a', a point.*--thousands . .*--decimal ."),
+        ("#REF!,5,2\n7,1,3\n8,2,4\n", {}, "Line 1 is mostly numbers.*--no-header"),
+        (CLEAN, {"drop": ["AGE"]}, "Did you mean 'age'"),
         ("a b\n1 x\n2 y\n", {}, "--separator space"),
         ("a,b\n1,x\n2\n3,z\n", {}, "Line 3 has only 1 of 2"),
         ("a,b\n1,x\n2,5,y\n3,z\n", {}, "Line 3 has more than 2"),
@@ -105,7 +108,23 @@ def test_headers():
     assert read_text("job,y\nb,no\n") == {"job": ["b"], "y": ["no"]}
     assert read_text("2020,2021\n1,2\n", header=True) == {"2020": [1], "2021": [2]}
     assert read_text("0,1,y\n5,6,no\n") == {"0": [5], "1": [6], "y": ["no"]}
+    assert read_text("n,2020,2021\n5,6,7\n") == {"n": [5], "2020": [6], "2021": [7]}
+    for title in ("Staff,,\n", "Staff\n\n", "sep=,\n"):
+        assert read_text(title + "5,6,7\n8,9,1\n")["column1"] == [5, 8]
     assert read_text("a,A,'=b\n") == {"a": [], "A": [], "=b": []}
+
+
+def test_a_point_before_three_digits():
+    text = "a;b\n950;x\n1.200;y\n12.345;z\n"
+    assert read_text(text, thousands=".")["a"] == [950, 1200, 12_345]
+    assert read_text(text, decimal=".")["a"] == [950, 1.2, 12.345]
+    assert read_text(text + "0.125;w\n")["a"] == [950, 1.2, 12.345, 0.125]
+    assert list(read_text(text, drop=["a"])) == ["b"]
+
+
+def test_booleans_in_any_case():
+    table = read_text("n,a,b\n1,TRUE,true\n2,False,maybe\n3,,false\n")
+    assert (table["a"], table["b"]) == ([True, False, None], ["true", "maybe", "false"])
 
 
 def test_late_values_decide_as_early_ones_do():
