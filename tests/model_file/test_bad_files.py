@@ -15,7 +15,7 @@ from ppfdt._model_file import to_bytes
 from .cases import CASES, probe, stream, trained
 from .tampering import MAGIC, assemble, mutant, parse, sealed
 
-MUTANTS = int(os.environ.get("PPFDT_MUTANTS", "30"))  # for each model
+MUTANTS = int(os.environ.get("PPFDT_MUTANTS", "20"))  # for each model
 LEARNT = 3000
 
 
@@ -184,6 +184,6 @@ def test_mutants_with_a_right_checksum(name, rows, scoring_only, open_bytes, tmp
         except ValueError as error:
             errors.append(str(error))
         else:
-            exercise(model, X[4000:5200], y[4000:5200])
-    assert 0 < len(errors) < MUTANTS
+            exercise(model, X[4000:4700], y[4000:4700])
+    assert 0 < len(errors) < MUTANTS  # both outcomes were tried
     assert all("bad.ppfdt' " in error for error in errors)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restorer, load
+from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restorer, explain, load
 from ppfdt._model_file import container, to_bytes
 
 from .cases import CASES, EAGER, ROWS, behaviour, file_bytes, probe, stream, trained
@@ -149,6 +149,17 @@ def test_the_scoring_only_form_has_no_rows_counters_or_seed(name, rows, tmp_path
     with pytest.raises(ValueError, match="scoring only"):
         loaded.partial_fit(*stream(name))
     assert loaded.fit(*(part[:70] for part in stream(name))).n_samples_seen_ == 70
+
+
+@pytest.mark.parametrize("name", ["paper", "categories", "capped", "forest_drift"])
+def test_the_scoring_only_form_gives_the_same_explanations(name, tmp_path):
+    def explanations(model):
+        path = explain.decision_path(model, probe()[0])
+        return explain.to_text(model), explain.to_graphviz(model), str(path)
+
+    model = trained(name, 5500)
+    model.save(tmp_path / "model.ppfdt", scoring_only=True)
+    assert explanations(load(tmp_path / "model.ppfdt")) == explanations(model)
 
 
 @pytest.mark.parametrize("kind", [PPFDTClassifier, PPFDTForestClassifier, Restorer])
