@@ -170,7 +170,9 @@ def test_a_category_may_be_new_at_any_time():
     many = copy.deepcopy(model)
     many.learn_many(X, y)
     assert feed(model, dicts(X), y).predict_many(X[:2]).tolist() == ["low", "top"]
-    assert pickle.loads(pickle.dumps(many)).predict_proba_many(X).equals(model.predict_proba_many(X))
+    assert (
+        pickle.loads(pickle.dumps(many)).predict_proba_many(X).equals(model.predict_proba_many(X))
+    )
 
 
 def test_every_spelling_of_a_value_is_the_same_value():

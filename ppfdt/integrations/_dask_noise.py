@@ -1,0 +1,84 @@
+"""Add noise to partitions, so that running a task again releases nothing new."""
+
+import copy
+import hmac
+import os
+import uuid
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import delayed
+
+from ppfdt.noise import Noise
+from ppfdt.noise._keystream import KEY_BYTES
+
+
+class Release:
+    """One call's noise and secret. Dask names and prints it by a token unrelated to either."""
+
+    def __init__(self, noise: Noise, categorical_features: Any, announced: set[str]) -> None:
+        self.noise, self.categorical_features = copy.copy(noise), copy.copy(categorical_features)
+        self.announced = set(announced)
+        self.token, self._secret = uuid.uuid4().hex, os.urandom(KEY_BYTES)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __repr__(self) -> str:
+        return f"<Release {self.token}>"
+
+    def perturb(self, rows: Any, partition: int) -> Any:
+        """Key the noise from the secret and the partition's number. The noise adds the content."""
+        key = hmac.digest(self._secret, b"partition %d" % partition, "sha256")
+        self.noise._announced |= self.announced  # the caller has had these warnings
+        return self.noise._perturb_with_key(
+            rows, key, categorical_features=self.categorical_features
+        )
+
+
+def perturb_array(noise: Noise, X: da.Array, categorical_features: Any) -> da.Array:
+    # One partition may need float64 where another does not, and rounding back undoes the noise.
+    X = X.astype(np.float64) if X.dtype.kind in "biuf" else X
+    blank = np.empty((0, X.shape[1]), X.dtype)
+    meta = noise.perturb(blank, categorical_features=categorical_features)
+    release = Release(noise, categorical_features, noise._announced)
+    return X.map_blocks(perturb_block, release, meta=meta)
+
+
+def perturb_block(rows: np.ndarray, release: Release, block_id: tuple[int, int]) -> np.ndarray:
+    return release.perturb(rows, block_id[0])
+
+
+def perturb_frame(
+    noise: Noise, X: dd.DataFrame, keep: list[Any], categorical_features: Any
+) -> dd.DataFrame:
+    blank = X._meta.drop(columns=keep)
+    blank = blank.astype({name: "string" for name in blank if blank[name].dtype == np.dtype("O")})
+    noisy = noise.perturb(blank, categorical_features=categorical_features).dtypes
+    types = {name: dtype for name, dtype in noisy.items() if dtype != blank[name].dtype}
+    types |= {name: np.dtype(np.float64) for name, dtype in noisy.items() if dtype == "float32"}
+    release = Release(noise, categorical_features, noise._announced)
+
+    # Dask's optimiser regroups files, and renumbers partitions, to suit what is asked of a frame.
+    # Either would give a row a second noisy copy. It cannot see into delayed partitions.
+    X = X.optimize()
+    parts = [
+        delayed(perturb_partition)(rows, number, release, keep, types)
+        for number, rows in enumerate(X.to_delayed(optimize_graph=False))
+    ]
+    divisions = X.divisions if X.known_divisions else None
+    return dd.from_delayed(parts, X._meta.astype(types), divisions, "perturb", verify_meta=False)
+
+
+def perturb_partition(
+    rows: pd.DataFrame, number: int, release: Release, keep: list[Any], types: dict[Any, Any]
+) -> pd.DataFrame:
+    # A shuffle that runs again may give the same rows in another order.
+    order = np.argsort(pd.util.hash_pandas_object(rows, index=False).to_numpy(), kind="stable")
+    result = release.perturb(rows.drop(columns=keep).take(order), number).take(np.argsort(order))
+    for name in keep:
+        result[name] = rows[name].array
+    return result[rows.columns].astype(types)

@@ -1,0 +1,294 @@
+"""Add noise to Dask arrays and data frames, learn from them and score them."""
+
+import copy
+import itertools
+import uuid
+from typing import Any, TypeVar
+
+import numpy as np
+
+try:
+    import dask
+    import dask.array as da
+    import dask.dataframe as dd
+    import distributed
+    import pandas as pd
+    from dask.delayed import Delayed, delayed
+except ImportError as error:
+    raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[dask]'") from error
+
+from ppfdt import _model_file
+from ppfdt._estimator import FREE_PARAMETERS, StreamClassifier
+from ppfdt._labels import Labels
+from ppfdt._settings import check_parameters, draw_seed, is_whole, require
+from ppfdt._threads import thread_count
+from ppfdt.integrations import _dask_lanes, _dask_noise
+from ppfdt.noise import Noise
+
+__all__ = ["fit", "perturb", "predict", "predict_proba"]
+
+_Model = TypeVar("_Model", bound=StreamClassifier)
+_SHORTEST_WAVE = 16  # partitions
+
+
+def perturb(noise: Noise, X: Any, *, keep: Any = (), categorical_features: Any = None) -> Any:
+    """Give a lazy noisy copy of some rows. However often it is computed, the noise is the same.
+
+    Each call is a new release, with a secret of its own. The secret is in the task graph, so the
+    scheduler and the workers hold it. It is not in the computed rows.
+
+    Parameters
+    ----------
+    noise : Noise
+    X : Dask array of shape (n_samples, n_features), or Dask data frame
+    keep : list of column names, default=()
+        Columns of a data frame that are not features, such as the label. They pass unchanged.
+    categorical_features : list of names or positions, or a mask, default=None
+        As in `Noise.perturb`. Positions leave out the columns of `keep`.
+
+    Returns
+    -------
+    Dask array or data frame
+        Noisy columns are float64.
+    """
+    require(isinstance(noise, Noise), "noise", "a noise such as GaussianNoise(1.0)", noise)
+    require(np.iterable(keep) and not isinstance(keep, str), "keep", "a list of columns", keep)
+    X, keep = _rows(X), list(keep)
+    if isinstance(X, dd.DataFrame):
+        _check_columns(X, keep, "keep")
+        return _dask_noise.perturb_frame(noise, X, keep, categorical_features)
+    require(not keep, "keep", "empty for an array", keep)
+    return _dask_noise.perturb_array(noise, X, categorical_features)
+
+
+def predict(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -> Any:
+    """Give each row's most probable class, lazily, by the model as it is now.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+    X : Dask array of shape (n_samples, n_features), or Dask data frame
+    perturbed : bool, default=None
+        Whether the rows carry the noise. None takes the model's `perturbed`.
+
+    Returns
+    -------
+    Dask array of shape (n_samples,), or Dask series with the index of `X`
+    """
+    return _score(model, X, "predict", perturbed)
+
+
+def predict_proba(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -> Any:
+    """Give each row's probability of each class, lazily, by the model as it is now.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+    X : Dask array of shape (n_samples, n_features), or Dask data frame
+    perturbed : bool, default=None
+        As in `predict`.
+
+    Returns
+    -------
+    Dask array of shape (n_samples, n_classes), or Dask data frame with a column per class
+    """
+    return _score(model, X, "predict_proba", perturbed)
+
+
+def fit(
+    model: _Model, X: Any, y: Any, *, classes: Any = None, n_lanes: int | None = None
+) -> _Model:
+    """Learn a new model on the workers, from the partitions in their order, and wait for it.
+
+    The trees are shared among lanes that run side by side. Every tree learns every row, so the
+    trees are those that `model.fit` would grow.
+
+    Parameters
+    ----------
+    model : PPFDTForestClassifier or PPFDTClassifier
+        It is fitted in place. If that fails, it stays as it was.
+    X : Dask array of shape (n_samples, n_features), or Dask data frame
+        The rows with their noise.
+    y : Dask array of shape (n_samples,), Dask series, or the name of a column of `X`
+    classes : array-like, default=None
+        Every class. None finds them in an extra pass over `y`.
+    n_lanes : int, default=None
+        None is the number of threads that Dask has. There are never more lanes than trees.
+
+    Returns
+    -------
+    model
+    """
+    _check_model(model)
+    parameters = model.get_params(deep=False)
+    check_parameters(parameters)
+    valid = n_lanes is None or is_whole(n_lanes, 1)
+    require(valid, "n_lanes", "None or a whole number of at least 1", n_lanes)
+    X, y = _paired(_rows(X), y)
+    labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
+
+    given = {name: value for name, value in parameters.items() if name not in FREE_PARAMETERS}
+    seed, trees, threads = (
+        draw_seed(given["random_state"]),
+        given.get("n_estimators", 1),
+        _threads(),
+    )
+    count = min(n_lanes or threads, trees)
+    ends = [trees * lane // count for lane in range(count + 1)]
+    lanes = [
+        _literal(_dask_lanes.Lane(given, labels, seed, thread_count(model.n_jobs), range(*share)))
+        for share in itertools.pairwise(ends)
+    ]
+    # Idle workers would load the whole table ahead of the lanes, so it is offered in waves.
+    parts, wave = _partitions(X, y), max(_SHORTEST_WAVE, threads)
+    for start in range(0, len(parts), wave):
+        for part in parts[start : start + wave]:
+            lanes = [delayed(_dask_lanes.advance)(lane, part) for lane in lanes]
+        lanes = _finished(lanes)
+    model._learner = _dask_lanes.merge(list(dask.compute(*lanes)))
+    model._accepted = tuple(given.values())
+    return model
+
+
+def _rows(X: Any) -> Any:
+    """Check a collection, and give it with whole rows in each partition."""
+    if isinstance(X, dd.DataFrame):
+        return X
+    if not isinstance(X, da.Array):
+        raise TypeError(f"X must be a Dask array or data frame, not {type(X).__name__}.")
+    require(X.ndim == 2, "The shape of X", "(n_samples, n_features)", X.shape)
+    return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+
+
+def _check_columns(X: dd.DataFrame, names: list[Any], what: str) -> None:
+    for name in names:
+        if name not in X.columns:
+            raise ValueError(f"{what} names {name!r}, but X has no such column.")
+
+
+def _check_model(model: Any) -> None:
+    if not isinstance(model, StreamClassifier):
+        raise TypeError(
+            "model must be a ppfdt.PPFDTClassifier or a ppfdt.PPFDTForestClassifier, not "
+            f"{type(model).__module__}.{type(model).__name__}."
+        )
+
+
+def _literal(value: Any) -> Delayed:
+    """Put a value in the graph once, without hashing it or looking inside it."""
+    return delayed(value, name=f"{type(value).__name__}-{uuid.uuid4().hex}", traverse=False)
+
+
+def _snapshot(model: StreamClassifier) -> StreamClassifier:
+    """Copy what scoring needs, which is a small part of a model and holds none of its rows."""
+    learner, twin = copy.copy(model._fitted()), type(model)(**model.get_params(deep=False))
+    learner.scoring_only = True
+    twin._learner = _model_file.from_bytes(_model_file.to_bytes(learner))
+    return twin
+
+
+def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | None) -> Any:
+    _check_model(model)
+    X = _rows(X)
+    is_frame = isinstance(X, dd.DataFrame)
+    # Scoring no rows refuses the wrong columns now, and gives the result's type.
+    blank = X._meta if is_frame else np.empty((0, X.shape[1]), X.dtype)
+    meta = _score_partition(blank, model, method, perturbed)
+    arguments = _literal(_snapshot(model)), method, perturbed
+    if is_frame:
+        return X.map_partitions(_score_partition, *arguments, meta=meta, enforce_metadata=False)
+    if meta.ndim == 1:
+        return X.map_blocks(_score_partition, *arguments, meta=meta, drop_axis=1)
+    return X.map_blocks(
+        _score_partition, *arguments, meta=meta, chunks=(X.chunks[0], meta.shape[1:])
+    )
+
+
+def _score_partition(X: Any, model: StreamClassifier, method: str, perturbed: bool | None) -> Any:
+    result = getattr(model, method)(X, perturbed=perturbed)
+    if not isinstance(X, pd.DataFrame):
+        return result
+    if result.ndim == 2:
+        return pd.DataFrame(result, X.index, model.classes_.tolist())
+    return pd.Series(result, X.index, pd.Series(model.classes_).dtype, "prediction")
+
+
+def _paired(X: Any, y: Any) -> tuple[Any, Any]:
+    """Give two arrays with the same blocks, or one data frame and the name of its label."""
+    if isinstance(X, dd.DataFrame):
+        if isinstance(y, dd.Series):
+            name = f"label-{uuid.uuid4().hex}"
+            joined = X.assign(**{name: y})
+            if type(joined.expr).__name__ == "AssignAlign" and not joined.known_divisions:
+                raise ValueError(
+                    "X and y are not parts of one frame, and Dask would match their rows by an "
+                    "index that may repeat. Keep the label in X, as perturb(..., keep=[name]) "
+                    "does, and pass its name as y."
+                )
+            return joined, name
+        if not isinstance(y, str | int):
+            raise TypeError(f"y must be a Dask series or a column's name, not {type(y).__name__}.")
+        _check_columns(X, [y], "y")
+        return X, y
+    if not isinstance(y, da.Array):
+        raise TypeError(f"y must be a Dask array, as X is, not {type(y).__name__}.")
+    require(y.ndim == 1, "The shape of y", "(n_samples,)", y.shape)
+    if np.isnan(X.shape[0] + y.shape[0]):
+        if X.npartitions != y.npartitions:
+            raise ValueError(
+                f"X has {X.npartitions} blocks and y has {y.npartitions}, of unknown sizes. Call "
+                "compute_chunk_sizes() on both."
+            )
+        return X, y
+    if len(X) != len(y):
+        raise ValueError(f"X has {len(X)} rows and y has {len(y)}.")
+    return X, y.rechunk(X.chunks[:1])
+
+
+def _find_classes(X: Any, y: Any) -> np.ndarray:
+    labels = X[y] if isinstance(X, dd.DataFrame) else y
+    found = dask.compute(*map(delayed(_classes_in), labels.to_delayed()))
+    if not (found := [classes for classes in found if len(classes)]):
+        raise ValueError("X has no rows.")
+    return np.concatenate(found)
+
+
+def _classes_in(y: Any) -> np.ndarray:
+    return Labels.infer(y).classes if len(y) else np.empty(0)
+
+
+def _partitions(X: Any, y: Any) -> list[Delayed]:
+    """Give each partition as a lazy (features, labels)."""
+    if isinstance(X, dd.DataFrame):
+        return [delayed(_split)(frame, y) for frame in X.to_delayed()]
+    blocks = zip(X.to_delayed().ravel(), y.to_delayed(), strict=True)
+    return [delayed(_pair)(*pair) for pair in blocks]
+
+
+def _split(frame: pd.DataFrame, label: Any) -> _dask_lanes.Part:
+    frame = frame.reset_index(drop=True)
+    return frame.drop(columns=[label]), frame[label]
+
+
+def _pair(X: np.ndarray, y: np.ndarray) -> _dask_lanes.Part:
+    if len(X) != len(y):
+        raise ValueError(f"A block of X has {len(X)} rows and its block of y has {len(y)}.")
+    return X, y
+
+
+def _threads() -> int:
+    try:
+        return max(1, sum(distributed.get_client().nthreads().values()))
+    except ValueError:  # there is no client
+        return thread_count(-1)
+
+
+def _finished(lanes: list[Delayed]) -> list[Delayed]:
+    """Run the lanes this far, and leave their models where they are."""
+    lanes = list(dask.persist(*dask.optimize(*lanes)))  # send no task of another wave
+    if futures := distributed.futures_of(lanes):
+        distributed.wait(futures)
+        for future in futures:
+            if future.status != "finished":
+                future.result()  # raises the task's error
+    return lanes
