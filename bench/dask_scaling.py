@@ -50,7 +50,7 @@ def on_cluster(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--partitions", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()

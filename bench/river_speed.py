@@ -14,8 +14,9 @@ from ppfdt.integrations.river import PPFDTClassifier
 
 TARGET = 0.5  # of river's rate, with method="threshold"
 STREAMS = {
-    "Waveform, 21 features": partial(make_waveform, random_state=0),
-    "Agrawal 2, 9 features": partial(make_agrawal, function=2, random_state=0),
+    "Waveform, 21 features": (make_waveform, slice(None)),
+    "Agrawal 2, 9 features": (partial(make_agrawal, function=2), slice(None)),
+    "Waveform, 3 features": (make_waveform, slice(6, 15, 4)),
 }
 
 
@@ -58,8 +59,9 @@ def main() -> None:
     print('| stream | calls per row | river | `"threshold"` | ratio | `"restore"` |')
     print("|---|---|--:|--:|--:|--:|")
     missed = False
-    for stream, generate in STREAMS.items():
-        X, y = generate(options.rows)
+    for stream, (generate, columns) in STREAMS.items():
+        X, y = generate(options.rows, random_state=0)
+        X = X[:, columns]
         noise = GaussianNoise.from_snr(X, snr=1.0)
         names = [f"x{j}" for j in range(X.shape[1])]
         W = noise.perturb(X, random_state=0)
@@ -73,7 +75,7 @@ def main() -> None:
             # Restoration is slow enough by the row that a stretch after its warm-up must do.
             model = ours()
             learn(model, *(part[:20_000] for part in data))
-            restore = rate(loop, model, *(part[20_000:36_384] for part in data))
+            restore = rate(loop, model, *(part[20_000:28_192] for part in data))
             missed |= threshold < TARGET * river and loop is not probabilities_then_train
             print(
                 f"| {stream} | {calls} | {river:,.0f} | {threshold:,.0f} "

@@ -6,6 +6,7 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 import numpy as np
 
@@ -33,13 +34,17 @@ cdef class Feeder:
     cdef readonly object queue, queue_labels
     cdef double[:, ::1] rows
     cdef int32_t[::1] labels
+    cdef double[:, ::1] latest
+    cdef int32_t[::1] latest_label
     cdef double[:, ::1] query
     cdef int32_t[::1] answer
     cdef double[:, ::1] shares
     cdef object query_array, answer_array
     # Cython takes its own views as arguments several times as fast as it takes arrays.
-    cdef object first_row, first_label, query_view, answer_view, shares_view
+    cdef object latest_view, latest_label_view, query_view, answer_view, shares_view
     cdef object engine, tree, bounds  # only while rows may go straight to the tree
+    cdef Py_ssize_t lease  # rows that a provisional engine is still good for, or -1
+    cdef Py_ssize_t lent  # rows that it has learnt. They stay queued for the real one
 
     def describe(self, tuple keys, tuple codes, tuple classes):
         """Set the columns, and empty the queue. A column with codes takes no other value."""
@@ -49,16 +54,18 @@ cdef class Feeder:
         self.query = self.query_array = np.empty((1, width))
         self.answer = self.answer_array = np.empty(1, np.int32)
         self.shares = np.empty((1, len(classes)))
-        self.first_row, self.first_label = self.rows[:1], self.labels[:1]
+        self.latest, self.latest_label = np.empty((1, width)), np.empty(1, np.int32)
+        self.latest_view, self.latest_label_view = self.latest[:1], self.latest_label[:1]
         self.query_view, self.answer_view = self.query[:1], self.answer[:1]
         self.shares_view = self.shares[:1]
         self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
         self.connect(None)
 
-    def connect(self, engine):
+    def connect(self, engine, Py_ssize_t lease=-1):
         """Name an engine whose one tree learns and scores with no help from it, or None."""
         self.engine = self.tree = self.bounds = None
+        self.lease, self.lent = lease, 0
         if engine is not None:
             self.engine, self.tree = engine, engine.members[0].tree
             self.bounds = engine.settings.bounds()
@@ -114,15 +121,19 @@ cdef class Feeder:
         """Put the row in `query`, and learn the queue. Gives a scorer unless `tree` is set."""
         if not self.read(x, &self.query[0, 0], True):
             self.read(self.plain(x), &self.query[0, 0], True)
-        if self.tree is None or self.queued > 1:
+        if self.tree is None or self.queued > self.lent + 1 or 0 <= self.lease < self.queued:
             return self.current_scorer()
-        if self.queued:
-            before = self.tree.clock
+        if self.queued > self.lent:
+            memcpy(&self.latest[0, 0], &self.rows[self.lent, 0], self.rows.strides[0])
+            self.latest_label[0], before = self.labels[self.lent], self.tree.clock
             try:
-                learn_rows(self.tree, self.first_row, self.first_label)
+                learn_rows(self.tree, self.latest_view, self.latest_label_view)
             finally:
                 self.engine.position = after = self.tree.clock
-                self.queued = after == before
+                if self.lease >= 0:
+                    self.lent += after != before
+                else:
+                    self.queued = after == before
 
     cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
         """Encode a row. False if anything in it is unfamiliar."""

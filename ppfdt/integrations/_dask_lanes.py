@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from ppfdt import _model_file
+from ppfdt._copying import copy_engine
 from ppfdt._labels import Labels
 from ppfdt._learner import Learner
 from ppfdt._settings import Settings, infer_schema
-from ppfdt._copying import copy_engine
 
 Part = tuple[Any, Any]  # one partition's features and labels
 
@@ -64,7 +64,7 @@ class Lane:
             old = Learner.create(given, schema, self.labels, self.seed)
         if "n_estimators" in given:
             given = given | {"n_estimators": len(self.places)}
-        own = {"trees": len(self.places), "places": self.places}
+        own: dict[str, Any] = {"trees": len(self.places), "places": self.places}
         learner = with_settings(old, given, LaneSettings(**vars(old.settings) | own))
         if old.engine and not old.n_held:
             learner.engine = copy_engine(old.engine, learner.settings, learner.budget)

@@ -62,7 +62,7 @@ class DictColumns:
         if noise:
             ends = noise.bounds if isinstance(noise.bounds, tuple) else [noise.bounds]
             for setting in [noise.variance, *ends]:
-                if np.iterable(setting):
+                if isinstance(setting, dict | tuple | np.ndarray):
                     named.update(setting if isinstance(setting, dict) else range(len(setting)))
         numbers = [key for key in named if isinstance(key, int)]
         named.update(range(max(numbers, default=0)))
@@ -88,13 +88,14 @@ class DictColumns:
                         f"on, not {key!r}. Give the noise by name."
                     )
         text = [key for key, value in new.items() if isinstance(value, str | bool | np.bool_)]
-        codes = self.codes | {key: {} for key in text if take_keys}
+        codes: dict[Any, Codes] = self.codes | {key: {} for key in text if take_keys}
         ordered = tuple(sorted(keys, key=rank))
         return type(self)(ordered, codes, self.public, self.untyped - set(new), self.positional)
 
     def plain(self, row: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """Check a row. Give its floats and known categories, and apart from them its new ones."""
-        known, new = {}, {}
+        known: dict[Any, Any] = {}
+        new = {}
         for key in self.keys:
             value = row.get(key)
             if key in self.untyped or is_missing(value):
@@ -139,6 +140,8 @@ class DictColumns:
         """Encode a frame, and tell whether that left out a value, for want of a column or code."""
         out = np.full((len(X), len(self.padded_keys())), np.nan)
         place = {key: j for j, key in enumerate(self.keys) if key not in self.untyped}
+        for key in self.public:  # a gap may be a category of its own
+            out[:, place[key]] = self.codes[key].get(None, np.nan)
         lossy = False
         for key, column in X.items():
             if key not in place:

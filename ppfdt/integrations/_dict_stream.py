@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ppfdt import _batches, _model_file
+from ppfdt._copying import copy_engine
 from ppfdt._feeder import Feeder
 from ppfdt._labels import MAX_CLASSES, Labels
-from ppfdt._learner import Learner
+from ppfdt._learner import Learner, checkpoint
 from ppfdt._schema import MAX_FEATURES
 from ppfdt._scorer import Scorer
 from ppfdt._settings import check_parameters, draw_seed
-from ppfdt._copying import copy_engine
 from ppfdt.integrations._dict_columns import DictColumns, describe, is_missing, rank
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
@@ -25,6 +25,7 @@ class DictStream(Feeder):
     """Builds a learner afresh for each new key or class of the warm-up, and widens it after."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
+        check_parameters(given)
         self.given = dict(given)
         self.seed = 0
         self.columns = DictColumns()
@@ -49,13 +50,12 @@ class DictStream(Feeder):
         return saved, copy.deepcopy(self.columns), self.labels, self.skips_unknown_keys
 
     def admit(self, x: Any, y: Any) -> dict[Any, Any]:
-        """Make room for what is new in a row, and give it in plain types. If refused, nothing is."""
+        """Make room for what is new in a row, unless it is refused. Gives it in plain types."""
         check_row(x)
         check_label(y)
         self.drain()
         columns, labels = self.columns, self.labels
         if self.learner is None:
-            check_parameters(self.given)
             self.seed = draw_seed(self.given["random_state"])
             columns = DictColumns.declare(self.given["noise"], self.given["categorical_features"])
             weights = self.given["class_weight"]
@@ -83,6 +83,8 @@ class DictStream(Feeder):
         return self.columns.plain(x)[0]
 
     def drain(self) -> None:
+        if self.learner and self.learner.n_held:
+            self.connect(None)  # the provisional engine may be about to go
         if not self.queued:
             return
         assert self.learner
@@ -99,11 +101,14 @@ class DictStream(Feeder):
         assert self.learner
         self.drain()
         learner, settings = self.learner, self.learner.settings
-        if learner.n_held or learner.engine is None:
-            return learner.read(lambda engine: engine.scorer)
+        held, engine = learner.n_held, learner.engine
+        if held or engine is None:
+            engine = learner.read(lambda provisional: provisional)
         if not settings.restored and not settings.adapt_to_drift:
-            self.connect(learner.engine)
-        return learner.engine.scorer
+            later = range(held + 1, learner.budget.warm_up if held else 0)
+            rebuilt = next((n for n in later if checkpoint(n) > held), learner.budget.warm_up)
+            self.connect(engine, rebuilt - held - 1 if held else -1)
+        return engine.scorer
 
     def learn_frame(self, X: pd.DataFrame, y: list[Any]) -> None:
         for start in range(0, len(X), FRAME_ROWS):

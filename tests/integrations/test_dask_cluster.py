@@ -10,9 +10,10 @@ import pytest
 from ppfdt import GaussianNoise, PPFDTForestClassifier
 from ppfdt.datasets import make_waveform
 
-distributed = pytest.importorskip("distributed")
+pytest.importorskip("distributed")
 import dask.array as da
 import dask.dataframe as dd
+import distributed
 
 from ppfdt.integrations.dask import fit, perturb, predict, predict_proba
 
@@ -86,7 +87,7 @@ def test_the_client_receives_no_more_from_more_rows_or_partitions(client, monkey
 
 
 def test_a_task_s_error_reaches_the_caller(client):
-    with pytest.raises(ValueError, match="label 2 .* not among the declared"):
+    with pytest.raises(ValueError, match=r"label 2 .* not among the declared"):
         fit(forest(), da.from_array(X, chunks=(1000, 6)), da.from_array(y), classes=[0, 1])
 
 

@@ -108,12 +108,16 @@ def test_rows_batches_and_the_estimator_give_one_model(parameters):
 
 def test_each_prediction_has_learnt_every_earlier_row():
     X, y = make_waveform(1500, random_state=0)
-    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().fit(X[:1000], y[:1000])
-    model.learn_many(pd.DataFrame(X[:1000]), y[:1000])
-    for i in range(1000, 1500):  # across the end of the warm-up
+    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().fit(X[:20], y[:20])
+    model.learn_many(pd.DataFrame(X[:20]), y[:20])
+    for i in range(20, 1500):  # across the end of the warm-up
         x = dict(enumerate(X[i]))
-        assert [*model.predict_proba_one(x).values()] == [*reference.predict_proba(X[[i]])[0]]
-        model.learn_one(x, y[i])
+        if i % 150:
+            assert [*model.predict_proba_one(x).values()] == [*reference.predict_proba(X[[i]])[0]]
+        if i % 170:
+            model.learn_one(x, y[i])
+        else:
+            model.learn_many(pd.DataFrame([x]), y[[i]])
         reference.partial_fit(X[[i]], y[[i]])
 
 
@@ -156,7 +160,7 @@ def test_a_later_key_is_ignored_with_one_warning(many):
     X, y = table(5000, seed=2)
     model, reference = trained(), feed(trained(), dicts(X), y)
     X = X.assign(late=y, later=1.0)
-    with pytest.warns(UserWarning, match="feature 'late' is ignored.* first 1,024 rows") as caught:
+    with pytest.warns(UserWarning, match=r"feature 'late' is ignored.* first 1,024 rows") as caught:
         model.learn_many(X, y) if many else feed(model, dicts(X), y)
     assert len(caught) == 1
     assert model.predict_proba_many(X).equals(reference.predict_proba_many(X))
@@ -230,7 +234,7 @@ def test_a_refused_frame_says_where_it_stopped():
     model, reference = trained(), feed(trained(), dicts(X[:2500]), y[:2500])
     bad = X.copy()
     bad.loc[2500, "c"] = np.inf
-    with pytest.raises(ValueError, match="row 2500 of X. The rows before it have been learnt"):
+    with pytest.raises(ValueError, match=r"row 2500 of X. The rows before it have been learnt"):
         model.learn_many(bad, y)
     assert model.predict_proba_many(X).equals(reference.predict_proba_many(X))
 
@@ -248,10 +252,10 @@ def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="perturbed must be"):
         model.predict_one({}, perturbed="yes")
     with pytest.raises(ValueError, match="delta must be"):
-        PPFDTClassifier(delta=2).learn_one({"a": 1}, 0)
+        PPFDTClassifier(delta=2)
     with pytest.raises(ValueError, match="list of keys"):
         PPFDTClassifier(categorical_features="town").learn_one({"a": 1}, 0)
-    with pytest.raises(ValueError, match="by position.* not 'a'"):
+    with pytest.raises(ValueError, match=r"by position.* not 'a'"):
         PPFDTClassifier(GaussianNoise([1.0, 2.0])).learn_one({"a": 1, "b": 2}, 0)
     with pytest.raises(ValueError, match="does not cover column 'b'"):
         PPFDTClassifier(GaussianNoise({"a": 1.0})).learn_one({"a": 1, "b": 2}, 0)
@@ -276,6 +280,7 @@ def test_each_column_gets_its_own_noise_even_if_the_first_row_lacks_it(kind):
         np.testing.assert_array_equal(model.predict_proba_many(X, perturbed=noisy), expected)
         singly = [[*model.predict_proba_one(x, perturbed=noisy).values()] for x in dicts(X[:50])]
         np.testing.assert_array_equal(singly, expected[:50])
+    assert model.predict_proba_many(X.iloc[:1, :0]).iloc[0].to_dict() == model.predict_proba_one({})
 
 
 def test_pipelines_ensembles_and_progressive_validation():
