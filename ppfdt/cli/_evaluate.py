@@ -1,13 +1,11 @@
 """``ppfdt evaluate``: measure a model on labelled rows."""
 
-import numpy as np
-import pyarrow as pa
+from functools import partial
 
-from .. import _batches
 from . import _terminal
 from ._classes import LabelCodes, label_kind, warn_of_unlabelled
 from ._metrics import Tally, describe
-from ._models import in_parallel, learnt_features, read_learner
+from ._models import in_parallel, learnt_features, predict, read_learner
 from ._noise_file import require_mark
 from ._options import InputPaths, Jobs, Json, Label, ModelPath, Perturbed, ReadOptions
 from ._reading import open_inputs
@@ -33,11 +31,9 @@ def evaluate(
         features = learnt_features(learner, inputs, label=label)
         kinds, n_rows = features | {label: label_kind(inputs, label, classes)}, 0
 
-        def predict(batch: pa.RecordBatch) -> np.ndarray:
-            return _batches.predict_proba(learner, batch.select(list(features)), perturbed, 1)
-
-        with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
-            for batch, probabilities in in_parallel(predict, batches, jobs):
+        shares = partial(predict, learner, noisy=perturbed, proba=True)
+        with inputs.stream(kinds, "Evaluating", extra_width=len(classes), coded=True) as batches:
+            for batch, probabilities in in_parallel(shares, batches, jobs):
                 codes, n_rows = coder.encode(batch), n_rows + len(batch)
                 tally.add(codes[codes >= 0], probabilities[codes >= 0])
                 watch.add(batch.select(list(features)))

@@ -6,10 +6,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import pyarrow as pa
 
+from .._checks import refuse_infinity
+from .._engine import Engine
 from .._learner import Learner
 from .._model_file import read_file
+from .._schema import Schema
 from .._threads import thread_count
 from ._kinds import Kind, kinds_of_schema
 from ._reading import Inputs
@@ -33,6 +37,39 @@ def learnt_features(
     if label in kinds:
         raise ValueError(f"{label!r} is one of the model's features, so it cannot be the label.")
     return inputs.resolve(kinds)
+
+
+def predict(learner: Learner, batch: pa.RecordBatch, noisy: bool, *, proba: bool) -> np.ndarray:
+    """Give probabilities, or else class codes, for a batch that starts with the features."""
+    rows = encode(learner.schema, batch)
+
+    def run(engine: Engine) -> np.ndarray:
+        if proba:
+            return engine.scorer.probabilities(rows, noisy)
+        codes = np.empty(len(rows), np.int32)
+        engine.scorer.classes(rows, noisy, codes)
+        return codes
+
+    try:
+        return learner.read(run)
+    except OverflowError:
+        refuse_infinity(rows, learner.schema)
+        raise
+
+
+def encode(schema: Schema, batch: pa.RecordBatch) -> np.ndarray:
+    """Do as `Schema.encode` for columns that were read as the schema's kinds, but faster."""
+    matrix = np.empty((len(batch), schema.n_features), order="F")
+    for j, out in enumerate(matrix.T):
+        if j not in schema.categories:
+            out[:] = batch.column(j).to_numpy(zero_copy_only=False)
+            continue
+        column, code_of = batch.column(j).dictionary_encode(), schema._codes[j]
+        missing = code_of.get(None, np.nan)
+        codes = [code_of.get(value, missing) for value in (*column.dictionary.to_pylist(), None)]
+        indices = column.indices.fill_null(-1) if column.indices.null_count else column.indices
+        np.array(codes, float).take(indices.to_numpy(), out=out, mode="wrap")
+    return matrix
 
 
 def in_parallel(

@@ -16,11 +16,15 @@ from .._tables import as_table, numeric_matrix
 from . import _sql, _terminal
 from ._kinds import Kind
 from ._options import ReadOptions
+from ._parquet import read_as_stored
 from ._sources import Source, explain, open_source
 
 _BATCH_VALUES = 2**21
 _BATCH_ROWS = 122_880  # one Parquet row group, as DuckDB writes them
 _SAMPLE_ROWS = 10_000
+_STORED_KINDS = {pa.string(): Kind.TEXT, pa.bool_(): Kind.BOOLEAN} | {
+    pa.from_numpy_dtype(np.dtype(code)): Kind.NUMBER for code in "bhiqBHIQfd"
+}
 _READ_ERRORS = (duckdb.Error, pa.ArrowException, OSError)
 
 
@@ -136,17 +140,23 @@ class Inputs:
         *,
         copies: Sequence[str] = (),
         extra_width: int = 0,
+        coded: bool = False,
     ) -> Iterator[Iterator[pa.RecordBatch]]:
         """Give the columns in `kinds`, then `copies` as typed, in batches under a progress bar.
 
         With no rows there is one empty batch. `extra_width` counts the values that the caller
-        will make for each row, so that those fit in memory too.
+        will make for each row, so that those fit in memory too. With `coded`, text may come as
+        dictionaries, whose values may repeat or be null.
         """
         kinds = self.resolve(kinds)
         width = len(kinds) + len(copies) + extra_width
         rows = min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))
+        if coded and self._needs_no_sql(kinds, copies):
+            reader = self._stored_batches(kinds, copies, rows)
+        else:
+            reader = self._batches(self.sources, kinds, copies, rows)
         with (
-            closing(self._batches(self.sources, kinds, copies, rows)) as batches,
+            closing(reader) as batches,
             _terminal.progress(batches, description, self.n_rows) as counted,
         ):
             try:
@@ -172,6 +182,29 @@ class Inputs:
                     schema = reader.schema
         if empty:
             yield pa.RecordBatch.from_pylist([], schema).rename_columns(names)
+
+    def _needs_no_sql(self, kinds: Mapping[str, Kind], copies: Sequence[str]) -> bool:
+        """Say whether all the input is Parquet whose columns are stored as they are wanted."""
+        first = self.sources[0]
+        if not all(
+            each.parquet and each.n_rows and each.types == first.types for each in self.sources
+        ):
+            return False
+        if _numbers_among(self.options.missing or ()) or set(kinds) & set(copies):
+            return False
+        stored = {name: _STORED_KINDS.get(first.types[name]) for name in (*kinds, *copies)}
+        return all(stored.values()) and all(stored[name] is kind for name, kind in kinds.items())
+
+    def _stored_batches(
+        self, kinds: Mapping[str, Kind], copies: Sequence[str], rows: int
+    ) -> Generator[pa.RecordBatch, None, None]:
+        coded = [name for name, kind in kinds.items() if kind is Kind.TEXT]
+        for source in self.sources:
+            assert source.parquet
+            with self._reading(source, kinds):
+                yield from read_as_stored(
+                    source.parquet, [*kinds, *copies], coded, rows, self.options
+                )
 
     def _locate_infinity(self, kinds: Mapping[str, Kind], rows: int) -> None:
         numbers = {name: kind for name, kind in kinds.items() if kind is Kind.NUMBER}

@@ -23,7 +23,8 @@ class RowSample:
     def add(self, batch: pa.RecordBatch) -> None:
         """Offer the next rows."""
         chosen = self._choose(len(batch), self._share)
-        self._tables.append(pa.table(batch.take(chosen)))
+        if len(chosen) or not self._tables:
+            self._tables.append(pa.table(batch.take(chosen)))
         self._positions = np.append(self._positions, self.n_seen + chosen)
         self.n_seen += len(batch)
         while len(self._positions) > self._limit:

@@ -3,15 +3,11 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-import numpy as np
 import pyarrow as pa
 from typer import Option
 
-from .. import _batches
-from .._learner import Learner
-from .._scorer import Scorer
 from . import _terminal
-from ._models import in_parallel, learnt_features, read_learner
+from ._models import in_parallel, learnt_features, predict, read_learner
 from ._noise_file import require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
 from ._reading import open_inputs
@@ -43,26 +39,19 @@ def score(
         own = range(len(features))
 
         def answer(batch: pa.RecordBatch) -> list[pa.Array]:
-            if not proba:
-                return [labels.take(_class_codes(learner, batch.select(own), perturbed))]
-            shares = _batches.predict_proba(learner, batch.select(own), perturbed, 1)
-            return [labels.take(shares.argmax(axis=1)), *map(pa.array, shares.T)]
+            found = predict(learner, batch, perturbed, proba=proba)
+            if proba:
+                return [labels.take(found.argmax(axis=1)), *map(pa.array, found.T)]
+            return [labels.take(found)]
 
         def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch, answers in in_parallel(answer, batches, jobs):
                 watch.add(batch.select(own))
                 yield pa.record_batch([*batch.columns[len(own) :], *answers], names)
 
-        with inputs.stream(features, "Scoring", copies=kept, extra_width=len(classes)) as batches:
+        with inputs.stream(
+            features, "Scoring", copies=kept, extra_width=len(classes), coded=True
+        ) as batches:
             n_rows = destination.write(scored(batches))
     watch.warn()
     _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")
-
-
-def _class_codes(learner: Learner, X: pa.RecordBatch, perturbed: bool) -> np.ndarray:
-    """Do as `predict`, but give positions among the classes, which is faster for text."""
-
-    def fill(scorer: Scorer, rows: np.ndarray, out: np.ndarray) -> None:
-        scorer.classes(rows, perturbed, out)
-
-    return _batches.in_chunks(learner, X, 1, (), np.int32, fill)

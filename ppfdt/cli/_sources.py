@@ -44,6 +44,7 @@ class Source:
     delimited: bool = False
     declares_categories: bool = False
     maybe_grouped: Set[str] = frozenset()
+    parquet: Path | None = None
     n_rows: int | None = None
     fingerprint: str | None = None
 
@@ -142,6 +143,7 @@ def _open_parquet(title: str, path: Path) -> Source:
         f"AS file({', '.join(f'c{j}' for j in range(len(schema)))})",
         columns,
         {name: _plain_type(schema.field(name).type) for name in columns},
+        parquet=path,
         n_rows=metadata.num_rows,
         fingerprint=fingerprint and fingerprint.decode(errors="replace"),
     )

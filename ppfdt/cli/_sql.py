@@ -20,6 +20,7 @@ SESSION_SETTINGS = (
 GAPS = ("", "?")
 # These mean a gap among numbers only: among categories, NA is a country and None is an answer.
 NUMBER_GAPS = ("na", "n/a", "#n/a", "nan", "null", "none")
+_SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))  # trim's
 
 # What a spreadsheet would run, behind any number of the apostrophes that stop it.
 _FORMULA = r"(\s*[=+\-@]|[\t\r])"
@@ -92,6 +93,12 @@ def category(text: str, options: ReadOptions) -> str:
     """Trim text, and make its gaps NULL."""
     gaps = ", ".join(map(literal, (*GAPS, *(options.missing or ()))))
     return f"CASE WHEN trim({text}) NOT IN ({gaps}) THEN trim({text}) END"
+
+
+def category_of(text: str, options: ReadOptions) -> str | None:
+    """Do as `category`, without SQL."""
+    trimmed = text.strip(_SPACES)
+    return None if trimmed in (*GAPS, *(options.missing or ())) else trimmed
 
 
 def is_present(text: str, options: ReadOptions) -> str:

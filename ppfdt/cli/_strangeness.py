@@ -35,10 +35,11 @@ class Watch:
         if not len(table):
             return
         messages = []
-        for j, values in enumerate(self._schema.encode(table).T):
+        for j, column in enumerate(table.columns):
             if j in self._schema.categories:
-                problem = self._strange_categories(j, table.column(j))
+                problem = self._strange_categories(j, column)
             else:
+                values = column.to_numpy().astype(float)
                 problem = self._strange_numbers(j, values[~np.isnan(values)], len(table))
             if problem:
                 messages.append(f"Column {table.column_names[j]!r} {problem}")
@@ -48,7 +49,8 @@ class Watch:
             _terminal.warn(f"More columns are unlike training: {len(messages) - _MOST_WARNINGS}.")
 
     def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
-        known, values = set(self._schema.categories[j]), column.drop_null().to_pylist()
+        known = set(self._schema.categories[j])
+        values = [value for value in column.to_pylist() if value is not None and value == value]
         unseen = [value for value in values if value not in known]
         if 2 * len(unseen) <= len(values):
             return None

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 _ROOT_2, _ROOT_3 = math.sqrt(2.0), math.sqrt(3.0)
 
@@ -13,6 +12,18 @@ _ROOT_2, _ROOT_3 = math.sqrt(2.0), math.sqrt(3.0)
 class Law(NamedTuple):
     cdf: Callable[[np.ndarray], np.ndarray]
     quantile: Callable[[np.ndarray], np.ndarray]
+
+
+def _gaussian_cdf(r: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtr  # slow to import, and scoring does without it
+
+    return ndtr(r)
+
+
+def _gaussian_quantile(p: np.ndarray) -> np.ndarray:
+    from scipy.special import ndtri
+
+    return ndtri(p)
 
 
 def _uniform_cdf(r: np.ndarray) -> np.ndarray:
@@ -34,7 +45,7 @@ def _laplace_quantile(p: np.ndarray) -> np.ndarray:
 
 
 LAWS = {
-    "gaussian": Law(ndtr, ndtri),
+    "gaussian": Law(_gaussian_cdf, _gaussian_quantile),
     "uniform": Law(_uniform_cdf, _uniform_quantile),
     "laplace": Law(_laplace_cdf, _laplace_quantile),
 }

@@ -9,7 +9,9 @@ import pytest
 from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
+from ppfdt._schema import Schema
 from ppfdt.cli._metrics import Tally
+from ppfdt.cli._models import encode
 from ppfdt.cli._sample import RowSample
 
 SCORE = "score model.ppfdt -o -"
@@ -160,3 +162,37 @@ def test_the_sample_is_bounded_and_uniform():
     assert rows["i"].to_pylist() == positions.tolist() == sorted(set(positions.tolist()))
     assert 900 < len(rows) <= 2000
     assert np.bincount(positions // 25_000) / len(rows) == pytest.approx([0.25] * 4, abs=0.05)
+
+
+@pytest.mark.parametrize("options", ["", "--missing clerk", "--keep job", "--missing 50.0"])
+def test_parquet_read_without_sql_gives_what_text_gives(ppfdt, study, options):
+    spaces = [chr(code) for code in range(0x3001) if chr(code).isspace() and code > 13]
+    jobs = ["vet", " vet ", "?", "", None, "cook", "clerk", "new", *(f"{s}vet" for s in spaces)]
+    table = study.X.join(study.y).assign(
+        job=np.resize(np.array(jobs, object), 1500),
+        days=study.X["days"].astype("Int32").where(study.X.index % 9 > 0),
+        pay=study.X["pay"].round().astype("float32"),
+        id=[f" {i}" for i in range(1500)],
+    )
+    table.to_csv("in.csv", index=False)
+    table[:700].to_parquet("1.parquet", row_group_size=250)
+    table[700:].astype({"job": "category"}).to_parquet("2.parquet")
+    line = f"{SCORE} --proba --keep id {options}"
+    quoted_gap = '""'  # CSV cannot tell empty text from a gap
+    found = ppfdt(f"{line} 1.parquet 2.parquet").out.replace(quoted_gap, "")
+    assert found.splitlines() == ppfdt(f"{line} in.csv").out.splitlines()
+    assert ppfdt(f"{EVALUATE} 1.parquet 2.parquet").out == ppfdt(f"{EVALUATE} in.csv").out
+
+
+def test_encoding_equals_the_schema():
+    table = pa.table({"a": [1, None, 3], "b": [True, None, False], "c": [4.0, np.nan, 5.0]})
+    table = table.append_column("d", pa.array(["x", None, "new"]))
+    schema = Schema.infer(table[:2], ["c"], lambda names: {3: [None, "x"]})
+    np.testing.assert_array_equal(encode(schema, table.to_batches()[0]), schema.encode(table))
+
+
+def test_a_damaged_parquet_file_is_named(ppfdt, study):
+    study.X.to_parquet("in.parquet")
+    content = Path("in.parquet").read_bytes()
+    Path("in.parquet").write_bytes(content[:4] + bytes(200) + content[204:])
+    assert "in.parquet: It cannot be read" in ppfdt(f"{SCORE} in.parquet", status=1).err
