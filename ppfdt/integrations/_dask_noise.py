@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import delayed
+from pandas.util import hash_pandas_object
 
 from ppfdt.noise import Noise
 from ppfdt.noise._keystream import KEY_BYTES
@@ -77,8 +78,10 @@ def perturb_partition(
     rows: pd.DataFrame, number: int, release: Release, keep: list[Any], types: dict[Any, Any]
 ) -> pd.DataFrame:
     # A shuffle that runs again may give the same rows in another order.
-    order = np.argsort(pd.util.hash_pandas_object(rows, index=False).to_numpy(), kind="stable")
-    result = release.perturb(rows.drop(columns=keep).take(order), number).take(np.argsort(order))
+    features = rows.drop(columns=keep)
+    ties = [rows[name].astype(str) for name in keep]  # of any type
+    order = np.lexsort([hash_pandas_object(each, index=False) for each in (*ties, features)])
+    result = release.perturb(features.take(order), number).take(np.argsort(order))
     for name in keep:
         result[name] = rows[name].array
     return result[rows.columns].astype(types)

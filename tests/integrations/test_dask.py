@@ -83,12 +83,13 @@ def test_reordered_rows_keep_their_noise_and_changed_rows_get_new_noise(tmp_path
     def read(_):
         return pd.read_pickle(tmp_path / "rows")
 
-    rows = frame()[list("abcd")][:500]
-    noisy = perturb(NOISE, dd.from_map(read, [0], meta=rows[:0]))
+    rows = frame()[list("abcd")][:500].round().assign(id=range(500))
+    assert rows.duplicated(list("abcd")).any()
+    noisy = perturb(NOISE, dd.from_map(read, [0], meta=rows[:0]), keep=["id"])
 
     def noise_for(rows):
         rows.to_pickle(tmp_path / "rows")
-        return (noisy.compute() - rows).sort_index()
+        return (noisy.compute() - rows).drop(columns="id").sort_index()
 
     first = noise_for(rows)
     assert noise_for(rows[::-1]).equals(first)
