@@ -1,4 +1,4 @@
-"""How fast noise is added: ``pytest bench/test_sampling.py``."""
+"""How fast noise is added: ``pytest -s bench/test_sampling.py``."""
 
 import timeit
 
@@ -38,9 +38,10 @@ def test_local_dp_is_50_times_as_fast_as_opendp(benchmark, rows):
     ours = rate_of(benchmark, noise, rows)
 
     # The same law as ours, whose scale is 65.625 grid steps, on values that are integers already.
-    space = dp.vector_domain(dp.atom_domain(T=int)), dp.l1_distance(T=int)
+    # A NumPy array of 64-bit integers is the input that OpenDP is fastest on.
+    space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64")
     measurement = dp.m.make_laplace(*space, scale=65.625)
-    integers = np.zeros(50_000, dtype=np.int32)
+    integers = np.zeros(50_000, dtype=np.int64)
     theirs = integers.size / min(timeit.repeat(lambda: measurement(integers), number=1, repeat=5))
     benchmark.extra_info["opendp_values_per_second"] = theirs
     print(f"OpenDP: {theirs:,.0f} values/s, ratio {ours / theirs:.0f}")

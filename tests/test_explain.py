@@ -236,6 +236,19 @@ def test_a_picture_drops_digits_and_says_so(number, spread, written):
     assert abs(Decimal(written.replace("…", ""))) <= abs(Decimal(repr(number)))
 
 
+def test_terms_credit_the_feature_that_decides_within_the_leaf():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(5000, 2)), columns=["idle", "pay"])
+    table["job"] = rng.choice(["a", "b"], 5000)
+    model = PPFDTClassifier(max_depth=1).fit(table, (table.job == "a") & (table.pay > -1))
+    path = decision_path(model, [2.0, -2.5, "a"])
+    assert ([step.feature for step in path.steps], path.prediction) == (["job"], False)
+    terms = {term.feature: term.log_odds for term in path.terms}
+    assert list(terms) == ["pay", "idle", "job", None]
+    assert terms["pay"] > 5 * abs(terms["idle"])
+    assert terms["job"] == 0
+
+
 def test_a_row_may_come_in_any_form():
     table, y = people(2000)
     model, one = PPFDTClassifier().fit(table, y), table.dropna()[:1]

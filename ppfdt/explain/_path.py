@@ -8,12 +8,12 @@ import numpy as np
 
 from ppfdt import _predict
 from ppfdt._checks import refuse_infinity
-from ppfdt._core import Tree
 from ppfdt._display import table
 from ppfdt._engine import Engine
 from ppfdt._learner import Learner
 from ppfdt._schema import Schema
 from ppfdt.explain._rules import Room, feature_key, feature_name
+from ppfdt.explain._terms import Term, linear_terms, ranking
 from ppfdt.explain._view import View, answer_kind, learner_of
 
 SHOWN = 5  # classes, and terms of a linear model, in the text
@@ -27,14 +27,6 @@ class Step:
     feature: str | int
     value: Any  # None if it is missing, or a category that the model has not seen
     rule: str
-
-
-@dataclass(frozen=True)
-class Term:
-    """What one feature adds to a leaf model's log odds."""
-
-    feature: str | int | None  # None is the intercept
-    log_odds: float
 
 
 @dataclass(frozen=True)
@@ -141,7 +133,9 @@ def follow(learner: Learner, engine: Engine, row: Any, tree: int, noisy: bool) -
     _predict.add_probabilities(core, values[None], None, view.noisy_cuts, own)
     code = np.empty(1, np.int32)
     engine.scorer.classes(given, noisy, code)
-    has_terms = view.shape.is_linear[leaf] and len(view.classes) > 1
+    terms = []
+    if view.shape.is_linear[leaf] and len(view.classes) > 1:
+        terms = linear_terms(core, view, [*(step.node for step in steps), leaf], values, own[0])
     return DecisionPath(
         prediction=view.classes[code[0]],
         classes=view.classes,
@@ -150,7 +144,7 @@ def follow(learner: Learner, engine: Engine, row: Any, tree: int, noisy: bool) -
         leaf=leaf,
         leaf_kind=answer_kind(view.shape, leaf),
         leaf_probabilities=own[0].tolist(),
-        terms=linear_terms(core, leaf, values, own[0], view.schema) if has_terms else [],
+        terms=terms,
         mixture_votes=view.mixture_votes,
         notes=view.notes,
     )
@@ -188,29 +182,3 @@ def walk(view: View, values: np.ndarray) -> tuple[list[Step], int]:
         )
         node = int(split["left"]) + int(right)
     return steps, node
-
-
-def linear_terms(
-    tree: Tree, leaf: int, values: np.ndarray, probabilities: np.ndarray, schema: Schema
-) -> list[Term]:
-    """Split the log odds of the leaf's two likeliest classes among the features."""
-    arrays, limits, width = tree.node_arrays(), tree.models.limits, schema.n_features
-    first, second = ranking(probabilities)[:2]
-    weights = arrays["weights"][leaf, first].astype(np.float64) - arrays["weights"][leaf, second]
-    intercept = (
-        weights[width] + _predict.class_bias(tree, first) - _predict.class_bias(tree, second)
-    )
-    centre, scale = arrays["frames"][leaf]
-    with np.errstate(over="ignore"):
-        inputs = np.clip((values - centre) * scale, -limits[:width], limits[:width])
-    terms = weights[:width] * np.nan_to_num(inputs)
-    if categorical := sorted(schema.categories):
-        indicators = weights[len(limits) :].reshape(len(categorical), -1)
-        places = np.fmin(values[categorical], indicators.shape[1] - 1)  # the last is for gaps too
-        terms[categorical] = indicators[np.arange(len(categorical)), places.astype(np.intp)]
-    named = [Term(feature_key(schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
-    return [*named, Term(None, float(intercept))]
-
-
-def ranking(values: Any) -> list[int]:
-    return np.argsort(np.negative(values), kind="stable").tolist()

@@ -1,0 +1,59 @@
+"""Split the log odds of a leaf's linear model among the features."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ppfdt._core import Tree
+from ppfdt._predict import class_bias
+from ppfdt.explain._rules import feature_key
+from ppfdt.explain._view import View
+
+
+@dataclass(frozen=True)
+class Term:
+    """What one feature adds to the log odds."""
+
+    feature: str | int | None  # None is the intercept
+    log_odds: float
+
+
+def ranking(values: Any) -> list[int]:
+    return np.argsort(np.negative(values), kind="stable").tolist()
+
+
+def linear_terms(
+    tree: Tree, view: View, path: list[int], values: np.ndarray, probabilities: np.ndarray
+) -> list[Term]:
+    """Compare the two likeliest classes at the end of a path. The intercept comes last."""
+    arrays, limits, width = tree.node_arrays(), tree.models.limits, len(values)
+    leaf, (first, second) = path[-1], ranking(probabilities)[:2]
+    weights = arrays["weights"][leaf, first].astype(np.float64) - arrays["weights"][leaf, second]
+    intercept = weights[width] + class_bias(tree, first) - class_bias(tree, second)
+    centre, scale = arrays["frames"][leaf]
+    with np.errstate(over="ignore"):
+        inputs = np.clip((values - centre) * scale, -limits[:width], limits[:width])
+    terms = weights[:width] * np.nan_to_num(inputs)
+
+    categorical = sorted(view.schema.categories)
+    for k, j in enumerate(categorical):
+        own = weights[len(limits) :].reshape(len(categorical), -1)[k]
+        last = len(own) - 1  # the weight that rare categories and gaps share
+        weight = own[int(np.fmin(values[j], last))]
+        # What every category that reaches the leaf would add says nothing about this row.
+        rivals = own[np.unique(np.minimum(codes_that_pass(view, path, j), last))]
+        common = rivals.mean() if len(rivals) else weight
+        terms[j], intercept = weight - common, intercept + common
+    named = [Term(feature_key(view.schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
+    return [*named, Term(None, float(intercept))]
+
+
+def codes_that_pass(view: View, path: list[int], j: int) -> np.ndarray:
+    """List the categories of a feature that the splits on a path let through."""
+    shape, codes = view.shape, np.arange(len(view.schema.categories[j]))
+    for node, child in pairwise(path):
+        if shape.nodes["feature"][node] == j:
+            codes = codes[np.isin(codes, shape.members[node]) == (child == shape.left[node])]
+    return codes
