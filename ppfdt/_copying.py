@@ -44,7 +44,7 @@ def fill_tree(tree: Tree, old: Tree) -> None:
     if old.search_trees is not None:
         wanted = old.slot_arrays()["owners"][: old.n_slots] < n_nodes
         wanted[n_slots:] = False
-        n_slots = fill_search_trees(tree, old, wanted)
+        n_slots = fill_search_trees(tree, old, wanted, n_nodes)
     nodes = padded(old.node_arrays(), tree.node_arrays(), n_nodes)
     slots = padded(old.slot_arrays(), tree.slot_arrays(), n_slots)
     slots["owners"][slots["owners"] >= n_nodes] = -1
@@ -63,12 +63,15 @@ def fill_tree(tree: Tree, old: Tree) -> None:
         tree.make_leaf(node)
 
 
-def fill_search_trees(tree: Tree, old: Tree, wanted: np.ndarray) -> int:
+def fill_search_trees(tree: Tree, old: Tree, wanted: np.ndarray, n_nodes: int) -> int:
     """Copy the wanted slots' search trees as far as they fit, and return how many slots that is."""
     sizes, values, counts = old.search_trees.export(len(wanted))
     features = len(tree.settings.categorical)
-    entries = np.cumsum(sizes.reshape(-1, features).sum(axis=1) * wanted)
-    fitting = entries <= tree.max_entries
+    node, slot, entry, _ = tree.unit_bytes()
+    used = np.cumsum(slot + entry * sizes.reshape(-1, features).sum(axis=1) * wanted)
+    fitting = (n_nodes * node + used) / entry <= tree.max_entries  # all three share one pool
+    if tree.settings.classes == old.settings.classes:
+        fitting[:] = True
     kept = np.repeat(wanted & fitting, features)
     # Each search tree has a row of counts for missing values, even when it is empty.
     counts = np.pad(counts, [(0, 0), (0, tree.settings.classes - counts.shape[1])])
