@@ -165,6 +165,14 @@ def test_odd_tables_give_a_finite_report(table):
     assert len(report.plot().axes) == 2
 
 
+def test_many_classes_are_cut_to_the_most_exposed_in_the_text():
+    X = np.r_[np.zeros(99), 50][:, None]
+    report = audit(X, GaussianNoise(1), y=np.arange(100) // 2, random_state=0)
+    listed = [line.split()[1] for line in str(report).splitlines() if line.startswith("class ")]
+    assert (len(report.linkage.classes), len(listed), listed[0]) == (50, 28, "49")
+    assert "22 less exposed classes" in str(report)
+
+
 def test_names_stay_text():
     name = r"$\nonsense{$"
     table = people(50).rename(columns={"pay": name, "town": "\x1b[2J"})
@@ -180,8 +188,9 @@ def test_bad_input_names_its_cause():
     for call, message in [
         (lambda: audit(X[:5], noise), "at least 20 rows"),
         (lambda: audit(X, 1.0), "must be a Noise"),
-        (lambda: audit(X, noise, y=[1, 2]), "each of 30 rows"),
-        (lambda: audit(X, noise, y=[1] * 29 + [None]), "row 29 is missing"),
+        (lambda: audit(X, noise, y=[1, 2]), "30 rows and y has 2"),
+        (lambda: audit(X, noise, y=np.arange(30) / 7), "continuous"),
+        (lambda: audit(X, noise, y=[1] * 29 + [None]), "row 29 of y is missing"),
         (lambda: audit(X, noise, max_rows=0), "max_rows"),
         (lambda: audit(X * [1, np.inf], noise), "row 0, column 1"),
     ]:

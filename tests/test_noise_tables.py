@@ -54,6 +54,12 @@ def test_pandas_keeps_its_index_and_what_has_no_noise():
     assert (noisy["x"] != table["x"]).all()
 
 
+def test_pandas_attrs_stay_behind():
+    table = pd.DataFrame({"pay": [1.0, 9.0]})
+    table.attrs["highest"] = 9.0
+    assert (GaussianNoise(1).perturb(table).attrs, table.attrs) == ({}, {"highest": 9.0})
+
+
 def test_an_arrow_table_from_pandas_goes_back_to_pandas():
     table = pa.Table.from_pandas(pd.DataFrame({"n": pd.array([1, None], dtype="Int64")}))
     assert UniformNoise(0.1).perturb(table).to_pandas()["n"][0] == pytest.approx(1, abs=0.1)

@@ -7,7 +7,7 @@ from .._display import LITERAL, new_figure, printable, shortened, table
 _Fields = dict[str, Any]
 
 _HEADINGS = ["", "SNR", "privacy loss", "95% interval", "linear", "restoration"]
-_MOST_BARS, _LONGEST_LABEL = 30, 28
+_MOST_BARS, _MOST_CLASSES, _LONGEST_LABEL = 30, 28, 28
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -68,6 +68,10 @@ def text(report: _Fields) -> str:
     linkage = report["linkage"]
     shares = [[name, f"{share:.1%}"] for name, share in _linkage_shares(linkage)]
     lines += ["", *table([[f"Linkage in a pool of {linkage['pool_size']:,}", "matched"], *shares])]
+    if len(linkage["classes"]) > _MOST_CLASSES:
+        lines.append(
+            f"{len(linkage['classes']) - _MOST_CLASSES:,} less exposed classes are not shown."
+        )
     if linkage["riskiest"]:
         risky = (f"{row['row']} ({row['matched']:.0%})" for row in linkage["riskiest"])
         lines.append(f"Riskiest rows, counted from 0: {', '.join(risky)}")
@@ -75,7 +79,7 @@ def text(report: _Fields) -> str:
 
 
 def _linkage_shares(linkage: _Fields) -> list[tuple[str, float]]:
-    classes = sorted(linkage["classes"], key=lambda found: -found["matched"])
+    classes = sorted(linkage["classes"], key=lambda found: -found["matched"])[:_MOST_CLASSES]
     return [
         ("all rows", linkage["overall"]),
         (f"the {linkage['extreme_rows']} most extreme", linkage["extreme"]),
@@ -91,7 +95,7 @@ def figure(report: _Fields) -> Any:
     """Draw the most exposed columns beside the linkage rates."""
     shown = [c for c in report["columns"] if c["linear"] or c["protection"] == "none"]
     shown.sort(key=lambda column: -_explained(column, "linear") if column["linear"] else -2)
-    columns, shares = shown[:_MOST_BARS], _linkage_shares(report["linkage"])[:_MOST_BARS]
+    columns, shares = shown[:_MOST_BARS], _linkage_shares(report["linkage"])
     height = 2.4 + 0.2 * max(len(columns), len(shares))
     picture = new_figure(9, height)
     left, right = picture.subplots(1, 2, width_ratios=[3, 2])

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tables
+from .._labels import Labels
 from .._settings import draw_seed
 from ..noise import Noise
 from ..noise._batch import Batch
@@ -128,13 +128,9 @@ def _linkage(
 
 
 def _encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
-    labels = np.asarray(y)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"y must hold one label for each of {n_rows} rows, got {labels.shape}.")
-    codes, classes = _tables.factorize(labels)
-    if (codes < 0).any():
-        raise ValueError(f"The label of row {np.argmin(codes)} is missing.")
-    return codes, [c if isinstance(c, str | int | float) else str(c) for c in classes]
+    labels = Labels.infer(y)
+    classes = [c if isinstance(c, str | int | float) else str(c) for c in labels.classes.tolist()]
+    return labels.encode(y, n_rows), classes
 
 
 def _oddness(batch: Batch, noise: Noise) -> np.ndarray:

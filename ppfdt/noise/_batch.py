@@ -120,7 +120,9 @@ class Batch:
                 for k in np.flatnonzero(changed)
             }
             noisy = _tables.replace_columns(self.table, numbers | reports)
-            # Arrow's metadata describes the original columns: their types, and counts of values.
+            # Metadata describes the original columns, and would be written out with the table.
+            if self.table.implementation.is_pandas():
+                noisy.attrs = {}
             is_arrow = self.table.implementation.is_pyarrow()
             return noisy.replace_schema_metadata() if is_arrow else noisy
         array = self.values
