@@ -255,6 +255,8 @@ def test_a_row_may_come_in_any_form():
     forms = [one.iloc[0], one.iloc[0].tolist(), one.to_numpy()[0], dict(one.iloc[0, ::-1], id=7)]
     forms += [pl.from_pandas(one), pa.Table.from_pandas(one)]
     assert [decision_path(model, form) for form in forms] == [decision_path(model, one)] * 6
+    unnamed = PPFDTClassifier().fit(table[["age", "pay"]].to_numpy(), y)
+    assert decision_path(unnamed, {1: 0.5, 0: 60}) == decision_path(unnamed, [60, 0.5])
 
 
 TWINS = np.repeat(np.tile([[0.0], [1.0]], (500, 1)), 2, axis=1), [0, 1] * 500

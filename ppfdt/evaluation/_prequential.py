@@ -123,7 +123,7 @@ class Prequential:
             model.partial_fit(take_rows(table, slice(done)), classes[codes[:done]], classes)
             self._remember(codes[:done])
         learner = model._learner
-        model._check_unchanged(learner, None)
+        model._check_unchanged(learner, self._labels.classes)  # it may have been refitted
         schema, rows, tested = encode(learner.schema, X, original)
         self._has_originals = original is not None
         self._run(learner, schema, rows[done:], tested[done:], codes[done:])
@@ -226,6 +226,9 @@ class Prequential:
         matplotlib.figure.Figure
         """
         return _curve.figure(self.to_dict())
+
+    def __repr__(self) -> str:
+        return f"<Prequential: {self.n_tested:,} rows tested, accuracy {self.accuracy}>"
 
     def __str__(self) -> str:
         last = self._first + self.n_rows
