@@ -76,13 +76,16 @@ def _root(
     context.call_on_close(sys.stdout.flush)
 
 
+_program = typer.main.get_command(app)
+
+
 def run(arguments: Sequence[str] | None) -> None:
     """Run one command. A user's mistake ends in one message and status 1."""
     try:
         with _stopping_cleanly(), warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
-            app(args=arguments, prog_name="ppfdt")
+            _program(args=arguments, prog_name="ppfdt")
     except (ValueError, TypeError, OSError, MemoryError, ImportError, duckdb.Error) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise

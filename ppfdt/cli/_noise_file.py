@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ..noise import Noise
+from . import _terminal
 from ._kinds import Kind, kinds_of_noise
 from ._reading import Inputs
 
@@ -46,12 +47,12 @@ def require_mark(inputs: Inputs, noise: Noise | None, perturbed: bool) -> None:
     """Refuse to score a file as what its mark says it is not."""
     if perturbed and noise is None:
         raise ValueError("The model was trained without noise, so --perturbed has no meaning.")
-    require_noise(inputs, noise)
+    require_noise(inputs, noise, expect_mark=perturbed)
     if not perturbed:
         require_originals(inputs, "Pass --perturbed to score them as noisy rows.")
 
 
-def require_noise(inputs: Inputs, noise: Noise | None) -> None:
+def require_noise(inputs: Inputs, noise: Noise | None, *, expect_mark: bool = True) -> None:
     """Refuse a file that is marked with any noise but this one."""
     expected = None if noise is None else noise.fingerprint
     for source in inputs.sources:
@@ -61,3 +62,9 @@ def require_noise(inputs: Inputs, noise: Noise | None) -> None:
                 f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but the "
                 f"model is for {wanted}. Train with the --noise-file that the rows were made with."
             )
+    unmarked = [each.title for each in inputs.sources if each.parquet and not each.fingerprint]
+    if unmarked and expected and expect_mark:
+        _terminal.warn(
+            f"{unmarked[0]} is taken to hold noisy rows, but lacks the mark that `ppfdt perturb` "
+            "leaves. Check that it is not the original."
+        )

@@ -23,7 +23,7 @@ def read_as_stored(
         parquet = pq.ParquetFile(
             file, read_dictionary=coded, pre_buffer=False, buffer_size=_BUFFER_BYTES
         )
-        for batch in parquet.iter_batches(rows, columns=names):
+        for batch in parquet.iter_batches(rows, columns=names, use_threads=False):
             columns = [_cleaned(batch[n], options) if n in coded else batch[n] for n in names]
             yield pa.record_batch(columns, names)
 

@@ -23,14 +23,16 @@ class RowSample:
     def add(self, batch: pa.RecordBatch) -> None:
         """Offer the next rows."""
         chosen = self._choose(len(batch), self._share)
+        while len(self._positions) + len(chosen) > self._limit:
+            self._share /= 2
+            chosen = chosen[self._choose(len(chosen), 0.5)]
+            if self._tables:
+                kept = self._choose(len(self._positions), 0.5)
+                self._tables, self._positions = [self.rows()[0].take(kept)], self._positions[kept]
         if len(chosen) or not self._tables:
             self._tables.append(pa.table(batch.take(chosen)))
         self._positions = np.append(self._positions, self.n_seen + chosen)
         self.n_seen += len(batch)
-        while len(self._positions) > self._limit:
-            self._share /= 2
-            kept = self._choose(len(self._positions), 0.5)
-            self._tables, self._positions = [self.rows()[0].take(kept)], self._positions[kept]
 
     def rows(self) -> tuple[pa.Table, np.ndarray]:
         """Give the rows kept, in order, and their positions in the stream."""

@@ -52,7 +52,8 @@ def train(
     if resume and force:
         raise ValueError("Give --resume to go on with a model or --force to start again, not both.")
     stopped = find_checkpoints(output)
-    _check_output(output, paths, stopped, resume=resume, force=force)
+    check_destination(output, paths)
+    _check_output(output, stopped, resume=resume, force=force, scoring_only=scoring_only)
     noise, known = options.noise(), options.declared_classes()
     model: Model | None = None
     if resume:
@@ -93,11 +94,15 @@ def train(
 
 
 def _check_output(
-    output: Path, paths: list[str], stopped: list[Checkpoint], *, resume: bool, force: bool
+    output: Path, stopped: list[Checkpoint], *, resume: bool, force: bool, scoring_only: bool
 ) -> None:
-    check_destination(output, paths)
     if resume and not stopped and not output.exists():
         raise ValueError(f"There is no {output}, and no checkpoint of it, to resume.")
+    if resume and scoring_only and not stopped:
+        raise ValueError(
+            f"--scoring-only would replace {output} with a model that cannot learn. Resume without "
+            "it, then make a copy with `ppfdt export`."
+        )
     if not resume and not force and (stopped or output.exists()):
         raise ValueError(
             f"{stopped[0].path if stopped else output} exists. Pass --resume to go on with it, or "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, audit, evaluation, explain
+from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, audit, evaluation, explain, load
 
 AUDIT = "audit original.csv --label y --noise-file noise.json"
 
@@ -84,6 +84,14 @@ def test_export(ppfdt, study):
     assert Path("model.onnx").read_bytes() == to_onnx(study.model).SerializeToString()
 
 
+def test_export_for_scoring_only(ppfdt):
+    ppfdt("export model.ppfdt -o shared.ppfdt")
+    full, shared = (f"score {name}.ppfdt noisy.csv --proba -o -" for name in ("model", "shared"))
+    assert ppfdt(shared).out == ppfdt(full).out
+    assert load("shared.ppfdt")._learner.scoring_only
+    assert "exists" in ppfdt("export shared.ppfdt -o model.ppfdt", status=1).err
+
+
 def test_a_missing_extra_gives_one_line(ppfdt, monkeypatch):
     for name in list(sys.modules):
         if name.startswith("ppfdt.integrations."):
@@ -106,7 +114,8 @@ def test_a_missing_extra_gives_one_line(ppfdt, monkeypatch):
         ("show model.ppfdt -o t.gif", "must end in"),
         ("show model.ppfdt --tree 1", "tree"),
         ("show original.csv", "original.csv"),
-        ("export model.ppfdt -o model.ppfdt", "must end in"),
+        ("export model.ppfdt -o model.ppfdt", "also an input"),
+        ("export model.ppfdt -o noise.json", "must end in"),
     ],
 )
 def test_refusals(ppfdt, line, message):

@@ -138,6 +138,7 @@ def test_scoring_only(ppfdt, study):
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --classes a,b", "--classes cannot"),
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --label job", "one of the model's features"),
         (f"{TRAIN} noisy.csv in.csv", "in.csv: Column 'pay' holds infinity in data row 2"),
+        (f"{TRAIN} noisy.csv -o model.ppfdt --resume --scoring-only", "ppfdt export"),
         (f"{TRAIN} empty.csv", "no row with a value in 'y'"),
     ],
 )
@@ -156,7 +157,9 @@ def test_the_mark_on_a_parquet_file_is_checked(ppfdt, study):
     for noise in ("", "--noise-file other.json"):
         result = ppfdt(f"train marked.parquet --label y -o m.ppfdt {noise}", status=1)
         assert f"perturbed with the noise {study.noise.fingerprint[:12]}" in result.err
-    ppfdt(f"{TRAIN} marked.parquet")
+    assert "lacks the mark" not in ppfdt(f"{TRAIN} marked.parquet").err
+    study.X.join(study.y).to_parquet("original.parquet")
+    assert "lacks the mark" in ppfdt(f"{TRAIN} original.parquet --force").err
 
 
 @pytest.mark.parametrize(
