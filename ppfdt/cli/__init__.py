@@ -10,15 +10,6 @@ __all__ = ["main"]
 _EXTRA = {"duckdb", "pyarrow", "rich", "typer"}
 
 
-class _NoPandas:
-    """Hides pandas. No command uses it, but Arrow and DuckDB spend 0.3 s on it if it is there."""
-
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("The ppfdt command runs without pandas.", name=name)
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, then exit with its status.
 
@@ -27,9 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments : sequence of str, default=None
         The words after ``ppfdt``. None takes them from `sys.argv`.
     """
-    if arguments is None:  # the process is ours
-        sys.meta_path.insert(0, _NoPandas)
-        atexit.register(gc.freeze)  # no last collection of every module
+    if arguments is None and sys.argv[1:2] == ["score"]:
+        _hurry()
     try:
         from ._app import run
     except ModuleNotFoundError as error:
@@ -38,3 +28,18 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         sys.exit(f"error: The command line needs {package}. Run: pip install 'ppfdt[cli]'")
     run(arguments)
+
+
+def _hurry() -> None:
+    """Cut fixed costs that rival scoring 10 million rows. The process must be ours alone."""
+    sys.meta_path.insert(0, _NoPandas)
+    atexit.register(gc.freeze)  # spares the last collection of every module
+
+
+class _NoPandas:
+    """Hides pandas, which Arrow would import only to ask whether its input is a frame."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("Scoring runs without pandas.", name=name)

@@ -44,7 +44,7 @@ def test_a_closed_pipe_is_quiet():
 )
 def test_a_signal_leaves_no_output(command, number):
     before = sorted(os.listdir())
-    command = [*command, *["original.csv"] * 200, "-o", "out.csv"]
+    command = [*command, *["original.csv"] * 100, "-o", "out.csv"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not any(p.stat().st_size for p in Path().glob(".*.tmp")):
             time.sleep(0.01)

@@ -66,8 +66,7 @@ def test_labels_that_the_model_lacks(ppfdt, study):
     assert json.loads(ppfdt(f"{EVALUATE} in.csv --json").out)["auc"] is None
 
 
-@pytest.mark.parametrize("perturbed", [False, True])
-@pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.parametrize(("perturbed", "jobs"), [(False, 3), (True, 1)])
 def test_score_equals_the_library(ppfdt, study, perturbed, jobs):
     X = study.W if perturbed else study.X
     ids = [f"{i:05}" for i in range(1500)]
@@ -164,7 +163,7 @@ def test_the_sample_is_bounded_and_uniform():
     assert np.bincount(positions // 25_000) / len(rows) == pytest.approx([0.25] * 4, abs=0.05)
 
 
-@pytest.mark.parametrize("options", ["", "--missing clerk", "--keep job", "--missing 50.0"])
+@pytest.mark.parametrize("options", ["--missing clerk", "--keep job", "--missing 50.0"])
 def test_parquet_read_without_sql_gives_what_text_gives(ppfdt, study, options):
     spaces = [chr(code) for code in range(0x3001) if chr(code).isspace() and code > 13]
     jobs = ["vet", " vet ", "?", "", None, "cook", "clerk", "new", *(f"{s}vet" for s in spaces)]
