@@ -80,6 +80,9 @@ def progress(
     batches: Iterable[_Rows], description: str, total: int | None
 ) -> Iterator[Iterator[_Rows]]:
     """Pass batches through, counting their rows in a bar if standard error is a terminal."""
+    if not _console.is_terminal:
+        yield iter(batches)
+        return
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -89,7 +92,6 @@ def progress(
         console=_console,
         transient=True,
         redirect_stdout=False,
-        disable=not _console.is_terminal,
     )
     task = bar.add_task(description, total=total)
 
