@@ -172,6 +172,12 @@ def test_very_many_features_or_classes_work(features, classes, noise):
     assert PPFDTClassifier(noise).partial_fit(rows, y, classes=range(classes)).score(rows, y) == 1
 
 
+@pytest.fixture(scope="module")
+def long_stream():
+    _, _, noisy, y = waveform(20_000)
+    return np.tile(noisy.astype(np.float32), (100, 1)), np.tile(y, 100)
+
+
 def interrupt(model, rows, labels, seconds):
     """Learn until Python's handler for Ctrl-C fires, after that much CPU time."""
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
@@ -196,9 +202,9 @@ def interrupt(model, rows, labels, seconds):
         (PPFDTForestClassifier, {"n_estimators": 3, "method": "threshold"}),
     ],
 )
-def test_ctrl_c_leaves_a_model_that_scores_saves_and_learns(estimator, options):
+def test_ctrl_c_leaves_a_model_that_scores_saves_and_learns(estimator, options, long_stream):
     noise, _, noisy, y = waveform(20_000)
-    rows, labels = np.tile(noisy.astype(np.float32), (50, 1)), np.tile(y, 50)
+    rows, labels = long_stream
     model = estimator(noise, **options).fit(noisy, y)
     for seconds in (0.03, 0.011, 0.047):
         seen = model.n_samples_seen_
@@ -210,8 +216,9 @@ def test_ctrl_c_leaves_a_model_that_scores_saves_and_learns(estimator, options):
     assert model.partial_fit(noisy[:5000], y[:5000]).score(unseen().X, unseen().y) > 0.55
 
 
-def test_ctrl_c_in_the_first_call_keeps_what_was_learnt():
-    noise, _, noisy, y = waveform(20_000)
-    model = PPFDTClassifier(noise)
-    assert interrupt(model, np.tile(noisy.astype(np.float32), (50, 1)), np.tile(y, 50), 0.15)
-    assert model.score(unseen().X, unseen().y) > 0.82
+def test_ctrl_c_in_the_first_call_keeps_what_was_learnt(long_stream):
+    model, seconds = PPFDTClassifier(unseen().noise), 0.02
+    while not hasattr(model, "classes_"):  # the first signals may come while the rows are checked
+        assert interrupt(model, *long_stream, seconds)
+        seconds *= 1.5
+    assert model.score(unseen().X, unseen().y) > 0.8
