@@ -9,7 +9,8 @@ from ppfdt._settings import Settings
 
 MB = 2**20
 UNLIMITED = 2**60
-T = dict(rows=16384, plain=1024)
+WINDOW_ROWS = 16384  # that a mixture is fitted to
+BRIEF_WARM_UP = 1024  # rows held back where no mixture needs them, or where change is expected
 FEWEST_ROWS = 64
 MOST_COMPONENTS = 16  # per class
 
@@ -24,7 +25,7 @@ class Budget:
     components: int  # per class
     nodes: int  # per tree, as are the next two
     slots: int  # leaves with counters
-    entries: int  # distinct values in search trees
+    entries: int  # distinct values in search trees, less the room that nodes and slots take
 
 
 def held_row_bytes(settings: Settings) -> int:
@@ -38,7 +39,7 @@ def window_row_bytes(settings: Settings, block: int) -> int:
 
 
 def component_bytes(settings: Settings, block: int) -> int:
-    """Five matrices in float64 (two of moments, a basis and its inverse, the vote), two in float32."""
+    """Five float64 matrices (two of moments, a basis, its inverse, the vote) and two float32."""
     blocks, size = block_shape(int((~settings.categorical).sum()), block)
     categories = max(1, sum(category_counts(settings.noise, settings.categorical)))
     return blocks * size * (48 * size + 56) + 48 * categories + 40
@@ -54,8 +55,9 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
                 break
         components = min(max(components, 1), MOST_COMPONENTS)
         row += window_row_bytes(settings, block)
-    rows = min(max(cap // 4 // row, FEWEST_ROWS), T["rows"] if settings.restored else T["plain"])
-    warm_up = min(rows, T["plain"]) if settings.adapt_to_drift else rows
+    most_rows = WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
+    rows = min(max(cap // 4 // row, FEWEST_ROWS), most_rows)
+    warm_up = min(rows, BRIEF_WARM_UP) if settings.adapt_to_drift else rows
     cap -= rows * row + components * settings.classes * component_bytes(settings, block)
     cap -= 16 * settings.classes * settings.restored
 
@@ -64,10 +66,12 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
     counters = slot + entry * FEWEST_ROWS * len(settings.categorical)
     if room < 3 * node + counters:
         return None
-    nodes = min(max(3, min(room // 2, room - counters) // node), 2**31 - 2)
-    room -= nodes * node
-    slots = min(room // counters, nodes)
-    entries = (room - slots * slot) // entry if entry else 0
+    if entry:  # search trees, nodes and slots draw on one pool, so that none is short early
+        nodes, entries = min(room // node, 2**31 - 2), room // entry
+        slots = min(room // slot, nodes)
+    else:
+        nodes, entries = min(max(3, min(room // 2, room - slot) // node), 2**31 - 2), 0
+        slots = min((room - nodes * node) // slot, nodes)
     return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, entries)
 
 
@@ -81,6 +85,6 @@ def plan(settings: Settings) -> Budget:
     while not share_out(settings, int(needed / 100 * MB), units):
         needed += 1 + needed // 50
     raise ValueError(
-        f"max_memory_mb={megabytes} is too small for {len(settings.categorical):,} features and "
+        f"max_memory_mb={megabytes:g} is too small for {len(settings.categorical):,} features and "
         f"{settings.classes:,} classes with these settings: it needs at least {needed / 100} MB."
     )

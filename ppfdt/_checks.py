@@ -1,5 +1,6 @@
 """Checks on the values of encoded rows."""
 
+import inspect
 import warnings
 
 import numpy as np
@@ -24,6 +25,14 @@ def refuse_infinity(rows: np.ndarray, schema: Schema, first_row: int = 0) -> Non
     ) from None
 
 
+def caller_level() -> int:
+    """The stack level, from the function that asks, of the first code outside this package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("ppfdt."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 def warn_of_narrow_columns(rows: np.ndarray, noise: ColumnNoise, schema: Schema) -> bool:
     """Warn, and return True, if columns vary less than their noise alone would make them."""
     present = (~np.isnan(rows)).sum(axis=0)
@@ -41,6 +50,6 @@ def warn_of_narrow_columns(rows: np.ndarray, noise: ColumnNoise, schema: Schema)
             f"{others}. Either this is not the noise that was added, or the rows were scaled "
             "after it.",
             UserWarning,
-            stacklevel=7,
+            stacklevel=caller_level(),
         )
     return bool(len(narrow))

@@ -25,7 +25,8 @@ cdef class Tree:
     cdef double feature_share  # of the features that a leaf may split on
     cdef uint64_t seed
     cdef public Py_ssize_t max_nodes, max_slots
-    cdef public int64_t max_entries
+    cdef public int64_t max_entries  # nodes and slots take their share of this too
+    cdef int64_t node_size, slot_size, entry_size  # in bytes
 
     cdef public int64_t clock  # rows offered so far
     cdef public Py_ssize_t n_nodes
@@ -55,10 +56,11 @@ cdef class Tree:
     cdef Walk walk(self, bint noisy) noexcept nogil
     cdef void refresh_weights(self) noexcept nogil
     cdef bint room_for_column(self, Py_ssize_t size) noexcept nogil
+    cdef int64_t spare_entries(self, int nodes, int slots) noexcept nogil
     cdef void start_counting(self, int32_t leaf) noexcept nogil
     cdef void stop_counting(self, int32_t leaf) noexcept nogil
     cdef double promise(self, int32_t leaf) noexcept nogil
     cdef void flush(self, int32_t leaf, bint eager) noexcept nogil
-    cdef int check(self, int32_t leaf) noexcept nogil
+    cdef int check(self, int32_t leaf, bint last) noexcept nogil
     cdef bint significant(self) noexcept nogil
     cdef void split(self, int32_t leaf, int feature, const Split* split) noexcept nogil

@@ -27,11 +27,8 @@ GROWTH = np.dtype([
 ])
 
 cdef int GROWTH_FACTOR = 4  # spare room costs nothing until it is written, but copying does
-cdef double TIE_SHARE = 1.0 / 256
-cdef double SIG = 1
-def tune(**k):
-    global TIE_SHARE, SIG
-    TIE_SHARE = k.get("tie", TIE_SHARE); SIG = k.get("sig", SIG)
+cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
+cdef double TIE_SHARE = 1.0 / 256  # of the stream, before a leaf with a model splits on a tie
 
 
 @cython.final
@@ -73,6 +70,7 @@ cdef class Tree:
         self.sides, self.wide_row = np.zeros((2, self.classes)), np.zeros(self.features)
         self.z = np.zeros(padded(self.features + 1), np.float32)
         self.z[self.features] = 1
+        self.node_size, self.slot_size, self.entry_size, _ = self.unit_bytes()
 
     def __dealloc__(self):
         free(self.column.values)
@@ -170,8 +168,8 @@ cdef class Tree:
         promise[self.growth.base["depth"][leaves] >= self.max_depth] = 0
         places = self.max_slots
         if self.exact:
-            places = min(places, self.n_counting + 1 + (
-                self.max_entries - self.search_trees.entries) // (4096 * self.features))
+            places = min(places, self.n_counting + 1
+                         + self.spare_entries(0, 0) // (TYPICAL_ENTRIES * self.features))
         chosen = np.zeros(len(leaves), bool)
         chosen[np.argsort(-promise, kind="stable")[:places]] = True
         self.reserve(0, chosen.sum())
@@ -207,6 +205,13 @@ cdef class Tree:
             self.column.counts, self.column_room = <double*>grown, size
         return grown != NULL
 
+    cdef int64_t spare_entries(self, int nodes, int slots) noexcept nogil:
+        """How many more values the search trees could take, beside so many new nodes and slots."""
+        cdef int64_t other = ((self.n_nodes + nodes) * self.node_size
+                              + (self.n_slots + slots) * self.slot_size)
+        return (self.max_entries - self.search_trees.entries
+                - (other + self.entry_size - 1) // self.entry_size)
+
     cdef void start_counting(self, int32_t leaf) noexcept nogil:
         """Give the leaf the first free slot, if there is one and the leaf may still split."""
         cdef Growth* growth = &self.growth[leaf]
@@ -217,6 +222,8 @@ cdef class Tree:
             slot = 0
             while self.owners[slot] >= 0:
                 slot += 1
+        elif self.exact and self.spare_entries(0, 1) < 0:
+            return
         self.n_slots = max(self.n_slots, slot + 1)
         self.n_counting += 1
         self.owners[slot], growth.slot, growth.first_label = leaf, slot, NO_LABEL
@@ -244,15 +251,18 @@ cdef class Tree:
         if self.histograms.flush(self.growth[leaf].slot, eager):
             self.models.reframe(leaf, &self.histograms.shift[0], &self.histograms.spread[0])
 
-    cdef int check(self, int32_t leaf) noexcept nogil:
-        """Split the leaf if the Hoeffding bound allows. -1 if there is no memory to look."""
+    cdef int check(self, int32_t leaf, bint last) noexcept nogil:
+        """Split the leaf if the Hoeffding bound allows, or if it can count no more.
+
+        Returns -1 if there is no memory to look.
+        """
         cdef Growth* growth = &self.growth[leaf]
         cdef Split best, candidate
         cdef double runner_up = 0, tie_rows = self.hoeffding / (self.tau * self.tau)
         cdef double epsilon = sqrt(self.hoeffding / growth.seen)
         cdef int j, k, feature = -1
         cdef uint64_t key = mix(mix(self.seed, growth.started), growth.depth)
-        cdef bint tie = epsilon < self.tau
+        cdef bint tie = last or epsilon < self.tau
         growth.due = growth.seen + self.grace_period
         if not self.exact:
             self.flush(leaf, True)
@@ -298,7 +308,7 @@ cdef class Tree:
     cdef bint significant(self) noexcept nogil:
         """A G-test that the best of all the candidates is more than chance would give."""
         cdef double left = 0, right = 0, statistic = 0, freedom = -1, both
-        cdef double level = SIG * log(<double>self.features * BINS)
+        cdef double level = log(<double>self.features * BINS)
         cdef int k
         for k in range(self.classes):
             left += self.sides[0, k]

@@ -16,9 +16,6 @@ cdef double DELTA = 1e-5
 cdef double LEAST_RISE = 0.03  # a long window would otherwise flag changes too small to matter
 cdef double BLAME = 0.85  # the share of the excess errors that pins a change on one child
 
-def tune(**k):
-    global DELTA, LEAST_RISE
-    DELTA = k.get("ddelta", DELTA); LEAST_RISE = k.get("rise", LEAST_RISE)
 
 cdef void drop(Window* window, int first, int count) noexcept nogil:
     cdef size_t moved = (window.full - first - count) * sizeof(double)

@@ -18,7 +18,10 @@ from ppfdt._scorer import Scorer
 from ppfdt._settings import Settings
 from ppfdt._threads import mapper
 
-T = dict(replay=65536, passes=32, rehearse=4096, bag=1.0)
+# The rows held back are replayed, with fresh draws, until the trees have seen about this many.
+REPLAYED_ROWS, MOST_REPLAYS = 65536, 32
+REHEARSED_ROWS, MOST_REHEARSALS = 4096, 8  # without draws, only the root's model sees them again
+BAGGING_MEAN = 1.0
 HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
 EVENTS_KEPT = 1000
 TREE, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
@@ -80,7 +83,7 @@ class Engine:
         random = np.random.default_rng(settings.key(ORDER))
         if not settings.restored:
             engine = cls(settings, members, None, centre, spread)
-            for _ in range(min(8, T["rehearse"] // len(y)) if settings.linear else 0):
+            for _ in range(min(MOST_REHEARSALS, REHEARSED_ROWS // len(y)) * settings.linear):
                 # The order is not random, so that a plain tree needs no seed to be repeatable.
                 order = np.argsort(np.arange(len(y)) * 0.6180339887 % 1, kind="stable")
                 for member in members:
@@ -91,7 +94,7 @@ class Engine:
         restoration = Restoration.start(settings, budget, centre, spread, X, y)
         sample = restoration.window[: len(y)]
         engine = cls(settings, members, restoration, centre, spread, len(y))
-        passes = min(-(-T["replay"] // len(y)), T["passes"])
+        passes = min(-(-REPLAYED_ROWS // len(y)), MOST_REPLAYS)
         with mapper(min(threads, len(members))) as run:
             for replay in range(passes):
                 order = random.permutation(len(y))
@@ -126,7 +129,8 @@ class Engine:
         if not self.settings.bagged and not hold_out:
             return None
         if self.settings.bagged:
-            repeats = _draw.poisson(member.bagging, at, n, T["bag"])
+            repeats = _draw.poisson(member.bagging, at, n, BAGGING_MEAN)
+            repeats[0] |= not (repeats[0] or member.tree.clock)  # so that no tree is empty
         else:
             repeats = np.ones(n, np.uint8)
         if hold_out:

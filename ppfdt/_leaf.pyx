@@ -14,15 +14,8 @@ cdef float RATE = 2
 cdef float START_ENERGY = 4
 cdef float INHERITED = 0.25  # a child's share of its parent's energy, steps and lead
 cdef float RECENCY = 3  # row t weighs about t ** (RECENCY - 1) in the average
-cdef float FORGETFUL_ROWS = 500
-cdef float FORGETFUL_STEPS = 500
+cdef float FORGETFUL_ROWS = 10000  # that a forgetful model remembers
 cdef int AVERAGE_EVERY = 8
-
-def tune(**k):
-    global CLIP, RATE, START_ENERGY, INHERITED, RECENCY, FORGETFUL_ROWS, FORGETFUL_STEPS
-    CLIP = k.get("clip", CLIP); RATE = k.get("rate", RATE); START_ENERGY = k.get("e0", START_ENERGY)
-    INHERITED = k.get("inh", INHERITED); RECENCY = k.get("rec", RECENCY)
-    FORGETFUL_ROWS = k.get("frows", FORGETFUL_ROWS); FORGETFUL_STEPS = k.get("fsteps", FORGETFUL_STEPS)
 
 
 cdef class LeafModels:
@@ -98,7 +91,7 @@ cdef class LeafModels:
             weights[i] += pull * (working[i] - weights[i])
         # Beyond a million rows float32 would lose the update, so the average starts to roll.
         descent.steps = min(descent.steps + descent.pending,
-                            FORGETFUL_STEPS if self.forgetful else <float>1e6)
+                            FORGETFUL_ROWS if self.forgetful else <float>1e6)
         descent.pending = 0
 
     cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent) noexcept nogil:

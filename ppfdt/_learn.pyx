@@ -67,7 +67,13 @@ cdef int count_exactly(Tree tree, int32_t leaf, const floating* row, int label) 
     cdef int j
     cdef Py_ssize_t slot
     cdef int32_t owner, weakest
-    while tree.search_trees.entries + tree.features > tree.max_entries:
+    while tree.spare_entries(2, 1) < tree.features:  # room for this row, and for a split after it
+        if tree.n_counting == 1 and tree.growth[leaf].seen >= tree.grace_period:
+            # It has all the memory, so it will never have more evidence than now.
+            if tree.check(leaf, True) < 0:
+                return NO_MEMORY
+            tree.stop_counting(leaf)
+            return CARRY_ON
         weakest = leaf
         for slot in range(tree.n_slots):
             owner = tree.owners[slot]
@@ -121,7 +127,7 @@ cdef inline int learn_row(Tree tree, int32_t leaf, const floating* row, int labe
         tree.flush(leaf, False)
     if growth.seen & 0x3FFFFFFF == 0 and not tree.exact:
         tree.histograms.halve(slot)  # keeps 32-bit counters below 2^31
-    return tree.check(leaf) if growth.seen >= growth.due else CARRY_ON
+    return tree.check(leaf, False) if growth.seen >= growth.due else CARRY_ON
 
 
 cdef inline bint has_room(Tree tree, int splits) noexcept nogil:

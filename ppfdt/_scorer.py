@@ -31,7 +31,9 @@ class Scorer:
             return False
         rows, right, wrong = self.evidence
         proven = right - wrong > LEAST_GAIN * rows + 2 * np.sqrt(right + wrong)
-        return bool(proven or restoration.seen.sum() < SHORT_STREAM)
+        # Strong noise makes a long stream worth as much as a short one.
+        worth = restoration.seen.sum() * min(2 * restoration.layout.signal_share, 1) ** 2
+        return bool(proven or worth < SHORT_STREAM)
 
     def log_priors(self) -> np.ndarray:
         """The mixture's class priors, with the class weights in them."""

@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ppfdt._mixture.layout import Layout, Sample
-from ppfdt._mixture.model import Mixture, diagonal
-from ppfdt._mixture.moments import Moments, outer
+from ppfdt._mixture.model import Mixture
+from ppfdt._mixture.moments import Moments, diagonal, outer
 
-T = dict(rows=5, steps=10, aic=0.5, gain=0.005, most=16, cap=4096, final=5, patience=1)
+ROWS_PER_VALUE = 5  # that each half of a component must keep
+TRIAL_STEPS, FINAL_STEPS = 10, 5  # of EM
+# A component must add this much log likelihood for each of its parameters, and for each row.
+PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.5, 0.001
 
 ClassRows = dict[int, np.ndarray]
 
@@ -34,7 +37,7 @@ def iterate(
 
 def split_components(layout: Layout, moments: Moments, classes: list[int], most: int) -> Moments:
     """Cut the classes' components in two along their widest directions, the widest first."""
-    rows_needed = 2 * T["rows"] * (layout.values + len(layout.keep) + 4)
+    rows_needed = 2 * ROWS_PER_VALUE * (layout.values + len(layout.keep) + 4)
     eligible = np.flatnonzero(np.isin(moments.owner, classes) & (moments.count >= rows_needed))
     parents = moments[eligible]
     variances, directions = np.linalg.eigh(parents.covariance - diagonal(layout.noise))
@@ -65,12 +68,10 @@ def fit_classes(
     layout: Layout, others: Moments, classes: int, sample: Sample, rows: ClassRows, most: int
 ) -> Mixture:
     """Fit the classes in `rows` afresh. Those of `others` stay as they are."""
-    most = min(most, T["most"])
     moments = Moments.join(others, Moments.vague(layout, np.array(list(rows))))
     gaps = any(np.isnan(sample.values[chosen]).any() for chosen in rows.values())
     mixture, _ = iterate(Mixture(layout, moments, classes), sample, rows, 6 if gaps else 1)
-    growing = {label: chosen[-T["cap"] :] for label, chosen in rows.items()}
-    values = layout.real.sum(axis=1)
+    growing, values = rows, layout.real.sum(axis=1)
     parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)
     likelihood = None
     while growing:
@@ -82,15 +83,15 @@ def fit_classes(
             break
         if likelihood is None:
             likelihood = mixture.expect(sample, growing, 0)[1]
-        grown, improved = iterate(Mixture(layout, trial, classes), sample, growing, T["steps"])
+        grown, improved = iterate(Mixture(layout, trial, classes), sample, growing, TRIAL_STEPS)
         growing = {
             label: chosen
             for label, chosen in growing.items()
             if improved[label] - likelihood[label]
-            > T["aic"] * parameters * added[label] + T["gain"] * len(chosen)
+            > PRICE_PER_PARAMETER * parameters * added[label] + PRICE_PER_ROW * len(chosen)
         }
         accepted = grown.moments[np.isin(grown.moments.owner, list(growing))]
         moments = Moments.join(moments[~np.isin(moments.owner, list(growing))], accepted)
         mixture, likelihood = Mixture(layout, moments, classes), improved
     several = {k: chosen for k, chosen in rows.items() if np.diff(mixture.starts)[k] > 1}
-    return iterate(mixture, sample, several, T["final"])[0] if several else mixture
+    return iterate(mixture, sample, several, FINAL_STEPS)[0] if several else mixture

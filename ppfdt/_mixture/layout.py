@@ -28,7 +28,8 @@ def centre_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     cap = ranked[-1 - present // 100, columns]
     cap = np.where(cap > 0, cap, ranked[-1])
     relative = np.minimum(distance, cap) / np.where(cap > 0, cap, 1)
-    return centre, cap * np.sqrt((relative**2).sum(axis=0) / np.maximum(present, 1)) * 2
+    half = cap * np.sqrt((relative**2).sum(axis=0) / np.maximum(present, 1))
+    return centre, 2 * np.minimum(half, 1e300)
 
 
 def usable_spread(centre: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -6,65 +6,11 @@ import numpy as np
 
 from ppfdt import _density, _draw
 from ppfdt._mixture.layout import Layout, Sample
-from ppfdt._mixture.moments import Moments, outer
+from ppfdt._mixture.moments import Moments, diagonal, outer
+from ppfdt._mixture.shrink import shrunk_covariances, shrunk_means
 from ppfdt._mixture.tails import SHARES, log_ratios
 
-T = dict(
-    after=1,
-    tails=1,
-    el=0,
-    mel=0,
-    kappa=0.25,
-    ridge=0.75,
-    free=0.0,
-    nfree=0.0,
-    shrink=1.0,
-    cridge=0.75,
-)
-
-
-def diagonal(values: np.ndarray) -> np.ndarray:
-    return values[..., None] * np.eye(values.shape[-1])
-
-
-def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
-    """Pull each covariance to the pooled one, by the share of their gap that chance explains.
-
-    The pooled one is pulled to its diagonal likewise (Ledoit and Wolf, 2004).
-    """
-    count = np.maximum(moments.count, 1e-3)
-    total, values = count.sum(), layout.real.sum(axis=1)
-    own = moments.covariance + diagonal(layout.floor)
-    pooled = np.einsum("c,cbij->bij", count / total, own)
-    variances = np.maximum(np.einsum("bii->bi", pooled), layout.noise)
-    off_diagonal = pooled * (1 - np.eye(layout.size))
-    seen = (off_diagonal**2 / outer(variances)).sum(axis=(1, 2))
-    pull = np.clip(values * (values - 1) / total / (seen + 1e-12), 1e-4, 1)
-    pooled = diagonal(variances) + (1 - pull[:, None, None]) * off_diagonal
-
-    if T["el"] and len(count) > 1:
-        n = count[:, None, None, None]
-        gap = own - pooled
-        both = (own + pooled) / 2
-        var = outer(np.einsum("cbii->cbi", both)) + both**2
-        spread = np.maximum((n * gap**2 / var).sum(axis=0) - T["el"] * (len(count) - 1), 0) / total
-        keep = n * spread / (n * spread + 1)
-        new = pooled + keep * gap
-        w = np.linalg.inv(np.linalg.cholesky(0.99 * own + 0.01 * pooled))
-        low = np.linalg.eigvalsh(w @ new @ w.mT)[..., 0]
-        t = np.minimum(1, 0.5 / np.maximum(1 - low, 1e-9))[..., None, None]
-        own2 = own + t * (new - own)
-    whitener = np.linalg.inv(np.linalg.cholesky(pooled))
-    relative = whitener @ own @ whitener.mT - diagonal(1 - layout.real)
-    seen = ((relative - diagonal(layout.real)) ** 2).sum(axis=(2, 3))
-    chance = np.einsum("cbii->cb", relative) ** 2 + (relative**2).sum(axis=(2, 3))
-    chance *= (1 / count - 1 / total)[:, None] * T["shrink"]
-    prior = 1 + values * T["kappa"]
-    pull = np.clip(chance / (seen + 1e-12), prior / (count[:, None] + prior), 1)
-    if T["el"] and len(count) > 1:
-        own = own2
-        pull = np.maximum(pull * T["after"], prior / (count[:, None] + prior))
-    return own + pull[..., None, None] * (pooled - own)
+RIDGE = 2  # times the noise, times the relative error of a sample covariance
 
 
 class Mixture:
@@ -77,19 +23,7 @@ class Mixture:
     def __init__(self, layout: Layout, moments: Moments, classes: int) -> None:
         self.layout, self.moments, self.classes = layout, moments, classes
         self.starts = np.searchsorted(moments.owner, np.arange(classes + 1)).astype(np.int32)
-        self.means = moments.mean.reshape(-1, layout.width).astype(np.float32)
-        if T["mel"]:
-            n = np.maximum(moments.count, 1e-3)[:, None]
-            mean = self.means.astype(float)
-            grand = (n * mean).sum(axis=0) / n.sum()
-            var = np.maximum(
-                np.einsum("cbii->cbi", moments.covariance), layout.noise + layout.floor
-            ).reshape(mean.shape)
-            spread = (
-                np.maximum((n * (mean - grand) ** 2 / var).sum(axis=0) - T["mel"] * (len(n) - 1), 0)
-                / n.sum()
-            )
-            self.means = single(grand + n * spread / (n * spread + 1) * (mean - grand))
+        self.means = single(shrunk_means(layout, moments).reshape(-1, layout.width))
         factor = np.linalg.cholesky(shrunk_covariances(layout, moments))
         inverse = np.linalg.inv(factor)
         share, basis = np.linalg.eigh((inverse * layout.noise[:, None, :]) @ inverse.mT)
@@ -100,11 +34,11 @@ class Mixture:
         self._log_scale = self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
         self.true_categories, self._reports = self._category_shares()
 
-    def _signal(self, ridge: float) -> np.ndarray:
+    def _signal(self) -> np.ndarray:
         """The originals' variance in each direction: floored, with a ridge against chance."""
         values = self.layout.real.sum(axis=1)[:, None]
         doubt = np.sqrt(values / np.maximum(self.moments.count, 1)[:, None, None])
-        return np.maximum(1 - self._noise, 0) + np.minimum(0.5, ridge * doubt) * self._noise
+        return np.maximum(1 - self._noise, 0) + np.minimum(1, RIDGE * doubt) * self._noise
 
     def _category_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """Each category's share among the originals, and among the reports."""
@@ -137,7 +71,7 @@ class Mixture:
     def noisy(self) -> _density.Density:
         layout = self.layout
         density = self._make_density(np.maximum(self._noise, 1), self._reports)
-        if layout.law != "gaussian" and T["tails"]:
+        if layout.law != "gaussian":
             variance = ((self._colourer**2) * np.maximum(self._noise, 1)[..., None]).sum(axis=2)
             shapes = np.rint(np.minimum(layout.noise / variance, 1) * (SHARES - 1))
             flat = self.means.shape
@@ -149,12 +83,12 @@ class Mixture:
         return density
 
     def original_covariances(self) -> np.ndarray:
-        signal = self._signal(T["cridge"])[..., None] + 1e-9
+        signal = self._signal()[..., None] + 1e-9
         return self._colourer.mT @ (signal * self._colourer)
 
     @cached_property
     def posterior(self) -> _draw.Posterior:
-        noise, signal = self._noise, self._signal(T["ridge"])
+        noise, signal = self._noise, self._signal()
         gain, flat = noise / (noise + signal), (len(noise), self.layout.width)
         return _draw.Posterior(
             self.layout.frame,

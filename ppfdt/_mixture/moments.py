@@ -8,6 +8,10 @@ import numpy as np
 from ppfdt._mixture.layout import Layout
 
 
+def diagonal(values: np.ndarray) -> np.ndarray:
+    return values[..., None] * np.eye(values.shape[-1])
+
+
 def outer(vectors: np.ndarray) -> np.ndarray:
     return vectors[..., :, None] * vectors[..., None, :]
 

@@ -17,7 +17,7 @@ from ppfdt._settings import Settings
 PIECE = 2048  # the mixture can change only at multiples of this position
 YOUNG_PIECE = 256  # or of this, just after it has forgotten
 ROWS_PER_VALUE = 100  # that estimate a component well enough, were there no noise
-T = dict(decay=0.5)
+DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
 
 
 class Restoration:
@@ -35,7 +35,7 @@ class Restoration:
         self.modelled = np.zeros(classes)  # `seen` when the class was last refreshed
         self.epoch = 0  # the position of the oldest row that is not forgotten
         self.absorbed = 0  # the position up to which the moments have been offered rows
-        self.present = np.zeros(layout.width, bool)  # values that have not always been missing
+        self.present = np.zeros(layout.width, bool)  # values that the mixture has met
         self._vote: tuple[Mixture, np.ndarray, Vote] | None = None
 
     @classmethod
@@ -54,6 +54,7 @@ class Restoration:
         )
         restoration = cls(layout, settings.classes, budget.window, budget.components)
         restoration.admit(layout.project(X), y, 0)
+        restoration.present = ~np.isnan(restoration.window.values[: len(y)]).all(axis=0)
         restoration.forget(0, len(y))
         return restoration
 
@@ -73,8 +74,6 @@ class Restoration:
         self.window.values[rows], self.window.categories[rows] = sample.values, sample.categories
         self.labels[rows] = y
         self.seen += np.bincount(y, minlength=self.classes)
-        if not self.present.all():
-            self.present = self.present | ~np.isnan(sample.values).all(axis=0)
 
     def draw(self, X: np.ndarray, sample: Sample, y: np.ndarray, key: int, at: int) -> np.ndarray:
         return _draw.draw(self.mixture.posterior, X, sample.values, sample.categories, y, key, at)
@@ -91,10 +90,15 @@ class Restoration:
         """Tell whether a class has grown enough, or time has passed, for a new mixture."""
         if position % len(self.labels) == 0:
             return forgetful or bool((self.seen > 1.2 * self.modelled).any())
+        if forgetful and self.seen.sum() > 1.03 * self.modelled.sum():
+            return True
         return bool((self.seen > 2 * self.modelled).any())
 
     def review(self, position: int, forgetful: bool, final: bool = False) -> None:
         """At a stop, take in the rows that the window is about to lose, and refresh if due."""
+        if self._meets_new_column(position):
+            self.forget(position - PIECE, position)
+            return
         due = final or self.is_due(position, forgetful)
         if not due and position % len(self.labels):
             return
@@ -110,6 +114,16 @@ class Restoration:
             self.mixture = Mixture(self.layout, self.moments, self.classes)
         if due:
             self.modelled = self.seen.copy()
+
+    def _meets_new_column(self, position: int) -> bool:
+        """Notice a column that was always missing and now mostly is not: its moments are guesses."""
+        if self.present.all():
+            return False
+        recent = self.places(max(position - PIECE, position - len(self.labels), 0), position)
+        new = ~self.present & (np.isnan(self.window.values[recent]).mean(axis=0) < 0.5)
+        if new.any():
+            self.present = self.present | new
+        return bool(new.any())
 
     def _fresh_classes(self, position: int) -> ClassRows:
         """The classes whose rows are mostly still in the window: they are fitted from scratch."""
@@ -142,7 +156,7 @@ class Restoration:
         new, _ = self.mixture.expect(self.window, rows, position)
         added = new.per_class(self.classes)
         # Rows were shared among components by an older mixture, so they fade slowly.
-        kept = 1 - T["decay"] * (parts > 1) * added / np.maximum(known + added, 1)
+        kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)
         if forgetful:
             kept = np.minimum(kept, np.maximum(enough, added) / np.maximum(known, 1))
         self.moments = replace(moments, count=moments.count * kept[moments.owner]) + new

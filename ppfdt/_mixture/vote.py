@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ppfdt._mixture.model import Mixture, diagonal
-from ppfdt._mixture.moments import outer
+from ppfdt._mixture.model import Mixture
+from ppfdt._mixture.moments import diagonal, outer
 
 
 @dataclass(frozen=True)

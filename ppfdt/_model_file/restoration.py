@@ -6,8 +6,8 @@ import numpy as np
 
 from ppfdt._budget import Budget
 from ppfdt._mixture.layout import Layout
-from ppfdt._mixture.model import Mixture, diagonal
-from ppfdt._mixture.moments import Moments
+from ppfdt._mixture.model import Mixture
+from ppfdt._mixture.moments import Moments, diagonal
 from ppfdt._mixture.stream import Restoration
 from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import (
