@@ -28,6 +28,7 @@ GROWTH = np.dtype([
 
 cdef int GROWTH_FACTOR = 4  # spare room costs nothing until it is written, but copying does
 cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
+cdef double PATIENCE = 16  # ties' worth of rows, after which a leaf splits on any gain
 cdef double TIE_SHARE = 1.0 / 256  # of the stream, before a leaf with a model splits on a tie
 
 
@@ -52,7 +53,7 @@ cdef class Tree:
         self.max_nodes, self.max_slots, self.max_entries = 2**31 - 2, 2**31 - 2, 2**62
 
         self.models = LeafModels(categorical, self.classes, settings.linear, self.watching)
-        self.scan = Scan(self.classes, settings.criterion == "gini")
+        self.scan = Scan(self.classes, settings.criterion == "gini", self.exact)
         self.scan.weighted = self.weighted
         self.class_weights = self.scan.weights
         if self.weighted and not self.balanced:
@@ -86,7 +87,8 @@ cdef class Tree:
         return {"owners": self.owners.base, **({} if self.exact else self.histograms.arrays())}
 
     def stream_arrays(self):
-        return {"class_totals": self.class_totals.base, "windows": self.windows.base}
+        return {"class_totals": self.class_totals.base, "windows": self.windows.base,
+                "tilt": self.models.tilt.base}
 
     def bind_nodes(self, arrays):
         self.nodes, self.growth = arrays["nodes"], arrays["growth"]
@@ -106,7 +108,8 @@ cdef class Tree:
         return (row_bytes(self.node_arrays()),
                 row_bytes(self.slot_arrays()) + self.features * per_tree,
                 entry_bytes(self.classes) if self.exact else 0,
-                sum([array.nbytes for array in self.stream_arrays().values()]))
+                sum([array.nbytes for array in self.stream_arrays().values()])
+                + self.scan.left.nbytes)
 
     def memory_bytes(self):
         node, slot, entry, fixed = self.unit_bytes()
@@ -301,7 +304,8 @@ cdef class Tree:
                 runner_up = max(runner_up, candidate.gain)
         growth.gain, growth.runner_up, growth.checked = best.gain, runner_up, growth.seen
         if feature >= 0 and (best.gain - runner_up > epsilon or tie):
-            if self.exact or self.significant():
+            # Some patterns, such as parity, show no gain until after a split.
+            if self.exact or growth.seen >= PATIENCE * tie_rows or self.significant():
                 self.split(leaf, feature, &best)
         return 0
 

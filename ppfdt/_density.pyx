@@ -5,14 +5,15 @@ from libc.math cimport INFINITY, exp, fabsf, isnan, log, logf, sqrt, sqrtf
 from ppfdt._random cimport mix
 from ppfdt._simd cimport Kernels, kernels, padded
 
+from statistics import NormalDist
+
 import numpy as np
-from scipy.special import ndtri
 
 cdef enum:
     LEVELS = 1024
 
 cdef float NORMALS[LEVELS]
-quantiles = ndtri((np.arange(LEVELS) + 0.5) / LEVELS)
+quantiles = np.array(list(map(NormalDist().inv_cdf, (np.arange(LEVELS) + 0.5) / LEVELS)))
 NORMALS[:] = quantiles / quantiles.std()
 
 DISTANCE_STEP = 1.0 / 32  # deviations between the levels of a table of tails

@@ -134,6 +134,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         predicted = self.predict(X, perturbed=perturbed)
         if predicted.dtype == object:  # scikit-learn reads objects only if they are text
             predicted, y = np.array(predicted.tolist()), np.array(np.asarray(y).tolist())
+        if predicted.dtype.kind == "S":  # nor does it read bytes
+            predicted, y = (np.char.decode(np.asarray(a, "S"), "latin-1") for a in (predicted, y))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def apply(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:

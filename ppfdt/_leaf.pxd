@@ -23,6 +23,9 @@ cdef class LeafModels:
     cdef float[:, :, ::1] working  # [node][class][input]: the weights that descend
     cdef float[:, :, ::1] weights  # their running average, which predicts
     cdef Descent[::1] descents
+    # Per class, and shared by all nodes: where the last hundred or so rows have leant, against
+    # what the models expected. It is added to the logits, and stays 0 unless `forgetful`.
+    cdef float[::1] tilt
     cdef float[::1] inputs  # scratch for the one training thread
     cdef float[::1] outputs
 

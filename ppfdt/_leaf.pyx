@@ -15,6 +15,8 @@ cdef float START_ENERGY = 4
 cdef float INHERITED = 0.25  # a child's share of its parent's energy, steps and lead
 cdef float RECENCY = 3  # row t weighs about t ** (RECENCY - 1) in the average
 cdef float FORGETFUL_ROWS = 10000  # that a forgetful model remembers
+cdef float TILT_RATE = 0.06
+cdef float TILT_ROWS = 150  # over which the tilt fades, and leaves lasting change to the models
 cdef int AVERAGE_EVERY = 8
 
 
@@ -32,6 +34,7 @@ cdef class LeafModels:
         limit[self.features] = 1
         self.limit = limit
         self.inputs = np.zeros(self.width, np.float32)
+        self.tilt = np.zeros(classes, np.float32)
         self.outputs = np.zeros(padded(classes), np.float32)
         self.bind({
             "frames": np.zeros((0, 2, self.features)),
@@ -62,13 +65,17 @@ cdef class LeafModels:
         cdef float miss, step
         logits(self, simd, weights, z, &self.inputs[0], errors)
         guess = first_largest(errors, classes)
+        for k in range(classes if self.forgetful else 0):
+            errors[k] += self.tilt[k]
         simd.softmax(errors, classes)
         miss = 1 - errors[label]
+        errors[label] = -miss
         if self.forgetful:
+            for k in range(classes):
+                self.tilt[k] -= TILT_RATE * errors[k] + self.tilt[k] * (1 / TILT_ROWS)
             descent.energy *= 1 - 1 / FORGETFUL_ROWS
         descent.energy += miss * miss
         step = RATE / sqrtf((START_ENERGY + descent.energy) * (self.features + 1))
-        errors[label] = -miss
         for k in range(classes):
             errors[k] *= step
         simd.descend(weights, &self.inputs[0], errors, self.width, self.stride, classes)

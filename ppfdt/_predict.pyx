@@ -3,15 +3,13 @@
 from cython cimport floating
 from libc.math cimport log
 from libc.stdint cimport int32_t
-from libc.stdlib cimport free
+from libc.stdlib cimport calloc, free
 
 from ppfdt._core cimport Tree
 from ppfdt._leaf cimport add_indicators, first_largest
 from ppfdt._nodes cimport Walk, route, tabulate
 from ppfdt._rows cimport TILE, Rows, Tile
 from ppfdt._simd cimport HAS_INFINITY, Kernels, LeafTable, kernels, padded
-
-import numpy as np
 
 # A leaf keeps its model until the majority class has been right this many more times.
 MODEL_HEAD_START = 4
@@ -29,7 +27,7 @@ cdef struct Scoring:
     int32_t* indices  # the output, for leaves and classes
     double* probabilities  # the output otherwise; it is added to
     const double* class_weights
-    float* bias  # per class: the log of its weight, or very low for a class not yet seen
+    float* bias  # per class: what `class_bias` adds to its logit
     bint biased
     float* z  # [row of the tile][input]
     float* inputs
@@ -123,11 +121,14 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint com
 cdef bint score(Tree tree, Rows rows, bint noisy, Scoring* scoring) except -1:
     cdef int k, oddities = 0, width = tree.models.width, classes = padded(tree.classes)
     cdef int n = min(rows.count, rows.tile_rows) if tree.models.linear else 1
-    cdef float[::1] scratch = np.zeros((n + 1) * (width + classes), np.float32)
+    cdef float* scratch
     cdef Py_ssize_t start = 0
     cdef Tile tile
     if rows.width != tree.features:
         raise ValueError("the rows do not fit the tree")
+    scratch = <float*>calloc((n + 1) * (width + classes), sizeof(float))
+    if scratch == NULL:
+        raise MemoryError("no memory to score in")
     tree.refresh_weights()  # every scorer writes the same values
     scoring.walk, scoring.class_weights = tree.walk(noisy), &tree.class_weights[0]
     scoring.inputs, scoring.z = &scratch[0], &scratch[width]
@@ -151,12 +152,15 @@ cdef bint score(Tree tree, Rows rows, bint noisy, Scoring* scoring) except -1:
                 score_tile(tree, <const double*>tile.data, &tile, not oddities, scoring, start)
             start += tile.count
         free(scoring.walk.table)
+        free(scratch)
     return not oddities & HAS_INFINITY
 
 
 cpdef float class_bias(Tree tree, int k) noexcept:
-    """What a class's weight adds to its logit. A class not yet seen is all but ruled out."""
-    return log(tree.class_weights[k]) if tree.class_weights[k] and tree.class_totals[k] else -30
+    """What a class's weight and tilt add to its logit. One not yet seen is all but ruled out."""
+    if tree.class_weights[k] and tree.class_totals[k]:
+        return log(tree.class_weights[k]) + tree.models.tilt[k]
+    return -30
 
 
 def find_indices(Tree tree, X, bounds, bint noisy, bint leaves, int32_t[::1] out):

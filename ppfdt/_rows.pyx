@@ -1,6 +1,7 @@
 """Read a float32 or float64 matrix of any layout, a tile of rows at a time."""
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cython cimport floating
 from libc.math cimport isinf
 
 from ppfdt._simd cimport HAS_INFINITY, kernels
@@ -8,6 +9,29 @@ from ppfdt._simd cimport HAS_INFINITY, kernels
 import numpy as np
 
 cdef Py_ssize_t TILE_VALUES = 1 << 16
+
+
+ctypedef fused copied:
+    float
+    double
+
+
+cdef inline void gather(Rows rows, const floating* first, int count, copied* out) noexcept nogil:
+    """Copy strided rows, four columns at a time."""
+    cdef Py_ssize_t i, j = 0, k, width = rows.width
+    cdef Py_ssize_t down = rows.row_stride, across = rows.column_stride
+    cdef const char* cell
+    while j < width:
+        cell = <const char*>first + j * across
+        if j + 4 <= width:
+            for i in range(count):
+                for k in range(4):
+                    out[i * width + j + k] = (<const floating*>(cell + i * down + k * across))[0]
+            j += 4
+        else:
+            for i in range(count):
+                out[i * width + j] = (<const floating*>(cell + i * down))[0]
+            j += 1
 
 
 cdef class Rows:
@@ -37,18 +61,16 @@ cdef class Rows:
     cdef Tile tile(self, Py_ssize_t start) noexcept nogil:
         cdef int i, j, count = min(self.tile_rows, self.count - start)
         cdef const char* first = self.data + start * self.row_stride
-        cdef const char* cell
         cdef double value
         if self.in_place:
             return Tile(first, self.row_stride, count, self.single)
-        for j in range(self.width):
-            cell = first + j * self.column_stride
-            if self.single:
-                for i in range(count):
-                    self.copy[i, j] = (<const float*>(cell + i * self.row_stride))[0]
-            else:
-                for i in range(count):
-                    self.copy[i, j] = (<const double*>(cell + i * self.row_stride))[0]
+        if self.single_tiles():
+            gather(self, <const float*>first, count, <float*>&self.copy[0, 0])
+            return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(float), count, True)
+        if self.single:
+            gather(self, <const float*>first, count, &self.copy[0, 0])
+        else:
+            gather(self, <const double*>first, count, &self.copy[0, 0])
         if self.clipped:
             for i in range(count):
                 for j in range(self.width):
@@ -61,7 +83,7 @@ cdef class Rows:
         return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(double), count, False)
 
     cdef bint single_tiles(self) noexcept nogil:
-        return self.single and self.in_place
+        return self.single and not self.clipped
 
     cdef int oddities(self, const Tile* tile) noexcept nogil:
         cdef bint packed = tile.stride == self.width * (4 if tile.single else 8)

@@ -11,7 +11,7 @@ from ppfdt._settings import Settings
 SHORT_STREAM = 2**18  # rows, up to which the mixture always votes on original rows
 LEAST_GAIN = 0.005  # in accuracy on rows held out, for it to keep voting after that
 FADE = 0.9  # of the evidence, each time that more is added
-T = dict(power=2, top=0.5)
+LEAST_TRUST = 0.05  # in the trees on noisy rows, below which they are not asked
 
 
 class Scorer:
@@ -36,9 +36,9 @@ class Scorer:
         return bool(proven or worth < SHORT_STREAM)
 
     def log_priors(self) -> np.ndarray:
-        """The mixture's class priors, with the class weights in them."""
+        """The mixture's class priors, with the class weights and the tilt in them."""
         assert self.restoration
-        return np.log(np.maximum(self.restoration.priors() * self.trees[0].weights(), 1e-300))
+        return np.log(np.maximum(self.restoration.priors() * self._class_factors(), 1e-300))
 
     def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         if noisy and self.restoration:
@@ -79,6 +79,10 @@ class Scorer:
         for tree in self.trees:
             _learn.judge(tree, rows, y)
 
+    def _class_factors(self) -> np.ndarray:
+        tilt = sum(tree.stream_arrays()["tilt"].astype(float) for tree in self.trees)
+        return self.trees[0].weights() * np.exp(np.clip(tilt / len(self.trees), -30, 30))
+
     def _find(self, tree: Tree, X: np.ndarray, noisy: bool, leaves: bool, out: np.ndarray) -> None:
         if not _predict.find_indices(tree, X, None if noisy else self.bounds, noisy, leaves, out):
             raise OverflowError("a row holds infinity")
@@ -101,12 +105,15 @@ class Scorer:
     def _noisy_probabilities(self, X: np.ndarray, restoration: Restoration) -> np.ndarray:
         """Ask the mixture and, as the noise weakens, the trees about the expected original."""
         sample = restoration.project(X)
+        trust = restoration.layout.signal_share**4 / 2 if restoration.covers_every_class() else 1
+        if trust < LEAST_TRUST:
+            return self._weighted(restoration.mixture.probabilities(sample, restoration.priors()))
         shares, originals = restoration.expected_originals(X, sample)
         trees = self._tree_probabilities(originals, False)
-        if not restoration.covers_every_class():
-            return trees
-        if self.settings.class_weight is not None:
-            shares *= self.trees[0].weights()
+        return trees + (1 - trust) * (self._weighted(shares) - trees)
+
+    def _weighted(self, shares: np.ndarray) -> np.ndarray:
+        if self.settings.class_weight is not None or self.settings.adapt_to_drift:
+            shares *= self._class_factors()
             shares /= shares.sum(axis=1, keepdims=True)
-        trust = T["top"] * restoration.layout.signal_share ** T["power"]
-        return shares + trust * (trees - shares)
+        return shares

@@ -22,11 +22,11 @@ cdef inline double noisy_cut(double cut, double offset) noexcept nogil:
 cdef class Scan:
     """Scratch space and class weights for scoring candidate splits."""
 
-    def __init__(self, int classes, bint gini):
+    def __init__(self, int classes, bint gini, bint exact=True):
         self.classes, self.gini = classes, gini
         self.weights = np.ones(classes)
         self.totals, self.running, self.best_left, self.best_right = np.zeros((4, classes))
-        self.left = np.zeros((classes, CHUNK))
+        self.left = np.zeros((classes, CHUNK if exact else BINS + 1))
 
     cdef bint prepare(self, const Column* column) noexcept nogil:
         """Total the column, and score leaving it whole. False if it has no weight."""

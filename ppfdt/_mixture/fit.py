@@ -54,6 +54,10 @@ def split_components(layout: Layout, moments: Moments, classes: list[int], most:
     offset = np.zeros(parents.mean.shape)
     offset[each, block] = direction * 0.8 * np.sqrt(np.maximum(widest, 0))[:, None]
     parents, offset = parents[chosen], offset[chosen]
+    # Rows that vary less than their declared noise may not have that much variance to give.
+    inverse = np.linalg.inv(parents.covariance + diagonal(layout.floor))
+    taken = np.einsum("cbi,cbij,cbj->cb", offset, inverse, offset)
+    offset *= np.sqrt(0.8 / np.maximum(taken, 0.8))[..., None]
     halves = replace(
         parents, count=parents.count / 2, covariance=parents.covariance - outer(offset)
     )

@@ -10,7 +10,8 @@ from ppfdt._mixture.moments import Moments, diagonal, outer
 from ppfdt._mixture.shrink import shrunk_covariances, shrunk_means
 from ppfdt._mixture.tails import SHARES, log_ratios
 
-RIDGE = 2  # times the noise, times the relative error of a sample covariance
+# The ridge is the noise, times the relative error of a sample covariance, times these.
+DRAW_RIDGE, VOTE_RIDGE = 2, 1.5
 
 
 class Mixture:
@@ -34,11 +35,11 @@ class Mixture:
         self._log_scale = self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
         self.true_categories, self._reports = self._category_shares()
 
-    def _signal(self) -> np.ndarray:
+    def _signal(self, ridge: float) -> np.ndarray:
         """The originals' variance in each direction: floored, with a ridge against chance."""
         values = self.layout.real.sum(axis=1)[:, None]
         doubt = np.sqrt(values / np.maximum(self.moments.count, 1)[:, None, None])
-        return np.maximum(1 - self._noise, 0) + np.minimum(1, RIDGE * doubt) * self._noise
+        return np.maximum(1 - self._noise, 0) + np.minimum(1, ridge * doubt) * self._noise
 
     def _category_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """Each category's share among the originals, and among the reports."""
@@ -83,12 +84,12 @@ class Mixture:
         return density
 
     def original_covariances(self) -> np.ndarray:
-        signal = self._signal()[..., None] + 1e-9
+        signal = self._signal(VOTE_RIDGE)[..., None] + 1e-9
         return self._colourer.mT @ (signal * self._colourer)
 
     @cached_property
     def posterior(self) -> _draw.Posterior:
-        noise, signal = self._noise, self._signal()
+        noise, signal = self._noise, self._signal(DRAW_RIDGE)
         gain, flat = noise / (noise + signal), (len(noise), self.layout.width)
         return _draw.Posterior(
             self.layout.frame,

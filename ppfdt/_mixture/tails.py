@@ -7,7 +7,6 @@ originals are uncorrelated within the component, and exact for each single colum
 from functools import cache
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr
 
 from ppfdt._density import DISTANCE_STEP
 
@@ -18,8 +17,8 @@ DISTANCES = 256  # levels of the distance from the mean
 @cache
 def log_ratios(law: str) -> np.ndarray:
     """Tabulate log(true density / Gaussian density) at unit variance, by share and distance."""
-    if law == "gaussian":
-        return np.zeros((0, DISTANCES), np.float32)
+    from scipy.special import log_ndtr, ndtr  # slow to import, and most scoring never needs it
+
     share = np.clip(np.linspace(0, 1, SHARES), 1e-4, 0.99)[:, None]
     distance, signal = (np.arange(DISTANCES) + 0.5) * DISTANCE_STEP, np.sqrt(1 - share)
     gaussian = -(distance**2 + np.log(2 * np.pi)) / 2

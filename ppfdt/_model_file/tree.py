@@ -73,6 +73,7 @@ NODE_FIELDS = (
 )
 STREAM_FIELDS = (
     Field("class_totals", "float64", lambda p: p["class_totals"], COUNT),
+    Field("tilt", "float32", lambda p: p["tilt"], Range(-1e3, 1e3)),
     Field("input_limits", "float32", lambda p: p["limits"], Range(0, 1e6)),
     Field("drift_rows", "float64", lambda p: p["windows"]["rows"], COUNT, scoring=False),
     Field("drift_errors", "float64", lambda p: p["windows"]["errors"], COUNT, scoring=False),
