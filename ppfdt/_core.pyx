@@ -305,7 +305,8 @@ cdef class Tree:
         growth.gain, growth.runner_up, growth.checked = best.gain, runner_up, growth.seen
         if feature >= 0 and (best.gain - runner_up > epsilon or tie):
             # Some patterns, such as parity, show no gain until after a split.
-            if self.exact or growth.seen >= PATIENCE * tie_rows or self.significant():
+            if (self.exact and not self.restored or growth.seen >= PATIENCE * tie_rows
+                    or self.significant()):
                 self.split(leaf, feature, &best)
         return 0
 

@@ -186,7 +186,7 @@ class Engine:
         self._advance(sample, y)
 
     def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, run: Map) -> None:
-        """Draw the next pieces on another thread while the tree learns, until the mixture changes."""
+        """Draw the next pieces on another thread while the tree learns, up to a new mixture."""
         restoration, member, first = self.restoration, self.members[0], self.position
         assert restoration
         mixture = restoration.mixture

@@ -106,11 +106,16 @@ class Scorer:
         """Ask the mixture and, as the noise weakens, the trees about the expected original."""
         sample = restoration.project(X)
         trust = restoration.layout.signal_share**4 / 2 if restoration.covers_every_class() else 1
-        if trust < LEAST_TRUST:
+        trust *= trust >= LEAST_TRUST
+        gaps = np.isnan(sample.values).any()
+        if not trust and not gaps:
             return self._weighted(restoration.mixture.probabilities(sample, restoration.priors()))
         shares, originals = restoration.expected_originals(X, sample)
-        trees = self._tree_probabilities(originals, False)
-        return trees + (1 - trust) * (self._weighted(shares) - trees)
+        shares, trees = self._weighted(shares), self._tree_probabilities(originals, False)
+        if gaps:  # only the trees know what it means for a value to be missing
+            missing = np.isnan(sample.values[:, restoration.present]).any(axis=1, keepdims=True)
+            return shares + np.where(missing, max(trust, 0.5), trust) * (trees - shares)
+        return shares + trust * (trees - shares)
 
     def _weighted(self, shares: np.ndarray) -> np.ndarray:
         if self.settings.class_weight is not None or self.settings.adapt_to_drift:

@@ -6,6 +6,7 @@ from ppfdt._mixture.layout import Layout
 from ppfdt._mixture.moments import Moments, diagonal, outer
 
 EXCESS_KURTOSIS = {"gaussian": 0.0, "uniform": -1.2, "laplace": 3.0}
+PLAIN_GAP = 3  # standard errors
 
 
 def real_share(count: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -14,9 +15,10 @@ def real_share(count: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.
     The entry's true spread over the components is estimated by moments (empirical Bayes).
     `variance` is that of one row's contribution.
     """
-    spread = np.maximum((count * gaps**2 / variance).sum(axis=0) - (len(count) - 1), 0)
-    weight = count * spread / count.sum()
-    return weight / (weight + 1)
+    evidence = count * gaps**2 / variance  # squared standard errors
+    weight = count * np.maximum(evidence.sum(axis=0) - (len(count) - 1), 0) / count.sum()
+    # A rare class hardly moves that spread, so a gap that is plain by itself also stays.
+    return np.maximum(weight / (weight + 1), 1 - PLAIN_GAP**2 / np.maximum(evidence, 1e-9))
 
 
 def shrunk_means(layout: Layout, moments: Moments) -> np.ndarray:

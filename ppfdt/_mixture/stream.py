@@ -116,7 +116,7 @@ class Restoration:
             self.modelled = self.seen.copy()
 
     def _meets_new_column(self, position: int) -> bool:
-        """Notice a column that was always missing and now mostly is not: its moments are guesses."""
+        """Notice a column that was always missing and now mostly is not. Its moments are void."""
         if self.present.all():
             return False
         recent = self.places(max(position - PIECE, position - len(self.labels), 0), position)

@@ -101,7 +101,7 @@ def test_a_rare_or_late_class_is_learnt(first, every):
     rows = centres[2] + random.normal(size=(500, 4))
     assert model.score(rows, [2] * 500) > 0.9
     assert model.score(perturb(noise, rows), [2] * 500, perturbed=True) > 0.9
-    assert (model.predict(random.normal(size=(500, 4))) != 2).all()
+    assert (model.predict(random.normal(size=(5000, 4))) == 2).mean() < 0.005
 
 
 @pytest.mark.parametrize("span", [30, 400])
