@@ -24,6 +24,7 @@ CASES = {  # the table, and the rows that its model learns
 }
 DUCKDB_ALONE = """
 import sys, duckdb
+duckdb.execute("SET enable_progress_bar = false")
 rows = duckdb.read_parquet(sys.argv[1])
 terms = [f"strlen({n})" if t == "VARCHAR" else n for n, t in zip(rows.columns, rows.types)]
 rows.select(f"({' + '.join(terms)} > 36)::BIGINT AS prediction").to_parquet(sys.argv[2])
@@ -105,7 +106,7 @@ def main():
                 base, best, peak = min(alone)[0], min(ours)[0], max(size for _, size in ours)
                 print(
                     f"| {title} | {'yes' if votes else 'no'} | {base:.2f} s | {best:.2f} s "
-                    f"| {best / base:.1f} | {peak:.0f} MB |"
+                    f"| {best / base:.2f} | {peak:.0f} MB |"
                 )
 
 

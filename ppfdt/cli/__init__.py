@@ -33,6 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _hurry() -> None:
     """Cut fixed costs that rival scoring 10 million rows. The process must be ours alone."""
     sys.meta_path.insert(0, _NoPandas)
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # spares the last collection of every module
 
 

@@ -20,6 +20,8 @@ from ._reading import Inputs
 
 Result = TypeVar("Result")
 
+_MOST_THREADS = 8  # unless asked for: each holds a batch, and one reader cannot feed more
+
 
 def read_learner(path: Path) -> Learner:
     """Load a model without its estimator, whose imports take longer than most scoring does."""
@@ -76,7 +78,7 @@ def in_parallel(
     work: Callable[[pa.RecordBatch], Result], batches: Iterable[pa.RecordBatch], jobs: int | None
 ) -> Iterator[tuple[pa.RecordBatch, Result]]:
     """Give each batch with its result, in order. One batch per thread is read ahead."""
-    threads = thread_count(jobs or -1)
+    threads = jobs or min(thread_count(-1), _MOST_THREADS)
     pending: deque[tuple[pa.RecordBatch, Future[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for batch in batches:

@@ -29,7 +29,7 @@ Label = Annotated[str, Option(metavar="COL", help="The class column.")]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file from `ppfdt train`.")]
 Perturbed = Annotated[bool, Option("--perturbed", help="The rows carry the model's noise.")]
 Jobs = Annotated[
-    int | None, Option(min=1, metavar="N", help="The number of threads.  [default: every core]")
+    int | None, Option(min=1, metavar="N", help="The number of threads.  [default: the cores]")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="Seeds the sample and the simulated noise.")]

@@ -13,14 +13,16 @@ import numpy as np
 import pyarrow as pa
 
 from .._tables import as_table, numeric_matrix
+from .._threads import thread_count
 from . import _sql, _terminal
 from ._kinds import Kind
 from ._options import ReadOptions
 from ._parquet import read_as_stored
 from ._sources import Source, explain, open_source
 
-_BATCH_VALUES = 2**21
+_BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880  # one Parquet row group, as DuckDB writes them
+_MOST_THREADS = 4  # each holds a row group or a block of text
 _SAMPLE_ROWS = 10_000
 _STORED_KINDS = {pa.string(): Kind.TEXT, pa.bool_(): Kind.BOOLEAN} | {
     pa.from_numpy_dtype(np.dtype(code)): Kind.NUMBER for code in "bhiqBHIQfd"
@@ -31,7 +33,10 @@ _READ_ERRORS = (duckdb.Error, pa.ArrowException, OSError)
 @contextmanager
 def open_inputs(paths: Sequence[str], options: ReadOptions) -> Iterator["Inputs"]:
     """Open files that have the same columns, in any order, as one table."""
-    with tempfile.TemporaryDirectory(prefix="ppfdt-") as scratch, _sql.connect() as connection:
+    with (
+        tempfile.TemporaryDirectory(prefix="ppfdt-") as scratch,
+        _sql.connect(threads=min(thread_count(-1), _MOST_THREADS)) as connection,
+    ):
         sources = [open_source(path, options, connection, Path(scratch)) for path in paths]
         yield Inputs(sources, options, connection)
 

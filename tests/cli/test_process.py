@@ -12,6 +12,7 @@ import pytest
 
 PROGRAM = [sys.executable, "-m", "ppfdt"]
 PERTURB = [*PROGRAM, "perturb", "--label", "y", "--noise-file", "noise.json"]
+SCORE = [*PROGRAM, "score", "model.ppfdt", "--proba"]
 
 pytestmark = pytest.mark.usefixtures("study")
 
@@ -31,8 +32,8 @@ def test_score_in_a_pipeline_without_slow_imports(study):
 
 def test_a_closed_pipe_is_quiet():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*PERTURB, *["original.csv"] * 9, "-o", "-"], **pipes) as process:
-        assert process.stdout.readline() == "days,pay,job,y\n"
+    with subprocess.Popen([*SCORE, *["original.csv"] * 9, "-o", "-"], **pipes) as process:
+        assert process.stdout.readline() == "prediction,proba_high,proba_low,proba_mid\n"
         process.stdout.close()
         assert "error" not in process.stderr.read().lower()
     assert process.returncode == 141
@@ -40,7 +41,7 @@ def test_a_closed_pipe_is_quiet():
 
 @pytest.mark.parametrize(
     ("command", "number"),
-    [(PERTURB, signal.SIGINT), ([*PROGRAM, "score", "model.ppfdt", "--proba"], signal.SIGTERM)],
+    [(PERTURB, signal.SIGINT), (SCORE, signal.SIGTERM)],
 )
 def test_a_signal_leaves_no_output(command, number):
     before = sorted(os.listdir())
@@ -56,11 +57,11 @@ def test_a_signal_leaves_no_output(command, number):
 
 def test_a_terminal_gets_a_progress_bar():
     screen, terminal = pty.openpty()
-    command = [*PROGRAM, "evaluate", "model.ppfdt", "original.csv", "--label", "y", "--json"]
+    command = [*SCORE, "original.csv", "-o", "-"]
     printed = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
     os.write(terminal, b"end")  # so that reading cannot block
-    assert b"Evaluating" in os.read(screen, 65_536)
-    assert b"Evaluating" not in printed
+    assert b"Scoring" in os.read(screen, 65_536)
+    assert b"Scoring" not in printed
     os.close(screen), os.close(terminal)
 
 
