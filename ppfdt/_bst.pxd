@@ -22,7 +22,6 @@ cdef struct Bst:
 
 cdef int64_t entry_bytes(int classes) noexcept nogil
 cdef bint reserve(Bst* tree, int32_t size, int classes) noexcept nogil
-cdef int32_t insert(Bst* tree, double value, int classes) noexcept nogil
 cdef void tabulate(Bst* tree, int classes, Column* column) noexcept nogil
 cdef void clear(Bst* tree) noexcept nogil
 

@@ -4,7 +4,12 @@ from libc.math cimport isnan
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memset
 
+from ppfdt._nodes cimport prefetch
+
 import numpy as np
+
+cdef enum:
+    ABREAST = 32  # trees that are searched together
 
 
 cdef int64_t entry_bytes(int classes) noexcept nogil:
@@ -54,21 +59,56 @@ cdef inline int32_t rotate(Entry* pool, int32_t top, int side) noexcept nogil:
     return inner
 
 
-cdef int32_t insert(Bst* tree, double value, int classes) noexcept nogil:
-    """Find or add the value's entry. The caller has reserved room for one more."""
+cdef struct Search:
+    # Where the search for one value stands. It ends at the value's entry, or at an empty link.
+    int32_t* link
+    int32_t* pivot_link  # to the deepest leaning entry: only it can tip over
+    int32_t before  # the entry of the next smaller value, or -1
+
+
+cdef void search(Bst* trees, const double* values, int n, Search* searches) noexcept nogil:
+    """Look for a value in each of n trees, a level at a time, so that cache misses overlap."""
+    cdef int walking[ABREAST]
+    cdef int i, j, side, kept, count = 0
+    cdef int32_t at
+    cdef Entry* entry
+    cdef Search* own
+    cdef int32_t* links[2]
+    for j in range(n):
+        if trees[j].size == 0:
+            trees[j].root = -1
+        searches[j] = Search(&trees[j].root, &trees[j].root, -1)
+        walking[count] = j
+        count += trees[j].size > 0 and not isnan(values[j])
+    while count:
+        kept = 0
+        for i in range(count):
+            j = walking[i]
+            own = searches + j
+            at = own.link[0]
+            entry = trees[j].entries + at
+            if values[j] == entry.value:
+                continue
+            side = values[j] > entry.value
+            links[0], links[1] = own.pivot_link, own.link
+            own.pivot_link = links[entry.balance != 0]
+            own.before += side * (at - own.before)
+            own.link = &entry.child[side]
+            prefetch(trees[j].entries + own.link[0])
+            walking[kept] = j
+            kept += own.link[0] >= 0
+        count = kept
+
+
+cdef int32_t insert(Bst* tree, double value, const Search* found, int classes) noexcept nogil:
+    """Give the value's entry, adding it if need be. The caller has reserved room for one more."""
     cdef Entry* pool = tree.entries
-    cdef int32_t* link = &tree.root
-    cdef int32_t* pivot_link = link  # to the deepest leaning entry: only it can tip over
-    cdef int32_t at = tree.root if tree.size else -1, before = -1, pivot, new = tree.size
+    cdef int32_t* link = found.link
+    cdef int32_t* pivot_link = found.pivot_link
+    cdef int32_t at, pivot, before = found.before, new = tree.size
     cdef int side
-    while at >= 0:
-        if value == pool[at].value:
-            return at
-        side = value > pool[at].value
-        pivot_link = link if pool[at].balance else pivot_link
-        before = at if side else before
-        link = &pool[at].child[side]
-        at = link[0]
+    if link[0] >= 0:
+        return link[0]
     tree.size += 1
     memset(tree.counts + <size_t>(new + 1) * classes, 0, classes * sizeof(double))
     pool[new].value, pool[new].balance = value, 0
@@ -168,12 +208,17 @@ cdef class SearchTrees:
         cdef Bst* trees = self.trees + slot * self.features
         cdef int j
         cdef int32_t at
+        cdef Search searches[ABREAST]
         for j in range(self.features):
             if not reserve(&trees[j], trees[j].size + 1, self.classes):
                 return -1
         for j in range(self.features):
+            if j % ABREAST == 0:
+                search(trees + j, row + j, min(<int>ABREAST, self.features - j), searches)
             self.entries -= trees[j].size
-            at = -1 if isnan(row[j]) else insert(&trees[j], row[j], self.classes)
+            at = -1
+            if not isnan(row[j]):
+                at = insert(&trees[j], row[j], &searches[j % ABREAST], self.classes)
             trees[j].counts[<size_t>(at + 1) * self.classes + label] += 1
             self.entries += trees[j].size
         return 0
@@ -181,7 +226,7 @@ cdef class SearchTrees:
     cdef void column(self, Py_ssize_t slot, int feature, Column* column) noexcept nogil:
         cdef Bst* tree = self.trees + slot * self.features + feature
         tabulate(tree, self.classes, column)
-        if tree.size > tree.in_order + tree.in_order // 4:
+        if tree.size > tree.in_order + tree.in_order // 8:
             lay_out(tree, column, self.classes)
 
     cdef int32_t largest(self, Py_ssize_t slot) noexcept nogil:

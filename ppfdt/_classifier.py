@@ -47,7 +47,8 @@ class PPFDTClassifier(StreamClassifier):
     perturbed : bool, default=False
         Whether rows to be scored carry the noise, when the call does not say.
     n_jobs : int, default=None
-        Threads. None is one and -1 is every core. One tree trains on two at most.
+        Threads. None is one and -1 is every core. One tree trains on two at most, and only
+        under restoration without `adapt_to_drift`.
     random_state : int, Generator, RandomState or None, default=None
         Seeds the posterior draws.
 

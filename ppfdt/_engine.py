@@ -16,7 +16,7 @@ from ppfdt._mixture.stream import Restoration
 from ppfdt._prune import replace_subtree
 from ppfdt._scorer import Scorer
 from ppfdt._settings import Settings
-from ppfdt._threads import mapper
+from ppfdt._threads import Backlog, mapper
 
 # The rows held back are replayed, with fresh draws, until the trees have seen about this many.
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32
@@ -24,6 +24,7 @@ REHEARSED_ROWS, MOST_REHEARSALS = 4096, 8  # without draws, only the root's mode
 BAGGING_MEAN = 1.0
 HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
 EVENTS_KEPT = 1000
+PIECES_AHEAD = 8  # that one thread may restore before the other has learnt them
 TREE, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
 
 Map = Callable[..., Iterable[Any]]
@@ -142,14 +143,14 @@ class Engine:
         if self.restoration is None and not self.settings.bagged:
             self._learn_directly(X, y)
             return
-        pipelined = threads > 1 and len(self.members) == 1 and len(y) > 4096
-        with mapper(2 if pipelined else min(threads, len(self.members))) as run:
+        alone = len(self.members) == 1 and not self.settings.adapt_to_drift
+        if self.restoration and alone and threads > 1 and len(y) > 4096:
+            self._learn_pipelined(X, y, self.restoration)
+            return
+        with mapper(min(threads, len(self.members))) as run:
             first = self.position
             while (done := self.position - first) < len(y):
-                if self.restoration and pipelined:
-                    self._learn_pipelined(X[done:], y[done:], run)
-                else:
-                    self._learn_piece(X[done:], y[done:], run)
+                self._learn_piece(X[done:], y[done:], run)
 
     def _learn_directly(self, X: np.ndarray, y: np.ndarray) -> None:
         tree = self.members[0].tree
@@ -185,25 +186,18 @@ class Engine:
         list(run(follow, followers))
         self._advance(sample, y)
 
-    def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, run: Map) -> None:
-        """Draw the next pieces on another thread while the tree learns, up to a new mixture."""
-        restoration, member, first = self.restoration, self.members[0], self.position
-        assert restoration
-        mixture = restoration.mixture
-
-        def prepare(at: int) -> tuple[Sample, np.ndarray]:
-            piece = slice(at - first, restoration.next_stop(at) - first)
-            sample = restoration.project(X[piece])
-            return sample, self._rows_for(member, X[piece], sample, y[piece], at)
-
-        ready = run(prepare, [first])
-        while self.position - first < len(y) and restoration.mixture is mixture:
-            at = self.position
-            [(sample, rows)] = ready
-            piece = slice(at - first, at - first + len(rows))
-            ready = run(prepare, [at + len(rows)] if piece.stop < len(y) else [])
-            n = self._feed(member, rows, X[piece], y[piece], at)
-            self._advance(sample, y[piece][:n])
+    def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, restoration: Restoration) -> None:
+        """Restore rows on this thread, while the tree learns them a little later on another."""
+        member, first = self.members[0], self.position
+        with Backlog(PIECES_AHEAD) as backlog:
+            while (at := self.position) - first < len(y):
+                piece = slice(at - first, restoration.next_stop(at) - first)
+                sample = restoration.project(X[piece])
+                rows = restoration.draw(X[piece], sample, y[piece], member.draws, at)
+                backlog.add(self._feed, member, rows, X[piece], y[piece], at)
+                restoration.admit(sample, y[piece], at)
+                self.position += len(rows)
+                self._review(at, backlog.finish)
 
     def _rows_for(
         self, member: Member, X: np.ndarray, sample: Sample | None, y: np.ndarray, at: int
@@ -222,15 +216,20 @@ class Engine:
         if restoration and sample:
             restoration.admit(sample[: len(y)], y, at)
         self.position += len(y)
-        if self._respond(self.members[0].tree) or not restoration:
+        if not self._respond(self.members[0].tree):
+            self._review(at)
+
+    def _review(self, start: int, wait_for_trees: Callable[[], None] = lambda: None) -> None:
+        """Let the restoration act, if the piece that began at `start` has reached a stop."""
+        restoration, forgetful = self.restoration, self.settings.adapt_to_drift
+        if not restoration or self.position != restoration.next_stop(start):
             return
-        if self.position == restoration.next_stop(at):
-            forgetful = self.settings.adapt_to_drift
-            if restoration.is_due(self.position, forgetful):
-                start = restoration.absorbed + -restoration.absorbed % HOLD_OUT_EVERY
-                places = restoration.places(start, self.position, HOLD_OUT_EVERY)
-                self.scorer.judge(restoration.window[places], restoration.labels[places])
-            restoration.review(self.position, forgetful)
+        if restoration.is_due(self.position, forgetful):
+            wait_for_trees()
+            first = restoration.absorbed + -restoration.absorbed % HOLD_OUT_EVERY
+            places = restoration.places(first, self.position, HOLD_OUT_EVERY)
+            self.scorer.judge(restoration.window[places], restoration.labels[places])
+        restoration.review(self.position, forgetful)
 
     def _respond(self, tree: Tree) -> bool:
         """Act on the first tree's drift alarm, if it has one."""

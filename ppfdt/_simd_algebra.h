@@ -28,7 +28,10 @@ HELPER void KERNEL(dots)(const float *inputs, const float *limit, const float *w
         }
 #ifdef WITH_AVX2
         __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(sa, sb), _mm256_hadd_ps(sc, sd));
-        _mm_storeu_ps(out + k, _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1));
+        __m128 four = _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+        /* The softmax can read a whole vector at once only if it was written whole. */
+        if (classes <= 4) AT(out) = _mm256_zextps128_ps256(four);
+        else _mm_storeu_ps(out + k, four);
 #else
         out[k] = KERNEL(total)(sa), out[k + 1] = KERNEL(total)(sb);
         out[k + 2] = KERNEL(total)(sc), out[k + 3] = KERNEL(total)(sd);

@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Column:
     # One feature at one leaf, as either splitter hands it to the scan.
     Py_ssize_t size  # entries: distinct values, bins or categories
-    double* values  # ascending values, upper edges of bins, or category codes
+    double* values  # ascending values, upper edges of bins, or category codes; room for one more
     double* counts  # [entry][class], and after the last entry the missing values
     bint binned
 

@@ -97,26 +97,20 @@ cdef class Scan:
                     Split* best) noexcept nogil:
         """Try every entry as the cut: a merge of the cuts with the values that they pass."""
         cdef int i, k, n, winner, classes = self.classes
-        cdef Py_ssize_t entry, passed = 0, first = 0, size = column.size
+        cdef Py_ssize_t passed = 0, first = 0, size = column.size
         cdef const double* values = column.values
         cdef const double* counts = column.counts
         cdef Py_ssize_t reach[CHUNK]
         cdef double* left
-        cdef double running, limit
+        cdef double running
         cdef bint shifted = offset != 0 and not column.binned
+        column.values[size] = INFINITY  # ends every merge
         for k in range(classes):
             self.running[k] = counts[size * classes + k] if missing_left else 0
         while first < size:
             n = min(<Py_ssize_t>CHUNK, size - first)
             if shifted:
-                entry = passed
-                i = 0
-                while i < n:
-                    limit = values[first + i] + offset
-                    reach[i] = entry
-                    k = entry < size and values[entry] < limit
-                    entry += k
-                    i += 1 - k
+                find_reach(values, size, first, n, offset, passed, reach)
             for k in range(classes):
                 left, running = &self.left[k, 0], self.running[k]
                 if shifted:
@@ -197,6 +191,47 @@ cdef class Scan:
             if winner >= 0:
                 list_members(self, column, order, size, rest > 0, winner, &best)
         return best
+
+
+cdef void find_reach(const double* values, Py_ssize_t size, Py_ssize_t first, int n, double offset,
+                     Py_ssize_t passed, Py_ssize_t* reach) noexcept nogil:
+    """Count the values below values[first + i] + offset, which are `passed` at least.
+
+    A merge waits on each comparison, so four of them, over a quarter each, run side by side.
+    """
+    cdef Py_ssize_t entries[4]
+    cdef Py_ssize_t places[4]
+    cdef Py_ssize_t span, steps = n // 4, _step
+    cdef const double* cuts = values + first
+    cdef int part
+    for part in range(4):
+        places[part], span = n * part // 4, 1
+        while passed + span <= size and values[passed + span - 1] < cuts[places[part]] + offset:
+            passed += span
+            span *= 2
+        while span > 1:
+            span //= 2
+            if passed + span <= size and values[passed + span - 1] < cuts[places[part]] + offset:
+                passed += span
+        entries[part] = passed
+    while steps:
+        for _step in range(steps):
+            for part in range(4):
+                merge_step(values, cuts, offset, &entries[part], &places[part], reach)
+        steps = n
+        for part in range(4):
+            steps = min(steps, n * (part + 1) // 4 - places[part])
+    for part in range(4):
+        while places[part] < n * (part + 1) // 4:
+            merge_step(values, cuts, offset, &entries[part], &places[part], reach)
+
+
+cdef inline void merge_step(const double* values, const double* cuts, double offset,
+                            Py_ssize_t* entry, Py_ssize_t* place, Py_ssize_t* reach) noexcept nogil:
+    cdef Py_ssize_t below = values[entry[0]] < cuts[place[0]] + offset
+    reach[place[0]] = entry[0]
+    entry[0] += below
+    place[0] += 1 - below
 
 
 cdef inline double gather_sums(const double* counts, int stride, Py_ssize_t entry,

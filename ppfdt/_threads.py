@@ -2,10 +2,11 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 from ppfdt._settings import is_whole, require
 
@@ -32,6 +33,30 @@ def mapper(threads: int) -> Iterator[Callable[..., Iterable[Any]]]:
         yield pool.map
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class Backlog:
+    """Runs calls in order on one other thread. All are finished by the end of the block."""
+
+    def __init__(self, longest: int) -> None:
+        self._longest, self._pool = longest, ThreadPoolExecutor(1)
+        self._waiting: deque[Future[Any]] = deque()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._pool.shutdown()
+        self.finish()
+
+    def add(self, action: Callable[..., Any], *arguments: Any) -> None:
+        if len(self._waiting) >= self._longest:
+            self._waiting.popleft().result()
+        self._waiting.append(self._pool.submit(action, *arguments))
+
+    def finish(self) -> None:
+        while self._waiting:
+            self._waiting.popleft().result()
 
 
 class SharedLock:

@@ -17,6 +17,7 @@ from ppfdt._settings import Settings
 PIECE = 2048  # the mixture can change only at multiples of this position
 YOUNG_PIECE = 256  # or of this, just after it has forgotten
 ROWS_PER_VALUE = 100  # that estimate a component well enough, were there no noise
+REFIT = 1.4  # the growth in a young class that is worth a fit from scratch
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
 
 
@@ -88,10 +89,11 @@ class Restoration:
 
     def is_due(self, position: int, forgetful: bool) -> bool:
         """Tell whether a class has grown enough, or time has passed, for a new mixture."""
-        if position % len(self.labels) == 0:
-            return forgetful or bool((self.seen > 1.2 * self.modelled).any())
-        if forgetful and self.seen.sum() > 1.03 * self.modelled.sum():
+        size, modelled = len(self.labels), self.modelled.sum()
+        if forgetful and self.seen.sum() - modelled >= min(modelled / 20, 2 * size):
             return True
+        if position % size == 0 and not forgetful:
+            return bool((self.seen > 1.2 * self.modelled).any())
         return bool((self.seen > 2 * self.modelled).any())
 
     def review(self, position: int, forgetful: bool, final: bool = False) -> None:
@@ -128,13 +130,13 @@ class Restoration:
     def _fresh_classes(self, position: int) -> ClassRows:
         """The classes whose rows are mostly still in the window: they are fitted from scratch."""
         size, known = len(self.labels), self.moments.per_class(self.classes)
-        if not ((self.seen * 0.6 < size) & (self.seen > 1.2 * known)).any():
+        if not ((self.seen * 0.6 < size) & (self.seen > REFIT * known)).any():
             return {}
         rows = self._by_class(max(self.epoch, position - size), position)
         return {
             k: own
             for k, own in rows.items()
-            if not known[k] or (len(own) > 0.6 * self.seen[k] and len(own) > 1.2 * known[k])
+            if not known[k] or (len(own) > 0.6 * self.seen[k] and len(own) > REFIT * known[k])
         }
 
     def _absorb(self, position: int, fresh: ClassRows, forgetful: bool) -> None:
