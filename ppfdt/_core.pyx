@@ -30,6 +30,7 @@ cdef int GROWTH_FACTOR = 4  # spare room costs nothing until it is written, but 
 cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
 cdef double PATIENCE = 16  # ties' worth of rows, after which a leaf splits on any gain
 cdef double TIE_SHARE = 1.0 / 256  # of the stream, before a leaf with a model splits on a tie
+cdef double TIE_ROOTS = 2  # square roots of the stream, before any other leaf does
 
 
 @cython.final
@@ -52,7 +53,8 @@ cdef class Tree:
         self.weighted = settings.class_weight is not None
         self.max_nodes, self.max_slots, self.max_entries = 2**31 - 2, 2**31 - 2, 2**62
 
-        self.models = LeafModels(categorical, self.classes, settings.linear, self.watching)
+        self.models = LeafModels(categorical, self.classes, settings.linear, self.watching,
+                                 self.restored)
         self.scan = Scan(self.classes, settings.criterion == "gini", self.exact)
         self.scan.weighted = self.weighted
         self.class_weights = self.scan.weights
@@ -261,7 +263,7 @@ cdef class Tree:
         """
         cdef Growth* growth = &self.growth[leaf]
         cdef Split best, candidate
-        cdef double runner_up = 0, tie_rows = self.hoeffding / (self.tau * self.tau)
+        cdef double wait, runner_up = 0, tie_rows = self.hoeffding / (self.tau * self.tau)
         cdef double epsilon = sqrt(self.hoeffding / growth.seen)
         cdef int j, k, feature = -1
         cdef uint64_t key = mix(mix(self.seed, growth.started), growth.depth)
@@ -269,10 +271,10 @@ cdef class Tree:
         growth.due = growth.seen + self.grace_period
         if not self.exact:
             self.flush(leaf, True)
-            if self.models.linear:
-                # A leaf with a model gains little from a tie, and deep trees are slow.
-                tie_rows = max(tie_rows, self.clock * TIE_SHARE)
-                tie = tie and growth.seen >= self.clock * TIE_SHARE
+            # Ties only make a tree larger and slower, so they wait longer as the stream grows.
+            # A leaf with a model gains least from them.
+            wait = self.clock * TIE_SHARE if self.models.linear else TIE_ROOTS * sqrt(self.clock)
+            tie_rows, tie = max(tie_rows, wait), tie and growth.seen >= wait
             # Gains change slowly in a large leaf, so checks thin out, but not past the tie.
             growth.due = max(growth.due, <int64_t>min(
                 growth.seen * 1.5, INFINITY if tie else tie_rows * 1.02))

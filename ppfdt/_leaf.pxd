@@ -17,6 +17,7 @@ cdef class LeafModels:
     cdef int features, classes, width, stride
     cdef readonly bint linear  # False keeps only the frames, which histograms use too
     cdef bint forgetful
+    cdef float rate
     cdef float[::1] limit  # per input: z is clipped to it; 0 hides a categorical code
     cdef const int32_t[::1] categorical  # which features are
     cdef double[:, :, ::1] frames  # [node][centre, scale][feature]

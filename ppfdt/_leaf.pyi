@@ -4,7 +4,7 @@ DESCENT: np.dtype
 
 class LeafModels:
     def __init__(
-        self, categorical: np.ndarray, classes: int, linear: bool, forgetful: bool
+        self, categorical: np.ndarray, classes: int, linear: bool, forgetful: bool, restored: bool
     ) -> None: ...
     @property
     def linear(self) -> bool: ...

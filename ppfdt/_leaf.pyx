@@ -11,6 +11,7 @@ DESCENT = np.dtype([("energy", "f4"), ("steps", "f4"), ("lead", "f4"), ("pending
 
 cdef float CLIP = 4  # spreads from the centre, so that an outlier cannot throw the weights
 cdef float RATE = 2
+cdef float RATE_ON_DRAWS = 0.5  # replays give these models time to get there
 cdef float START_ENERGY = 4
 cdef float INHERITED = 0.25  # a child's share of its parent's energy, steps and lead
 cdef float RECENCY = 3  # row t weighs about t ** (RECENCY - 1) in the average
@@ -23,9 +24,10 @@ cdef int AVERAGE_EVERY = 8
 cdef class LeafModels:
     """Every node's frame and, if `linear`, its model. `forgetful` models never settle."""
 
-    def __init__(self, categorical, int classes, bint linear, bint forgetful):
+    def __init__(self, categorical, int classes, bint linear, bint forgetful, bint restored):
         self.features, self.classes = len(categorical), classes
         self.linear, self.forgetful = linear, forgetful
+        self.rate = RATE_ON_DRAWS if restored else RATE
         self.categorical = np.flatnonzero(categorical).astype(np.int32)
         self.width = padded(self.features + 1)
         self.stride = self.width + BINS * len(self.categorical) if linear else 0
@@ -75,7 +77,7 @@ cdef class LeafModels:
                 self.tilt[k] -= TILT_RATE * errors[k] + self.tilt[k] * (1 / TILT_ROWS)
             descent.energy *= 1 - 1 / FORGETFUL_ROWS
         descent.energy += miss * miss
-        step = RATE / sqrtf((START_ENERGY + descent.energy) * (self.features + 1))
+        step = self.rate / sqrtf((START_ENERGY + descent.energy) * (self.features + 1))
         for k in range(classes):
             errors[k] *= step
         simd.descend(weights, &self.inputs[0], errors, self.width, self.stride, classes)

@@ -1,7 +1,7 @@
 from cython cimport floating
-from libc.math cimport isnan
-from libc.stdint cimport int32_t, int64_t
-from libc.stdlib cimport malloc
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free, malloc
 
 from ppfdt._simd cimport BINS
 
@@ -40,7 +40,7 @@ cdef struct Walk:
     const Node* nodes
     const int32_t* members  # [node][BINS]
     int noisy  # which cut applies
-    void* table  # for the fast walk of _walk.h, or NULL
+    void* table  # for the fast walks of _walk.h, or NULL
     Py_ssize_t tabulated  # the nodes in it
 
 
@@ -64,29 +64,47 @@ cdef inline int32_t descend(const Walk* walk, int32_t at, const floating* row) n
 
 
 cdef extern from "_walk.h" nogil:
-    void set_test32(void* table, Py_ssize_t n, Py_ssize_t at, int feature, int left, double cut)
-    void set_test64(void* table, Py_ssize_t n, Py_ssize_t at, int feature, int left, double cut)
-    void walk32(const void* table, Py_ssize_t nodes, const char* rows, Py_ssize_t stride, int n,
-                int32_t* leaves)
-    void walk64(const void* table, Py_ssize_t nodes, const char* rows, Py_ssize_t stride, int n,
-                int32_t* leaves)
+    enum:
+        LAST_CODE
+        TABLE_BYTES  # per node
+    void set_general(void* table, Py_ssize_t n, Py_ssize_t at, int feature, int left, double cut,
+                     uint64_t right)
+    void set_plain32(void* table, Py_ssize_t n, Py_ssize_t at)
+    void set_plain64(void* table, Py_ssize_t n, Py_ssize_t at)
+    void walk_plain32(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
+    void walk_plain64(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
+    void walk_general32(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
+    void walk_general64(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
     void prefetch "__builtin_prefetch"(const void* address)
 
 
 cdef inline void tabulate(Walk* walk, Py_ssize_t nodes, Py_ssize_t rows,
                           bint single) noexcept nogil:
-    """Make the fast walk's table if so many rows repay it. The caller frees it."""
+    """Make the fast walks' table if so many rows repay it. The caller frees it."""
     cdef Py_ssize_t at
     cdef const Node* node
-    if walk.members != NULL or rows < ABREAST or 8 * rows < nodes:
+    cdef uint64_t right, one = 1
+    cdef int32_t code
+    cdef int i
+    if rows < ABREAST or 4 * rows < nodes:
         return
-    walk.table, walk.tabulated = malloc(24 * nodes), nodes
+    walk.table, walk.tabulated = malloc(TABLE_BYTES * nodes), nodes
     for at in range(nodes if walk.table != NULL else 0):
         node = walk.nodes + at
+        right = ~(<uint64_t>0) if node.categorical else (node.missing_right != 0) * one << 63
+        for i in range(BINS if node.categorical else 0):
+            code = walk.members[at * BINS + i]
+            if code >= LAST_CODE:
+                free(walk.table)
+                walk.table = NULL
+                return
+            right &= ~(one << code) if code >= 0 else right
+        set_general(walk.table, nodes, at, node.feature, node.left,
+                    INFINITY if node.categorical else node.cuts[walk.noisy], right)
         if single:
-            set_test32(walk.table, nodes, at, node.feature, node.left, node.cuts[walk.noisy])
+            set_plain32(walk.table, nodes, at)
         else:
-            set_test64(walk.table, nodes, at, node.feature, node.left, node.cuts[walk.noisy])
+            set_plain64(walk.table, nodes, at)
 
 
 cdef inline void route(const Walk* walk, const floating* rows, Py_ssize_t stride, int n,
@@ -94,11 +112,14 @@ cdef inline void route(const Walk* walk, const floating* rows, Py_ssize_t stride
     """Walk many rows a level at a time, so that the processor overlaps their steps."""
     cdef int i, first, last
     cdef int32_t at, moved
-    if complete and walk.table != NULL and n >= ABREAST:
-        if floating is float:
-            walk32(walk.table, walk.tabulated, <const char*>rows, stride, n, leaves)
+    cdef void (*fast)(const void*, Py_ssize_t, const char*, Py_ssize_t, int,
+                      int32_t*) noexcept nogil
+    if walk.table != NULL and n >= ABREAST:
+        if complete and walk.members == NULL:
+            fast = walk_plain32 if floating is float else walk_plain64
         else:
-            walk64(walk.table, walk.tabulated, <const char*>rows, stride, n, leaves)
+            fast = walk_general32 if floating is float else walk_general64
+        fast(walk.table, walk.tabulated, <const char*>rows, stride, n, leaves)
         return
     for i in range(n):
         leaves[i] = 0

@@ -317,7 +317,9 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if isinstance(column, np.ma.MaskedArray):
         column = np.where(np.ma.getmaskarray(column), np.array(None), column.data.astype(object))
     if column.dtype.kind in "biuf":
-        distinct, first, codes = np.unique(column, return_index=True, return_inverse=True)
+        distinct = np.unique(column)  # asking it for indices too would take a much slower sort
+        codes, first = distinct.searchsorted(column), np.full(len(distinct), len(column))
+        np.minimum.at(first, codes, np.arange(len(column)))
         order = np.argsort(first)
         return np.argsort(order)[codes], distinct[order].tolist()
     items = column.tolist()

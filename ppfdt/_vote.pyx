@@ -22,43 +22,49 @@ def average_in(vote, const float[:, ::1] values, const int32_t[:, ::1] categorie
     cdef int size = triangles.shape[2], n = vote.values, c, i, j, count, block
     cdef double[:, ::1] columns = np.zeros((values.shape[1], ROWS_ABREAST))
     cdef double[:, ::1] distances = np.zeros((components, ROWS_ABREAST))
-    cdef double[::1] logs = np.zeros(components)
-    cdef float[::1] shares = np.zeros(padded(components), np.float32)
-    cdef bint gap[ROWS_ABREAST]
+    cdef float[:, ::1] shares = np.zeros((ROWS_ABREAST, padded(components)), np.float32)
+    cdef double tops[ROWS_ABREAST]
+    cdef double* logs
     cdef Py_ssize_t first = 0
-    cdef double top, total
+    cdef double prior, total
     with nogil:
         while first < values.shape[0]:
             count = min(<Py_ssize_t>ROWS_ABREAST, values.shape[0] - first)
-            for i in range(count):
-                gap[i] = False
-                for j in range(n):
-                    columns[j, i] = values[first + i, j] if used[j] else 0
-                    gap[i] |= isnan(columns[j, i])
+            for j in range(n):
+                for i in range(count if used[j] else 0):
+                    columns[j, i] = values[first + i, j]
             distances[:, :] = 0
             for c in range(components):
                 for block in range(triangles.shape[1]):
                     simd.add_distances(&triangles[c, block, 0, 0], &shifts[c, block, 0],
                                        &columns[block * size, 0], size,
                                        min(size, n - block * size), &distances[c, 0])
+            # Each pass runs over all the rows, so that none waits for the one before.
+            for i in range(ROWS_ABREAST):
+                tops[i] = -1e300
+            for c in range(components):
+                logs, prior = &distances[c, 0], log_priors[owner[c]] + log_scales[c]
+                for i in range(ROWS_ABREAST):
+                    logs[i] = prior - logs[i] / 2
+                for j in range(categoricals):
+                    for i in range(count):
+                        logs[i] += log_categories[c, categories[first + i, j]]
+                for i in range(ROWS_ABREAST):
+                    tops[i] = max(tops[i], logs[i])
+            for c in range(components):
+                for i in range(count):
+                    shares[i, c] = max(distances[c, i] - tops[i], -100.0)
             for i in range(count):
-                if gap[i]:
+                simd.softmax(&shares[i, 0], components)
+            for i in range(count):
+                if isnan(distances[0, i]):  # the row has a gap
                     continue
-                top = -1e300
-                for c in range(components):
-                    logs[c] = log_priors[owner[c]] + log_scales[c] - distances[c, i] / 2
-                    for j in range(categoricals):
-                        logs[c] += log_categories[c, categories[first + i, j]]
-                    top = max(top, logs[c])
-                for c in range(components):
-                    shares[c] = max(logs[c] - top, -100.0)
-                simd.softmax(&shares[0], components)
                 total = 0
                 for c in range(components):
-                    total += shares[c]
+                    total += shares[i, c]
                 total = 0.5 / total
                 for j in range(out.shape[1]):
                     out[first + i, j] *= 0.5
                 for c in range(components):
-                    out[first + i, owner[c]] += shares[c] * total
+                    out[first + i, owner[c]] += shares[i, c] * total
             first += count

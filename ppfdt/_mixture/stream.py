@@ -160,7 +160,7 @@ class Restoration:
         # Rows were shared among components by an older mixture, so they fade slowly.
         kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)
         if forgetful:
-            kept = np.minimum(kept, np.maximum(enough, added) / np.maximum(known, 1))
+            kept = np.minimum(kept, np.maximum(2 * enough, added) / np.maximum(known, 1))
         self.moments = replace(moments, count=moments.count * kept[moments.owner]) + new
 
     def forget(self, onset: int, position: int) -> None:
