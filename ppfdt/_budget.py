@@ -70,7 +70,7 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
         nodes, entries = min(room // node, 2**31 - 2), room // entry
         slots = min(room // slot, nodes)
     else:
-        nodes, entries = min(max(3, min(room // 2, room - slot) // node), 2**31 - 2), 0
+        nodes, entries = min(max(3, min(room // 3, room - slot) // node), 2**31 - 2), 0
         slots = min((room - nodes * node) // slot, nodes)
     return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, entries)
 

@@ -270,7 +270,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_learner") is not None:
             state = state | {"_learner": _model_file.from_bytes(state["_learner"])}
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None

@@ -62,4 +62,4 @@ class PPFDTForestClassifier(StreamClassifier):
         random_state: Any = None,
     ) -> None:
         # scikit-learn reads the parameters from this signature, so it cannot be inherited.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

@@ -56,9 +56,9 @@ cdef int place_edges(const float* sample, int n, float* edges) noexcept nogil:
 
 cdef float robust_spread(const float* sample, int n, float centre) noexcept nogil:
     """The root mean square distance from the centre, less the two farthest of many values."""
-    cdef int i, low = 0, high = n - 1
+    cdef int i, _dropped, low = 0, high = n - 1
     cdef double squares = 0
-    for i in range(n // 32):
+    for _dropped in range(n // 32):
         if centre - sample[low] > sample[high] - centre:
             low += 1
         else:

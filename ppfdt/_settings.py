@@ -136,7 +136,7 @@ def draw_seed(random_state: Any) -> int:
 
 
 def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
-    return Schema.infer(X, categorical_features, noise and noise._response_columns)
+    return Schema.infer(X, categorical_features, noise._response_columns if noise else None)
 
 
 def column_noise(noise: Noise | None, schema: Schema) -> ColumnNoise:

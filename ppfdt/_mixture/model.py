@@ -45,7 +45,7 @@ class Mixture:
         """Each category's share among the originals, and among the reports."""
         layout, moments = self.layout, self.moments
         if not len(layout.keep):
-            return np.ones((2, len(moments.count), 1))
+            return np.ones((len(moments.count), 1)), np.ones((len(moments.count), 1))
         sizes = np.diff(layout.offsets)
         keep = np.repeat(layout.keep, sizes)
         chance = (1 - keep) / np.repeat(sizes - 1, sizes)

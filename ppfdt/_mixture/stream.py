@@ -167,7 +167,8 @@ class Restoration:
         """Start again from the rows since the onset. Classes not among them stay, faintly."""
         start = max(min(onset, position - YOUNG_PIECE), position - len(self.labels), 0)
         self.epoch, self.absorbed = start, position
-        self.seen = np.bincount(self.labels[self.places(start, position)], None, self.classes) * 1.0
+        labels = self.labels[self.places(start, position)]
+        self.seen = np.bincount(labels, minlength=self.classes).astype(np.float64)
         rows = self._by_class(start, position)
         others = self.moments[~np.isin(self.moments.owner, list(rows))]
         others = replace(others, count=others.count / np.maximum(others.count.sum(), 1))

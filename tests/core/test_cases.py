@@ -193,5 +193,5 @@ class TestMissingValues:
 @pytest.mark.parametrize("values", [2, 1000])
 def test_parity_is_learnt_though_no_first_split_gains(make, values):
     X = np.random.default_rng(0).integers(values, size=(60_000, 2))
-    y = (X >= values / 2).sum(axis=1) % 2
+    y = (values / 2 <= X).sum(axis=1) % 2
     assert make().fit(X, y).score(X, y) > 0.9

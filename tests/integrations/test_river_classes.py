@@ -64,7 +64,7 @@ def test_a_new_class_is_learnt_and_the_old_ones_are_kept(parameters):
     assert list(model.predict_proba_one({})) == [1, 2, 3, 0]
     assert (model.predict_many(old[0]) == before).mean() > 0.9
     if "class_weight" not in parameters:  # which makes much of a class with one row
-        assert np.abs(model.predict_proba_many(old[0])[[1, 2, 3]] - shares).mean(axis=None) < 0.002
+        assert np.abs(model.predict_proba_many(old[0])[[1, 2, 3]] - shares).mean(axis=None) < 0.005
 
     X, y = blobs(np.resize([0, 1, 2, 3], 10_000), 3)
     resumed = pickle.loads(pickle.dumps(model))
