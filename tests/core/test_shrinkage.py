@@ -1,0 +1,53 @@
+"""The guards against sampling error in a mixture, and the tilt that follows recent labels."""
+
+import numpy as np
+import pytest
+
+from ppfdt import GaussianNoise, PPFDTClassifier
+from ppfdt._mixture.shrink import shrunk_covariances, shrunk_means
+from ppfdt.evaluation import prequential
+
+from .support import engine, perturb
+
+NOISE = GaussianNoise(1.0)
+
+
+def fitted(X, y):
+    restoration = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).restoration
+    return restoration.layout, restoration.mixture.moments
+
+
+@pytest.mark.parametrize("features", [5, 20])
+def test_shrunk_covariances_are_nearer_the_truth(features):
+    random = np.random.default_rng(0)
+    factor = random.normal(size=(1, features))
+    X = random.normal(size=(512, 1)) @ factor + random.normal(size=(512, features))
+    layout, moments = fitted(X, np.arange(512) % 4)
+    truth = (factor.T @ factor + 2 * np.eye(features)) / np.outer(layout.spread, layout.spread)
+
+    def error(covariances):
+        return ((covariances[:, 0, :features, :features] - truth) ** 2).sum()
+
+    assert error(shrunk_covariances(layout, moments)) < 0.4 * error(moments.covariance)
+
+
+def test_a_rare_class_keeps_a_plain_difference_and_loses_those_of_chance():
+    X, y = np.random.default_rng(0).normal(size=(8192, 8)), np.arange(8192) % 800 == 0
+    X[y, 0] += 8
+    layout, moments = fitted(X, y)
+    raw, shrunk = (
+        np.diff(m[:, 0], axis=0)[0] for m in (moments.mean, shrunk_means(layout, moments))
+    )
+    assert shrunk[0] == pytest.approx(raw[0], rel=0.1)
+    assert np.abs(shrunk[1:]).sum() < 0.2 * np.abs(raw[1:]).sum()
+
+
+@pytest.mark.parametrize("noise", [None, NOISE])
+def test_an_adapting_model_follows_runs_of_a_class(noise):
+    random = np.random.default_rng(0)
+    y = random.random(12_000) < np.where(np.arange(12_000) // 300 % 2, 0.9, 0.1)
+    X = random.normal(size=(len(y), 2)) + 0.7 * y[:, None]
+    W = perturb(noise, X) if noise else X
+    models = (PPFDTClassifier(noise, adapt_to_drift=on, random_state=0) for on in (False, True))
+    still, adapting = (prequential(model, W, y, original=X, step=20).accuracy for model in models)
+    assert adapting > still + 0.04
