@@ -8,6 +8,9 @@ COMPILED_TESTS := tests/core tests/model_file
 BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
 USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
 
+# Packages are compiled to bytecode on first use, and not by every process that a test starts.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench test-checked test-asan test-install clean
 .NOTPARALLEL:
 
@@ -20,7 +23,7 @@ test: $(VENV)/has-dev $(VENV)/built
 lint: $(VENV)/has-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/cython-lint" ppfdt/*.pyx ppfdt/*.pxd
+	PATH="$(BIN):$$PATH" "$(BIN)/cython-lint" ppfdt/*.pyx ppfdt/*.pxd
 	"$(BIN)/mypy"
 
 bench: $(VENV)/has-bench $(VENV)/built
