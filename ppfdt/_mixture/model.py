@@ -38,7 +38,12 @@ class Mixture:
     def _signal(self, ridge: float) -> np.ndarray:
         """The originals' variance in each direction: floored, with a ridge against chance."""
         values = self.layout.real.sum(axis=1)[:, None]
-        doubt = np.sqrt(values / np.maximum(self.moments.count, 1)[:, None, None])
+        # Under strong noise the ridge is most of the variance, and would favour the components
+        # with more rows for that alone. So there they all get the same.
+        count, level = np.maximum(self.moments.count, 1), max(1 - 2 * self.layout.signal_share, 0)
+        per_class = count.sum() / np.count_nonzero(np.diff(self.starts))
+        rows = count ** (1 - level) * per_class**level
+        doubt = np.sqrt(values / rows[:, None, None])
         return np.maximum(1 - self._noise, 0) + np.minimum(1, ridge * doubt) * self._noise
 
     def _category_shares(self) -> tuple[np.ndarray, np.ndarray]:
