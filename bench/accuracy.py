@@ -110,5 +110,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     warnings.filterwarnings("ignore", "A seed is for simulation")
+    warnings.filterwarnings("ignore", "Outliers inflate")  # the protocol sets the noise by variance
     report(run(folder))
     print_table("class_weight, Gaussian SNR 4", recall_table(folder))

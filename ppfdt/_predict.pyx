@@ -166,6 +166,8 @@ cpdef float class_bias(Tree tree, int k) noexcept:
 def find_indices(Tree tree, X, bounds, bint noisy, bint leaves, int32_t[::1] out):
     """Write each row's leaf or class to `out`. False if a row holds infinity."""
     cdef Scoring scoring
+    if not len(out):
+        return True
     scoring.job = LEAVES if leaves else CLASSES
     scoring.indices, scoring.probabilities = &out[0], NULL
     return score(tree, Rows(X, bounds), noisy, &scoring)
@@ -174,5 +176,7 @@ def find_indices(Tree tree, X, bounds, bint noisy, bint leaves, int32_t[::1] out
 def add_probabilities(Tree tree, X, bounds, bint noisy, double[:, ::1] out):
     """Add each row's class probabilities to `out`. False if a row holds infinity."""
     cdef Scoring scoring
+    if not len(out):
+        return True
     scoring.job, scoring.indices, scoring.probabilities = PROBABILITIES, NULL, &out[0, 0]
     return score(tree, Rows(X, bounds), noisy, &scoring)

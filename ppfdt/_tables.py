@@ -298,6 +298,8 @@ def factorize(column: Column) -> tuple[np.ndarray, list[Any]]:
     """
     if isinstance(column, np.ndarray):
         codes, values = _factorize_array(column)
+    elif column.null_count() == len(column):  # Arrow cannot encode a column that has no type
+        return np.full(len(column), -1), []
     elif column.implementation.is_pandas_like():
         codes, found = column.to_native().factorize()
         values = found.tolist()
@@ -333,15 +335,11 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
     if hasattr(column.type, "value_type") and hasattr(column.type, "index_type"):
         column = column.cast(column.type.value_type)  # a dictionary's own order is arbitrary
-    if column.null_count == len(column):
-        return np.full(len(column), -1), []
     encoded = column.dictionary_encode().combine_chunks()
     return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
 
 
 def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any]]:
-    if column.null_count() == len(column):
-        return np.full(len(column), -1), []
     distinct = column.drop_nulls().unique(maintain_order=True)
     codes = column.replace_strict(distinct, np.arange(len(distinct)), default=-1)
     return codes.to_numpy(), distinct.to_list()

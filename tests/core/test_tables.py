@@ -144,3 +144,11 @@ def test_a_restorer_gives_back_the_kind_of_table_it_was_given(kind):
     for name in ("job", "owner", "town"):
         assert restored[name].equals(table[name])
     assert np.var(np.asarray(restored["age"])) == pytest.approx(X.age[:2000].var(), rel=0.04)
+
+
+@pytest.mark.parametrize("dtype", [object, "category", pd.ArrowDtype(pa.null())])
+def test_a_category_column_that_is_all_gaps_is_missing(dtype):
+    known = pd.DataFrame({"region": ["north", "south", None] * 400})
+    model = PPFDTClassifier(random_state=0).fit(known, [0, 1, 2] * 400)
+    gaps = pd.DataFrame({"region": pd.Series([None] * 3, dtype=dtype)})
+    assert model.predict(gaps).tolist() == [2, 2, 2]
