@@ -296,7 +296,7 @@ cdef class Tree:
             if self.categorical[j]:
                 candidate = self.scan.categorical(&self.column)
             else:
-                candidate = self.scan.numeric(&self.column, self.offsets[j])
+                candidate = self.scan.numeric(&self.column, self.offsets[j], runner_up)
             if candidate.gain > best.gain + gain_tolerance() * (feature >= 0):
                 runner_up, best, feature = best.gain, candidate, j
                 for k in range(self.classes):

@@ -28,7 +28,7 @@ cdef class Scan:
     cdef bint gini, weighted
     cdef double[::1] weights  # per class
     cdef double[::1] totals  # per class, missing values included
-    cdef double[::1] running  # per class, left of the current candidate
+    cdef double[::1] rest  # per class, the missing values and any categories that count as such
     cdef double[:, ::1] left  # [class][candidate of the chunk]
     cdef double[::1] best_left  # per class, on each side of the split found last
     cdef double[::1] best_right
@@ -36,12 +36,15 @@ cdef class Scan:
     cdef double sizes[CHUNK]
     cdef double scores[CHUNK]
 
-    cdef bint prepare(self, const Column* column) noexcept nogil
+    cdef bint prepare(self) noexcept nogil
+    cdef void accumulate(self, const Column* column) noexcept nogil
     cdef void score(self, int n) noexcept nogil
     cdef int improve(self, int n, Split* best) noexcept nogil
-    cdef void sweep(self, const Column* column, double offset, bint missing_left,
-                    Split* best) noexcept nogil
-    cdef Split numeric(self, const Column* column, double offset) noexcept nogil
+    cdef void sweep(self, const Column* column, double offset, bint missing_left, Py_ssize_t first,
+                    Py_ssize_t stop, Split* best) noexcept nogil
+    cdef void search(self, const Column* column, double offset, bint missing_left, double floor,
+                     Split* best) noexcept nogil
+    cdef Split numeric(self, const Column* column, double offset, double floor) noexcept nogil
     cdef Split categorical(self, const Column* column) noexcept nogil
 
 

@@ -12,6 +12,10 @@ for count in range(1, XLOGX_SIZE):
     XLOGX[count] = count * log2(count)
 
 cdef int ORDERINGS = 4  # classes by whose share the categories are sorted and tried
+cdef double SAFETY = 1e-8  # of gain: far above rounding and the tolerance for ties
+
+cdef enum:
+    STRETCHES = 64  # of a long column, each bounded before it is swept
 
 
 cdef inline double noisy_cut(double cut, double offset) noexcept nogil:
@@ -25,25 +29,33 @@ cdef class Scan:
     def __init__(self, int classes, bint gini, bint exact=True):
         self.classes, self.gini = classes, gini
         self.weights = np.ones(classes)
-        self.totals, self.running, self.best_left, self.best_right = np.zeros((4, classes))
+        self.totals, self.rest, self.best_left, self.best_right = np.zeros((4, classes))
         self.left = np.zeros((classes, CHUNK if exact else BINS + 1))
 
-    cdef bint prepare(self, const Column* column) noexcept nogil:
-        """Total the column, and score leaving it whole. False if it has no weight."""
-        cdef Py_ssize_t i
+    cdef bint prepare(self) noexcept nogil:
+        """Given the totals, score leaving the column whole. False if it has no weight."""
         cdef int k
-        cdef double subtotal
         self.total = 0
         for k in range(self.classes):
-            subtotal = 0
-            for i in range(column.size + 1):
-                subtotal += column.counts[i * self.classes + k]
-            self.totals[k] = subtotal
-            self.total += self.weights[k] * subtotal
+            self.total += self.weights[k] * self.totals[k]
             self.left[k, 0] = 0
         self.score(1)
         self.unsplit = self.scores[0]
         return self.total > 0
+
+    cdef void accumulate(self, const Column* column) noexcept nogil:
+        """Total the column, and overwrite each row of counts with the sum of those before it."""
+        cdef Py_ssize_t i, classes = self.classes, size = column.size
+        cdef int k
+        cdef double below, count
+        cdef double* counts = column.counts
+        for k in range(classes):
+            below = 0
+            for i in range(size):
+                count, counts[i * classes + k] = counts[i * classes + k], below
+                below += count
+            self.rest[k], counts[size * classes + k] = counts[size * classes + k], below
+            self.totals[k] = below + self.rest[k]
 
     cdef void score(self, int n) noexcept nogil:
         """Score n candidates, so that gain = (score - unsplit) / total."""
@@ -93,35 +105,25 @@ cdef class Scan:
                 self.best_right[k] = self.totals[k] - self.left[k, winner]
         return winner
 
-    cdef void sweep(self, const Column* column, double offset, bint missing_left,
-                    Split* best) noexcept nogil:
-        """Try every entry as the cut: a merge of the cuts with the values that they pass."""
+    cdef void sweep(self, const Column* column, double offset, bint missing_left, Py_ssize_t first,
+                    Py_ssize_t stop, Split* best) noexcept nogil:
+        """Try these entries as the cut: a merge of the cuts with the values that they pass."""
         cdef int i, k, n, winner, classes = self.classes
-        cdef Py_ssize_t passed = 0, first = 0, size = column.size
         cdef const double* values = column.values
-        cdef const double* counts = column.counts
         cdef Py_ssize_t reach[CHUNK]
         cdef double* left
-        cdef double running
-        cdef bint shifted = offset != 0 and not column.binned
-        column.values[size] = INFINITY  # ends every merge
-        for k in range(classes):
-            self.running[k] = counts[size * classes + k] if missing_left else 0
-        while first < size:
-            n = min(<Py_ssize_t>CHUNK, size - first)
-            if shifted:
-                find_reach(values, size, first, n, offset, passed, reach)
+        cdef double missing
+        while first < stop:
+            n = min(<Py_ssize_t>CHUNK, stop - first)
+            if is_shifted(column, offset):
+                find_reach(column, first, n, offset, reach)
+            else:
+                for i in range(n):
+                    reach[i] = first + i + 1
             for k in range(classes):
-                left, running = &self.left[k, 0], self.running[k]
-                if shifted:
-                    running = gather_sums(counts + k, classes, passed, reach, n, running, left)
-                else:
-                    for i in range(n):
-                        running += counts[(first + i) * classes + k]
-                        left[i] = running
-                self.running[k] = running
-            if shifted:
-                passed = reach[n - 1]
+                left, missing = &self.left[k, 0], self.rest[k] * missing_left
+                for i in range(n):
+                    left[i] = missing + column.counts[reach[i] * classes + k]
             winner = self.improve(n, best)
             if winner >= 0:
                 best.missing_right = not missing_left
@@ -134,18 +136,58 @@ cdef class Scan:
                     best.noisy_cut = noisy_cut(best.cut, offset)
             first += n
 
-    cdef Split numeric(self, const Column* column, double offset) noexcept nogil:
+    cdef void search(self, const Column* column, double offset, bint missing_left, double floor,
+                     Split* best) noexcept nogil:
+        """Sweep the column, but for stretches in which no cut can be the best or gain `floor`.
+
+        Within a stretch, each class's count on the left lies between its counts at the two ends.
+        The score is convex in those counts, so it is highest at a corner of that box.
+        """
+        cdef Py_ssize_t ends[STRETCHES + 1]
+        cdef double ceilings[STRETCHES]
+        cdef Py_ssize_t size = column.size
+        cdef int s, k, corner, stop, classes = self.classes
+        cdef double bar = self.unsplit + max(floor, best.gain) * self.total
+        if classes > 16 or size < STRETCHES << (classes + 1):
+            self.sweep(column, offset, missing_left, 0, size, best)
+            return
+        for s in range(STRETCHES + 1):
+            ends[s] = reach_of(column, min(size * s // STRETCHES, size - 1), offset)
+        for corner in range(1 << classes):
+            for k in range(classes):
+                for s in range(STRETCHES):
+                    self.left[k, s] = (column.counts[ends[s + (corner >> k & 1)] * classes + k]
+                                       + self.rest[k] * missing_left)
+            self.score(STRETCHES)
+            for s in range(STRETCHES):
+                ceilings[s] = max(ceilings[s], self.scores[s]) if corner else self.scores[s]
+                if corner == 0:  # a real cut: the stretch's first
+                    bar = max(bar, self.scores[s])
+        bar -= SAFETY * self.total
+        s = 0
+        while s < STRETCHES:
+            stop = s
+            while stop < STRETCHES and ceilings[stop] >= bar:
+                stop += 1
+            self.sweep(column, offset, missing_left, size * s // STRETCHES,
+                       size * stop // STRETCHES, best)
+            s = stop + 1
+
+    cdef Split numeric(self, const Column* column, double offset, double floor) noexcept nogil:
+        """Find the best cut, if it gains `floor` or more. The column is used up."""
         cdef Split best
         cdef int k
         cdef double missing = 0, lean = 0
         best.gain = 0
-        if not self.prepare(column):
+        self.accumulate(column)
+        if not self.prepare():
             return best
         for k in range(self.classes):
-            missing += column.counts[column.size * self.classes + k]
-        self.sweep(column, offset, False, &best)
+            missing += self.rest[k]
+        column.values[column.size] = INFINITY  # ends every merge
+        self.search(column, offset, False, floor, &best)
         if missing > 0:
-            self.sweep(column, offset, True, &best)
+            self.search(column, offset, True, floor, &best)
         elif best.gain > 0:
             for k in range(self.classes):
                 lean += self.best_right[k] - self.best_left[k]
@@ -161,15 +203,21 @@ cdef class Scan:
         cdef double share[BINS + 1]
         cdef double rest = 0, entry_total, running, previous = INFINITY
         cdef int _ordering
+        cdef Py_ssize_t entry
         best.gain = 0
-        if not self.prepare(column):
+        for k in range(classes):
+            running = 0
+            for entry in range(column.size + 1):
+                running += column.counts[entry * classes + k]
+            self.totals[k] = running
+        if not self.prepare():
             return best
         # Entry `size` stands for the missing values and for categories beyond the first BINS.
         for k in range(classes):
-            self.running[k] = self.totals[k]
+            self.rest[k] = self.totals[k]
             for i in range(size):
-                self.running[k] -= column.counts[i * classes + k]
-            rest += self.running[k]
+                self.rest[k] -= column.counts[i * classes + k]
+            rest += self.rest[k]
         for _ordering in range(1 if classes == 2 else ORDERINGS):
             target = largest_below(&self.totals[0], classes, &previous)
             if target < 0:
@@ -179,12 +227,12 @@ cdef class Scan:
                 for k in range(classes):
                     entry_total += column.counts[i * classes + k]
                 share[i] = column.counts[i * classes + target] / max(entry_total, 1.0)
-            share[size] = self.running[target] / max(rest, 1.0)
+            share[size] = self.rest[target] / max(rest, 1.0)
             sort_indices(share, order, size + (rest > 0))
             for k in range(classes):
                 running = 0
                 for i in range(size + (rest > 0)):
-                    running += (self.running[k] if order[i] == size
+                    running += (self.rest[k] if order[i] == size
                                 else column.counts[order[i] * classes + k])
                     self.left[k, i] = running
             winner = self.improve(size + (rest > 0), &best)
@@ -193,27 +241,39 @@ cdef class Scan:
         return best
 
 
-cdef void find_reach(const double* values, Py_ssize_t size, Py_ssize_t first, int n, double offset,
-                     Py_ssize_t passed, Py_ssize_t* reach) noexcept nogil:
-    """Count the values below values[first + i] + offset, which are `passed` at least.
+cdef inline bint is_shifted(const Column* column, double offset) noexcept nogil:
+    return offset != 0 and not column.binned
+
+
+cdef inline Py_ssize_t reach_of(const Column* column, Py_ssize_t entry,
+                                double offset) noexcept nogil:
+    """Count the entries that go left when this one is the cut."""
+    cdef Py_ssize_t below = 0, half, n = column.size
+    cdef double edge = column.values[entry] + offset
+    if not is_shifted(column, offset):
+        return entry + 1
+    while n > 1:
+        half = n // 2
+        below += half * (column.values[below + half - 1] < edge)
+        n -= half
+    return below + (column.values[below] < edge)
+
+
+cdef void find_reach(const Column* column, Py_ssize_t first, int n, double offset,
+                     Py_ssize_t* reach) noexcept nogil:
+    """Give `reach_of` for n entries in a row.
 
     A merge waits on each comparison, so four of them, over a quarter each, run side by side.
     """
     cdef Py_ssize_t entries[4]
     cdef Py_ssize_t places[4]
-    cdef Py_ssize_t span, steps = n // 4, _step
+    cdef Py_ssize_t steps = n // 4, _step
+    cdef const double* values = column.values
     cdef const double* cuts = values + first
     cdef int part
     for part in range(4):
-        places[part], span = n * part // 4, 1
-        while passed + span <= size and values[passed + span - 1] < cuts[places[part]] + offset:
-            passed += span
-            span *= 2
-        while span > 1:
-            span //= 2
-            if passed + span <= size and values[passed + span - 1] < cuts[places[part]] + offset:
-                passed += span
-        entries[part] = passed
+        places[part] = n * part // 4
+        entries[part] = reach_of(column, first + places[part], offset)
     while steps:
         for _step in range(steps):
             for part in range(4):
@@ -232,26 +292,6 @@ cdef inline void merge_step(const double* values, const double* cuts, double off
     reach[place[0]] = entry[0]
     entry[0] += below
     place[0] += 1 - below
-
-
-cdef inline double gather_sums(const double* counts, int stride, Py_ssize_t entry,
-                               const Py_ssize_t* reach, int n, double running,
-                               double* left) noexcept nogil:
-    """Set left[i] to `running` plus the counts from `entry` up to reach[i]."""
-    cdef double sums[4 * CHUNK + 1]
-    cdef Py_ssize_t step, span
-    cdef int i = 0
-    while i < n:
-        span = min(reach[n - 1] - entry, 4 * CHUNK)
-        sums[0] = running
-        for step in range(span):
-            running += counts[(entry + step) * stride]
-            sums[step + 1] = running
-        while i < n and reach[i] - entry <= span:
-            left[i] = sums[reach[i] - entry]
-            i += 1
-        entry += span
-    return running
 
 
 cdef int largest_below(const double* totals, int classes, double* previous) noexcept nogil:

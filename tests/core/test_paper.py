@@ -75,6 +75,26 @@ def test_same_tree_on_a_longer_stream_with_the_automatic_threshold(law, threshol
     assert_matches(model, PaperTree(law, widths, 3, threshold=threshold, **options).fit(W, y), W)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_same_tree_where_stretches_of_a_long_column_are_skipped(seed):
+    random = np.random.default_rng(seed)
+    classes, widths = 2 + seed // 4, [0.0, 0.6, 0.3]
+    X = random.normal(size=(2600, 3))
+    # Waves give each column several peaks of gain, and near-equal weights a close runner-up.
+    signal = (np.sin(3 * X) + 0.3 * X) @ random.uniform(0.8, 1.2, 3)
+    y = np.digitize(signal, np.linspace(-1.5, 1.5, classes + 1)[1:-1])
+    W = with_gaps(perturb(GaussianNoise(widths), X), 0.1 * (seed % 2))
+    options = {"threshold": 0.3, "criterion": ["entropy", "gini"][seed // 2 % 2]}
+    options |= {"delta": 0.6, "tau": 0.011, "grace_period": 1300}
+    model = PPFDTClassifier.paper(GaussianNoise(widths), **options).fit(W, y)
+    literal = PaperTree("gaussian", widths, classes, **options).fit(W, y)
+    assert model.n_leaves_ > 1
+    assert_matches(model, literal, W)
+    gains = sorted(literal.best_cut(literal.root, j)[0] for j in range(3))
+    root = nodes(model)["growth"][0]
+    assert [root["runner_up"], root["gain"]] == pytest.approx(gains[1:], rel=1e-6)
+
+
 def test_an_offset_that_passes_thousands_of_values_at_once():
     random = np.random.default_rng(0)
     W = np.append(random.normal(0, 1e-3, 1100), random.normal(0, 1, 200))[:, None]
