@@ -11,28 +11,38 @@ cdef struct Entry:
     int32_t balance  # the height of child[1] less that of child[0]
 
 
-cdef struct Bst:
-    # One feature at one leaf. All zero is an empty tree.
+cdef struct Recent:
+    # The values since the last split check: an AVL tree. All zero is an empty one.
     Entry* entries  # the pool
     double* counts  # the paper's n_ijk: a row per class for missing values, then one per entry
     int32_t size, capacity
     int32_t root, first
-    int32_t in_order  # leading entries that are known to be sorted
+
+
+cdef struct Settled:
+    # The values before that: a perfectly balanced tree, which sorted order implies without links.
+    double* values  # then infinity
+    double* counts  # a row for missing values, then the running sums that a Column has
+    int32_t size, capacity
+
+
+cdef struct Bst:
+    # One feature at one leaf. A row touches only the part that is small enough for the cache.
+    Recent recent
+    Settled settled
 
 
 cdef int64_t entry_bytes(int classes) noexcept nogil
-cdef bint reserve(Bst* tree, int32_t size, int classes) noexcept nogil
-cdef void tabulate(Bst* tree, int classes, Column* column) noexcept nogil
-cdef void clear(Bst* tree) noexcept nogil
+cdef int64_t empty_bytes(int classes) noexcept nogil
 
 
 cdef class SearchTrees:
     cdef Bst* trees  # [slot][feature]
     cdef Py_ssize_t slots
     cdef int features, classes
-    cdef readonly int64_t entries  # in all the trees
+    cdef int64_t recent, settled  # values in all the trees
 
     cdef int count(self, Py_ssize_t slot, const double* row, int label) noexcept nogil
-    cdef void column(self, Py_ssize_t slot, int feature, Column* column) noexcept nogil
-    cdef int32_t largest(self, Py_ssize_t slot) noexcept nogil
+    cdef Column column(self, Py_ssize_t slot, int feature) noexcept nogil
+    cdef int64_t value_bytes(self) noexcept nogil
     cdef void release(self, Py_ssize_t slot) noexcept nogil

@@ -1,8 +1,8 @@
 """The paper's exact splitter: a balanced search tree of class counts per leaf and feature."""
 
-from libc.math cimport isnan
+from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memmove, memset
 
 from ppfdt._nodes cimport prefetch
 
@@ -16,29 +16,49 @@ cdef int64_t entry_bytes(int classes) noexcept nogil:
     return sizeof(Entry) + classes * sizeof(double)
 
 
-cdef bint reserve(Bst* tree, int32_t size, int classes) noexcept nogil:
-    """Make room for `size` entries. False if there is no memory, with the tree intact."""
-    cdef size_t capacity = size + size // 8 + 4
-    cdef void* grown
-    if size <= tree.capacity and tree.counts != NULL:
-        return True
-    grown = realloc(tree.entries, capacity * sizeof(Entry))
+cdef int64_t empty_bytes(int classes) noexcept nogil:
+    return sizeof(Bst) + (3 * classes + 1) * sizeof(double)
+
+
+cdef bint grow(void** values, size_t value_bytes, double** counts, size_t rows,
+               int classes) noexcept nogil:
+    """Give both arrays so many rows. New counts start with two rows of zeros."""
+    cdef void* grown = realloc(values[0], rows * value_bytes)
     if grown == NULL:
         return False
-    tree.entries = <Entry*>grown
-    grown = realloc(tree.counts, (capacity + 1) * classes * sizeof(double))
+    values[0] = grown
+    grown = realloc(counts[0], rows * classes * sizeof(double))
     if grown == NULL:
         return False
-    if tree.counts == NULL:
-        memset(grown, 0, classes * sizeof(double))
-    tree.counts, tree.capacity = <double*>grown, capacity
+    if counts[0] == NULL:
+        memset(grown, 0, 2 * classes * sizeof(double))
+    counts[0] = <double*>grown
     return True
 
 
-cdef void clear(Bst* tree) noexcept nogil:
+cdef inline bint reserve(Bst* tree, int32_t more, int classes) noexcept nogil:
+    """Make room to insert more values and settle them. If there is none, the tree is intact."""
+    cdef int32_t size = tree.recent.size + more
+    if size >= tree.recent.capacity:
+        size += size // 2 + 8
+        if not grow(<void**>&tree.recent.entries, sizeof(Entry), &tree.recent.counts, size,
+                    classes):
+            return False
+        tree.recent.capacity = size
+    size = tree.settled.size + tree.recent.size + more + 1
+    if size >= tree.settled.capacity:
+        size += size // 4 + 8
+        if not grow(<void**>&tree.settled.values, sizeof(double), &tree.settled.counts, size,
+                    classes):
+            return False
+        tree.settled.capacity = size
+    return True
+
+
+cdef void clear(Recent* tree) noexcept nogil:
     free(tree.entries)
     free(tree.counts)
-    memset(tree, 0, sizeof(Bst))
+    memset(tree, 0, sizeof(Recent))
 
 
 cdef inline int32_t rotate(Entry* pool, int32_t top, int side) noexcept nogil:
@@ -72,21 +92,23 @@ cdef void search(Bst* trees, const double* values, int n, Search* searches) noex
     cdef int i, j, side, kept, count = 0
     cdef int32_t at
     cdef Entry* entry
+    cdef Recent* tree
     cdef Search* own
     cdef int32_t* links[2]
     for j in range(n):
-        if trees[j].size == 0:
-            trees[j].root = -1
-        searches[j] = Search(&trees[j].root, &trees[j].root, -1)
+        tree = &trees[j].recent
+        if tree.size == 0:
+            tree.root = -1
+        searches[j] = Search(&tree.root, &tree.root, -1)
         walking[count] = j
-        count += trees[j].size > 0 and not isnan(values[j])
+        count += tree.size > 0 and not isnan(values[j])
     while count:
         kept = 0
         for i in range(count):
             j = walking[i]
             own = searches + j
             at = own.link[0]
-            entry = trees[j].entries + at
+            entry = trees[j].recent.entries + at
             if values[j] == entry.value:
                 continue
             side = values[j] > entry.value
@@ -94,13 +116,13 @@ cdef void search(Bst* trees, const double* values, int n, Search* searches) noex
             own.pivot_link = links[entry.balance != 0]
             own.before += side * (at - own.before)
             own.link = &entry.child[side]
-            prefetch(trees[j].entries + own.link[0])
+            prefetch(trees[j].recent.entries + own.link[0])
             walking[kept] = j
             kept += own.link[0] >= 0
         count = kept
 
 
-cdef int32_t insert(Bst* tree, double value, const Search* found, int classes) noexcept nogil:
+cdef int32_t insert(Recent* tree, double value, const Search* found, int classes) noexcept nogil:
     """Give the value's entry, adding it if need be. The caller has reserved room for one more."""
     cdef Entry* pool = tree.entries
     cdef int32_t* link = found.link
@@ -127,58 +149,51 @@ cdef int32_t insert(Bst* tree, double value, const Search* found, int classes) n
     return new
 
 
-cdef void tabulate(Bst* tree, int classes, Column* column) noexcept nogil:
-    """Copy the values and their counts, in order, into a column with room for them."""
-    cdef int32_t i, at = tree.first
-    cdef int k
-    cdef const double* counts
-    cdef double* out = column.counts
-    for i in range(tree.size):
-        column.values[i] = tree.entries[at].value
-        counts = tree.counts + <size_t>(at + 1) * classes
-        for k in range(classes):
-            out[k] = counts[k]
-        out += classes
-        at = tree.entries[at].next
-    for k in range(classes):
-        out[k] = tree.counts[k] if tree.counts != NULL else 0
-    column.size, column.binned = tree.size, False
-
-
-cdef inline int height(int32_t size) noexcept nogil:
-    cdef int levels = 0
-    while size:
-        size >>= 1
-        levels += 1
-    return levels
-
-
-cdef void lay_out(Bst* tree, const Column* column, int classes) noexcept nogil:
-    """Rebuild the tree with its pool in sorted order, so that scans read memory in sequence."""
-    cdef int32_t starts[64]
-    cdef int32_t stops[64]
-    cdef int32_t start, stop, middle, size = column.size
-    cdef int pending = 1
+cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
+    """Merge the recent values into the settled ones, in place and from the top down."""
+    cdef double* values = settled.values
+    cdef double* sums = settled.counts + classes
+    cdef double* below = recent.counts  # the recent counts up to the entry in hand
+    cdef const double* own
     cdef Entry* entry
-    memcpy(tree.counts, column.counts + <size_t>size * classes, classes * sizeof(double))
-    memcpy(tree.counts + classes, column.counts, <size_t>size * classes * sizeof(double))
-    tree.size = tree.in_order = size
-    tree.root, tree.first = size // 2, 0
-    starts[0], stops[0] = 0, size
-    while pending:
-        pending -= 1
-        start, stop = starts[pending], stops[pending]
-        while start < stop:
-            middle = start + (stop - start) // 2
-            entry = &tree.entries[middle]
-            entry.value = column.values[middle]
-            entry.next = middle + 1 if middle + 1 < size else -1
-            entry.child[0] = start + (middle - start) // 2 if start < middle else -1
-            entry.child[1] = middle + 1 + (stop - middle - 1) // 2 if middle + 1 < stop else -1
-            entry.balance = height(stop - middle - 1) - height(middle - start)
-            starts[pending], stops[pending] = middle + 1, stop
-            pending += 1
-            stop = middle
+    cdef Py_ssize_t i, place = 0, new = 0, stop = settled.size + 1
+    cdef int32_t at = recent.first, last = -1, _entry
+    cdef int k
+    cdef double added
+    values[settled.size] = INFINITY
+    if recent.counts == NULL:
+        return
+    for k in range(classes):
+        settled.counts[k] += below[k]
+        below[k] = 0
+    # Going up, each entry's links give way to its place, and to whether its value is known.
+    for _entry in range(recent.size):
+        entry, own = recent.entries + at, recent.counts + <size_t>(at + 1) * classes
+        while place + 16 < stop and values[place + 16] < entry.value:
+            place += 16
+        while values[place] < entry.value:
+            place += 1
+        entry.child[0], entry.child[1] = place, values[place] == entry.value
+        new += 1 - entry.child[1]
+        for k in range(classes):
+            below[k] += own[k]
+        entry.next, last, at = last, at, entry.next
+    settled.size += new
+    while last >= 0:
+        entry, own = recent.entries + last, recent.counts + <size_t>(last + 1) * classes
+        place = entry.child[0] + entry.child[1]
+        memmove(values + place + new, values + place, (stop - place) * sizeof(double))
+        for k in range(classes):
+            added = below[k]
+            for i in range(stop - 1, place - 1, -1):
+                sums[(i + new) * classes + k] = sums[i * classes + k] + added
+            below[k] -= own[k]
+        new -= 1 - entry.child[1]
+        stop, last = entry.child[0], entry.next
+        values[stop + new] = entry.value
+        for k in range(classes):
+            sums[(stop + new) * classes + k] = sums[stop * classes + k] + below[k]
+    clear(recent)
 
 
 cdef class SearchTrees:
@@ -208,81 +223,128 @@ cdef class SearchTrees:
         cdef Bst* trees = self.trees + slot * self.features
         cdef int j
         cdef int32_t at
+        cdef Recent* tree
         cdef Search searches[ABREAST]
         for j in range(self.features):
-            if not reserve(&trees[j], trees[j].size + 1, self.classes):
+            if not reserve(&trees[j], 1, self.classes):
                 return -1
         for j in range(self.features):
             if j % ABREAST == 0:
                 search(trees + j, row + j, min(<int>ABREAST, self.features - j), searches)
-            self.entries -= trees[j].size
-            at = -1
+            tree, at = &trees[j].recent, -1
+            self.recent -= tree.size
             if not isnan(row[j]):
-                at = insert(&trees[j], row[j], &searches[j % ABREAST], self.classes)
-            trees[j].counts[<size_t>(at + 1) * self.classes + label] += 1
-            self.entries += trees[j].size
+                at = insert(tree, row[j], &searches[j % ABREAST], self.classes)
+            tree.counts[<size_t>(at + 1) * self.classes + label] += 1
+            self.recent += tree.size
         return 0
 
-    cdef void column(self, Py_ssize_t slot, int feature, Column* column) noexcept nogil:
+    cdef Column column(self, Py_ssize_t slot, int feature) noexcept nogil:
+        """Settle a tree that has counted a row, and lend its arrays until it next counts."""
         cdef Bst* tree = self.trees + slot * self.features + feature
-        tabulate(tree, self.classes, column)
-        if tree.size > tree.in_order + tree.in_order // 8:
-            lay_out(tree, column, self.classes)
+        self.recent -= tree.recent.size
+        self.settled -= tree.settled.size
+        settle(&tree.recent, &tree.settled, self.classes)
+        self.settled += tree.settled.size
+        return Column(tree.settled.size, tree.settled.values, tree.settled.counts + self.classes,
+                      tree.settled.counts, False)
 
-    cdef int32_t largest(self, Py_ssize_t slot) noexcept nogil:
-        cdef int32_t size = 0
-        cdef int j
-        for j in range(self.features):
-            size = max(size, self.trees[slot * self.features + j].size)
-        return size
+    cdef int64_t value_bytes(self) noexcept nogil:
+        return (self.recent * entry_bytes(self.classes)
+                + self.settled * (self.classes + 1) * sizeof(double))
 
     cdef void release(self, Py_ssize_t slot) noexcept nogil:
+        cdef Bst* tree
         cdef int j
         for j in range(self.features):
-            self.entries -= self.trees[slot * self.features + j].size
-            clear(self.trees + slot * self.features + j)
+            tree = self.trees + slot * self.features + j
+            self.recent -= tree.recent.size
+            self.settled -= tree.settled.size
+            clear(&tree.recent)
+            free(tree.settled.values)
+            free(tree.settled.counts)
+            memset(tree, 0, sizeof(Bst))
+
+    def bytes_for(self, sizes):
+        """What the values of trees with these sizes take, per slot."""
+        each = (self.classes + 1) * sizeof(double), entry_bytes(self.classes)
+        return sizes.sum(axis=1, dtype=np.int64) @ each
 
     def export(self, Py_ssize_t slots):
-        """Give each tree's size, then all the values in order, then all the rows of counts."""
-        cdef Py_ssize_t i, trees = slots * self.features
-        cdef int32_t[::1] sizes = np.zeros(trees, np.int32)
-        cdef double[::1] values = np.zeros(self.entries + 1)
-        cdef double[:, ::1] counts = np.zeros((self.entries + trees + 1, self.classes))
-        cdef Column column = Column(0, &values[0], &counts[0, 0], False)
-        for i in range(trees):
-            tabulate(self.trees + i, self.classes, &column)
-            sizes[i] = column.size
-            column.values += column.size
-            column.counts += (column.size + 1) * self.classes
-        return (np.asarray(sizes), np.asarray(values)[:self.entries],
-                np.asarray(counts)[:self.entries + trees])
+        """Give the sizes of each tree's settled and recent parts, their values, and their counts.
 
-    def restore(self, const int32_t[::1] sizes, const double[::1] values,
+        Each part's values ascend, and its counts end with a row for missing values.
+        """
+        cdef Py_ssize_t i, value = 0, row = 0, trees = slots * self.features
+        cdef Py_ssize_t total = self.recent + self.settled, at, classes = self.classes
+        cdef int32_t[:, ::1] sizes = np.zeros((trees, 2), np.int32)
+        cdef double[::1] values = np.zeros(total)
+        cdef double[:, ::1] counts = np.zeros((total + 2 * trees, classes))
+        cdef int k
+        cdef int32_t _entry
+        cdef Settled settled
+        cdef Recent recent
+        for i in range(trees):
+            settled, recent = self.trees[i].settled, self.trees[i].recent
+            sizes[i, 0], sizes[i, 1] = settled.size, recent.size
+            for at in range(1, settled.size + 1):
+                values[value] = settled.values[at - 1]
+                for k in range(classes):
+                    counts[row, k] = (settled.counts[(at + 1) * classes + k]
+                                      - settled.counts[at * classes + k])
+                value, row = value + 1, row + 1
+            for k in range(classes if settled.counts != NULL else 0):
+                counts[row, k] = settled.counts[k]
+            at, row = recent.first, row + 1
+            for _entry in range(recent.size):
+                values[value] = recent.entries[at].value
+                for k in range(classes):
+                    counts[row, k] = recent.counts[(at + 1) * classes + k]
+                value, row, at = value + 1, row + 1, recent.entries[at].next
+            for k in range(classes if recent.counts != NULL else 0):
+                counts[row, k] = recent.counts[k]
+            row += 1
+        shape = slots, self.features, 2
+        return np.asarray(sizes).reshape(shape), np.asarray(values), np.asarray(counts)
+
+    def restore(self, const int32_t[:, :, ::1] sizes, const double[::1] values,
                 const double[:, ::1] counts):
         """Fill empty trees from what `export` gave, which the caller has checked."""
-        cdef Py_ssize_t i
-        cdef Column column
-        self.reserve_slots(len(sizes) // self.features)
-        for i in range(len(sizes)):
-            if not reserve(self.trees + i, sizes[i], self.classes):
-                raise MemoryError("no memory for the search trees")
-            column.size, column.counts = sizes[i], <double*>&counts[self.entries + i, 0]
-            if column.size:
-                column.values = <double*>&values[self.entries]
-            lay_out(self.trees + i, &column, self.classes)
-            self.entries += sizes[i]
+        cdef Py_ssize_t i, at, value = 0, row = 0
+        cdef int32_t size, _entry
+        cdef int k, part
+        cdef Bst* tree
+        cdef Search found
+        self.reserve_slots(len(sizes))
+        for i in range(len(sizes) * self.features):
+            tree = self.trees + i
+            for part in range(2):
+                size = sizes[i // self.features, i % self.features, part]
+                if not reserve(tree, size, self.classes):
+                    raise MemoryError("no memory for the search trees")
+                for _entry in range(size):
+                    search(tree, &values[value], 1, &found)
+                    at = insert(&tree.recent, values[value], &found, self.classes)
+                    for k in range(self.classes):
+                        tree.recent.counts[(at + 1) * self.classes + k] = counts[row, k]
+                    value, row = value + 1, row + 1
+                for k in range(self.classes):
+                    tree.recent.counts[k] = counts[row, k]
+                self.recent, row = self.recent + size, row + 1
+                if part == 0:
+                    self.column(i // self.features, i % self.features)
 
     def depth(self):
         """Measure the deepest search, to show that the trees stay balanced."""
         cdef Py_ssize_t i
         cdef int32_t target, at, steps, deepest = 0
-        cdef Entry* pool
+        cdef Recent tree
         for i in range(self.slots * self.features):
-            pool = self.trees[i].entries
-            for target in range(self.trees[i].size):
-                at, steps = self.trees[i].root, 1
+            tree = self.trees[i].recent
+            for target in range(tree.size):
+                at, steps = tree.root, 1
                 while at != target:
-                    at = pool[at].child[pool[target].value > pool[at].value]
+                    at = tree.entries[at].child[tree.entries[target].value > tree.entries[at].value]
                     steps += 1
                 deepest = max(deepest, steps)
         return deepest

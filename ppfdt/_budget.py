@@ -25,7 +25,7 @@ class Budget:
     components: int  # per class
     nodes: int  # per tree, as are the next two
     slots: int  # leaves with counters
-    entries: int  # distinct values in search trees, less the room that nodes and slots take
+    pool_bytes: int  # that search trees share with the nodes and slots
 
 
 def held_row_bytes(settings: Settings) -> int:
@@ -67,12 +67,12 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
     if room < 3 * node + counters:
         return None
     if entry:  # search trees, nodes and slots draw on one pool, so that none is short early
-        nodes, entries = min(room // node, 2**31 - 2), room // entry
+        nodes, pool = min(room // node, 2**31 - 2), room
         slots = min(room // slot, nodes)
     else:
-        nodes, entries = min(max(3, min(room // 3, room - slot) // node), 2**31 - 2), 0
+        nodes, pool = min(max(3, min(room // 3, room - slot) // node), 2**31 - 2), 0
         slots = min((room - nodes * node) // slot, nodes)
-    return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, entries)
+    return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, pool)
 
 
 def plan(settings: Settings) -> Budget:

@@ -66,22 +66,20 @@ def fill_tree(tree: Tree, old: Tree) -> None:
 def fill_search_trees(tree: Tree, old: Tree, wanted: np.ndarray, n_nodes: int) -> int:
     """Copy the wanted slots' search trees as far as they fit, and return how many slots that is."""
     sizes, values, counts = old.search_trees.export(len(wanted))
-    features = len(tree.settings.categorical)
-    node, slot, entry, _ = tree.unit_bytes()
-    used = np.cumsum(slot + entry * sizes.reshape(-1, features).sum(axis=1) * wanted)
-    fitting = (n_nodes * node + used) / entry <= tree.max_entries  # all three share one pool
+    node, slot, _, _ = tree.unit_bytes()
+    used = np.cumsum(slot + tree.search_trees.bytes_for(sizes) * wanted)
+    fitting = n_nodes * node + used <= tree.pool_bytes  # all three share one pool
     if tree.settings.classes == old.settings.classes:
         fitting[:] = True
-    kept = np.repeat(wanted & fitting, features)
-    # Each search tree has a row of counts for missing values, even when it is empty.
+    kept_sizes = sizes * (wanted & fitting)[:, None, None]
+    kept, sizes = np.repeat(wanted & fitting, 2 * sizes.shape[1]), sizes.ravel()
+    # Each part of a search tree has a row of counts for missing values, even when it is empty.
     counts = np.pad(counts, [(0, 0), (0, tree.settings.classes - counts.shape[1])])
     counts *= np.repeat(kept, sizes + 1)[:, None]
     rows = np.repeat(kept, sizes + 1)
     rows[np.cumsum(sizes + 1) - 1] = True
     n_slots = min(int(fitting.sum()), tree.max_slots)
-    tree.search_trees.restore(
-        (sizes * kept)[: n_slots * features], values[np.repeat(kept, sizes)], counts[rows]
-    )
+    tree.search_trees.restore(kept_sizes[:n_slots], values[np.repeat(kept, sizes)], counts[rows])
     return n_slots
 
 

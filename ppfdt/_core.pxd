@@ -6,7 +6,7 @@ from ppfdt._drift cimport Window
 from ppfdt._histogram cimport Histograms
 from ppfdt._leaf cimport LeafModels
 from ppfdt._nodes cimport Growth, Node, Walk
-from ppfdt._split cimport Column, Scan, Split
+from ppfdt._split cimport Scan, Split
 
 
 @cython.final
@@ -25,7 +25,7 @@ cdef class Tree:
     cdef double feature_share  # of the features that a leaf may split on
     cdef uint64_t seed
     cdef public Py_ssize_t max_nodes, max_slots
-    cdef public int64_t max_entries  # nodes and slots take their share of this too
+    cdef public int64_t pool_bytes  # nodes and slots take their share of this too
     cdef int64_t node_size, slot_size, entry_size  # in bytes
 
     cdef public int64_t clock  # rows offered so far
@@ -45,8 +45,6 @@ cdef class Tree:
     cdef readonly Histograms histograms
     cdef readonly SearchTrees search_trees
     cdef Scan scan
-    cdef Column column  # scratch, sized by `column_room`
-    cdef Py_ssize_t column_room
     cdef double[:, ::1] sides  # scratch: class counts on each side of the best split
     cdef float[::1] z  # scratch
     cdef double[::1] wide_row  # scratch
@@ -55,12 +53,11 @@ cdef class Tree:
 
     cdef Walk walk(self, bint noisy) noexcept nogil
     cdef void refresh_weights(self) noexcept nogil
-    cdef bint room_for_column(self, Py_ssize_t size) noexcept nogil
-    cdef int64_t spare_entries(self, int nodes, int slots) noexcept nogil
+    cdef int64_t spare_bytes(self, int nodes, int slots) noexcept nogil
     cdef void start_counting(self, int32_t leaf) noexcept nogil
     cdef void stop_counting(self, int32_t leaf) noexcept nogil
     cdef double promise(self, int32_t leaf) noexcept nogil
     cdef void flush(self, int32_t leaf, bint eager) noexcept nogil
-    cdef int check(self, int32_t leaf, bint last) noexcept nogil
+    cdef void check(self, int32_t leaf, bint last) noexcept nogil
     cdef bint significant(self) noexcept nogil
     cdef void split(self, int32_t leaf, int feature, const Split* split) noexcept nogil

@@ -14,7 +14,7 @@ GROWTH: np.dtype
 class Tree:
     max_nodes: int
     max_slots: int
-    max_entries: int
+    pool_bytes: int
     clock: int
     n_nodes: int
     n_slots: int

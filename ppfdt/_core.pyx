@@ -2,14 +2,13 @@
 
 cimport cython
 from libc.math cimport INFINITY, log, sqrt
-from libc.stdlib cimport free, realloc
 
-from ppfdt._bst cimport Bst, entry_bytes
+from ppfdt._bst cimport empty_bytes, entry_bytes
 from ppfdt._drift cimport WATCHED
 from ppfdt._nodes cimport MIXED, NO_LABEL
 from ppfdt._random cimport mix, uniform
 from ppfdt._simd cimport BINS, padded
-from ppfdt._split cimport gain_tolerance
+from ppfdt._split cimport Column, gain_tolerance
 
 import numpy as np
 
@@ -51,7 +50,7 @@ cdef class Tree:
         self.watching, self.feature_share = settings.adapt_to_drift, settings.feature_share
         self.balanced = settings.class_weight == "balanced"
         self.weighted = settings.class_weight is not None
-        self.max_nodes, self.max_slots, self.max_entries = 2**31 - 2, 2**31 - 2, 2**62
+        self.max_nodes, self.max_slots, self.pool_bytes = 2**31 - 2, 2**31 - 2, 2**62
 
         self.models = LeafModels(categorical, self.classes, settings.linear, self.watching,
                                  self.restored)
@@ -74,10 +73,6 @@ cdef class Tree:
         self.z = np.zeros(padded(self.features + 1), np.float32)
         self.z[self.features] = 1
         self.node_size, self.slot_size, self.entry_size, _ = self.unit_bytes()
-
-    def __dealloc__(self):
-        free(self.column.values)
-        free(self.column.counts)
 
     def node_arrays(self):
         """The arrays with a row per node, at their full capacity."""
@@ -106,17 +101,18 @@ cdef class Tree:
 
     def unit_bytes(self):
         """The size of a node, of a slot and of a search tree's entry, and the fixed size."""
-        per_tree = sizeof(Bst) + self.classes * sizeof(double) if self.exact else 0
+        per_tree = empty_bytes(self.classes) if self.exact else 0
         return (row_bytes(self.node_arrays()),
                 row_bytes(self.slot_arrays()) + self.features * per_tree,
                 entry_bytes(self.classes) if self.exact else 0,
                 sum([array.nbytes for array in self.stream_arrays().values()])
-                + self.scan.left.nbytes)
+                + self.scan.left.nbytes
+                + (0 if self.exact else self.histograms.column_counts.nbytes))
 
     def memory_bytes(self):
-        node, slot, entry, fixed = self.unit_bytes()
-        entries = self.search_trees.entries if self.exact else 0
-        return fixed + node * self.n_nodes + slot * self.n_slots + entry * entries
+        node, slot, _, fixed = self.unit_bytes()
+        values = self.search_trees.value_bytes() if self.exact else 0
+        return fixed + node * self.n_nodes + slot * self.n_slots + values
 
     def reserve(self, Py_ssize_t nodes, Py_ssize_t slots):
         """Make room, within the limits. A failed allocation changes nothing that matters."""
@@ -173,8 +169,8 @@ cdef class Tree:
         promise[self.growth.base["depth"][leaves] >= self.max_depth] = 0
         places = self.max_slots
         if self.exact:
-            places = min(places, self.n_counting + 1
-                         + self.spare_entries(0, 0) // (TYPICAL_ENTRIES * self.features))
+            typical = TYPICAL_ENTRIES * self.entry_size * self.features
+            places = min(places, self.n_counting + 1 + self.spare_bytes(0, 0) // typical)
         chosen = np.zeros(len(leaves), bool)
         chosen[np.argsort(-promise, kind="stable")[:places]] = True
         self.reserve(0, chosen.sum())
@@ -197,25 +193,10 @@ cdef class Tree:
                 self.class_weights[k] = (max(total, 1.0) / self.classes
                                          / (self.class_totals[k] or max(total, 1.0)))
 
-    cdef bint room_for_column(self, Py_ssize_t size) noexcept nogil:
-        cdef void* grown
-        if size < self.column_room:
-            return True
-        size += size // 2 + 1
-        grown = realloc(self.column.values, size * sizeof(double))
-        if grown != NULL:
-            self.column.values = <double*>grown
-            grown = realloc(self.column.counts, size * self.classes * sizeof(double))
-        if grown != NULL:
-            self.column.counts, self.column_room = <double*>grown, size
-        return grown != NULL
-
-    cdef int64_t spare_entries(self, int nodes, int slots) noexcept nogil:
-        """How many more values the search trees could take, beside so many new nodes and slots."""
-        cdef int64_t other = ((self.n_nodes + nodes) * self.node_size
-                              + (self.n_slots + slots) * self.slot_size)
-        return (self.max_entries - self.search_trees.entries
-                - (other + self.entry_size - 1) // self.entry_size)
+    cdef int64_t spare_bytes(self, int nodes, int slots) noexcept nogil:
+        """What the search trees could still take, beside so many new nodes and slots."""
+        return (self.pool_bytes - self.search_trees.value_bytes()
+                - (self.n_nodes + nodes) * self.node_size - (self.n_slots + slots) * self.slot_size)
 
     cdef void start_counting(self, int32_t leaf) noexcept nogil:
         """Give the leaf the first free slot, if there is one and the leaf may still split."""
@@ -227,7 +208,7 @@ cdef class Tree:
             slot = 0
             while self.owners[slot] >= 0:
                 slot += 1
-        elif self.exact and self.spare_entries(0, 1) < 0:
+        elif self.exact and self.spare_bytes(0, 1) < 0:
             return
         self.n_slots = max(self.n_slots, slot + 1)
         self.n_counting += 1
@@ -256,11 +237,9 @@ cdef class Tree:
         if self.histograms.flush(self.growth[leaf].slot, eager):
             self.models.reframe(leaf, &self.histograms.shift[0], &self.histograms.spread[0])
 
-    cdef int check(self, int32_t leaf, bint last) noexcept nogil:
-        """Split the leaf if the Hoeffding bound allows, or if it can count no more.
-
-        Returns -1 if there is no memory to look.
-        """
+    cdef void check(self, int32_t leaf, bint last) noexcept nogil:
+        """Split the leaf if the Hoeffding bound allows, or if it can count no more."""
+        cdef Column column
         cdef Growth* growth = &self.growth[leaf]
         cdef Split best, candidate
         cdef double wait, runner_up = 0, tie_rows = self.hoeffding / (self.tau * self.tau)
@@ -279,9 +258,7 @@ cdef class Tree:
             growth.due = max(growth.due, <int64_t>min(
                 growth.seen * 1.5, INFINITY if tie else tie_rows * 1.02))
         if growth.first_label != MIXED or self.n_nodes + 2 > self.max_nodes:
-            return 0
-        if not self.room_for_column(self.search_trees.largest(growth.slot) if self.exact else BINS):
-            return -1
+            return
         self.refresh_weights()
         best.gain = 0
         for j in range(self.features):
@@ -289,14 +266,14 @@ cdef class Tree:
             if uniform(mix(key, j)) >= self.feature_share and growth.seen < 2 * tie_rows:
                 continue
             if self.exact:
-                self.search_trees.column(growth.slot, j, &self.column)
+                column = self.search_trees.column(growth.slot, j)
             else:
-                self.histograms.column(growth.slot, j, self.models.frames[leaf, 0, j],
-                                       self.models.frames[leaf, 1, j], &self.column)
+                column = self.histograms.column(growth.slot, j, self.models.frames[leaf, 0, j],
+                                                self.models.frames[leaf, 1, j])
             if self.categorical[j]:
-                candidate = self.scan.categorical(&self.column)
+                candidate = self.scan.categorical(&column)
             else:
-                candidate = self.scan.numeric(&self.column, self.offsets[j], runner_up)
+                candidate = self.scan.numeric(&column, self.offsets[j], runner_up)
             if candidate.gain > best.gain + gain_tolerance() * (feature >= 0):
                 runner_up, best, feature = best.gain, candidate, j
                 for k in range(self.classes):
@@ -310,7 +287,6 @@ cdef class Tree:
             if (self.exact and not self.restored or growth.seen >= PATIENCE * tie_rows
                     or self.significant()):
                 self.split(leaf, feature, &best)
-        return 0
 
     cdef bint significant(self) noexcept nogil:
         """A G-test that the best of all the candidates is more than chance would give."""

@@ -43,6 +43,7 @@ def draw(
     labels: np.ndarray,
     seed: int,
     position: int,
+    wanted: np.ndarray | None = None,
 ) -> np.ndarray: ...
 def means(
     posterior: Posterior,

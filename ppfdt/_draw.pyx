@@ -13,6 +13,9 @@ import numpy as np
 
 cdef float FARTHEST = 1e4  # spreads from the centre: squares of more would swamp float32
 
+cdef enum:
+    MOST_REPEATS = 32
+
 
 cdef class Frame:
     """How a row's columns map to a mixture's standardised values and categories."""
@@ -152,8 +155,9 @@ cdef void redraw_categories(Posterior posterior, int component, const int32_t* r
 
 
 def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::1] categories,
-         const int32_t[::1] labels, uint64_t seed, int64_t position):
-    """Draw an original for each row, with random bits tied to the row's position."""
+         const int32_t[::1] labels, uint64_t seed, int64_t position,
+         const uint8_t[::1] wanted=None):
+    """Draw an original for each wanted row, with random bits tied to the row's position."""
     cdef const Kernels* simd = kernels()
     cdef Density density = posterior.density
     cdef Frame frame = posterior.frame
@@ -178,7 +182,8 @@ def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::
             for i in range(start, start + tile.count):
                 first = density.starts[labels[i]]
                 count = density.starts[labels[i] + 1] - first
-                if count == 0:  # a class that the mixture has yet to meet
+                # A class has no components until the mixture has met it.
+                if count == 0 or (wanted is not None and not wanted[i]):
                     write(frame, &tile, i - start, &scratch[2, 0], &out[i, 0])
                     continue
                 key = mix(seed, position + i)
@@ -241,13 +246,18 @@ def means(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, :
 def poisson(uint64_t seed, int64_t position, Py_ssize_t n, double mean):
     """Draw a count for each of n rows, for online bagging."""
     cdef uint8_t[::1] out = np.zeros(n, np.uint8)
-    cdef double point, mass, none = np.exp(-mean)
+    cdef double chances[MOST_REPEATS]  # of each count or fewer
+    cdef double point, mass = np.exp(-mean)
     cdef Py_ssize_t i
+    cdef int count
+    for count in range(MOST_REPEATS):
+        chances[count] = mass + (chances[count - 1] if count else 0)
+        mass *= mean / (count + 1)
     with nogil:
         for i in range(n):
-            point, mass = uniform(mix(seed, position + i)), none
-            while point >= mass and out[i] < 32:
-                point -= mass
-                out[i] += 1
-                mass *= mean / out[i]
+            point = uniform(mix(seed, position + i))
+            count = (point >= chances[0]) + (point >= chances[1]) + (point >= chances[2])
+            while point >= chances[count] and count < MOST_REPEATS - 1:  # seldom
+                count += 1
+            out[i] = count
     return np.asarray(out)

@@ -51,7 +51,7 @@ class Member:
     def create(cls, settings: Settings, budget: Budget, index: int) -> Self:
         tree = Tree(settings, settings.key(TREE, index))
         tree.max_nodes, tree.max_slots = budget.nodes, budget.slots
-        tree.max_entries = budget.entries
+        tree.pool_bytes = budget.pool_bytes
         return cls(tree, settings.key(DRAWS, index), settings.key(BAGGING, index))
 
 
@@ -122,13 +122,12 @@ class Engine:
         self, X: np.ndarray, sample: Sample, y: np.ndarray, at: int, member: Member
     ) -> None:
         assert self.restoration
-        rows = self.restoration.draw(X, sample, y, member.draws, at)
-        _learn.learn(member.tree, rows, y, self._repeats(member, at, len(y), hold_out=False))
+        repeats = self._repeats(member, at, len(y), hold_out=False)
+        rows = self.restoration.draw(X, sample, y, member.draws, at, repeats)
+        _learn.learn(member.tree, rows, y, repeats)
 
-    def _repeats(self, member: Member, at: int, n: int, hold_out: bool) -> np.ndarray | None:
-        """How often the tree counts each of n rows from position `at`, or None for once."""
-        if not self.settings.bagged and not hold_out:
-            return None
+    def _repeats(self, member: Member, at: int, n: int, hold_out: bool) -> np.ndarray:
+        """How often the tree counts each of n rows from position `at`."""
         if self.settings.bagged:
             repeats = _draw.poisson(member.bagging, at, n, BAGGING_MEAN)
             repeats[0] |= not (repeats[0] or member.tree.clock)  # so that no tree is empty
@@ -172,14 +171,14 @@ class Engine:
         followers = self.members
         if self.settings.adapt_to_drift or len(followers) == 1:
             leader, *followers = followers
-            rows = self._rows_for(leader, X, sample, y, at)
-            n = self._feed(leader, rows, X, y, at)
+            rows, repeats = self._rows_for(leader, X, sample, y, at)
+            n = _learn.learn(leader.tree, rows, y, repeats, X)
             X, y = X[:n], y[:n]
 
         def follow(member: Member) -> None:
-            rows, done = self._rows_for(member, X, sample, y, at), 0
+            (rows, repeats), done = self._rows_for(member, X, sample, y, at), 0
             while done < len(y):
-                done += self._feed(member, rows[done:], X[done:], y[done:], at + done)
+                done += _learn.learn(member.tree, rows[done:], y[done:], repeats[done:], X[done:])
                 if alarm := _learn.alarm(member.tree):
                     replace_subtree(member.tree, alarm[0])
 
@@ -193,22 +192,20 @@ class Engine:
             while (at := self.position) - first < len(y):
                 piece = slice(at - first, restoration.next_stop(at) - first)
                 sample = restoration.project(X[piece])
-                rows = restoration.draw(X[piece], sample, y[piece], member.draws, at)
-                backlog.add(self._feed, member, rows, X[piece], y[piece], at)
+                rows, repeats = self._rows_for(member, X[piece], sample, y[piece], at)
+                backlog.add(_learn.learn, member.tree, rows, y[piece], repeats)
                 restoration.admit(sample, y[piece], at)
                 self.position += len(rows)
                 self._review(at, backlog.finish)
 
     def _rows_for(
         self, member: Member, X: np.ndarray, sample: Sample | None, y: np.ndarray, at: int
-    ) -> np.ndarray:
-        if self.restoration and sample:
-            return self.restoration.draw(X, sample, y, member.draws, at)
-        return X
-
-    def _feed(self, member: Member, rows: np.ndarray, X: np.ndarray, y: np.ndarray, at: int) -> int:
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that one tree learns, and how often it counts each."""
         repeats = self._repeats(member, at, len(y), hold_out=self.settings.restored)
-        return _learn.learn(member.tree, rows, y, repeats, X)
+        if self.restoration and sample:
+            return self.restoration.draw(X, sample, y, member.draws, at, repeats), repeats
+        return X, repeats
 
     def _advance(self, sample: Sample | None, y: np.ndarray) -> None:
         """Move past rows that every tree has learnt, and do what falls due there."""

@@ -1,6 +1,6 @@
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from ppfdt._simd cimport QUEUE
+from ppfdt._simd cimport BINS, QUEUE
 from ppfdt._split cimport Column
 
 
@@ -25,12 +25,14 @@ cdef class Histograms:
     cdef float[::1] shift
     cdef float[::1] spread
     cdef float sample[QUEUE]  # one feature's queued values, sorted
+    cdef double column_values[BINS + 1]
+    cdef double[::1] column_counts
 
     cdef void clear(self, Py_ssize_t slot) noexcept nogil
     cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil
     cdef void halve(self, Py_ssize_t slot) noexcept nogil
-    cdef void column(self, Py_ssize_t slot, int feature, double centre, double scale,
-                     Column* column) noexcept nogil
+    cdef Column column(self, Py_ssize_t slot, int feature, double centre,
+                       double scale) noexcept nogil
     cdef int sort_sample(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint refine(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil

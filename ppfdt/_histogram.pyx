@@ -108,6 +108,7 @@ cdef class Histograms:
         self.categorical, self.features, self.classes = categorical, len(categorical), classes
         self.width = padded(self.features + 1)
         self.shift, self.spread = np.zeros((2, self.features), np.float32)
+        self.column_counts = np.zeros((BINS + 2) * classes)
         self.bind({
             "queue": np.zeros((0, QUEUE, self.width), np.float32),
             "labels": np.zeros((0, QUEUE), np.int32),
@@ -321,14 +322,21 @@ cdef class Histograms:
         for i in range(self.counts.strides[0] // 4):
             counts[i] -= counts[i] // 2
 
-    cdef void column(self, Py_ssize_t slot, int feature, double centre, double scale,
-                     Column* column) noexcept nogil:
+    cdef Column column(self, Py_ssize_t slot, int feature, double centre,
+                       double scale) noexcept nogil:
+        """Copy one histogram into scratch space, which the next call writes over."""
         cdef int i, size = self.axes[slot, feature].edges + (not self.categorical[feature])
         cdef const uint32_t* counts = &self.counts[slot, feature, 0, 0]
+        cdef double* missing = &self.column_counts[0]
+        cdef double* sums = missing + self.classes
+        cdef int k
+        cdef int64_t below
         for i in range(size):
-            column.values[i] = centre + self.edges[slot, feature, i] / scale
-        for i in range(size * self.classes):
-            column.counts[i] = counts[i]
-        for i in range(self.classes):
-            column.counts[size * self.classes + i] = counts[BINS * self.classes + i]
-        column.size, column.binned = size, True
+            self.column_values[i] = centre + self.edges[slot, feature, i] / scale
+        self.column_values[size] = INFINITY
+        for k in range(self.classes):
+            missing[k], below = counts[BINS * self.classes + k], 0
+            for i in range(size):
+                below += counts[i * self.classes + k]
+                sums[(i + 1) * self.classes + k] = below
+        return Column(size, &self.column_values[0], sums, missing, True)

@@ -67,11 +67,11 @@ cdef int count_exactly(Tree tree, int32_t leaf, const floating* row, int label) 
     cdef int j
     cdef Py_ssize_t slot
     cdef int32_t owner, weakest
-    while tree.spare_entries(2, 1) < tree.features:  # room for this row, and for a split after it
+    # There must be room for this row, and for a split after it.
+    while tree.spare_bytes(2, 1) < tree.features * tree.entry_size:
         if tree.n_counting == 1 and tree.growth[leaf].seen >= tree.grace_period:
             # It has all the memory, so it will never have more evidence than now.
-            if tree.check(leaf, True) < 0:
-                return NO_MEMORY
+            tree.check(leaf, True)
             tree.stop_counting(leaf)
             return CARRY_ON
         weakest = leaf
@@ -127,7 +127,9 @@ cdef inline int learn_row(Tree tree, int32_t leaf, const floating* row, int labe
         tree.flush(leaf, False)
     if growth.seen & 0x3FFFFFFF == 0 and not tree.exact:
         tree.histograms.halve(slot)  # keeps 32-bit counters below 2^31
-    return tree.check(leaf, False) if growth.seen >= growth.due else CARRY_ON
+    if growth.seen >= growth.due:
+        tree.check(leaf, False)
+    return CARRY_ON
 
 
 cdef inline bint has_room(Tree tree, int splits) noexcept nogil:
@@ -158,7 +160,8 @@ cdef int learn_tile(Tree tree, const floating* rows, const Tile* tile, bint comp
     cdef int i, label, repeats, _repeat
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(0 if tree.exact else tile.count):
-        fetch_leaf(tree, leaves[i])
+        if batch.repeats == NULL or batch.repeats[batch.done + i]:
+            fetch_leaf(tree, leaves[i])
     for i in range(tile.count):
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = batch.labels[batch.done], leaves[i]

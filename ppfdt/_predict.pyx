@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport calloc, free
 
 from ppfdt._core cimport Tree
-from ppfdt._leaf cimport add_indicators, first_largest
-from ppfdt._nodes cimport Walk, route, tabulate
+from ppfdt._leaf cimport Descent, add_indicators, first_largest
+from ppfdt._nodes cimport Growth, Walk, route, tabulate
 from ppfdt._rows cimport TILE, Rows, Tile
 from ppfdt._simd cimport HAS_INFINITY, Kernels, LeafTable, kernels, padded
 
@@ -78,6 +78,24 @@ cdef inline void add_frequencies(Tree tree, const double* weights, int32_t leaf,
         out[k] += (tree.counts[leaf, k] * weights[k] + smoothing) * total
 
 
+cdef void choose_classes(Tree tree, const int32_t* leaves, int n, const Scoring* scoring,
+                         int32_t* out) noexcept nogil:
+    cdef const Growth* growth = &tree.growth[0]
+    cdef const Descent* descents = &tree.models.descents[0]
+    cdef const float* outputs = scoring.outputs
+    cdef int i, classes = tree.classes, stride = padded(classes)
+    cdef bint linear = tree.models.linear
+    if not linear and not tree.weighted:
+        for i in range(n):
+            out[i] = growth[leaves[i]].majority
+        return
+    for i in range(n):
+        if linear and descents[leaves[i]].lead > -HEAD_START:
+            out[i] = first_largest(outputs + i * stride, classes)
+        else:
+            out[i] = weighted_majority(tree, scoring.class_weights, leaves[i])
+
+
 cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint complete,
                      Scoring* scoring, Py_ssize_t start) noexcept nogil:
     cdef const Kernels* simd = kernels()
@@ -92,19 +110,15 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint com
           indices if scoring.job == LEAVES else &leaves[0])
     if scoring.job == LEAVES:
         return
-    if scoring.job == CLASSES and not tree.models.linear and not tree.weighted:
-        for i in range(tile.count):
-            indices[i] = tree.growth[leaves[i]].majority
-        return
     if tree.models.linear:
         model_scores(tree, tile, leaves, scoring)
+    if scoring.job == CLASSES:
+        choose_classes(tree, leaves, tile.count, scoring, indices)
+        return
     for i in range(tile.count):
         leaf, outputs = leaves[i], scoring.outputs + i * padded(tree.classes)
         out = scoring.probabilities + (start + i) * tree.classes
         if uses_model(tree, leaf):
-            if scoring.job == CLASSES:
-                indices[i] = first_largest(outputs, tree.classes)
-                continue
             simd.softmax(outputs, tree.classes)
             total = 0
             for k in range(tree.classes):
@@ -112,8 +126,6 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint com
             total = 1 / total
             for k in range(tree.classes):
                 out[k] += outputs[k] * total
-        elif scoring.job == CLASSES:
-            indices[i] = weighted_majority(tree, scoring.class_weights, leaf)
         else:
             add_frequencies(tree, scoring.class_weights, leaf, out)
 

@@ -10,8 +10,9 @@ cdef enum:
 cdef struct Column:
     # One feature at one leaf, as either splitter hands it to the scan.
     Py_ssize_t size  # entries: distinct values, bins or categories
-    double* values  # ascending values, upper edges of bins, or category codes; room for one more
-    double* counts  # [entry][class], and after the last entry the missing values
+    double* values  # ascending values, upper edges of bins, or category codes; then infinity
+    double* sums  # [entry][class]: the counts before that entry; then the counts of them all
+    double* missing  # [class]
     bint binned
 
 
@@ -36,8 +37,7 @@ cdef class Scan:
     cdef double sizes[CHUNK]
     cdef double scores[CHUNK]
 
-    cdef bint prepare(self) noexcept nogil
-    cdef void accumulate(self, const Column* column) noexcept nogil
+    cdef bint prepare(self, const Column* column) noexcept nogil
     cdef void score(self, int n) noexcept nogil
     cdef int improve(self, int n, Split* best) noexcept nogil
     cdef void sweep(self, const Column* column, double offset, bint missing_left, Py_ssize_t first,

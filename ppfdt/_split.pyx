@@ -32,30 +32,18 @@ cdef class Scan:
         self.totals, self.rest, self.best_left, self.best_right = np.zeros((4, classes))
         self.left = np.zeros((classes, CHUNK if exact else BINS + 1))
 
-    cdef bint prepare(self) noexcept nogil:
-        """Given the totals, score leaving the column whole. False if it has no weight."""
+    cdef bint prepare(self, const Column* column) noexcept nogil:
+        """Total the column, and score leaving it whole. False if it has no weight."""
         cdef int k
         self.total = 0
         for k in range(self.classes):
+            self.rest[k] = column.missing[k]
+            self.totals[k] = self.rest[k] + column.sums[column.size * self.classes + k]
             self.total += self.weights[k] * self.totals[k]
             self.left[k, 0] = 0
         self.score(1)
         self.unsplit = self.scores[0]
         return self.total > 0
-
-    cdef void accumulate(self, const Column* column) noexcept nogil:
-        """Total the column, and overwrite each row of counts with the sum of those before it."""
-        cdef Py_ssize_t i, classes = self.classes, size = column.size
-        cdef int k
-        cdef double below, count
-        cdef double* counts = column.counts
-        for k in range(classes):
-            below = 0
-            for i in range(size):
-                count, counts[i * classes + k] = counts[i * classes + k], below
-                below += count
-            self.rest[k], counts[size * classes + k] = counts[size * classes + k], below
-            self.totals[k] = below + self.rest[k]
 
     cdef void score(self, int n) noexcept nogil:
         """Score n candidates, so that gain = (score - unsplit) / total."""
@@ -123,7 +111,7 @@ cdef class Scan:
             for k in range(classes):
                 left, missing = &self.left[k, 0], self.rest[k] * missing_left
                 for i in range(n):
-                    left[i] = missing + column.counts[reach[i] * classes + k]
+                    left[i] = missing + column.sums[reach[i] * classes + k]
             winner = self.improve(n, best)
             if winner >= 0:
                 best.missing_right = not missing_left
@@ -156,7 +144,7 @@ cdef class Scan:
         for corner in range(1 << classes):
             for k in range(classes):
                 for s in range(STRETCHES):
-                    self.left[k, s] = (column.counts[ends[s + (corner >> k & 1)] * classes + k]
+                    self.left[k, s] = (column.sums[ends[s + (corner >> k & 1)] * classes + k]
                                        + self.rest[k] * missing_left)
             self.score(STRETCHES)
             for s in range(STRETCHES):
@@ -174,17 +162,15 @@ cdef class Scan:
             s = stop + 1
 
     cdef Split numeric(self, const Column* column, double offset, double floor) noexcept nogil:
-        """Find the best cut, if it gains `floor` or more. The column is used up."""
+        """Find the best cut, if it gains `floor` or more."""
         cdef Split best
         cdef int k
         cdef double missing = 0, lean = 0
         best.gain = 0
-        self.accumulate(column)
-        if not self.prepare():
+        if not self.prepare(column):
             return best
         for k in range(self.classes):
             missing += self.rest[k]
-        column.values[column.size] = INFINITY  # ends every merge
         self.search(column, offset, False, floor, &best)
         if missing > 0:
             self.search(column, offset, True, floor, &best)
@@ -203,20 +189,12 @@ cdef class Scan:
         cdef double share[BINS + 1]
         cdef double rest = 0, entry_total, running, previous = INFINITY
         cdef int _ordering
-        cdef Py_ssize_t entry
         best.gain = 0
-        for k in range(classes):
-            running = 0
-            for entry in range(column.size + 1):
-                running += column.counts[entry * classes + k]
-            self.totals[k] = running
-        if not self.prepare():
+        if not self.prepare(column):
             return best
         # Entry `size` stands for the missing values and for categories beyond the first BINS.
         for k in range(classes):
-            self.rest[k] = self.totals[k]
-            for i in range(size):
-                self.rest[k] -= column.counts[i * classes + k]
+            self.rest[k] = self.totals[k] - column.sums[size * classes + k]
             rest += self.rest[k]
         for _ordering in range(1 if classes == 2 else ORDERINGS):
             target = largest_below(&self.totals[0], classes, &previous)
@@ -225,20 +203,24 @@ cdef class Scan:
             for i in range(size):
                 entry_total = 0
                 for k in range(classes):
-                    entry_total += column.counts[i * classes + k]
-                share[i] = column.counts[i * classes + target] / max(entry_total, 1.0)
+                    entry_total += count_at(column, classes, i, k)
+                share[i] = count_at(column, classes, i, target) / max(entry_total, 1.0)
             share[size] = self.rest[target] / max(rest, 1.0)
             sort_indices(share, order, size + (rest > 0))
             for k in range(classes):
                 running = 0
                 for i in range(size + (rest > 0)):
                     running += (self.rest[k] if order[i] == size
-                                else column.counts[order[i] * classes + k])
+                                else count_at(column, classes, order[i], k))
                     self.left[k, i] = running
             winner = self.improve(size + (rest > 0), &best)
             if winner >= 0:
                 list_members(self, column, order, size, rest > 0, winner, &best)
         return best
+
+
+cdef inline double count_at(const Column* column, int classes, int entry, int k) noexcept nogil:
+    return column.sums[(entry + 1) * classes + k] - column.sums[entry * classes + k]
 
 
 cdef inline bint is_shifted(const Column* column, double offset) noexcept nogil:

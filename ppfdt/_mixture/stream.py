@@ -76,8 +76,17 @@ class Restoration:
         self.labels[rows] = y
         self.seen += np.bincount(y, minlength=self.classes)
 
-    def draw(self, X: np.ndarray, sample: Sample, y: np.ndarray, key: int, at: int) -> np.ndarray:
-        return _draw.draw(self.mixture.posterior, X, sample.values, sample.categories, y, key, at)
+    def draw(
+        self,
+        X: np.ndarray,
+        sample: Sample,
+        y: np.ndarray,
+        key: int,
+        at: int,
+        wanted: np.ndarray | None = None,
+    ) -> np.ndarray:
+        posterior = self.mixture.posterior
+        return _draw.draw(posterior, X, sample.values, sample.categories, y, key, at, wanted)
 
     def places(self, start: int, stop: int, step: int = 1) -> np.ndarray:
         """Where in the window the rows at these positions lie."""

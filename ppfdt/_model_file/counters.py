@@ -41,7 +41,6 @@ def histogram_parts(tree: Tree) -> Arrays:
 def write(tree: Tree) -> Arrays:
     if tree.settings.splitter == "bst":
         sizes, values, counts = tree.search_trees.export(tree.n_slots)
-        sizes = sizes.reshape(tree.n_slots, len(tree.settings.categorical))
         return {"distinct": sizes, "values": values, "value_counts": counts}
     arrays = snapshot(HISTOGRAM_FIELDS, histogram_parts(tree), tree.n_slots)
     free = tree.slot_arrays()["owners"][: tree.n_slots] < 0
@@ -95,10 +94,11 @@ def take_search_trees(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Links are not stored, so none can be wrong: the core builds them from the sorted values."""
     features = schema.n_features
-    sizes = section.take("distinct", "int32", (slots, features), Range(0, 2**30))
+    sizes = section.take("distinct", "int32", (slots, features, 2), Range(0, 2**30))
     total = int(sizes.sum(dtype=np.int64))
     section.require(total == sizes[owned].sum(dtype=np.int64), "a free slot holds values")
-    section.require(total <= tree.max_entries, "there are more values than its budget allows")
+    needed = tree.search_trees.bytes_for(sizes).sum(dtype=np.float64)
+    section.require(needed <= tree.pool_bytes, "there are more values than its budget allows")
     values = section.take("values", "float64", (total,), FINITE)
     shape = total + sizes.size, tree.settings.classes
     counts = section.take("value_counts", "float64", shape, COUNT)
@@ -107,7 +107,7 @@ def take_search_trees(
     home = np.repeat(np.arange(sizes.size), sizes.ravel())
     section.require((values[1:] > values[:-1]) | (home[1:] > home[:-1]), "values are out of order")
     if schema.categories:
-        feature = home % features
+        feature = home // 2 % features
         known = are_codes(values, category_totals(schema)[feature])
         section.require(known | ~tree.settings.categorical[feature], "a category is unknown")
-    return sizes.ravel(), values, counts
+    return sizes, values, counts

@@ -158,7 +158,7 @@ def read_budget(record: Any, settings: Settings) -> Budget:
         components=whole(record, "components", int(restored), 1024),
         nodes=whole(record, "nodes", 3, 2**31 - 2),
         slots=whole(record, "slots", 1, 2**31 - 2),
-        entries=whole(record, "entries", 0, 2**62),
+        pool_bytes=whole(record, "pool_bytes", 0, 2**62),
     )
 
 

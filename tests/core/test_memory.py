@@ -82,7 +82,7 @@ def test_the_reported_size_is_the_sum_of_the_arrays_in_use(splitter):
     expected = sum(array.nbytes for array in arrays)
     if splitter == "bst":
         sizes, values, counts = own.search_trees.export(own.n_slots)
-        links, headers = 16 * len(values), 40 * len(sizes)
+        links, headers = 16 * sizes[..., 1].sum(), 80 * sizes[..., 0].size
         expected += values.nbytes + counts.nbytes + links + headers
     assert 0 <= model.memory_bytes_ - expected < 16_000  # scratch space
 

@@ -132,23 +132,25 @@ def test_the_search_tree_stays_balanced(order):
     }[order]
     model = PPFDTClassifier.paper(grace_period=10**9).fit(values[:, None], steps % 2)
     distinct, search_trees = len(set(values)), tree(model).search_trees
-    assert search_trees.entries == distinct
+    assert search_trees.export(1)[0].tolist() == [[[0, distinct]]]
     assert search_trees.depth() <= 1.4405 * np.log2(distinct + 2)  # the AVL bound
 
 
-def test_the_search_trees_hold_the_counts_n_ijk():
+@pytest.mark.parametrize("levels", [3, 300, 30_000])
+def test_the_search_trees_hold_the_counts_n_ijk(levels):
     random = np.random.default_rng(0)
-    X, y = random.integers(300, size=(3000, 2)).astype(float), random.integers(3, size=3000)
+    X, y = random.integers(levels, size=(3100, 2)).astype(float), random.integers(3, size=3100)
     X[::7, 1] = np.nan
     model = PPFDTClassifier.paper(tau=0).fit(X, y)
     assert len(nodes(model)["nodes"]) == 1
     sizes, values, counts = tree(model).search_trees.export(1)
-    distinct = [np.unique(x[~np.isnan(x)]) for x in X.T]
+    parts = [(x[rows], y[rows]) for x in X.T for rows in (slice(3000), slice(3000, None))]
+    distinct = [np.unique(x[~np.isnan(x)]) for x, _ in parts]
     expected = [
-        np.bincount(y[rows], minlength=3)
-        for x, own in zip(X.T, distinct, strict=True)
+        np.bincount(labels[rows], minlength=3)
+        for (x, labels), own in zip(parts, distinct, strict=True)
         for rows in [*(x == value for value in own), np.isnan(x)]
     ]
-    assert sizes.tolist() == [len(own) for own in distinct]
+    assert sizes.ravel().tolist() == [len(own) for own in distinct]
     np.testing.assert_array_equal(values, np.concatenate(distinct))
     np.testing.assert_array_equal(counts, expected)
