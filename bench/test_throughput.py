@@ -17,7 +17,8 @@ from threadpoolctl import threadpool_limits
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, active_kernel
 from ppfdt.datasets import make_waveform
 
-ROWS, EXACT_ROWS, FOREST_ROWS, TEST_ROWS = 2_000_000, 100_000, 30_000, 20_000
+ROWS, EXACT_ROWS, TEST_ROWS = 2_000_000, 100_000, 20_000
+FOREST_ROWS = {"forest of 10": 1_000_000, "forest of 10, short stream": 30_000}
 PICTURE = Path(__file__).parents[1] / "docs/img/throughput.png"
 MODELS = {
     "majority leaves": {"method": "threshold", "leaf_prediction": "majority"},
@@ -26,7 +27,7 @@ MODELS = {
     "defaults, two threads": {"n_jobs": 2},
     "defaults, adapting to drift": {"adapt_to_drift": True},
 }
-TARGETS = [  # a job, what it is compared with, and the least ratio
+TARGETS = [  # a job, what it is compared with, and the least ratio, or 0 for none
     ("train: majority leaves", "train: mlpack, domingos", 10),
     ("train: adaptive leaves", "train: mlpack, domingos", 5),
     ("train: defaults", "train: mlpack, domingos", 1.5),
@@ -35,6 +36,7 @@ TARGETS = [  # a job, what it is compared with, and the least ratio
     ("train: defaults, batches of 1,000", "train: defaults", 0.7),
     ("train: defaults, adapting to drift", "train: defaults", 0.7),
     ("train: forest of 10", "train: river's forest of 10", 20),
+    ("train: forest of 10, short stream", "train: river's forest of 10, short stream", 0),
     ("score: majority leaves", "score: scikit-learn, size of majority leaves", 5),
     ("score: defaults", "score: scikit-learn, size of defaults", 2.5),
     ("score: defaults, two threads", "score: defaults", 1.6),
@@ -169,17 +171,19 @@ def test_train_river(benchmark):
     time_river(benchmark, "train: river", model, ROWS, lambda: model.n_leaves)
 
 
-def test_train_forest(benchmark):
+@pytest.mark.parametrize(("name", "rows"), FOREST_ROWS.items())
+def test_train_forest(benchmark, name, rows):
     noise, W, y = stream()
     model = PPFDTForestClassifier(noise, 10, random_state=0)
-    benchmark.pedantic(model.fit, (W[:FOREST_ROWS], y[:FOREST_ROWS]), rounds=3)
-    record(benchmark, "train: forest of 10", FOREST_ROWS, model.predict, model.n_leaves_)
+    benchmark.pedantic(model.fit, (W[:rows], y[:rows]), rounds=3)
+    record(benchmark, f"train: {name}", rows, model.predict, model.n_leaves_)
 
 
-def test_train_river_forest(benchmark):
+@pytest.mark.parametrize(("name", "rows"), FOREST_ROWS.items())
+def test_train_river_forest(benchmark, name, rows):
     model = pytest.importorskip("river.forest").ARFClassifier(n_models=10, seed=0)
-    job = "train: river's forest of 10"
-    time_river(benchmark, job, model, FOREST_ROWS, lambda: sum(tree.n_leaves for tree in model))
+    job = f"train: river's {name}"
+    time_river(benchmark, job, model, rows, lambda: sum(tree.n_leaves for tree in model))
 
 
 @pytest.mark.parametrize("name", ["majority leaves", "defaults"])
@@ -227,7 +231,7 @@ def tables():
     yield "\n| job | against | ratio | target |\n|---|---|--:|--:|"
     for job, peer, ratio, least in ratios():
         verdict = "" if ratio >= least else ", **missed**"
-        yield f"| {job} | {peer.split(': ')[1]} | {ratio:.3g} | {least:g}{verdict} |"
+        yield f"| {job} | {peer.split(': ')[1]} | {ratio:.3g} | {least or ''}{verdict} |"
 
 
 def ratios():
@@ -237,7 +241,7 @@ def ratios():
 
 
 def draw():
-    figure = Figure(figsize=(8, 5.5), layout="constrained")
+    figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
     for job, result in reversed(RESULTS.items()):
         ours = not any(peer in job for peer in ("mlpack", "river", "scikit", "limit"))

@@ -21,7 +21,9 @@ from ppfdt._threads import Backlog, mapper
 # The rows held back are replayed, with fresh draws, until the trees have seen about this many.
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32
 REHEARSED_ROWS, MOST_REHEARSALS = 4096, 8  # without draws, only the root's model sees them again
-BAGGING_MEAN = 1.0
+# The mixture learns every row, so trees on its draws lose nothing by half the rows each. Under
+# drift they would be slower to recover.
+BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
 EVENTS_KEPT = 1000
 PIECES_AHEAD = 8  # that one thread may restore before the other has learnt them
@@ -129,7 +131,9 @@ class Engine:
     def _repeats(self, member: Member, at: int, n: int, hold_out: bool) -> np.ndarray:
         """How often the tree counts each of n rows from position `at`."""
         if self.settings.bagged:
-            repeats = _draw.poisson(member.bagging, at, n, BAGGING_MEAN)
+            sparing = self.settings.restored and not self.settings.adapt_to_drift
+            mean = BAGGING_MEAN_ON_DRAWS if sparing else BAGGING_MEAN
+            repeats = _draw.poisson(member.bagging, at, n, mean)
             repeats[0] |= not (repeats[0] or member.tree.clock)  # so that no tree is empty
         else:
             repeats = np.ones(n, np.uint8)

@@ -100,7 +100,7 @@ def fit(
 ) -> _Model:
     """Learn a new model on the workers, from the partitions in their order, and wait for it.
 
-    The trees are shared among lanes that run side by side. Every tree learns every row, so the
+    The trees are shared among lanes that run side by side. Every tree meets every row, so the
     trees are those that `model.fit` would grow.
 
     Parameters

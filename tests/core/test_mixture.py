@@ -191,8 +191,19 @@ def test_randomised_response_is_undone_in_distribution():
     assert 0 <= draws[:, 0].min() <= draws[:, 0].max() <= 1
 
 
-def test_bagging_counts_are_poisson_and_tied_to_positions():
-    counts = _draw.poisson(7, 2**40, 100_000, 1.0)
-    expected = stats.poisson.pmf(range(5), 1.0)
+@pytest.mark.parametrize("mean", [0.5, 1.0])
+def test_bagging_counts_are_poisson_and_tied_to_positions(mean):
+    counts = _draw.poisson(7, 2**40, 100_000, mean)
+    expected = stats.poisson.pmf(range(5), mean)
     np.testing.assert_allclose(np.bincount(counts)[:5] / len(counts), expected, atol=0.006)
-    np.testing.assert_array_equal(_draw.poisson(7, 2**40 + 99, 50, 1.0), counts[99:149])
+    np.testing.assert_array_equal(_draw.poisson(7, 2**40 + 99, 50, mean), counts[99:149])
+
+
+def test_skipping_unwanted_rows_changes_no_other_draw():
+    _, W, y = two_gaussians(3000)
+    y = y.astype(np.int32)
+    restoration = engine(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).restoration
+    wanted = _draw.poisson(7, 0, len(y), 0.5)
+    every, some = (restoration.draw(W, restoration.project(W), y, 3, 0, w) for w in (None, wanted))
+    assert (every != W).any(axis=1).all()
+    np.testing.assert_array_equal(some, np.where(wanted[:, None], every, W))
