@@ -1,8 +1,9 @@
 """Train trees on a stream: straight from its rows, or from posterior draws of their originals."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -190,16 +191,24 @@ class Engine:
         self._advance(sample, y)
 
     def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, restoration: Restoration) -> None:
-        """Restore rows on this thread, while the tree learns them a little later on another."""
+        """Keep the mixture on this thread, while the tree learns a little later on another."""
         member, first = self.members[0], self.position
+
+        def grow(rows: Callable[[], np.ndarray], labels: np.ndarray, repeats: np.ndarray) -> None:
+            _learn.learn(member.tree, rows(), labels, repeats)
+
         with Backlog(PIECES_AHEAD) as backlog:
             while (at := self.position) - first < len(y):
                 piece = slice(at - first, restoration.next_stop(at) - first)
                 sample = restoration.project(X[piece])
-                rows, repeats = self._rows_for(member, X[piece], sample, y[piece], at)
-                backlog.add(_learn.learn, member.tree, rows, y[piece], repeats)
+                repeats = self._repeats(member, at, len(y[piece]), hold_out=True)
+                draw = copy(restoration).draw  # from this mixture, whenever it runs
+                rows = cache(partial(draw, X[piece], sample, y[piece], member.draws, at, repeats))
+                if backlog.is_busy():  # otherwise the other thread has time to draw them
+                    rows()
+                backlog.add(grow, rows, y[piece], repeats)
                 restoration.admit(sample, y[piece], at)
-                self.position += len(rows)
+                self.position += len(repeats)
                 self._review(at, backlog.finish)
 
     def _rows_for(

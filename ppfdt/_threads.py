@@ -54,6 +54,10 @@ class Backlog:
             self._waiting.popleft().result()
         self._waiting.append(self._pool.submit(action, *arguments))
 
+    def is_busy(self) -> bool:
+        """Tell whether the other thread has several calls in hand."""
+        return len(self._waiting) > 2 and not self._waiting[-3].done()
+
     def finish(self) -> None:
         while self._waiting:
             self._waiting.popleft().result()
