@@ -2,6 +2,8 @@
 
 Every job takes noisy Waveform rows at SNR 1 through its library's public API. A peer gets its input
 ready-made, in the type that it computes in. The last test prints the tables and draws the chart.
+
+A shared machine has slow spells that outlast a job, so jobs take turns and the best time counts.
 """
 
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, active_
 from ppfdt.datasets import make_waveform
 
 ROWS, EXACT_ROWS, TEST_ROWS = 2_000_000, 100_000, 20_000
+TURNS = 5
 FOREST_ROWS = {"forest of 10": 1_000_000, "forest of 10, short stream": 30_000}
 PICTURE = Path(__file__).parents[1] / "docs/img/throughput.png"
 MODELS = {
@@ -62,6 +65,14 @@ def one_thread_for_libraries(benchmark):
         yield
 
 
+@pytest.fixture(scope="module", params=range(TURNS))
+def turn(request):
+    return request.param
+
+
+in_turns = pytest.mark.usefixtures("turn")
+
+
 @cache
 def stream():
     X, y = make_waveform(ROWS, random_state=0)
@@ -87,8 +98,10 @@ def record(benchmark, job, rows, predict=None, leaves=None, seconds="min"):
     """Keep a job's rate, and the accuracy of its model on original rows."""
     X, y = (array[:TEST_ROWS] for array in originals())
     accuracy = predict and 100 * float(np.mean(np.ravel(predict(X)) == y))
-    RESULTS[job] = Result(rows, rows / benchmark.stats[seconds], accuracy, leaves)
-    benchmark.extra_info.update(vars(RESULTS[job]))
+    result = Result(rows, rows / benchmark.stats[seconds], accuracy, leaves)
+    benchmark.extra_info.update(vars(result))
+    if job not in RESULTS or result.rate > RESULTS[job].rate:
+        RESULTS[job] = result
     assert accuracy is None or accuracy > 40, "a model that has learnt nothing proves no speed"
 
 
@@ -117,6 +130,7 @@ def time_river(benchmark, job, model, rows, leaves):
 
 
 @pytest.mark.parametrize(("strategy", "rows"), [("binary", EXACT_ROWS), ("domingos", ROWS)])
+@in_turns
 def test_train_mlpack(benchmark, strategy, rows):
     mlpack = pytest.importorskip("mlpack")
     _, W, y = stream()
@@ -131,21 +145,23 @@ def test_train_mlpack(benchmark, strategy, rows):
     def predict(X):
         return mlpack.hoeffding_tree(input_model=model, test=X.astype(np.float64))["predictions"]
 
-    model = benchmark.pedantic(fit, rounds=3 if strategy == "domingos" else 1)
+    model = benchmark.pedantic(fit, rounds=2 if strategy == "domingos" else 1)
     # In its saved form, a leaf has the largest size_t for a split dimension.
     leaves = model._get_cpp_params().count(f'"splitDimension": {2**64 - 1}'.encode())
     record(benchmark, f"train: mlpack, {strategy}", rows, predict, leaves)
 
 
 @pytest.mark.parametrize("name", MODELS)
+@in_turns
 def test_train(benchmark, name):
-    model = benchmark.pedantic(train, (name,), rounds=7, warmup_rounds=1)
+    model = benchmark.pedantic(train, (name,), rounds=3)
     record(benchmark, f"train: {name}", ROWS, model.predict, model.n_leaves_)
     if "threads" in name:
         X = originals()[0][:TEST_ROWS]
         assert np.array_equal(model.predict_proba(X), trained("defaults").predict_proba(X))
 
 
+@in_turns
 def test_train_in_batches(benchmark):
     noise, W, y = stream()
 
@@ -155,10 +171,11 @@ def test_train_in_batches(benchmark):
             model.partial_fit(W[at : at + 1000], y[at : at + 1000], classes=[0, 1, 2])
         return model
 
-    model = benchmark.pedantic(fit, rounds=7)
+    model = benchmark.pedantic(fit, rounds=3)
     record(benchmark, "train: defaults, batches of 1,000", ROWS, model.predict, model.n_leaves_)
 
 
+@in_turns
 def test_train_paper(benchmark):
     noise, W, y = stream()
     model = PPFDTClassifier.paper(noise)
@@ -186,23 +203,31 @@ def test_train_river_forest(benchmark, name, rows):
     time_river(benchmark, job, model, rows, lambda: sum(tree.n_leaves for tree in model))
 
 
-@pytest.mark.parametrize("name", ["majority leaves", "defaults"])
-def test_score_scikit_learn(benchmark, name):
+@cache
+def scikit_learn_tree(leaves):
     _, W, y = stream()
-    model = DecisionTreeClassifier(max_leaf_nodes=trained(name).n_leaves_, random_state=0)
-    model.fit(W[:200_000], y[:200_000])
+    model = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0)
+    return model.fit(W[:200_000], y[:200_000])
+
+
+@pytest.mark.parametrize("name", ["majority leaves", "defaults"])
+@in_turns
+def test_score_scikit_learn(benchmark, name):
+    model = scikit_learn_tree(trained(name).n_leaves_)
     benchmark.pedantic(model.predict, (originals()[0],), rounds=15, warmup_rounds=1)
     job = f"score: scikit-learn, size of {name}"
     record(benchmark, job, ROWS, model.predict, int(model.get_n_leaves()))
 
 
 @pytest.mark.parametrize("name", ["majority leaves", "defaults", "defaults, two threads"])
+@in_turns
 def test_score(benchmark, name):
     model = trained(name)
-    benchmark.pedantic(model.predict, (originals()[0],), rounds=30, warmup_rounds=1)
+    benchmark.pedantic(model.predict, (originals()[0],), rounds=15, warmup_rounds=1)
     record(benchmark, f"score: {name}", ROWS, model.predict, model.n_leaves_)
 
 
+@in_turns
 def test_score_with_the_vote(benchmark):
     noise, W, y = stream()
     model = PPFDTClassifier(noise, random_state=0).fit(W[:200_000], y[:200_000])
@@ -210,21 +235,27 @@ def test_score_with_the_vote(benchmark):
     record(benchmark, "score: defaults, mixture voting", ROWS, model.predict, model.n_leaves_)
 
 
+@in_turns
 def test_score_noisy_rows(benchmark):
     model = trained("defaults")
     benchmark.pedantic(model.predict, (stream()[1],), {"perturbed": True}, rounds=5)
     record(benchmark, "score: defaults, noisy rows", ROWS, leaves=model.n_leaves_)
 
 
+@in_turns
 def test_read(benchmark):
     benchmark.pedantic(originals()[0].max, rounds=15)
     record(benchmark, "the limit: reading the array", ROWS)
 
 
+def in_order():
+    return sorted(RESULTS.items(), key=lambda item: not item[0].startswith("train"))
+
+
 def tables():
     yield f"Kernels: {active_kernel()}\n"
     yield "| job | rows | rows/s | accuracy | leaves |\n|---|--:|--:|--:|--:|"
-    for job, r in RESULTS.items():
+    for job, r in in_order():
         rate = f"{float(f'{r.rate:.3g}'):,.0f}"
         accuracy, leaves = r.accuracy and f"{r.accuracy:.1f}", r.leaves and f"{r.leaves:,}"
         yield f"| {job} | {r.rows:,} | {rate} | {accuracy or ''} | {leaves or ''} |"
@@ -243,7 +274,7 @@ def ratios():
 def draw():
     figure = Figure(figsize=(8, 6), layout="constrained")
     axes = figure.subplots()
-    for job, result in reversed(RESULTS.items()):
+    for job, result in reversed(in_order()):
         ours = not any(peer in job for peer in ("mlpack", "river", "scikit", "limit"))
         bars = axes.barh(job, result.rate, color="C0" if ours else "0.65")
         axes.bar_label(bars, [f"{float(f'{result.rate:.2g}'):,.0f}"], padding=3, fontsize=8)
