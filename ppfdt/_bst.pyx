@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport free, realloc
-from libc.string cimport memmove, memset
+from libc.string cimport memset
 
 from ppfdt._nodes cimport prefetch
 
@@ -47,7 +47,7 @@ cdef inline bint reserve(Bst* tree, int32_t more, int classes) noexcept nogil:
         tree.recent.capacity = size
     size = tree.settled.size + tree.recent.size + more + 1
     if size >= tree.settled.capacity:
-        size += size // 4 + 8
+        size += size // 2 + 8
         if not grow(<void**>&tree.settled.values, sizeof(double), &tree.settled.counts, size,
                     classes):
             return False
@@ -149,6 +149,18 @@ cdef int32_t insert(Recent* tree, double value, const Search* found, int classes
     return new
 
 
+cdef inline void move_up(Settled* tree, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t by,
+                         const double* added, int classes) noexcept nogil:
+    cdef double* values = tree.values
+    cdef double* sums = tree.counts + classes
+    cdef Py_ssize_t i
+    cdef int k
+    for i in range(stop - 1, start - 1, -1):
+        values[i + by] = values[i]
+        for k in range(classes):
+            sums[(i + by) * classes + k] = sums[i * classes + k] + added[k]
+
+
 cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     """Merge the recent values into the settled ones, in place and from the top down."""
     cdef double* values = settled.values
@@ -156,10 +168,9 @@ cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     cdef double* below = recent.counts  # the recent counts up to the entry in hand
     cdef const double* own
     cdef Entry* entry
-    cdef Py_ssize_t i, place = 0, new = 0, stop = settled.size + 1
+    cdef Py_ssize_t place = 0, new = 0, stop = settled.size + 1
     cdef int32_t at = recent.first, last = -1, _entry
     cdef int k
-    cdef double added
     values[settled.size] = INFINITY
     if recent.counts == NULL:
         return
@@ -182,11 +193,14 @@ cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     while last >= 0:
         entry, own = recent.entries + last, recent.counts + <size_t>(last + 1) * classes
         place = entry.child[0] + entry.child[1]
-        memmove(values + place + new, values + place, (stop - place) * sizeof(double))
+        # With the number of classes as a constant, the compiler unrolls the loop over them.
+        if classes == 2:
+            move_up(settled, place, stop, new, below, 2)
+        elif classes == 3:
+            move_up(settled, place, stop, new, below, 3)
+        else:
+            move_up(settled, place, stop, new, below, classes)
         for k in range(classes):
-            added = below[k]
-            for i in range(stop - 1, place - 1, -1):
-                sums[(i + new) * classes + k] = sums[i * classes + k] + added
             below[k] -= own[k]
         new -= 1 - entry.child[1]
         stop, last = entry.child[0], entry.next
