@@ -16,14 +16,22 @@ cdef int64_t entry_bytes(int classes) noexcept nogil:
     return sizeof(Entry) + classes * sizeof(double)
 
 
+cdef int64_t settled_bytes(int classes) noexcept nogil:
+    return (classes + 1) * sizeof(double)
+
+
 cdef int64_t empty_bytes(int classes) noexcept nogil:
     return sizeof(Bst) + (3 * classes + 1) * sizeof(double)
 
 
-cdef bint grow(void** values, size_t value_bytes, double** counts, size_t rows,
-               int classes) noexcept nogil:
-    """Give both arrays so many rows. New counts start with two rows of zeros."""
-    cdef void* grown = realloc(values[0], rows * value_bytes)
+cdef inline bint make_room(void** values, size_t value_bytes, double** counts, int32_t* capacity,
+                           int32_t size, int classes) noexcept nogil:
+    """Give both arrays more than `size` rows. New counts start with two rows of zeros."""
+    cdef size_t rows = size + size // 2 + 8
+    cdef void* grown
+    if size < capacity[0]:
+        return True
+    grown = realloc(values[0], rows * value_bytes)
     if grown == NULL:
         return False
     values[0] = grown
@@ -32,27 +40,17 @@ cdef bint grow(void** values, size_t value_bytes, double** counts, size_t rows,
         return False
     if counts[0] == NULL:
         memset(grown, 0, 2 * classes * sizeof(double))
-    counts[0] = <double*>grown
+    counts[0], capacity[0] = <double*>grown, rows
     return True
 
 
 cdef inline bint reserve(Bst* tree, int32_t more, int classes) noexcept nogil:
     """Make room to insert more values and settle them. If there is none, the tree is intact."""
     cdef int32_t size = tree.recent.size + more
-    if size >= tree.recent.capacity:
-        size += size // 2 + 8
-        if not grow(<void**>&tree.recent.entries, sizeof(Entry), &tree.recent.counts, size,
-                    classes):
-            return False
-        tree.recent.capacity = size
-    size = tree.settled.size + tree.recent.size + more + 1
-    if size >= tree.settled.capacity:
-        size += size // 2 + 8
-        if not grow(<void**>&tree.settled.values, sizeof(double), &tree.settled.counts, size,
-                    classes):
-            return False
-        tree.settled.capacity = size
-    return True
+    return (make_room(<void**>&tree.recent.entries, sizeof(Entry), &tree.recent.counts,
+                      &tree.recent.capacity, size, classes)
+            and make_room(<void**>&tree.settled.values, sizeof(double), &tree.settled.counts,
+                          &tree.settled.capacity, tree.settled.size + size + 1, classes))
 
 
 cdef void clear(Recent* tree) noexcept nogil:
@@ -264,8 +262,7 @@ cdef class SearchTrees:
                       tree.settled.counts, False)
 
     cdef int64_t value_bytes(self) noexcept nogil:
-        return (self.recent * entry_bytes(self.classes)
-                + self.settled * (self.classes + 1) * sizeof(double))
+        return self.recent * entry_bytes(self.classes) + self.settled * settled_bytes(self.classes)
 
     cdef void release(self, Py_ssize_t slot) noexcept nogil:
         cdef Bst* tree
@@ -281,7 +278,7 @@ cdef class SearchTrees:
 
     def bytes_for(self, sizes):
         """What the values of trees with these sizes take, per slot."""
-        each = (self.classes + 1) * sizeof(double), entry_bytes(self.classes)
+        each = settled_bytes(self.classes), entry_bytes(self.classes)
         return sizes.sum(axis=1, dtype=np.int64) @ each
 
     def export(self, Py_ssize_t slots):

@@ -22,8 +22,8 @@ from ppfdt._threads import Backlog, mapper
 # The rows held back are replayed, with fresh draws, until the trees have seen about this many.
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32
 REHEARSED_ROWS, MOST_REHEARSALS = 4096, 8  # without draws, only the root's model sees them again
-# The mixture learns every row, so trees on its draws lose nothing by half the rows each. Under
-# drift they would be slower to recover.
+# Trees on a shared mixture's draws are as accurate with half the rows each. That is measured on
+# steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
 EVENTS_KEPT = 1000

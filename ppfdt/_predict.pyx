@@ -50,8 +50,8 @@ cdef void model_scores(Tree tree, const Tile* tile, const int32_t* leaves,
             scoring.outputs[i * classes + k] += scoring.bias[k]
 
 
-cdef inline bint uses_model(Tree tree, int32_t leaf) noexcept nogil:
-    return tree.models.linear and tree.models.descents[leaf].lead > -HEAD_START
+cdef inline bint uses_model(bint linear, const Descent* descent) noexcept nogil:
+    return linear and descent.lead > -HEAD_START
 
 
 cdef inline int32_t weighted_majority(Tree tree, const double* weights,
@@ -90,7 +90,7 @@ cdef void choose_classes(Tree tree, const int32_t* leaves, int n, const Scoring*
             out[i] = growth[leaves[i]].majority
         return
     for i in range(n):
-        if linear and descents[leaves[i]].lead > -HEAD_START:
+        if uses_model(linear, descents + leaves[i]):
             out[i] = first_largest(outputs + i * stride, classes)
         else:
             out[i] = weighted_majority(tree, scoring.class_weights, leaves[i])
@@ -118,7 +118,7 @@ cdef void score_tile(Tree tree, const floating* rows, const Tile* tile, bint com
     for i in range(tile.count):
         leaf, outputs = leaves[i], scoring.outputs + i * padded(tree.classes)
         out = scoring.probabilities + (start + i) * tree.classes
-        if uses_model(tree, leaf):
+        if uses_model(tree.models.linear, &tree.models.descents[leaf]):
             simd.softmax(outputs, tree.classes)
             total = 0
             for k in range(tree.classes):
