@@ -1,16 +1,19 @@
 """Write the current format version's fixtures: python -m tests.model_file.make_fixtures
 
-Once a version is released its fixtures stand for users' files, and must never be written again.
+Once a version is released its fixtures stand for users' files, so none is ever written twice.
 """
 
 import json
 import pickle
 from pathlib import Path
 
-from ppfdt import load
-from ppfdt._model_file.container import VERSION
+import numpy as np
 
-from .cases import behaviour, original_rows, trained
+from ppfdt import GaussianNoise, LaplaceNoise, LocalDPNoise, Restorer, UniformNoise
+from ppfdt._model_file.container import VERSION
+from ppfdt.evaluation import prequential
+
+from .cases import CASES, EAGER, behaviour, original_rows, stream
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MODELS = {  # file: case, rows learnt, memory cap, scoring only
@@ -20,21 +23,89 @@ MODELS = {  # file: case, rows learnt, memory cap, scoring only
     "warm_up": ("restored", 200, 0.25, False),
     "local_dp_scoring": ("local_dp", 3000, 0.1, True),
     "forest_scoring": ("forest", 3000, 0.12, True),
+    "vote_ended": ("restored", 300_000, 0.15, False),
+    "restored_drift": ("restored_drift", 7000, 0.12, False),
 }
+PICKLES = {  # file: case, rows learnt, memory cap
+    "warm_up": ("restored", 200, 0.25),
+    "tree": ("restored_bst", 1500, 0.1),
+    "forest": ("forest", 3000, 0.12),
+}
+PLAIN_PICKLES = {
+    "gaussian": GaussianNoise({"age": 2.0}, categories={"town": ["a", None]}, category_epsilon=1),
+    "uniform": UniformNoise([0.5, 0.0], bounds=(0, None)),
+    "laplace": LaplaceNoise(0.25),
+    "local_dp": LocalDPNoise(4.0, {"age": (18, 90)}, categories={"smoker": [False, True]}),
+    "restorer": Restorer(GaussianNoise(0.1), categorical_features=[3], random_state=5),
+}
+RIVER_ROWS = 3000
+PROBES = original_rows(40, 1, gaps=True)[0].round(3)
+
+
+def learnt(case, rows, cap):
+    X, y = stream(case, max(rows, 9000))
+    return CASES[case].model(max_memory_mb=cap).partial_fit(X[:rows], y[:rows], [0, 1, 2])
+
+
+def as_dicts(X):
+    """With the last column as text."""
+    return [{"a": a, "b": b, "c": c, "code": f"k{code:.0f}"} for a, b, c, code in X.tolist()]
+
+
+def river_stream():
+    (W, y), codes = stream("restored"), original_rows(9000, 0)[0][:, 3]
+    return as_dicts(np.column_stack([W[:, :3], codes])), ["xyz"[label] for label in y]
+
+
+def river_behaviour(model):
+    def shares(perturbed):
+        answers = (model.predict_proba_one(x, perturbed) for x in as_dicts(PROBES))
+        return np.array([[answer[label] for label in "xyz"] for answer in answers])
+
+    return {"probabilities": shares(False), "noisy_probabilities": shares(True)}
+
+
+def river_model():
+    from ppfdt.integrations.river import PPFDTClassifier
+
+    noise = GaussianNoise(dict.fromkeys("abc", 0.1))
+    model, (rows, labels) = (
+        PPFDTClassifier(noise, max_memory_mb=0.1, seed=7, **EAGER),
+        river_stream(),
+    )
+    for x, y in zip(rows[:RIVER_ROWS], labels, strict=False):
+        model.learn_one(x, y)
+    return model
 
 
 def main():
     folder = FIXTURES / f"v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
-    rows = original_rows(40, 1, gaps=True)[0].round(3)
-    for name, (case, learnt, cap, scoring_only) in MODELS.items():
-        model = trained(case, learnt, max_memory_mb=cap)
-        model.save(folder / f"{name}.ppfdt", scoring_only=scoring_only)
-        expected = {"rows": rows, **behaviour(model, rows)}
-        text = json.dumps({key: array.round(7).tolist() for key, array in expected.items()})
-        (folder / f"{name}.json").write_text(text + "\n")
-        print(f"{name}: {(folder / f'{name}.ppfdt').stat().st_size:,} bytes")
-    (folder / "warm_up.pickle").write_bytes(pickle.dumps(load(folder / "warm_up.ppfdt"), 5))
+
+    def write(name, data):
+        if not (folder / name).exists():
+            (folder / name).write_bytes(data)
+
+    def expect(name, arrays):
+        lists = {key: array.round(7).tolist() for key, array in arrays.items()}
+        write(f"{name}.json", json.dumps(lists).encode() + b"\n")
+
+    for name, (*recipe, scoring_only) in MODELS.items():
+        model = learnt(*recipe)
+        if not (folder / f"{name}.ppfdt").exists():
+            model.save(folder / f"{name}.ppfdt", scoring_only=scoring_only)
+        expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
+    for name, recipe in PICKLES.items():
+        model = learnt(*recipe)
+        write(f"{name}.pickle", pickle.dumps(model, 5))
+        expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
+    for name, value in PLAIN_PICKLES.items():
+        write(f"{name}.pickle", pickle.dumps(value, 5))
+    model = river_model()
+    write("river.pickle", pickle.dumps(model, 5))
+    expect("river", river_behaviour(model))
+    model, (X, y) = CASES["drift"].model(max_memory_mb=0.11), stream("drift")
+    write("prequential.pickle", pickle.dumps(prequential(model, X[:7000], y[:7000]), 5))
 
 
 if __name__ == "__main__":

@@ -5,16 +5,34 @@ import pickle
 
 import numpy as np
 import pytest
-
-from ppfdt import PPFDTClassifier, PPFDTForestClassifier, _simd, active_kernel, load
 from ppfdt._mixture.layout import block_shape
+
+from ppfdt import PPFDTClassifier, PPFDTForestClassifier, _simd, active_kernel, explain, load
 from ppfdt._model_file import counters, parameters, tree
-from ppfdt._model_file.container import VERSION
 
 from .cases import behaviour, file_bytes, stream, trained
-from .make_fixtures import FIXTURES, MODELS
+from .make_fixtures import (
+    FIXTURES,
+    MODELS,
+    PICKLES,
+    PLAIN_PICKLES,
+    RIVER_ROWS,
+    river_behaviour,
+    river_stream,
+)
 
-FILES = [f"v{version}/{name}" for version in range(1, VERSION + 1) for name in MODELS]
+RELEASED = ["v1"]
+FILES = [f"{version}/{name}.ppfdt" for version in RELEASED for name in MODELS]
+FILES += [f"{version}/{name}.pickle" for version in RELEASED for name in PICKLES]
+
+
+def opened(name):
+    path = FIXTURES / name
+    return load(path) if path.suffix == ".ppfdt" else pickle.loads(path.read_bytes())
+
+
+def expectations(name):
+    return json.loads((FIXTURES / name).with_suffix(".json").read_text())
 
 
 @pytest.fixture(params=_simd.available())
@@ -27,8 +45,7 @@ def kernel(request):
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_released_file_predicts_as_it_did(name, kernel):
-    model = load(FIXTURES / f"{name}.ppfdt")
-    expected = json.loads((FIXTURES / f"{name}.json").read_text())
+    model, expected = opened(name), expectations(name)
     found = behaviour(model, np.array(expected.pop("rows")))
     if model._learner.n_held:  # such a file holds rows, from which each release learns afresh
         assert model.n_samples_seen_ == expected["sizes"][0]
@@ -38,20 +55,54 @@ def test_a_released_file_predicts_as_it_did(name, kernel):
         np.testing.assert_allclose(found[key], values, rtol=0, atol=1e-4, err_msg=key)
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if not name.endswith("scoring")])
+@pytest.mark.parametrize("name", [name for name in FILES if "scoring" not in name])
 def test_a_released_file_goes_on_learning(name, kernel):
-    model = load(FIXTURES / f"{name}.ppfdt")
-    (X, y), seen = stream(MODELS[name.split("/")[1]][0]), model.n_samples_seen_
-    model.partial_fit(X[seen:-300], y[seen:-300])
-    assert model.n_samples_seen_ == len(y) - 300
+    model, (X, y) = opened(name), stream((MODELS | PICKLES)[(FIXTURES / name).stem][0])
+    seen = model.n_samples_seen_
+    rest = slice(seen if seen < len(y) else 0, -300)
+    model.partial_fit(X[rest], y[rest])
+    assert model.n_samples_seen_ == seen + len(y[rest])
     assert model.score(X[-300:], y[-300:], perturbed=True) > 0.6  # the majority gets 0.4
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_a_released_pickle_is_the_model_in_the_file(version, tmp_path):
-    pickled = pickle.loads((FIXTURES / f"v{version}/warm_up.pickle").read_bytes())
-    saved = load(FIXTURES / f"v{version}/warm_up.ppfdt")
+    pickled, saved = (opened(f"{version}/warm_up.{suffix}") for suffix in ("pickle", "ppfdt"))
     assert file_bytes(pickled, tmp_path) == file_bytes(saved, tmp_path)
+
+
+def test_the_files_of_version_1_hold_a_vote_and_one_that_has_ended():
+    assert explain.summary(opened("v1/restored.ppfdt")).mixture_votes
+    assert not explain.summary(opened("v1/vote_ended.ppfdt")).mixture_votes
+
+
+@pytest.mark.parametrize("name", PLAIN_PICKLES)
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_released_noise_or_restorer_unpickles(version, name):
+    found, expected = opened(f"{version}/{name}.pickle"), PLAIN_PICKLES[name]
+    assert type(found) is type(expected)
+    if name == "restorer":
+        found, expected = (each.fit_resample(*stream("restored"))[0] for each in (found, expected))
+    np.testing.assert_equal(found, expected)
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_released_river_classifier_predicts_as_it_did_and_goes_on_learning(version):
+    model, (rows, labels) = opened(f"{version}/river.pickle"), river_stream()
+    found = river_behaviour(model)
+    for key, values in expectations(f"{version}/river").items():
+        np.testing.assert_allclose(found[key], values, rtol=0, atol=1e-4, err_msg=key)
+    for x, y in zip(rows[RIVER_ROWS:-300], labels[RIVER_ROWS:], strict=False):
+        model.learn_one(x, y)
+    model.learn_one(rows[0], "a late class")
+    assert np.mean(np.equal([model.predict_one(x, True) for x in rows[-300:]], labels[-300:])) > 0.6
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_a_released_prequential_run_goes_on(version):
+    run, (X, y) = opened(f"{version}/prequential.pickle"), stream("drift")
+    assert 4500 < run.drift_events[0].position < 7000
+    assert run.update(X[7000:], y[7000:]).n_rows == len(y)
 
 
 def test_the_mixture_keeps_the_blocks_of_version_1():
