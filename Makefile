@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 
-COMPILED := setup.py $(wildcard ppfdt/*.pyx ppfdt/*.pxd ppfdt/*.h)
+CYTHON := $(shell find ppfdt -name '*.pyx' -o -name '*.pxd')
+COMPILED := setup.py $(CYTHON) $(shell find ppfdt -name '*.h')
 COMPILED_TESTS := tests/core tests/model_file
 BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
 USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
@@ -23,7 +24,7 @@ test: $(VENV)/has-dev $(VENV)/built
 lint: $(VENV)/has-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	PATH="$(BIN):$$PATH" "$(BIN)/cython-lint" ppfdt/*.pyx ppfdt/*.pxd
+	PATH="$(BIN):$$PATH" "$(BIN)/cython-lint" $(CYTHON)
 	"$(BIN)/mypy"
 
 bench: $(VENV)/has-bench $(VENV)/built
@@ -47,7 +48,8 @@ test-install: $(VENV)/has-dev
 	sh .ci/install "$(BIN)/python"
 
 clean:
-	rm -rf build dist *.egg-info ppfdt/*.so $(VENV)/has-* $(VENV)/built
+	rm -rf build dist *.egg-info $(VENV)/has-* $(VENV)/built
+	find ppfdt -name '*.so' -delete
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -14,17 +14,17 @@ build = os.environ.get("PPFDT_BUILD", "release")
 if build not in FLAGS:
     raise SystemExit(f"PPFDT_BUILD must be one of {', '.join(FLAGS)}, not {build!r}")
 
-SHARED = "ppfdt._cyutility"  # Cython's support code, compiled once and not into every module
+SHARED = "ppfdt._kernels.cyutility"  # Cython's support code, compiled once for all modules
 
 
 def extension(name: str, sources: list[str]) -> Extension:
     return Extension(
         name,
         sources,
-        include_dirs=["ppfdt"],
+        include_dirs=["ppfdt/_kernels", "ppfdt/_tree"],
         extra_compile_args=[*FLAGS[build], "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"],
         extra_link_args=SANITIZE if build == "asan" else [],
-        depends=[path.as_posix() for path in Path("ppfdt").glob("_simd_*.h") if "simd" in name],
+        depends=[path.as_posix() for path in Path("ppfdt").rglob("simd_*.h") if "simd" in name],
     )
 
 
@@ -35,8 +35,8 @@ class ParallelBuild(build_ext):
 
 
 modules = [
-    extension(f"ppfdt.{source.stem}", [source.as_posix()])
-    for source in sorted(Path("ppfdt").glob("*.pyx"))
+    extension(".".join(source.with_suffix("").parts), [source.as_posix()])
+    for source in sorted(Path("ppfdt").rglob("*.pyx"))
 ]
 
 setup(

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from ppfdt._simd import active_kernel
+from ppfdt import _moved  # noqa: F401
+from ppfdt._kernels.simd import active_kernel
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
 
 __version__ = "0.1.0"

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from ppfdt._split cimport Column
+from ppfdt._tree.split cimport Column
 
 
 cdef struct Entry:

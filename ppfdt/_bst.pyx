@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, isnan
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
-from ppfdt._nodes cimport prefetch
+from ppfdt._tree.nodes cimport prefetch
 
 import numpy as np
 

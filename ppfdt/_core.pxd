@@ -2,11 +2,11 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ppfdt._bst cimport SearchTrees
-from ppfdt._drift cimport Window
-from ppfdt._histogram cimport Histograms
-from ppfdt._leaf cimport LeafModels
-from ppfdt._nodes cimport Growth, Node, Walk
-from ppfdt._split cimport Scan, Split
+from ppfdt._tree.drift cimport Window
+from ppfdt._tree.histogram cimport Histograms
+from ppfdt._tree.leaf cimport LeafModels
+from ppfdt._tree.nodes cimport Growth, Node, Walk
+from ppfdt._tree.split cimport Scan, Split
 
 
 @cython.final

@@ -3,9 +3,9 @@ from typing import final
 import numpy as np
 
 from ppfdt._bst import SearchTrees
-from ppfdt._histogram import Histograms
-from ppfdt._leaf import LeafModels
-from ppfdt._settings import Settings
+from ppfdt._stream.settings import Settings
+from ppfdt._tree.histogram import Histograms
+from ppfdt._tree.leaf import LeafModels
 
 NODE: np.dtype
 GROWTH: np.dtype

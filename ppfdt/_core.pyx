@@ -4,16 +4,16 @@ cimport cython
 from libc.math cimport INFINITY, log, sqrt
 
 from ppfdt._bst cimport empty_bytes, entry_bytes
-from ppfdt._drift cimport WATCHED
-from ppfdt._nodes cimport MIXED, NO_LABEL
-from ppfdt._random cimport mix, uniform
-from ppfdt._simd cimport BINS, padded
-from ppfdt._split cimport Column, gain_tolerance
+from ppfdt._tree.drift cimport WATCHED
+from ppfdt._tree.nodes cimport MIXED, NO_LABEL
+from ppfdt._kernels.random cimport mix, uniform
+from ppfdt._kernels.simd cimport BINS, padded
+from ppfdt._tree.split cimport Column, gain_tolerance
 
 import numpy as np
 
-from ppfdt._arrays import resized, row_bytes
-from ppfdt._drift import WINDOW
+from ppfdt._kernels.arrays import resized, row_bytes
+from ppfdt._tree.drift import WINDOW
 
 NODE = np.dtype([
     ("cuts", "f8", 2), ("feature", "i4"), ("left", "i4"), ("categorical", "i4"),

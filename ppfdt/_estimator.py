@@ -11,12 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
-from ppfdt import _batches, _model_file
-from ppfdt._engine import DriftEvent
-from ppfdt._labels import Labels
-from ppfdt._learner import Learner
-from ppfdt._settings import check_flag, check_parameters, draw_seed, infer_schema
-from ppfdt._threads import thread_count
+from ppfdt import _model_file
+from ppfdt._input.checks import check_flag, draw_seed, thread_count
+from ppfdt._input.labels import Labels
+from ppfdt._scoring import batches
+from ppfdt._stream.engine import DriftEvent
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import check_parameters, infer_schema
 
 FREE_PARAMETERS = ("perturbed", "n_jobs")  # these may change in the middle of a stream
 
@@ -97,7 +98,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return _batches.predict(self._fitted(), X, *self._scoring(perturbed))
+        return batches.predict(self._fitted(), X, *self._scoring(perturbed))
 
     def predict_proba(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
@@ -112,7 +113,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return _batches.predict_proba(self._fitted(), X, *self._scoring(perturbed))
+        return batches.predict_proba(self._fitted(), X, *self._scoring(perturbed))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | None = None
@@ -152,7 +153,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,), or (n_samples, n_estimators) from a forest
         """
         learner = self._fitted()
-        leaves = _batches.apply(learner, X, *self._scoring(perturbed))
+        leaves = batches.apply(learner, X, *self._scoring(perturbed))
         return leaves if learner.settings.bagged else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:

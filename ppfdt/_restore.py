@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ppfdt import _draw, _tables
-from ppfdt._budget import plan
-from ppfdt._checks import refuse_infinity, warn_of_narrow_columns
 from ppfdt._classifier import PPFDTClassifier
-from ppfdt._labels import Labels
-from ppfdt._mixture.layout import centre_and_spread
-from ppfdt._mixture.stream import Restoration
-from ppfdt._schema import Schema
-from ppfdt._settings import Settings, check_noise, draw_seed, infer_schema, resolve
+from ppfdt._input import tables
+from ppfdt._input.checks import draw_seed, refuse_infinity
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
+from ppfdt._priors.gaussian import draw as _draw
+from ppfdt._priors.gaussian.layout import centre_and_spread
+from ppfdt._priors.gaussian.stream import Restoration
+from ppfdt._stream.budget import plan
+from ppfdt._stream.mismatch import warn_of_narrow_columns
+from ppfdt._stream.settings import Settings, check_noise, infer_schema, resolve
 from ppfdt.noise import Noise
 
 CHUNK = 2**14
@@ -119,9 +121,9 @@ def decode(X: Any, restored: np.ndarray, schema: Schema, settings: Settings) -> 
         codes = np.nan_to_num(restored[:, j], nan=-1).astype(np.intp)
         values = np.array([*categories, None], object)[codes]
         columns[j] = values if None in values or isinstance(values[0], str) else np.array([*values])
-    table = _tables.as_table(X)
+    table = tables.as_table(X)
     if not isinstance(table, np.ndarray):
-        return _tables.replace_columns(table, columns)
+        return tables.replace_columns(table, columns)
     if not schema.categories:
         return restored
     array = table.astype(np.float64 if table.dtype.kind in "biuf" else object)

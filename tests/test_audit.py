@@ -16,6 +16,7 @@ from ppfdt._audit._trial import Trial
 from ppfdt.datasets import make_waveform
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, UniformNoise
 from ppfdt.noise._batch import Batch
+from ppfdt.noise._laws import GAUSSIAN, LAPLACE, UNIFORM
 
 LEVELS = (np.arange(20_000) + 0.5) / 20_000
 
@@ -34,17 +35,17 @@ def people(n=400):
 
 @pytest.mark.parametrize("snr", [0.003, 0.5, 1, 1.7, 100])
 def test_information_of_normal_values(snr):
-    found = additive_bits(3 * stats.norm.ppf(LEVELS), "gaussian", 9 / snr)
+    found = additive_bits(3 * stats.norm.ppf(LEVELS), GAUSSIAN, 9 / snr)
     assert found == pytest.approx(math.log2(1 + snr) / 2, rel=0.005)
 
 
 def test_information_in_other_closed_forms():
     # X uniform on a width a, under wider uniform noise of width b: a / 2b nats.
-    assert additive_bits(LEVELS, "uniform", 2**2 / 12) == pytest.approx(
+    assert additive_bits(LEVELS, UNIFORM, 2**2 / 12) == pytest.approx(
         0.25 / math.log(2), rel=0.03
     )
-    assert additive_bits(np.array([0, 1e6, 1e12, 1e13]), "laplace", 1) == pytest.approx(2, abs=1e-3)
-    assert additive_bits(np.ones(9), "gaussian", 1) == pytest.approx(0, abs=1e-9)
+    assert additive_bits(np.array([0, 1e6, 1e12, 1e13]), LAPLACE, 1) == pytest.approx(2, abs=1e-3)
+    assert additive_bits(np.ones(9), GAUSSIAN, 1) == pytest.approx(0, abs=1e-9)
     flipped = stats.entropy([0.25, 0.75], base=2)
     assert response_bits(np.array([0, 1]), 2, 0.5) == pytest.approx(1 - flipped)
     assert response_bits(np.array([-1, -1]), 2, 0.5) == pytest.approx(0)

@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 
 import ppfdt
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier
-from ppfdt._arrays import resized
+from ppfdt._kernels.arrays import resized
 from ppfdt.datasets import make_waveform
 from ppfdt.explain import decision_path, plot_tree, summary, to_graphviz, to_text
 from ppfdt.explain._rules import leading_digits

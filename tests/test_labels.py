@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from sklearn.exceptions import DataConversionWarning
 
-from ppfdt._labels import Labels
+from ppfdt._input.labels import Labels
 
 CLASS_SETS = [
     np.array([0, 1, 2]),

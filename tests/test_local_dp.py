@@ -128,7 +128,7 @@ def test_the_noise_has_zero_mean_and_the_stated_variance(epsilon):
     assert stats.ttest_1samp(added, 0).pvalue.min() > ALPHA / 4
     assert stats.ttest_1samp(added**2, noise.variance).pvalue.min() > ALPHA / 4
     assert noise.variance == pytest.approx(2 * noise.scale**2, rel=1e-4)
-    assert noise._for_columns(None, [False] * 4).variance == pytest.approx([noise.variance] * 4)
+    assert noise._channel(None, [False] * 4).variance == pytest.approx([noise.variance] * 4)
 
 
 def test_rounding_to_the_grid_is_unbiased(monkeypatch):
@@ -162,7 +162,7 @@ def test_randomised_response_has_the_stated_distribution(listed, value, truth):
         LocalDPNoise(3, {"x": (0, 1)}, categories=lists),
         GaussianNoise(1, categories=lists, category_epsilon=2),
     ):
-        plan = noise._for_columns(["c", "d", "x"], [True, True, False])
+        plan = noise._channel(["c", "d", "x"], [True, True, False])
         assert plan.responses[0] == (tuple(listed), pytest.approx((math.e - 1) / (math.e + 2)))
         assert plan.variance[:2].tolist() == [0, 0]
         reports = noise.perturb(table, random_state=0)["c"].fillna("gap")
@@ -175,7 +175,7 @@ def test_the_width_is_bound_at_the_first_perturb():
     noise = LocalDPNoise(8, (-1.5, 5.5))
     with pytest.raises(ValueError, match="not known yet"):
         _ = noise.variance
-    noise._for_columns(None, [False] * 3)
+    noise._channel(None, [False] * 3)
     with pytest.raises(ValueError, match="no public categories"):
         noise.perturb([[1, 2]], categorical_features=[0])
     assert noise.n_features is None

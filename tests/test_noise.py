@@ -42,7 +42,7 @@ def test_widths_per_column_and_by_name(kind):
     law = LAWS[kind]
     np.testing.assert_allclose(kind([2, 0]).cdf([[-1], [0]]), [[law.cdf(-1), 0], [0.5, 1]])
     assert kind({"a": 2, "b": 0}).quantile(0.9) == pytest.approx({"a": law.ppf(0.9), "b": 0})
-    plan = kind([2, 0, 2])._for_columns(None, [False, False, True])
+    plan = kind([2, 0, 2])._channel(None, [False, False, True])
     assert plan.quantile(0.5).tolist() == [0, 0, 0]
     np.testing.assert_allclose(plan.quantile(1.0), [law.ppf(1), 0, 0])
     with pytest.raises(ValueError, match="between 0 and 1"):

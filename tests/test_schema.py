@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from ppfdt._schema import Schema
+from ppfdt._input.schema import Schema
 
 NAN = np.nan
 LIBRARIES = {
@@ -221,8 +221,8 @@ def test_polars_needs_neither_pandas_nor_arrow():
 import sys
 sys.modules["pandas"] = sys.modules["pyarrow"] = None
 import polars as pl
-from ppfdt._labels import Labels
-from ppfdt._schema import Schema
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
 X = pl.DataFrame({"a": [1, None], "b": ["x", "y"]})
 print(Schema.infer(X).encode(X).tolist(), Labels.infer(X["b"]).encode(X["b"], 2))
 """

@@ -10,7 +10,7 @@ from ._trial import Rows, Trial, centred, standardised
 
 _COMMON_CATEGORIES = 16
 _ROWS_PER_PREDICTOR = 10
-_ADDITIVE = {noise._law: noise for noise in (GaussianNoise, UniformNoise, LaplaceNoise)}
+_ADDITIVE: dict = {noise._law: noise for noise in (GaussianNoise, UniformNoise, LaplaceNoise)}
 
 
 def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
@@ -48,7 +48,7 @@ def restored_estimate(
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
     bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
-    additive = _ADDITIVE[trial.plan.law]
+    additive = _ADDITIVE[trial.channel.law]
     scales = np.append(trial.deviation, np.zeros(len(bare))) / math.sqrt(additive._unit_variance)
     means = posterior_means(
         np.column_stack([released.numbers, *bare]), additive(scales), labels, random_state=seed
@@ -57,4 +57,4 @@ def restored_estimate(
 
 
 def _clip(trial: Trial, estimate: np.ndarray) -> np.ndarray:
-    return np.clip(estimate, trial.plan.low[trial.noisy], trial.plan.high[trial.noisy])
+    return np.clip(estimate, trial.channel.low[trial.noisy], trial.channel.high[trial.noisy])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 from scipy.stats import entropy
 
-from ..noise import _laws
+from ..noise._laws import Law
 
 # In standard deviations of the noise. A Laplace tail past this holds about 1e-5.
 _REACH = 8.0
@@ -18,7 +18,7 @@ def privacy_loss(bits: float) -> float:
     return 1.0 - 2.0**-bits
 
 
-def additive_bits(values: np.ndarray, law: str, variance: float) -> float:
+def additive_bits(values: np.ndarray, law: Law, variance: float) -> float:
     """Give I(X; X + R) = h(X + R) - h(R), with X distributed as the sample `values`."""
     gaps = np.diff(np.sort(values)) / math.sqrt(variance)
     # Values too far apart for their noise to overlap can move closer without changing the result.
@@ -26,7 +26,7 @@ def additive_bits(values: np.ndarray, law: str, variance: float) -> float:
     step = float(np.clip(points.std(), 1 / 64, 1.0)) / _BINS_PER_DEVIATION
     signal = np.bincount(np.rint(points / step).astype(np.intp))
     half = math.ceil(_REACH / step)
-    kernel = np.diff(_laws.cdf(law, (np.arange(-half, half + 2) - 0.5) * step, 1.0))
+    kernel = np.diff(law.cdf((np.arange(-half, half + 2) - 0.5) * step, 1.0))
     size = fft.next_fast_len(len(signal) + len(kernel), real=True)
     blurred = np.maximum(fft.irfft(fft.rfft(signal, size) * fft.rfft(kernel, size), size), 0.0)
     return max(0.0, float(entropy(blurred, base=2) - entropy(kernel, base=2)))

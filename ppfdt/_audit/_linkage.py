@@ -1,6 +1,7 @@
 """The attack of someone who holds the original rows and looks for each in a release."""
 
 import math
+from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -51,16 +52,12 @@ class Linker:
     def _costs(self, numbers: np.ndarray, reports: np.ndarray, members: np.ndarray) -> np.ndarray:
         """Give minus the log likelihood of each pair, up to a constant."""
         trial, pool = self._trial, self._pool[members]
-        if not trial.noisy.size:
+        if trial.noisy.size:
+            costs = trial.channel.law.pair_costs(partial(cdist, numbers, pool))
+        else:
             costs = np.zeros((len(numbers), len(members)))
-        elif trial.plan.law == "gaussian":
-            costs = cdist(numbers, pool, "sqeuclidean") / 2
-        elif trial.plan.law == "laplace":
-            costs = cdist(numbers, pool, "cityblock") * math.sqrt(2)
-        else:  # flat inside the noise's box and next to impossible outside, with room for rounding
-            costs = np.maximum(cdist(numbers, pool, "chebyshev") - math.sqrt(3), 0.0) * 1e6
         for k, j in enumerate(trial.responding):
-            categories, keep = trial.plan.responses[j]
+            categories, keep = trial.channel.responses[j]
             codes = trial.original.responses[members, k]
             costs -= math.log1p(len(categories) * keep / (1 - keep)) * (reports[:, [k]] == codes)
             costs += math.log1p(-keep) * (codes < 0)

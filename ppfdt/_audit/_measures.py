@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..noise._laws import Law
 from . import _information
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
 from ._trial import Rows, Trial, centred
@@ -18,19 +19,19 @@ def measure_columns(
     """Audit every column."""
     names = trial.batch.names or range(trial.batch.width)
     audits = {j: ColumnAudit(names[j], "none", privacy_loss=1.0) for j in trial.bare}
-    widths = trial.plan.quantile(0.975) - trial.plan.quantile(0.025)
+    widths = trial.channel.quantile(0.975) - trial.channel.quantile(0.025)
     for k, j in enumerate(trial.noisy.tolist()):
         rows = ~np.isnan(trial.original.numbers[:, k])
         figures = _number_figures(
             trial.original.numbers[rows, k],
             released.numbers[rows, k],
             {attack: estimate[rows, k] for attack, estimate in estimates.items()},
-            trial.plan.law,
-            float(trial.plan.variance[j]),
+            trial.channel.law,
+            float(trial.channel.variance[j]),
         )
         audits[j] = ColumnAudit(names[j], "noise", interval_width=float(widths[j]), **figures)
     for k, j in enumerate(trial.responding):
-        categories, keep = trial.plan.responses[j]
+        categories, keep = trial.channel.responses[j]
         codes, reports = trial.original.responses[:, k], released.responses[:, k]
         bits = _information.response_bits(codes, len(categories), keep)
         audits[j] = ColumnAudit(
@@ -43,7 +44,7 @@ def measure_columns(
 
 
 def _number_figures(
-    x: np.ndarray, w: np.ndarray, estimates: Mapping[str, np.ndarray], law: str, variance: float
+    x: np.ndarray, w: np.ndarray, estimates: Mapping[str, np.ndarray], law: Law, variance: float
 ) -> dict[str, Any]:
     if not x.size:
         return {}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._display import LITERAL, new_figure, printable, shortened, table
+from .._output.display import LITERAL, new_figure, printable, shortened, table
 
 _Fields = dict[str, Any]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import Labels
-from .._settings import draw_seed
+from .._input.checks import draw_seed
+from .._input.labels import Labels
 from ..noise import Noise
 from ..noise._batch import Batch
 from ._estimates import linear_estimate, restored_estimate
@@ -74,7 +74,7 @@ def audit(
     whole = Batch(X, categorical_features, noise)
     if whole.n_rows < _LEAST_ROWS:
         raise ValueError(f"An audit needs at least {_LEAST_ROWS} rows, got {whole.n_rows}.")
-    noise._accept(whole, noise._for_columns(whole.names, whole.categorical))
+    noise._accept(whole, noise._channel(whole.names, whole.categorical))
     labels, classes = (np.empty(0), []) if y is None else _encode_labels(y, whole.n_rows)
 
     rng = np.random.default_rng(draw_seed(random_state))
@@ -135,10 +135,10 @@ def _encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
 
 def _oddness(batch: Batch, noise: Noise) -> np.ndarray:
     """Give each row's squared distance from the mean, in standard deviations of each column."""
-    plan = noise._for_columns(batch.names, batch.categorical)
+    channel = noise._channel(batch.names, batch.categorical)
     total = np.zeros(batch.n_rows)
     for j, column in zip(batch.numeric, batch.values.T, strict=True):
-        total += standardised(np.clip(column, plan.low[j], plan.high[j])) ** 2
+        total += standardised(np.clip(column, channel.low[j], channel.high[j])) ** 2
     return total
 
 

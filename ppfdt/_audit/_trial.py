@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _tables
+from .._input import tables
 from ..noise import LocalDPNoise, Noise
 from ..noise._batch import Batch
 from ..noise._keystream import KEY_BYTES
@@ -25,13 +25,13 @@ class Trial:
     def __init__(self, whole: Batch, chosen: np.ndarray, noise: Noise) -> None:
         self._noise = noise
         self.batch = Batch(take_rows(whole.table, chosen), np.flatnonzero(whole.categorical))
-        self.plan = noise._for_columns(whole.names, whole.categorical)
-        self.noisy = np.flatnonzero(self.plan.variance > 0)
-        self.responding = sorted(self.plan.responses)
+        self.channel = noise._channel(whole.names, whole.categorical)
+        self.noisy = np.flatnonzero(self.channel.variance > 0)
+        self.responding = sorted(self.channel.responses)
         self.bare = sorted(set(range(whole.width)) - set(self.noisy) - set(self.responding))
-        self.deviation = np.sqrt(self.plan.variance[self.noisy])
+        self.deviation = np.sqrt(self.channel.variance[self.noisy])
 
-        low, high = self.plan.low[self.batch.numeric], self.plan.high[self.batch.numeric]
+        low, high = self.channel.low[self.batch.numeric], self.channel.high[self.batch.numeric]
         np.clip(self.batch.values, low, high, out=self.batch.values)
         self.original = self._read(self.batch)
         # What the noise is added to. It differs from the original only where gaps are hidden.
@@ -50,17 +50,17 @@ class Trial:
     def _read(self, batch: Batch) -> Rows:
         responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)
         for k, j in enumerate(self.responding):
-            responses[:, k] = batch.codes(j, self.plan.responses[j][0])[0]
+            responses[:, k] = batch.codes(j, self.channel.responses[j][0])[0]
         return Rows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
 
     def bare_column(self, j: int) -> np.ndarray:
         """Give a column that leaves without noise: its values, or its categories' codes."""
         if self.batch.categorical[j]:
-            return _tables.factorize(self.batch.column(j))[0]
+            return tables.factorize(self.batch.column(j))[0]
         return self.batch.values[:, np.searchsorted(self.batch.numeric, j)]
 
 
-def take_rows(table: _tables.Table, rows: np.ndarray | slice) -> Any:
+def take_rows(table: tables.Table, rows: np.ndarray | slice) -> Any:
     """Give some rows, as the kind of table that the user passed."""
     return table[rows] if isinstance(table, np.ndarray) else table[rows].to_native()
 

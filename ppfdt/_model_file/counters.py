@@ -3,6 +3,7 @@
 import numpy as np
 
 from ppfdt._core import Tree
+from ppfdt._input.schema import Schema
 from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import (
     COUNT,
@@ -16,7 +17,6 @@ from ppfdt._model_file.fields import (
     fill,
     snapshot,
 )
-from ppfdt._schema import Schema
 
 BINS, QUEUE = 32, 64
 

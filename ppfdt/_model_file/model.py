@@ -8,11 +8,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ppfdt._atomic import atomic_write
-from ppfdt._budget import Budget
-from ppfdt._engine import DriftEvent, Engine, Member
-from ppfdt._labels import Labels
-from ppfdt._learner import Learner
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
 from ppfdt._model_file import container, parameters, restoration, tree
 from ppfdt._model_file.container import Arrays, Unreadable, require
 from ppfdt._model_file.fields import (
@@ -26,8 +23,11 @@ from ppfdt._model_file.fields import (
     finished,
     whole,
 )
-from ppfdt._schema import Schema
-from ppfdt._settings import Settings, check_parameters, resolve
+from ppfdt._output.atomic import atomic_write
+from ppfdt._stream.budget import Budget
+from ppfdt._stream.engine import DriftEvent, Engine, Member
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import Settings, check_parameters, resolve
 
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
 

@@ -4,11 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._budget import Budget
-from ppfdt._mixture.layout import Layout
-from ppfdt._mixture.model import Mixture
-from ppfdt._mixture.moments import Moments, diagonal
-from ppfdt._mixture.stream import Restoration
 from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import (
     COUNT,
@@ -23,7 +18,12 @@ from ppfdt._model_file.fields import (
     snapshot,
     whole,
 )
-from ppfdt._settings import Settings
+from ppfdt._priors.gaussian.layout import Layout
+from ppfdt._priors.gaussian.model import Mixture
+from ppfdt._priors.gaussian.moments import Moments, diagonal
+from ppfdt._priors.gaussian.stream import Restoration
+from ppfdt._stream.budget import Budget
+from ppfdt._stream.settings import Settings
 
 PREFIX = "restoration"
 VALUE = Range(-1e4, 1e4, gaps=True)  # a standardised value, as the projection clips it

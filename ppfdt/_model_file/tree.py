@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ppfdt._core import Tree
+from ppfdt._input.schema import MAX_CATEGORIES, Schema
 from ppfdt._model_file import counters
 from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import (
@@ -23,7 +24,6 @@ from ppfdt._model_file.fields import (
     snapshot,
     whole,
 )
-from ppfdt._schema import MAX_CATEGORIES, Schema
 
 WEIGHT = Range(-1e20, 1e20)  # a logit stays finite in float32
 GAIN = Range(0, 1e6)

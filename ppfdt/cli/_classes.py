@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._labels import MAX_CLASSES
+from .._input.labels import MAX_CLASSES
 from . import _terminal
 from ._kinds import Kind, kind_of_values
 from ._reading import Inputs

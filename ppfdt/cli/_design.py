@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from .._tables import as_table, numeric_matrix
+from .._input.tables import as_table, numeric_matrix
 from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
 from ..noise._snr import _warn_of_outliers
 from . import _terminal

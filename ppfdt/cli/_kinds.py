@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from .._schema import Schema
+from .._input.schema import Schema
 from ..noise import Noise
 from ._terminal import listing
 

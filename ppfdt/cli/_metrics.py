@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._labels import MAX_CLASSES
+from .._input.labels import MAX_CLASSES
 from . import _terminal
 
 _LEAST_PROBABILITY = 1e-15

@@ -9,12 +9,11 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from .._checks import refuse_infinity
-from .._engine import Engine
-from .._learner import Learner
+from .._input.checks import refuse_infinity, thread_count
+from .._input.schema import Schema
 from .._model_file import read_file
-from .._schema import Schema
-from .._threads import thread_count
+from .._stream.engine import Engine
+from .._stream.learner import Learner
 from ._kinds import Kind, kinds_of_schema
 from ._reading import Inputs
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .._atomic import atomic_write
+from .._output.atomic import atomic_write
 from . import _terminal
 from ._design import Design, NoiseOptions
 from ._options import InputPaths, ReadOptions

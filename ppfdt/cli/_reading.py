@@ -12,8 +12,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from .._tables import as_table, numeric_matrix
-from .._threads import thread_count
+from .._input.checks import thread_count
+from .._input.tables import as_table, numeric_matrix
 from . import _sql, _terminal
 from ._kinds import Kind
 from ._options import ReadOptions

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from .._atomic import atomic_write
+from .._output.atomic import atomic_write
 from . import _terminal
 from ._options import Json
 from ._writing import check_destination, ending_among

@@ -7,7 +7,7 @@ from typer import Option
 
 import ppfdt
 
-from .._atomic import atomic_write
+from .._output.atomic import atomic_write
 from . import _terminal
 from ._options import Json, ModelPath
 from ._reports import PICTURES, save_picture

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from .._learner import Learner
-from .._mixture.layout import centre_and_spread
+from .._priors.gaussian.layout import centre_and_spread
+from .._stream.learner import Learner
 from . import _terminal
 from ._sample import RowSample
 

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from .. import _display
+from .._output import display
 
 _Rows = TypeVar("_Rows", bound=Sized)
 
@@ -34,8 +34,8 @@ def _escaped(text: object) -> str:
 
 def table(rows: Sequence[Sequence[object]]) -> str:
     """Align a column of names to the left, and the others to the right."""
-    cells = [[_display.printable(cell) for cell in row] for row in rows]
-    return "\n".join(_display.table(cells))
+    cells = [[display.printable(cell) for cell in row] for row in rows]
+    return "\n".join(display.table(cells))
 
 
 def show(result: object) -> None:

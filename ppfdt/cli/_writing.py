@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from .._atomic import atomic_write
+from .._output.atomic import atomic_write
 from . import _sql
 from ._sources import FINGERPRINT_KEY
 

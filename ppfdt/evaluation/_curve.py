@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._display import counted, new_figure, table
+from ppfdt._output.display import counted, new_figure, table
 
 SERIES = {"accuracy": "model", "last_label_accuracy": "last label", "majority_accuracy": "majority"}
 MOST_POINTS = 128

@@ -4,15 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppfdt import _tables
 from ppfdt._audit._trial import take_rows
-from ppfdt._checks import refuse_infinity
-from ppfdt._engine import DriftEvent, Engine
 from ppfdt._estimator import StreamClassifier
-from ppfdt._labels import Labels
-from ppfdt._learner import Learner
-from ppfdt._schema import Schema
-from ppfdt._settings import check_noise, infer_schema, is_whole, require
+from ppfdt._input import tables
+from ppfdt._input.checks import is_whole, refuse_infinity, require
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
+from ppfdt._stream.engine import DriftEvent, Engine
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import check_noise, infer_schema
 from ppfdt.evaluation import _curve
 
 CHUNK_ROWS = 8192  # scored at once, so that a long step needs no more memory than a short one
@@ -111,7 +111,7 @@ class Prequential:
         """
         if self._has_originals not in (None, original is not None):
             raise ValueError("Give original with every batch or with none.")
-        model, table, done = self._model, _tables.as_table(X), 0
+        model, table, done = self._model, tables.as_table(X), 0
         codes = self._labels.encode(y, len(table))
         if not len(codes):
             return self

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from ppfdt import _tables
 from ppfdt._audit import AuditReport, audit
 from ppfdt._audit._trial import take_rows
 from ppfdt._classifier import PPFDTClassifier
-from ppfdt._labels import Labels
-from ppfdt._settings import draw_seed, is_number, is_whole, require
+from ppfdt._input import tables
+from ppfdt._input.checks import draw_seed, is_number, is_whole, require
+from ppfdt._input.labels import Labels
 from ppfdt.evaluation._prequential import check_model
 from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
 from ppfdt.noise import Noise
@@ -30,18 +30,18 @@ class Repeat:
     """One split of the sample, which every noise is tried on."""
 
     model: Any
-    table: _tables.Table
+    table: tables.Table
     y: np.ndarray
     classes: np.ndarray
     train: np.ndarray
     test: np.ndarray
     seed: int
 
-    def learn(self, noise: Noise | None, table: _tables.Table) -> Any:
+    def learn(self, noise: Noise | None, table: tables.Table) -> Any:
         model = clone(self.model).set_params(noise=noise, random_state=self.seed)
         return model.partial_fit(take_rows(table, self.train), self.y[self.train], self.classes)
 
-    def score(self, model: Any, table: _tables.Table, noisy: bool = False) -> float:
+    def score(self, model: Any, table: tables.Table, noisy: bool = False) -> float:
         return model.score(take_rows(table, self.test), self.y[self.test], perturbed=noisy)
 
     def majority(self) -> float:
@@ -52,7 +52,7 @@ class Repeat:
         X, noise = take_rows(self.table, slice(None)), noise._for_simulation()
         listed = {"categorical_features": self.model.categorical_features}
         report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
-        noisy = _tables.as_table(noise._perturb_with_key(X, key_from_seed(self.seed), **listed))
+        noisy = tables.as_table(noise._perturb_with_key(X, key_from_seed(self.seed), **listed))
         model = self.learn(noise, noisy)
         return Outcome(self.score(model, self.table), self.score(model, noisy, True), report)
 
@@ -111,7 +111,7 @@ def tradeoff(
     require(is_whole(audit_rows, 20), "audit_rows", "a whole number of at least 20", audit_rows)
     valid = is_number(test_size) and 0 < test_size < 1
     require(valid, "test_size", "a share above 0 and below 1", test_size)
-    table, labels = _tables.as_table(X), Labels.infer(y)
+    table, labels = tables.as_table(X), Labels.infer(y)
     y = labels.classes[labels.encode(y, len(table))]
     n_test = min(max(round(test_size * len(y)), 1), len(y) - 1)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from ppfdt._display import LITERAL, counted, new_figure, printable, shortened, table
+from ppfdt._output.display import LITERAL, counted, new_figure, printable, shortened, table
 
 ACCURACIES = {"accuracy": "original rows", "noisy_accuracy": "noisy rows"}
 EXPOSURES = {"explained": "explained", "linked": "linked", "extreme_linked": "extremes linked"}

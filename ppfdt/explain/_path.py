@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt import _predict
-from ppfdt._checks import refuse_infinity
-from ppfdt._display import table
-from ppfdt._engine import Engine
-from ppfdt._learner import Learner
-from ppfdt._schema import Schema
+from ppfdt._input.checks import refuse_infinity
+from ppfdt._input.schema import Schema
+from ppfdt._output.display import table
+from ppfdt._scoring import leaves as _predict
+from ppfdt._stream.engine import Engine
+from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._terms import Term, linear_terms, ranking
 from ppfdt.explain._view import View, answer_kind, learner_of

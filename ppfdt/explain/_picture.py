@@ -4,7 +4,7 @@ import textwrap
 from itertools import islice
 from typing import Any
 
-from ppfdt._display import LITERAL, new_figure
+from ppfdt._output.display import LITERAL, new_figure
 from ppfdt.explain._colours import fill
 from ppfdt.explain._rules import Room
 from ppfdt.explain._view import Branch, View

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
 
-from ppfdt._display import printable, shortened
-from ppfdt._schema import Schema
+from ppfdt._input.schema import Schema
+from ppfdt._output.display import printable, shortened
 
 
 def feature_key(schema: Schema, j: int) -> str | int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppfdt._core import Tree
-from ppfdt._settings import Settings
+from ppfdt._stream.settings import Settings
 from ppfdt.explain._view import Shape
 
 # The first that applies is a leaf's reason.

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._budget import MB
-from ppfdt._display import counted, shortened, table
-from ppfdt._engine import Engine
-from ppfdt._learner import Learner
+from ppfdt._output.display import counted, shortened, table
+from ppfdt._stream.budget import MB
+from ppfdt._stream.engine import Engine
+from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._stalls import Stall, stalls
 from ppfdt.explain._view import Shape, learner_of, percent

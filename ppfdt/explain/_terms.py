@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppfdt._core import Tree
-from ppfdt._predict import class_bias
+from ppfdt._scoring.leaves import class_bias
 from ppfdt.explain._rules import feature_key
 from ppfdt.explain._view import View
 

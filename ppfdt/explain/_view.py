@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from ppfdt._core import Tree
-from ppfdt._display import counted
-from ppfdt._engine import Engine
 from ppfdt._estimator import StreamClassifier
-from ppfdt._importance import reach_of
-from ppfdt._learner import Learner
-from ppfdt._predict import MODEL_HEAD_START
-from ppfdt._settings import is_whole, require
+from ppfdt._input.checks import is_whole, require
+from ppfdt._output.display import counted
+from ppfdt._scoring.importance import reach_of
+from ppfdt._scoring.leaves import MODEL_HEAD_START
+from ppfdt._stream.engine import Engine
+from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, categorical_rules, leading_digits, numeric_rules
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from ppfdt import _model_file
-from ppfdt._copying import copy_engine
-from ppfdt._labels import Labels
-from ppfdt._learner import Learner
-from ppfdt._settings import Settings, infer_schema
+from ppfdt._input.labels import Labels
+from ppfdt._stream.copying import copy_engine
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import Settings, infer_schema
 
 Part = tuple[Any, Any]  # one partition's features and labels
 

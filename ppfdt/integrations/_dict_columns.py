@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ppfdt._schema import Schema, _category, _check_count, _check_kinds
+from ppfdt._input.schema import Schema, _category, _check_count, _check_kinds
 from ppfdt.noise import Noise
 
 Codes = dict[Any, int]

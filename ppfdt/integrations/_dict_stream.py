@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ppfdt import _batches, _model_file
-from ppfdt._copying import copy_engine
-from ppfdt._feeder import Feeder
-from ppfdt._labels import MAX_CLASSES, Labels
-from ppfdt._learner import Learner, checkpoint
-from ppfdt._schema import MAX_FEATURES
-from ppfdt._scorer import Scorer
-from ppfdt._settings import check_parameters, draw_seed
+from ppfdt import _model_file
+from ppfdt._input.checks import draw_seed
+from ppfdt._input.labels import MAX_CLASSES, Labels
+from ppfdt._input.schema import MAX_FEATURES
+from ppfdt._scoring import batches
+from ppfdt._scoring.predictor import Scorer
+from ppfdt._stream.copying import copy_engine
+from ppfdt._stream.learner import Learner, checkpoint
+from ppfdt._stream.settings import check_parameters
 from ppfdt.integrations._dict_columns import DictColumns, describe, is_missing, rank
+from ppfdt.integrations._feeder import Feeder
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
 
@@ -127,14 +129,14 @@ class DictStream(Feeder):
         if self.learner is None:
             return pd.DataFrame(index=X.index)
         self.drain()
-        shares = _batches.predict_proba(self.learner, self.columns.matrix(X)[0], noisy, 1)
+        shares = batches.predict_proba(self.learner, self.columns.matrix(X)[0], noisy, 1)
         return pd.DataFrame(shares, X.index, pd.Index(self.labels, tupleize_cols=False))
 
     def frame_classes(self, X: pd.DataFrame, noisy: bool) -> pd.Series:
         if self.learner is None:
             return pd.Series([None] * len(X), X.index, object)
         self.drain()
-        codes = _batches.predict(self.learner, self.columns.matrix(X)[0], noisy, 1)
+        codes = batches.predict(self.learner, self.columns.matrix(X)[0], noisy, 1)
         return pd.Series(self.labels).take(codes).set_axis(X.index)
 
     def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any]) -> bool:

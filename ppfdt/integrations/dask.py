@@ -19,9 +19,9 @@ except ImportError as error:
 
 from ppfdt import _model_file
 from ppfdt._estimator import FREE_PARAMETERS, StreamClassifier
-from ppfdt._labels import Labels
-from ppfdt._settings import check_parameters, draw_seed, is_whole, require
-from ppfdt._threads import thread_count
+from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
+from ppfdt._input.labels import Labels
+from ppfdt._stream.settings import check_parameters
 from ppfdt.integrations import _dask_lanes, _dask_noise
 from ppfdt.noise import Noise
 

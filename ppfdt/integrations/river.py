@@ -9,7 +9,7 @@ try:
 except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
 
-from ppfdt._settings import check_flag
+from ppfdt._input.checks import check_flag
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 

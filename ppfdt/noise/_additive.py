@@ -10,9 +10,9 @@ import numpy as np
 from . import _description, _settings
 from ._base import Noise
 from ._batch import Batch
-from ._columns import ColumnNoise
+from ._channel import Channel
 from ._keystream import Keystream
-from ._laws import LAWS
+from ._laws import GAUSSIAN, LAPLACE, UNIFORM
 from ._settings import Names, PerColumn
 from ._snr import signal_deviations
 
@@ -102,11 +102,11 @@ class _AdditiveNoise(Noise):
     def _response_epsilon(self, width: int) -> Fraction:
         return Fraction(self._category_epsilon or 0) / len(self._categories)
 
-    def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
+    def _accept(self, batch: Batch, channel: Channel) -> None:
         batch.refuse_infinity()
         scales = _settings.resolve(self._scales, batch.names, batch.width, self._parameter, np.nan)
         for j in np.flatnonzero(batch.categorical).tolist():
-            if j in plan.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
+            if j in channel.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
                 continue
             if isinstance(self._scales, dict) and scales[j] > 0:
                 raise ValueError(
@@ -116,16 +116,16 @@ class _AdditiveNoise(Noise):
                 )
             batch.refuse_numbers_as_text(j)
 
-    def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
         # fmin and fmax skip NaN, and give it only for a column that holds nothing else.
         ends = [f.reduce(batch.values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax)]
-        clipped = np.clip(ends, plan.low[batch.numeric], plan.high[batch.numeric])
+        clipped = np.clip(ends, channel.low[batch.numeric], channel.high[batch.numeric])
         return np.nan_to_num(np.abs(clipped).max(axis=0))
 
-    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
+    def _blur(self, block: np.ndarray, channel: Channel, stream: Keystream) -> None:
         if self._bounds is not None:
-            np.clip(block, plan.low, plan.high, out=block)
-        block += LAWS[self._law].quantile(stream.open_unit(block.shape)) * np.sqrt(plan.variance)
+            np.clip(block, channel.low, channel.high, out=block)
+        block += self._law.unit_quantile(stream.open_unit(block.shape)) * channel.deviation
 
     def _fields(self) -> dict[str, Any]:
         return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}
@@ -170,7 +170,7 @@ class GaussianNoise(_AdditiveNoise):
     (2, 2)
     """
 
-    _kind = _law = "gaussian"
+    _kind, _law = "gaussian", GAUSSIAN
     _parameter, _unit_variance = "sigma", 1.0
 
     def __init__(
@@ -205,7 +205,7 @@ class UniformNoise(_AdditiveNoise):
     1.5
     """
 
-    _kind = _law = "uniform"
+    _kind, _law = "uniform", UNIFORM
     _parameter, _unit_variance = "half_width", 1 / 3
 
     def __init__(
@@ -240,7 +240,7 @@ class LaplaceNoise(_AdditiveNoise):
     {'age': 18.0}
     """
 
-    _kind = _law = "laplace"
+    _kind, _law = "laplace", LAPLACE
     _parameter, _unit_variance = "scale", 2.0
 
     def __init__(

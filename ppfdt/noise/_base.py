@@ -12,10 +12,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _description, _discrete, _laws, _settings
+from . import _description, _discrete, _settings
 from ._batch import Batch
-from ._columns import ColumnNoise
+from ._channel import Channel
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
+from ._laws import Law
 from ._settings import Bounds, Categories, Names
 
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
@@ -31,7 +32,7 @@ class Noise(ABC):
     """
 
     _kind: ClassVar[str]
-    _law: ClassVar[str]
+    _law: ClassVar[Law]
 
     def __init_subclass__(cls) -> None:
         if "_kind" in vars(cls):
@@ -71,7 +72,7 @@ class Noise(ABC):
         float, ndarray or dict
             A dict by column name if the noise is given by name.
         """
-        return self._per_column(_laws.cdf, r)
+        return self._per_column(self._law.cdf, r)
 
     def quantile(self, p: ArrayLike) -> Any:
         """Give the inverse of `cdf`.
@@ -86,13 +87,13 @@ class Noise(ABC):
         float, ndarray or dict
             A dict by column name if the noise is given by name.
         """
-        return self._per_column(_laws.quantile, p)
+        return self._per_column(self._law.quantile, p)
 
     def _per_column(self, function: Callable[..., np.ndarray], argument: ArrayLike) -> Any:
         variance = self.variance
         if isinstance(variance, dict):
-            return {name: function(self._law, argument, v)[()] for name, v in variance.items()}
-        return function(self._law, argument, variance)[()]
+            return {name: function(argument, v)[()] for name, v in variance.items()}
+        return function(argument, variance)[()]
 
     def perturb(self, X: Any, *, random_state: Any = None, categorical_features: Any = None) -> Any:
         """Give a noisy copy of some rows. Leave the label out of `X`: it is not perturbed.
@@ -132,21 +133,23 @@ class Noise(ABC):
 
     def _perturb(self, X: Any, key: bytes | None, categorical_features: Any) -> Any:
         batch = Batch(X, categorical_features, self)
-        plan = self._for_columns(batch.names, batch.categorical)
-        batch.refuse_text_reports(plan.responses)
-        self._accept(batch, plan)
-        single = self._choose_precision(batch, plan)
+        channel = self._channel(batch.names, batch.categorical)
+        batch.refuse_text_reports(channel.responses)
+        self._accept(batch, channel)
+        single = self._choose_precision(batch, channel)
         self._bind(batch.width)
         stream = Keystream(
             os.urandom(KEY_BYTES) if key is None else batch.keyed_digest(key, self.fingerprint)
         )
 
-        variance, low, high = (each[batch.numeric] for each in (plan.variance, plan.low, plan.high))
-        numbers = ColumnNoise(plan.law, variance, low, high, {})
+        variance, low, high = (
+            each[batch.numeric] for each in (channel.variance, channel.low, channel.high)
+        )
+        numbers = Channel(channel.law, variance, low, high, {})
         for block in batch.blocks():
             self._blur(block, numbers, stream)
         reports = {}
-        for j, (categories, keep) in sorted(plan.responses.items()):
+        for j, (categories, keep) in sorted(channel.responses.items()):
             codes, unlisted = batch.codes(j, categories)
             if unlisted:
                 self._say_once(
@@ -157,7 +160,9 @@ class Noise(ABC):
                 _discrete.respond(stream, codes, len(categories), keep)
             ]
 
-        bare = [j for j in np.flatnonzero(plan.variance == 0).tolist() if j not in plan.responses]
+        bare = [
+            j for j in np.flatnonzero(channel.variance == 0).tolist() if j not in channel.responses
+        ]
         if bare:
             self._say_once(
                 f"No noise is added to {_settings.list_columns(batch.names, bare)}: those values "
@@ -166,10 +171,10 @@ class Noise(ABC):
         changed = (variance > 0) | np.isfinite(low) | np.isfinite(high)
         return batch.result(changed, single, reports)
 
-    def _choose_precision(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+    def _choose_precision(self, batch: Batch, channel: Channel) -> np.ndarray:
         """Mark the number columns that can stay float32 without rounding swallowing the noise."""
-        deviation = np.sqrt(plan.variance[batch.numeric])
-        size = self._magnitudes(batch, plan)
+        deviation = np.sqrt(channel.variance[batch.numeric])
+        size = self._magnitudes(batch, channel)
 
         def too_coarse(dtype: type[np.floating]) -> np.ndarray:
             limits = np.finfo(dtype)
@@ -212,16 +217,16 @@ class Noise(ABC):
         """Record the number of columns, if the noise depends on it."""
 
     @abstractmethod
-    def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
+    def _accept(self, batch: Batch, channel: Channel) -> None:
         """Refuse rows that this noise cannot protect."""
 
     @abstractmethod
-    def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
+    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
         """Give, per number column, the largest absolute value that noise is added to."""
 
     @abstractmethod
-    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
-        """Clip some rows of the number columns, which `plan` describes, and add the noise."""
+    def _blur(self, block: np.ndarray, channel: Channel, stream: Keystream) -> None:
+        """Clip some rows of the number columns, which `channel` describes, and add the noise."""
 
     @abstractmethod
     def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
@@ -250,7 +255,7 @@ class Noise(ABC):
             raise ValueError("categories lists one column twice, by name and by position.")
         return found
 
-    def _for_columns(self, names: Names, categorical: Sequence[bool]) -> ColumnNoise:
+    def _channel(self, names: Names, categorical: Sequence[bool]) -> Channel:
         """Match the noise to a table's columns, or say why it does not fit them."""
         width, is_categorical = len(categorical), np.array(categorical, dtype=bool)
         responses = {}
@@ -265,7 +270,7 @@ class Noise(ABC):
         variance = self._variances(names, is_categorical)
         low, high = _settings.resolve_bounds(self._bounds, names, width)
         variance[is_categorical], low[is_categorical], high[is_categorical] = 0, -np.inf, np.inf
-        return ColumnNoise(self._law, variance, low, high, responses)
+        return Channel(self._law, variance, low, high, responses)
 
     def _describe(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .. import _tables
+from .._input import tables
 
 _BLOCK_VALUES = 1 << 15
 
@@ -21,24 +21,24 @@ class Batch:
     """A table, with a float64 copy of its number columns that the noise changes in place."""
 
     def __init__(self, X: Any, categorical_features: Any = None, noise: Any = None) -> None:
-        self.table = _tables.as_table(X)
-        self.names = _tables.column_names(self.table)
+        self.table = tables.as_table(X)
+        self.names = tables.column_names(self.table)
         self.n_rows, self.width = self.table.shape
-        self.declared = _tables.listed_columns(categorical_features, self.names, self.width)
+        self.declared = tables.listed_columns(categorical_features, self.names, self.width)
         if noise is not None:  # a position past the last column is refused later, by the noise
             self.declared |= {j for j in noise._response_columns(self.names) if j < self.width}
-        self.categorical = _tables.categorical_columns(self.table, sorted(self.declared))
+        self.categorical = tables.categorical_columns(self.table, sorted(self.declared))
         self.numeric = np.flatnonzero(np.logical_not(self.categorical))
         some = self.numeric.tolist() if any(self.categorical) else None
-        self.values = _tables.numeric_matrix(self.table, some)
+        self.values = tables.numeric_matrix(self.table, some)
 
     def label(self, j: int) -> str:
         """Name the table's column `j` in a message."""
-        return _tables.column_label(self.names, int(j))
+        return tables.column_label(self.names, int(j))
 
-    def column(self, j: int) -> _tables.Column:
+    def column(self, j: int) -> tables.Column:
         """Give the table's column `j` as it came."""
-        return _tables.get_columns(self.table, [j])[0]
+        return tables.get_columns(self.table, [j])[0]
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Give views of `values` that are small enough to stay in cache."""
@@ -62,7 +62,7 @@ class Batch:
             return
         if column.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
             return
-        distinct = _tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
+        distinct = tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
         numbers = sum(bool(_NUMBER.fullmatch(str(value).strip())) for value in distinct)
         if 2 * numbers > len(distinct):
             raise ValueError(
@@ -82,7 +82,7 @@ class Batch:
         """Mark the number columns that came as float32."""
         if isinstance(self.table, np.ndarray):
             return np.full(len(self.numeric), self.table.dtype == np.float32)
-        columns = _tables.get_columns(self.table, self.numeric.tolist())
+        columns = tables.get_columns(self.table, self.numeric.tolist())
         return np.array([column.dtype == nw.Float32 for column in columns], dtype=bool)
 
     def codes(self, j: int, categories: tuple) -> tuple[np.ndarray, int]:
@@ -90,7 +90,7 @@ class Batch:
 
         Gaps and unlisted values take the place of None, or -1 where None is not listed.
         """
-        rows, distinct = _tables.factorize(self.column(j))
+        rows, distinct = tables.factorize(self.column(j))
         place = {category: k for k, category in enumerate(categories)}
         gap = place.get(None, -1)
         places = np.array([place.get(value, gap) for value in distinct] + [gap])
@@ -103,7 +103,7 @@ class Batch:
         for block in self.blocks():
             digest.update(block.tobytes())
         for j in np.flatnonzero(self.categorical).tolist():
-            rows, distinct = _tables.factorize(self.column(j))
+            rows, distinct = tables.factorize(self.column(j))
             digest.update(ascii(distinct).encode() + rows.astype("<i8").tobytes())
         return digest.digest()[: len(key)]
 
@@ -119,7 +119,7 @@ class Batch:
                 int(self.numeric[k]): self.values[:, k].astype("f4" if single[k] else "f8")
                 for k in np.flatnonzero(changed)
             }
-            noisy = _tables.replace_columns(self.table, numbers | reports)
+            noisy = tables.replace_columns(self.table, numbers | reports)
             # Metadata describes the original columns, and would be written out with the table.
             if self.table.implementation.is_pandas():
                 noisy.attrs = {}
@@ -128,7 +128,7 @@ class Batch:
         array = self.values
         if any(self.categorical):
             has_text = self.table.dtype.kind not in "biuf"
-            array = self.table.astype(object) if has_text else _tables.numeric_matrix(self.table)
+            array = self.table.astype(object) if has_text else tables.numeric_matrix(self.table)
             array[:, self.numeric] = self.values
             for j, report in reports.items():
                 array[:, j] = report

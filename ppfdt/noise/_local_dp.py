@@ -9,9 +9,10 @@ import numpy as np
 from . import _description, _settings
 from ._base import Noise
 from ._batch import Batch
-from ._columns import ColumnNoise
+from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
+from ._laws import LAPLACE
 from ._settings import Names
 
 # Below this the noise is over 100,000 times a column's range, and sampling it is slow.
@@ -50,7 +51,7 @@ class LocalDPNoise(Noise):
     {'age': 36.0}
     """
 
-    _kind, _law = "local_dp", "laplace"
+    _kind, _law = "local_dp", LAPLACE
 
     def __init__(self, epsilon: float, bounds: Any, *, categories: Any = None) -> None:
         if bounds is None:
@@ -153,14 +154,14 @@ class LocalDPNoise(Noise):
             )
         return self._mechanism(width).variance * (high - low) ** 2
 
-    def _accept(self, batch: Batch, plan: ColumnNoise) -> None:
+    def _accept(self, batch: Batch, channel: Channel) -> None:
         """Accept every value: a refusal that depended on one would itself be a leak."""
 
-    def _magnitudes(self, batch: Batch, plan: ColumnNoise) -> np.ndarray:
-        return np.maximum(np.abs(plan.low), np.abs(plan.high))[batch.numeric]
+    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
+        return np.maximum(np.abs(channel.low), np.abs(channel.high))[batch.numeric]
 
-    def _blur(self, block: np.ndarray, plan: ColumnNoise, stream: Keystream) -> None:
-        mechanism, low, high = self._mechanism(self._known_width()), plan.low, plan.high
+    def _blur(self, block: np.ndarray, channel: Channel, stream: Keystream) -> None:
+        mechanism, low, high = self._mechanism(self._known_width()), channel.low, channel.high
         shares = (np.clip(block, low, high) - low) / (high - low)
         shares[np.isnan(shares)] = 0.5
         block[:] = low + mechanism.report(stream, shares) * ((high - low) / mechanism.steps)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._tables import column_label
+from .._input.tables import column_label
 
 Positional: TypeAlias = float | tuple[float, ...]
 PerColumn: TypeAlias = Positional | dict[str, float]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ppfdt._schema import Schema
+from ppfdt._input.schema import Schema
 from ppfdt.cli._kinds import Kind, kinds_of_schema
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._reading import open_inputs

@@ -9,7 +9,7 @@ import pytest
 from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
-from ppfdt._schema import Schema
+from ppfdt._input.schema import Schema
 from ppfdt.cli._metrics import Tally
 from ppfdt.cli._models import encode
 from ppfdt.cli._sample import RowSample

@@ -6,8 +6,10 @@ from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
-from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer, _density, _draw
-from ppfdt._mixture.tails import log_ratios
+from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
+from ppfdt._priors.gaussian import density as _density
+from ppfdt._priors.gaussian import draw as _draw
+from ppfdt._priors.gaussian.tails import log_ratios
 
 from .support import NOISES, checkerboard, engine, perturb, with_gaps
 
@@ -163,7 +165,7 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     [("laplace", stats.laplace(scale=0.5**0.5)), ("uniform", stats.uniform(-(3**0.5), 12**0.5))],
 )
 def test_the_tables_of_tails_match_a_numerical_convolution(law, unit):
-    table = log_ratios(law)
+    table = log_ratios(NOISES[law]._law)
     distance = (np.arange(table.shape[1]) + 0.5) * _density.DISTANCE_STEP
     near, noise = distance < 2, unit.ppf((np.arange(4000) + 0.5) / 4000)
     for level in (len(table) // 8, len(table) // 2, len(table) * 3 // 4):

@@ -10,8 +10,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from ppfdt import GaussianNoise, PPFDTClassifier, _simd, active_kernel
-from ppfdt._predict import MODEL_HEAD_START
+from ppfdt import GaussianNoise, PPFDTClassifier, active_kernel
+from ppfdt._kernels import simd
+from ppfdt._scoring.leaves import MODEL_HEAD_START
 
 from .support import (
     EAGER,
@@ -89,7 +90,7 @@ def test_every_kernel_scores_one_model_alike(kernel, law):
     assert active_kernel() == kernel
     assert model.score(unseen().X, unseen().y) > 0.78
     found = [model.predict_proba(X, perturbed=noisy) for noisy in (False, True)]
-    _simd.use("baseline")
+    simd.use("baseline")
     for noisy, own in enumerate(found):
         differences = np.abs(own - model.predict_proba(X, perturbed=bool(noisy)))
         assert np.quantile(differences, 0.999) < 1e-3  # rounding may move a row across a cut
@@ -100,7 +101,7 @@ def test_the_environment_forces_the_baseline_kernel():
     environment = os.environ | {"PPFDT_KERNEL": "baseline"}
     assert subprocess.check_output(command, env=environment, text=True).strip() == "baseline"
     with pytest.raises(ValueError, match=r"PPFDT_KERNEL must be .*'sse9'"):
-        _simd.use("sse9")
+        simd.use("sse9")
 
 
 def mapped(X, folder):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
-from ppfdt._mixture.shrink import shrunk_covariances, shrunk_means
+from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt.evaluation import prequential
 
 from .support import engine, perturb

@@ -5,10 +5,11 @@ import pickle
 
 import numpy as np
 import pytest
-from ppfdt._mixture.layout import block_shape
 
-from ppfdt import PPFDTClassifier, PPFDTForestClassifier, _simd, active_kernel, explain, load
+from ppfdt import PPFDTClassifier, PPFDTForestClassifier, active_kernel, explain, load
+from ppfdt._kernels import simd
 from ppfdt._model_file import counters, parameters, tree
+from ppfdt._priors.gaussian.layout import block_shape
 
 from .cases import behaviour, file_bytes, stream, trained
 from .make_fixtures import (
@@ -35,12 +36,12 @@ def expectations(name):
     return json.loads((FIXTURES / name).with_suffix(".json").read_text())
 
 
-@pytest.fixture(params=_simd.available())
+@pytest.fixture(params=simd.available())
 def kernel(request):
     before = active_kernel()
-    _simd.use(request.param)
+    simd.use(request.param)
     yield
-    _simd.use(before)
+    simd.use(before)
 
 
 @pytest.mark.parametrize("name", FILES)

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import ModelProto, helper
 
 import ppfdt
-from ppfdt._engine import Engine
 from ppfdt._estimator import StreamClassifier
-from ppfdt._learner import Learner
+from ppfdt._stream.engine import Engine
+from ppfdt._stream.learner import Learner
 from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
 from ppfdt.integrations.onnx._trees import Forest

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import ValueInfoProto, numpy_helper
 
-from ppfdt._schema import MAX_CATEGORIES, Schema
+from ppfdt._input.schema import MAX_CATEGORIES, Schema
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, STRING, Graph, tensor
 
 ML_DOMAIN = "ai.onnx.ml"

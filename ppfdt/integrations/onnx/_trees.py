@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppfdt import _predict
 from ppfdt._core import Tree
+from ppfdt._scoring import leaves as _predict
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, Graph
 from ppfdt.integrations.onnx._inputs import LARGEST, Rows
 

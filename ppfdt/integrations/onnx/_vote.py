@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ppfdt._mixture.layout import Layout
-from ppfdt._mixture.vote import Vote
-from ppfdt._scorer import Scorer
+from ppfdt._priors.gaussian.layout import Layout
+from ppfdt._priors.gaussian.vote import Vote
+from ppfdt._scoring.predictor import Scorer
 from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, Graph
 from ppfdt.integrations.onnx._inputs import Rows
 

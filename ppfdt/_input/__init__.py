@@ -1,0 +1,1 @@
+"""Turn users' tables, labels and parameters into checked arrays and values."""

@@ -1,0 +1,1 @@
+"""What every loop stands on: vector kernels, tiles of rows, random bits and threads."""

@@ -1,0 +1,113 @@
+"""Read a float32 or float64 matrix of any layout, a tile of rows at a time."""
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cython cimport floating
+from libc.math cimport isinf
+
+from ppfdt._kernels.simd cimport HAS_INFINITY, kernels
+
+import numpy as np
+
+cdef Py_ssize_t TILE_VALUES = 1 << 16
+
+
+ctypedef fused copied:
+    float
+    double
+
+
+cdef inline void gather(Rows rows, const floating* first, int count, copied* out) noexcept nogil:
+    """Copy strided rows, four columns at a time."""
+    cdef Py_ssize_t i, j = 0, k, width = rows.width
+    cdef Py_ssize_t down = rows.row_stride, across = rows.column_stride
+    cdef const char* cell
+    while j < width:
+        cell = <const char*>first + j * across
+        if j + 4 <= width:
+            for i in range(count):
+                for k in range(4):
+                    out[i * width + j + k] = (<const floating*>(cell + i * down + k * across))[0]
+            j += 4
+        else:
+            for i in range(count):
+                out[i * width + j] = (<const floating*>(cell + i * down))[0]
+            j += 1
+
+
+cdef class Rows:
+    """One thread's view of a matrix, clipped to `bounds`, a (low, high) pair of arrays."""
+
+    def __init__(self, array, bounds=None):
+        cdef Py_buffer view
+        PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+        try:
+            kind = view.format[1] if view.format[0] in b"=@" else view.format[0]
+            if view.ndim != 2 or kind not in b"fd":
+                raise TypeError("expected a 2-D array of native float32 or float64")
+            self.array, self.data = array, <const char*>view.buf
+            self.count, self.width = view.shape[0], view.shape[1]
+            self.row_stride, self.column_stride = view.strides[0], view.strides[1]
+            self.single = view.itemsize == 4
+            self.clipped = bounds is not None
+            self.in_place = self.column_stride == view.itemsize and not self.clipped
+        finally:
+            PyBuffer_Release(&view)
+        self.tile_rows = max(1, min(<Py_ssize_t>TILE, TILE_VALUES // max(self.width, 1)))
+        if self.clipped:
+            self.low, self.high = bounds
+        if not self.in_place:
+            self.copy = np.empty((min(self.tile_rows, self.count), self.width))
+
+    cdef Tile tile(self, Py_ssize_t start) noexcept nogil:
+        cdef int i, j, count = min(self.tile_rows, self.count - start)
+        cdef const char* first = self.data + start * self.row_stride
+        cdef double value
+        if self.in_place:
+            return Tile(first, self.row_stride, count, self.single)
+        if self.single_tiles():
+            gather(self, <const float*>first, count, <float*>&self.copy[0, 0])
+            return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(float), count, True)
+        if self.single:
+            gather(self, <const float*>first, count, &self.copy[0, 0])
+        else:
+            gather(self, <const double*>first, count, &self.copy[0, 0])
+        if self.clipped:
+            for i in range(count):
+                for j in range(self.width):
+                    value = self.copy[i, j]
+                    # Infinity stays, so that it is still refused.
+                    if value < self.low[j] and not isinf(value):
+                        self.copy[i, j] = self.low[j]
+                    elif value > self.high[j] and not isinf(value):
+                        self.copy[i, j] = self.high[j]
+        return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(double), count, False)
+
+    cdef bint single_tiles(self) noexcept nogil:
+        return self.single and not self.clipped
+
+    cdef int oddities(self, const Tile* tile) noexcept nogil:
+        cdef bint packed = tile.stride == self.width * (4 if tile.single else 8)
+        cdef Py_ssize_t run = self.width * (tile.count if packed else 1)
+        cdef int i, found = 0
+        for i in range(1 if packed else tile.count):
+            if tile.single:
+                found |= kernels().oddities32(<const float*>(tile.data + i * tile.stride), run)
+            else:
+                found |= kernels().oddities64(<const double*>(tile.data + i * tile.stride), run)
+        return found
+
+
+def has_infinity(array):
+    """Tell whether any value of a matrix is infinite."""
+    cdef Rows rows = Rows(array)
+    cdef Py_ssize_t start = 0
+    cdef Tile tile
+    cdef int found = 0
+    if not rows.in_place and array.flags.f_contiguous and rows.count < 1 << 30:
+        rows = Rows(array.T)
+    with nogil:
+        while start < rows.count and not found & HAS_INFINITY:
+            tile = rows.tile(start)
+            found = rows.oddities(&tile)
+            start += tile.count
+    return bool(found & HAS_INFINITY)

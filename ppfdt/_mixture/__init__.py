@@ -1,1 +1,0 @@
-"""Learn the distribution of the original rows from noisy ones."""

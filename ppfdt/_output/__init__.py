@@ -1,0 +1,1 @@
+"""Write files safely, and show users' text harmlessly."""

@@ -1,0 +1,1 @@
+"""What the original rows look like, learnt from their noisy reports."""

@@ -1,0 +1,1 @@
+"""Per class, a mixture of Gaussians."""

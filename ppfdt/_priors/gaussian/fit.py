@@ -1,0 +1,101 @@
+"""Fit mixtures by EM, adding components while they pay for themselves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppfdt._priors.gaussian.layout import Layout, Sample
+from ppfdt._priors.gaussian.model import Mixture
+from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
+
+ROWS_PER_VALUE = 5  # that each half of a component must keep
+TRIAL_STEPS, FINAL_STEPS = 10, 5  # of EM
+# A component must add this much log likelihood for each of its parameters, and for each row.
+PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.5, 0.001
+
+ClassRows = dict[int, np.ndarray]
+
+
+def rows_by_class(labels: np.ndarray) -> ClassRows:
+    counts = np.bincount(labels)
+    order = np.argsort(labels.astype(np.uint16), kind="stable")
+    groups = np.split(order, np.cumsum(counts)[:-1])
+    return {label: group for label, group in enumerate(groups) if len(group)}
+
+
+def iterate(
+    mixture: Mixture, sample: Sample, rows: ClassRows, steps: int
+) -> tuple[Mixture, np.ndarray]:
+    """Run EM on the given classes' rows alone. The likelihoods are from before the last step."""
+    for step in range(steps):
+        old = mixture.moments
+        new, likelihood = mixture.expect(sample, rows, step)
+        kept = replace(old, count=old.count * ~np.isin(old.owner, list(rows)))
+        mixture = Mixture(mixture.layout, kept + new, mixture.classes)
+    return mixture, likelihood
+
+
+def split_components(layout: Layout, moments: Moments, classes: list[int], most: int) -> Moments:
+    """Cut the classes' components in two along their widest directions, the widest first."""
+    rows_needed = 2 * ROWS_PER_VALUE * (layout.values + len(layout.keep) + 4)
+    eligible = np.flatnonzero(np.isin(moments.owner, classes) & (moments.count >= rows_needed))
+    parents = moments[eligible]
+    variances, directions = np.linalg.eigh(parents.covariance - diagonal(layout.noise))
+    block, each = variances[:, :, -1].argmax(axis=1), np.arange(len(eligible))
+    widest, direction = variances[each, block, -1], directions[each, block, :, -1]
+    noise = (direction**2 * layout.noise[block]).sum(axis=1)
+    # Where noise drowns the signal, more components would only model the noise's own shape.
+    worth = np.where(widest > np.maximum(noise / 4, 1e-6), widest * parents.count, 0)
+    chosen = np.zeros(len(eligible), bool)
+    for label in classes:
+        own = np.flatnonzero((parents.owner == label) & (worth > 0))
+        room = max(0, most - np.count_nonzero(moments.owner == label))
+        chosen[own[np.argsort(-worth[own], kind="stable")[:room]]] = True
+    offset = np.zeros(parents.mean.shape)
+    offset[each, block] = direction * 0.8 * np.sqrt(np.maximum(widest, 0))[:, None]
+    parents, offset = parents[chosen], offset[chosen]
+    # Rows that vary less than their declared noise may not have that much variance to give.
+    inverse = np.linalg.inv(parents.covariance + diagonal(layout.floor))
+    taken = np.einsum("cbi,cbij,cbj->cb", offset, inverse, offset)
+    offset *= np.sqrt(0.8 / np.maximum(taken, 0.8))[..., None]
+    halves = replace(
+        parents, count=parents.count / 2, covariance=parents.covariance - outer(offset)
+    )
+    return Moments.join(
+        moments[np.setdiff1d(np.arange(len(moments.count)), eligible[chosen])],
+        replace(halves, mean=halves.mean - offset),
+        replace(halves, mean=halves.mean + offset),
+    )
+
+
+def fit_classes(
+    layout: Layout, others: Moments, classes: int, sample: Sample, rows: ClassRows, most: int
+) -> Mixture:
+    """Fit the classes in `rows` afresh. Those of `others` stay as they are."""
+    moments = Moments.join(others, Moments.vague(layout, np.array(list(rows))))
+    gaps = any(np.isnan(sample.values[chosen]).any() for chosen in rows.values())
+    mixture, _ = iterate(Mixture(layout, moments, classes), sample, rows, 6 if gaps else 1)
+    growing, values = rows, layout.real.sum(axis=1)
+    parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)
+    likelihood = None
+    while growing:
+        moments = mixture.moments
+        trial = split_components(layout, moments, list(growing), most)
+        added = np.bincount(trial.owner, minlength=classes) - np.diff(mixture.starts)
+        growing = {label: chosen for label, chosen in growing.items() if added[label]}
+        if not growing:
+            break
+        if likelihood is None:
+            likelihood = mixture.expect(sample, growing, 0)[1]
+        grown, improved = iterate(Mixture(layout, trial, classes), sample, growing, TRIAL_STEPS)
+        growing = {
+            label: chosen
+            for label, chosen in growing.items()
+            if improved[label] - likelihood[label]
+            > PRICE_PER_PARAMETER * parameters * added[label] + PRICE_PER_ROW * len(chosen)
+        }
+        accepted = grown.moments[np.isin(grown.moments.owner, list(growing))]
+        moments = Moments.join(moments[~np.isin(moments.owner, list(growing))], accepted)
+        mixture, likelihood = Mixture(layout, moments, classes), improved
+    several = {k: chosen for k, chosen in rows.items() if np.diff(mixture.starts)[k] > 1}
+    return iterate(mixture, sample, several, FINAL_STEPS)[0] if several else mixture

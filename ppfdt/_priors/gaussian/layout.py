@@ -1,0 +1,135 @@
+"""How a table's columns map to the standardised, padded rows that a mixture models."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ppfdt._priors.gaussian import draw as _draw
+from ppfdt.noise._channel import Channel
+
+FULL_COVARIANCE = 104  # wider rows are cut into blocks, so that cost grows linearly
+BLOCK = 32
+CATEGORIES = 32  # per column without a public list; later ones share the last place
+CLEAN_FLOOR = 0.01  # variance added to a clean column, or a component collapses onto one value
+
+Bounds = tuple[np.ndarray, np.ndarray] | None
+
+
+def centre_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each column's median, and a deviation that a few outliers cannot set. It may be 0."""
+    ordered = np.sort(rows.astype(np.float64), axis=0)
+    present = (~np.isnan(ordered)).sum(axis=0)
+    columns = np.arange(rows.shape[1])
+    centre = np.nan_to_num(ordered[present // 2, columns])
+    distance = np.nan_to_num(np.abs(ordered / 2 - centre / 2))  # halved against overflow
+    ranked = np.sort(distance, axis=0)
+    cap = ranked[-1 - present // 100, columns]
+    cap = np.where(cap > 0, cap, ranked[-1])
+    relative = np.minimum(distance, cap) / np.where(cap > 0, cap, 1)
+    half = cap * np.sqrt((relative**2).sum(axis=0) / np.maximum(present, 1))
+    return centre, 2 * np.minimum(half, 1e300)
+
+
+def usable_spread(centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Stand the column's own size in for the spread of one that has not yet varied."""
+    fallback = np.where(centre != 0, np.abs(centre) / 1024, 1)
+    return np.clip(np.where(spread > 0, spread, fallback), 1e-300, 1e300)
+
+
+def block_shape(values: int, largest: int) -> tuple[int, int]:
+    """Give the number and size of the covariance blocks for rows of so many values."""
+    size = largest if values <= largest else min(largest, BLOCK)
+    blocks = max(1, -(-values // size))
+    return blocks, max(8, -(-values // (8 * blocks)) * 8)
+
+
+def category_counts(noise: Channel, categorical: np.ndarray) -> list[int]:
+    """Give the places that each categorical column takes in a mixture's tables."""
+    return [
+        len(noise.responses[j][0]) + 1 if j in noise.responses else CATEGORIES
+        for j in np.flatnonzero(categorical).tolist()
+    ]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows as a mixture sees them."""
+
+    values: np.ndarray
+    categories: np.ndarray
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.values[rows], self.categories[rows])
+
+
+class Layout:
+    """The standardisation, covariance blocks and category tables of one stream's mixtures."""
+
+    def __init__(
+        self,
+        noise: Channel,
+        categorical: np.ndarray,
+        centre: np.ndarray,
+        spread: np.ndarray,
+        largest_block: int,
+    ) -> None:
+        numeric = np.flatnonzero(~categorical).astype(np.int32)
+        columns = np.flatnonzero(categorical).astype(np.int32)
+        self.law, self.centre, self.spread = noise.law, centre, spread
+        self.numeric, self.columns, self.values = numeric, columns, len(numeric)
+        self.blocks, self.size = block_shape(self.values, largest_block)
+        self.width = self.blocks * self.size
+        self.offsets = np.cumsum([0, *category_counts(noise, categorical)], dtype=np.int32)
+        self.keep = np.array([noise.responses.get(j, ((), 1.0))[1] for j in columns.tolist()])
+
+        deviation = np.sqrt(noise.variance[numeric])
+        self.noise = self._blocked((deviation / spread[numeric]) ** 2, 0)
+        self.floor = self._blocked(np.where(deviation > 0, 1e-5, CLEAN_FLOOR), 1)
+        self.real = self._blocked(np.ones(self.values), 0)
+        self.signal_share = max(1 - self.noise.sum() / max(self.values, 1), 1e-3)
+        self.frame = _draw.Frame(
+            numeric, centre[numeric], spread[numeric], deviation > 0, noise.reach[numeric],
+            noise.low[numeric], noise.high[numeric], columns, self.offsets, self.keep,
+        )  # fmt: skip
+
+    @classmethod
+    def from_rows(
+        cls,
+        noise: Channel,
+        categorical: np.ndarray,
+        centre: np.ndarray,
+        spread: np.ndarray,
+        largest_block: int,
+    ) -> Self:
+        """Take each column's units from the first rows, so that rescaling it changes nothing."""
+        spread = usable_spread(centre, np.maximum(spread, np.sqrt(noise.variance)))
+        return cls(noise, categorical, centre, spread, largest_block)
+
+    def _blocked(self, values: np.ndarray, padding: float) -> np.ndarray:
+        padded = np.pad(values, (0, self.width - self.values), constant_values=padding)
+        return padded.reshape(self.blocks, self.size)
+
+    def blank(self, rows: int) -> Sample:
+        return Sample(
+            np.zeros((rows, self.width), np.float32),
+            np.zeros((rows, max(1, len(self.keep))), np.int32),
+        )
+
+    def project(self, X: np.ndarray, bounds: Bounds = None) -> Sample:
+        out = self.blank(len(X))
+        if not _draw.project(self.frame, X, bounds, out.values, out.categories):
+            raise OverflowError("a row holds infinity")
+        return out
+
+    def unproject(self, sample: Sample) -> np.ndarray:
+        """Give the rows back in their own units, to float32's precision."""
+        X = np.empty((len(sample.values), len(self.centre)))
+        numeric = self.numeric
+        X[:, numeric] = (
+            sample.values[:, : self.values] * self.spread[numeric] + self.centre[numeric]
+        )
+        if len(self.keep):
+            known = sample.categories < self.offsets[1:] - 1
+            X[:, self.columns] = np.where(known, sample.categories - self.offsets[:-1], np.nan)
+        return X

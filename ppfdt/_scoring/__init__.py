@@ -1,0 +1,1 @@
+"""Answer rows from a finished predictor. Nothing here learns."""

@@ -1,0 +1,1 @@
+"""Take one stream of batches through the priors and the trees."""

@@ -1,0 +1,158 @@
+"""Check an estimator's parameters, and resolve them against one stream's columns and classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppfdt._input.checks import check_flag, is_number, is_whole, require
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
+from ppfdt.noise import Noise
+from ppfdt.noise._channel import Channel
+
+MAX_FEATURES_TIMES_CLASSES = 2_000_000
+MAX_TREES = 1_000
+CHOICES = {
+    "method": ("restore", "threshold"),
+    "splitter": ("histogram", "bst"),
+    "leaf_prediction": ("adaptive", "majority"),
+    "criterion": ("entropy", "gini"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides what is learnt from a given sequence of rows."""
+
+    categorical: np.ndarray
+    classes: int
+    noise: Channel
+    restored: bool
+    offsets: np.ndarray
+    splitter: str
+    linear: bool
+    criterion: str
+    delta: float
+    tau: float
+    grace_period: int
+    max_depth: int | None
+    class_weight: tuple[float, ...] | str | None
+    adapt_to_drift: bool
+    trees: int
+    bagged: bool
+    feature_share: float
+    max_memory_mb: float | None
+    seed: int
+
+    def key(self, *purpose: int) -> int:
+        """Derive 64 bits for one purpose, unrelated to what NumPy makes of the same seed."""
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(0x70706664, *purpose))
+        return int(sequence.generate_state(1, np.uint64)[0])
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """What original rows are clipped to before scoring, if anything."""
+        low, high = self.noise.low, self.noise.high
+        return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None
+
+
+def check_noise(noise: Any) -> None:
+    valid = noise is None or isinstance(noise, Noise)
+    require(valid, "noise", "None or a noise such as GaussianNoise(1.0)", noise)
+
+
+def check_parameters(given: Mapping[str, Any]) -> None:
+    """Refuse a bad parameter, by name. Those that depend on the data wait for `resolve`."""
+    check_noise(given["noise"])
+    for name, choices in CHOICES.items():
+        valid = isinstance(given[name], str) and given[name] in choices
+        require(valid, name, " or ".join(map(repr, choices)), given[name])
+    check_flag("adapt_to_drift", given["adapt_to_drift"])
+
+    def probability(value: Any) -> bool:
+        return is_number(value) and 0 < value < 1
+
+    def share(value: Any) -> bool:
+        return is_number(value) and 0 < value <= 1
+
+    rules = {
+        "threshold": (
+            lambda v: v == "auto" if isinstance(v, str) else probability(v),
+            "'auto' or a probability above 0 and below 1",
+        ),
+        "delta": (probability, "a probability above 0 and below 1"),
+        "tau": (lambda v: is_number(v) and v >= 0, "a number of at least 0"),
+        "grace_period": (lambda v: is_whole(v, 1, 2**62), "a whole number of at least 1"),
+        "max_depth": (
+            lambda v: v is None or is_whole(v, 0),
+            "None or a whole number of at least 0",
+        ),
+        "max_memory_mb": (lambda v: v is None or (is_number(v) and v > 0), "None or above 0"),
+        "n_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"from 1 to {MAX_TREES:,}"),
+        "max_features": (share, "a share of the features, above 0 and at most 1"),
+        "class_weight": (
+            lambda v: v is None or isinstance(v, Mapping) or (type(v) is str and v == "balanced"),
+            "None, 'balanced' or a mapping from class to weight",
+        ),
+    }
+    for name, (valid_for, expected) in rules.items():
+        if name in given:
+            require(valid_for(given[name]), name, expected, given[name])
+
+
+def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
+    return Schema.infer(X, categorical_features, noise._response_columns if noise else None)
+
+
+def column_noise(noise: Noise | None, schema: Schema) -> Channel:
+    if noise is not None:
+        return noise._channel(schema.names, schema.categorical)
+    return Channel.clean(schema.n_features)
+
+
+def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
+    if not isinstance(given, Mapping):
+        return given
+    classes = labels.classes.tolist()
+    for label, weight in given.items():
+        require(label in classes, "Each key of class_weight", "one of the classes", label)
+        valid = is_number(weight) and (weight == 0 or 1e-12 <= weight <= 1e12)
+        require(valid, f"class_weight[{label!r}]", "0 or from 1e-12 to 1e12", weight)
+    weights = tuple(float(given.get(label, 1)) for label in classes)
+    require(any(weights), "class_weight", "above 0 for some class", given)
+    return weights
+
+
+def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Settings:
+    """Combine checked parameters with the stream's columns and classes."""
+    features, classes = schema.n_features, len(labels.classes)
+    if features * classes > MAX_FEATURES_TIMES_CLASSES:
+        raise ValueError(
+            f"{features:,} features times {classes:,} classes is beyond the limit of "
+            f"{MAX_FEATURES_TIMES_CLASSES:,}."
+        )
+    noise = column_noise(given["noise"], schema)
+    threshold = noise.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
+    by_threshold = given["method"] == "threshold"
+    return Settings(
+        categorical=np.array(schema.categorical),
+        classes=classes,
+        noise=noise,
+        restored=not by_threshold and bool(noise.variance.any() or noise.responses),
+        offsets=noise.quantile(1 - float(threshold)) if by_threshold else np.zeros(features),
+        splitter=given["splitter"],
+        linear=given["leaf_prediction"] == "adaptive",
+        criterion=given["criterion"],
+        delta=float(given["delta"]),
+        tau=float(given["tau"]),
+        grace_period=int(given["grace_period"]),
+        max_depth=None if given["max_depth"] is None else int(given["max_depth"]),
+        class_weight=class_weights(given["class_weight"], labels),
+        adapt_to_drift=bool(given["adapt_to_drift"]),
+        trees=int(given.get("n_estimators", 1)),
+        bagged="n_estimators" in given,
+        feature_share=float(given.get("max_features", 1)),
+        max_memory_mb=given["max_memory_mb"] and float(given["max_memory_mb"]),
+        seed=seed,
+    )

@@ -1,0 +1,1 @@
+"""The parts of one growing tree. `ppfdt._core` puts them together."""

@@ -1,0 +1,26 @@
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppfdt._stream.engine import Engine
+
+_Result = TypeVar("_Result")
+
+class Feeder:
+    skips_unknown_keys: bool
+    queued: int
+    queue: np.ndarray
+    queue_labels: np.ndarray
+    def describe(
+        self,
+        keys: tuple[Any, ...],
+        codes: tuple[dict[Any, int] | None, ...],
+        classes: tuple[Any, ...],
+    ) -> None: ...
+    def connect(self, engine: Engine | None, lease: int = -1) -> None: ...
+    def alone(self, action: Callable[..., _Result], *arguments: Any) -> _Result: ...
+    def learn(self, x: Any, y: Any) -> None: ...
+    def predict(self, x: Any, noisy: bool) -> Any: ...
+    def predict_proba(self, x: Any, noisy: bool) -> dict[Any, float]: ...
+    def push(self, x: Any, y: Any) -> None: ...

@@ -1,0 +1,164 @@
+"""Carry single rows from dicts to a model, without NumPy's cost per call."""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.object cimport PyObject
+from libc.math cimport NAN, isinf
+from libc.stdint cimport int32_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+from ppfdt._tree import learn as _learn
+from ppfdt._scoring import leaves as _predict
+
+cdef Py_ssize_t QUEUE_VALUES = 1 << 14
+cdef tuple NUMBERS = (int, np.integer, np.floating)
+cdef object learn_rows = _learn.learn
+cdef object find_indices = _predict.find_indices
+cdef object add_probabilities = _predict.add_probabilities
+
+
+cdef class Feeder:
+    """Queues the rows to learn until a prediction needs them, and takes one call at a time.
+
+    It handles only what is familiar. A subclass supplies `admit` and `plain` for other rows,
+    `drain` to learn the queue, and `current_scorer`.
+    """
+
+    cdef cython.pymutex mutex
+    cdef tuple keys, codes, classes
+    cdef dict class_codes
+    cdef public bint skips_unknown_keys
+    cdef public Py_ssize_t queued
+    cdef readonly object queue, queue_labels
+    cdef double[:, ::1] rows
+    cdef int32_t[::1] labels
+    cdef double[:, ::1] latest
+    cdef int32_t[::1] latest_label
+    cdef double[:, ::1] query
+    cdef int32_t[::1] answer
+    cdef double[:, ::1] shares
+    cdef object query_array, answer_array
+    # Cython takes its own views as arguments several times as fast as it takes arrays.
+    cdef object latest_view, latest_label_view, query_view, answer_view, shares_view
+    cdef object engine, tree, bounds  # only while rows may go straight to the tree
+    cdef Py_ssize_t lease  # rows that a provisional engine is still good for, or -1
+    cdef Py_ssize_t lent  # rows that it has learnt. They stay queued for the real one
+
+    def describe(self, tuple keys, tuple codes, tuple classes):
+        """Set the columns, and empty the queue. A column with codes takes no other value."""
+        cdef Py_ssize_t width = len(keys), room = max(1, QUEUE_VALUES // width)
+        self.rows = self.queue = np.empty((room, width))
+        self.labels = self.queue_labels = np.empty(room, np.int32)
+        self.query = self.query_array = np.empty((1, width))
+        self.answer = self.answer_array = np.empty(1, np.int32)
+        self.shares = np.empty((1, len(classes)))
+        self.latest, self.latest_label = np.empty((1, width)), np.empty(1, np.int32)
+        self.latest_view, self.latest_label_view = self.latest[:1], self.latest_label[:1]
+        self.query_view, self.answer_view = self.query[:1], self.answer[:1]
+        self.shares_view = self.shares[:1]
+        self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
+        self.class_codes = {label: code for code, label in enumerate(classes)}
+        self.connect(None)
+
+    def connect(self, engine, Py_ssize_t lease=-1):
+        """Name an engine whose one tree learns and scores with no help from it, or None."""
+        self.engine = self.tree = self.bounds = None
+        self.lease, self.lent = lease, 0
+        if engine is not None:
+            self.engine, self.tree = engine, engine.members[0].tree
+            self.bounds = engine.settings.bounds()
+
+    def alone(self, action, *arguments):
+        """Call `action` while no other thread uses the model."""
+        with self.mutex:
+            return action(*arguments)
+
+    def learn(self, x, y):
+        with self.mutex:
+            self.push(x, y)
+
+    def predict(self, x, bint noisy):
+        with self.mutex:
+            if not self.classes:
+                return None
+            scorer = self.prepare(x)
+            if self.tree is None:
+                scorer.classes(self.query_array, noisy, self.answer_array)
+            else:
+                find_indices(self.tree, self.query_view, None if noisy else self.bounds, noisy,
+                             False, self.answer_view)
+            return self.classes[self.answer[0]]
+
+    def predict_proba(self, x, bint noisy):
+        cdef Py_ssize_t k
+        with self.mutex:
+            if not self.classes:
+                return {}
+            scorer = self.prepare(x)
+            if self.tree is None:
+                return dict(zip(self.classes,
+                                scorer.probabilities(self.query_array, noisy)[0].tolist()))
+            self.shares[:, :] = 0
+            add_probabilities(self.tree, self.query_view, None if noisy else self.bounds, noisy,
+                              self.shares_view)
+            return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
+
+    cpdef push(self, x, y):
+        """Queue a row. The caller holds the mutex."""
+        if self.classes and self.queued == self.rows.shape[0]:
+            self.drain()
+        code = self.class_codes.get(y) if self.classes else None
+        if code is None or not self.read(x, &self.rows[self.queued, 0], self.skips_unknown_keys):
+            x = self.admit(x, y)
+            code = self.class_codes[y]
+            self.read(x, &self.rows[self.queued, 0], True)
+        self.labels[self.queued] = code
+        self.queued += 1
+
+    cdef prepare(self, x):
+        """Put the row in `query`, and learn the queue. Gives a scorer unless `tree` is set."""
+        if not self.read(x, &self.query[0, 0], True):
+            self.read(self.plain(x), &self.query[0, 0], True)
+        if self.tree is None or self.queued > self.lent + 1 or 0 <= self.lease < self.queued:
+            return self.current_scorer()
+        if self.queued > self.lent:
+            memcpy(&self.latest[0, 0], &self.rows[self.lent, 0], self.rows.strides[0])
+            self.latest_label[0], before = self.labels[self.lent], self.tree.clock
+            try:
+                learn_rows(self.tree, self.latest_view, self.latest_label_view)
+            finally:
+                self.engine.position = after = self.tree.clock
+                if self.lease >= 0:
+                    self.lent += after != before
+                else:
+                    self.queued = after == before
+
+    cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
+        """Encode a row. False if anything in it is unfamiliar."""
+        cdef Py_ssize_t j, found = 0
+        cdef PyObject* entry
+        if type(x) is not dict:
+            return False
+        for j in range(len(self.keys)):
+            entry = PyDict_GetItemWithError(x, self.keys[j])
+            found += entry != NULL
+            value, codes = None if entry == NULL else <object>entry, self.codes[j]
+            if codes is not None:
+                code = (<dict>codes).get(value) if type(value).__hash__ is not None else None
+                if code is None and value is not None:
+                    return False
+                out[j] = NAN if code is None else <double>code
+            elif isinstance(value, float):
+                out[j] = PyFloat_AS_DOUBLE(value)
+            elif value is None:
+                out[j] = NAN
+            elif isinstance(value, NUMBERS):
+                out[j] = value
+            else:
+                return False
+            if isinf(out[j]):
+                return False
+        return skip_unknown_keys or found == len(<dict>x)
