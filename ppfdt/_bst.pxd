@@ -1,6 +1,6 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t
 
-from ppfdt._tree.split cimport Column
+from ppfdt._tree.splitter cimport Splitter
 
 
 cdef struct Entry:
@@ -32,17 +32,7 @@ cdef struct Bst:
     Settled settled
 
 
-cdef int64_t entry_bytes(int classes) noexcept nogil
-cdef int64_t empty_bytes(int classes) noexcept nogil
-
-
-cdef class SearchTrees:
+cdef class SearchTrees(Splitter):
     cdef Bst* trees  # [slot][feature]
     cdef Py_ssize_t slots
-    cdef int features, classes
-    cdef int64_t recent, settled  # values in all the trees
-
-    cdef int count(self, Py_ssize_t slot, const double* row, int label) noexcept nogil
-    cdef Column column(self, Py_ssize_t slot, int feature) noexcept nogil
-    cdef int64_t value_bytes(self) noexcept nogil
-    cdef void release(self, Py_ssize_t slot) noexcept nogil
+    cdef double[::1] row  # scratch

@@ -1,10 +1,13 @@
 """The paper's exact splitter: a balanced search tree of class counts per leaf and feature."""
 
 from libc.math cimport INFINITY, isnan
+from libc.stdint cimport int64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
 from ppfdt._tree.nodes cimport prefetch
+from ppfdt._tree.split cimport Column
+from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, Counted
 
 import numpy as np
 
@@ -12,16 +15,16 @@ cdef enum:
     ABREAST = 32  # trees that are searched together
 
 
-cdef int64_t entry_bytes(int classes) noexcept nogil:
-    return sizeof(Entry) + classes * sizeof(double)
-
-
-cdef int64_t settled_bytes(int classes) noexcept nogil:
+cdef inline int64_t settled_bytes(int classes) noexcept nogil:
     return (classes + 1) * sizeof(double)
 
 
-cdef int64_t empty_bytes(int classes) noexcept nogil:
-    return sizeof(Bst) + (3 * classes + 1) * sizeof(double)
+cdef inline int64_t entry_bytes(int classes) noexcept nogil:
+    return sizeof(Entry) + classes * sizeof(double)
+
+
+cdef inline int64_t tree_bytes(const Bst* tree, int classes) noexcept nogil:
+    return tree.recent.size * entry_bytes(classes) + tree.settled.size * settled_bytes(classes)
 
 
 cdef inline bint make_room(void** values, size_t value_bytes, double** counts, int32_t* capacity,
@@ -208,11 +211,12 @@ cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     clear(recent)
 
 
-cdef class SearchTrees:
+cdef class SearchTrees(Splitter):
     """The search trees of every counting leaf, by the leaf's slot."""
 
     def __init__(self, int features, int classes):
-        self.features, self.classes = features, classes
+        self.features, self.classes, self.exact = features, classes, True
+        self.row, self.row_bytes = np.zeros(features), features * entry_bytes(classes)
 
     def __dealloc__(self):
         cdef Py_ssize_t slot
@@ -220,7 +224,15 @@ cdef class SearchTrees:
             self.release(slot)
         free(self.trees)
 
-    def reserve_slots(self, Py_ssize_t slots):
+    def arrays(self):
+        return {}
+
+    def unit_bytes(self):
+        """What a slot's empty trees take, and the fixed size."""
+        return self.features * (sizeof(Bst) + (3 * self.classes + 1) * sizeof(double)), 0
+
+    def bind(self, arrays):
+        cdef Py_ssize_t slots = len(arrays["owners"])
         cdef size_t slot_bytes = self.features * sizeof(Bst)
         cdef char* grown
         if slots > self.slots:
@@ -230,47 +242,45 @@ cdef class SearchTrees:
             memset(grown + self.slots * slot_bytes, 0, (slots - self.slots) * slot_bytes)
             self.trees, self.slots = <Bst*>grown, slots
 
-    cdef int count(self, Py_ssize_t slot, const double* row, int label) noexcept nogil:
-        """Count one row. Returns -1, having counted nothing, if there is no memory."""
+    cdef Counted count(self, Py_ssize_t slot, const void* values, bint single,
+                       const double* _scaling, int label) noexcept nogil:
         cdef Bst* trees = self.trees + slot * self.features
+        cdef double* row = &self.row[0]
         cdef int j
-        cdef int32_t at
+        cdef int32_t at, added = 0
         cdef Recent* tree
         cdef Search searches[ABREAST]
         for j in range(self.features):
+            row[j] = (<const float*>values)[j] if single else (<const double*>values)[j]
             if not reserve(&trees[j], 1, self.classes):
-                return -1
+                return NO_MEMORY
         for j in range(self.features):
             if j % ABREAST == 0:
                 search(trees + j, row + j, min(<int>ABREAST, self.features - j), searches)
             tree, at = &trees[j].recent, -1
-            self.recent -= tree.size
+            added -= tree.size
             if not isnan(row[j]):
                 at = insert(tree, row[j], &searches[j % ABREAST], self.classes)
             tree.counts[<size_t>(at + 1) * self.classes + label] += 1
-            self.recent += tree.size
-        return 0
+            added += tree.size
+        self.value_bytes += added * entry_bytes(self.classes)
+        return COUNTED
 
-    cdef Column column(self, Py_ssize_t slot, int feature) noexcept nogil:
+    cdef Column column(self, Py_ssize_t slot, int feature, const double* _scaling) noexcept nogil:
         """Settle a tree that has counted a row, and lend its arrays until it next counts."""
         cdef Bst* tree = self.trees + slot * self.features + feature
-        self.recent -= tree.recent.size
-        self.settled -= tree.settled.size
+        self.value_bytes -= tree_bytes(tree, self.classes)
         settle(&tree.recent, &tree.settled, self.classes)
-        self.settled += tree.settled.size
+        self.value_bytes += tree_bytes(tree, self.classes)
         return Column(tree.settled.size, tree.settled.values, tree.settled.counts + self.classes,
                       tree.settled.counts, False)
-
-    cdef int64_t value_bytes(self) noexcept nogil:
-        return self.recent * entry_bytes(self.classes) + self.settled * settled_bytes(self.classes)
 
     cdef void release(self, Py_ssize_t slot) noexcept nogil:
         cdef Bst* tree
         cdef int j
         for j in range(self.features):
             tree = self.trees + slot * self.features + j
-            self.recent -= tree.recent.size
-            self.settled -= tree.settled.size
+            self.value_bytes -= tree_bytes(tree, self.classes)
             clear(&tree.recent)
             free(tree.settled.values)
             free(tree.settled.counts)
@@ -287,7 +297,9 @@ cdef class SearchTrees:
         Each part's values ascend, and its counts end with a row for missing values.
         """
         cdef Py_ssize_t i, value = 0, row = 0, trees = slots * self.features
-        cdef Py_ssize_t total = self.recent + self.settled, at, classes = self.classes
+        cdef Py_ssize_t total = 0, at, classes = self.classes
+        for i in range(trees):
+            total += self.trees[i].recent.size + self.trees[i].settled.size
         cdef int32_t[:, ::1] sizes = np.zeros((trees, 2), np.int32)
         cdef double[::1] values = np.zeros(total)
         cdef double[:, ::1] counts = np.zeros((total + 2 * trees, classes))
@@ -326,7 +338,8 @@ cdef class SearchTrees:
         cdef int k, part
         cdef Bst* tree
         cdef Search found
-        self.reserve_slots(len(sizes))
+        if len(sizes) > self.slots:
+            raise ValueError("there are too few slots")
         for i in range(len(sizes) * self.features):
             tree = self.trees + i
             for part in range(2):
@@ -341,9 +354,10 @@ cdef class SearchTrees:
                     value, row = value + 1, row + 1
                 for k in range(self.classes):
                     tree.recent.counts[k] = counts[row, k]
-                self.recent, row = self.recent + size, row + 1
+                self.value_bytes += size * entry_bytes(self.classes)
+                row += 1
                 if part == 0:
-                    self.column(i // self.features, i % self.features)
+                    self.column(i // self.features, i % self.features, NULL)
 
     def depth(self):
         """Measure the deepest search, to show that the trees stay balanced."""

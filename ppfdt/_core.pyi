@@ -1,33 +1,25 @@
-from typing import final
+from typing import Any
 
 import numpy as np
 
-from ppfdt._bst import SearchTrees
-from ppfdt._stream.settings import Settings
-from ppfdt._tree.histogram import Histograms
-from ppfdt._tree.leaf import LeafModels
+from ppfdt._tree.growth import GrowthRule
+from ppfdt._tree.predictor import TreePredictor
+from ppfdt._tree.settings import TreeSettings
 
-NODE: np.dtype
-GROWTH: np.dtype
-
-@final
-class Tree:
+class Grower:
+    settings: TreeSettings
+    tree: TreePredictor
+    splitter: Any
+    rule: GrowthRule
     max_nodes: int
     max_slots: int
     pool_bytes: int
-    clock: int
-    n_nodes: int
     n_slots: int
     n_counting: int
-    def __init__(self, settings: Settings, seed: int = 0) -> None: ...
-    @property
-    def settings(self) -> Settings: ...
-    @property
-    def models(self) -> LeafModels: ...
-    @property
-    def histograms(self) -> Histograms: ...  # None under the other splitter, as is the next
-    @property
-    def search_trees(self) -> SearchTrees: ...
+    alarm_place: int
+    alarm_onset: int
+    def __init__(self, settings: TreeSettings, seed: int = 0, *limits: int) -> None: ...
+    def freeze(self) -> TreePredictor: ...
     def node_arrays(self) -> dict[str, np.ndarray]: ...
     def slot_arrays(self) -> dict[str, np.ndarray]: ...
     def stream_arrays(self) -> dict[str, np.ndarray]: ...
@@ -38,8 +30,4 @@ class Tree:
     def reserve(self, nodes: int, slots: int) -> None: ...
     def plant(self, centre: np.ndarray, scale: np.ndarray) -> None: ...
     def make_leaf(self, node: int) -> None: ...
-    def prune(
-        self, node: int, leaves: np.ndarray, arrays: dict[str, np.ndarray], renumbered: np.ndarray
-    ) -> None: ...
-    def weights(self) -> np.ndarray: ...
-    def review(self) -> None: ...
+    def prune(self, node: int, leaves: np.ndarray, arrays: Any, renumbered: np.ndarray) -> None: ...

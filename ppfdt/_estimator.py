@@ -14,12 +14,11 @@ from sklearn.metrics import accuracy_score
 from ppfdt import _model_file
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.labels import Labels
-from ppfdt._scoring import batches
-from ppfdt._stream.engine import DriftEvent
+from ppfdt._scoring.batches import Job
+from ppfdt._scoring.importance import importances
+from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters, infer_schema
-
-FREE_PARAMETERS = ("perturbed", "n_jobs")  # these may change in the middle of a stream
 
 _starting = threading.Lock()  # so that two first calls of partial_fit share one learner
 
@@ -29,8 +28,7 @@ def _forget_lock() -> None:
     _starting = threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_lock)
+os.register_at_fork(after_in_child=_forget_lock)
 
 
 class StreamClassifier(ClassifierMixin, BaseEstimator):
@@ -56,7 +54,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         self
         """
         learner = self._begin(X, y, None)
-        learner.read(lambda engine: None, thread_count(self.n_jobs))
+        learner.read(lambda predictor: None, thread_count(self.n_jobs))
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -98,7 +96,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return batches.predict(self._fitted(), X, *self._scoring(perturbed))
+        return self._fitted().score(Job.predict, X, *self._scoring(perturbed))
 
     def predict_proba(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
@@ -113,7 +111,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return batches.predict_proba(self._fitted(), X, *self._scoring(perturbed))
+        return self._fitted().score(Job.predict_proba, X, *self._scoring(perturbed))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | None = None
@@ -153,7 +151,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,), or (n_samples, n_estimators) from a forest
         """
         learner = self._fitted()
-        leaves = batches.apply(learner, X, *self._scoring(perturbed))
+        leaves = learner.score(Job.apply, X, *self._scoring(perturbed))
         return leaves if learner.settings.bagged else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
@@ -194,7 +192,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def n_leaves_(self) -> int:
         """The number of leaves, in all the trees."""
-        return self._fitted().read(lambda engine: engine.n_leaves())
+        return self._fitted().read(Predictor.n_leaves)
 
     @property
     def memory_bytes_(self) -> int:
@@ -204,12 +202,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain of all splits, weighted by rows. Zeros before any."""
-        return self._fitted().read(lambda engine: engine.importances())
+        return self._fitted().read(lambda predictor: importances(predictor.trees))
 
     @property
     def drift_events_(self) -> list[DriftEvent]:
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
-        return self._fitted().read(lambda engine: list(engine.events))
+        return self._fitted().read(lambda predictor: list(predictor.record.events))
 
     def _begin(self, X: Any, y: Any, classes: Any) -> Learner:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
@@ -218,7 +216,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         threads = self._scoring(None)[1]
         schema = infer_schema(X, given["noise"], given["categorical_features"])
         labels = Labels.infer(y) if classes is None else Labels.declare(classes)
-        fixed = {name: value for name, value in given.items() if name not in FREE_PARAMETERS}
+        fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
         learner = Learner.create(copies, schema, labels, draw_seed(given["random_state"]))
         try:
@@ -271,7 +269,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_learner") is not None:
             state = state | {"_learner": _model_file.from_bytes(state["_learner"])}
-        self.__dict__.update(state)
+        self.__dict__.update(_model_file.completed(state, self._get_param_names()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-HOMES = {"DriftEvent": "ppfdt._stream.engine", "Labels": "ppfdt._input.labels"}
+HOMES = {"DriftEvent": "ppfdt._scoring.predictor", "Labels": "ppfdt._input.labels"}
 
 sys.modules["ppfdt._engine"] = sys.modules["ppfdt._labels"] = sys.modules[__name__]
 

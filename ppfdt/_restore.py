@@ -1,5 +1,6 @@
 """Restoration on its own, for other learners and for the audit."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._priors.gaussian import draw as _draw
-from ppfdt._priors.gaussian.layout import centre_and_spread
-from ppfdt._priors.gaussian.stream import Restoration
+from ppfdt._priors.base import Batch, FrozenPrior
 from ppfdt._stream.budget import plan
+from ppfdt._stream.engine import Engine
 from ppfdt._stream.mismatch import warn_of_narrow_columns
 from ppfdt._stream.settings import Settings, check_noise, infer_schema, resolve
 from ppfdt.noise import Noise
+from ppfdt.noise._channel import Channel
 
 CHUNK = 2**14
+DRAWS, ORDER = range(2)  # purposes of random keys
 
 
 class Restorer(BaseEstimator):
@@ -71,53 +73,48 @@ class Restorer(BaseEstimator):
         y : array-like
             The labels given.
         """
-        schema, settings, rows, codes = prepare(X, y, **self.get_params(deep=False))
-        warn_of_narrow_columns(rows[:CHUNK], settings.noise, schema)
-        restored = rows.astype(np.float64, order="C")
+        check_noise(self.noise)
+        schema = infer_schema(X, self.noise, self.categorical_features)
+        settings, batch = prepare(X, y, schema, self.noise, self.random_state)
+        warn_of_narrow_columns(batch.rows[:CHUNK], batch.channel, schema)
+        restored = batch.rows.astype(np.float64, order="C")
         if settings.restored:
-            restoration = learn(settings, rows, codes)
-            for at in range(0, len(rows), CHUNK):
-                piece, own = rows[at : at + CHUNK], codes[at : at + CHUNK]
-                sample = restoration.project(piece)
-                restored[at : at + CHUNK] = restoration.draw(
-                    piece, sample, own, settings.key(0), at
-                )
-        return decode(X, restored, schema, settings), y
+            prior, key = learn_prior(settings, batch), settings.key(DRAWS)
+            for at in range(0, len(batch), CHUNK):
+                piece = batch[at : at + CHUNK]
+                restored[at : at + CHUNK] = prior.draw(piece, prior.project(piece.rows), key, at)
+        return decode(X, restored, schema, batch.channel), y
 
 
 def prepare(
-    X: Any, y: Any, noise: Noise | None, categorical_features: Any, random_state: Any
-) -> tuple[Schema, Settings, np.ndarray, np.ndarray]:
-    check_noise(noise)
-    schema, labels = infer_schema(X, noise, categorical_features), Labels.infer(y)
-    rows = schema.encode(X)
+    X: Any, y: Any, schema: Schema, noise: Noise | None, random_state: Any
+) -> tuple[Settings, Batch]:
+    labels, rows = Labels.infer(y), schema.encode(X)
     refuse_infinity(rows, schema)
     given = PPFDTClassifier(noise, max_memory_mb=None).get_params(deep=False)
     settings = resolve(given, schema, labels, draw_seed(random_state))
-    return schema, settings, rows, labels.encode(y, len(rows))
+    return settings, Batch(rows, labels.encode(y, len(rows)), None, settings.channel)
 
 
-def learn(settings: Settings, rows: np.ndarray, codes: np.ndarray) -> Restoration:
-    """Stream the rows through a restoration, shuffled, since they are all at hand."""
-    budget = plan(settings)
-    order = np.random.default_rng(settings.key(1)).permutation(len(rows))
-    first = order[: budget.warm_up]
-    units = centre_and_spread(rows[first])
-    restoration = Restoration.start(settings, budget, *units, rows[first], codes[first])
-    at = len(first)
-    while at < len(rows):
-        piece = order[at : restoration.next_stop(at)]
-        restoration.admit(restoration.project(rows[piece]), codes[piece], at)
-        at += len(piece)
-        restoration.review(at, forgetful=False, final=at == len(rows))
-    return restoration
+def learn_prior(settings: Settings, batch: Batch) -> FrozenPrior:
+    """Stream the rows through an engine without trees, shuffled, since they are all at hand."""
+    budget, order = (
+        plan(settings),
+        np.random.default_rng(settings.key(ORDER)).permutation(len(batch)),
+    )
+    engine = Engine.start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
+    assert engine.prior
+    for at in range(engine.position, len(batch), CHUNK):
+        engine.learn(batch[order[at : at + CHUNK]], 1)
+    if len(batch) > budget.warm_up:
+        engine.prior.review(len(batch), final=True)
+    return engine.prior.frozen
 
 
-def decode(X: Any, restored: np.ndarray, schema: Schema, settings: Settings) -> Any:
+def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> Any:
     """Put the restored columns into a copy of X."""
-    noise = settings.noise
-    columns = {j: restored[:, j] for j in np.flatnonzero(noise.variance).tolist()}
-    for j, (categories, _) in noise.responses.items():
+    columns = {j: restored[:, j] for j in np.flatnonzero(channel.variance).tolist()}
+    for j, (categories, _) in channel.responses.items():
         codes = np.nan_to_num(restored[:, j], nan=-1).astype(np.intp)
         values = np.array([*categories, None], object)[codes]
         columns[j] = values if None in values or isinstance(values[0], str) else np.array([*values])
@@ -133,19 +130,19 @@ def decode(X: Any, restored: np.ndarray, schema: Schema, settings: Settings) -> 
 
 
 def posterior_means(
-    W: np.ndarray, noise: Noise, y: Any = None, *, random_state: Any = None
+    W: np.ndarray, channel: Channel, y: Any = None, *, random_state: Any = None
 ) -> np.ndarray:
     """Give each noisy row's expected original, using its label if there is one."""
     y = np.zeros(len(W), int) if y is None else y
-    _, settings, rows, codes = prepare(W, y, noise, None, random_state)
-    means = rows.astype(np.float64, order="C")
-    if settings.restored:
-        restoration = learn(settings, rows, codes)
-        size = max(1, CHUNK * 64 // (64 + settings.classes))
-        for at in range(0, len(rows), size):
-            piece, own = rows[at : at + size], codes[at : at + size]
-            sample, shares = restoration.project(piece), own[:, None] == np.arange(settings.classes)
-            means[at : at + size] = _draw.means(
-                restoration.mixture.posterior, piece, sample.values, sample.categories, shares * 1.0
-            )
+    settings, batch = prepare(W, y, Schema.infer(W), None, random_state)
+    settings, batch = (
+        replace(settings, channel=channel, restored=True),
+        replace(batch, channel=channel),
+    )
+    prior, means = learn_prior(settings, batch), np.empty(W.shape)
+    size = max(1, CHUNK * 64 // (64 + settings.classes))
+    for at in range(0, len(batch), size):
+        piece = batch[at : at + size]
+        known = 1.0 * (piece.labels[:, None] == np.arange(settings.classes))
+        means[at : at + size] = prior.expected(piece.rows, prior.project(piece.rows), known)
     return means

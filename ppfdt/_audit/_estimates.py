@@ -1,16 +1,15 @@
 """Attacks that estimate the original values from a release and its public description."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
 from .._restore import posterior_means
-from ..noise import GaussianNoise, LaplaceNoise, UniformNoise
+from ..noise._channel import Channel
 from ._trial import Rows, Trial, centred, standardised
 
 _COMMON_CATEGORIES = 16
 _ROWS_PER_PREDICTOR = 10
-_ADDITIVE: dict = {noise._law: noise for noise in (GaussianNoise, UniformNoise, LaplaceNoise)}
 
 
 def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
@@ -48,11 +47,10 @@ def restored_estimate(
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
     bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
-    additive = _ADDITIVE[trial.channel.law]
-    scales = np.append(trial.deviation, np.zeros(len(bare))) / math.sqrt(additive._unit_variance)
-    means = posterior_means(
-        np.column_stack([released.numbers, *bare]), additive(scales), labels, random_state=seed
-    )
+    variance = np.append(trial.deviation**2, np.zeros(len(bare)))
+    channel = replace(Channel.clean(len(variance)), law=trial.channel.law, variance=variance)
+    rows = np.column_stack([released.numbers, *bare])
+    means = posterior_means(rows, channel, labels, random_state=seed)
     return _clip(trial, means[:, : len(trial.noisy)])
 
 

@@ -1,6 +1,6 @@
 from cython cimport floating
 
-from ppfdt._kernels.simd cimport Kernels
+from ppfdt._kernels.simd cimport kernels
 
 
 cdef enum:
@@ -14,7 +14,7 @@ cdef struct Tile:
     bint single  # float32, not float64
 
 
-cdef class Rows:
+cdef class Tiles:
     cdef object array  # keeps the data alive
     cdef const char* data
     cdef Py_ssize_t row_stride, column_stride
@@ -27,12 +27,13 @@ cdef class Rows:
 
     cdef Tile tile(self, Py_ssize_t start) noexcept nogil
     cdef bint single_tiles(self) noexcept nogil
-    cdef int oddities(self, const Tile* tile) noexcept nogil
+    cdef int non_finite(self, const Tile* tile) noexcept nogil
 
 
-cdef inline void standardise(const Kernels* simd, const floating* x, const double* centre,
-                             const double* scale, float* z, int n) noexcept nogil:
+cdef inline void standardise(const floating* x, const double* scaling, float* z,
+                             int n) noexcept nogil:
+    """z = (x - centre) * scale, where `scaling` has n centres and then n scales."""
     if floating is float:
-        simd.standardise32(x, centre, scale, z, n)
+        kernels().standardise32(x, scaling, scaling + n, z, n)
     else:
-        simd.standardise64(x, centre, scale, z, n)
+        kernels().standardise64(x, scaling, scaling + n, z, n)

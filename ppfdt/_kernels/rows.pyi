@@ -1,6 +1,6 @@
 import numpy as np
 
-class Rows:
+class Tiles:
     def __init__(
         self, array: np.ndarray, bounds: tuple[np.ndarray, np.ndarray] | None = None
     ) -> None: ...

@@ -16,7 +16,7 @@ ctypedef fused copied:
     double
 
 
-cdef inline void gather(Rows rows, const floating* first, int count, copied* out) noexcept nogil:
+cdef inline void gather(Tiles rows, const floating* first, int count, copied* out) noexcept nogil:
     """Copy strided rows, four columns at a time."""
     cdef Py_ssize_t i, j = 0, k, width = rows.width
     cdef Py_ssize_t down = rows.row_stride, across = rows.column_stride
@@ -34,7 +34,7 @@ cdef inline void gather(Rows rows, const floating* first, int count, copied* out
             j += 1
 
 
-cdef class Rows:
+cdef class Tiles:
     """One thread's view of a matrix, clipped to `bounds`, a (low, high) pair of arrays."""
 
     def __init__(self, array, bounds=None):
@@ -85,29 +85,29 @@ cdef class Rows:
     cdef bint single_tiles(self) noexcept nogil:
         return self.single and not self.clipped
 
-    cdef int oddities(self, const Tile* tile) noexcept nogil:
+    cdef int non_finite(self, const Tile* tile) noexcept nogil:
         cdef bint packed = tile.stride == self.width * (4 if tile.single else 8)
         cdef Py_ssize_t run = self.width * (tile.count if packed else 1)
         cdef int i, found = 0
         for i in range(1 if packed else tile.count):
             if tile.single:
-                found |= kernels().oddities32(<const float*>(tile.data + i * tile.stride), run)
+                found |= kernels().non_finite32(<const float*>(tile.data + i * tile.stride), run)
             else:
-                found |= kernels().oddities64(<const double*>(tile.data + i * tile.stride), run)
+                found |= kernels().non_finite64(<const double*>(tile.data + i * tile.stride), run)
         return found
 
 
 def has_infinity(array):
     """Tell whether any value of a matrix is infinite."""
-    cdef Rows rows = Rows(array)
+    cdef Tiles rows = Tiles(array)
     cdef Py_ssize_t start = 0
     cdef Tile tile
     cdef int found = 0
     if not rows.in_place and array.flags.f_contiguous and rows.count < 1 << 30:
-        rows = Rows(array.T)
+        rows = Tiles(array.T)
     with nogil:
         while start < rows.count and not found & HAS_INFINITY:
             tile = rows.tile(start)
-            found = rows.oddities(&tile)
+            found = rows.non_finite(&tile)
             start += tile.count
     return bool(found & HAS_INFINITY)

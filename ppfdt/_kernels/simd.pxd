@@ -14,7 +14,7 @@ cdef extern from "simd_table.h" nogil:
 
     ctypedef struct LeafTable:
         # The arrays and sizes of `LeafModels`, with one thread's scratch.
-        const double* frames
+        const double* scalings
         const float* weights
         const float* limit
         float* inputs
@@ -22,8 +22,8 @@ cdef extern from "simd_table.h" nogil:
 
     ctypedef struct Kernels:
         # HAS_INFINITY if any value is infinite, else HAS_NAN if any is missing, else 0.
-        int (*oddities32)(const float* values, ptrdiff_t n) noexcept nogil
-        int (*oddities64)(const double* values, ptrdiff_t n) noexcept nogil
+        int (*non_finite32)(const float* values, ptrdiff_t n) noexcept nogil
+        int (*non_finite64)(const double* values, ptrdiff_t n) noexcept nogil
         # z = (x - centre) * scale, computed in float64.
         void (*standardise32)(const float* x, const double* centre, const double* scale,
                               float* z, int n) noexcept nogil

@@ -53,7 +53,7 @@ static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows,
     const LeafTable t = *table;
     ptrdiff_t features = t.features, size = (ptrdiff_t)t.classes * t.stride;
     for (int i = 0; i < n; i++, rows += stride) {
-        const double *centre = t.frames + 2 * features * leaves[i], *scale = centre + features;
+        const double *centre = t.scalings + 2 * features * leaves[i], *scale = centre + features;
         float *own = z + i * t.width;
         if (single) KERNEL(standardise32)((const float *)rows, centre, scale, own, features);
         else KERNEL(standardise64)((const double *)rows, centre, scale, own, features);

@@ -7,15 +7,15 @@ enum { LANES = 8, BINS = 32, QUEUE = 64, ROWS_ABREAST = 16 };
 enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
-    const double *frames;
+    const double *scalings;
     const float *weights, *limit;
     float *inputs;
     int features, width, stride, classes;
 } LeafTable;
 
 typedef struct {
-    int (*oddities32)(const float *, ptrdiff_t);
-    int (*oddities64)(const double *, ptrdiff_t);
+    int (*non_finite32)(const float *, ptrdiff_t);
+    int (*non_finite64)(const double *, ptrdiff_t);
     void (*standardise32)(const float *, const double *, const double *, float *, int);
     void (*standardise64)(const double *, const double *, const double *, float *, int);
     void (*find_bins)(const float *, int, const float *, int32_t *, float *, int32_t *);
@@ -35,7 +35,7 @@ typedef struct {
 } Kernels;
 
 #define KERNEL_TABLE                                                                        \
-    {KERNEL(oddities32), KERNEL(oddities64), KERNEL(standardise32), KERNEL(standardise64),  \
+    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),  \
      KERNEL(find_bins),  KERNEL(add_xlogx),  KERNEL(logits),        KERNEL(tile_logits),    \
      KERNEL(softmax),    KERNEL(descend),    KERNEL(transform),     KERNEL(add_gram),       \
      KERNEL(denoise32),  KERNEL(denoise64),  KERNEL(add_distances)}

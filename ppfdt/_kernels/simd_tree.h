@@ -15,8 +15,8 @@
             infinite |= (values[i] == (real)INFINITY) | (values[i] == -(real)INFINITY); \
         return infinite ? HAS_INFINITY : HAS_NAN;                                       \
     }
-ODDITIES(oddities32, float, uint32_t, 0x7f800000u)
-ODDITIES(oddities64, double, uint64_t, 0x7ff0000000000000u)
+ODDITIES(non_finite32, float, uint32_t, 0x7f800000u)
+ODDITIES(non_finite64, double, uint64_t, 0x7ff0000000000000u)
 #undef ODDITIES
 
 #ifdef WITH_AVX2

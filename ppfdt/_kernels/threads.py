@@ -1,11 +1,33 @@
-"""Plain threads over kernels that release the GIL, and a lock that lets scorers share a model."""
+"""Plain threads over kernels that release the GIL, and locks that survive a fork."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
+from weakref import WeakSet
+
+Value = TypeVar("Value")
+
+BACKLOG = 8  # calls that may wait for one worker
+
+# Whatever owns a lock joins this, and has an `after_fork` method.
+lock_owners: WeakSet[Any] = WeakSet()
+os.register_at_fork(after_in_child=lambda: [owner.after_fork() for owner in lock_owners])
+
+
+class lazy(Generic[Value]):
+    """A cached property without the lock of Python 3.11's, which a fork could leave held."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type) -> Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
 
 
 @contextmanager
@@ -21,49 +43,82 @@ def mapper(threads: int) -> Iterator[Callable[..., Iterable[Any]]]:
         pool.shutdown(cancel_futures=True)
 
 
-class Backlog:
-    """Runs calls in order on one other thread. All are finished by the end of the block."""
+class Workers:
+    """Threads that each run their own calls in order. With none, calls run at once."""
 
-    def __init__(self, longest: int) -> None:
-        self._longest, self._pool = longest, ThreadPoolExecutor(1)
-        self._waiting: deque[Future[Any]] = deque()
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pools = [ThreadPoolExecutor(1) for _ in range(count)]
+        self._waiting: list[deque[Future[Any]]] = [deque() for _ in range(count)]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._pool.shutdown()
+        for pool in self._pools:
+            pool.shutdown()
         self.finish()
 
-    def add(self, action: Callable[..., Any], *arguments: Any) -> None:
-        if len(self._waiting) >= self._longest:
-            self._waiting.popleft().result()
-        self._waiting.append(self._pool.submit(action, *arguments))
+    def add(self, lane: int, action: Callable[..., None], *arguments: Any) -> None:
+        """Run a call after the earlier ones of its lane."""
+        if not self.count:
+            action(*arguments)
+            return
+        waiting = self._waiting[lane % self.count]
+        if len(waiting) >= BACKLOG:
+            waiting.popleft().result()
+        waiting.append(self._pools[lane % self.count].submit(action, *arguments))
 
-    def is_busy(self) -> bool:
-        """Tell whether the other thread has several calls in hand."""
-        return len(self._waiting) > 2 and not self._waiting[-3].done()
+    def is_behind(self) -> bool:
+        """Tell whether every thread has several calls in hand."""
+        return all(len(calls) > 2 and not calls[-3].done() for calls in self._waiting)
 
     def finish(self) -> None:
-        while self._waiting:
-            self._waiting.popleft().result()
+        for waiting in self._waiting:
+            while waiting:
+                waiting.popleft().result()
+
+
+class TornLock:
+    """Stands for a lock that another thread held, in the middle of an update, at a fork."""
+
+    def __enter__(self) -> None:
+        raise RuntimeError(
+            "This process was forked while another thread was training the model, so its copy is "
+            "incomplete. Fork between batches, or send the model to the child."
+        )
+
+    def __exit__(self, *error: object) -> None: ...
+
+    def locked(self) -> bool:
+        return True
 
 
 class SharedLock:
     """Many readers or one writer. A waiting writer holds back new readers."""
 
     def __init__(self) -> None:
-        self._gate = threading.Lock()
+        self._writer: int | None = None  # its thread
+        self.after_fork()
+        lock_owners.add(self)
+
+    def after_fork(self) -> None:
+        is_whole = self._writer in (None, threading.get_ident())
+        self._gate = threading.Lock() if is_whole else TornLock()
         self._change = threading.Condition(threading.Lock())
         self._readers: set[object] = set()
 
     def write(self, action: Callable[..., Any], *arguments: Any) -> Any:
         with self._gate:
             self._wait_for_readers()
-            return action(*arguments)
+            try:
+                self._writer = threading.get_ident()
+                return action(*arguments)
+            finally:
+                self._writer = None
 
     def read(
-        self, is_stale: Callable[[], bool], refresh: Callable[[], None], action: Callable[[], Any]
+        self, is_stale: Callable[[], bool], refresh: Callable[[], Any], action: Callable[[], Any]
     ) -> Any:
         """Run `action` beside other readers, after a `refresh` alone if that is needed."""
         token = object()

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 MAGIC = b"\x89PPFDT\r\n"  # a transfer in text mode damages it
-VERSION = 1
+VERSION = 2
 PREFIX = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of header and of arrays
 DIGEST_BYTES = 32
 TYPES = {
@@ -18,6 +18,7 @@ TYPES = {
 }
 
 Arrays = dict[str, np.ndarray]
+Header = dict[str, Any]
 
 
 class Unreadable(Exception):
@@ -29,7 +30,7 @@ def require(valid: object, problem: str) -> None:
         raise ValueError(f"{problem}.")
 
 
-def write(file: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:
+def write(file: IO[bytes], header: Header, arrays: Arrays) -> None:
     listing = [[name, array.dtype.name, array.shape] for name, array in arrays.items()]
     text = json.dumps(
         header | {"arrays": listing}, allow_nan=False, sort_keys=True, separators=(",", ":")
@@ -43,8 +44,8 @@ def write(file: IO[bytes], header: dict[str, Any], arrays: Arrays) -> None:
     file.write(digest.digest())
 
 
-def read(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
-    """Give the header and read-only arrays. Nothing is allocated from a declared size."""
+def read(file: IO[bytes]) -> tuple[int, Header, Arrays]:
+    """Give the version, header and read-only arrays. Nothing is allocated from a declared size."""
     prefix = file.read(PREFIX.size)
     if not prefix:
         raise Unreadable("is empty.")
@@ -72,7 +73,7 @@ def read(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
     require(version > 0, "there is no format version 0")
     header = json.loads(bytes(rest[:header_bytes]))
     require(type(header) is dict and type(header.get("arrays")) is list, "it lists no arrays")
-    return header, split(header.pop("arrays"), rest[header_bytes:end])
+    return version, header, split(header.pop("arrays"), rest[header_bytes:end])
 
 
 def split(listing: list[Any], data: memoryview) -> Arrays:

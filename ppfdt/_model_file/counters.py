@@ -2,28 +2,18 @@
 
 import numpy as np
 
-from ppfdt._core import Tree
+from ppfdt._core import Grower
 from ppfdt._input.schema import Schema
+from ppfdt._model_file import fields
 from ppfdt._model_file.container import Arrays
-from ppfdt._model_file.fields import (
-    COUNT,
-    FINITE,
-    NOT_NAN,
-    Field,
-    Range,
-    Section,
-    are_codes,
-    category_totals,
-    fill,
-    snapshot,
-)
+from ppfdt._model_file.fields import COUNT, FINITE, NOT_NAN, Field, Range, Section, are_codes
 
 BINS, QUEUE = 32, 64
 
 HISTOGRAM_FIELDS = (
     Field("queued", "int32", lambda p: p["queued"], Range(0, QUEUE - 1)),
     Field("queue", "float32", lambda p: p["queue"], NOT_NAN._replace(gaps=True)),
-    Field("queue_labels", "int32", lambda p: p["labels"], "class"),
+    Field("queue_labels", "int32", lambda p: p["labels"], "label"),
     Field("edges_used", "int32", lambda p: p["axes"]["edges"], Range(0, BINS)),
     Field("edges", "float32", lambda p: p["edges"], Range(FINITE.low, np.inf)),
     Field("lowest", "float32", lambda p: p["axes"]["low"], NOT_NAN),
@@ -32,18 +22,18 @@ HISTOGRAM_FIELDS = (
 )
 
 
-def histogram_parts(tree: Tree) -> Arrays:
+def histogram_parts(grower: Grower) -> Arrays:
     """The arrays with a row per slot, cut free of the padding that the kernels need."""
-    parts, features = tree.slot_arrays(), len(tree.settings.categorical)
+    parts, features = grower.slot_arrays(), len(grower.settings.categorical)
     return parts | {"queue": parts["queue"][:, :, :features], "edges": parts["edges"][:, :features]}
 
 
-def write(tree: Tree) -> Arrays:
-    if tree.settings.splitter == "bst":
-        sizes, values, counts = tree.search_trees.export(tree.n_slots)
+def write(grower: Grower) -> Arrays:
+    if grower.settings.splitter == "bst":
+        sizes, values, counts = grower.splitter.export(grower.n_slots)
         return {"distinct": sizes, "values": values, "value_counts": counts}
-    arrays = snapshot(HISTOGRAM_FIELDS, histogram_parts(tree), tree.n_slots)
-    free = tree.slot_arrays()["owners"][: tree.n_slots] < 0
+    arrays = fields.snapshot(HISTOGRAM_FIELDS, histogram_parts(grower), grower.n_slots)
+    free = grower.slot_arrays()["owners"][: grower.n_slots] < 0
     for array in arrays.values():
         array[free] = 0
     counted = np.arange(QUEUE) >= arrays["queued"][:, None]
@@ -52,28 +42,33 @@ def write(tree: Tree) -> Arrays:
 
 
 def read(
-    tree: Tree, schema: Schema, section: Section, slots: int, leaves: np.ndarray, owned: np.ndarray
+    grower: Grower,
+    schema: Schema,
+    section: Section,
+    slots: int,
+    leaves: np.ndarray,
+    owned: np.ndarray,
 ) -> None:
-    """Give the tree so many slots, of which `owned` belong to `leaves`."""
-    if tree.settings.splitter == "bst":
-        contents = take_search_trees(tree, schema, section, slots, owned)
-        tree.reserve(0, slots)
-        tree.search_trees.restore(*contents)
+    """Give the grower so many slots, of which `owned` belong to `leaves`."""
+    if grower.settings.splitter == "bst":
+        contents = take_search_trees(grower, schema, section, slots, owned)
+        grower.reserve(0, slots)
+        grower.splitter.restore(*contents)
     else:
-        arrays = section.take_all(HISTOGRAM_FIELDS, histogram_parts(tree), slots)
+        arrays = section.take_all(HISTOGRAM_FIELDS, histogram_parts(grower), slots)
         check_histograms(section, schema, arrays, owned)
-        tree.reserve(0, slots)
-        tree.slot_arrays()["edges"][:] = np.inf
-        fill(HISTOGRAM_FIELDS, histogram_parts(tree), arrays)
-    owners = tree.slot_arrays()["owners"]
+        grower.reserve(0, slots)
+        grower.slot_arrays()["edges"][:] = np.inf
+        fields.fill(HISTOGRAM_FIELDS, histogram_parts(grower), arrays)
+    owners = grower.slot_arrays()["owners"]
     owners[:] = -1
     owners[owned] = leaves
-    tree.n_slots = slots
+    grower.n_slots, grower.n_counting = slots, len(leaves)
 
 
 def check_histograms(section: Section, schema: Schema, arrays: Arrays, owned: np.ndarray) -> None:
     categorical = np.array(schema.categorical)
-    totals = category_totals(schema)[categorical]
+    totals = fields.category_totals(schema)[categorical]
     edges, used = arrays["edges"][owned], arrays["edges_used"][owned]
     in_use = np.arange(BINS) < used[:, :, None]
     section.require(np.isfinite(edges) == in_use, "edges do not match their number")
@@ -90,17 +85,17 @@ def check_histograms(section: Section, schema: Schema, arrays: Arrays, owned: np
 
 
 def take_search_trees(
-    tree: Tree, schema: Schema, section: Section, slots: int, owned: np.ndarray
+    grower: Grower, schema: Schema, section: Section, slots: int, owned: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Links are not stored, so none can be wrong: the core builds them from the sorted values."""
     features = schema.n_features
     sizes = section.take("distinct", "int32", (slots, features, 2), Range(0, 2**30))
     total = int(sizes.sum(dtype=np.int64))
     section.require(total == sizes[owned].sum(dtype=np.int64), "a free slot holds values")
-    needed = tree.search_trees.bytes_for(sizes).sum(dtype=np.float64)
-    section.require(needed <= tree.pool_bytes, "there are more values than its budget allows")
+    needed = grower.splitter.bytes_for(sizes).sum(dtype=np.float64)
+    section.require(needed <= grower.pool_bytes, "there are more values than its budget allows")
     values = section.take("values", "float64", (total,), FINITE)
-    shape = total + sizes.size, tree.settings.classes
+    shape = total + sizes.size, grower.settings.classes
     counts = section.take("value_counts", "float64", shape, COUNT)
     section.require(counts == np.floor(counts), "a count is not whole")  # they index a table
 
@@ -108,6 +103,6 @@ def take_search_trees(
     section.require((values[1:] > values[:-1]) | (home[1:] > home[:-1]), "values are out of order")
     if schema.categories:
         feature = home // 2 % features
-        known = are_codes(values, category_totals(schema)[feature])
-        section.require(known | ~tree.settings.categorical[feature], "a category is unknown")
+        known = are_codes(values, fields.category_totals(schema)[feature])
+        section.require(known | ~grower.settings.categorical[feature], "a category is unknown")
     return sizes, values, counts

@@ -1,7 +1,7 @@
 """Named fields: one description each, from which they are written, read and checked."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,11 +29,6 @@ class Field(NamedTuple):
     dtype: str
     view: Callable[[Any], np.ndarray]  # of the live array, to read from and to write into
     within: Range | str  # a name stands for a range that depends on the model
-    scoring: bool = True  # whether the scoring-only form has it
-
-
-def kept(fields: Iterable[Field], scoring_only: bool) -> list[Field]:
-    return [field for field in fields if field.scoring or not scoring_only]
 
 
 def snapshot(fields: Iterable[Field], source: Any, rows: int | None = None) -> Arrays:
@@ -41,17 +36,17 @@ def snapshot(fields: Iterable[Field], source: Any, rows: int | None = None) -> A
 
 
 def finished(prefix: str, arrays: Arrays) -> Arrays:
-    """Name copies for the file, leave out the empty ones, and give every NaN the same bits."""
+    """Name arrays that will not change, leave out the empty, and give every NaN the same bits."""
     for array in arrays.values():
-        if array.dtype.kind == "f":
-            array[np.isnan(array)] = np.nan
+        if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
+            array[missing] = np.nan
     return {f"{prefix}.{name}": array for name, array in arrays.items() if array.size}
 
 
 class Section:
     """Hands out the arrays under one prefix, each once, if it is what the caller expects."""
 
-    def __init__(self, arrays: Arrays, prefix: str, ranges: Mapping[str, Range]) -> None:
+    def __init__(self, arrays: Arrays, prefix: str, **ranges: Range) -> None:
         self.arrays, self.prefix, self.ranges = arrays, prefix, ranges
 
     def require(self, valid: Any, problem: str) -> None:

@@ -1,37 +1,25 @@
-"""A whole model: its parameters, columns and classes, then its held rows or its engine."""
+"""A whole model: its parameters, columns and classes, its predictor, and its learning state."""
 
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import IO, Any, NamedTuple
-
-import numpy as np
 
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import container, parameters, restoration, tree
-from ppfdt._model_file.container import Arrays, Unreadable, require
-from ppfdt._model_file.fields import (
-    COUNT,
-    FINITE,
-    MOST_ROWS,
-    Range,
-    Section,
-    are_codes,
-    category_totals,
-    finished,
-    whole,
-)
+from ppfdt._model_file import container, fields, grower, parameters, predictor, prior, v1
+from ppfdt._model_file.container import Arrays, Header, Unreadable, require
+from ppfdt._model_file.fields import COUNT, FINITE, Range, Section, finished, whole
 from ppfdt._output.atomic import atomic_write
+from ppfdt._priors.base import Batch
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import DriftEvent, Engine, Member
-from ppfdt._stream.learner import Learner
+from ppfdt._stream.engine import Engine, make_growers
+from ppfdt._stream.learner import Learner, no_rows
 from ppfdt._stream.settings import Settings, check_parameters, resolve
 
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
-
-Header = dict[str, Any]
 
 
 class Saved(NamedTuple):
@@ -50,10 +38,10 @@ def read_file(path: str | os.PathLike[str]) -> Saved:
         return read(file, repr(os.fsdecode(path)))
 
 
-def to_bytes(learner: Learner) -> bytes:
+def to_bytes(learner: Learner, scoring_only: bool = False) -> bytes:
     """Give a learner as a file would hold it, for a pickle that has the parameters beside it."""
-    file, current = io.BytesIO(), learner.given | {"perturbed": False, "n_jobs": None}
-    container.write(file, *describe(learner, current, False))
+    file, current = io.BytesIO(), {**learner.given} | {"perturbed": False, "n_jobs": None}
+    container.write(file, *describe(learner, current, scoring_only))
     return file.getvalue()
 
 
@@ -74,43 +62,32 @@ def describe(
         "parameters": parameters.write(current, fixed + parameters.FREE, seeded),
         "trained_with": parameters.write(learner.given, fixed, seeded),
         "seed": learner.settings.seed if seeded else 0,
+        "tree_ids": learner.settings.tree_ids,
         "classes": learner.labels.to_state(),
         "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
     }
 
-    def copy_state(_: object = None) -> Arrays:
+    def copy_state(current: Predictor) -> Arrays:
         held = 0 if scoring_only else learner.n_held
         header.update(columns=learner.schema.to_state(), held=held, engine=None)
+        header["predictor"], arrays = predictor.write(current)
         if held:  # the engine is provisional, and follows from these
-            rows, labels = learner.held[:held].copy(), learner.held_labels[:held].copy()
-            return finished("held", {"rows": rows, "labels": labels})
-        assert learner.engine
-        header["engine"], arrays = write_engine(learner.engine, scoring_only)
+            rows, labels = learner.held.rows[:held].copy(), learner.held.labels[:held].copy()
+            arrays |= finished("held", {"rows": rows, "labels": labels})
+        elif learner.engine and not scoring_only:
+            header["engine"], more = write_engine(learner.engine)
+            arrays |= more
         return arrays
 
-    if scoring_only:
-        return header, learner.read(copy_state)
-    return header, learner.lock.read(lambda: False, lambda: None, copy_state)
+    return header, learner.read(copy_state)
 
 
-def write_engine(engine: Engine, scoring_only: bool) -> tuple[Header, Arrays]:
-    record: Header = {"position": int(engine.position), "events": len(engine.events)}
-    record |= {"trees": [], "restoration": None}
-    own = {
-        "centre": engine.centre.copy(),
-        "spread": engine.spread.copy(),
-        "evidence": engine.scorer.evidence.copy(),
-        "events": np.array(engine.events, np.int64),
-    }
-    arrays = finished("engine", own)
-    if engine.restoration:
-        record["restoration"], more = restoration.write(engine.restoration, scoring_only)
-        arrays |= more
-    for index, member in enumerate(engine.members):
-        sizes, more = tree.write(member.tree, f"tree{index}", scoring_only)
-        record["trees"].append(sizes)
-        arrays |= more
-    return record, arrays
+def write_engine(engine: Engine) -> tuple[Header, Arrays]:
+    record, arrays = prior.write_prior(engine.prior) if engine.prior else (None, {})
+    arrays |= finished("engine", {"evidence": engine.evidence})
+    for index, each in enumerate(engine.growers):
+        arrays |= grower.write(each, f"grower{index}")
+    return {"slots": [each.n_slots for each in engine.growers], "prior": record}, arrays
 
 
 def read(file: IO[bytes], name: str) -> Saved:
@@ -124,7 +101,7 @@ def read(file: IO[bytes], name: str) -> Saved:
         raise ValueError(f"{name} is not a valid model: {error}") from None
 
 
-def rebuild(header: Header, stored: Arrays) -> Saved:
+def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
     require(header["estimator"] in parameters.FIXED, "its estimator is unknown")
     fixed = parameters.FIXED[header["estimator"]]
     current = parameters.read(header["parameters"], fixed + parameters.FREE)
@@ -132,20 +109,33 @@ def rebuild(header: Header, stored: Arrays) -> Saved:
     check_parameters(given)
     schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
     settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
-    listed = {j: len(values) for j, (values, _) in settings.noise.responses.items()}
+    listed = {j: len(values) for j, (values, _) in settings.channel.responses.items()}
     public = {j: len(schema.categories[j]) for j in schema.public}
     require(listed == public, "its columns and its noise disagree on the public categories")
 
-    learner = Learner(given, schema, labels, settings, read_budget(header["budget"], settings))
+    if version == 1:
+        header, stored = v1.upgrade(header, stored, settings)
+    ids = tuple(header["tree_ids"])
+    require(ids and ids == tuple(sorted({*ids} & {*settings.tree_ids})), "a tree has a bad number")
+    settings = replace(settings, tree_ids=tuple(map(int, ids)))
+    budget = read_budget(header["budget"], settings)
+
     require(type(header["scoring_only"]) is bool, "scoring_only should be true or false")
-    learner.scoring_only = header["scoring_only"]
-    held = whole(header, "held", 0, 0 if learner.scoring_only else learner.budget.warm_up)
-    require((header["engine"] is None) == (held > 0), "it needs either held rows or an engine")
-    if held:
-        read_held(learner, held, stored)
-    else:
-        learner.engine = read_engine(learner, header["engine"], stored)
+    held = whole(header, "held", 0, budget.warm_up)
+    states = header["scoring_only"], held > 0, header["engine"] is not None
+    require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
+    growers, frozen, engine = make_growers(settings, budget), None, None
+    if header["predictor"] is not None or not held:
+        trees = [each.tree for each in growers]
+        frozen = predictor.read(settings, schema, trees, budget.nodes, header["predictor"], stored)
+        require(not held or frozen.record.rows == held, "its predictor is of other rows")
+    if frozen and header["engine"] is not None:
+        rows, centre, spread, events = frozen.record
+        engine = Engine(settings, growers, None, centre, spread, rows, events)
+        read_engine(engine, frozen, budget, schema, header["engine"], stored)
+    batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
+    learner = Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
     return Saved(learner, current)
 
 
@@ -162,35 +152,24 @@ def read_budget(record: Any, settings: Settings) -> Budget:
     )
 
 
-def read_held(learner: Learner, held: int, stored: Arrays) -> None:
-    section, schema = Section(stored, "held", {}), learner.schema
+def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> Batch:
+    section, columns = Section(stored, "held"), list(schema.categories)
     rows = section.take("rows", "float64", (held, schema.n_features), FINITE._replace(gaps=True))
-    columns = list(schema.categories)
-    known = are_codes(rows[:, columns], category_totals(schema)[columns])
+    known = fields.are_codes(rows[:, columns], fields.category_totals(schema)[columns])
     section.require(known, "a row has an unknown category")
-    labels = section.take("labels", "int32", (held,), Range(0, learner.settings.classes - 1))
-    learner.held, learner.held_labels, learner.n_held = rows, labels, held
+    labels = section.take("labels", "int32", (held,), Range(0, settings.classes - 1))
+    return Batch(rows, labels, None, settings.channel)
 
 
-def read_engine(learner: Learner, record: Any, stored: Arrays) -> Engine:
-    settings, budget, scoring_only = learner.settings, learner.budget, learner.scoring_only
-    section, position = Section(stored, "engine", {}), whole(record, "position", 1, MOST_ROWS)
-    centre = section.take("centre", "float64", settings.categorical.shape, FINITE)
-    spread = section.take("spread", "float64", centre.shape, Range(0, np.inf))
-    shape = whole(record, "events", 0, MOST_ROWS), len(DriftEvent._fields)
-    events = section.take("events", "int64", shape, Range(-MOST_ROWS, MOST_ROWS))
-
-    require(len(record["trees"]) == settings.trees, "it has the wrong number of trees")
-    members = []
-    for index, sizes in enumerate(record["trees"]):
-        members.append(Member.create(settings, budget, index))
-        tree.read(members[-1].tree, learner.schema, sizes, stored, f"tree{index}", scoring_only)
-    shared = None
-    if settings.restored:
-        shared = restoration.read(
-            settings, budget, position, record["restoration"], stored, scoring_only
-        )
-    engine = Engine(settings, members, shared, centre, spread, position)
-    engine.events = [DriftEvent(*event) for event in events.tolist()]
-    engine.scorer.evidence = section.take("evidence", "float64", (3,), COUNT)
-    return engine
+def read_engine(
+    engine: Engine, frozen: Predictor, budget: Budget, schema: Schema, record: Any, stored: Arrays
+) -> None:
+    """Fill an engine whose trees have been read."""
+    require(len(record["slots"]) == len(engine.growers), "it has the wrong number of growers")
+    for index, (each, slots) in enumerate(zip(engine.growers, record["slots"], strict=True)):
+        slots = whole({"slots": slots}, "slots", 0, budget.slots)
+        grower.read(each, schema, slots, stored, f"grower{index}")
+    engine.evidence = Section(stored, "engine").take("evidence", "float64", (3,), COUNT)
+    if frozen.prior:
+        known = engine.settings, budget, frozen.prior, engine.position
+        engine.prior = prior.read_prior(*known, record["prior"], stored)

@@ -1,7 +1,7 @@
 """An estimator's parameters in JSON's types."""
 
 import json
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from fractions import Fraction
 from numbers import Real
 from typing import Any
@@ -11,13 +11,21 @@ import numpy as np
 from ppfdt._model_file.container import require
 from ppfdt.noise import Noise
 
-FREE = ("perturbed", "n_jobs")
-TREE = (
-    "noise", "method", "threshold", "splitter", "leaf_prediction", "criterion", "delta", "tau",
-    "grace_period", "max_depth", "max_memory_mb", "categorical_features", "class_weight",
-    "adapt_to_drift", "random_state",
-)  # fmt: skip
-FIXED = {"tree": TREE, "forest": (*TREE, "n_estimators", "max_features")}
+# What each parameter is in a file or pickle that lacks it: the value under which a model from
+# before that parameter behaves as it did. Unlike the defaults, these never change.
+WHEN_ABSENT = {
+    "noise": None, "method": "restore", "threshold": "auto", "splitter": "histogram",
+    "leaf_prediction": "adaptive", "criterion": "entropy", "delta": 1e-3, "tau": 0.1,
+    "grace_period": 200, "max_depth": None, "max_memory_mb": 1024, "categorical_features": None,
+    "class_weight": None, "adapt_to_drift": False, "random_state": None, "perturbed": False,
+    "n_jobs": None, "n_estimators": 10, "max_features": 0.7,
+}  # fmt: skip
+FREE = ("perturbed", "n_jobs")  # these may change in the middle of a stream
+FOREST = tuple(name for name in WHEN_ABSENT if name not in FREE)
+FIXED = {
+    "tree": tuple(name for name in FOREST if name not in ("n_estimators", "max_features")),
+    "forest": FOREST,
+}
 
 READERS: dict[str, Any] = {
     "noise": lambda description: Noise.from_json(json.dumps(description)),
@@ -75,6 +83,11 @@ def write(parameters: Mapping[str, Any], names: tuple[str, ...], seeded: bool) -
 
 
 def read(encoded: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    valid = type(encoded) is dict and encoded.keys() == set(names)
+    valid = type(encoded) is dict and encoded.keys() <= set(names)
     require(valid, "its parameters are not those of its estimator")
-    return {name: decode(encoded[name]) for name in sorted(names)}
+    return completed({name: decode(value) for name, value in encoded.items()}, sorted(names))
+
+
+def completed(saved: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """Add those of the named parameters that are newer than what was saved."""
+    return {name: WHEN_ABSENT[name] for name in names if name in WHEN_ABSENT} | saved

@@ -1,68 +1,67 @@
 """Score a table of any length in chunks, on threads, with constant memory beyond the output."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ppfdt._input.checks import refuse_infinity
+from ppfdt._input.schema import Schema
 from ppfdt._kernels.threads import mapper
-from ppfdt._scoring.predictor import Scorer
-from ppfdt._stream.engine import Engine
-from ppfdt._stream.learner import Learner
+from ppfdt._scoring.predictor import Predictor
 
 CHUNK_VALUES = 2**21  # features and classes of the rows of one chunk
 
-Fill = Callable[[Scorer, np.ndarray, np.ndarray], None]
 
+@dataclass(slots=True)
+class Job:
+    """One table to score, with the columns and the classes of the model."""
 
-def in_chunks(
-    learner: Learner, X: Any, threads: int, shape: tuple[int, ...], dtype: Any, fill: Fill
-) -> np.ndarray:
-    """Allocate a `shape` per row, and let `fill` write each chunk's part. One model scores all."""
+    X: Any
+    noisy: bool
+    threads: int
+    schema: Schema
+    classes: np.ndarray
 
-    def run(engine: Engine) -> np.ndarray:
-        schema, settings = learner.schema, learner.settings
-        size = max(16, CHUNK_VALUES // (schema.n_features + settings.classes + settings.trees))
-        n, get = schema.chunks(X, size)
+    def predict(self, predictor: Predictor) -> np.ndarray:
+        def fill(rows: np.ndarray, out: np.ndarray) -> None:
+            codes = np.empty(len(rows), np.int32)
+            predictor.classes(rows, self.noisy, codes)
+            self.classes.take(codes, out=out, mode="clip")
+
+        return self._in_chunks(predictor, (), self.classes.dtype, fill)
+
+    def predict_proba(self, predictor: Predictor) -> np.ndarray:
+        def fill(rows: np.ndarray, out: np.ndarray) -> None:
+            out[:] = predictor.probabilities(rows, self.noisy)
+
+        return self._in_chunks(predictor, self.classes.shape, np.float64, fill)
+
+    def apply(self, predictor: Predictor) -> np.ndarray:
+        def fill(rows: np.ndarray, out: np.ndarray) -> None:
+            out[:] = predictor.leaves(rows, self.noisy)
+
+        return self._in_chunks(predictor, (len(predictor.trees),), np.intp, fill)
+
+    def _in_chunks(
+        self, predictor: Predictor, shape: tuple[int, ...], dtype: Any, fill: Callable[..., None]
+    ) -> np.ndarray:
+        """Allocate a `shape` per row, and let `fill` write each chunk's part."""
+        per_row = self.schema.n_features + len(self.classes) + len(predictor.trees)
+        size = max(16, CHUNK_VALUES // per_row)
+        n, get = self.schema.chunks(self.X, size)
         out = np.empty((n, *shape), dtype)
 
         def score(start: int) -> None:
             rows = get(start, start + size)
             try:
-                fill(engine.scorer, rows, out[start : start + size])
+                fill(rows, out[start : start + size])
             except OverflowError:
-                refuse_infinity(rows, schema, start)
+                refuse_infinity(rows, self.schema, start)
                 raise
 
         starts = range(0, n, size)
-        with mapper(min(threads, len(starts))) as each:
+        with mapper(min(self.threads, len(starts))) as each:
             list(each(score, starts))
         return out
-
-    return learner.read(run, threads)
-
-
-def predict(learner: Learner, X: Any, noisy: bool, threads: int) -> np.ndarray:
-    classes = learner.labels.classes
-
-    def fill(scorer: Scorer, rows: np.ndarray, out: np.ndarray) -> None:
-        codes = np.empty(len(rows), np.int32)
-        scorer.classes(rows, noisy, codes)
-        classes.take(codes, out=out, mode="clip")
-
-    return in_chunks(learner, X, threads, (), classes.dtype, fill)
-
-
-def predict_proba(learner: Learner, X: Any, noisy: bool, threads: int) -> np.ndarray:
-    def fill(scorer: Scorer, rows: np.ndarray, out: np.ndarray) -> None:
-        out[:] = scorer.probabilities(rows, noisy)
-
-    return in_chunks(learner, X, threads, (learner.settings.classes,), np.float64, fill)
-
-
-def apply(learner: Learner, X: Any, noisy: bool, threads: int) -> np.ndarray:
-    def fill(scorer: Scorer, rows: np.ndarray, out: np.ndarray) -> None:
-        out[:] = scorer.leaves(rows, noisy)
-
-    return in_chunks(learner, X, threads, (learner.settings.trees,), np.intp, fill)

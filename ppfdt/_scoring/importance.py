@@ -2,27 +2,27 @@
 
 import numpy as np
 
-from ppfdt._core import Tree
+from ppfdt._tree.predictor import TreePredictor
 
 
-def importances(trees: list[Tree]) -> np.ndarray:
+def importances(trees: list[TreePredictor]) -> np.ndarray:
     """Weigh each split's gain by the share of the stream that reaches its node."""
-    total = np.zeros(len(trees[0].settings.categorical))
+    total = np.zeros(trees[0].features)
     for tree in trees:
-        arrays = tree.node_arrays()
-        nodes, growth = arrays["nodes"][: tree.n_nodes], arrays["growth"][: tree.n_nodes]
-        splits = np.flatnonzero(nodes["left"] != np.arange(tree.n_nodes))
-        reach = reach_of(nodes["left"], growth, arrays["counts"][: tree.n_nodes], tree.clock)
-        np.add.at(total, nodes["feature"][splits], (growth["gain"] * reach)[splits])
+        nodes, history, *_ = tree.arrays()
+        splits = nodes["left"] != np.arange(tree.n_nodes)
+        np.add.at(total, nodes["feature"][splits], (history["gain"] * reach_of(tree))[splits])
     return total / total.sum() if total.any() else total
 
 
-def reach_of(left: np.ndarray, growth: np.ndarray, counts: np.ndarray, clock: int) -> np.ndarray:
+def reach_of(tree: TreePredictor) -> np.ndarray:
     """Estimate the share of the stream that reaches each node, from the leaves upwards."""
+    arrays = tree.arrays()
+    left, depth, since = arrays.nodes["left"], arrays.history["depth"], arrays.history["since"]
     is_leaf = left == np.arange(len(left))
-    reach = is_leaf * counts.sum(axis=1) / np.maximum(clock - growth["since"], 1)
+    reach = is_leaf * arrays.counts.sum(axis=1) / np.maximum(tree.clock - since, 1)
     splits = np.flatnonzero(~is_leaf)
-    splits = splits[np.argsort(-growth["depth"][splits], kind="stable")]
-    for level in np.split(splits, np.flatnonzero(np.diff(growth["depth"][splits])) + 1):
+    splits = splits[np.argsort(-depth[splits], kind="stable")]
+    for level in np.split(splits, np.flatnonzero(np.diff(depth[splits])) + 1):
         reach[level] = reach[left[level]] + reach[left[level] + 1]
     return reach / (reach[0] or 1)

@@ -1,22 +1,11 @@
-import numpy as np
+from numpy import ndarray
 
-from ppfdt._core import Tree
+from ppfdt._tree.predictor import TreePredictor
+from ppfdt.noise._channel import Bounds
 
-MODEL_HEAD_START: int
-
-def class_bias(tree: Tree, k: int) -> float: ...
 def find_indices(
-    tree: Tree,
-    X: np.ndarray,
-    bounds: tuple[np.ndarray, np.ndarray] | None,
-    noisy: bool,
-    leaves: bool,
-    out: np.ndarray,
-) -> bool: ...
+    tree: TreePredictor, X: ndarray, bounds: Bounds, noisy: bool, leaves: bool, out: ndarray
+) -> None: ...
 def add_probabilities(
-    tree: Tree,
-    X: np.ndarray,
-    bounds: tuple[np.ndarray, np.ndarray] | None,
-    noisy: bool,
-    out: np.ndarray,
-) -> bool: ...
+    tree: TreePredictor, X: ndarray, bounds: Bounds, noisy: bool, out: ndarray
+) -> None: ...

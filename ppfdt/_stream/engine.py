@@ -1,254 +1,208 @@
 """Train trees on a stream: straight from its rows, or from posterior draws of their originals."""
 
-from collections.abc import Callable, Iterable
-from copy import copy
-from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import Any, NamedTuple, Self
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
-from ppfdt._core import Tree
-from ppfdt._kernels.threads import Backlog, mapper
-from ppfdt._priors.gaussian import draw as _draw
-from ppfdt._priors.gaussian.layout import Sample, centre_and_spread, usable_spread
-from ppfdt._priors.gaussian.stream import Restoration
-from ppfdt._scoring.importance import importances
-from ppfdt._scoring.predictor import Scorer
-from ppfdt._stream.budget import Budget, component_bytes, window_row_bytes
+from ppfdt._core import Grower
+from ppfdt._kernels.random import poisson
+from ppfdt._kernels.signals import HeldSignals
+from ppfdt._kernels.threads import Workers, mapper
+from ppfdt._priors.base import Batch, FrozenPrior, Prior, Sample
+from ppfdt._priors.gaussian.layout import Layout, centre_and_spread, usable_spread
+from ppfdt._priors.gaussian.prior import GaussianPrior
+from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
+from ppfdt._stream import tuning
+from ppfdt._stream.blend import choose_blend, judge
+from ppfdt._stream.budget import Budget
 from ppfdt._stream.settings import Settings
-from ppfdt._tree import learn as _learn
+from ppfdt._tree.copying import copy_into
+from ppfdt._tree.learn import learn, pretrain
 from ppfdt._tree.prune import replace_subtree
 
-# The rows held back are replayed, with fresh draws, until the trees have seen about this many.
-REPLAYED_ROWS, MOST_REPLAYS = 65536, 32
-REHEARSED_ROWS, MOST_REHEARSALS = 4096, 8  # without draws, only the root's model sees them again
-# Trees on a shared mixture's draws are as accurate with half the rows each. That is measured on
-# steady streams only, so a forest that adapts to drift keeps the full rate.
-BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
-HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
 EVENTS_KEPT = 1000
-PIECES_AHEAD = 8  # that one thread may restore before the other has learnt them
-TREE, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
-
-Map = Callable[..., Iterable[Any]]
-
-
-class DriftEvent(NamedTuple):
-    """One replaced subtree. Positions count rows from the start of the stream."""
-
-    position: int  # where the change was detected
-    onset: int  # where it is thought to have begun
-    depth: int  # of the subtree's root: 0 is the whole tree
-    leaves: int  # that were dropped
+PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
+THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
+FEATURES, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
 
 
-@dataclass
-class Member:
-    """One tree, and the keys of its own draws and bagging."""
+def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
+    limits = budget.nodes, budget.slots, budget.pool_bytes
+    return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
-    tree: Tree
-    draws: int
-    bagging: int
 
-    @classmethod
-    def create(cls, settings: Settings, budget: Budget, index: int) -> Self:
-        tree = Tree(settings, settings.key(TREE, index))
-        tree.max_nodes, tree.max_slots = budget.nodes, budget.slots
-        tree.pool_bytes = budget.pool_bytes
-        return cls(tree, settings.key(DRAWS, index), settings.key(BAGGING, index))
+def make_prior(settings: Settings, budget: Budget, layout: Layout) -> GaussianPrior:
+    limits = budget.window, budget.components
+    return GaussianPrior(layout, settings.classes, *limits, settings.adapt_to_drift)
 
 
 @dataclass
 class Engine:
-    """The trees of one model, and the restoration that they share."""
+    """The growers of one model, and the prior that they share."""
 
     settings: Settings
-    members: list[Member]
-    restoration: Restoration | None
+    growers: list[Grower]
+    prior: Prior | None
     centre: np.ndarray  # of each column, in the rows held back
     spread: np.ndarray
     position: int = 0
     events: list[DriftEvent] = field(default_factory=list)
+    evidence: np.ndarray = field(default_factory=partial(np.zeros, 3))  # see `choose_blend`
 
     def __post_init__(self) -> None:
-        self.scorer = Scorer(self.settings, [m.tree for m in self.members], self.restoration)
+        key, trees = self.settings.key, self.settings.tree_ids
+        self._keys = [(key(DRAWS, tree), key(BAGGING, tree)) for tree in trees]
+        self._piece_rows = 2048
 
     @classmethod
-    def start(
-        cls, settings: Settings, budget: Budget, X: np.ndarray, y: np.ndarray, threads: int
-    ) -> Self:
+    def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         """Build from the first rows of a stream, which are all at hand and can be used again."""
-        members = [Member.create(settings, budget, index) for index in range(settings.trees)]
-        centre, spread = centre_and_spread(X)
+        centre, spread = centre_and_spread(batch.rows)
         scale = 1 / usable_spread(centre, spread)
         centre[settings.categorical], scale[settings.categorical] = 0, 1
-        for member in members:
-            member.tree.plant(centre, scale)
-        random = np.random.default_rng(settings.key(ORDER))
-        if not settings.restored:
-            engine = cls(settings, members, None, centre, spread)
-            for _ in range(min(MOST_REHEARSALS, REHEARSED_ROWS // len(y)) * settings.linear):
-                # The order is not random, so that a plain tree needs no seed to be repeatable.
-                order = np.argsort(np.arange(len(y)) * 0.6180339887 % 1, kind="stable")
-                for member in members:
-                    _learn.rehearse(member.tree, X[order], y[order])
-            engine.learn(X, y, threads)
-            return engine
-
-        restoration = Restoration.start(settings, budget, centre, spread, X, y)
-        sample = restoration.window[: len(y)]
-        engine = cls(settings, members, restoration, centre, spread, len(y))
-        passes = min(-(-REPLAYED_ROWS // len(y)), MOST_REPLAYS)
-        with mapper(min(threads, len(members))) as run:
-            for replay in range(passes):
-                order = random.permutation(len(y))
-                rows = X[order], sample[order], y[order], -(replay + 1) * len(y)
-                list(run(partial(engine._replay, *rows), members))
+        engine = cls(settings, make_growers(settings, budget), None, centre, spread)
+        for grower in engine.growers:
+            grower.plant(centre, scale)
+        if settings.restored:
+            units = centre, usable_spread(centre, np.maximum(spread, batch.channel.deviation))
+            layout = Layout(batch.channel, settings.categorical, *units, budget.block)
+            prior, sample = make_prior(settings, budget, layout), layout.project(batch.rows)
+            prior.start(sample, batch.labels)
+            engine.prior, engine.position = prior, len(batch)
+            engine._replay(batch, sample, prior.frozen, threads)
+        else:
+            engine._pretrain(batch)
+            engine.learn(batch, threads)
         return engine
 
-    def n_leaves(self) -> int:
-        return sum((member.tree.n_nodes + 1) // 2 for member in self.members)
+    def learn(self, batch: Batch, threads: int) -> None:
+        """Learn checked rows. The result depends on neither the batches nor the threads.
 
-    def importances(self) -> np.ndarray:
-        return importances([member.tree for member in self.members])
+        The batch is cut into pieces, and signals are handled only between them.
+        """
+        trees, first = len(self.growers), self.position
+        can_share = (trees > 1 or self.prior) and len(batch) * trees > THREADED_ROWS
+        count = min(threads, trees) if threads > 1 and can_share else 0
+        with HeldSignals() as signals, Workers(count) as workers:
+            while (done := self.position - first) < len(batch):
+                signals.deliver()
+                began, rows = time.perf_counter(), self._piece_rows
+                self._learn_piece(batch[done : done + rows], workers, 0 < count < threads)
+                if time.perf_counter() - began > PIECE_SECONDS:
+                    self._piece_rows = max(rows // 2, 16)
+                elif self.position - first == done + rows:
+                    self._piece_rows = min(rows * 2, 2**15)
+
+    def freeze(self) -> Predictor:
+        """Give the predictor, which holds until the next row is learnt."""
+        trees = [grower.freeze() for grower in self.growers]
+        record = Record(self.position, self.centre, self.spread, self.events)
+        if not self.prior:
+            return Predictor(trees, self.settings.channel.bounds, record)
+        blend = choose_blend(self.prior, self.growers, self.evidence)
+        return Predictor(trees, self.settings.channel.bounds, record, self.prior.frozen, blend)
+
+    def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
+        """Copy with these growers, for settings that may add classes after the present ones."""
+        copies = make_growers(settings, budget)
+        for new, old in zip(copies, growers, strict=True):
+            copy_into(new, old)
+        prior = self.prior and self.prior.copy(settings.classes, budget.components)
+        return replace(self, settings=settings, growers=copies, prior=prior)
 
     def memory_bytes(self) -> int:
-        total = sum(member.tree.memory_bytes() for member in self.members)
-        if restoration := self.restoration:
-            size = restoration.layout.size
-            rows = min(self.position, len(restoration.labels))
-            total += rows * window_row_bytes(self.settings, size) + 16 * self.settings.classes
-            total += len(restoration.moments.count) * component_bytes(self.settings, size)
-        return total
+        trees = sum(grower.memory_bytes() for grower in self.growers)
+        return trees + (self.prior.memory_bytes(self.position) if self.prior else 0)
 
-    def _replay(
-        self, X: np.ndarray, sample: Sample, y: np.ndarray, at: int, member: Member
-    ) -> None:
-        assert self.restoration
-        repeats = self._repeats(member, at, len(y), hold_out=False)
-        rows = self.restoration.draw(X, sample, y, member.draws, at, repeats)
-        _learn.learn(member.tree, rows, y, repeats)
+    def _pretrain(self, batch: Batch) -> None:
+        passes = min(tuning.MOST_PRETRAININGS, tuning.PRETRAINED_ROWS // len(batch))
+        # The golden ratio mixes the rows without a seed, so that a plain tree is repeatable.
+        mixed = batch[np.argsort(np.arange(len(batch)) * 0.6180339887 % 1, kind="stable")]
+        for grower in self.growers * passes * self.settings.linear:
+            pretrain(grower, mixed.rows, mixed.labels)
 
-    def _repeats(self, member: Member, at: int, n: int, hold_out: bool) -> np.ndarray:
-        """How often the tree counts each of n rows from position `at`."""
-        if self.settings.bagged:
-            sparing = self.settings.restored and not self.settings.adapt_to_drift
-            mean = BAGGING_MEAN_ON_DRAWS if sparing else BAGGING_MEAN
-            repeats = _draw.poisson(member.bagging, at, n, mean)
-            repeats[0] |= not (repeats[0] or member.tree.clock)  # so that no tree is empty
-        else:
-            repeats = np.ones(n, np.uint8)
-        if hold_out:
-            repeats[-at % HOLD_OUT_EVERY :: HOLD_OUT_EVERY] = 0
-        return repeats
+    def _replay(self, batch: Batch, sample: Sample, prior: FrozenPrior, threads: int) -> None:
+        """Learn fresh draws of the held rows several times, at positions below 0."""
+        passes = min(-(-tuning.REPLAYED_ROWS // len(batch)), tuning.MOST_REPLAYS)
+        random, trees = np.random.default_rng(self.settings.key(ORDER)), range(len(self.growers))
 
-    def learn(self, X: np.ndarray, y: np.ndarray, threads: int) -> None:
-        """Learn checked rows. The result depends on neither the batches nor the threads."""
-        if self.restoration is None and not self.settings.bagged:
-            self._learn_directly(X, y)
-            return
-        alone = len(self.members) == 1 and not self.settings.adapt_to_drift
-        if self.restoration and alone and threads > 1 and len(y) > 4096:
-            self._learn_pipelined(X, y, self.restoration)
-            return
-        with mapper(min(threads, len(self.members))) as run:
-            first = self.position
-            while (done := self.position - first) < len(y):
-                self._learn_piece(X[done:], y[done:], run)
+        def replay(rows: Batch, sample: Sample, at: int, tree: int) -> None:
+            self._grow(tree, partial(self._rows_for, tree, rows, sample, prior, at), None)
 
-    def _learn_directly(self, X: np.ndarray, y: np.ndarray) -> None:
-        tree = self.members[0].tree
-        first = tree.clock
-        try:
-            while (done := tree.clock - first) < len(y):
-                _learn.learn(tree, X[done:], y[done:], None, X[done:])
-                self.position = tree.clock
-                self._respond(tree)
-        finally:
-            self.position = tree.clock  # true after an interrupt too
+        with mapper(min(threads, len(trees))) as run:
+            for count in range(1, passes + 1) if trees else ():
+                order = random.permutation(len(batch))
+                list(run(partial(replay, batch[order], sample[order], -count * len(batch)), trees))
 
-    def _learn_piece(self, X: np.ndarray, y: np.ndarray, run: Map) -> None:
-        """Learn rows up to the next stop, or until the first tree detects drift."""
-        at, restoration = self.position, self.restoration
-        n = restoration.next_stop(at) - at if restoration else 1 << 15
-        X, y = X[:n], y[:n]
-        sample = restoration.project(X) if restoration else None
-        followers = self.members
-        if self.settings.adapt_to_drift or len(followers) == 1:
-            leader, *followers = followers
-            rows, repeats = self._rows_for(leader, X, sample, y, at)
-            n = _learn.learn(leader.tree, rows, y, repeats, X)
-            X, y = X[:n], y[:n]
-
-        def follow(member: Member) -> None:
-            (rows, repeats), done = self._rows_for(member, X, sample, y, at), 0
-            while done < len(y):
-                done += _learn.learn(member.tree, rows[done:], y[done:], repeats[done:], X[done:])
-                if alarm := _learn.alarm(member.tree):
-                    replace_subtree(member.tree, alarm[0])
-
-        list(run(follow, followers))
-        self._advance(sample, y)
-
-    def _learn_pipelined(self, X: np.ndarray, y: np.ndarray, restoration: Restoration) -> None:
-        """Keep the mixture on this thread, while the tree learns a little later on another."""
-        member, first = self.members[0], self.position
-
-        def grow(rows: Callable[[], np.ndarray], labels: np.ndarray, repeats: np.ndarray) -> None:
-            _learn.learn(member.tree, rows(), labels, repeats)
-
-        with Backlog(PIECES_AHEAD) as backlog:
-            while (at := self.position) - first < len(y):
-                piece = slice(at - first, restoration.next_stop(at) - first)
-                sample = restoration.project(X[piece])
-                repeats = self._repeats(member, at, len(y[piece]), hold_out=True)
-                draw = copy(restoration).draw  # from this mixture, whenever it runs
-                rows = cache(partial(draw, X[piece], sample, y[piece], member.draws, at, repeats))
-                if backlog.is_busy():  # otherwise the other thread has time to draw them
-                    rows()
-                backlog.add(grow, rows, y[piece], repeats)
-                restoration.admit(sample, y[piece], at)
-                self.position += len(repeats)
-                self._review(at, backlog.finish)
+    def _learn_piece(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
+        """Learn rows up to the prior's next stop, or until the first tree detects drift."""
+        at, prior, trees = self.position, self.prior, range(len(self.growers))
+        frozen = sample = stop = None
+        if prior:
+            frozen, stop = prior.frozen, prior.next_stop(at)
+            batch = batch[: stop - at]
+            sample = frozen.project(batch.rows)
+        # A leading tree may end the piece early: at its alarm, or if memory runs out.
+        leads = self.settings.adapt_to_drift or (len(trees) == 1 and not workers.count)
+        if leads:
+            own = self._rows_for(0, batch, sample, frozen, at)
+            batch = batch[: learn(self.growers[0], own.rows, own.labels, own.weights, batch.rows)]
+        for tree in trees[leads:]:
+            rows: Callable[[], Batch] = partial(self._rows_for, tree, batch, sample, frozen, at)
+            if has_spare_thread and workers.is_behind():  # then this thread makes the draws
+                rows = partial(replace, rows())
+            workers.add(tree, self._grow, tree, rows, batch.rows)
+        if prior and sample:
+            prior.absorb(sample[: len(batch)], batch.labels, at)
+        self.position += len(batch)
+        if leads and self.growers[0].alarm_place:
+            self._respond_to_drift(self.growers[0])
+        elif prior and self.position == stop:
+            self._review(prior, workers)
 
     def _rows_for(
-        self, member: Member, X: np.ndarray, sample: Sample | None, y: np.ndarray, at: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that one tree learns, and how often it counts each."""
-        repeats = self._repeats(member, at, len(y), hold_out=self.settings.restored)
-        if self.restoration and sample:
-            return self.restoration.draw(X, sample, y, member.draws, at, repeats), repeats
-        return X, repeats
+        self, tree: int, batch: Batch, sample: Sample, prior: FrozenPrior | None, at: int
+    ) -> Batch:
+        """What one tree learns of the rows from position `at`: bagged, and drawn from the prior."""
+        settings, weights, (draws, bagging) = self.settings, batch.weights, self._keys[tree]
+        if settings.bagged:
+            sparing = settings.restored and not settings.adapt_to_drift
+            mean = tuning.BAGGING_MEAN_ON_DRAWS if sparing else tuning.BAGGING_MEAN
+            counts = poisson(bagging, at, len(batch), mean)
+            counts[0] |= not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
+            weights = counts if weights is None else counts * weights
+        if prior and at >= 0:
+            weights = np.ones(len(batch), np.uint8) if weights is None else weights.copy()
+            weights[-at % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
+        own = Batch(batch.rows, batch.labels, weights, batch.channel)
+        if prior:
+            own.rows = prior.draw(own, sample, draws, at)
+        return own
 
-    def _advance(self, sample: Sample | None, y: np.ndarray) -> None:
-        """Move past rows that every tree has learnt, and do what falls due there."""
-        restoration, at = self.restoration, self.position
-        if restoration and sample:
-            restoration.admit(sample[: len(y)], y, at)
-        self.position += len(y)
-        if not self._respond(self.members[0].tree):
-            self._review(at)
+    def _grow(self, tree: int, rows: Callable[[], Batch], watched: np.ndarray | None) -> None:
+        """Take one tree through all the rows. It answers its own drift alarms."""
+        grower, batch = self.growers[tree], rows()
+        while len(batch):
+            done = learn(grower, batch.rows, batch.labels, batch.weights, watched)
+            batch, watched = batch[done:], None if watched is None else watched[done:]
+            if grower.alarm_place:
+                replace_subtree(grower)
 
-    def _review(self, start: int, wait_for_trees: Callable[[], None] = lambda: None) -> None:
-        """Let the restoration act, if the piece that began at `start` has reached a stop."""
-        restoration, forgetful = self.restoration, self.settings.adapt_to_drift
-        if not restoration or self.position != restoration.next_stop(start):
-            return
-        if restoration.is_due(self.position, forgetful):
-            wait_for_trees()
-            first = restoration.absorbed + -restoration.absorbed % HOLD_OUT_EVERY
-            places = restoration.places(first, self.position, HOLD_OUT_EVERY)
-            self.scorer.judge(restoration.window[places], restoration.labels[places])
-        restoration.review(self.position, forgetful)
+    def _review(self, prior: Prior, workers: Workers) -> None:
+        if self.growers and self.settings.linear and prior.is_due(self.position):
+            workers.finish()
+            found = judge(self.freeze(), prior, self.growers, self.position)
+            if found.any():
+                self.evidence = tuning.FADE * self.evidence + found
+        prior.review(self.position)
 
-    def _respond(self, tree: Tree) -> bool:
-        """Act on the first tree's drift alarm, if it has one."""
-        if not (alarm := _learn.alarm(tree)):
-            return False
-        onset = self.position - (tree.clock - alarm[1])
-        event = DriftEvent(self.position, onset, *replace_subtree(tree, alarm[0]))
+    def _respond_to_drift(self, grower: Grower) -> None:
+        onset = self.position - (grower.tree.clock - grower.alarm_onset)
+        event = DriftEvent(self.position, onset, *replace_subtree(grower))
         self.events = [*self.events[1 - EVENTS_KEPT :], event]
-        if self.restoration:
-            self.restoration.forget(onset, self.position)
-        return True
+        if self.prior:
+            self.prior.forget(onset, self.position)

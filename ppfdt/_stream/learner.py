@@ -1,15 +1,20 @@
 """One stream's model: its columns and classes, the rows held back at the start, and its engine."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ppfdt._core import Grower
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.threads import SharedLock
+from ppfdt._priors.base import Batch
+from ppfdt._scoring.batches import Job
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine
 from ppfdt._stream.mismatch import warn_of_narrow_columns
@@ -18,12 +23,13 @@ from ppfdt._stream.settings import Settings, resolve
 Result = TypeVar("Result")
 
 
-def checkpoint(rows: int) -> int:
-    """Round down to four significant bits: where a provisional engine is built afresh."""
-    dropped = max(rows.bit_length() - 4, 0)
-    return rows >> dropped << dropped
+def rebuilds(rows: int) -> tuple[int, int]:
+    """The last and the next size of a provisional engine: numbers of four significant bits."""
+    step = 1 << max(rows.bit_length() - 4, 0)
+    return rows - rows % step, rows - rows % step + step
 
 
+@dataclass(eq=False)
 class Learner:
     """Learns batches one at a time, and lets many threads read in between.
 
@@ -32,52 +38,138 @@ class Learner:
     alone, so that reading leaves no trace.
     """
 
-    def __init__(
-        self,
-        given: Mapping[str, Any],
-        schema: Schema,
-        labels: Labels,
-        settings: Settings,
-        budget: Budget,
-    ) -> None:
-        self.given, self.schema, self.labels = dict(given), schema, labels
-        self.settings, self.budget = settings, budget
-        self.held, self.held_labels = np.empty((0, schema.n_features)), np.empty(0, np.int32)
-        self.n_held = 0  # 0 once the warm-up is over
-        self.engine: Engine | None = None
-        self.scoring_only = False
-        self.lock = SharedLock()
-        self._warned = False
+    given: Mapping[str, Any]  # the estimator's parameters
+    schema: Schema
+    labels: Labels
+    settings: Settings
+    budget: Budget
+    held: Batch  # with room to spare
+    n_held: int = 0  # 0 once the warm-up is over
+    engine: Engine | None = None
+    predictor: Predictor | None = None  # from a file or from the engine, until the next row
+
+    def __post_init__(self) -> None:
+        self._lock, self._warned = SharedLock(), False
 
     @classmethod
     def create(cls, given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Self:
         settings = resolve(given, schema, labels, seed)
-        return cls(given, schema, labels, settings, plan(settings))
+        return cls(dict(given), schema, labels, settings, plan(settings), no_rows(settings))
 
     @property
     def n_seen(self) -> int:
-        return self.n_held or (self.engine.position if self.engine else 0)
+        held, engine, predictor = self.n_held, self.engine, self.predictor
+        return held or (engine.position if engine else predictor.record.rows if predictor else 0)
+
+    @property
+    def scoring_only(self) -> bool:
+        return bool(self.predictor and not self.n_held and not self.engine)
 
     def learn(self, X: Any, y: Any, threads: int) -> None:
-        self.lock.write(self._learn, X, y, threads)
+        self._lock.write(self._learn, X, y, threads)
 
     def learn_encoded(
         self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
     ) -> None:
         """Learn some of the rows that `self.schema.extend` gave, with the schema that it gave."""
-        self.lock.write(self._learn_encoded, schema, rows, codes, threads)
+        self._lock.write(self._learn_encoded, schema, rows, codes, threads)
 
-    def read(self, action: Callable[[Engine], Result], threads: int = 1) -> Result:
-        """Call `action` on an engine that has learnt every row, and that stays still meanwhile."""
+    def use_schema(self, schema: Schema) -> None:
+        """Take the same columns, with the categories of a caller that encodes its own rows."""
+        self.schema = schema
+
+    def read(self, action: Callable[[Predictor], Result], threads: int = 1) -> Result:
+        """Call `action` on a predictor that has learnt every row, and stays still meanwhile."""
+
+        def refresh() -> None:
+            self.predictor = self._caught_up(threads).freeze()
 
         def act() -> Result:
-            assert self.engine
-            return action(self.engine)
+            assert self.predictor
+            return action(self.predictor)
 
-        return self.lock.read(self._is_stale, lambda: self._catch_up(threads), act)
+        return self._lock.read(lambda: self.predictor is None, refresh, act)
+
+    def inspect(self, action: Callable[[Engine], Result]) -> Result:
+        """As `read`, but on the engine. A model for scoring only has none."""
+        current = self._caught_up
+        return self._lock.read(self._is_behind, current, lambda: action(current()))
+
+    def score(
+        self, method: Callable[[Job, Predictor], Result], X: Any, noisy: bool, threads: int
+    ) -> Result:
+        def run(predictor: Predictor) -> Result:
+            return method(Job(X, noisy, threads, self.schema, self.labels.classes), predictor)
+
+        return self.read(run, threads)
 
     def memory_bytes(self) -> int:
-        return self.read(lambda e: e.memory_bytes() + self.n_held * held_row_bytes(self.settings))
+        if self.scoring_only:
+            return self.read(Predictor.memory_bytes)
+        return self.inspect(Engine.memory_bytes) + self.n_held * held_row_bytes(self.settings)
+
+    def copy(self) -> Self:
+        """Give a learner that goes on apart from this one."""
+        return self._with(self.settings, self.engine.growers if self.engine else [])
+
+    def widen(self, blank: Self, columns: Sequence[int], codes: np.ndarray) -> Self:
+        """Give a copy with the columns and classes of a learner that has seen no row.
+
+        The present ones move to these places. After the warm-up, classes can only be appended.
+        """
+        if self.n_held:
+            rows = np.full((self.n_held, blank.schema.n_features), np.nan)
+            rows[:, columns] = self.held.rows[: self.n_held, : len(columns)]
+            blank.learn(rows, codes[self.held.labels[: self.n_held]], 1)
+            return blank
+        assert self.engine
+        if blank.budget.block != self.budget.block and self.settings.restored:
+            raise ValueError(
+                f"max_memory_mb={blank.settings.max_memory_mb} leaves the mixture no room for "
+                f"{blank.settings.classes:,} classes. Start again with a higher cap."
+            )
+        engine = self.engine.copy(blank.settings, blank.budget, self.engine.growers)
+        return replace(blank, engine=engine)
+
+    def part(self, tree_ids: tuple[int, ...]) -> Self:
+        """Give a learner for only some of the trees of this one, which has seen no row."""
+        return self._with(replace(self.settings, tree_ids=tree_ids), [])
+
+    def merge(self, others: Sequence[Self]) -> Self:
+        """Join parts that have learnt the same rows."""
+        parts = [self, *others]
+        engines = [part.engine for part in parts if part.engine and not part.n_held]
+        growers: dict[int, Grower] = {}
+        for engine in engines:
+            growers |= zip(engine.settings.tree_ids, engine.growers, strict=True)
+        ids = tuple(sorted({tree for part in parts for tree in part.settings.tree_ids}))
+        settings = replace(self.settings, tree_ids=ids)
+        whole = self._with(settings, [growers[tree] for tree in ids if growers])
+        if whole.engine:
+            whole.engine.evidence = np.mean([engine.evidence for engine in engines], axis=0)
+        return whole
+
+    def lend_grower(self) -> tuple[Grower, int] | None:
+        """Lend a grower that needs no engine, and say how many rows it is good for.
+
+        In the warm-up those rows must be given to `learn` too, after `take_back`.
+        """
+        settings = self.settings
+        if settings.restored or settings.adapt_to_drift or settings.bagged:
+            return None
+        stop = min(rebuilds(self.n_held)[1], self.budget.warm_up) if self.n_held else 2**62
+        return self.inspect(lambda engine: engine.growers[0]), stop - self.n_held - 1
+
+    def take_back(self, grower: Grower) -> None:
+        if self.engine and self.engine.position != grower.tree.clock:
+            self.engine.position, self.predictor = grower.tree.clock, None
+
+    def _with(self, settings: Settings, growers: list[Grower]) -> Self:
+        engine = None
+        if self.engine and not self.n_held:
+            engine = self.engine.copy(settings, self.budget, growers)
+        held = self.held[np.arange(self.n_held)]
+        return replace(self, settings=settings, held=held, engine=engine, predictor=None)
 
     def _learn(self, X: Any, y: Any, threads: int) -> None:
         schema, rows = self.schema.extend(X)
@@ -91,43 +183,49 @@ class Learner:
         if not len(rows):
             return
         refuse_infinity(rows, schema)
+        batch = Batch(rows, codes, None, self.settings.channel)
         if self.n_held or self.engine is None:
-            taken = self._hold(rows, codes, schema)
+            batch = batch[self._hold(batch, schema) :]
             if self.n_held < self.budget.warm_up:
                 return
-            self.engine = None  # so that two engines are never in memory together
-            self.engine, self.n_held = self._start(self.n_held, threads), 0
-            self.held, self.held_labels = self.held[:0].copy(), self.held_labels[:0].copy()
-            rows, codes = rows[taken:], codes[taken:]
-        self.schema = schema
-        self.engine.learn(rows, codes, threads)
+            self._caught_up(threads)
+        assert self.engine
+        self.schema, self.predictor = schema, None
+        self.engine.learn(batch, threads)
 
-    def _hold(self, rows: np.ndarray, codes: np.ndarray, schema: Schema) -> int:
+    def _hold(self, batch: Batch, schema: Schema) -> int:
         """Copy as many rows as the warm-up still needs, and return how many that is."""
-        start = self.n_held
-        stop = min(start + len(rows), self.budget.warm_up)
-        if stop > len(self.held):
+        start, held = self.n_held, self.held
+        stop = min(start + len(batch), self.budget.warm_up)
+        if stop > len(held):
             room = min(max(stop, 2 * start), self.budget.warm_up)
-            self.held, self.held_labels = resized(self.held, room), resized(self.held_labels, room)
-        self.held[start:stop] = rows[: stop - start]
-        self.held_labels[start:stop] = codes[: stop - start]
+            held = replace(held, rows=resized(held.rows, room), labels=resized(held.labels, room))
+        held.rows[start:stop] = batch.rows[: stop - start]
+        held.labels[start:stop] = batch.labels[: stop - start]
         if stop.bit_length() > start.bit_length() and not self._warned:
-            self._warned = warn_of_narrow_columns(self.held[:stop], self.settings.noise, schema)
-        self.schema, self.n_held = schema, stop
+            self._warned = warn_of_narrow_columns(held.rows[:stop], batch.channel, schema)
+        self.schema, self.held, self.n_held, self.predictor = schema, held, stop, None
         return stop - start
 
-    def _start(self, rows: int, threads: int) -> Engine:
-        X, y = self.held[:rows], self.held_labels[:rows]
-        return Engine.start(self.settings, self.budget, X, y, threads)
-
-    def _is_stale(self) -> bool:
+    def _is_behind(self) -> bool:
         return self.engine is None or self.engine.position < self.n_held
 
-    def _catch_up(self, threads: int) -> None:
+    def _caught_up(self, threads: int = 1) -> Engine:
+        """Bring the engine up to the held rows. If they are all there, the warm-up ends."""
+        if self.engine and not self._is_behind():
+            return self.engine
+        is_final = self.n_held == self.budget.warm_up
+        rows = self.n_held if is_final else rebuilds(self.n_held)[0]
         engine, self.engine = self.engine, None  # an interrupt must not leave half of it behind
-        if engine is None or engine.position < checkpoint(self.n_held):
-            engine = None
-            engine = self._start(checkpoint(self.n_held), threads)
-        tail = slice(engine.position, self.n_held)
-        engine.learn(self.held[tail], self.held_labels[tail], threads)
-        self.engine = engine
+        if engine is None or engine.position < rows:
+            del engine  # so that two are never in memory together
+            engine = Engine.start(self.settings, self.budget, self.held[:rows], threads)
+        engine.learn(self.held[engine.position : self.n_held], threads)
+        held = no_rows(self.settings) if is_final else self.held
+        self.engine, self.held, self.n_held = engine, held, 0 if is_final else self.n_held
+        return engine
+
+
+def no_rows(settings: Settings) -> Batch:
+    rows = np.empty((0, len(settings.categorical)))
+    return Batch(rows, np.empty(0, np.int32), None, settings.channel)

@@ -9,6 +9,7 @@ import numpy as np
 from ppfdt._input.checks import check_flag, is_number, is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._tree.settings import TreeSettings
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 
@@ -23,26 +24,12 @@ CHOICES = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(TreeSettings):
     """Everything that decides what is learnt from a given sequence of rows."""
 
-    categorical: np.ndarray
-    classes: int
-    noise: Channel
-    restored: bool
-    offsets: np.ndarray
-    splitter: str
-    linear: bool
-    criterion: str
-    delta: float
-    tau: float
-    grace_period: int
-    max_depth: int | None
-    class_weight: tuple[float, ...] | str | None
-    adapt_to_drift: bool
-    trees: int
+    channel: Channel
+    tree_ids: tuple[int, ...]  # the trees' places in the whole forest, which set their keys
     bagged: bool
-    feature_share: float
     max_memory_mb: float | None
     seed: int
 
@@ -50,11 +37,6 @@ class Settings:
         """Derive 64 bits for one purpose, unrelated to what NumPy makes of the same seed."""
         sequence = np.random.SeedSequence(self.seed, spawn_key=(0x70706664, *purpose))
         return int(sequence.generate_state(1, np.uint64)[0])
-
-    def bounds(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """What original rows are clipped to before scoring, if anything."""
-        low, high = self.noise.low, self.noise.high
-        return (low, high) if np.isfinite(low).any() or np.isfinite(high).any() else None
 
 
 def check_noise(noise: Any) -> None:
@@ -138,8 +120,8 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
     return Settings(
         categorical=np.array(schema.categorical),
         classes=classes,
-        noise=noise,
-        restored=not by_threshold and bool(noise.variance.any() or noise.responses),
+        channel=noise,
+        restored=not by_threshold and noise.is_noisy,
         offsets=noise.quantile(1 - float(threshold)) if by_threshold else np.zeros(features),
         splitter=given["splitter"],
         linear=given["leaf_prediction"] == "adaptive",
@@ -150,7 +132,7 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
         max_depth=None if given["max_depth"] is None else int(given["max_depth"]),
         class_weight=class_weights(given["class_weight"], labels),
         adapt_to_drift=bool(given["adapt_to_drift"]),
-        trees=int(given.get("n_estimators", 1)),
+        tree_ids=tuple(range(given.get("n_estimators", 1))),
         bagged="n_estimators" in given,
         feature_share=float(given.get("max_features", 1)),
         max_memory_mb=given["max_memory_mb"] and float(given["max_memory_mb"]),

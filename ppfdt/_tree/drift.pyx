@@ -5,6 +5,8 @@ from libc.string cimport memmove
 
 import numpy as np
 
+include "tuning.pxi"
+
 WINDOW = np.dtype([
     ("rows", "f8", BUCKETS), ("errors", "f8", BUCKETS), ("starts", "i8", BUCKETS),
     ("full", "i4"), ("unused", "i4"),
@@ -12,9 +14,6 @@ WINDOW = np.dtype([
 
 cdef int BUCKET_ROWS = 32
 cdef int PER_SIZE = 4  # buckets of one size before the two oldest merge
-cdef double DELTA = 1e-5
-cdef double LEAST_RISE = 0.03  # a long window would otherwise flag changes too small to matter
-cdef double BLAME = 0.85  # the share of the excess errors that pins a change on one child
 
 
 cdef void drop(Window* window, int first, int count) noexcept nogil:
@@ -57,7 +56,7 @@ cdef int64_t cut(Window* window) noexcept nogil:
         rows += window.rows[i]
         errors += window.errors[i]
     variance = errors / rows * (1 - errors / rows)
-    level = log(2 * window.full / DELTA)
+    level = log(2 * window.full / DRIFT_DELTA)
     for i in range(1, window.full):
         old_rows += window.rows[i - 1]
         old_errors += window.errors[i - 1]
@@ -90,7 +89,7 @@ cdef int locate(const Window* windows, int place, int64_t onset) noexcept nogil:
     while 2 * place < WATCHED:
         left = max(excess_errors(windows + 2 * place, onset), 0.0)
         right = max(excess_errors(windows + 2 * place + 1, onset), 0.0)
-        if max(left, right) <= max(BLAME * (left + right), 16.0):
+        if max(left, right) <= max(BLAME * (left + right), LEAST_EXCESS):
             break
         place = 2 * place + (right > left)
     return place

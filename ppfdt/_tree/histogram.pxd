@@ -1,7 +1,7 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 from ppfdt._kernels.simd cimport BINS, QUEUE
-from ppfdt._tree.split cimport Column
+from ppfdt._tree.splitter cimport Splitter
 
 
 cdef struct Axis:
@@ -10,10 +10,10 @@ cdef struct Axis:
     float low, high  # the range counted so far; empty while low > high
 
 
-cdef class Histograms:
-    # Values arrive as z = (x - centre) * scale in the leaf's own frame. They wait in a queue,
+cdef class Histograms(Splitter):
+    # Values are kept as z = (x - centre) * scale, by the leaf's own scaling. They wait in a queue,
     # so that a leaf's edges and counters come into the cache once for many rows.
-    cdef int features, classes, width
+    cdef int width
     cdef const uint8_t[::1] categorical
     cdef float[:, :, ::1] queue  # [slot][row][feature]
     cdef int32_t[:, ::1] labels  # [slot][row]
@@ -21,18 +21,10 @@ cdef class Histograms:
     cdef Axis[:, ::1] axes  # [slot][feature]
     cdef float[:, :, ::1] edges  # [slot][feature][bin]: upper edges, then infinity; or codes
     cdef uint32_t[:, :, :, ::1] counts  # [slot][feature][bin, and last the missing][class]
-    # A flush that chooses first edges also moves the frame: z becomes (z - shift) / spread.
-    cdef float[::1] shift
-    cdef float[::1] spread
     cdef float sample[QUEUE]  # one feature's queued values, sorted
     cdef double column_values[BINS + 1]
     cdef double[::1] column_counts
 
-    cdef void clear(self, Py_ssize_t slot) noexcept nogil
-    cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil
-    cdef void halve(self, Py_ssize_t slot) noexcept nogil
-    cdef Column column(self, Py_ssize_t slot, int feature, double centre,
-                       double scale) noexcept nogil
     cdef int sort_sample(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint refine(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil

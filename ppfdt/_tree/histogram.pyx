@@ -1,10 +1,14 @@
 """The bounded splitter: class counts in bins that each leaf finds from its own rows."""
 
 from libc.math cimport INFINITY, NAN, fabsf, isnan, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memmove, memset
 
-from ppfdt._tree.nodes cimport prefetch
+from ppfdt._kernels.rows cimport standardise
 from ppfdt._kernels.simd cimport BINS, LANES, kernels, padded
+from ppfdt._tree.nodes cimport prefetch
+from ppfdt._tree.split cimport Column
+from ppfdt._tree.splitter cimport COUNTED, QUEUE_FULL, Counted
 
 import numpy as np
 
@@ -101,7 +105,7 @@ cdef void divide_bin(float* edges, uint32_t* counts, int classes, int b, float e
         counts[(b + 1) * classes + k] -= counts[b * classes + k]
 
 
-cdef class Histograms:
+cdef class Histograms(Splitter):
     """The histograms of every counting leaf, by the leaf's slot."""
 
     def __init__(self, categorical, int classes):
@@ -126,7 +130,11 @@ cdef class Histograms:
         self.queue, self.labels, self.queued = arrays["queue"], arrays["labels"], arrays["queued"]
         self.axes, self.edges, self.counts = arrays["axes"], arrays["edges"], arrays["bin_counts"]
 
-    cdef void clear(self, Py_ssize_t slot) noexcept nogil:
+    def unit_bytes(self):
+        """What a slot takes beyond its arrays, and the fixed size."""
+        return 0, self.column_counts.nbytes
+
+    cdef void open(self, Py_ssize_t slot) noexcept nogil:
         cdef int j
         cdef float* edges = &self.edges[slot, 0, 0]
         self.queued[slot] = 0
@@ -136,8 +144,23 @@ cdef class Histograms:
             edges[j] = INFINITY
         memset(&self.counts[slot, 0, 0, 0], 0, self.counts.strides[0])
 
+    cdef void prefetch(self, Py_ssize_t slot) noexcept nogil:
+        prefetch(&self.queue[slot, self.queued[slot], 0] + 15)
+        prefetch(&self.queue[slot, self.queued[slot], 0] + 31)
+        prefetch(&self.labels[slot, self.queued[slot]])
+
+    cdef Counted count(self, Py_ssize_t slot, const void* row, bint single, const double* scaling,
+                       int label) noexcept nogil:
+        cdef int at = self.queued[slot]
+        if single:
+            standardise(<const float*>row, scaling, &self.queue[slot, at, 0], self.features)
+        else:
+            standardise(<const double*>row, scaling, &self.queue[slot, at, 0], self.features)
+        self.labels[slot, at], self.queued[slot] = label, at + 1
+        return QUEUE_FULL if at + 1 == QUEUE else COUNTED
+
     cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil:
-        """Count the queued rows. `eager` spends spare edges too. True if the frame moved."""
+        """Count the queued rows. `eager` spends spare edges too. True if the scaling moves."""
         cdef int n = self.queued[slot], classes = self.classes, group, block, lane, i, j
         cdef int32_t bins[LANES][QUEUE]
         cdef int32_t repeats[LANES]
@@ -209,7 +232,7 @@ cdef class Histograms:
         return n
 
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil:
-        """Choose the frame and first edges of a feature that has so far held at most one value."""
+        """Choose the scaling and first edges of a feature that has so far held at most one value."""
         cdef Axis* axis = &self.axes[slot, feature]
         cdef float* edges = &self.edges[slot, feature, 0]
         cdef float* sample = self.sample
@@ -322,9 +345,8 @@ cdef class Histograms:
         for i in range(self.counts.strides[0] // 4):
             counts[i] -= counts[i] // 2
 
-    cdef Column column(self, Py_ssize_t slot, int feature, double centre,
-                       double scale) noexcept nogil:
-        """Copy one histogram into scratch space, which the next call writes over."""
+    cdef Column column(self, Py_ssize_t slot, int feature, const double* scaling) noexcept nogil:
+        cdef double centre = scaling[feature], scale = scaling[self.features + feature]
         cdef int i, size = self.axes[slot, feature].edges + (not self.categorical[feature])
         cdef const uint32_t* counts = &self.counts[slot, feature, 0, 0]
         cdef double* missing = &self.column_counts[0]

@@ -1,14 +1,9 @@
-import numpy as np
+from numpy import ndarray
 
-from ppfdt._core import Tree
+from ppfdt._core import Grower
 
 def learn(
-    tree: Tree,
-    X: np.ndarray,
-    labels: np.ndarray,
-    repeats: np.ndarray | None = None,
-    noisy: np.ndarray | None = None,
+    grower: Grower, X: ndarray, labels: ndarray, weights: ndarray | None, noisy: ndarray | None
 ) -> int: ...
-def alarm(tree: Tree) -> tuple[int, int] | None: ...
-def rehearse(tree: Tree, rows: np.ndarray, labels: np.ndarray) -> None: ...
-def judge(tree: Tree, rows: np.ndarray, labels: np.ndarray) -> None: ...
+def pretrain(grower: Grower, rows: ndarray, labels: ndarray) -> None: ...
+def judge_leaves(grower: Grower, rows: ndarray, labels: ndarray) -> None: ...

@@ -1,53 +1,48 @@
-"""Stream a batch of rows through a tree: route each, count it, and let its leaf decide."""
+"""Stream a batch of rows through a grower: route each, count it, and let its leaf decide."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from cython cimport floating
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
 
-from ppfdt._core cimport Tree
+from ppfdt._core cimport Grower
+from ppfdt._kernels.rows cimport TILE, Tile, Tiles, standardise
 from ppfdt._tree.drift cimport WATCHED, locate, observe
-from ppfdt._tree.leaf cimport first_largest, logits
-from ppfdt._tree.nodes cimport MIXED, NO_LABEL, Growth, Walk, descend, prefetch, route, step, tabulate
-from ppfdt._kernels.rows cimport TILE, Rows, Tile, standardise
-from ppfdt._kernels.simd cimport QUEUE, kernels
+from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
+from ppfdt._tree.nodes cimport Node, Walk, descend, prefetch, route, step, tabulate
+from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, QUEUE_FULL, Counted
 
-cdef enum:
-    CARRY_ON = 0
-    PAUSE = 1  # for work that needs the GIL
-    NO_MEMORY = -1
+from ppfdt._kernels.signals import HeldSignals
 
-cdef int64_t REVIEW_EVERY = 1 << 14
-cdef int64_t WORK_PER_PAUSE = 1 << 26  # in counter updates: a few hundredths of a second
-cdef int WATCH_EVERY = 4  # rows, for each that the drift detectors see
-cdef float LEAD_LIMIT = 64  # so that a leaf can change its mind
+include "tuning.pxi"
+
+cdef enum Status:
+    CARRY_ON
+    PAUSE  # for work that needs the GIL
+    FAILED  # for want of memory
 
 
-cdef struct Batch:
+cdef struct Progress:
     const int32_t* labels
-    const uint8_t* repeats  # how often to count each row, or NULL for once
+    const uint8_t* weights  # how often to count each row, or NULL for once
     Py_ssize_t done
-    int64_t work
 
 
-cdef inline void tally(Tree tree, int32_t leaf, int guess, int label) noexcept nogil:
-    cdef float* lead = &tree.models.descents[leaf].lead
-    lead[0] = min(max(lead[0] + ((guess == label) - (tree.growth[leaf].majority == label)),
-                      -LEAD_LIMIT), LEAD_LIMIT)
+cdef inline void take_row(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
+    standardise(row, &grower.tree.scalings[leaf, 0, 0], &grower.models.z[0], grower.tree.features)
 
 
-cdef inline int model_guess(Tree tree, int32_t leaf, const floating* row) noexcept nogil:
-    standardise(kernels(), row, &tree.models.frames[leaf, 0, 0], &tree.models.frames[leaf, 1, 0],
-                &tree.z[0], tree.features)
-    logits(tree.models, kernels(), &tree.models.weights[leaf, 0, 0], &tree.z[0],
-           &tree.models.inputs[0], &tree.models.outputs[0])
-    return first_largest(&tree.models.outputs[0], tree.classes)
+cdef inline int model_guess(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
+    take_row(grower, leaf, row)
+    return grower.models.guess(&grower.tree.weights[leaf, 0, 0])
 
 
-cdef void watch(Tree tree, const floating* row, int label) noexcept nogil:
+cdef inline void credit(Grower grower, int32_t leaf, int guess, int label) noexcept nogil:
+    grower.models.credit(leaf, (guess == label) - (grower.tree.nodes[leaf].majority == label))
+
+
+cdef void watch(Grower grower, const floating* row, int label) noexcept nogil:
     """Test the tree on a noisy row that it has not learnt, and tell the detectors on its path."""
-    cdef Walk walk = tree.walk(True)
+    cdef Walk walk = grower.tree.walk(True)
     cdef int32_t at = 0, below
     cdef int place = 1, guess
     cdef int64_t onset
@@ -55,214 +50,174 @@ cdef void watch(Tree tree, const floating* row, int label) noexcept nogil:
         below = step(&walk, at, row)
         place, at = 2 * place + (below - walk.nodes[at].left), below
     at = descend(&walk, at, row)
-    guess = model_guess(tree, at, row) if tree.models.linear else tree.growth[at].majority
+    guess = model_guess(grower, at, row) if grower.tree.linear else walk.nodes[at].majority
     while place:
-        onset = observe(&tree.windows[place], guess != label, tree.clock)
+        onset = observe(&grower.windows[place], guess != label, grower.tree.clock)
         if onset >= 0:
-            tree.alarm_place, tree.alarm_onset = locate(&tree.windows[0], place, onset), onset
+            grower.alarm_place, grower.alarm_onset = locate(&grower.windows[0], place, onset), onset
         place //= 2
 
 
-cdef int count_exactly(Tree tree, int32_t leaf, const floating* row, int label) noexcept nogil:
-    cdef int j
-    cdef Py_ssize_t slot
-    cdef int32_t owner, weakest
-    # There must be room for this row, and for a split after it.
-    while tree.spare_bytes(2, 1) < tree.features * tree.entry_size:
-        if tree.n_counting == 1 and tree.growth[leaf].seen >= tree.grace_period:
-            # It has all the memory, so it will never have more evidence than now.
-            tree.check(leaf, True)
-            tree.stop_counting(leaf)
-            return CARRY_ON
-        weakest = leaf
-        for slot in range(tree.n_slots):
-            owner = tree.owners[slot]
-            if owner >= 0 and tree.promise(owner) < tree.promise(weakest):
-                weakest = owner
-        tree.stop_counting(weakest)
-        if weakest == leaf:
-            return CARRY_ON
-    for j in range(tree.features):
-        tree.wide_row[j] = row[j]
-    return tree.search_trees.count(tree.growth[leaf].slot, &tree.wide_row[0], label)
-
-
-cdef inline int learn_row(Tree tree, int32_t leaf, const floating* row, int label) noexcept nogil:
-    cdef Growth* growth = &tree.growth[leaf]
-    cdef double* counts = &tree.counts[leaf, 0]
-    cdef int32_t slot = growth.slot, queued = 0
-    cdef float* z = &tree.z[0]
+cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
+                             int label) noexcept nogil:
+    cdef Growth* growth = &grower.growth[leaf]
+    cdef Node* node = &grower.tree.nodes[leaf]
+    cdef double* counts = &grower.tree.counts[leaf, 0]
+    cdef Counted counted = COUNTED
     cdef int guess
-    if slot >= 0 and tree.exact:
-        if count_exactly(tree, leaf, row, label) < 0:
-            return NO_MEMORY
-        slot = growth.slot
-    elif slot >= 0:
-        queued = tree.histograms.queued[slot]
-        z = &tree.histograms.queue[slot, queued, 0]
-        tree.histograms.labels[slot, queued] = label
-        queued += 1
-        tree.histograms.queued[slot] = queued
-    if tree.models.linear:
-        standardise(kernels(), row, &tree.models.frames[leaf, 0, 0],
-                    &tree.models.frames[leaf, 1, 0], &tree.z[0], tree.features)
-        guess = tree.models.learn(leaf, &tree.z[0], label)
-        if queued:
-            memcpy(z, &tree.z[0], tree.features * sizeof(float))
-        if not tree.restored:
-            tally(tree, leaf, guess, label)
-    elif queued:
-        standardise(kernels(), row, &tree.models.frames[leaf, 0, 0],
-                    &tree.models.frames[leaf, 1, 0], z, tree.features)
-    tree.class_totals[label] += 1
+    if grower.splitter.row_bytes:
+        grower.make_room(leaf)
+    if growth.slot >= 0:
+        counted = grower.splitter.count(growth.slot, row, floating is float,
+                                        &grower.tree.scalings[leaf, 0, 0], label)
+        if counted == NO_MEMORY:
+            return FAILED
+    if grower.tree.linear:
+        take_row(grower, leaf, row)
+        guess = grower.models.learn(leaf, label)
+        if not grower.restored:  # a draw has seen its label, which would flatter the model
+            credit(grower, leaf, guess, label)
+    grower.class_totals[label] += 1
     counts[label] += 1
-    if (counts[label] + 0.5 * (label < growth.majority) > counts[growth.majority]):
-        growth.majority = label
-    if slot < 0:
+    if counts[label] + 0.5 * (label < node.majority) > counts[node.majority]:
+        node.majority = label
+    if growth.slot < 0:
         return CARRY_ON
-    if growth.first_label != MIXED and growth.first_label != label:
-        growth.first_label = label if growth.first_label == NO_LABEL else MIXED
-    growth.seen += 1
-    if queued == QUEUE and growth.seen < growth.due:
-        tree.flush(leaf, False)
-    if growth.seen & 0x3FFFFFFF == 0 and not tree.exact:
-        tree.histograms.halve(slot)  # keeps 32-bit counters below 2^31
-    if growth.seen >= growth.due:
-        tree.check(leaf, False)
+    if growth.only_label != MIXED and growth.only_label != label:
+        growth.only_label = label if growth.only_label == NO_LABEL else MIXED
+    growth.rows += 1
+    if counted == QUEUE_FULL and growth.rows < growth.next_check:
+        grower.flush(leaf, False)
+    if growth.rows & 0x3FFFFFFF == 0:
+        grower.splitter.halve(growth.slot)
+    if growth.rows >= growth.next_check:
+        grower.check(leaf, False)
     return CARRY_ON
 
 
-cdef inline bint has_room(Tree tree, int splits) noexcept nogil:
-    return (min(tree.n_nodes + 2 * splits, tree.max_nodes) <= tree.nodes.shape[0]
-            and min(tree.n_slots + splits, tree.max_slots) <= tree.owners.shape[0])
+cdef inline bint has_room(Grower grower, int splits) noexcept nogil:
+    return (min(grower.tree.n_nodes + 2 * splits, grower.max_nodes) <= grower.growth.shape[0]
+            and min(grower.n_slots + splits, grower.max_slots) <= grower.owners.shape[0])
 
 
-cdef inline void fetch_leaf(Tree tree, int32_t leaf) noexcept nogil:
-    """Ask for the leaf's frame, and for the place that its next row will take."""
-    cdef int32_t slot = tree.growth[leaf].slot
-    cdef const float* place
+cdef inline void fetch_leaf(Grower grower, int32_t leaf) noexcept nogil:
     cdef int line
-    for line in range(min(tree.features // 4 + 1, 8)):
-        prefetch(&tree.models.frames[leaf, 0, 0] + 8 * line)
-    if slot >= 0:
-        place = &tree.histograms.queue[slot, tree.histograms.queued[slot], 0]
-        prefetch(place + 15)
-        prefetch(place + 31)
-        prefetch(&tree.histograms.labels[slot, tree.histograms.queued[slot]])
+    for line in range(min(grower.tree.features // 4 + 1, 8)):
+        prefetch(&grower.tree.scalings[leaf, 0, 0] + 8 * line)
+    if grower.growth[leaf].slot >= 0:
+        grower.splitter.prefetch(grower.growth[leaf].slot)
 
 
-cdef int learn_tile(Tree tree, const floating* rows, const Tile* tile, bint complete,
-                    const Tile* noisy, const Walk* walk, Batch* batch) noexcept nogil:
+cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bint complete,
+                       const Tile* noisy, const Walk* walk, Progress* progress) noexcept nogil:
     cdef int32_t leaves[TILE]
     cdef int32_t leaf
     cdef const floating* row
     cdef const char* probe
-    cdef int i, label, repeats, _repeat
+    cdef int i, label, weight, _repeat
     route(walk, rows, tile.stride, tile.count, complete, leaves)
-    for i in range(0 if tree.exact else tile.count):
-        if batch.repeats == NULL or batch.repeats[batch.done + i]:
-            fetch_leaf(tree, leaves[i])
+    for i in range(tile.count):
+        if progress.weights == NULL or progress.weights[progress.done + i]:
+            fetch_leaf(grower, leaves[i])
     for i in range(tile.count):
         row = <const floating*>(<const char*>rows + i * tile.stride)
-        label, leaf = batch.labels[batch.done], leaves[i]
-        repeats = 1 if batch.repeats == NULL else batch.repeats[batch.done]
-        if not has_room(tree, repeats):
+        label, leaf = progress.labels[progress.done], leaves[i]
+        weight = 1 if progress.weights == NULL else progress.weights[progress.done]
+        if not has_room(grower, weight):
             return PAUSE
-        if noisy != NULL and tree.clock % WATCH_EVERY == 0:
+        if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0:
             probe = noisy.data + i * noisy.stride
             if noisy.single:
-                watch(tree, <const float*>probe, label)
+                watch(grower, <const float*>probe, label)
             else:
-                watch(tree, <const double*>probe, label)
-        for _repeat in range(repeats):
+                watch(grower, <const double*>probe, label)
+        for _repeat in range(weight):
             leaf = descend(walk, leaf, row)  # it may have split since the table was made
-            if tree.exact:
-                batch.work += tree.growth[leaf].seen * tree.features * 16 // tree.grace_period
-            if learn_row(tree, leaf, row, label) == NO_MEMORY:
-                return NO_MEMORY
-        batch.done += 1
-        tree.clock += 1
-        if tree.alarm_place or tree.clock % REVIEW_EVERY == 0 or batch.work > WORK_PER_PAUSE:
+            if learn_row(grower, leaf, row, label) == FAILED:
+                return FAILED
+        progress.done += 1
+        grower.tree.clock += 1
+        if grower.alarm_place or grower.tree.clock % REVIEW_EVERY == 0:
             return PAUSE
-    batch.work += <int64_t>tile.count * tree.features * tree.classes
     return CARRY_ON
 
 
-cdef int learn_rows(Tree tree, Rows rows, Rows noisy, Batch* batch) noexcept nogil:
+cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progress) noexcept nogil:
     cdef Tile tile, noisy_tile
     cdef const Tile* probes = NULL
-    cdef int status = CARRY_ON
+    cdef Status status = CARRY_ON
     cdef bint complete
-    cdef Walk walk = tree.walk(True)
-    tabulate(&walk, tree.n_nodes, min(rows.count - batch.done, REVIEW_EVERY), rows.single_tiles())
-    while status == CARRY_ON and batch.done < rows.count:
-        tile = rows.tile(batch.done)
-        complete = not rows.oddities(&tile)
+    cdef Walk walk = grower.tree.walk(True)
+    tabulate(&walk, grower.tree.n_nodes, min(rows.count - progress.done, REVIEW_EVERY),
+             rows.single_tiles())
+    while status == CARRY_ON and progress.done < rows.count:
+        tile = rows.tile(progress.done)
+        complete = not rows.non_finite(&tile)
         if noisy is not None:
-            noisy_tile = noisy.tile(batch.done)
+            noisy_tile = noisy.tile(progress.done)
             probes = &noisy_tile
         if tile.single:
-            status = learn_tile(tree, <const float*>tile.data, &tile, complete, probes, &walk,
-                                batch)
+            status = learn_tile(grower, <const float*>tile.data, &tile, complete, probes, &walk,
+                                progress)
         else:
-            status = learn_tile(tree, <const double*>tile.data, &tile, complete, probes, &walk,
-                                batch)
+            status = learn_tile(grower, <const double*>tile.data, &tile, complete, probes, &walk,
+                                progress)
     free(walk.table)
     return status
 
 
-def learn(Tree tree, X, const int32_t[::1] labels, const uint8_t[::1] repeats=None, noisy=None):
-    """Learn rows until they end or drift is detected, and return how many were learnt.
+def learn(Grower grower, X, const int32_t[::1] labels, const uint8_t[::1] weights=None,
+          noisy=None):
+    """Learn rows until they end, drift is detected or memory runs out. Returns how many.
 
-    Drift is watched for on `noisy`, the same rows as they arrived. The caller has checked the
-    labels and the shapes, and refused infinity.
+    Drift is watched for on `noisy`, the same rows as they arrived. MemoryError means that no row
+    was learnt. The caller has checked the labels and the shapes, and refused infinity.
     """
-    cdef Rows rows = Rows(X), probes = Rows(noisy) if noisy is not None and tree.watching else None
-    cdef Batch batch = Batch(&labels[0], NULL, 0, 0)
-    cdef int status
+    cdef Tiles rows = Tiles(X)
+    cdef Tiles probes = Tiles(noisy) if grower.watching and noisy is not None else None
+    cdef Progress progress = Progress(&labels[0], NULL, 0)
+    cdef Status status
     cdef int64_t clock
-    if rows.width != tree.features or labels.shape[0] != rows.count:
+    cdef int splits
+    if rows.width != grower.tree.features or labels.shape[0] != rows.count:
         raise ValueError("the rows and labels do not fit the tree")
-    if repeats is not None:
-        batch.repeats = &repeats[0]
-    tree.alarm_place = 0
-    while batch.done < rows.count and not tree.alarm_place:
-        status = 1 if batch.repeats == NULL else batch.repeats[batch.done]
-        if not has_room(tree, status):
-            tree.reserve(tree.n_nodes + 2 * status, tree.n_slots + status)
-        batch.work, clock = 0, tree.clock
-        with nogil:
-            status = learn_rows(tree, rows, probes, &batch)
-        if status == NO_MEMORY:
-            raise MemoryError("no memory for the search trees; set a lower max_memory_mb")
-        if clock < tree.clock and tree.clock % REVIEW_EVERY == 0:
-            if 2 * tree.n_counting <= tree.n_nodes:
-                tree.review()
-        PyErr_CheckSignals()
-    return batch.done
+    if weights is not None:
+        progress.weights = &weights[0]
+    grower.alarm_place = 0
+    try:
+        while progress.done < rows.count and not grower.alarm_place:
+            splits, clock = 1 if weights is None else weights[progress.done], grower.tree.clock
+            if not has_room(grower, splits):
+                grower.reserve(grower.tree.n_nodes + 2 * splits, grower.n_slots + splits)
+            with nogil:
+                status = learn_rows(grower, rows, probes, &progress)
+            if status == FAILED:
+                raise MemoryError("no memory for the search trees; set a lower max_memory_mb")
+            if clock < grower.tree.clock and grower.tree.clock % REVIEW_EVERY == 0:
+                if 2 * grower.n_counting <= grower.tree.n_nodes:  # some leaf has no counters
+                    with HeldSignals():
+                        grower.review()
+    except MemoryError:
+        if not progress.done:
+            raise
+    return progress.done
 
 
-def alarm(Tree tree):
-    """The watched node's place and the onset's clock, if `learn` stopped for drift, else None."""
-    return (tree.alarm_place, tree.alarm_onset) if tree.alarm_place else None
-
-
-def rehearse(Tree tree, const double[:, ::1] rows, const int32_t[::1] labels):
+def pretrain(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):
     """Train the root's model on rows without counting them, to start it near its optimum."""
     cdef Py_ssize_t i
     with nogil:
         for i in range(rows.shape[0]):
-            standardise(kernels(), &rows[i, 0], &tree.models.frames[0, 0, 0],
-                        &tree.models.frames[0, 1, 0], &tree.z[0], tree.features)
-            tree.models.learn(0, &tree.z[0], labels[i])
+            take_row(grower, 0, &rows[i, 0])
+            grower.models.learn(0, labels[i])
 
 
-def judge(Tree tree, const double[:, ::1] rows, const int32_t[::1] labels):
+def judge_leaves(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):
     """Let each leaf compare its model with its majority, on rows restored without their labels."""
-    cdef Walk walk = tree.walk(False)
+    cdef Walk walk = grower.tree.walk(False)
     cdef Py_ssize_t i
     cdef int32_t leaf
     with nogil:
         for i in range(rows.shape[0]):
             leaf = descend(&walk, 0, &rows[i, 0])
-            tally(tree, leaf, model_guess(tree, leaf, &rows[i, 0]), labels[i])
+            credit(grower, leaf, model_guess(grower, leaf, &rows[i, 0]), labels[i])

@@ -1,38 +1,31 @@
 from cython cimport floating
 from libc.math cimport INFINITY, isnan
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.stdlib cimport free, malloc
 
 from ppfdt._kernels.simd cimport BINS
 
 
 cdef struct Node:
-    # All that a walk reads. A leaf leads to itself, so a walk may overshoot.
+    # A leaf leads to itself, so a walk may overshoot.
     double cuts[2]  # values up to the cut go left: for original rows, then for noisy rows
     int32_t feature
     int32_t left  # the right child is next to it, and both come after their parent
-    int32_t categorical  # if so, the node's members go left instead
-    int32_t missing_right
+    int32_t majority  # the class with the largest count
+    uint8_t categorical  # if so, the node's members go left, and there is no cut
+    uint8_t missing_right
+    uint16_t uses_model  # whether a leaf answers by its linear model, and not by its counts
 
 
-cdef struct Growth:
-    # The rest of a node.
+cdef struct History:
+    # What explanations tell of a node.
     int64_t since  # the tree's clock when the rows in its class counts began
-    int64_t started  # the clock when it got its counters
-    int64_t seen  # rows in its counters
-    int64_t due  # the value of `seen` at its next split check
     double gain  # of its split or, at a leaf, of the best candidate at the last check
-    double runner_up  # the second feature's gain at that check
-    int64_t checked  # `seen` at that check
-    int32_t slot  # of its counters, or -1
     int32_t depth
-    int32_t majority
-    int32_t first_label  # the only class in its counters; MIXED once there are two
+    int32_t verdict  # of that check
 
 
 cdef enum:
-    NO_LABEL = -1
-    MIXED = -2
     ABREAST = 8  # rows that walk at once
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppfdt._core import Tree
+from ppfdt._core import Grower
 
 
 def descendants(left: np.ndarray, node: int) -> np.ndarray:
@@ -15,9 +15,10 @@ def descendants(left: np.ndarray, node: int) -> np.ndarray:
     return np.concatenate(found)
 
 
-def replace_subtree(tree: Tree, place: int) -> tuple[int, int]:
-    """Regrow from the node at a place in a binary heap. Returns its depth and the leaves lost."""
-    arrays = {name: array[: tree.n_nodes] for name, array in tree.node_arrays().items()}
+def replace_subtree(grower: Grower) -> tuple[int, int]:
+    """Regrow from the node whose alarm has sounded. Returns its depth and the leaves lost."""
+    place, n_nodes = grower.alarm_place, grower.tree.n_nodes  # its place is in a binary heap
+    arrays = {name: array[:n_nodes] for name, array in grower.node_arrays().items()}
     left, node = arrays["nodes"]["left"], 0
     for turn in f"{place:b}"[1:]:
         node = left[node] + int(turn) if left[node] != node else node
@@ -25,8 +26,7 @@ def replace_subtree(tree: Tree, place: int) -> tuple[int, int]:
     leaves = below[left[below] == below] if len(below) else np.array([node])
     counts = arrays["counts"][leaves].sum(axis=0)
 
-    # The work is done on copies, so that an interrupt leaves the old tree whole.
-    kept = np.ones(tree.n_nodes, bool)
+    kept = np.ones(n_nodes, bool)
     kept[below] = False
     renumbered = np.cumsum(kept, dtype=np.int32) - 1
     arrays = {name: array[kept] for name, array in arrays.items()}
@@ -34,13 +34,12 @@ def replace_subtree(tree: Tree, place: int) -> tuple[int, int]:
 
     # The new leaf answers as the old ones did on the whole, until its own rows outweigh that.
     arrays["counts"][node] = counts / max(counts.sum(), 1)
-    arrays["growth"]["majority"][node] = counts.argmax()
     arrays["descents"][node] = 0
-    arrays["working"][node] = arrays["weights"][node]
-    tree.prune(node, leaves, arrays, renumbered)
+    arrays["iterates"][node] = arrays["weights"][node]
+    grower.prune(node, leaves, arrays, renumbered)
 
     # Detectors below the node, and above it, have been judging a tree that is gone.
-    windows = tree.stream_arrays()["windows"]
+    windows = grower.stream_arrays()["windows"]
     for other in range(1, len(windows)):
         shorter, longer = sorted((f"{place:b}", f"{other:b}"), key=len)
         if longer.startswith(shorter):

@@ -6,12 +6,13 @@ from ppfdt._kernels.simd cimport XLOGX_SIZE, kernels
 
 import numpy as np
 
+include "tuning.pxi"
+
 cdef double XLOGX[XLOGX_SIZE]
 cdef int count
 for count in range(1, XLOGX_SIZE):
     XLOGX[count] = count * log2(count)
 
-cdef int ORDERINGS = 4  # classes by whose share the categories are sorted and tried
 cdef double SAFETY = 1e-8  # of gain: far above rounding and the tolerance for ties
 
 cdef enum:
@@ -196,7 +197,7 @@ cdef class Scan:
         for k in range(classes):
             self.rest[k] = self.totals[k] - column.sums[size * classes + k]
             rest += self.rest[k]
-        for _ordering in range(1 if classes == 2 else ORDERINGS):
+        for _ordering in range(1 if classes == 2 else CATEGORY_ORDERS):
             target = largest_below(&self.totals[0], classes, &previous)
             if target < 0:
                 break

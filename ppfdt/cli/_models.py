@@ -12,7 +12,7 @@ import pyarrow as pa
 from .._input.checks import refuse_infinity, thread_count
 from .._input.schema import Schema
 from .._model_file import read_file
-from .._stream.engine import Engine
+from .._scoring.predictor import Predictor
 from .._stream.learner import Learner
 from ._kinds import Kind, kinds_of_schema
 from ._reading import Inputs
@@ -44,11 +44,11 @@ def predict(learner: Learner, batch: pa.RecordBatch, noisy: bool, *, proba: bool
     """Give probabilities, or else class codes, for a batch that starts with the features."""
     rows = encode(learner.schema, batch)
 
-    def run(engine: Engine) -> np.ndarray:
+    def run(predictor: Predictor) -> np.ndarray:
         if proba:
-            return engine.scorer.probabilities(rows, noisy)
+            return predictor.probabilities(rows, noisy)
         codes = np.empty(len(rows), np.int32)
-        engine.scorer.classes(rows, noisy, codes)
+        predictor.classes(rows, noisy, codes)
         return codes
 
     try:

@@ -20,8 +20,8 @@ class Watch:
 
     def __init__(self, learner: Learner, perturbed: bool) -> None:
         self._schema = learner.schema
-        self._centre, self._spread = learner.read(lambda engine: (engine.centre, engine.spread))
-        self._added = learner.settings.noise.variance
+        _, self._centre, self._spread, _ = learner.read(lambda predictor: predictor.record)
+        self._added = learner.settings.channel.variance
         self._perturbed = perturbed
         self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
 

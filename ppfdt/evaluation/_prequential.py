@@ -10,7 +10,7 @@ from ppfdt._input import tables
 from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._stream.engine import DriftEvent, Engine
+from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_noise, infer_schema
 from ppfdt.evaluation import _curve
@@ -145,10 +145,10 @@ class Prequential:
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
         guesses[1] = np.append(self._last_label, codes)[:-1]
 
-        def predict(engine: Engine) -> None:
+        def predict(predictor: Predictor) -> None:
             for start in range(done, stop, CHUNK_ROWS):
                 chunk = slice(start, min(start + CHUNK_ROWS, stop))
-                engine.scorer.classes(tested[chunk], noisy, guesses[0, chunk])
+                predictor.classes(tested[chunk], noisy, guesses[0, chunk])
 
         try:
             while done < len(codes):

@@ -9,8 +9,8 @@ import numpy as np
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import table
-from ppfdt._scoring import leaves as _predict
-from ppfdt._stream.engine import Engine
+from ppfdt._scoring.leaves import add_probabilities
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._terms import Term, linear_terms, ranking
@@ -115,31 +115,35 @@ def decision_path(
     DecisionPath
     """
     learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-    return learner.read(lambda engine: follow(learner, engine, row, tree, noisy))
+    return learner.read(lambda predictor: follow(learner, predictor, row, tree, noisy))
 
 
-def follow(learner: Learner, engine: Engine, row: Any, tree: int, noisy: bool) -> DecisionPath:
-    view = View(learner, engine, tree, noisy)
+def follow(
+    learner: Learner, predictor: Predictor, row: Any, tree: int, noisy: bool
+) -> DecisionPath:
+    view = View(learner, predictor, tree, noisy)
     given = encode_row(learner.schema, row)
-    routed, restoration = given, engine.restoration
-    if view.restores and restoration:
-        routed = restoration.expected_originals(given, restoration.project(given))[1]
+    routed = given
+    if noisy and predictor.prior:
+        routed = predictor.expected_originals(given, predictor.prior.project(given))
     values = routed[0].astype(np.float64)
     steps, leaf = walk(view, values)
-    if not view.noisy_cuts:
-        values = np.clip(values, view.settings.noise.low, view.settings.noise.high)
+    if predictor.bounds and not view.noisy_cuts:
+        values = np.clip(values, *predictor.bounds)
 
-    own, core = np.zeros((1, len(view.classes))), engine.members[tree].tree
-    _predict.add_probabilities(core, values[None], None, view.noisy_cuts, own)
+    own, core = np.zeros((1, len(view.classes))), predictor.trees[tree]
+    add_probabilities(core, values[None], None, view.noisy_cuts, own)
     code = np.empty(1, np.int32)
-    engine.scorer.classes(given, noisy, code)
+    predictor.classes(given, noisy, code)
     terms = []
     if view.shape.is_linear[leaf] and len(view.classes) > 1:
-        terms = linear_terms(core, view, [*(step.node for step in steps), leaf], values, own[0])
+        terms = linear_terms(
+            core.arrays(), view, [*(step.node for step in steps), leaf], values, own[0]
+        )
     return DecisionPath(
         prediction=view.classes[code[0]],
         classes=view.classes,
-        probabilities=engine.scorer.probabilities(given, noisy)[0].tolist(),
+        probabilities=predictor.probabilities(given, noisy)[0].tolist(),
         steps=steps,
         leaf=leaf,
         leaf_kind=answer_kind(view.shape, leaf),

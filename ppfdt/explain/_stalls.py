@@ -1,16 +1,14 @@
-"""Why each leaf has not split. It reads what the core recorded at the leaf's last check."""
+"""Why each leaf has not split: what holds it back now, or else the verdict of its last check."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from ppfdt._core import Tree
+from ppfdt._core import Grower
+from ppfdt._scoring.importance import reach_of
+from ppfdt._stream.engine import Engine
 from ppfdt._stream.settings import Settings
-from ppfdt.explain._view import Shape
-
-# The first that applies is a leaf's reason.
-REASONS = ("max_depth", "memory", "pure", "grace_period", "no_gain", "close_gains", "weak_gain")
+from ppfdt._tree.growth import VERDICTS
 
 
 @dataclass(frozen=True)
@@ -23,67 +21,55 @@ class Stall:
     detail: str  # with the figures of the busiest of them
 
 
-def stalls(trees: list[Tree], shapes: list[Shape]) -> list[Stall]:
+def stalls(engine: Engine) -> list[Stall]:
     """Group the leaves of all the trees by reason, the busiest group first."""
-    settings = trees[0].settings
-    growth = np.concatenate([shape.growth[shape.is_leaf] for shape in shapes])
-    reach = np.concatenate([shape.reach[shape.is_leaf] for shape in shapes]) / len(shapes)
-    is_full = [tree.n_nodes + 2 > tree.max_nodes for tree in trees]
-    reasons = classify(growth, np.repeat(is_full, [s.leaves[0] for s in shapes]), settings)
+    groups: dict[str, list[tuple[float, Grower, int]]] = {}
+    for grower in engine.growers:
+        reach = reach_of(grower.tree) / len(engine.growers)
+        for leaf, reason in reasons(grower):
+            groups.setdefault(reason, []).append((float(reach[leaf]), grower, leaf))
     found = []
-    for code in np.unique(reasons).tolist():
-        own = np.flatnonzero(reasons == code)
-        detail = describe(REASONS[code], growth[own[reach[own].argmax()]], settings)
-        found.append(Stall(REASONS[code], len(own), float(reach[own].sum()), detail))
+    for reason, leaves in groups.items():
+        _, grower, leaf = max(leaves, key=lambda entry: entry[0])
+        detail = describe(reason, grower, leaf, engine.settings)
+        found.append(Stall(reason, len(leaves), sum(entry[0] for entry in leaves), detail))
     return sorted(found, key=lambda stall: -stall.share)
 
 
-def bound_at_one_row(settings: Settings) -> float:
-    """The Hoeffding bound, which falls with the square root of the rows counted."""
-    gain_range = 1 if settings.criterion == "gini" else math.log2(settings.classes)
-    return gain_range * math.sqrt(-math.log(settings.delta) / 2)
-
-
-def classify(growth: np.ndarray, tree_is_full: np.ndarray, settings: Settings) -> np.ndarray:
-    """Give each leaf's place in REASONS."""
-    bound = bound_at_one_row(settings) / np.sqrt(np.maximum(growth["checked"], 1))
-    is_young = growth["seen"] < settings.grace_period
-    applies = {
-        "max_depth": growth["depth"] == settings.max_depth,
-        "memory": tree_is_full | (growth["slot"] < 0),
-        "pure": ~is_young & (growth["first_label"] >= 0),
-        "grace_period": is_young | (growth["checked"] == 0),
-        "no_gain": growth["gain"] <= 0,
-        "close_gains": (growth["gain"] - growth["runner_up"] <= bound) & (bound >= settings.tau),
-        "weak_gain": np.ones(len(growth), bool),
+def reasons(grower: Grower) -> list[tuple[int, str]]:
+    tree, settings = grower.tree.arrays(), grower.settings
+    leaves = np.flatnonzero(tree.nodes["left"] == np.arange(len(tree.nodes)))
+    growth, history = grower.node_arrays()["growth"][leaves], tree.history[leaves]
+    blocked = {
+        "max_depth": history["depth"] == settings.max_depth,
+        "memory": (len(tree.nodes) + 2 > grower.max_nodes) | (growth["slot"] < 0),
+        "grace_period": growth["rows"] < settings.grace_period,
+        "pure": growth["only_label"] >= 0,
     }
-    return np.argmax([applies[reason] for reason in REASONS], axis=0)
+    names = np.select(list(blocked.values()), list(blocked), np.take(VERDICTS, history["verdict"]))
+    return list(zip(leaves.tolist(), names.tolist(), strict=True))
 
 
-def describe(reason: str, leaf: np.void, settings: Settings) -> str:
-    seen, gain = int(leaf["seen"]), float(leaf["gain"])
+def describe(reason: str, grower: Grower, leaf: int, settings: Settings) -> str:
+    growth, gain = grower.node_arrays()["growth"][leaf], grower.tree.arrays().history["gain"][leaf]
     rows = "draws" if settings.restored else "rows"  # a row may be drawn several times
-    at_one_row, tau = bound_at_one_row(settings), settings.tau
-    if reason == "close_gains":
-        tie = (
-            f" It falls below tau={tau:g} at {at_one_row / tau * at_one_row / tau:,.0f}."
-            if tau
-            else ""
-        )
-        return (
-            f"The two best gains, {gain:.3g} and {leaf['runner_up']:.3g}, differ by less than the "
-            f"Hoeffding bound, {at_one_row / math.sqrt(leaf['checked']):.3g} after "
-            f"{leaf['checked']:,} {rows}.{tie}"
-        )
-    small_tie = ", or it is a tie in a leaf that few rows reach" * settings.linear
+    counted, checked = f"{growth['rows']:,} {rows}", f"{growth['last_check']:,} {rows}"
+    close = (
+        f"The two best gains, {gain:.3g} and {growth['runner_up']:.3g}, differ by less than the "
+        f"Hoeffding bound, {grower.rule.bound(growth['last_check']):.3g} after {checked}."
+    )
+    tie_rows = f"{grower.rule.tie_rows(grower.tree.clock):,.0f}"
     return {
         "max_depth": f"It is at max_depth={settings.max_depth}.",
         "memory": f"max_memory_mb={settings.max_memory_mb} leaves no room to count or to split.",
-        "pure": f"All the {seen:,} {rows} that it has counted are of one class.",
+        "pure": f"All the {counted} that it has counted are of one class.",
         "grace_period": (
-            f"It has counted {seen:,} {rows}, and is checked at {leaf['due']:,} "
+            f"It has counted {counted}, and is checked at {growth['next_check']:,} "
             f"(grace_period={settings.grace_period})."
         ),
-        "no_gain": f"No split had any gain after {leaf['checked']:,} {rows}.",
-        "weak_gain": f"Chance could give its best gain, {gain:.3g}{small_tie}.",
-    }[reason]
+        "no_gain": f"No split had any gain after {checked}.",
+        "close_gains": close
+        + f" With tau={settings.tau:g} that is a tie at {tie_rows}." * (settings.tau > 0),
+        "tie": f"{close} That is a tie, which this late in the stream waits for {tie_rows}.",
+        "weak_gain": f"Chance could give its best gain, {gain:.3g}.",
+    }.get(reason, "")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ppfdt._output.display import counted, shortened, table
+from ppfdt._scoring.importance import importances
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import MB
-from ppfdt._stream.engine import Engine
 from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._stalls import Stall, stalls
@@ -143,34 +144,34 @@ def summary(model: Any) -> Summary:
     """
     learner = learner_of(model)
     memory_bytes = int(learner.memory_bytes())
-    return learner.read(lambda engine: describe(learner, engine, memory_bytes))
+    waiting = [] if learner.scoring_only else learner.inspect(stalls)
+    return learner.read(lambda predictor: describe(learner, predictor, memory_bytes, waiting))
 
 
-def describe(learner: Learner, engine: Engine, memory_bytes: int) -> Summary:
+def describe(
+    learner: Learner, predictor: Predictor, memory_bytes: int, waiting: list[Stall]
+) -> Summary:
     settings, noise = learner.settings, learner.given["noise"]
-    trees = [member.tree for member in engine.members]
-    shapes, importances = [Shape(tree) for tree in trees], engine.importances()
-    is_noisy = settings.noise.variance.any() or settings.noise.responses
-    is_provisional = learner.n_held and not learner.scoring_only
+    shapes, gains = [Shape(tree) for tree in predictor.trees], importances(predictor.trees)
     return Summary(
         n_rows=int(learner.n_seen),
         n_features=learner.schema.n_features,
-        n_trees=len(trees),
-        n_leaves=engine.n_leaves(),
-        depth=max(int(shape.growth["depth"].max()) for shape in shapes),
+        n_trees=len(shapes),
+        n_leaves=predictor.n_leaves(),
+        depth=max(int(shape.history["depth"].max()) for shape in shapes),
         classes=learner.labels.classes.tolist(),
         noise=None if noise is None else type(noise).__name__,
-        method=learner.given["method"] if is_noisy else "plain",
+        method=learner.given["method"] if settings.channel.is_noisy else "plain",
         linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
-        mixture_votes=engine.scorer.mixture_votes(),
+        mixture_votes=predictor.blend.vote > 0,
         memory_bytes=memory_bytes,
-        drift_events=len(engine.events) if settings.adapt_to_drift else None,
-        warm_up=learner.budget.warm_up if is_provisional else None,
+        drift_events=len(predictor.record.events) if settings.adapt_to_drift else None,
+        warm_up=learner.budget.warm_up if learner.n_held else None,
         scoring_only=learner.scoring_only,
         importances=[
-            Importance(feature_key(learner.schema, j), float(importances[j]))
-            for j in np.argsort(-importances, kind="stable").tolist()
-            if importances[j] > 0
+            Importance(feature_key(learner.schema, j), float(gains[j]))
+            for j in np.argsort(-gains, kind="stable").tolist()
+            if gains[j] > 0
         ],
-        stalls=[] if learner.scoring_only else stalls(trees, shapes),
+        stalls=waiting,
     )

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._core import Tree
-from ppfdt._scoring.leaves import class_bias
+from ppfdt._tree.predictor import TreeArrays
 from ppfdt.explain._rules import feature_key
 from ppfdt.explain._view import View
 
@@ -25,14 +24,14 @@ def ranking(values: Any) -> list[int]:
 
 
 def linear_terms(
-    tree: Tree, view: View, path: list[int], values: np.ndarray, probabilities: np.ndarray
+    tree: TreeArrays, view: View, path: list[int], values: np.ndarray, probabilities: np.ndarray
 ) -> list[Term]:
     """Compare the two likeliest classes at the end of a path. The intercept comes last."""
-    arrays, limits, width = tree.node_arrays(), tree.models.limits, len(values)
+    limits, width = tree.limits, len(values)
     leaf, (first, second) = path[-1], ranking(probabilities)[:2]
-    weights = arrays["weights"][leaf, first].astype(np.float64) - arrays["weights"][leaf, second]
-    intercept = weights[width] + class_bias(tree, first) - class_bias(tree, second)
-    centre, scale = arrays["frames"][leaf]
+    weights = tree.weights[leaf, first].astype(np.float64) - tree.weights[leaf, second]
+    intercept = weights[width] + tree.bias[first] - tree.bias[second]
+    centre, scale = tree.scalings[leaf]
     with np.errstate(over="ignore"):
         inputs = np.clip((values - centre) * scale, -limits[:width], limits[:width])
     terms = weights[:width] * np.nan_to_num(inputs)

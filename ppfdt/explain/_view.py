@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppfdt._core import Tree
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import is_whole, require
 from ppfdt._output.display import counted
 from ppfdt._scoring.importance import reach_of
-from ppfdt._scoring.leaves import MODEL_HEAD_START
-from ppfdt._stream.engine import Engine
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.learner import Learner
+from ppfdt._tree.predictor import TreePredictor
 from ppfdt.explain._rules import Room, categorical_rules, leading_digits, numeric_rules
 
 
@@ -29,15 +28,14 @@ def learner_of(model: Any) -> Learner:
 class Shape:
     """A tree's structure, and what each node holds when its leaves are taken together."""
 
-    def __init__(self, tree: Tree) -> None:
-        arrays = {name: array[: tree.n_nodes] for name, array in tree.node_arrays().items()}
-        self.nodes, self.growth = arrays["nodes"].copy(), arrays["growth"].copy()
-        self.members, self.scales = arrays["members"].copy(), arrays["frames"][:, 1].copy()
-        self.left, counts = self.nodes["left"], arrays["counts"]
+    def __init__(self, tree: TreePredictor) -> None:
+        arrays = tree.arrays()
+        self.nodes, self.history = arrays.nodes.copy(), arrays.history.copy()
+        self.members, self.scales = arrays.members.copy(), arrays.scalings[:, 1].copy()
+        self.left, counts = self.nodes["left"], arrays.counts
         self.is_leaf = self.left == np.arange(len(counts))
-        has_model = tree.settings.linear & (arrays["descents"]["lead"] > -MODEL_HEAD_START)
-        self.is_linear = self.is_leaf & has_model
-        self.reach = reach_of(self.left, self.growth, counts, tree.clock)
+        self.is_linear = self.is_leaf & (self.nodes["uses_model"] > 0)
+        self.reach = reach_of(tree)
 
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
         self.leaves = self.is_leaf.astype(np.int64)
@@ -46,7 +44,7 @@ class Shape:
             self.leaves[node] = self.leaves[sides].sum()
             shares[node] = self.reach[sides] @ shares[sides] / (self.reach[node] or 1)
         self.shares = shares
-        weighted = np.where(self.is_leaf[:, None], counts, shares) * tree.weights()
+        weighted = np.where(self.is_leaf[:, None], counts, shares) * arrays.class_weights
         self.top = weighted.argmax(axis=1)
 
 
@@ -64,27 +62,27 @@ class Branch:
 class View:
     """One tree, as it treats original rows or noisy ones."""
 
-    def __init__(self, learner: Learner, engine: Engine, tree: int, noisy: bool) -> None:
-        last = len(engine.members) - 1
+    def __init__(self, learner: Learner, predictor: Predictor, tree: int, noisy: bool) -> None:
+        last = len(predictor.trees) - 1
         require(is_whole(tree, 0, last), "tree", f"from 0 to {last}" if last else "0", tree)
-        self.shape = Shape(engine.members[tree].tree)
+        self.shape = Shape(predictor.trees[tree])
         self.schema, self.classes = learner.schema, learner.labels.classes.tolist()
         self.settings = settings = learner.settings
         self.restores = noisy and settings.restored  # such a row is routed as an original
         self.noisy_cuts = noisy and not settings.restored
-        self.mixture_votes = self.restores or (not noisy and engine.scorer.mixture_votes())
+        self.mixture_votes = self.restores or (not noisy and predictor.blend.vote > 0)
         self.notes = self._notes(tree, noisy)
 
     @classmethod
     def of(cls, model: Any, tree: int, perturbed: bool | None) -> Self:
         learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-        return learner.read(lambda engine: cls(learner, engine, tree, noisy))
+        return learner.read(lambda predictor: cls(learner, predictor, tree, noisy))
 
     def _notes(self, tree: int, noisy: bool) -> list[str]:
         """Say what else, beside this tree's leaves, has a part in a prediction."""
         settings, notes = self.settings, []
-        if settings.trees > 1:
-            notes.append(f"This is tree {tree} of {settings.trees}, whose answers are averaged.")
+        if (trees := len(settings.tree_ids)) > 1:
+            notes.append(f"This is tree {tree} of {trees}, whose answers are averaged.")
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
             notes.append("The prediction blends the leaf's answer with the mixture's.")
@@ -108,7 +106,7 @@ class View:
         """What a value is clipped to before it is routed."""
         if self.noisy_cuts:
             return -np.inf, np.inf
-        return float(self.settings.noise.low[j]), float(self.settings.noise.high[j])
+        return float(self.settings.channel.low[j]), float(self.settings.channel.high[j])
 
     def cut(self, node: int) -> float:
         return float(self.shape.nodes["cuts"][node, int(self.noisy_cuts)])

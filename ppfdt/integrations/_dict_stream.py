@@ -12,10 +12,9 @@ from ppfdt import _model_file
 from ppfdt._input.checks import draw_seed
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.schema import MAX_FEATURES
-from ppfdt._scoring import batches
-from ppfdt._scoring.predictor import Scorer
-from ppfdt._stream.copying import copy_engine
-from ppfdt._stream.learner import Learner, checkpoint
+from ppfdt._scoring.batches import Job
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters
 from ppfdt.integrations._dict_columns import DictColumns, describe, is_missing, rank
 from ppfdt.integrations._feeder import Feeder
@@ -27,8 +26,8 @@ class DictStream(Feeder):
     """Builds a learner afresh for each new key or class of the warm-up, and widens it after."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        check_parameters(given)
-        self.given = dict(given)
+        self.given = _model_file.completed(dict(given), _model_file.FIXED["tree"])
+        check_parameters(self.given)
         self.seed = 0
         self.columns = DictColumns()
         self.labels: tuple[Any, ...] = ()  # by code
@@ -40,14 +39,15 @@ class DictStream(Feeder):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, columns, labels, self.skips_unknown_keys = state
         learner = _model_file.from_bytes(saved)
-        learner.schema, self.seed = columns.schema(), learner.settings.seed
+        learner.use_schema(columns.schema())
+        self.seed = learner.settings.seed
         self._adopt(learner, columns, labels)
 
     def _state(self) -> tuple[Any, ...] | None:
         if self.learner is None:
             return None
         self.drain()
-        self.learner.schema = self.columns.schema()  # with the latest categories
+        self.learner.use_schema(self.columns.schema())  # with the latest categories
         saved = _model_file.to_bytes(self.learner)
         return saved, copy.deepcopy(self.columns), self.labels, self.skips_unknown_keys
 
@@ -73,10 +73,8 @@ class DictStream(Feeder):
         if columns is not self.columns or labels is not self.labels:
             if warming_up:
                 labels = tuple(sorted(labels, key=rank))
-                learner = self._restarted(columns, labels)
-            else:
-                learner = self._widened(labels)
-            self._adopt(learner, columns, labels)
+            same = self.learner if labels is self.labels and not warming_up else None
+            self._adopt(same or self._widened(columns, labels), columns, labels)
         columns.add(categories)
         return known | categories
 
@@ -85,8 +83,9 @@ class DictStream(Feeder):
         return self.columns.plain(x)[0]
 
     def drain(self) -> None:
-        if self.learner and self.learner.n_held:
-            self.connect(None)  # the provisional engine may be about to go
+        if self.learner and self.grower:
+            self.learner.take_back(self.grower)
+            self.disconnect()
         if not self.queued:
             return
         assert self.learner
@@ -99,18 +98,13 @@ class DictStream(Feeder):
                 self.queue[:left] = self.queue[queued - left : queued]
                 self.queue_labels[:left] = self.queue_labels[queued - left : queued]
 
-    def current_scorer(self) -> Scorer:
+    def current_predictor(self) -> Predictor:
         assert self.learner
         self.drain()
-        learner, settings = self.learner, self.learner.settings
-        held, engine = learner.n_held, learner.engine
-        if held or engine is None:
-            engine = learner.read(lambda provisional: provisional)
-        if not settings.restored and not settings.adapt_to_drift:
-            later = range(held + 1, learner.budget.warm_up if held else 0)
-            rebuilt = next((n for n in later if checkpoint(n) > held), learner.budget.warm_up)
-            self.connect(engine, rebuilt - held - 1 if held else -1)
-        return engine.scorer
+        predictor = self.learner.read(lambda current: current)
+        if loan := self.learner.lend_grower():
+            self.connect(loan[0], predictor, loan[1], self.learner.n_held > 0)
+        return predictor
 
     def learn_frame(self, X: pd.DataFrame, y: list[Any]) -> None:
         for start in range(0, len(X), FRAME_ROWS):
@@ -129,14 +123,14 @@ class DictStream(Feeder):
         if self.learner is None:
             return pd.DataFrame(index=X.index)
         self.drain()
-        shares = batches.predict_proba(self.learner, self.columns.matrix(X)[0], noisy, 1)
+        shares = self.learner.score(Job.predict_proba, self.columns.matrix(X)[0], noisy, 1)
         return pd.DataFrame(shares, X.index, pd.Index(self.labels, tupleize_cols=False))
 
     def frame_classes(self, X: pd.DataFrame, noisy: bool) -> pd.Series:
         if self.learner is None:
             return pd.Series([None] * len(X), X.index, object)
         self.drain()
-        codes = batches.predict(self.learner, self.columns.matrix(X)[0], noisy, 1)
+        codes = self.learner.score(Job.predict, self.columns.matrix(X)[0], noisy, 1)
         return pd.Series(self.labels).take(codes).set_axis(X.index)
 
     def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any]) -> bool:
@@ -186,27 +180,14 @@ class DictStream(Feeder):
         }
         return Learner.create(given, schema, Labels(np.arange(len(labels))), self.seed)
 
-    def _restarted(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:
-        """Make a learner that has been given the rows held so far, in the new columns."""
-        learner, old = self._blank(columns, labels), self.learner
-        if old:
-            rows = np.full((old.n_held, learner.schema.n_features), np.nan)
-            place = {key: j for j, key in enumerate(columns.keys)}
-            places = [place[key] for key in self.columns.keys]
-            rows[:, places] = old.held[: old.n_held, : len(places)]
-            code_of = {label: code for code, label in enumerate(labels)}
-            codes = np.array([code_of[label] for label in self.labels])
-            learner.learn(rows, codes[old.held_labels[: old.n_held]], 1)
-        return learner
-
-    def _widened(self, labels: tuple[Any, ...]) -> Learner:
-        assert self.learner
-        assert self.learner.engine
-        if labels is self.labels:
-            return self.learner
-        learner = self._blank(self.columns, labels)
-        learner.engine = copy_engine(self.learner.engine, learner.settings, learner.budget)
-        return learner
+    def _widened(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:
+        blank = self._blank(columns, labels)
+        if self.learner is None:
+            return blank
+        place = {key: j for j, key in enumerate(columns.keys)}
+        code = {label: k for k, label in enumerate(labels)}
+        codes = np.array([code[label] for label in self.labels])
+        return self.learner.widen(blank, [place[key] for key in self.columns.keys], codes)
 
     def _adopt(self, learner: Learner, columns: DictColumns, labels: tuple[Any, ...]) -> None:
         self.describe(columns.padded_keys(), columns.code_tables(), labels)

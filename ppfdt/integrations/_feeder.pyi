@@ -3,13 +3,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppfdt._stream.engine import Engine
-
 _Result = TypeVar("_Result")
 
 class Feeder:
     skips_unknown_keys: bool
     queued: int
+    grower: Any
     queue: np.ndarray
     queue_labels: np.ndarray
     def describe(
@@ -18,7 +17,8 @@ class Feeder:
         codes: tuple[dict[Any, int] | None, ...],
         classes: tuple[Any, ...],
     ) -> None: ...
-    def connect(self, engine: Engine | None, lease: int = -1) -> None: ...
+    def connect(self, grower: Any, predictor: Any, allowance: int, provisional: bool) -> None: ...
+    def disconnect(self) -> None: ...
     def alone(self, action: Callable[..., _Result], *arguments: Any) -> _Result: ...
     def learn(self, x: Any, y: Any) -> None: ...
     def predict(self, x: Any, noisy: bool) -> Any: ...

@@ -1,6 +1,5 @@
 """Carry single rows from dicts to a model, without NumPy's cost per call."""
 
-cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
@@ -8,26 +7,26 @@ from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
 
+from threading import Lock
+
 import numpy as np
 
-from ppfdt._tree import learn as _learn
-from ppfdt._scoring import leaves as _predict
+from ppfdt._kernels.threads import TornLock, lock_owners
+from ppfdt._scoring.leaves import add_probabilities, find_indices
+from ppfdt._tree.learn import learn
 
 cdef Py_ssize_t QUEUE_VALUES = 1 << 14
 cdef tuple NUMBERS = (int, np.integer, np.floating)
-cdef object learn_rows = _learn.learn
-cdef object find_indices = _predict.find_indices
-cdef object add_probabilities = _predict.add_probabilities
 
 
 cdef class Feeder:
     """Queues the rows to learn until a prediction needs them, and takes one call at a time.
 
     It handles only what is familiar. A subclass supplies `admit` and `plain` for other rows,
-    `drain` to learn the queue, and `current_scorer`.
+    `drain` to learn the queue, and `current_predictor`.
     """
 
-    cdef cython.pymutex mutex
+    cdef object mutex
     cdef tuple keys, codes, classes
     cdef dict class_codes
     cdef public bint skips_unknown_keys
@@ -43,9 +42,19 @@ cdef class Feeder:
     cdef object query_array, answer_array
     # Cython takes its own views as arguments several times as fast as it takes arrays.
     cdef object latest_view, latest_label_view, query_view, answer_view, shares_view
-    cdef object engine, tree, bounds  # only while rows may go straight to the tree
-    cdef Py_ssize_t lease  # rows that a provisional engine is still good for, or -1
-    cdef Py_ssize_t lent  # rows that it has learnt. They stay queued for the real one
+    cdef readonly object grower  # only while rows may go straight to it
+    cdef object tree, bounds  # its predictor's
+    cdef Py_ssize_t allowance  # rows that it may yet learn
+    cdef bint provisional  # if so, what it learns stays queued for the real engine
+    cdef Py_ssize_t kept  # such rows
+
+    def __cinit__(self):
+        self.mutex = Lock()
+        lock_owners.add(self)
+
+    def after_fork(self):
+        if self.mutex.locked():
+            self.mutex = TornLock()
 
     def describe(self, tuple keys, tuple codes, tuple classes):
         """Set the columns, and empty the queue. A column with codes takes no other value."""
@@ -61,15 +70,14 @@ cdef class Feeder:
         self.shares_view = self.shares[:1]
         self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
-        self.connect(None)
+        self.disconnect()
 
-    def connect(self, engine, Py_ssize_t lease=-1):
-        """Name an engine whose one tree learns and scores with no help from it, or None."""
-        self.engine = self.tree = self.bounds = None
-        self.lease, self.lent = lease, 0
-        if engine is not None:
-            self.engine, self.tree = engine, engine.members[0].tree
-            self.bounds = engine.settings.bounds()
+    def connect(self, grower, predictor, Py_ssize_t allowance, bint provisional):
+        self.grower, self.tree, self.bounds = grower, predictor.trees[0], predictor.bounds
+        self.allowance, self.provisional, self.kept = allowance, provisional, 0
+
+    def disconnect(self):
+        self.grower = self.tree = None
 
     def alone(self, action, *arguments):
         """Call `action` while no other thread uses the model."""
@@ -84,11 +92,11 @@ cdef class Feeder:
         with self.mutex:
             if not self.classes:
                 return None
-            scorer = self.prepare(x)
+            predictor = self.prepare(x)
             if self.tree is None:
-                scorer.classes(self.query_array, noisy, self.answer_array)
+                predictor.classes(self.query_array, noisy, self.answer_array)
             else:
-                find_indices(self.tree, self.query_view, None if noisy else self.bounds, noisy,
+                find_indices(self.tree, self.query_view, self.bounds, noisy,
                              False, self.answer_view)
             return self.classes[self.answer[0]]
 
@@ -97,12 +105,12 @@ cdef class Feeder:
         with self.mutex:
             if not self.classes:
                 return {}
-            scorer = self.prepare(x)
+            predictor = self.prepare(x)
             if self.tree is None:
                 return dict(zip(self.classes,
-                                scorer.probabilities(self.query_array, noisy)[0].tolist()))
+                                predictor.probabilities(self.query_array, noisy)[0].tolist()))
             self.shares[:, :] = 0
-            add_probabilities(self.tree, self.query_view, None if noisy else self.bounds, noisy,
+            add_probabilities(self.tree, self.query_view, self.bounds, noisy,
                               self.shares_view)
             return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
 
@@ -119,22 +127,22 @@ cdef class Feeder:
         self.queued += 1
 
     cdef prepare(self, x):
-        """Put the row in `query`, and learn the queue. Gives a scorer unless `tree` is set."""
+        """Put the row in `query`, and learn the queue. Gives a predictor unless `tree` is set."""
         if not self.read(x, &self.query[0, 0], True):
             self.read(self.plain(x), &self.query[0, 0], True)
-        if self.tree is None or self.queued > self.lent + 1 or 0 <= self.lease < self.queued:
-            return self.current_scorer()
-        if self.queued > self.lent:
-            memcpy(&self.latest[0, 0], &self.rows[self.lent, 0], self.rows.strides[0])
-            self.latest_label[0], before = self.labels[self.lent], self.tree.clock
+        if self.tree is None or self.queued - self.kept > min(self.allowance, 1):
+            return self.current_predictor()
+        if self.queued > self.kept:
+            memcpy(&self.latest[0, 0], &self.rows[self.kept, 0], self.rows.strides[0])
+            self.latest_label[0], before = self.labels[self.kept], self.grower.tree.clock
             try:
-                learn_rows(self.tree, self.latest_view, self.latest_label_view)
+                learn(self.grower, self.latest_view, self.latest_label_view)
             finally:
-                self.engine.position = after = self.tree.clock
-                if self.lease >= 0:
-                    self.lent += after != before
-                else:
-                    self.queued = after == before
+                self.tree = self.grower.freeze()
+                if self.tree.clock != before:
+                    self.allowance -= 1
+                    self.kept += self.provisional
+                    self.queued = self.kept
 
     cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
         """Encode a row. False if anything in it is unfamiliar."""

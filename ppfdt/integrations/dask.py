@@ -1,6 +1,5 @@
 """Add noise to Dask arrays and data frames, learn from them and score them."""
 
-import copy
 import itertools
 import uuid
 from typing import Any, TypeVar
@@ -181,9 +180,8 @@ def _literal(value: Any) -> Delayed:
 
 def _snapshot(model: StreamClassifier) -> StreamClassifier:
     """Copy what scoring needs, which is a small part of a model and holds none of its rows."""
-    learner, twin = copy.copy(model._fitted()), type(model)(**model.get_params(deep=False))
-    learner.scoring_only = True
-    twin._learner = _model_file.from_bytes(_model_file.to_bytes(learner))
+    twin = type(model)(**model.get_params(deep=False))
+    twin._learner = _model_file.from_bytes(_model_file.to_bytes(model._fitted(), scoring_only=True))
     return twin
 
 

@@ -1,11 +1,11 @@
 """The channel: what a noise does to each column of one table. Learners know a noise by this."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from .._kernels.threads import lazy
 from ._laws import GAUSSIAN, Law
 
 Bounds = tuple[np.ndarray, np.ndarray] | None
@@ -41,11 +41,11 @@ class Channel:
         unbounded = np.full(columns, np.inf)
         return cls(GAUSSIAN, np.zeros(columns), -unbounded, unbounded, {})
 
-    @cached_property
+    @lazy
     def is_noisy(self) -> bool:
         return bool(self.variance.any() or self.responses)
 
-    @cached_property
+    @lazy
     def bounds(self) -> Bounds:
         """(low, high), or None if no column has a bound."""
         bounded = np.isfinite(self.low).any() or np.isfinite(self.high).any()

@@ -69,17 +69,21 @@ def feed(model, X, y, sizes, between=lambda model: model):
 
 
 def engine(model):
-    return model._learner.read(lambda engine: engine)
+    return model._learner.inspect(lambda engine: engine)
 
 
-def tree(model):
-    return engine(model).members[0].tree
+def predictor(model):
+    return model._learner.read(lambda predictor: predictor)
+
+
+def grower(model):
+    return engine(model).growers[0]
 
 
 def nodes(model, member=0):
     """A tree's arrays with a row per node."""
-    own = engine(model).members[member].tree
-    return {name: array[: own.n_nodes] for name, array in own.node_arrays().items()}
+    own = engine(model).growers[member]
+    return {name: array[: own.tree.n_nodes] for name, array in own.node_arrays().items()}
 
 
 def outline(model):
@@ -120,8 +124,8 @@ def assert_probabilities(probabilities):
 
 def assert_whole(model):
     """Every node but the root has one parent, and counters and leaves point at each other."""
-    for index, member in enumerate(engine(model).members):
-        arrays, own = nodes(model, index), member.tree
+    for index, own in enumerate(engine(model).growers):
+        arrays = nodes(model, index)
         left, slots = arrays["nodes"]["left"], arrays["growth"]["slot"]
         first = left[left != np.arange(len(left))]
         assert sorted([*first, *(first + 1)]) == list(range(1, len(left)))

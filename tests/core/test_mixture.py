@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ppfdt._priors.gaussian.tails import log_ratios
 from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
@@ -9,7 +10,6 @@ from scipy.special import logsumexp, softmax
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
 from ppfdt._priors.gaussian import density as _density
 from ppfdt._priors.gaussian import draw as _draw
-from ppfdt._priors.gaussian.tails import log_ratios
 
 from .support import NOISES, checkerboard, engine, perturb, with_gaps
 

@@ -7,7 +7,7 @@ cdef class Density:
     cdef readonly int classes, blocks, size, width, categoricals
     cdef int most  # components in any one class
     cdef const int32_t[::1] starts  # each class's first component, and then their number
-    cdef const float[:, ::1] means  # [component][value]
+    cdef readonly const float[:, ::1] means  # [component][value]
     cdef const float[:, :, :, ::1] whiteners  # (row - mean) @ whitener has unit covariance
     cdef const float[::1] log_scales  # the log of the weight and of the normalising constant
     cdef const float[:, ::1] log_categories  # [component][category of any column]

@@ -16,7 +16,6 @@ cdef float NORMALS[LEVELS]
 quantiles = np.array(list(map(NormalDist().inv_cdf, (np.arange(LEVELS) + 0.5) / LEVELS)))
 NORMALS[:] = quantiles / quantiles.std()
 
-DISTANCE_STEP = 1.0 / 32  # deviations between the levels of a table of tails
 cdef float NEGLIGIBLE = 1e-3  # a share of a row that is not worth adding to a component
 
 
@@ -33,17 +32,14 @@ cdef void normals(uint64_t key, float* out, int n) noexcept nogil:
 cdef class Density:
     """A read-only view of a mixture's arrays, which the caller has checked."""
 
-    def __init__(self, starts, means, whiteners, log_scales, log_categories, int categoricals):
+    def __init__(self, int categoricals, tails, starts, means, whiteners, log_scales,
+                 log_categories, shapes, steps):
         self.starts, self.means, self.whiteners = starts, means, whiteners
         self.log_scales, self.log_categories = log_scales, log_categories
+        self.tails, self.shapes, self.steps = tails, shapes, steps
         self.classes, self.categoricals = len(starts) - 1, categoricals
         self.blocks, self.size = whiteners.shape[1:3]
         self.width, self.most = self.blocks * self.size, max(1, np.diff(starts).max())
-        self.tails = np.zeros((0, 0), np.float32)
-
-    def correct(self, tails, shapes, deviations):
-        self.tails, self.shapes = tails, shapes
-        self.steps = (1 / (deviations * DISTANCE_STEP)).astype(np.float32)
 
 
 cdef class Workspace:
@@ -194,7 +190,7 @@ def expect(Density density, int label, const float[:, ::1] rows, const int32_t[:
             if i < chosen.shape[0]:
                 row, codes = &rows[chosen[i], 0], &categories[chosen[i], 0]
                 share = evaluate(density, work, label, row, codes,
-                                 not kernels().oddities32(row, width), mix(key, chosen[i]) | 1)
+                                 not kernels().non_finite32(row, width), mix(key, chosen[i]) | 1)
                 likelihood += log_density(density, work, label, share)
             for k in range(count):
                 share, partial = work.shares[k], &partial_sums[k, 0]
@@ -230,7 +226,7 @@ def class_posteriors(Density density, const float[:, ::1] rows, const int32_t[:,
     cdef double top, total
     with nogil:
         for i in range(rows.shape[0]):
-            complete, top, total = not kernels().oddities32(&rows[i, 0], density.width), -1e300, 0
+            complete, top, total = not kernels().non_finite32(&rows[i, 0], density.width), -1e300, 0
             for k in range(density.classes):
                 out[i, k] = log_priors[k] + log_density(density, work, k, evaluate(
                     density, work, k, &rows[i, 0], &categories[i, 0], complete, 0))

@@ -1,55 +1,14 @@
-import numpy as np
+from numpy import ndarray
 
 from ppfdt._priors.gaussian.density import Density
+from ppfdt.noise._channel import Bounds
 
-class Frame:
-    def __init__(
-        self,
-        numeric: np.ndarray,
-        centre: np.ndarray,
-        spread: np.ndarray,
-        noisy: np.ndarray,
-        reach: np.ndarray,
-        low: np.ndarray,
-        high: np.ndarray,
-        categorical: np.ndarray,
-        offsets: np.ndarray,
-        keep: np.ndarray,
-    ) -> None: ...
+class Projection:
+    def __init__(self, *columns: ndarray) -> None: ...
 
 class Posterior:
-    def __init__(
-        self,
-        frame: Frame,
-        density: Density,
-        colourers: np.ndarray,
-        pull: np.ndarray,
-        jitter: np.ndarray,
-        categories: np.ndarray,
-    ) -> None: ...
+    def __init__(self, projection: Projection, density: Density, *arrays: ndarray) -> None: ...
 
-def project(
-    frame: Frame,
-    X: np.ndarray,
-    bounds: tuple[np.ndarray, np.ndarray] | None,
-    values: np.ndarray,
-    categories: np.ndarray,
-) -> bool: ...
-def draw(
-    posterior: Posterior,
-    X: np.ndarray,
-    values: np.ndarray,
-    categories: np.ndarray,
-    labels: np.ndarray,
-    seed: int,
-    position: int,
-    wanted: np.ndarray | None = None,
-) -> np.ndarray: ...
-def means(
-    posterior: Posterior,
-    X: np.ndarray,
-    values: np.ndarray,
-    categories: np.ndarray,
-    class_shares: np.ndarray,
-) -> np.ndarray: ...
-def poisson(seed: int, position: int, n: int, mean: float) -> np.ndarray: ...
+def project(projection: Projection, X: ndarray, bounds: Bounds, *out: ndarray) -> None: ...
+def draw(posterior: Posterior, X: ndarray, *sample_labels_key_and_weights: object) -> ndarray: ...
+def expected(posterior: Posterior, X: ndarray, *sample_and_shares: ndarray) -> ndarray: ...

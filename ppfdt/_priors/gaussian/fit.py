@@ -4,16 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppfdt._priors.gaussian import tuning
+from ppfdt._priors.gaussian.estimate import ClassRows, Estimate
 from ppfdt._priors.gaussian.layout import Layout, Sample
-from ppfdt._priors.gaussian.model import Mixture
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
-
-ROWS_PER_VALUE = 5  # that each half of a component must keep
-TRIAL_STEPS, FINAL_STEPS = 10, 5  # of EM
-# A component must add this much log likelihood for each of its parameters, and for each row.
-PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.5, 0.001
-
-ClassRows = dict[int, np.ndarray]
 
 
 def rows_by_class(labels: np.ndarray) -> ClassRows:
@@ -24,20 +18,20 @@ def rows_by_class(labels: np.ndarray) -> ClassRows:
 
 
 def iterate(
-    mixture: Mixture, sample: Sample, rows: ClassRows, steps: int
-) -> tuple[Mixture, np.ndarray]:
+    mixture: Estimate, sample: Sample, rows: ClassRows, steps: int
+) -> tuple[Estimate, np.ndarray]:
     """Run EM on the given classes' rows alone. The likelihoods are from before the last step."""
     for step in range(steps):
         old = mixture.moments
         new, likelihood = mixture.expect(sample, rows, step)
         kept = replace(old, count=old.count * ~np.isin(old.owner, list(rows)))
-        mixture = Mixture(mixture.layout, kept + new, mixture.classes)
+        mixture = Estimate(mixture.layout, kept + new, mixture.classes)
     return mixture, likelihood
 
 
 def split_components(layout: Layout, moments: Moments, classes: list[int], most: int) -> Moments:
     """Cut the classes' components in two along their widest directions, the widest first."""
-    rows_needed = 2 * ROWS_PER_VALUE * (layout.values + len(layout.keep) + 4)
+    rows_needed = 2 * tuning.ROWS_TO_SPLIT * (layout.values + len(layout.keep) + 4)
     eligible = np.flatnonzero(np.isin(moments.owner, classes) & (moments.count >= rows_needed))
     parents = moments[eligible]
     variances, directions = np.linalg.eigh(parents.covariance - diagonal(layout.noise))
@@ -70,11 +64,12 @@ def split_components(layout: Layout, moments: Moments, classes: list[int], most:
 
 def fit_classes(
     layout: Layout, others: Moments, classes: int, sample: Sample, rows: ClassRows, most: int
-) -> Mixture:
+) -> Estimate:
     """Fit the classes in `rows` afresh. Those of `others` stay as they are."""
     moments = Moments.join(others, Moments.vague(layout, np.array(list(rows))))
     gaps = any(np.isnan(sample.values[chosen]).any() for chosen in rows.values())
-    mixture, _ = iterate(Mixture(layout, moments, classes), sample, rows, 6 if gaps else 1)
+    steps = tuning.GAP_STEPS if gaps else 1
+    mixture, _ = iterate(Estimate(layout, moments, classes), sample, rows, steps)
     growing, values = rows, layout.real.sum(axis=1)
     parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)
     likelihood = None
@@ -87,15 +82,17 @@ def fit_classes(
             break
         if likelihood is None:
             likelihood = mixture.expect(sample, growing, 0)[1]
-        grown, improved = iterate(Mixture(layout, trial, classes), sample, growing, TRIAL_STEPS)
+        grown = Estimate(layout, trial, classes)
+        grown, improved = iterate(grown, sample, growing, tuning.TRIAL_STEPS)
         growing = {
             label: chosen
             for label, chosen in growing.items()
             if improved[label] - likelihood[label]
-            > PRICE_PER_PARAMETER * parameters * added[label] + PRICE_PER_ROW * len(chosen)
+            > tuning.PRICE_PER_PARAMETER * parameters * added[label]
+            + tuning.PRICE_PER_ROW * len(chosen)
         }
         accepted = grown.moments[np.isin(grown.moments.owner, list(growing))]
         moments = Moments.join(moments[~np.isin(moments.owner, list(growing))], accepted)
-        mixture, likelihood = Mixture(layout, moments, classes), improved
+        mixture, likelihood = Estimate(layout, moments, classes), improved
     several = {k: chosen for k, chosen in rows.items() if np.diff(mixture.starts)[k] > 1}
-    return iterate(mixture, sample, several, FINAL_STEPS)[0] if several else mixture
+    return iterate(mixture, sample, several, tuning.FINAL_STEPS)[0] if several else mixture

@@ -5,15 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from ppfdt._priors.gaussian import draw as _draw
-from ppfdt.noise._channel import Channel
+from ppfdt._priors.gaussian.draw import Projection, project
+from ppfdt._priors.gaussian.tuning import BLOCK, CLEAN_FLOOR
+from ppfdt.noise._channel import Bounds, Channel
 
-FULL_COVARIANCE = 104  # wider rows are cut into blocks, so that cost grows linearly
-BLOCK = 32
 CATEGORIES = 32  # per column without a public list; later ones share the last place
-CLEAN_FLOOR = 0.01  # variance added to a clean column, or a component collapses onto one value
-
-Bounds = tuple[np.ndarray, np.ndarray] | None
 
 
 def centre_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,19 +33,11 @@ def usable_spread(centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     return np.clip(np.where(spread > 0, spread, fallback), 1e-300, 1e300)
 
 
-def block_shape(values: int, largest: int) -> tuple[int, int]:
-    """Give the number and size of the covariance blocks for rows of so many values."""
-    size = largest if values <= largest else min(largest, BLOCK)
-    blocks = max(1, -(-values // size))
-    return blocks, max(8, -(-values // (8 * blocks)) * 8)
-
-
-def category_counts(noise: Channel, categorical: np.ndarray) -> list[int]:
-    """Give the places that each categorical column takes in a mixture's tables."""
-    return [
-        len(noise.responses[j][0]) + 1 if j in noise.responses else CATEGORIES
-        for j in np.flatnonzero(categorical).tolist()
-    ]
+def block_size(categorical: np.ndarray, largest: int) -> int:
+    """Give the side of the covariance blocks: even, and padded to a multiple of 8."""
+    values = max(1, int((~categorical).sum()))
+    blocks = -(-values // (largest if values <= largest else min(largest, BLOCK)))
+    return -(-values // (8 * blocks)) * 8
 
 
 @dataclass(frozen=True)
@@ -68,43 +56,39 @@ class Layout:
 
     def __init__(
         self,
-        noise: Channel,
+        channel: Channel,
         categorical: np.ndarray,
         centre: np.ndarray,
         spread: np.ndarray,
-        largest_block: int,
+        size: int,
     ) -> None:
         numeric = np.flatnonzero(~categorical).astype(np.int32)
         columns = np.flatnonzero(categorical).astype(np.int32)
-        self.law, self.centre, self.spread = noise.law, centre, spread
+        self.law, self.centre, self.spread = channel.law, centre, spread
         self.numeric, self.columns, self.values = numeric, columns, len(numeric)
-        self.blocks, self.size = block_shape(self.values, largest_block)
-        self.width = self.blocks * self.size
-        self.offsets = np.cumsum([0, *category_counts(noise, categorical)], dtype=np.int32)
-        self.keep = np.array([noise.responses.get(j, ((), 1.0))[1] for j in columns.tolist()])
+        self.blocks, self.size = max(1, -(-self.values // size)), size
+        self.width = self.blocks * size
+        responses = [channel.responses.get(j) for j in columns.tolist()]
+        places = [len(own[0]) + 1 if own else CATEGORIES for own in responses]
+        self.offsets = np.cumsum([0, *places], dtype=np.int32)
+        self.keep = np.array([own[1] if own else 1.0 for own in responses])
 
-        deviation = np.sqrt(noise.variance[numeric])
+        deviation = channel.deviation[numeric]
         self.noise = self._blocked((deviation / spread[numeric]) ** 2, 0)
         self.floor = self._blocked(np.where(deviation > 0, 1e-5, CLEAN_FLOOR), 1)
-        self.real = self._blocked(np.ones(self.values), 0)
+        self.real = self._blocked(np.ones(self.values), 0)  # 0 marks the padding
         self.signal_share = max(1 - self.noise.sum() / max(self.values, 1), 1e-3)
-        self.frame = _draw.Frame(
-            numeric, centre[numeric], spread[numeric], deviation > 0, noise.reach[numeric],
-            noise.low[numeric], noise.high[numeric], columns, self.offsets, self.keep,
+        self.projection = Projection(
+            numeric, centre[numeric], spread[numeric], deviation > 0, channel.reach[numeric],
+            channel.low[numeric], channel.high[numeric], columns, self.offsets, self.keep,
         )  # fmt: skip
 
-    @classmethod
-    def from_rows(
-        cls,
-        noise: Channel,
-        categorical: np.ndarray,
-        centre: np.ndarray,
-        spread: np.ndarray,
-        largest_block: int,
-    ) -> Self:
-        """Take each column's units from the first rows, so that rescaling it changes nothing."""
-        spread = usable_spread(centre, np.maximum(spread, np.sqrt(noise.variance)))
-        return cls(noise, categorical, centre, spread, largest_block)
+    def row_bytes(self) -> int:
+        return 4 * (self.width + max(1, len(self.keep)) + 1)
+
+    def component_bytes(self) -> int:
+        """Five float64 matrices (moments, and the work of an estimate) and two float32."""
+        return self.width * (48 * self.size + 56) + 48 * max(1, int(self.offsets[-1])) + 40
 
     def _blocked(self, values: np.ndarray, padding: float) -> np.ndarray:
         padded = np.pad(values, (0, self.width - self.values), constant_values=padding)
@@ -118,8 +102,7 @@ class Layout:
 
     def project(self, X: np.ndarray, bounds: Bounds = None) -> Sample:
         out = self.blank(len(X))
-        if not _draw.project(self.frame, X, bounds, out.values, out.categories):
-            raise OverflowError("a row holds infinity")
+        project(self.projection, X, bounds, out.values, out.categories)
         return out
 
     def unproject(self, sample: Sample) -> np.ndarray:

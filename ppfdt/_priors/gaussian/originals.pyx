@@ -8,18 +8,18 @@ from ppfdt._kernels.simd cimport ROWS_ABREAST, Kernels, kernels, padded
 import numpy as np
 
 
-def average_in(vote, const float[:, ::1] values, const int32_t[:, ::1] categories,
-               const double[::1] log_priors, double[:, ::1] out):
-    """Replace each row of `out` by its mean with the class posterior, unless the row has a gap."""
+def average_in(mixture, const float[:, ::1] values, const int32_t[:, ::1] categories,
+               const double[::1] log_priors, double weight, double[:, ::1] out):
+    """Move each row of `out` towards the class posterior by `weight`, unless it has a gap."""
     cdef const Kernels* simd = kernels()
-    cdef const int32_t[::1] owner = vote.owner
-    cdef const uint8_t[::1] used = vote.used.view(np.uint8)
-    cdef const double[:, :, :, ::1] triangles = vote.triangles
-    cdef const double[:, :, ::1] shifts = vote.shifts
-    cdef const double[::1] log_scales = vote.log_scales
-    cdef const double[:, ::1] log_categories = vote.log_categories
-    cdef int categoricals = vote.categoricals, components = owner.shape[0]
-    cdef int size = triangles.shape[2], n = vote.values, c, i, j, count, block
+    cdef const int32_t[::1] owner = mixture.owner
+    cdef const uint8_t[::1] used = mixture.used.view(np.uint8)
+    cdef const double[:, :, :, ::1] triangles = mixture.originals.triangles
+    cdef const double[:, :, ::1] shifts = mixture.originals.shifts
+    cdef const double[::1] log_scales = mixture.originals.log_scales
+    cdef const double[:, ::1] log_categories = mixture.originals.log_categories
+    cdef int categoricals = len(mixture.layout.keep), components = owner.shape[0]
+    cdef int size = triangles.shape[2], n = mixture.layout.values, c, i, j, count, block
     cdef double[:, ::1] columns = np.zeros((values.shape[1], ROWS_ABREAST))
     cdef double[:, ::1] distances = np.zeros((components, ROWS_ABREAST))
     cdef float[:, ::1] shares = np.zeros((ROWS_ABREAST, padded(components)), np.float32)
@@ -62,9 +62,9 @@ def average_in(vote, const float[:, ::1] values, const int32_t[:, ::1] categorie
                 total = 0
                 for c in range(components):
                     total += shares[i, c]
-                total = 0.5 / total
+                total = weight / total
                 for j in range(out.shape[1]):
-                    out[first + i, j] *= 0.5
+                    out[first + i, j] *= 1 - weight
                 for c in range(components):
                     out[first + i, owner[c]] += shares[i, c] * total
             first += count

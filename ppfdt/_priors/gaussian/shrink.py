@@ -4,8 +4,7 @@ import numpy as np
 
 from ppfdt._priors.gaussian.layout import Layout
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
-
-PLAIN_GAP = 3  # standard errors
+from ppfdt._priors.gaussian.tuning import PLAIN_GAP
 
 
 def real_share(count: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.ndarray:

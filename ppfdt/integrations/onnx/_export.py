@@ -8,7 +8,8 @@ from onnx import ModelProto, helper
 
 import ppfdt
 from ppfdt._estimator import StreamClassifier
-from ppfdt._stream.engine import Engine
+from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
@@ -45,19 +46,21 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
     if not isinstance(model, StreamClassifier):
         raise TypeError(f"to_onnx needs a ppfdt tree or forest, not {type(model).__name__}.")
     learner = model._fitted()
-    return learner.read(lambda engine: export(learner, engine))
+    return learner.read(lambda predictor: export(learner, predictor))
 
 
-def export(learner: Learner, engine: Engine) -> ModelProto:
-    g, schema, settings, scorer = Graph(), learner.schema, learner.settings, engine.scorer
-    mixture = scorer.restoration.mixture if scorer.restoration and scorer.mixture_votes() else None
+def export(learner: Learner, predictor: Predictor) -> ModelProto:
+    g, schema, blend = Graph(), learner.schema, predictor.blend
+    mixture = predictor.prior if isinstance(predictor.prior, Mixture) and blend.vote else None
 
     def score(chunk: str) -> str:
-        rows = _inputs.Rows(g, chunk, settings.categorical, scorer.bounds)
-        trees = Forest(g, scorer.trees, rows).probabilities()
-        return _vote.average_in(g, scorer, rows, trees) if mixture else trees
+        rows = _inputs.Chunk(g, chunk, np.array(schema.categorical), predictor.bounds)
+        trees = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
+        return _vote.average_in(g, mixture, blend, rows, trees) if mixture else trees
 
-    per_row = schema.n_features * max(settings.classes, len(mixture.means) if mixture else 0)
+    per_row = schema.n_features * max(
+        predictor.trees[0].classes, len(mixture.owner) if mixture else 0
+    )
     size = max(1, CHUNK_VALUES // per_row)
     shares = in_chunks(g, _inputs.encode(g, schema), size, score)
     g("Identity", shares, output="probabilities")

@@ -65,7 +65,7 @@ def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
     )
 
 
-class Rows:
+class Chunk:
     """Some encoded rows inside the graph, in the forms that the trees and the mixture read."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Walk the trees and ask their leaves, as `_predict.pyx` does.
+"""Walk the trees and ask their leaves, as `_scoring/leaves.pyx` does.
 
 The walk is a loop of gathers. ONNX's own tree operators are of no use here: onnxruntime loads
 them by recursion, which a deep tree overflows, and the older ones give only float32.
@@ -8,20 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppfdt._core import Tree
-from ppfdt._scoring import leaves as _predict
+from ppfdt._tree.predictor import TreeArrays
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, Graph
-from ppfdt.integrations.onnx._inputs import LARGEST, Rows
+from ppfdt.integrations.onnx._inputs import LARGEST, Chunk
 
 
-def joined(trees: Sequence[Tree], name: str) -> np.ndarray:
-    return np.concatenate([tree.node_arrays()[name][: tree.n_nodes] for tree in trees])
-
-
-def frequencies(tree: Tree, alone: bool) -> np.ndarray:
+def frequencies(tree: TreeArrays, alone: bool) -> np.ndarray:
     """Give each node's weighted class frequencies, smoothed so that none is zero."""
-    weights = tree.weights()
-    counts, smoothing = joined([tree], "counts") * weights, weights[weights > 0].min()
+    weights = tree.class_weights
+    counts, smoothing = tree.counts * weights, weights[weights > 0].min()
     totals = counts.cumsum(axis=1)[:, -1:]  # summed in the core's order, so that ties stay ties
     shares = (counts + smoothing / len(weights)) * (1 / (totals + smoothing))
     if alone:  # one tree picks its class before the smoothing, which may round a lead away
@@ -33,20 +28,21 @@ def frequencies(tree: Tree, alone: bool) -> np.ndarray:
 class Forest:
     """One or more trees, with their nodes numbered as one list."""
 
-    def __init__(self, g: Graph, trees: Sequence[Tree], rows: Rows) -> None:
+    def __init__(self, g: Graph, trees: Sequence[TreeArrays], rows: Chunk) -> None:
         self.g, self.trees, self.rows = g, trees, rows
-        sizes = [tree.n_nodes for tree in trees]
+        sizes = [len(tree.nodes) for tree in trees]
         self.roots = np.cumsum([0, *sizes[:-1]])
-        self.nodes = joined(trees, "nodes")
+        self.joined = TreeArrays(*map(np.concatenate, zip(*trees, strict=True)))
+        self.nodes = self.joined.nodes
         self.left = self.nodes["left"] + np.repeat(self.roots, sizes)
         self.is_leaf = self.left == np.arange(len(self.left))
 
     def probabilities(self) -> str:
-        g, rows, classes = self.g, self.rows, self.trees[0].settings.classes
+        g, rows, classes = self.g, self.rows, len(self.trees[0].bias)
         # Each feature twice: with its missing values below every cut, and with them above.
         twice = [g("Where", rows.missing, end, rows.values) for end in (-np.inf, np.inf)]
         values = g("Concat", *twice, axis=1)
-        depth = int(joined(self.trees, "growth")["depth"].max())
+        depth = int(self.joined.history["depth"].max())
 
         def add_tree(tree: str, total: str) -> tuple[bool, str]:
             at = g("Expand", g("Gather", self.roots, tree), rows.count)
@@ -62,7 +58,7 @@ class Forest:
         """Take each row one level down, and tell whether any moved. A leaf leads to itself."""
         g, nodes, order = self.g, self.nodes, self.rows.order
         by_category = nodes["categorical"] != 0
-        columns = np.argsort(order)[nodes["feature"]] + len(order) * nodes["missing_right"]
+        columns = np.argsort(order)[nodes["feature"]] + len(order) * (nodes["missing_right"] > 0)
         cuts = np.where(self.is_leaf | by_category, np.inf, nodes["cuts"][:, 0].clip(max=LARGEST))
         column = g("Unsqueeze", g("Gather", columns, at), [1])
         value = g("Squeeze", g("GatherElements", values, column, axis=1), [1])
@@ -74,7 +70,7 @@ class Forest:
 
     def _is_no_member(self, at: str, value: str, by_category: np.ndarray) -> str:
         """Each node has a run of flags: one per code up to its last member, one for the rest."""
-        g, members = self.g, joined(self.trees, "members").astype(np.int64)
+        g, members = self.g, self.joined.members.astype(np.int64)
         members[~by_category] = -1
         last = members.max(axis=1) + 1
         starts = np.cumsum(last + 1) - (last + 1)
@@ -87,8 +83,7 @@ class Forest:
         g, trees = self.g, self.trees
         table = np.concatenate([frequencies(each, len(trees) == 1) for each in trees])
         counted = g("Gather", table[self.is_leaf], leaf)
-        leads = joined(trees, "descents")["lead"][self.is_leaf]
-        uses_model = trees[0].models.linear & (leads > -_predict.MODEL_HEAD_START)
+        uses_model = self.nodes["uses_model"][self.is_leaf] > 0
         if not uses_model.any():
             return counted
         modelled = g("Softmax", self._logits(tree, leaf), axis=1)
@@ -96,22 +91,21 @@ class Forest:
 
     def _logits(self, tree: str, leaf: str) -> str:
         g, trees, rows = self.g, self.trees, self.rows
-        frames = joined(trees, "frames")[self.is_leaf][:, :, rows.order]
-        weights = joined(trees, "weights")[self.is_leaf]
-        limits, classes = trees[0].models.limits.astype(np.float64), weights.shape[1]
+        scalings = self.joined.scalings[self.is_leaf][:, :, rows.order]
+        weights = self.joined.weights[self.is_leaf]
+        limits, classes = trees[0].limits.astype(np.float64), weights.shape[1]
 
         def gathered(table: np.ndarray, index: str) -> str:
             return g("Cast", g("Gather", table, index), to=DOUBLE)
 
-        centred = g("Sub", rows.values, g("Gather", frames[:, 0], leaf))
-        z = g("Mul", centred, g("Gather", frames[:, 1], leaf))
+        centred = g("Sub", rows.values, g("Gather", scalings[:, 0], leaf))
+        z = g("Mul", centred, g("Gather", scalings[:, 1], leaf))
         z = g("Where", rows.missing, 0.0, g.clip(z, -limits[rows.order], limits[rows.order]))
         products = g("Mul", gathered(weights[:, :, rows.order], leaf), g("Unsqueeze", z, [1]))
-        biases = [[_predict.class_bias(each, k) for k in range(classes)] for each in trees]
         terms = [
             g.total(products, 2),
             gathered(weights[:, :, len(rows.order)], leaf),
-            g("Gather", np.array(biases), tree),
+            g("Gather", np.array([each.bias for each in trees], np.float64), tree),
         ]
         if len(rows.coded):
             table = weights[:, :, len(limits) :].mT

@@ -1,0 +1,3 @@
+import numpy as np
+
+def poisson(seed: int, position: int, n: int, mean: float) -> np.ndarray: ...

@@ -1,0 +1,71 @@
+"""What one tree needs beyond its predictor, to go on growing."""
+
+import numpy as np
+
+from ppfdt._core import Grower
+from ppfdt._input.schema import Schema
+from ppfdt._model_file import counters, fields
+from ppfdt._model_file.container import Arrays
+from ppfdt._model_file.fields import COUNT, Field, Range, Section
+from ppfdt._model_file.tree import GAIN, WEIGHT, numeric_part
+
+BUCKETS = 64  # in a drift detector
+
+NODE_FIELDS = (
+    Field("opened", "int64", lambda p: p["growth"]["opened"], "clock"),
+    Field("rows", "int64", lambda p: p["growth"]["rows"], COUNT),
+    Field("last_check", "int64", lambda p: p["growth"]["last_check"], COUNT),
+    Field("next_check", "int64", lambda p: p["growth"]["next_check"], Range(0, 2**63 - 1)),
+    Field("runner_up", "float64", lambda p: p["growth"]["runner_up"], GAIN),
+    Field("slot", "int32", lambda p: p["growth"]["slot"], "slot"),
+    Field("only_label", "int32", lambda p: p["growth"]["only_label"], "only_label"),
+    Field("iterates", "float32", lambda p: p["iterates"], WEIGHT),
+    Field("category_iterates", "float32", lambda p: p["category_iterates"], WEIGHT),
+    Field("squared_gradients", "float32", lambda p: p["descents"]["squared_gradients"], COUNT),
+    Field("steps", "float32", lambda p: p["descents"]["steps"], COUNT),
+    Field("advantage", "float32", lambda p: p["descents"]["advantage"], Range(-1e6, 1e6)),
+    Field("pending", "int32", lambda p: p["descents"]["pending"], Range(0, 2**30)),
+)
+STREAM_FIELDS = (
+    Field("class_totals", "float64", lambda p: p["class_totals"], COUNT),
+    Field("prior_shift", "float32", lambda p: p["prior_shift"], Range(-1e3, 1e3)),
+    Field("drift_rows", "float64", lambda p: p["windows"]["rows"], COUNT),
+    Field("drift_errors", "float64", lambda p: p["windows"]["errors"], COUNT),
+    Field("drift_starts", "int64", lambda p: p["windows"]["starts"], "clock"),
+    Field("drift_full", "int32", lambda p: p["windows"]["full"], Range(0, BUCKETS - 1)),
+)
+
+
+def parts(grower: Grower) -> Arrays:
+    arrays, tree = grower.node_arrays() | grower.stream_arrays(), grower.tree.arrays()
+    arrays["category_iterates"] = arrays["iterates"][:, :, len(tree.limits) :]
+    return arrays | {"iterates": numeric_part(arrays["iterates"], tree)}
+
+
+def write(grower: Grower, prefix: str) -> Arrays:
+    arrays = fields.snapshot(NODE_FIELDS, parts(grower), grower.tree.n_nodes)
+    arrays |= fields.snapshot(STREAM_FIELDS, parts(grower))
+    unused = np.arange(BUCKETS) > arrays["drift_full"][:, None]
+    arrays["drift_rows"][unused] = arrays["drift_errors"][unused] = 0
+    arrays["drift_starts"][arrays["drift_rows"] == 0] = 0
+    return fields.finished(prefix, arrays | counters.write(grower))
+
+
+def read(grower: Grower, schema: Schema, slots: int, stored: Arrays, prefix: str) -> None:
+    """Fill a grower whose tree has been read."""
+    tree = grower.tree
+    section = Section(
+        stored, prefix, clock=Range(0, tree.clock), slot=Range(-1, slots - 1),
+        label=Range(0, tree.classes - 1), only_label=Range(-2, tree.classes - 1),
+    )  # fmt: skip
+    arrays = section.take_all(NODE_FIELDS, parts(grower), tree.n_nodes)
+    arrays |= section.take_all(STREAM_FIELDS, parts(grower))
+    totals = arrays["class_totals"]  # balanced weights divide by these
+    section.require((totals == 0) | (totals > 1e-9), "a class has a sliver of a row")
+    section.require(arrays["drift_errors"] <= arrays["drift_rows"], "errors outnumber rows")
+    counting = np.flatnonzero(arrays["slot"] >= 0)
+    section.require(tree.arrays().nodes["left"][counting] == counting, "a split has counters")
+    section.require(len(np.unique(arrays["slot"][counting])) == len(counting), "a slot is shared")
+    counters.read(grower, schema, section, slots, counting, arrays["slot"][counting])
+    grower.reserve(tree.n_nodes, 0)
+    fields.fill(NODE_FIELDS + STREAM_FIELDS, parts(grower), arrays)

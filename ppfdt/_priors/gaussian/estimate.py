@@ -1,0 +1,133 @@
+"""The steps of EM: from moments of noisy rows to a mixture, and from a mixture to new moments."""
+
+import numpy as np
+
+from ppfdt._kernels.threads import lazy
+from ppfdt._priors.gaussian import mixture
+from ppfdt._priors.gaussian.density import Density, expect
+from ppfdt._priors.gaussian.layout import Layout, Sample
+from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
+from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
+from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
+
+ClassRows = dict[int, np.ndarray]  # for some classes, the places of their rows in a sample
+
+
+class Estimate:
+    """The M step: a mixture for each class's noisy rows, and what it implies for originals.
+
+    Each component is held in the basis that makes its covariance the identity and the noise's
+    covariance diagonal. A column without noise needs no special case there.
+    """
+
+    def __init__(self, layout: Layout, moments: Moments, classes: int) -> None:
+        self.layout, self.moments, self.classes = layout, moments, classes
+        self.starts = mixture.first_components(moments.owner, classes)
+        self.means = single(shrunk_means(layout, moments).reshape(-1, layout.width))
+        factor = np.linalg.cholesky(shrunk_covariances(layout, moments))
+        inverse = np.linalg.inv(factor)
+        share, basis = np.linalg.eigh((inverse * layout.noise[:, None, :]) @ inverse.mT)
+        self._noise = np.maximum(share, 0)  # the noise's share of each direction's variance
+        self._whitener, self._colourer = inverse.mT @ basis, basis.mT @ factor.mT
+        count = moments.count + 0.1
+        self.log_weights = np.log(count / np.bincount(moments.owner, count)[moments.owner])
+        self._log_scale = self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
+        self.true_categories, self._reports = self._category_shares()
+
+    def _signal(self, ridge: float) -> np.ndarray:
+        """The originals' variance in each direction: floored, with a ridge against chance."""
+        values = self.layout.real.sum(axis=1)[:, None]
+        # Under strong noise the ridge is most of the variance, and would favour the components
+        # with more rows for that alone. So there they all get the same.
+        count, level = np.maximum(self.moments.count, 1), max(1 - 2 * self.layout.signal_share, 0)
+        per_class = count.sum() / np.count_nonzero(np.diff(self.starts))
+        rows = count ** (1 - level) * per_class**level
+        doubt = np.sqrt(values / rows[:, None, None])
+        return np.maximum(1 - self._noise, 0) + np.minimum(1, ridge * doubt) * self._noise
+
+    def _category_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each category's share among the originals, and among the reports."""
+        layout, moments = self.layout, self.moments
+        if not len(layout.keep):
+            return np.ones((len(moments.count), 1)), np.ones((len(moments.count), 1))
+        sizes = np.diff(layout.offsets)
+        keep = np.repeat(layout.keep, sizes)
+        chance = (1 - keep) / np.repeat(sizes - 1, sizes)
+        chance[layout.offsets[1:] - 1] = 0  # the last place, for missing values, is never drawn
+        count = moments.count[:, None]
+        pooled = (count * moments.categories).sum(axis=0) / max(count.sum(), 1e-9)
+        prior = CATEGORY_PULL / np.maximum(keep, 1e-6) ** 2
+        true = (count * moments.categories + prior * pooled) / (count + prior)
+        true = np.maximum(true - chance, 1e-5 * keep + 1e-30)
+        true /= np.repeat(np.add.reduceat(true, layout.offsets[:-1], axis=1), sizes, axis=1)
+        return true, keep * true + chance + 1e-30
+
+    @lazy
+    def _report_arrays(self) -> mixture.Reports:
+        variance = np.maximum(self._noise, 1)  # of the reports, in each direction
+        columns = ((self._colourer**2) * variance[..., None]).sum(axis=2)
+        shapes = np.rint(np.minimum(self.layout.noise / columns, 1) * (mixture.TAIL_SHAPES - 1))
+        return mixture.Reports(
+            self.means,
+            single(self._whitener / np.sqrt(variance)[..., None, :]),
+            single(self._log_scale - np.log(variance).sum(axis=(1, 2)) / 2),
+            single(np.log(self._reports)),
+            shapes.astype(np.int32).reshape(self.means.shape),
+            single(1 / (np.sqrt(columns) * mixture.TAIL_STEP)).reshape(self.means.shape),
+        )
+
+    def _denoiser(self) -> mixture.Denoiser:
+        noise, signal = self._noise, self._signal(DRAW_RIDGE)
+        gain = noise / (noise + signal)
+        return mixture.Denoiser(
+            single(self._colourer),
+            single(gain * np.sqrt(np.maximum(noise, 1))).reshape(self.means.shape),
+            single(np.sqrt(gain * signal)).reshape(self.means.shape),
+            single(self.true_categories),
+        )
+
+    def _originals(self, used: np.ndarray) -> mixture.Originals:
+        signal = self._signal(VOTE_RIDGE)[..., None] + 1e-9
+        covariances = self._colourer.mT @ (signal * self._colourer)
+        factor = np.linalg.cholesky(covariances * outer(used) + diagonal(1 - used))
+        triangles = np.ascontiguousarray(np.tril(np.linalg.inv(factor)))
+        means = self.means.reshape(-1, *used.shape) * used
+        return mixture.Originals(
+            triangles,
+            np.ascontiguousarray(np.einsum("cbij,cbj->cbi", triangles, means)),
+            self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2)),
+            np.log(self.true_categories),
+        )
+
+    def freeze(self, used: np.ndarray) -> mixture.Mixture:
+        """Finish the mixture. Values that are not `used` are left out of its vote."""
+        originals = self._originals(used.reshape(self.layout.real.shape) * 1.0)
+        parts = self._report_arrays, self._denoiser(), originals
+        return mixture.Mixture(self.layout, self.classes, self.moments.owner, used, parts)
+
+    def expect(self, sample: Sample, rows: ClassRows, key: int) -> tuple[Moments, np.ndarray]:
+        density = self._report_arrays.density(self.layout, self.starts)
+        return expected_moments(density, self.moments, sample, rows, key)
+
+
+def expected_moments(
+    density: Density, old: Moments, sample: Sample, rows: ClassRows, key: int
+) -> tuple[Moments, np.ndarray]:
+    """The E step on each given class's rows: their moments, and each class's log likelihood."""
+    count, sums = np.zeros(len(old.count)), np.zeros(density.means.shape)
+    squares, categories = np.zeros(old.covariance.shape), np.zeros(old.categories.shape)
+    likelihood, totals = np.zeros(density.classes), (count, sums, squares, categories)
+    for k, chosen in rows.items():
+        likelihood[k] = expect(density, k, sample.values, sample.categories, chosen, key, *totals)
+    per_row = 1 / np.where(count > 0, count, 1)
+    shift = (sums * per_row[:, None]).reshape(old.mean.shape)
+    squares = (np.tril(squares) + np.tril(squares, -1).mT) * per_row[:, None, None, None]
+    covariance = squares - outer(shift)
+    # The sums were rounded to float32, which must not leave a negative eigenvalue.
+    covariance += diagonal(np.einsum("cbii->cbi", squares) * 1e-5)
+    mean = np.reshape(density.means, shift.shape) + shift
+    return Moments(old.owner, count, mean, covariance, categories * per_row[:, None]), likelihood
+
+
+def single(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)

@@ -1,0 +1,119 @@
+"""A finished Gaussian mixture: arrays, and the kernels that read them."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ppfdt._priors.base import Batch
+from ppfdt._priors.gaussian.density import Density, class_posteriors
+from ppfdt._priors.gaussian.draw import Posterior, draw, expected
+from ppfdt._priors.gaussian.layout import Layout, Sample
+from ppfdt._priors.gaussian.originals import average_in
+from ppfdt.noise._channel import Bounds
+from ppfdt.noise._laws import Law, log_normal
+
+# The grid of `tail_table`, which model files refer to.
+TAIL_SHAPES = 64  # levels of the noise's share of a column's variance, from 0 to 1
+TAIL_DISTANCES, TAIL_STEP = 256, 1 / 32  # levels of the distance from the mean, in deviations
+
+
+@cache
+def tail_table(law: Law) -> np.ndarray:
+    """Tabulate log(density of a Gaussian plus this noise / Gaussian density), at unit variance.
+
+    A component's log density is corrected by this, column by column. That is exact for each
+    single column, and for all together if the originals are uncorrelated within the component.
+    """
+    if not law.excess_kurtosis:
+        return np.zeros((0, 0), np.float32)
+    share = np.clip(np.linspace(0, 1, TAIL_SHAPES), 1e-4, 0.99)[:, None]
+    distance = (np.arange(TAIL_DISTANCES) + 0.5) * TAIL_STEP
+    return (law.log_blurred_normal(distance, share) - log_normal(distance)).astype(np.float32)
+
+
+class Reports(NamedTuple):
+    """Each component's density of noisy rows. density.pxd explains the arrays."""
+
+    means: np.ndarray
+    whiteners: np.ndarray
+    log_scales: np.ndarray
+    log_categories: np.ndarray
+    tail_shapes: np.ndarray
+    tail_steps: np.ndarray
+
+    def density(self, layout: Layout, starts: np.ndarray) -> Density:
+        return Density(len(layout.keep), tail_table(layout.law), starts, *self)
+
+
+class Denoiser(NamedTuple):
+    """Each component's posterior of the noise in a row. draw.pyx explains the arrays."""
+
+    colourers: np.ndarray
+    pull: np.ndarray
+    jitter: np.ndarray
+    categories: np.ndarray
+
+
+class Originals(NamedTuple):
+    """Per component, log density = log_scale - |triangles @ values - shifts|^2 / 2 + categories.
+
+    It is all float64, so that an export can match it however far out a row lies.
+    """
+
+    triangles: np.ndarray  # [component][block][value][value], lower
+    shifts: np.ndarray  # [component][block][value]
+    log_scales: np.ndarray  # [component]
+    log_categories: np.ndarray  # [component][category]
+
+
+class Mixture:
+    """A `FrozenPrior`: for each class, a mixture of Gaussians times independent categories."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        classes: int,
+        owner: np.ndarray,
+        used: np.ndarray,
+        parts: tuple[Reports, Denoiser, Originals],
+    ) -> None:
+        self.layout = layout
+        self.owner = owner  # [component]: its class, ascending
+        self.used = used  # [value]: False for padding, and for a column that was always missing
+        self.reports, self.denoiser, self.originals = self.parts = parts
+        self.starts = first_components(owner, classes)
+        self.density = self.reports.density(layout, self.starts)
+        self._posterior = Posterior(layout.projection, self.density, *self.denoiser)
+
+    def project(self, X: np.ndarray) -> Sample:
+        return self.layout.project(X)
+
+    def has_gaps(self, sample: Sample) -> np.ndarray:
+        missing = np.isnan(sample.values)
+        return missing[:, self.used].any(axis=1) if missing.any() else missing[:, 0]
+
+    def draw(self, batch: Batch, sample: Sample, key: int, position: int) -> np.ndarray:
+        reports = batch.rows, sample.values, sample.categories, batch.labels
+        return draw(self._posterior, *reports, key, position, batch.weights)
+
+    def class_posteriors(self, sample: Sample, class_priors: np.ndarray) -> np.ndarray:
+        log_priors = np.log(class_priors)
+        return class_posteriors(self.density, sample.values, sample.categories, log_priors)
+
+    def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
+        return expected(self._posterior, X, sample.values, sample.categories, class_shares)
+
+    def vote(
+        self, X: np.ndarray, bounds: Bounds, log_priors: np.ndarray, weight: float, out: np.ndarray
+    ) -> None:
+        sample = self.layout.project(X, bounds)
+        average_in(self, sample.values, sample.categories, log_priors, weight, out)
+
+    def memory_bytes(self) -> int:
+        return sum(array.nbytes for part in self.parts for array in part)
+
+
+def first_components(owner: np.ndarray, classes: int) -> np.ndarray:
+    """Give each class's first component, and then the number of them all."""
+    return np.searchsorted(owner, np.arange(classes + 1)).astype(np.int32)

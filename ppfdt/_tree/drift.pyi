@@ -1,3 +1,0 @@
-import numpy as np
-
-WINDOW: np.dtype

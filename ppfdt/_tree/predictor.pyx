@@ -1,0 +1,60 @@
+"""The arrays from which one tree answers. A grower writes them in place, so they are never old."""
+
+cimport cython
+
+from ppfdt._kernels.simd cimport padded
+
+from collections import namedtuple
+
+import numpy as np
+
+NODE = np.dtype([
+    ("cuts", "f8", 2), ("feature", "i4"), ("left", "i4"), ("majority", "i4"),
+    ("categorical", "u1"), ("missing_right", "u1"), ("uses_model", "u2"),
+])
+HISTORY = np.dtype([("since", "i8"), ("gain", "f8"), ("depth", "i4"), ("verdict", "i4")])
+
+TreeArrays = namedtuple(
+    "TreeArrays", "nodes history members counts scalings weights limits class_weights bias")
+
+
+@cython.final
+cdef class TreePredictor:
+    """A finished tree, which holds no rule of learning. It has no node until `bind`."""
+
+    def __init__(self, categorical, int classes, bint linear):
+        self.features, self.classes, self.linear = len(categorical), classes, linear
+        self.coded = np.flatnonzero(categorical).astype(np.int32)
+        self.width = padded(self.features + 1)
+        self.stride = self.width + BINS * len(self.coded) if linear else 0
+        self.limits, self.bias = np.zeros(self.width, np.float32), np.zeros(classes, np.float32)
+        self.limits[self.features] = 1
+        self.class_weights = np.ones(classes)
+        self.bind({
+            "nodes": np.zeros(0, NODE),
+            "history": np.zeros(0, HISTORY),
+            "members": np.zeros((0, BINS if len(self.coded) else 0), np.int32),
+            "counts": np.zeros((0, classes)),
+            "scalings": np.zeros((0, 2, self.features)),
+            "weights": np.zeros((0, classes, self.stride), np.float32),
+        })
+
+    def node_arrays(self):
+        """The arrays with a row per node, at their full capacity."""
+        return {"nodes": self.nodes.base, "history": self.history.base,
+                "members": self.members.base, "counts": self.counts.base,
+                "scalings": self.scalings.base, "weights": self.weights.base}
+
+    def bind(self, arrays):
+        self.nodes, self.history = arrays["nodes"], arrays["history"]
+        self.members, self.counts = arrays["members"], arrays["counts"]
+        self.scalings, self.weights = arrays["scalings"], arrays["weights"]
+
+    def arrays(self):
+        """Views of all that is in use."""
+        return TreeArrays(*[array[:self.n_nodes] for array in self.node_arrays().values()],
+                          self.limits.base, self.class_weights.base, self.bias.base)
+
+    cdef Walk walk(self, bint noisy) noexcept nogil:
+        cdef const int32_t* members = &self.members[0, 0] if self.coded.shape[0] else NULL
+        return Walk(&self.nodes[0], members, noisy, NULL, 0)

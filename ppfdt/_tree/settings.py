@@ -1,0 +1,25 @@
+"""What decides how one tree grows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class TreeSettings:
+    """Most are an estimator's parameters, resolved against one stream's columns and classes."""
+
+    categorical: np.ndarray  # [feature]
+    classes: int
+    restored: bool  # the rows are posterior draws, which have seen their labels
+    offsets: np.ndarray  # [feature]: F^-1(1 - threshold), which shifts a cut for noisy rows
+    splitter: str
+    linear: bool  # leaves have models
+    criterion: str
+    delta: float
+    tau: float
+    grace_period: int
+    max_depth: int | None
+    class_weight: tuple[float, ...] | str | None
+    adapt_to_drift: bool
+    feature_share: float  # of the features, that a leaf may split on

@@ -1,0 +1,33 @@
+# The tree's tuning constants. None of them changes what a saved model predicts.
+
+# Growth
+cdef double TIE_SHARE = 1.0 / 256  # of the stream, that a leaf with a model sees before a tie
+cdef double TIE_ROOTS = 2  # the same for other leaves, in square roots of the stream's length
+cdef double PATIENCE = 16  # times the rows that a tie needs, after which any gain splits
+cdef double CHECK_GROWTH = 1.5  # in a large leaf's rows, from one split check to the next
+cdef int CATEGORY_ORDERS = 4  # classes by whose share the categories are sorted and tried
+
+# Memory
+cdef long long REVIEW_EVERY = 1 << 14  # rows, after which the counters go to the best leaves
+cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
+
+# Leaf models
+cdef float CLIP = 4  # spreads from the centre, so that an outlier cannot throw the weights
+cdef float RATE = 2  # step = rate / sqrt((START_GRADIENTS + squared gradients) * inputs)
+cdef float RATE_ON_DRAWS = 0.5  # lower, since draws are replayed
+cdef float START_GRADIENTS = 4  # keeps the first steps small
+cdef float RECENCY = 3  # row t weighs about t ** (RECENCY - 1) in the average of the weights
+cdef int AVERAGE_EVERY = 8  # rows between updates of that average
+cdef float INHERITED = 0.25  # a child's share of its parent's gradients, steps and advantage
+cdef float HEAD_START = 4  # a leaf drops its model once the majority is right this much more often
+cdef float ADVANTAGE_LIMIT = 64  # so that it can soon change back
+
+# Drift
+cdef int WATCH_EVERY = 4  # rows, for each that the detectors see
+cdef double DRIFT_DELTA = 1e-5  # ADWIN's confidence
+cdef double LEAST_RISE = 0.03  # in error rate. A long window would otherwise flag trifles
+cdef double BLAME = 0.85  # the share of the excess errors that pins a change on one child
+cdef double LEAST_EXCESS = 16  # errors, for a child to be blamed at all
+cdef float FORGETFUL_ROWS = 10000  # that a leaf's model remembers
+cdef float SHIFT_RATE = 0.06  # of the gradient steps that follow the classes' recent shares
+cdef float SHIFT_ROWS = 150  # over which that shift fades, leaving lasting change to the models
