@@ -25,6 +25,7 @@ lint: $(VENV)/has-dev
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	PATH="$(BIN):$$PATH" "$(BIN)/cython-lint" $(CYTHON)
+	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/mypy"
 
 bench: $(VENV)/has-bench $(VENV)/built

@@ -366,9 +366,21 @@ def test_boxes_do_not_overlap_and_fit_the_figure():
     assert len(axes.texts) == 3
 
 
+def test_a_leaf_that_waits_on_a_tie_is_not_put_down_to_chance():
+    # One busy, pure leaf makes the stream long. At the other, two columns tell the class equally.
+    y = np.tile([1, 2], 500)
+    rare, model = np.column_stack([y * 0 + 1.0, y, y]), PPFDTClassifier(tau=0.2)
+    model.fit(np.tile([[0.0, 1, 1], [1.0, 1, 1]], (600, 1)), [0, 1] * 599 + [0, 2])
+    model.partial_fit(np.tile([0.0, 1, 1], (800_000, 1)), np.zeros(800_000, int))
+    stalls = {stall.reason: stall for stall in summary(model.partial_fit(rare, y)).stalls}
+    assert stalls.keys() == {"pure", "tie"}
+    assert "waits for 3,134" in stalls["tie"].detail  # a 256th of the stream
+    assert model.partial_fit(np.tile(rare, (3, 1)), np.tile(y, 3)).n_leaves_ == 3
+
+
 def test_a_very_deep_tree():
     depth, model = 3000, PPFDTClassifier().fit([[0.0], [1.0]], [0, 1])
-    tree, n = model._learner.engine.members[0].tree, 2 * depth + 1
+    tree, n = model._learner.engine.growers[0], 2 * depth + 1
     arrays = {name: resized(array, n) for name, array in tree.node_arrays().items()}
     for array in arrays.values():
         array[1:] = array[0]
@@ -376,9 +388,9 @@ def test_a_very_deep_tree():
     nodes["left"] = np.arange(n)
     nodes["left"][:-1:2] += 1
     nodes["cuts"][:-1:2] = np.arange(depth)[:, None]
-    arrays["growth"]["depth"] = (np.arange(n) + 1) // 2
+    arrays["history"]["depth"] = (np.arange(n) + 1) // 2
     tree.bind_nodes(arrays)
-    tree.n_nodes = n
+    tree.tree.n_nodes = n
 
     text = to_text(model, max_depth=None)
     assert f"[depth {depth}] x[0] > 2999.0: leaf {n - 1}" in text

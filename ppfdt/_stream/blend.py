@@ -24,7 +24,7 @@ def choose_blend(prior: Prior, growers: list[Grower], evidence: np.ndarray) -> B
         on_noisy,
         max(on_noisy, tuning.WEIGHT_ON_GAPS),
         prior.class_rows + 0.1,
-        tree.arrays().class_weights * np.exp((shift / len(growers)).clip(-30, 30)),
+        tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30)),
     )
 
 

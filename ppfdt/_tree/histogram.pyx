@@ -144,7 +144,7 @@ cdef class Histograms(Splitter):
             edges[j] = INFINITY
         memset(&self.counts[slot, 0, 0, 0], 0, self.counts.strides[0])
 
-    cdef void prefetch(self, Py_ssize_t slot) noexcept nogil:
+    cdef void fetch_slot(self, Py_ssize_t slot) noexcept nogil:
         prefetch(&self.queue[slot, self.queued[slot], 0] + 15)
         prefetch(&self.queue[slot, self.queued[slot], 0] + 31)
         prefetch(&self.labels[slot, self.queued[slot]])
@@ -232,7 +232,7 @@ cdef class Histograms(Splitter):
         return n
 
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil:
-        """Choose the scaling and first edges of a feature that has so far held at most one value."""
+        """Choose the scaling and first edges of a feature that has held at most one value."""
         cdef Axis* axis = &self.axes[slot, feature]
         cdef float* edges = &self.edges[slot, feature, 0]
         cdef float* sample = self.sample

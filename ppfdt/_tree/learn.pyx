@@ -105,7 +105,7 @@ cdef inline void fetch_leaf(Grower grower, int32_t leaf) noexcept nogil:
     for line in range(min(grower.tree.features // 4 + 1, 8)):
         prefetch(&grower.tree.scalings[leaf, 0, 0] + 8 * line)
     if grower.growth[leaf].slot >= 0:
-        grower.splitter.prefetch(grower.growth[leaf].slot)
+        grower.splitter.fetch_slot(grower.growth[leaf].slot)
 
 
 cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bint complete,

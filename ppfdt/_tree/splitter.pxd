@@ -21,7 +21,7 @@ cdef class Splitter:
 
     cdef void open(self, Py_ssize_t slot) noexcept nogil
     cdef void release(self, Py_ssize_t slot) noexcept nogil
-    cdef void prefetch(self, Py_ssize_t slot) noexcept nogil
+    cdef void fetch_slot(self, Py_ssize_t slot) noexcept nogil
     cdef Counted count(self, Py_ssize_t slot, const void* row, bint single, const double* scaling,
                        int label) noexcept nogil
     cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil

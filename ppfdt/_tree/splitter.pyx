@@ -10,7 +10,7 @@ cdef class Splitter:
     cdef void release(self, Py_ssize_t slot) noexcept nogil:
         """Give back the memory that a slot's rows took."""
 
-    cdef void prefetch(self, Py_ssize_t slot) noexcept nogil:
+    cdef void fetch_slot(self, Py_ssize_t slot) noexcept nogil:
         """Ask the cache for what the slot's next `count` will touch."""
 
     cdef Counted count(self, Py_ssize_t slot, const void* row, bint single, const double* scaling,

@@ -17,7 +17,7 @@ except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[dask]'") from error
 
 from ppfdt import _model_file
-from ppfdt._estimator import FREE_PARAMETERS, StreamClassifier
+from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._stream.settings import check_parameters
@@ -126,7 +126,7 @@ def fit(
     X, y = _paired(_rows(X), y)
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
 
-    given = {name: value for name, value in parameters.items() if name not in FREE_PARAMETERS}
+    given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
     seed, trees, threads = (
         draw_seed(given["random_state"]),
         given.get("n_estimators", 1),

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.metrics import recall_score
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, load
 
@@ -134,6 +135,8 @@ def test_a_stream_sorted_by_class_keeps_every_class(method):
     model = feed(PPFDTClassifier(noise, method=method), W[order], y[order], [5000])
     assert model.classes_.tolist() == [0, 1, 2]
     assert_probabilities(model.predict_proba(X[:1000]))
+    if method == "restore":  # without a mixture, the first class is forgotten
+        assert recall_score(y[:3000], model.predict(X[:3000]), average=None).min() > 0.2
     assert_whole(model)
 
 
@@ -155,7 +158,7 @@ def test_a_very_deep_tree_is_fitted_scored_saved_and_pickled(tmp_path):
     X = np.arange(24_000.0)[:, None]
     y = np.arange(len(X)) // 2 % 2
     model = PPFDTClassifier.paper(grace_period=4, **EAGER).fit(X, y)
-    assert nodes(model)["growth"]["depth"].max() > 5000
+    assert nodes(model)["history"]["depth"].max() > 5000
     model.save(tmp_path / "deep.ppfdt")
     assert_same(model, load(tmp_path / "deep.ppfdt"), X[::50])
     assert_same(model, pickle.loads(pickle.dumps(model)), X[::50])

@@ -15,7 +15,9 @@ def test_it_has_the_parameters_and_defaults_of_the_tree():
         inspect.signature(c).parameters for c in (PPFDTClassifier, PPFDTForestClassifier)
     )
     assert forest.keys() - tree.keys() == {"n_estimators", "max_features"}
-    assert tree.keys() <= forest.keys()
+    assert {name: forest[name].default for name in tree} == {
+        name: own.default for name, own in tree.items()
+    }
 
 
 def test_its_probabilities_are_the_mean_of_its_trees():

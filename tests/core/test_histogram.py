@@ -41,7 +41,7 @@ def test_few_distinct_values_give_the_best_split_of_all(kernel, splitter, criter
     ]
     gains = [gain(*sides(y, left, weights), criterion) for left in partitions]
     best = partitions[np.argmax(gains)]
-    assert nodes(model)["growth"]["gain"][0] == pytest.approx(max(gains), abs=1e-9)
+    assert nodes(model)["history"]["gain"][0] == pytest.approx(max(gains), abs=1e-9)
     np.testing.assert_array_equal(model.apply(X) == 1, best)
     assert [outline(model)["L"], outline(model)["R"]] == sides(y, best)
 
@@ -65,7 +65,7 @@ def test_bins_come_close_to_the_exact_gain_whatever_the_units(kernel, column):
     X, y = COLUMNS[column](u)[:, None], (u + random.normal(0, 0.4, len(u)) > 0.6).astype(int)
     binned, exact = (stump(X, y, splitter=splitter) for splitter in ("histogram", "bst"))
     recounted = sides(y, binned.apply(X) == 1)
-    assert gain(*recounted) > 0.95 * nodes(exact)["growth"]["gain"][0]
+    assert gain(*recounted) > 0.95 * nodes(exact)["history"]["gain"][0]
     counted = [outline(binned)["L"], outline(binned)["R"]]
     assert np.sum(counted, axis=0).tolist() == np.bincount(y).tolist()
     np.testing.assert_allclose(counted, np.array(recounted)[:, :2], atol=0.02 * len(y))

@@ -21,10 +21,10 @@ from .support import (
     checkerboard,
     engine,
     feed,
+    grower,
     nodes,
     outline,
     perturb,
-    tree,
     unseen,
     waveform,
 )
@@ -51,7 +51,7 @@ def test_the_cap_holds_and_learning_goes_on(name):
 
     model = feed(clone(MODELS[name]).set_params(max_memory_mb=1), W, y, [900, 4100], measure)
     assert MB / 2 < max(sizes) <= MB
-    assert tree(model).n_counting < (tree(model).n_nodes + 1) // 2
+    assert grower(model).n_counting < (grower(model).tree.n_nodes + 1) // 2
     assert_whole(model)
     assert model.score(test.X, test.y) > (0.8 if model.leaf_prediction == "adaptive" else 0.62)
 
@@ -76,12 +76,12 @@ def test_the_reported_size_is_what_the_allocator_sees(name, cap):
 @pytest.mark.parametrize("splitter", ["histogram", "bst"])
 def test_the_reported_size_is_the_sum_of_the_arrays_in_use(splitter):
     model = PPFDTClassifier(splitter=splitter, **GREEDY).fit(*checkerboard(20_000))
-    own = tree(model)
+    own = grower(model)
     arrays = [array[: own.n_slots] for array in own.slot_arrays().values()]
     arrays += [*nodes(model).values(), *own.stream_arrays().values()]
     expected = sum(array.nbytes for array in arrays)
     if splitter == "bst":
-        sizes, values, counts = own.search_trees.export(own.n_slots)
+        sizes, values, counts = own.splitter.export(own.n_slots)
         links, headers = 16 * sizes[..., 1].sum(), 80 * sizes[..., 0].size
         expected += values.nbytes + counts.nbytes + links + headers
     assert 0 <= model.memory_bytes_ - expected < 16_000  # scratch space
@@ -130,7 +130,6 @@ def test_too_small_a_cap_is_refused_with_the_size_needed(name):
 @pytest.mark.parametrize("name", ["default", "threshold", "exact", "forest"])
 def test_a_failed_array_allocation_leaves_a_usable_model(name, monkeypatch):
     (_, _, W, y), resized = waveform(60_000), _core.resized
-    model = clone(MODELS[name]).set_params(max_memory_mb=64).fit(W[:2000], y[:2000])
 
     def fail_after(calls):
         allowed = iter(range(calls))
@@ -143,6 +142,7 @@ def test_a_failed_array_allocation_leaves_a_usable_model(name, monkeypatch):
         return allocate
 
     for calls in (0, 3, 9):
+        model = clone(MODELS[name]).set_params(max_memory_mb=64).fit(W[:2000], y[:2000])
         with monkeypatch.context() as patch:
             patch.setattr(_core, "resized", fail_after(calls))
             with pytest.raises(MemoryError):
@@ -190,19 +190,16 @@ def test_search_trees_that_run_out_of_memory_resume_exactly():
 
 def age(model, factor):
     """Make a model look as if each of its rows had come `factor` times."""
-    own, arrays = tree(model), nodes(model)
-    own.clock *= factor
+    own, arrays = grower(model), nodes(model)
+    own.tree.clock *= factor
     engine(model).position *= factor
     arrays["counts"] *= factor
     own.stream_arrays()["class_totals"] *= factor
-    for name in ("since", "started"):
-        arrays["growth"][name] *= factor
-    if restoration := engine(model).restoration:
-        restoration.seen, restoration.modelled = (
-            restoration.seen * factor,
-            restoration.modelled * factor,
-        )
-        restoration.absorbed = engine(model).position
+    arrays["history"]["since"] *= factor
+    arrays["growth"]["opened"] *= factor
+    if prior := engine(model).prior:
+        prior.class_rows, prior.fitted_rows = prior.class_rows * factor, prior.fitted_rows * factor
+        prior.summed = engine(model).position
 
 
 @pytest.mark.parametrize("name", ["default", "threshold", "drift", "exact"])
@@ -224,12 +221,12 @@ def test_a_histogram_is_halved_before_its_counters_overflow(kernel):
     X = np.tile([[0.0], [1.0]], (1024, 1))
     y = np.tile([0, 1], 1024)
     model = PPFDTClassifier(grace_period=2**31 + 1024, **EAGER).fit(X, y)
-    counts = tree(model).slot_arrays()["bin_counts"]
+    counts = grower(model).slot_arrays()["bin_counts"]
     counts *= 3 * 2**19  # what a leaf of twice 2^30 rows holds, having been halved once, and more
-    nodes(model)["growth"]["seen"] = 2**31 - 1024
+    nodes(model)["growth"]["rows"] = 2**31 - 1024
     assert model.partial_fit(X, y).n_leaves_ == 2
     np.testing.assert_allclose(nodes(model)["counts"][1:], np.eye(2) * 3 * 2**28, rtol=1e-4)
-    assert nodes(model)["growth"]["gain"][0] == pytest.approx(1)
+    assert nodes(model)["history"]["gain"][0] == pytest.approx(1)
 
 
 def test_a_small_cap_with_wide_rows_and_many_classes():

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
-from ppfdt._priors.gaussian.tails import log_ratios
 from scipy import stats
 from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
+from ppfdt._kernels.random import poisson
+from ppfdt._priors.base import Batch
 from ppfdt._priors.gaussian import density as _density
-from ppfdt._priors.gaussian import draw as _draw
+from ppfdt._priors.gaussian.estimate import Estimate
+from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
+from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
 
-from .support import NOISES, checkerboard, engine, perturb, with_gaps
+from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
 
 MEANS = np.array([[0.0, 0, 0], [1.5, -1, 0.5]])
 COVARIANCES = np.array(
@@ -46,9 +49,8 @@ def random_density(blocks, size):
     covariances = [block_diag(*np.linalg.inv(w @ w.mT)) for w in whiteners.astype(float)]
     log_weights, shares = np.log([1, 0.2, 0.3, 0.5]), np.log(random.dirichlet(np.ones(5), 4))
     log_scales = log_weights + np.linalg.slogdet(whiteners)[1].sum(axis=1)
-    density = _density.Density(
-        starts, means, whiteners, log_scales.astype("f4"), shares.astype("f4"), 1
-    )
+    arrays = means, whiteners, log_scales.astype("f4"), shares.astype("f4")
+    density = _density.Density(1, means[:0], starts, *arrays, means.astype("i4"), means)
 
     def joint(rows, codes):
         pairs = list(zip(means, covariances, strict=True))
@@ -146,17 +148,18 @@ def test_probabilities_come_close_to_the_true_posterior(perturbed):
 def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     noise, (X, y) = GaussianNoise(0.2), checkerboard(1500, features)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-    scorer, restoration, rows = engine(model).scorer, engine(model).restoration, X[:43]
-    assert scorer.mixture_votes()
-    mixture, values = restoration.mixture, restoration.project(rows).values[:, :features]
-    covariances = [block_diag(*own)[:features, :features] for own in mixture.original_covariances()]
+    frozen, prior, rows = predictor(model), engine(model).prior, X[:43]
+    fit, values = Estimate(prior.layout, prior.moments, 3), prior.layout.project(rows).values
+    signal = fit._signal(VOTE_RIDGE)[..., None]
     logs = [
-        stats.multivariate_normal.logpdf(values, mean[:features], covariance)
-        for mean, covariance in zip(mixture.means, covariances, strict=True)
+        stats.multivariate_normal.logpdf(
+            values[:, :features], mean[:features], block_diag(*blocks)[:features, :features]
+        )
+        for mean, blocks in zip(fit.means, fit._colourer.mT @ (signal * fit._colourer), strict=True)
     ]
-    owner = mixture.moments.owner
-    shares = softmax(np.transpose(logs) + mixture.log_weights + scorer.log_priors()[owner], axis=1)
-    expected = (shares @ np.eye(3)[owner] + scorer._tree_probabilities(rows, False)) / 2
+    owner = prior.moments.owner
+    shares = softmax(np.transpose(logs) + fit.log_weights + frozen.blend.log_priors[owner], axis=1)
+    expected = (shares @ np.eye(3)[owner] + frozen.tree_probabilities(rows, False)) / 2
     np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-4)
 
 
@@ -165,8 +168,8 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     [("laplace", stats.laplace(scale=0.5**0.5)), ("uniform", stats.uniform(-(3**0.5), 12**0.5))],
 )
 def test_the_tables_of_tails_match_a_numerical_convolution(law, unit):
-    table = log_ratios(NOISES[law]._law)
-    distance = (np.arange(table.shape[1]) + 0.5) * _density.DISTANCE_STEP
+    table = tail_table(NOISES[law]._law)
+    distance = (np.arange(table.shape[1]) + 0.5) * TAIL_STEP
     near, noise = distance < 2, unit.ppf((np.arange(4000) + 0.5) / 4000)
     for level in (len(table) // 8, len(table) // 2, len(table) * 3 // 4):
         share = level / (len(table) - 1)
@@ -195,17 +198,17 @@ def test_randomised_response_is_undone_in_distribution():
 
 @pytest.mark.parametrize("mean", [0.5, 1.0])
 def test_bagging_counts_are_poisson_and_tied_to_positions(mean):
-    counts = _draw.poisson(7, 2**40, 100_000, mean)
+    counts = poisson(7, 2**40, 100_000, mean)
     expected = stats.poisson.pmf(range(5), mean)
     np.testing.assert_allclose(np.bincount(counts)[:5] / len(counts), expected, atol=0.006)
-    np.testing.assert_array_equal(_draw.poisson(7, 2**40 + 99, 50, mean), counts[99:149])
+    np.testing.assert_array_equal(poisson(7, 2**40 + 99, 50, mean), counts[99:149])
 
 
 def test_skipping_unwanted_rows_changes_no_other_draw():
     _, W, y = two_gaussians(3000)
     y = y.astype(np.int32)
-    restoration = engine(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).restoration
-    wanted = _draw.poisson(7, 0, len(y), 0.5)
-    every, some = (restoration.draw(W, restoration.project(W), y, 3, 0, w) for w in (None, wanted))
+    prior = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).prior
+    wanted = poisson(7, 0, len(y), 0.5)
+    every, some = (prior.draw(Batch(W, y, w, None), prior.project(W), 3, 0) for w in (None, wanted))
     assert (every != W).any(axis=1).all()
     np.testing.assert_array_equal(some, np.where(wanted[:, None], every, W))

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from ppfdt import GaussianNoise, PPFDTClassifier, UniformNoise
 
 from .reference import PaperTree
-from .support import EAGER, NOISES, nodes, outline, perturb, tree, waveform, with_gaps
+from .support import EAGER, NOISES, grower, nodes, outline, perturb, waveform, with_gaps
 
 # Streams of a few values vary less than their declared noise.
 pytestmark = pytest.mark.filterwarnings("ignore:The variance of")
@@ -91,8 +91,10 @@ def test_same_tree_where_stretches_of_a_long_column_are_skipped(seed):
     assert model.n_leaves_ > 1
     assert_matches(model, literal, W)
     gains = sorted(literal.best_cut(literal.root, j)[0] for j in range(3))
-    root = nodes(model)["growth"][0]
-    assert [root["runner_up"], root["gain"]] == pytest.approx(gains[1:], rel=1e-6)
+    arrays = nodes(model)
+    assert [arrays["growth"]["runner_up"][0], arrays["history"]["gain"][0]] == pytest.approx(
+        gains[1:], rel=1e-6
+    )
 
 
 def test_an_offset_that_passes_thousands_of_values_at_once():
@@ -131,7 +133,7 @@ def test_the_search_tree_stays_balanced(order):
         "equal": 0 * steps,
     }[order]
     model = PPFDTClassifier.paper(grace_period=10**9).fit(values[:, None], steps % 2)
-    distinct, search_trees = len(set(values)), tree(model).search_trees
+    distinct, search_trees = len(set(values)), grower(model).splitter
     assert search_trees.export(1)[0].tolist() == [[[0, distinct]]]
     assert search_trees.depth() <= 1.4405 * np.log2(distinct + 2)  # the AVL bound
 
@@ -143,7 +145,7 @@ def test_the_search_trees_hold_the_counts_n_ijk(levels):
     X[::7, 1] = np.nan
     model = PPFDTClassifier.paper(tau=0).fit(X, y)
     assert len(nodes(model)["nodes"]) == 1
-    sizes, values, counts = tree(model).search_trees.export(1)
+    sizes, values, counts = grower(model).splitter.export(1)
     parts = [(x[rows], y[rows]) for x in X.T for rows in (slice(3000), slice(3000, None))]
     distinct = [np.unique(x[~np.isnan(x)]) for x, _ in parts]
     expected = [

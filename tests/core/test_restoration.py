@@ -5,8 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import recall_score
-from sklearn.model_selection import cross_val_score
+from sklearn.metrics import log_loss, recall_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -152,13 +151,14 @@ def test_past_a_hundred_features_memory_grows_linearly():
 
 
 @pytest.mark.parametrize("estimator", [PPFDTClassifier, PPFDTForestClassifier])
-def test_with_shuffled_labels_no_score_rises_above_chance(estimator):
-    noise, _, W, y = waveform(3000, snr=0.25)
+def test_labels_that_are_chance_make_no_model_confident(estimator):
+    # Draws have seen their labels. What leaked from them would be believed, and would be wrong.
+    noise, X, W, y = waveform(6000, snr=0.25)
     shuffled = np.random.default_rng(0).permutation(y)
-    model = estimator(noise, random_state=0)
-    for perturbed in (False, True):
-        score = cross_val_score(model.set_params(perturbed=perturbed), W, shuffled, cv=2).mean()
-        assert score < 1 / 3 + 0.03  # 3.5 standard errors
+    model = estimator(noise, random_state=0).fit(W[:3000], shuffled[:3000])
+    for rows, perturbed in [(X, False), (W, True)]:
+        shares = model.predict_proba(rows[3000:], perturbed=perturbed)
+        assert log_loss(shuffled[3000:], shares) < np.log(3) + 0.03
 
 
 def test_restored_rows_help_another_learner():

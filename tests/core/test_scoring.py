@@ -12,17 +12,16 @@ from sklearn.linear_model import LogisticRegression
 
 from ppfdt import GaussianNoise, PPFDTClassifier, active_kernel
 from ppfdt._kernels import simd
-from ppfdt._scoring.leaves import MODEL_HEAD_START
 
 from .support import (
     EAGER,
     assert_probabilities,
     assert_same,
     checkerboard,
+    grower,
     nodes,
     perturb,
     slow_leaves,
-    tree,
     unseen,
     waveform,
     with_gaps,
@@ -58,11 +57,14 @@ def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, class
     assert model.n_leaves_ > 1
     rows = with_gaps(np.vstack([X[:300], X[:20] * 3]), 0.05)
     arrays, leaves = nodes(model), slow_leaves(model, rows)
-    (centre, scale), limits = arrays["frames"][leaves].swapaxes(0, 1), tree(model).models.limits
+    (centre, scale), limits = (
+        arrays["scalings"][leaves].swapaxes(0, 1),
+        grower(model).tree.arrays().limits,
+    )
     z = np.nan_to_num(np.clip((rows - centre) * scale, -limits[:features], limits[:features]))
     weights = arrays["weights"][leaves].astype(float)
     logits = np.einsum("rkj,rj->rk", weights[:, :, :features], z) + weights[:, :, features]
-    modelled = arrays["descents"]["lead"][leaves] > -MODEL_HEAD_START
+    modelled = arrays["nodes"]["uses_model"][leaves] > 0
     assert modelled.sum() > 50
     probabilities = model.predict_proba(rows)
     np.testing.assert_allclose(probabilities[modelled], softmax(logits[modelled], 1), atol=2e-4)

@@ -13,8 +13,8 @@ NOISE = GaussianNoise(1.0)
 
 
 def fitted(X, y):
-    restoration = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).restoration
-    return restoration.layout, restoration.mixture.moments
+    prior = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).prior
+    return prior.layout, prior.moments
 
 
 @pytest.mark.parametrize("features", [5, 20])

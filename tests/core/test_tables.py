@@ -112,7 +112,7 @@ def test_with_two_classes_a_split_is_the_best_of_all_subsets(splitter, criterion
         return gain(*(np.bincount(y[side], minlength=2) for side in (left, ~left)), criterion)
 
     best = max(gain_of(subset >> which & 1 == 1) for subset in range(2**7))
-    assert nodes(model)["growth"]["gain"][0] == pytest.approx(best)
+    assert nodes(model)["history"]["gain"][0] == pytest.approx(best)
     assert gain_of(model.apply(X) == 1) == pytest.approx(best)
     assert model.apply([[12345]]) == model.apply([[np.nan]])
 

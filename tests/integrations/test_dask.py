@@ -205,7 +205,7 @@ def test_lanes_and_partitions_change_nothing(model, chunks, lanes, tmp_path):
     for each in (model, local):
         each.partial_fit(W[:3000], labels[:3000])
         if each._learner.engine:  # each lane has weighed the mixture's vote against its own trees
-            each._learner.engine.scorer.evidence[:] = 0
+            each._learner.engine.evidence[:] = 0
     assert saved(model, tmp_path / "ours") == saved(local, tmp_path / "theirs")
     np.testing.assert_array_equal(ppfdt.load(tmp_path / "ours").predict(X), local.predict(X))
 

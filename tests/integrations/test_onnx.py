@@ -45,12 +45,12 @@ def assert_agrees(model, X):
     assert labels.tolist() == model.predict(X, perturbed=False).tolist()
 
 
-def engine(model):
-    return model._learner.read(lambda engine: engine)
+def predictor(model):
+    return model._learner.read(lambda predictor: predictor)
 
 
 def nodes(model, name="nodes"):
-    trees = [member.tree for member in engine(model).members]
+    trees = predictor(model).trees
     return np.concatenate([tree.node_arrays()[name][: tree.n_nodes] for tree in trees])
 
 
@@ -113,7 +113,7 @@ def test_trees_and_forests(kind, noise, parameters):
 
 def test_leaves_that_use_their_model_beside_leaves_that_do_not():
     model = PPFDTClassifier(**EAGER).fit(*boxes(3000))
-    engine(model).members[0].tree.node_arrays()["descents"]["lead"][::2] = -64
+    predictor(model).trees[0].arrays().nodes["uses_model"][::2] = False
     assert_agrees(model, awkward_rows())
 
 
@@ -124,8 +124,8 @@ def test_the_vote_of_the_mixture(features):
     X[:, 3] = np.nan  # never seen, so it is no gap to the mixture
     noise = GaussianNoise(1.0)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X[:3000]), y[:3000])
-    assert engine(model).scorer.mixture_votes()
-    assert (engine(model).restoration.layout.blocks > 1) == (features > 21)
+    assert predictor(model).blend.vote
+    assert (predictor(model).prior.layout.blocks > 1) == (features > 21)
     X[::7, 3], X[::11, 5] = 1.0, np.nan
     assert_agrees(model, X[3000:])
 
@@ -192,7 +192,7 @@ def test_only_text_under_randomised_response(missing):
     towns = [*missing, *(f"tówn {t}" for t in range(40))]
     noise = LocalDPNoise(6, {}, categories={"town": towns})
     model = PPFDTClassifier(noise, **EAGER).fit(perturb(noise, table), y)
-    assert engine(model).scorer.mixture_votes()
+    assert predictor(model).blend.vote
     assert_agrees(model, people(500, 1, towns=45)[0][["town"]])
 
 
@@ -243,7 +243,7 @@ def test_a_very_deep_tree():
     X = np.arange(24_000.0)[:, None]
     model = PPFDTClassifier(**PAPER, delta=0.5, tau=10, grace_period=4)
     model.fit(X, np.arange(len(X)) // 2 % 2)
-    assert nodes(model, "growth")["depth"].max() > 5000
+    assert nodes(model, "history")["depth"].max() > 5000
     assert_agrees(model, X[::47])
 
 

@@ -311,4 +311,5 @@ def test_threads_take_turns():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))
     model.predict_one({})
+    model._stream.drain()
     assert model._stream.learner.n_seen == 4010

@@ -90,7 +90,7 @@ def test_a_full_model_stays_under_its_cap_until_a_class_cannot_fit(parameters):
     X, y = blobs(np.resize(range(9), 60_000))
     model.learn_many(X, y)
     learner = model._stream.learner
-    leaves, cap = learner.engine.n_leaves(), parameters["max_memory_mb"] * 2**20
+    leaves, cap = learner.engine.freeze().n_leaves(), parameters["max_memory_mb"] * 2**20
 
     def add_classes():
         for label in range(9, 1000):
@@ -104,6 +104,6 @@ def test_a_full_model_stays_under_its_cap_until_a_class_cannot_fit(parameters):
 
     with pytest.raises(ValueError, match="max_memory_mb"):
         add_classes()
-    assert model._stream.learner.engine.n_leaves() < leaves
+    assert model._stream.learner.engine.freeze().n_leaves() < leaves
     model.learn_many(X[:300], y[:300])
     assert len(model.predict_proba_one({})) > 20

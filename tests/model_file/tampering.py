@@ -24,7 +24,7 @@ def parse(data):
     return header, arrays
 
 
-def assemble(header, arrays, version=1):
+def assemble(header, arrays, version=2):
     listing = [[name, array.dtype.name, array.shape] for name, array in arrays.items()]
     text = json.dumps({"arrays": listing} | header, sort_keys=True, separators=(",", ":")).encode()
     body = b"".join(array.tobytes() for array in arrays.values())
@@ -86,4 +86,4 @@ def mutant(data, random):
             mutate_header(header, random)
         else:
             mutate_array(arrays, random)
-    return assemble(header, arrays)
+    return assemble(header, arrays, struct.unpack_from("<I", data, 8)[0])

@@ -13,6 +13,7 @@ from ppfdt import load
 from ppfdt._model_file import to_bytes
 
 from .cases import CASES, probe, stream, trained
+from .make_fixtures import FIXTURES, MODELS
 from .tampering import MAGIC, assemble, mutant, parse, sealed
 
 MUTANTS = int(os.environ.get("PPFDT_MUTANTS", "20"))  # for each model
@@ -48,7 +49,7 @@ def test_the_documented_format_gives_the_same_bytes():
         (lambda data: data[:-1], "is truncated"),
         (lambda data: data + b"\n", "is corrupt: it has"),
         (lambda data: data[:-40] + b"?" + data[-39:], "checksum"),
-        (lambda data: assemble(*parse(data), version=2), "version 2.*needs a newer ppfdt"),
+        (lambda data: assemble(*parse(data), version=3), "version 3.*needs a newer ppfdt"),
         (lambda data: assemble(*parse(data), version=0), "no format version 0"),
         (lambda data: MAGIC + struct.pack("<IQQ", 1, 2**63, 2**63) + data[28:], "is truncated"),
         (lambda _: sealed(MAGIC + struct.pack("<IQQ", 1, 10**6, 0) + b"[" * 10**6), "not a valid"),
@@ -70,7 +71,7 @@ def test_any_cut_or_flipped_bit_is_noticed(open_bytes):
 
 def test_a_pickle_is_checked_too():
     model = trained("plain", LEARNT)
-    data = pickle.dumps(model).replace(b'"position":3000', b'"position":3001')
+    data = pickle.dumps(model).replace(b'"rows":3000', b'"rows":3001')
     with pytest.raises(ValueError, match="The pickled model is corrupt"):
         pickle.loads(data)
 
@@ -89,27 +90,32 @@ def test_a_pickle_is_checked_too():
         ("plain", "tree0.missing_right", 0, 2, "missing_right is outside"),
         ("plain", "tree0.depth", -1, 0, "a depth is wrong"),
         ("plain", "tree0.majority", -1, 3, "majority is outside"),
-        ("plain", "tree0.slot", 0, 0, "a split has counters"),
-        ("plain", "tree0.slot", slice(-2, None), 0, "a slot is shared"),
-        ("plain", "tree0.queued", 0, 64, "queued is outside"),
-        ("plain", "tree0.queue_labels", 0, -1, "queue_labels is outside"),
-        ("plain", "tree0.edges_used", ..., 32, "edges do not match"),
+        ("plain", "grower0.slot", 0, 0, "a split has counters"),
+        ("plain", "grower0.slot", slice(-2, None), 0, "a slot is shared"),
+        ("plain", "grower0.queued", 0, 64, "queued is outside"),
+        ("plain", "grower0.queue_labels", 0, -1, "queue_labels is outside"),
+        ("plain", "grower0.edges_used", ..., 32, "edges do not match"),
         ("plain", "tree0.weights", 0, np.inf, "weights is outside"),
         ("plain", "tree0.scale", 0, 0, "scale is outside"),
-        ("categories", "tree0.class_totals", 0, 1e-308, "sliver"),
-        ("paper", "tree0.values", ..., 0, "out of order"),
-        ("paper", "tree0.value_counts", 0, -1, "value_counts is outside"),
-        ("paper", "tree0.value_counts", 0, 0.5, "not whole"),
-        ("paper", "tree0.distinct", ..., 2**30, "free slot|budget"),
-        ("drift", "tree0.drift_full", 1, 64, "drift_full is outside"),
+        ("categories", "grower0.class_totals", 0, 1e-308, "sliver"),
+        ("paper", "grower0.values", ..., 0, "out of order"),
+        ("paper", "grower0.value_counts", 0, -1, "value_counts is outside"),
+        ("paper", "grower0.value_counts", 0, 0.5, "not whole"),
+        ("paper", "grower0.distinct", ..., 2**30, "free slot|budget"),
+        ("drift", "grower0.drift_full", 1, 64, "drift_full is outside"),
         ("drift", "tree0.members", ..., 5, "unknown category"),
         ("drift", "tree0.centre", ..., 1, "rescaled"),
-        ("categories", "restoration.window_categories", 0, 32, "unknown category"),
-        ("restored", "restoration.window_labels", 0, 3, "window_labels is outside"),
-        ("restored", "restoration.owner", 0, 2, "order of class"),
-        ("restored", "restoration.spread", 0, 1e-9, "below the noise"),
-        ("restored", "running.covariance", ..., -1, "not positive"),
-        ("restored", "mixture.covariance", (0, 0, 0, 1), 9, "not symmetric"),
+        ("categories", "prior.window_categories", 0, 32, "unknown category"),
+        ("restored", "prior.window_labels", 0, 3, "window_labels is outside"),
+        ("restored", "mixture.owner", 0, 2, "order of class"),
+        ("restored", "mixture.spread", 0, 1e-9, "below the noise"),
+        ("restored", "reports.tail_shapes", 0, 64, "tail_shapes is outside"),
+        ("restored", "reports.whiteners", 0, np.inf, "whiteners is outside"),
+        ("restored", "predictor.blend", 0, 1.5, "blend is outside"),
+        ("paper", "tree0.uses_model", 0, 1, "uses_model is outside"),
+        ("plain", "tree0.class_weights", ..., 0, "no class has weight"),
+        ("restored", "prior.covariance", ..., -1, "not positive"),
+        ("restored", "prior.covariance", (0, 0, 0, 1), 9, "not symmetric"),
     ],
 )
 def test_each_rule_is_enforced(name, array, index, value, message, open_bytes):
@@ -124,11 +130,11 @@ def test_each_rule_is_enforced(name, array, index, value, message, open_bytes):
 @pytest.mark.parametrize(
     "inflate",
     [
-        lambda header: header["engine"]["trees"][0].update(nodes=2**31 - 3),
-        lambda header: header["engine"]["trees"][0].update(slots=2**31 - 3),
-        lambda header: header["engine"].update(events=2**40),
-        lambda header: header["engine"].update(position=2**50),
-        lambda header: header["engine"]["restoration"].update(components=2**40),
+        lambda header: header["predictor"]["trees"][0].update(nodes=2**31 - 3),
+        lambda header: header["engine"].update(slots=[2**31 - 3] * 2),
+        lambda header: header["predictor"].update(events=2**40),
+        lambda header: header["predictor"].update(rows=2**50),
+        lambda header: header["predictor"]["mixture"].update(components=2**40),
         lambda header: header["budget"].update(window=2**20),
         lambda header: header["budget"].update(window=2**40),
         lambda header: header["columns"].update(n_features=2**40),
@@ -176,7 +182,17 @@ def exercise(model, X, y):
 )
 def test_mutants_with_a_right_checksum(name, rows, scoring_only, open_bytes, tmp_path):
     open_bytes(good(name, rows)).save(tmp_path / "good.ppfdt", scoring_only=scoring_only)
-    data, (X, y), errors = (tmp_path / "good.ppfdt").read_bytes(), stream(name), []
+    try_mutants((tmp_path / "good.ppfdt").read_bytes(), name, rows, open_bytes)
+
+
+@pytest.mark.filterwarnings("ignore:The variance of")
+@pytest.mark.parametrize("name", MODELS)
+def test_mutants_of_version_1(name, open_bytes):
+    try_mutants((FIXTURES / f"v1/{name}.ppfdt").read_bytes(), MODELS[name][0], 1, open_bytes)
+
+
+def try_mutants(data, name, rows, open_bytes):
+    (X, y), errors = stream(name), []
     for seed in range(MUTANTS):
         bad = mutant(data, np.random.default_rng([seed, rows, *name.encode()]))
         try:

@@ -1,5 +1,6 @@
 """Files of every released version open, and predict what they did when they were written."""
 
+import copy
 import json
 import pickle
 
@@ -8,10 +9,11 @@ import pytest
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier, active_kernel, explain, load
 from ppfdt._kernels import simd
-from ppfdt._model_file import counters, parameters, tree
-from ppfdt._priors.gaussian.layout import block_shape
+from ppfdt._model_file import counters, grower, parameters, tree
+from ppfdt._priors.gaussian import estimate, shrink
+from ppfdt._stream import tuning
 
-from .cases import behaviour, file_bytes, stream, trained
+from .cases import behaviour, file_bytes, probe, stream, trained
 from .make_fixtures import (
     FIXTURES,
     MODELS,
@@ -21,6 +23,7 @@ from .make_fixtures import (
     river_behaviour,
     river_stream,
 )
+from .tampering import assemble, parse
 
 RELEASED = ["v1"]
 FILES = [f"{version}/{name}.ppfdt" for version in RELEASED for name in MODELS]
@@ -106,11 +109,38 @@ def test_a_released_prequential_run_goes_on(version):
     assert run.update(X[7000:], y[7000:]).n_rows == len(y)
 
 
-def test_the_mixture_keeps_the_blocks_of_version_1():
-    shapes = [
-        block_shape(*pair) for pair in [(0, 104), (21, 104), (104, 104), (105, 104), (50, 16)]
-    ]
-    assert shapes == [(1, 8), (1, 24), (1, 104), (4, 32), (4, 16)]
+@pytest.mark.parametrize("name", ["v1/restored.ppfdt", "v1/restored_drift.ppfdt", 100, 3000])
+def test_a_later_tuning_changes_no_saved_prediction(name, monkeypatch, tmp_path):
+    old = isinstance(name, str)
+    model, rows = (
+        opened(name) if old else trained("categories", name, leaf_prediction="adaptive"),
+        probe(),
+    )
+    data = (FIXTURES / name).read_bytes() if old else file_bytes(model, tmp_path)
+    expected = behaviour(model, rows)
+    for module, constant, value in [
+        (estimate, "DRAW_RIDGE", 9), (estimate, "VOTE_RIDGE", 9), (estimate, "CATEGORY_PULL", 500),
+        (shrink, "PLAIN_GAP", 30), (tuning, "VOTE", 0.2), (tuning, "WEIGHT_ON_GAPS", 0.9),
+    ]:  # fmt: skip
+        monkeypatch.setattr(module, constant, value)
+    (tmp_path / "saved").write_bytes(data)
+    np.testing.assert_equal(behaviour(load(tmp_path / "saved"), rows), expected)
+    if not old:  # the tuning does reach a new model
+        retrained = trained("categories", name, leaf_prediction="adaptive")
+        assert (retrained.predict_proba(rows) != model.predict_proba(rows)).any()
+
+
+def test_a_parameter_that_a_file_or_pickle_lacks_keeps_the_old_behaviour(tmp_path):
+    model = trained("plain", 2000)
+    header, arrays = parse(file_bytes(model, tmp_path))
+    del header["parameters"]["adapt_to_drift"], header["trained_with"]["adapt_to_drift"]
+    (tmp_path / "older").write_bytes(assemble(header, arrays))
+    older = trained("plain", 2000)
+    del older.adapt_to_drift
+    older = copy.copy(older)  # by way of its state
+    for each in (load(tmp_path / "older"), older):
+        assert each.get_params() == model.get_params()
+        assert each.partial_fit(*stream("plain")).drift_events_ == []
 
 
 @pytest.mark.parametrize(
@@ -121,8 +151,9 @@ def test_every_parameter_is_in_the_format(kind, estimator):
 
 
 def test_every_array_of_a_tree_is_in_the_format():
-    own = trained("drift", 2000)._learner.engine.members[0].tree
-    views = [field.view(tree.Parts(own)) for field in tree.NODE_FIELDS + tree.STREAM_FIELDS]
+    own = trained("drift", 2000)._learner.engine.growers[0]
+    views = [field.view(own.tree.arrays()) for field in tree.NODE_FIELDS]
+    views += [field.view(grower.parts(own)) for field in grower.NODE_FIELDS + grower.STREAM_FIELDS]
     views += [field.view(counters.histogram_parts(own)) for field in counters.HISTOGRAM_FIELDS]
     unsaved = {
         part or name

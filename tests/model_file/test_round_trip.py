@@ -48,9 +48,9 @@ def test_both_forms_behave_as_the_model_did(name, rows, tmp_path):
 def test_the_cases_reach_drift_the_memory_cap_and_free_slots():
     assert trained("drift").drift_events_
     assert trained("restored_drift").drift_events_
-    capped = trained("capped")._learner.engine.members[0].tree
-    assert capped.n_counting == capped.max_slots < (capped.n_nodes + 1) // 2
-    pruned = trained("drift", 5500)._learner.engine.members[0].tree
+    capped = trained("capped")._learner.engine.growers[0]
+    assert capped.n_counting == capped.max_slots < (capped.tree.n_nodes + 1) // 2
+    pruned = trained("drift", 5500)._learner.engine.growers[0]
     assert pruned.n_counting < pruned.n_slots
 
 
@@ -59,7 +59,7 @@ def test_wide_rows_in_several_blocks_resume(tmp_path):
     y = X[:, 0] > X[:, 109]
     model = PPFDTClassifier(GaussianNoise(0.5), max_memory_mb=2, random_state=0)
     twin = copy.deepcopy(model.fit(X[:700], y[:700]))
-    assert twin._learner.engine.restoration.layout.blocks > 1
+    assert twin._learner.engine.prior.layout.blocks > 1
     for each in (model, twin):
         each.partial_fit(X[700:], y[700:])
     assert file_bytes(twin, tmp_path) == file_bytes(model, tmp_path)
@@ -80,7 +80,7 @@ def test_extreme_values_are_not_mistaken_for_damage(noise, splitter):
 def test_a_very_deep_tree():
     X = np.arange(24_000.0)[:, None]
     model = PPFDTClassifier.paper(delta=0.5, tau=10, grace_period=4).fit(X, X[:, 0] // 2 % 2)
-    assert model._learner.engine.members[0].tree.node_arrays()["growth"]["depth"].max() > 5000
+    assert model._learner.engine.growers[0].node_arrays()["history"]["depth"].max() > 5000
     np.testing.assert_equal(copy.deepcopy(model).apply(X[::47]), model.apply(X[::47]))
 
 
@@ -143,7 +143,7 @@ def test_the_scoring_only_form_has_no_rows_counters_or_seed(name, rows, tmp_path
     model = trained(name, rows, random_state=987654321)
     data = file_bytes(model, tmp_path, scoring_only=True)
     assert b"987654321" not in data
-    dropped = ("held", "window", "running", "queue", "edges", "bin_", "value", "drift", "working")
+    dropped = ("held", "prior.", "grower", "engine")
     assert not [array for array in parse(data)[1] if any(word in array for word in dropped)]
     loaded = pickle.loads(pickle.dumps(load(tmp_path / "model.ppfdt")))
     with pytest.raises(ValueError, match="scoring only"):

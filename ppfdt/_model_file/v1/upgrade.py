@@ -45,7 +45,7 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
             elif not only:
                 arrays[f"grower{index}.{RENAMED.get(name[1:], name[1:])}"] = array
     predictor = {"rows": old["position"], "events": old["events"], "trees": old["trees"]}
-    engine = {"slots": [sizes["slots"] for sizes in old["trees"]], "prior": None}
+    engine: Header = {"slots": [sizes["slots"] for sizes in old["trees"]], "prior": None}
     if not only:
         arrays["engine.evidence"] = evidence
 
@@ -83,7 +83,7 @@ def finish_tree(section: Section, sizes: Any, settings: Settings) -> tuple[Array
         rows = max(totals.sum(), 1)
         weights = rows / settings.classes / np.where(totals > 0, totals, rows)
     else:
-        weights = np.ones(classes) * (settings.class_weight or 1)
+        weights = np.array(settings.class_weight or np.ones(classes))
     known = (weights > 0) & (totals > 0)
     bias = np.where(known, np.log(np.where(known, weights, 1)) + shift, -30).astype(np.float32)
     lead = section.take("lead", "float32", nodes, Range(-1e6, 1e6))

@@ -49,7 +49,8 @@ cdef inline void project_row(Projection projection, const floating* row, float* 
             values[j] = ((row[projection.numeric[j]] - projection.scaling[0, j])
                          * projection.scaling[1, j])
         for j in range(projection.categorical.shape[0]):
-            code, last = row[projection.categorical[j]], projection.offsets[j + 1] - projection.offsets[j] - 1
+            code = row[projection.categorical[j]]
+            last = projection.offsets[j + 1] - projection.offsets[j] - 1
             categories[j] = projection.offsets[j] + (<int>code if 0 <= code < last else last)
     for j in range(n):
         value = farthest if values[j] > farthest else values[j]
@@ -204,7 +205,7 @@ def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::
 
 
 def expected(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::1] categories,
-          const double[:, ::1] class_shares):
+             const double[:, ::1] class_shares):
     """Give each row's expected original, averaged over the classes by the given shares."""
     cdef Density density = posterior.density
     cdef Workspace work = Workspace(density)
