@@ -23,6 +23,8 @@ class Batch:
         return len(self.labels)
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        if type(rows) is slice and not rows.start and (rows.stop or 0) >= len(self.labels):
+            return self  # so that a batch of one row stays cheap
         weights = None if self.weights is None else self.weights[rows]
         return type(self)(self.rows[rows], self.labels[rows], weights, self.channel)
 

@@ -18,13 +18,16 @@ def choose_blend(prior: Prior, growers: list[Grower], evidence: np.ndarray) -> B
     is_short = prior.class_rows.sum() * min(2 * signal, 1) ** 2 < tuning.SHORT_STREAM
     on_noisy = signal**4 / 2 if covers else 1
     on_noisy *= on_noisy >= tuning.LEAST_WEIGHT
-    shift = sum(grower.stream_arrays()["prior_shift"].astype(float) for grower in growers)
+    factors, settings = np.ones(tree.classes), growers[0].settings
+    if settings.class_weight is not None or settings.adapt_to_drift:
+        shift = sum(grower.stream_arrays()["prior_shift"].astype(float) for grower in growers)
+        factors = tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30))
     return Blend(
         tuning.VOTE * bool(tree.linear and covers and (proven or is_short)),
         on_noisy,
         max(on_noisy, tuning.WEIGHT_ON_GAPS),
         prior.class_rows + 0.1,
-        tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30)),
+        factors,
     )
 
 

@@ -27,6 +27,7 @@ from ppfdt._tree.prune import replace_subtree
 EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
 THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
+NO_WORKERS = Workers(0)
 FEATURES, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
 
 
@@ -87,7 +88,7 @@ class Engine:
         trees, first = len(self.growers), self.position
         can_share = (trees > 1 or self.prior) and len(batch) * trees > THREADED_ROWS
         count = min(threads, trees) if threads > 1 and can_share else 0
-        with HeldSignals() as signals, Workers(count) as workers:
+        with HeldSignals() as signals, Workers(count) if count else NO_WORKERS as workers:
             while (done := self.position - first) < len(batch):
                 signals.deliver()
                 began, rows = time.perf_counter(), self._piece_rows
@@ -169,6 +170,8 @@ class Engine:
     ) -> Batch:
         """What one tree learns of the rows from position `at`: bagged, and drawn from the prior."""
         settings, weights, (draws, bagging) = self.settings, batch.weights, self._keys[tree]
+        if not prior and not settings.bagged:
+            return batch
         if settings.bagged:
             sparing = settings.restored and not settings.adapt_to_drift
             mean = tuning.BAGGING_MEAN_ON_DRAWS if sparing else tuning.BAGGING_MEAN

@@ -83,6 +83,7 @@ class Mixture:
         self.used = used  # [value]: False for padding, and for a column that was always missing
         self.reports, self.denoiser, self.originals = self.parts = parts
         self.starts = first_components(owner, classes)
+        self.absent = np.flatnonzero(np.diff(self.starts) == 0).tolist()  # classes
         self.density = self.reports.density(layout, self.starts)
         self._posterior = Posterior(layout.projection, self.density, *self.denoiser)
 

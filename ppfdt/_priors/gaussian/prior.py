@@ -44,7 +44,7 @@ class GaussianPrior:
         return self.layout.signal_share
 
     def covers_every_class(self) -> bool:
-        return not self.class_rows[np.diff(self.frozen.starts) == 0].any()
+        return not any(self.class_rows[k] for k in self.frozen.absent)
 
     def next_stop(self, position: int) -> int:
         is_young = position - self.oldest < 2 * tuning.STOP_EVERY
