@@ -66,7 +66,7 @@ def prepare(name, n_rows, n_learnt, table_path, model_path):
         noise = ppfdt.GaussianNoise.from_snr(X, snr=1.0)._for_simulation()
         model = ppfdt.PPFDTClassifier(noise, random_state=0)
         model.fit(noise.perturb(X, random_state=0), y).save(model_path, scoring_only=True)
-    return ppfdt.load(model_path)._fitted().read(lambda predictor: predictor.blend.vote > 0)
+    return ppfdt.load(model_path)._fitted().read(lambda predictor: predictor.mixture_votes)
 
 
 def measure(*words):

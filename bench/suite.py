@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from ppfdt.datasets import make_agrawal, make_waveform
 from ppfdt.noise import GaussianNoise, LaplaceNoise, Noise, UniformNoise
@@ -17,6 +18,7 @@ GENERATED = {
     "agrawal2": lambda: make_agrawal(MOST_ROWS, function=2, random_state=0),
 }
 PUBLISHED = ["magic", "electricity", "weather", "skin", "letter", "shuttle", "adult", "bank"]
+UNTIDY = ["cardio", "credit", "adult", "bank"]
 LAWS = {"gaussian": GaussianNoise, "uniform": UniformNoise, "laplace": LaplaceNoise}
 
 
@@ -42,12 +44,12 @@ def read(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     return table.loc[:, table.nunique() > 1].to_numpy(float), labels
 
 
-def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, seed: int = 0) -> Task:
+def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, draw: int = 0) -> Task:
     """Shuffle, keep at most 150,000 rows, and train on two thirds of them."""
-    order = np.random.default_rng(seed).permutation(len(y))[:MOST_ROWS]
+    order = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
     X, y, cut = X[order], y[order], len(order) * 2 // 3
     noise = LAWS[law].from_snr(X[:cut], snr=snr) if law else None
-    W = noise.perturb(X, random_state=seed) if noise else X
+    W = noise.perturb(X, random_state=draw) if noise else X
     return Task(noise, W[:cut], y[:cut], X[cut:], W[cut:], y[cut:])
 
 
@@ -78,12 +80,24 @@ def lightgbm_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
     return model.predict_proba(task.test), model.predict_proba(task.noisy_test)
 
 
+def logistic_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
+    model.fit(task.train, task.train_labels)
+    return model.predict_proba(task.test), model.predict_proba(task.noisy_test)
+
+
 def measure(task: Task, original: np.ndarray, noisy: np.ndarray) -> dict[str, float]:
-    """Accuracy in % on both kinds of row, and log loss on original rows."""
+    """Accuracy in % on both kinds of row, and log loss and mean one-against-rest AUC on originals."""
     classes = np.unique(task.train_labels)
     truth = classes == task.test_labels[:, None]
+    met = truth.any(axis=0)
     return {
         "original": 100 * float(np.mean(classes[original.argmax(1)] == task.test_labels)),
         "noisy": 100 * float(np.mean(classes[noisy.argmax(1)] == task.test_labels)),
         "log_loss": float(-np.log(np.maximum((original * truth).sum(1), 1e-15)).mean()),
+        "auc": 100 * float(roc_auc_score(truth[:, met], original[:, met])),
     }

@@ -11,7 +11,8 @@ from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._priors.base import Batch, FrozenPrior
+from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._stream.budget import plan
 from ppfdt._stream.engine import Engine
 from ppfdt._stream.mismatch import warn_of_narrow_columns
@@ -78,11 +79,11 @@ class Restorer(BaseEstimator):
         settings, batch = prepare(X, y, schema, self.noise, self.random_state)
         warn_of_narrow_columns(batch.rows[:CHUNK], batch.channel, schema)
         restored = batch.rows.astype(np.float64, order="C")
-        if settings.restored:
-            prior, key = learn_prior(settings, batch), settings.key(DRAWS)
+        if priors := learn_priors(settings, batch):
             for at in range(0, len(batch), CHUNK):
                 piece = batch[at : at + CHUNK]
-                restored[at : at + CHUNK] = prior.draw(piece, prior.project(piece.rows), key, at)
+                sample = priors.layout.project(piece.rows)
+                restored[at : at + CHUNK] = priors.draw(piece, sample, settings.key(DRAWS), at)
         return decode(X, restored, schema, batch.channel), y
 
 
@@ -96,19 +97,20 @@ def prepare(
     return settings, Batch(rows, labels.encode(y, len(rows)), None, settings.channel)
 
 
-def learn_prior(settings: Settings, batch: Batch) -> FrozenPrior:
+def learn_priors(settings: Settings, batch: Batch) -> FrozenPriors | None:
     """Stream the rows through an engine without trees, shuffled, since they are all at hand."""
-    budget, order = (
-        plan(settings),
-        np.random.default_rng(settings.key(ORDER)).permutation(len(batch)),
-    )
+    if not settings.restored:
+        return None
+    budget, random = plan(settings), np.random.default_rng(settings.key(ORDER))
+    order = random.permutation(len(batch))
     engine = Engine.start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
-    assert engine.prior
+    if not engine.priors:  # the noise is negligible
+        return None
     for at in range(engine.position, len(batch), CHUNK):
         engine.learn(batch[order[at : at + CHUNK]], 1)
     if len(batch) > budget.warm_up:
-        engine.prior.review(len(batch), final=True)
-    return engine.prior.frozen
+        engine.priors.review(len(batch), final=True)
+    return engine.priors.freeze()
 
 
 def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> Any:
@@ -135,14 +137,14 @@ def posterior_means(
     """Give each noisy row's expected original, using its label if there is one."""
     y = np.zeros(len(W), int) if y is None else y
     settings, batch = prepare(W, y, Schema.infer(W), None, random_state)
-    settings, batch = (
-        replace(settings, channel=channel, restored=True),
-        replace(batch, channel=channel),
-    )
-    prior, means = learn_prior(settings, batch), np.empty(W.shape)
+    settings, batch.channel = replace(settings, channel=channel, restored=True), channel
+    priors, means = learn_priors(settings, batch), W.astype(np.float64)
+    if not priors:
+        return means
     size = max(1, CHUNK * 64 // (64 + settings.classes))
     for at in range(0, len(batch), size):
         piece = batch[at : at + size]
         known = 1.0 * (piece.labels[:, None] == np.arange(settings.classes))
-        means[at : at + size] = prior.expected(piece.rows, prior.project(piece.rows), known)
+        sample = priors.layout.project(piece.rows)
+        means[at : at + size] = priors.expected(piece.rows, sample, [known] * 2)
     return means

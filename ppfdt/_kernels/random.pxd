@@ -11,3 +11,12 @@ cdef inline uint64_t mix(uint64_t key, uint64_t counter) noexcept nogil:
 
 cdef inline double uniform(uint64_t bits) noexcept nogil:
     return <long long>(bits >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline int pick(const float* shares, int n, double point) noexcept nogil:
+    """The index whose share holds a point from 0 to 1."""
+    cdef int k, found = 0
+    for k in range(n - 1):
+        point -= shares[k]
+        found += point >= 0
+    return found

@@ -1,4 +1,4 @@
-"""Counts for online bagging (Oza and Russell, 2001)."""
+"""Random choices that are tied to rows' positions in the stream."""
 
 from libc.stdint cimport int64_t, uint8_t
 
@@ -9,7 +9,7 @@ cdef enum:
 
 
 def poisson(uint64_t seed, int64_t position, Py_ssize_t n, double mean):
-    """Draw a count for each of n rows, tied to the row's position."""
+    """Draw a count for each of n rows, for online bagging (Oza and Russell, 2001)."""
     cdef uint8_t[::1] out = np.zeros(n, np.uint8)
     cdef double chances[MOST_REPEATS]  # of each count or fewer
     cdef double point, mass = np.exp(-mean)
@@ -25,4 +25,16 @@ def poisson(uint64_t seed, int64_t position, Py_ssize_t n, double mean):
             while point >= chances[count] and count < MOST_REPEATS - 1:  # seldom
                 count += 1
             out[i] = count
+    return np.asarray(out)
+
+
+def choices(uint64_t seed, int64_t position, Py_ssize_t n, double first, double second):
+    """Choose 0, 1 or 2 for each of n rows, with these chances for the first two."""
+    cdef uint8_t[::1] out = np.empty(n, np.uint8)
+    cdef Py_ssize_t i
+    cdef double point
+    with nogil:
+        for i in range(n):
+            point = uniform(mix(mix(seed, 0), position + i))
+            out[i] = (point >= first) + (point >= first + second)
     return np.asarray(out)

@@ -16,6 +16,7 @@ typedef double f64x4 __attribute__((vector_size(32), aligned(8), may_alias));
 #include "simd_lanes.h"
 #include "simd_tree.h"
 #include "simd_algebra.h"
+#include "simd_histogram.h"
 static const Kernels baseline_kernels = KERNEL_TABLE;
 #undef KERNEL
 #undef TARGET
@@ -28,6 +29,7 @@ static const Kernels baseline_kernels = KERNEL_TABLE;
 #include "simd_lanes.h"
 #include "simd_tree.h"
 #include "simd_algebra.h"
+#include "simd_histogram.h"
 static const Kernels avx2_table = KERNEL_TABLE;
 
 static const Kernels *avx2_kernels(void) {

@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 
 cdef extern from "simd_table.h" nogil:
@@ -13,7 +13,7 @@ cdef extern from "simd_table.h" nogil:
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
 
     ctypedef struct LeafTable:
-        # The arrays and sizes of `LeafModels`, with one thread's scratch.
+        # The arrays and sizes of a `TreePredictor`, with one thread's scratch.
         const double* scalings
         const float* weights
         const float* limit
@@ -65,6 +65,15 @@ cdef extern from "simd_table.h" nogil:
         # out[row] += |triangle @ columns[:, row] - shift|^2 over the first n values.
         void (*add_distances)(const double* triangle, const double* shift, const double* columns,
                               int stride, int n, double* out) noexcept nogil
+        # out[:n] += table[column][cells[column]][:n] over the columns, with n rounded up to LANES.
+        void (*gather_sum)(const float* table, const uint8_t* cells, int columns,
+                           ptrdiff_t per_column, ptrdiff_t per_cell, int n,
+                           float* out) noexcept nogil
+        # table[column][cells[column]][:n] += values[:n] for each column, likewise.
+        void (*scatter_add)(float* table, const uint8_t* cells, int columns, ptrdiff_t per_column,
+                            ptrdiff_t per_cell, int n, const float* values) noexcept nogil
+        # An index below n, a multiple of LANES, with a chance in proportion to a * b there.
+        int (*pick_product)(const float* a, const float* b, int n, float uniform) noexcept nogil
 
 
 cdef const Kernels* kernels() noexcept nogil

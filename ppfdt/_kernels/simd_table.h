@@ -32,10 +32,14 @@ typedef struct {
     void (*denoise64)(const double *, const float *, const double *, const double *, const double *,
                       const double *, double *, int);
     void (*add_distances)(const double *, const double *, const double *, int, int, double *);
+    void (*gather_sum)(const float *, const uint8_t *, int, ptrdiff_t, ptrdiff_t, int, float *);
+    void (*scatter_add)(float *, const uint8_t *, int, ptrdiff_t, ptrdiff_t, int, const float *);
+    int (*pick_product)(const float *, const float *, int, float);
 } Kernels;
 
-#define KERNEL_TABLE                                                                        \
-    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),  \
-     KERNEL(find_bins),  KERNEL(add_xlogx),  KERNEL(logits),        KERNEL(tile_logits),    \
-     KERNEL(softmax),    KERNEL(descend),    KERNEL(transform),     KERNEL(add_gram),       \
-     KERNEL(denoise32),  KERNEL(denoise64),  KERNEL(add_distances)}
+#define KERNEL_TABLE                                                                           \
+    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64), \
+     KERNEL(find_bins),    KERNEL(add_xlogx),    KERNEL(logits),        KERNEL(tile_logits),   \
+     KERNEL(softmax),      KERNEL(descend),      KERNEL(transform),     KERNEL(add_gram),      \
+     KERNEL(denoise32),    KERNEL(denoise64),    KERNEL(add_distances), KERNEL(gather_sum),    \
+     KERNEL(scatter_add),  KERNEL(pick_product)}

@@ -8,9 +8,9 @@ from typing import IO, Any, NamedTuple
 
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import container, fields, grower, parameters, predictor, prior, v1
+from ppfdt._model_file import container, fields, grower, parameters, predictor, priors, v1
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
-from ppfdt._model_file.fields import COUNT, FINITE, Range, Section, finished, whole
+from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._output.atomic import atomic_write
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
@@ -83,8 +83,10 @@ def describe(
 
 
 def write_engine(engine: Engine) -> tuple[Header, Arrays]:
-    record, arrays = prior.write_prior(engine.prior) if engine.prior else (None, {})
-    arrays |= finished("engine", {"evidence": engine.evidence})
+    record: Header | None = None
+    arrays: Arrays = {}
+    if engine.priors and engine.evidence:
+        record, arrays = priors.write(engine.priors, engine.evidence)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
     return {"slots": [each.n_slots for each in engine.growers], "prior": record}, arrays
@@ -124,14 +126,17 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
     held = whole(header, "held", 0, budget.warm_up)
     states = header["scoring_only"], held > 0, header["engine"] is not None
     require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
-    growers, frozen, engine = make_growers(settings, budget), None, None
+    own, frozen, engine = settings, None, None
+    if header["predictor"] is not None and header["predictor"]["mixture"] is None:
+        own = replace(settings, restored=False)  # any noise was too faint to matter
+    growers = make_growers(own, budget)
     if header["predictor"] is not None or not held:
         trees = [each.tree for each in growers]
-        frozen = predictor.read(settings, schema, trees, budget.nodes, header["predictor"], stored)
+        frozen = predictor.read(own, schema, trees, budget.nodes, header["predictor"], stored)
         require(not held or frozen.record.rows == held, "its predictor is of other rows")
     if frozen and header["engine"] is not None:
         rows, centre, spread, events = frozen.record
-        engine = Engine(settings, growers, None, centre, spread, rows, events)
+        engine = Engine(own, growers, centre, spread, rows, events)
         read_engine(engine, frozen, budget, schema, header["engine"], stored)
     batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
@@ -146,6 +151,7 @@ def read_budget(record: Any, settings: Settings) -> Budget:
         window=whole(record, "window", warm_up * restored, MOST_HELD),
         block=whole(record, "block", 8, 1024),
         components=whole(record, "components", int(restored), 1024),
+        histograms=whole(record, "histograms", 0, 1024),
         nodes=whole(record, "nodes", 3, 2**31 - 2),
         slots=whole(record, "slots", 1, 2**31 - 2),
         pool_bytes=whole(record, "pool_bytes", 0, 2**62),
@@ -169,7 +175,6 @@ def read_engine(
     for index, (each, slots) in enumerate(zip(engine.growers, record["slots"], strict=True)):
         slots = whole({"slots": slots}, "slots", 0, budget.slots)
         grower.read(each, schema, slots, stored, f"grower{index}")
-    engine.evidence = Section(stored, "engine").take("evidence", "float64", (3,), COUNT)
-    if frozen.prior:
-        known = engine.settings, budget, frozen.prior, engine.position
-        engine.prior = prior.read_prior(*known, record["prior"], stored)
+    if frozen.priors:
+        known = engine.settings, budget, frozen
+        engine.priors, engine.evidence = priors.read(*known, record["prior"], stored)

@@ -1,13 +1,14 @@
-"""What the engine and the predictor ask of a prior: a belief about the originals, per class."""
+"""What is asked of a prior, which is a belief about the originals, per class."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from ppfdt.noise._channel import Bounds, Channel
+from ppfdt._priors.layout import Sample
+from ppfdt.noise._channel import Channel
 
-Sample = Any  # rows in a prior's own form, which can be sliced
+ClassRows = dict[int, np.ndarray]  # for some classes, the places of their rows in a sample
 
 
 @dataclass(slots=True)
@@ -32,57 +33,44 @@ class Batch:
 class FrozenPrior(Protocol):
     """A prior at one moment. It never changes, so threads may share it."""
 
-    def project(self, X: np.ndarray) -> Sample: ...
+    starts: np.ndarray  # each class's first component, and then the number of them all
 
-    def has_gaps(self, sample: Sample) -> np.ndarray:
-        """Mark the rows that lack a value which the prior models."""
+    def draw(self, batch: Batch, sample: Sample, key: int, position: int, out: np.ndarray) -> None:
+        """Draw an original for each row with a weight, by its label and its position's bits."""
 
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int) -> np.ndarray:
-        """Draw each row's original, given its label. The random bits are tied to its position."""
-
-    def class_posteriors(self, sample: Sample, class_priors: np.ndarray) -> np.ndarray:
+    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
         """Give P(class | report)."""
+
+    def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
+        """Give P(class | original)."""
 
     def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
         """Give E[original | report], for a class that is known only by these shares."""
-
-    def vote(
-        self, X: np.ndarray, bounds: Bounds, log_priors: np.ndarray, weight: float, out: np.ndarray
-    ) -> None:
-        """Move `out` towards P(class | original) by `weight`, in the rows without gaps."""
 
     def memory_bytes(self) -> int: ...
 
 
 class Prior(Protocol):
-    """A prior that learns. It changes only at stops, so the size of batches cannot matter."""
+    """A prior that learns from rows of a window."""
 
     frozen: Any  # the FrozenPrior in force
-    class_rows: np.ndarray  # [class]: rows absorbed and not forgotten
 
-    @property
-    def signal_share(self) -> float:
-        """The originals' mean share of the variance of the reports."""
+    def fit(self, window: Sample, rows: ClassRows, forget_others: bool) -> None:
+        """Learn these classes from scratch, and refresh. Forgotten ones keep one row's weight."""
 
-    def covers_every_class(self) -> bool: ...
+    def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
+        """Add new rows to the statistics, given the rows that each class has had in all."""
 
-    def next_stop(self, position: int) -> int: ...
+    def refresh(self) -> None:
+        """Make `frozen` anew from the statistics."""
 
-    def absorb(self, sample: Sample, labels: np.ndarray, position: int) -> None:
-        """Take reports that begin at `position` and end by the next stop."""
+    def widen(self, classes: int, components: int) -> Self:
+        """Give a copy with room for more classes, which may each have fewer components."""
 
-    def is_due(self, position: int) -> bool:
-        """Tell whether a review at this stop would replace `frozen`."""
+    def memory_bytes(self) -> int: ...
 
-    def unfitted(self, position: int, every: int) -> tuple[np.ndarray, Sample, np.ndarray]:
-        """Give the rows, sample and labels at multiples of `every` that no fit has yet seen."""
 
-    def review(self, position: int, final: bool = False) -> None: ...
-
-    def forget(self, onset: int, position: int) -> None:
-        """Start again from the rows since the onset."""
-
-    def copy(self, classes: int, components: int) -> Self:
-        """Copy, with room for more classes if need be."""
-
-    def memory_bytes(self, position: int) -> int: ...
+def heaviest(owner: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
+    """List the components that stay if each class keeps only so many."""
+    rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
+    return np.sort(np.lexsort((-rows, owner))[rank < most])

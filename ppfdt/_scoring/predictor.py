@@ -1,11 +1,13 @@
-"""A finished model: trees, a frozen prior, and the weights that blend their answers."""
+"""A finished model: trees, frozen priors, and the weights that blend their answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppfdt._priors.base import FrozenPrior, Sample
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.layout import Sample
 from ppfdt._scoring.leaves import add_probabilities, find_indices
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Bounds
@@ -30,17 +32,19 @@ class Record(NamedTuple):
 
 
 class Blend(NamedTuple):
-    """How the answers of a prior and of the trees are averaged."""
+    """How the members' answers are averaged. They are the trees, and then the two mixtures."""
 
-    vote: float  # the prior's weight, on original rows without gaps
-    trees_on_noisy: float  # the trees' weight, on noisy rows without gaps
-    trees_on_gaps: float  # and on those with gaps
+    weights: np.ndarray  # [original, noisy][complete, with gaps][member]
+    sharpness: np.ndarray  # [original, noisy]: the power that the average is raised to
     class_priors: np.ndarray  # [class], in proportion to its share of the stream
-    class_factors: np.ndarray  # [class]: multiply the prior's answers, as class weights do
+    class_factors: np.ndarray  # [class]: multiply the mixtures' answers, as class weights do
 
     @property
     def log_priors(self) -> np.ndarray:
         return np.log(np.maximum(self.class_priors * self.class_factors, 1e-300))
+
+
+TREES_ALONE = Blend(np.tile([1.0, 0, 0], (2, 2, 1)), np.ones(2), np.ones(0), np.ones(0))
 
 
 @dataclass(slots=True)
@@ -50,37 +54,47 @@ class Predictor:
     trees: list[TreePredictor]
     bounds: Bounds  # that original rows are clipped to
     record: Record
-    prior: FrozenPrior | None = None
-    blend: Blend = Blend(0, 1, 1, np.ones(0), np.ones(0))  # noqa: RUF009
+    priors: FrozenPriors | None = None
+    blend: Blend = TREES_ALONE
+
+    @property
+    def mixture_votes(self) -> bool:
+        """Whether a mixture has a part in the answers for original rows."""
+        return bool(self.priors and self.blend.weights[0, :, 1:].any())
 
     def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
-        if noisy and self.prior:
-            return self._noisy_probabilities(X, self.prior)
-        out = self.tree_probabilities(X, noisy)
-        if self.prior and self.blend.vote:
-            self.prior.vote(X, self.bounds, self.blend.log_priors, self.blend.vote, out)
+        if self.priors and (noisy or self.mixture_votes):
+            out = self._blended(X, noisy, self.priors)
+        else:
+            out = self.tree_probabilities(X, noisy)
+        if self.priors and (power := self.blend.sharpness[int(noisy)]) != 1:
+            out **= power
+            out /= out.sum(axis=1, keepdims=True)
         return out
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
-        if len(self.trees) > 1 or (self.prior and (noisy or self.blend.vote)):
-            out[:] = self.probabilities(X, noisy).argmax(axis=1)
+        if self.priors and (noisy or self.mixture_votes):
+            out[:] = self._blended(X, noisy, self.priors).argmax(axis=1)
+        elif len(self.trees) > 1:
+            out[:] = self.tree_probabilities(X, noisy).argmax(axis=1)
         else:
             find_indices(self.trees[0], X, self.bounds, noisy, False, out)
 
     def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         """Give each row's leaf in each tree."""
-        if noisy and self.prior:
-            X, noisy = self.expected_originals(X, self.prior.project(X)), False
+        if noisy and self.priors:
+            X, noisy = self.expected_originals(X), False
         out = np.empty((len(self.trees), len(X)), np.int32)
         for tree, own in zip(self.trees, out, strict=True):
             find_indices(tree, X, self.bounds, noisy, True, own)
         return out.T
 
-    def expected_originals(self, X: np.ndarray, sample: Sample) -> np.ndarray:
+    def expected_originals(self, X: np.ndarray) -> np.ndarray:
         """Give E[original | report], which uses no label."""
-        assert self.prior
-        shares = self.prior.class_posteriors(sample, self.blend.class_priors)
-        return self.prior.expected(X, sample, shares)
+        assert self.priors
+        sample, log_priors = self.priors.layout.project(X), np.log(self.blend.class_priors)
+        shares = [mixture.on_reports(sample, log_priors) for mixture in self.priors.mixtures]
+        return self.priors.expected(X, sample, shares)
 
     def tree_probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         out = np.zeros((len(X), self.trees[0].classes))
@@ -90,24 +104,53 @@ class Predictor:
             out /= len(self.trees)
         return out
 
+    def answers(
+        self, X: np.ndarray, sample: Sample, noisy: bool, asked: Sequence[bool]
+    ) -> dict[int, np.ndarray]:
+        """Give the probabilities of the members that are asked."""
+        priors, blend, found = self.priors, self.blend, {}
+        assert priors
+        if not noisy:
+            if asked[0]:
+                found[0] = self.tree_probabilities(X, False)
+            for member, mixture in enumerate(priors.mixtures, 1):
+                if asked[member]:
+                    found[member] = mixture.on_originals(sample, blend.log_priors)
+            return found
+        shares, log_priors = [np.empty(0)] * 2, np.log(blend.class_priors)
+        for index, mixture in enumerate(priors.mixtures):
+            if asked[index + 1] or (asked[0] and priors.shares[index]):
+                shares[index] = mixture.on_reports(sample, log_priors)
+        if asked[0]:  # the trees know only originals
+            found[0] = self.tree_probabilities(priors.expected(X, sample, shares), False)
+        for member in filter(asked.__getitem__, range(1, len(priors.mixtures) + 1)):
+            found[member] = own = shares[member - 1]
+            if (blend.class_factors != 1).any():
+                own *= blend.class_factors
+                own /= own.sum(axis=1, keepdims=True)
+        return found
+
     def n_leaves(self) -> int:
         return sum((tree.n_nodes + 1) // 2 for tree in self.trees)
 
     def memory_bytes(self) -> int:
         trees = sum(array.nbytes for tree in self.trees for array in tree.arrays())
-        return trees + (self.prior.memory_bytes() if self.prior else 0)
+        return trees + (self.priors.memory_bytes() if self.priors else 0)
 
-    def _noisy_probabilities(self, X: np.ndarray, prior: FrozenPrior) -> np.ndarray:
-        """Ask the prior about the report, and the trees about the expected original."""
-        blend, sample = self.blend, prior.project(X)
-        shares, gaps = prior.class_posteriors(sample, blend.class_priors), prior.has_gaps(sample)
-        trees = None
-        if blend.trees_on_noisy or gaps.any():
-            trees = self.tree_probabilities(prior.expected(X, sample, shares), False)
-        if (blend.class_factors != 1).any():
-            shares *= blend.class_factors
-            shares /= shares.sum(axis=1, keepdims=True)
-        if trees is None:
-            return shares
-        weight = np.where(gaps[:, None], blend.trees_on_gaps, blend.trees_on_noisy)
-        return shares + weight * (trees - shares)
+    def _blended(self, X: np.ndarray, noisy: bool, priors: FrozenPriors) -> np.ndarray:
+        sample = priors.layout.project(X, None if noisy else self.bounds)
+        gaps, (complete, with_gaps) = priors.has_gaps(sample), self.blend.weights[int(noisy)]
+        if not gaps.any():
+            return self._average(X, sample, noisy, complete)
+        out = np.empty((len(X), self.trees[0].classes))
+        for rows, weights in ((~gaps, complete), (gaps, with_gaps)):
+            if rows.any():
+                out[rows] = self._average(X[rows], sample[rows], noisy, weights)
+        return out
+
+    def _average(self, X: np.ndarray, sample: Sample, noisy: bool, weights: Any) -> np.ndarray:
+        answers = self.answers(X, sample, noisy, (weights > 0).tolist())
+        out, *others = (np.multiply(own, weights[k], out=own) for k, own in answers.items())
+        for own in others:
+            out += own
+        return out

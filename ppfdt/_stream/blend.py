@@ -1,48 +1,102 @@
-"""Decide how far the prior's answer counts beside the trees'."""
+"""Learn the priors' shares and the members' weights from noisy rows that none of them has seen.
+
+No original is at hand. So originals are drawn for each report without its label, and a member's
+mean chance of the label over those draws stands for its P(label | report).
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._priors.base import Prior
-from ppfdt._scoring.predictor import Blend, Predictor
+from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.window import Priors
+from ppfdt._scoring.predictor import TREES_ALONE, Blend, Predictor
 from ppfdt._stream import tuning
-from ppfdt._tree.learn import judge_leaves
+from ppfdt._stream.evidence import POWERS, Evidence, faded, log_likelihoods
+
+MOST_VALUES = 2**22  # features and classes of all the draws that are judged at once
 
 
-def choose_blend(prior: Prior, growers: list[Grower], evidence: np.ndarray) -> Blend:
-    """The evidence counts the rows held out, and those that the vote put right and put wrong."""
-    rows, right, wrong = evidence.tolist()
-    tree, signal, covers = growers[0].tree, prior.signal_share, prior.covers_every_class()
-    proven = right - wrong > tuning.LEAST_GAIN * rows + 2 * (right + wrong) ** 0.5
-    # Strong noise makes a long stream worth as much as a short one.
-    is_short = prior.class_rows.sum() * min(2 * signal, 1) ** 2 < tuning.SHORT_STREAM
-    on_noisy = signal**4 / 2 if covers else 1
-    on_noisy *= on_noisy >= tuning.LEAST_WEIGHT
-    factors, settings = np.ones(tree.classes), growers[0].settings
+def rows_to_judge(rows: int, features: int, classes: int) -> int:
+    fitting = MOST_VALUES // (2 * tuning.DRAWS_PER_MIXTURE * (features + classes))
+    return min(int(rows * tuning.JUDGED_SHARE), tuning.JUDGED_ROWS, max(fitting, 32))
+
+
+def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> Blend:
+    tree, settings = growers[0].tree, growers[0].settings
+    factors = np.ones(tree.classes)
     if settings.class_weight is not None or settings.adapt_to_drift:
         shift = sum(grower.stream_arrays()["prior_shift"].astype(float) for grower in growers)
         factors = tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30))
-    return Blend(
-        tuning.VOTE * bool(tree.linear and covers and (proven or is_short)),
-        on_noisy,
-        max(on_noisy, tuning.WEIGHT_ON_GAPS),
-        prior.class_rows + 0.1,
-        factors,
-    )
+    weights = evidence.best_weights if priors.covers_every_class() else TREES_ALONE.weights
+    return Blend(weights, evidence.best_sharpness, priors.class_rows + 0.1, factors)
 
 
-def judge(predictor: Predictor, prior: Prior, growers: list[Grower], position: int) -> np.ndarray:
-    """Test the leaves and the vote on rows that none has learnt, and give the new evidence.
+def blind_draws(
+    priors: FrozenPriors, reports: Batch, class_rows: np.ndarray, key: int
+) -> np.ndarray:
+    """Give [draw][row][feature]: each mixture draws a class, and then an original."""
+    count, sample = tuning.DRAWS_PER_MIXTURE, priors.layout.project(reports.rows)
+    random, draws = np.random.default_rng(key), []
+    for mixture in priors.mixtures:
+        below = mixture.on_reports(sample, np.log(class_rows + 0.1)).cumsum(axis=1)[:, :-1]
+        for draw in range(count):  # each from its own stretch of the classes' probabilities
+            point = (draw + random.random((len(reports), 1))) / count
+            classes = (below < point).sum(axis=1, dtype=np.int32)
+            guessed = replace(reports, labels=classes, weights=np.ones(len(classes), np.uint8))
+            draws.append(priors.flat(reports.rows))
+            mixture.draw(guessed, sample, key, len(draws) * len(reports), draws[-1])
+    return np.where(np.isinf(draws), np.nan, draws)
 
-    The rows are restored without their labels, which a draw would have seen.
+
+def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key: int) -> Evidence:
+    """Add the evidence of these rows. Class weights are undone, since labels know none."""
+    priors, tree = predictor.priors, predictor.trees[0]
+    assert priors
+    class_weights, class_rows = tree.arrays().class_weights, predictor.blend.class_priors
+    known = (class_weights > 0) & (np.diff(priors.gaussian.starts) > 0)
+    reports = reports[known[reports.labels]]
+    if not len(reports):
+        return evidence
+    plain = predictor.blend._replace(class_factors=known * 1.0)
+    # The first tree stands for a forest, so that parts of one need not meet to agree.
+    predictor, n = replace(predictor, trees=[tree], blend=plain), len(reports)
+    draws = blind_draws(priors, reports, class_rows, key).reshape(-1, reports.rows.shape[1])
+    gaps, answers = priors.has_gaps(priors.layout.project(reports.rows)), []
+    for noisy, rows in enumerate((draws, reports.rows)):
+        found = predictor.answers(rows, priors.layout.project(rows), bool(noisy), [True] * 3)
+        found[0] = found[0] * np.divide(known, class_weights, where=known, out=known * 0.0) + 1e-30
+        found[0] /= found[0].sum(axis=1, keepdims=True)
+        members = [found.get(member, 0 * found[0]) for member in range(3)]
+        answers.append(np.array(members, np.float32).reshape(3, -1, n, tree.classes))
+
+    labelled = np.s_[..., np.arange(n), reports.labels]
+    chances = [own[labelled].mean(axis=1) for own in answers]
+    new = np.array([[log_likelihoods(own[:, rows]) for rows in (~gaps, gaps)] for own in chances])
+    evidence = replace(evidence, weights=faded(evidence.weights, n, new))
+    averages = [
+        np.einsum("rm,mdrk->drk", weights[gaps * 1].astype(np.float32), own)
+        for weights, own in zip(evidence.best_weights, answers, strict=True)
+    ]
+    new = np.array([power_evidence(own, labelled) for own in averages])
+    return replace(evidence, sharpness=faded(evidence.sharpness, n, new))
+
+
+def power_evidence(shares: np.ndarray, labelled: tuple) -> np.ndarray:
+    """Score each power, given [draw][row][class].
+
+    Draws scatter by the priors' errors too, which always favours a softer answer. So the score
+    counts only as far as the answer is settled by the report, and not by the draw.
     """
-    reports, sample, y = prior.unfitted(position, tuning.HOLD_OUT_EVERY)
-    rows = predictor.expected_originals(reports, sample)
-    rows[np.isinf(rows)] = np.nan
-    shares = predictor.tree_probabilities(rows, False)
-    before = shares.argmax(axis=1) == y
-    prior.frozen.vote(rows, predictor.bounds, predictor.blend.log_priors, tuning.VOTE, shares)
-    after = shares.argmax(axis=1) == y
-    for grower in growers:
-        judge_leaves(grower, rows, y)
-    return np.array([len(y), (after & ~before).sum(), (before & ~after).sum()])
+    logs, found = np.log(shares + np.float32(1e-12)), []
+    for power in POWERS.astype(np.float32):
+        powered = np.exp(power * logs)
+        found.append(np.log((powered[labelled] / powered.sum(axis=2)).mean(axis=0) + 1e-5).sum())
+    return np.array(found, float) * (1 - unsettled(shares)) ** 4
+
+
+def unsettled(shares: np.ndarray) -> float:
+    """The share of the answers' variance that lies between draws of the same row."""
+    return float(shares.var(axis=0).sum(axis=1).mean() / (shares.var(axis=(0, 1)).sum() + 1e-12))

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._priors.gaussian.layout import Layout, block_size
-from ppfdt._priors.gaussian.tuning import FULL_COVARIANCE, MOST_COMPONENTS, WINDOW_ROWS
+from ppfdt._priors.gaussian.tuning import FULL_COVARIANCE, MOST_COMPONENTS
+from ppfdt._priors.histogram.mixture import table_bytes
+from ppfdt._priors.histogram.tuning import MOST_COMPONENTS as MOST_HISTOGRAMS
+from ppfdt._priors.layout import Layout, block_size
+from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._stream.settings import Settings
 from ppfdt._stream.tuning import BRIEF_WARM_UP, FEWEST_ROWS
 
@@ -22,7 +25,8 @@ class Budget:
     warm_up: int  # rows held back at the start
     window: int  # recent rows that the mixture may be fitted to
     block: int  # the side of a covariance block
-    components: int  # per class
+    components: int  # per class, in the Gaussian mixture
+    histograms: int  # the same in the histogram mixture, which 0 leaves out
     nodes: int  # per tree, as are the next two
     slots: int  # leaves with counters
     pool_bytes: int  # that nodes, slots and the values of search trees share
@@ -33,8 +37,8 @@ def held_row_bytes(settings: Settings) -> int:
 
 
 def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budget | None:
-    """Give a quarter at most to rows, a quarter to the mixture, and the rest to the trees."""
-    block, components, mixture, row = 8, 0, 0, held_row_bytes(settings)
+    """Rows and Gaussians get up to a quarter each, histograms an eighth, and trees the rest."""
+    block, components, histograms, mixture, row = 8, 0, 0, 0, held_row_bytes(settings)
     if settings.restored:
         units = np.maximum(settings.channel.deviation, 1)  # any will do, to learn the sizes
         for largest in (FULL_COVARIANCE, 32, 16, 8):
@@ -45,6 +49,10 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
         components = min(max(components, 1), MOST_COMPONENTS)
         mixture = settings.classes * (components * layout.component_bytes() + 16)
         row += layout.row_bytes()
+        for count in range(MOST_HISTOGRAMS, 0, -1):
+            if (size := table_bytes(len(units), count * settings.classes)) <= cap // 8:
+                histograms, mixture = count, mixture + size
+                break
     most_rows = WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
     rows = min(max(cap // 4 // row, FEWEST_ROWS), most_rows)
     warm_up = min(rows, BRIEF_WARM_UP) if settings.adapt_to_drift else rows
@@ -59,7 +67,9 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
     else:
         nodes = min(max(3, min(room // 3, room - slot) // node), 2**31 - 2)
         slots = min((room - nodes * node) // slot, nodes)
-    return Budget(warm_up, rows * settings.restored, block, components, nodes, slots, room)
+    return Budget(
+        warm_up, rows * settings.restored, block, components, histograms, nodes, slots, room
+    )
 
 
 def plan(settings: Settings) -> Budget:

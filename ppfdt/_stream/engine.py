@@ -12,23 +12,28 @@ from ppfdt._core import Grower
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
-from ppfdt._priors.base import Batch, FrozenPrior, Prior, Sample
-from ppfdt._priors.gaussian.layout import Layout, centre_and_spread, usable_spread
-from ppfdt._priors.gaussian.prior import GaussianPrior
+from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
+from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
 from ppfdt._stream import tuning
-from ppfdt._stream.blend import choose_blend, judge
+from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget
+from ppfdt._stream.evidence import Evidence
+from ppfdt._stream.pilots import weigh_priors
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.copying import copy_into
-from ppfdt._tree.learn import learn, pretrain
+from ppfdt._tree.learn import judge_leaves, learn, pretrain
 from ppfdt._tree.prune import replace_subtree
+from ppfdt.noise._channel import Channel
 
 EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
 THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
 NO_WORKERS = Workers(0)
-FEATURES, DRAWS, BAGGING, ORDER = range(4)  # purposes of random keys
+GOLDEN_RATIO = 0.6180339887  # its multiples mix places without a seed
+FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
 
 
 def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
@@ -36,23 +41,33 @@ def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
     return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
 
-def make_prior(settings: Settings, budget: Budget, layout: Layout) -> GaussianPrior:
-    limits = budget.window, budget.components
-    return GaussianPrior(layout, settings.classes, *limits, settings.adapt_to_drift)
+def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
+    components = budget.components, budget.histograms
+    return Priors(layout, settings.classes, budget.window, components, settings.adapt_to_drift)
+
+
+def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
+    faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
+    return bool(faint.size and faint.all()) and not channel.responses
+
+
+def spaced(count: int, among: int) -> np.ndarray:
+    """Pick places without a period, which the rows might share."""
+    return np.sort(np.argsort(np.arange(among) * GOLDEN_RATIO % 1, kind="stable")[:count])
 
 
 @dataclass
 class Engine:
-    """The growers of one model, and the prior that they share."""
+    """The growers of one model, and the priors that they share."""
 
     settings: Settings
     growers: list[Grower]
-    prior: Prior | None
     centre: np.ndarray  # of each column, in the rows held back
     spread: np.ndarray
     position: int = 0
     events: list[DriftEvent] = field(default_factory=list)
-    evidence: np.ndarray = field(default_factory=partial(np.zeros, 3))  # see `choose_blend`
+    priors: Priors | None = None
+    evidence: Evidence | None = None  # with the priors
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -63,18 +78,21 @@ class Engine:
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         """Build from the first rows of a stream, which are all at hand and can be used again."""
         centre, spread = centre_and_spread(batch.rows)
+        channel = batch.channel
+        if settings.restored and is_negligible(channel, spread):
+            plain, brief = replace(settings, restored=False), tuning.BRIEF_WARM_UP
+            engine = cls.start(plain, budget, batch[:brief], threads)
+            engine.learn(batch[brief:], threads)
+            return engine
         scale = 1 / usable_spread(centre, spread)
         centre[settings.categorical], scale[settings.categorical] = 0, 1
-        engine = cls(settings, make_growers(settings, budget), None, centre, spread)
+        engine = cls(settings, make_growers(settings, budget), centre, spread)
         for grower in engine.growers:
             grower.plant(centre, scale)
         if settings.restored:
-            units = centre, usable_spread(centre, np.maximum(spread, batch.channel.deviation))
-            layout = Layout(batch.channel, settings.categorical, *units, budget.block)
-            prior, sample = make_prior(settings, budget, layout), layout.project(batch.rows)
-            prior.start(sample, batch.labels)
-            engine.prior, engine.position = prior, len(batch)
-            engine._replay(batch, sample, prior.frozen, threads)
+            units = centre, usable_spread(centre, np.maximum(spread, channel.deviation))
+            layout = Layout(channel, settings.categorical, *units, budget.block)
+            engine._start_restoring(make_priors(settings, budget, layout), batch, threads)
         else:
             engine._pretrain(batch)
             engine.learn(batch, threads)
@@ -86,7 +104,7 @@ class Engine:
         The batch is cut into pieces, and signals are handled only between them.
         """
         trees, first = len(self.growers), self.position
-        can_share = (trees > 1 or self.prior) and len(batch) * trees > THREADED_ROWS
+        can_share = (trees > 1 or self.priors) and len(batch) * trees > THREADED_ROWS
         count = min(threads, trees) if threads > 1 and can_share else 0
         with HeldSignals() as signals, Workers(count) if count else NO_WORKERS as workers:
             while (done := self.position - first) < len(batch):
@@ -102,51 +120,73 @@ class Engine:
         """Give the predictor, which holds until the next row is learnt."""
         trees = [grower.freeze() for grower in self.growers]
         record = Record(self.position, self.centre, self.spread, self.events)
-        if not self.prior:
-            return Predictor(trees, self.settings.channel.bounds, record)
-        blend = choose_blend(self.prior, self.growers, self.evidence)
-        return Predictor(trees, self.settings.channel.bounds, record, self.prior.frozen, blend)
+        bounds = self.settings.channel.bounds
+        if not (self.priors and self.evidence):
+            return Predictor(trees, bounds, record)
+        blend = current_blend(self.priors, self.growers, self.evidence)
+        return Predictor(trees, bounds, record, self.priors.freeze(), blend)
 
     def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
         """Copy with these growers, for settings that may add classes after the present ones."""
-        copies = make_growers(settings, budget)
-        for new, old in zip(copies, growers, strict=True):
+        settings = replace(settings, restored=self.settings.restored)
+        twin = replace(self, settings=settings, growers=make_growers(settings, budget))
+        for new, old in zip(twin.growers, growers, strict=True):
             copy_into(new, old)
-        prior = self.prior and self.prior.copy(settings.classes, budget.components)
-        return replace(self, settings=settings, growers=copies, prior=prior)
+        if self.priors and self.evidence:
+            components = budget.components, budget.histograms
+            twin.priors = self.priors.widen(settings.classes, components)
+            twin.evidence = replace(self.evidence, has_histogram=bool(twin.priors.histogram))
+        return twin
 
     def memory_bytes(self) -> int:
         trees = sum(grower.memory_bytes() for grower in self.growers)
-        return trees + (self.prior.memory_bytes(self.position) if self.prior else 0)
+        return trees + (self.priors.memory_bytes(self.position) if self.priors else 0)
 
     def _pretrain(self, batch: Batch) -> None:
         passes = min(tuning.MOST_PRETRAININGS, tuning.PRETRAINED_ROWS // len(batch))
-        # The golden ratio mixes the rows without a seed, so that a plain tree is repeatable.
-        mixed = batch[np.argsort(np.arange(len(batch)) * 0.6180339887 % 1, kind="stable")]
+        mixed = batch[np.argsort(np.arange(len(batch)) * GOLDEN_RATIO % 1, kind="stable")]
         for grower in self.growers * passes * self.settings.linear:
             pretrain(grower, mixed.rows, mixed.labels)
 
-    def _replay(self, batch: Batch, sample: Sample, prior: FrozenPrior, threads: int) -> None:
-        """Learn fresh draws of the held rows several times, at positions below 0."""
-        passes = min(-(-tuning.REPLAYED_ROWS // len(batch)), tuning.MOST_REPLAYS)
-        random, trees = np.random.default_rng(self.settings.key(ORDER)), range(len(self.growers))
+    def _start_restoring(self, priors: Priors, batch: Batch, threads: int) -> None:
+        """Learn the shares and the blend from some of the rows, and then learn those too."""
+        settings, n = self.settings, len(batch)
+        held_out = spaced(rows_to_judge(n, *batch.rows.shape[1:], settings.classes), n)
+        known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
+        self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
+        first = np.tile(tuning.FIRST_WEIGHTS, (2, 2, 1)), bool(priors.histogram), settings.linear
+        self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
+        passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
+        with priors.starting(priors.layout.project(batch.rows), batch.labels, held_out):
+            mixed = known[np.random.default_rng(key).permutation(len(known))]
+            self.evidence = weigh_priors(self.evidence, priors, settings, mixed, unseen, key)
+            priors.shares = self.evidence.best_shares
+            self._replay(known, range(passes // 2), priors.freeze(), threads)
+            if self.growers:
+                self.evidence = weigh_members(self.evidence, self.freeze(), unseen, key)
+        self._replay(batch, range(passes // 2, passes), priors.freeze(), threads)
+
+    def _replay(self, batch: Batch, passes: range, priors: FrozenPriors, threads: int) -> None:
+        """Learn fresh draws of rows from the warm-up several times, at positions below 0."""
+        sample, trees = priors.layout.project(batch.rows), range(len(self.growers))
 
         def replay(rows: Batch, sample: Sample, at: int, tree: int) -> None:
-            self._grow(tree, partial(self._rows_for, tree, rows, sample, prior, at), None)
+            self._grow(tree, partial(self._rows_for, tree, rows, sample, priors, at), None)
 
         with mapper(min(threads, len(trees))) as run:
-            for count in range(1, passes + 1) if trees else ():
-                order = random.permutation(len(batch))
-                list(run(partial(replay, batch[order], sample[order], -count * len(batch)), trees))
+            for count in passes:
+                random = np.random.default_rng(self.settings.key(ORDER, count))
+                order, at = random.permutation(len(batch)), -(count + 1) * self.position
+                list(run(partial(replay, batch[order], sample[order], at), trees))
 
     def _learn_piece(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
-        """Learn rows up to the prior's next stop, or until the first tree detects drift."""
-        at, prior, trees = self.position, self.prior, range(len(self.growers))
+        """Learn rows up to the priors' next stop, or until the first tree detects drift."""
+        at, priors, trees = self.position, self.priors, range(len(self.growers))
         frozen = sample = stop = None
-        if prior:
-            frozen, stop = prior.frozen, prior.next_stop(at)
+        if priors:
+            frozen, stop = priors.freeze(), priors.next_stop(at)
             batch = batch[: stop - at]
-            sample = frozen.project(batch.rows)
+            sample = frozen.layout.project(batch.rows)
         # A leading tree may end the piece early: at its alarm, or if memory runs out.
         leads = self.settings.adapt_to_drift or (len(trees) == 1 and not workers.count)
         if leads:
@@ -157,20 +197,20 @@ class Engine:
             if has_spare_thread and workers.is_behind():  # then this thread makes the draws
                 rows = partial(replace, rows())
             workers.add(tree, self._grow, tree, rows, batch.rows)
-        if prior and sample:
-            prior.absorb(sample[: len(batch)], batch.labels, at)
+        if priors and sample:
+            priors.absorb(sample[: len(batch)], batch.labels, at)
         self.position += len(batch)
         if leads and self.growers[0].alarm_place:
             self._respond_to_drift(self.growers[0])
-        elif prior and self.position == stop:
-            self._review(prior, workers)
+        elif priors and self.position == stop:
+            self._review(priors, workers)
 
     def _rows_for(
-        self, tree: int, batch: Batch, sample: Sample, prior: FrozenPrior | None, at: int
+        self, tree: int, batch: Batch, sample: Sample | None, priors: FrozenPriors | None, at: int
     ) -> Batch:
-        """What one tree learns of the rows from position `at`: bagged, and drawn from the prior."""
+        """What one tree learns of the rows from position `at`: bagged, and drawn."""
         settings, weights, (draws, bagging) = self.settings, batch.weights, self._keys[tree]
-        if not prior and not settings.bagged:
+        if not priors and not settings.bagged:
             return batch
         if settings.bagged:
             sparing = settings.restored and not settings.adapt_to_drift
@@ -178,12 +218,12 @@ class Engine:
             counts = poisson(bagging, at, len(batch), mean)
             counts[0] |= not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
             weights = counts if weights is None else counts * weights
-        if prior and at >= 0:
+        if priors and at >= 0:
             weights = np.ones(len(batch), np.uint8) if weights is None else weights.copy()
             weights[-at % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
         own = Batch(batch.rows, batch.labels, weights, batch.channel)
-        if prior:
-            own.rows = prior.draw(own, sample, draws, at)
+        if priors and sample:
+            own.rows = priors.draw(own, sample, draws, at)
         return own
 
     def _grow(self, tree: int, rows: Callable[[], Batch], watched: np.ndarray | None) -> None:
@@ -195,17 +235,43 @@ class Engine:
             if grower.alarm_place:
                 replace_subtree(grower)
 
-    def _review(self, prior: Prior, workers: Workers) -> None:
-        if self.growers and self.settings.linear and prior.is_due(self.position):
+    def _review(self, priors: Priors, workers: Workers) -> None:
+        if priors.is_due(self.position):
             workers.finish()
-            found = judge(self.freeze(), prior, self.growers, self.position)
-            if found.any():
-                self.evidence = tuning.FADE * self.evidence + found
-        prior.review(self.position)
+            self._judge(priors)
+        priors.review(self.position)
+
+    def _judge(self, priors: Priors) -> None:
+        """Test the model, just before the priors change, on rows that they have not seen."""
+        settings, evidence = self.settings, self.evidence
+        assert evidence
+        positions, key = priors.remembered(self.position), settings.key(JUDGING, self.position)
+        most = rows_to_judge(4 * len(positions), len(self.centre), settings.classes)
+
+        def rows_at(positions: np.ndarray) -> Batch:
+            places = positions % len(priors.labels)
+            rows = priors.layout.unproject(priors.window[places])
+            return Batch(rows, priors.labels[places], None, settings.channel)
+
+        new = positions[positions >= priors.summed]
+        if self.growers and len(skipped := new[new % tuning.HOLD_OUT_EVERY == 0][-most:]):
+            predictor, unseen = self.freeze(), rows_at(skipped)
+            evidence = weigh_members(evidence, predictor, unseen, key)
+            originals = predictor.expected_originals(unseen.rows)
+            originals[np.isinf(originals)] = np.nan
+            for grower in self.growers * settings.linear:
+                judge_leaves(grower, originals, unseen.labels)
+        if priors.class_rows.sum() >= tuning.PILOT_GROWTH * evidence.piloted:
+            tested = new[spaced(min(len(positions) // 4, most), len(new))]
+            known = rows_at(np.random.default_rng(key).permutation(np.setdiff1d(positions, tested)))
+            evidence = weigh_priors(evidence, priors, settings, known, rows_at(tested), key)
+            priors.shares = evidence.best_shares
+        self.evidence = evidence
 
     def _respond_to_drift(self, grower: Grower) -> None:
         onset = self.position - (grower.tree.clock - grower.alarm_onset)
         event = DriftEvent(self.position, onset, *replace_subtree(grower))
         self.events = [*self.events[1 - EVENTS_KEPT :], event]
-        if self.prior:
-            self.prior.forget(onset, self.position)
+        if self.priors and self.evidence:
+            self.priors.forget(onset, self.position)
+            self.evidence = replace(self.evidence, piloted=self.priors.class_rows.sum())

@@ -136,7 +136,7 @@ class Learner:
         return self._with(replace(self.settings, tree_ids=tree_ids), [])
 
     def merge(self, others: Sequence[Self]) -> Self:
-        """Join parts that have learnt the same rows."""
+        """Join parts that have learnt the same rows. This one must have the first tree."""
         parts = [self, *others]
         engines = [part.engine for part in parts if part.engine and not part.n_held]
         growers: dict[int, Grower] = {}
@@ -144,10 +144,7 @@ class Learner:
             growers |= zip(engine.settings.tree_ids, engine.growers, strict=True)
         ids = tuple(sorted({tree for part in parts for tree in part.settings.tree_ids}))
         settings = replace(self.settings, tree_ids=ids)
-        whole = self._with(settings, [growers[tree] for tree in ids if growers])
-        if whole.engine:
-            whole.engine.evidence = np.mean([engine.evidence for engine in engines], axis=0)
-        return whole
+        return self._with(settings, [growers[tree] for tree in ids if growers])
 
     def lend_grower(self) -> tuple[Grower, int] | None:
         """Lend a grower that needs no engine, and say how many rows it is good for.

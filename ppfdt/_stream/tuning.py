@@ -10,11 +10,21 @@ PRETRAINED_ROWS, MOST_PRETRAININGS = 4096, 8  # without draws, only the root's m
 # measured on steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 
-# The blend
-HOLD_OUT_EVERY = 32  # rows, for each that trees skip so that it can judge them
-VOTE = 0.5  # the prior's weight on original rows, while it votes
-SHORT_STREAM = 2**18  # rows, up to which it always votes
-LEAST_GAIN = 0.005  # in accuracy on rows held out, for it to keep voting after that
-FADE = 0.9  # of that evidence, each time that more is added
-LEAST_WEIGHT = 0.05  # of the trees on noisy rows, below which they are not asked
-WEIGHT_ON_GAPS = 0.5  # at least, since only the trees know what a missing value means
+NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn, cannot show it
+
+# Rows held out
+HOLD_OUT_EVERY = 32  # rows of the stream, for each that trees skip so that it can judge them
+JUDGED_ROWS, JUDGED_SHARE = 2048, 0.25  # at most, of the rows at hand, at the start and by pilots
+DRAWS_PER_MIXTURE = 4  # for each of them
+PILOT_ROWS, MOST_PILOT_PASSES = 16384, 8  # draws that a pilot tree learns
+PILOT_GROWTH = 2  # in the stream, after which the shares are learnt again
+
+# Evidence, in units of log likelihood
+MEMORY_ROWS = 10000  # held out, over which it fades by a factor of e
+FIRST_SHARES = 0.2, 0.78, 0.02  # of the Gaussian, histogram and flat priors
+FIRST_WEIGHTS = 0.5, 0.25, 0.25  # of the trees and those mixtures
+FIRST_ROWS = 40  # the weight of those first beliefs
+FLAT_DOUBT = 0.05  # per row, against the flat prior, where reports settle nothing
+PRICE = 1  # that a member must earn, to be worth its time in scoring
+GAP_BORROWING = 0.05  # of the evidence from complete rows, that counts for rows with gaps
+SHARPNESS_PULL = 10  # times the squared log of a power, against it

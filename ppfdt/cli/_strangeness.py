@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from .._priors.gaussian.layout import centre_and_spread
+from .._priors.layout import centre_and_spread
 from .._stream.learner import Learner
 from . import _terminal
 from ._sample import RowSample

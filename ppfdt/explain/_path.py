@@ -1,7 +1,7 @@
 """The path behind one prediction."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,17 @@ import numpy as np
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import table
+from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.leaves import add_probabilities
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
+from ppfdt.explain._shapley import MOST_FEATURES, background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking
+from ppfdt.explain._typical import typical_rows
 from ppfdt.explain._view import View, answer_kind, learner_of
 
-SHOWN = 5  # classes, and terms of a linear model, in the text
+SHOWN = 5  # classes, and features, in the text
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,14 @@ class Step:
     feature: str | int
     value: Any  # None if it is missing, or a category that the model has not seen
     rule: str
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What one feature adds to the probability of the predicted class."""
+
+    feature: str | int
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -45,13 +56,18 @@ class DecisionPath:
         As `apply` numbers it.
     leaf_kind : {"linear model", "majority"}
     leaf_probabilities : list of float
-        The leaf's own answer, before other trees and the mixture have their say.
+        The leaf's own answer, before other trees and the mixtures have their say.
     terms : list
         For a linear model, each `feature` with what it adds to the `log_odds` of the leaf's first
         class against its second. The largest come first, and the intercept, None, comes last.
     mixture_votes : bool
-        Whether the mixture has a part in the prediction.
+        Whether a mixture has a part in the prediction.
     notes : list of str
+    baseline : float or None
+        The mean probability of the predicted class over typical rows.
+    contributions : list
+        Each `feature`, with the `probability` that it adds to that baseline, the largest first.
+        With it they add up to the whole model's probability. Beyond 2,000 features there are none.
     """
 
     prediction: Any
@@ -64,6 +80,8 @@ class DecisionPath:
     terms: list[Term]
     mixture_votes: bool
     notes: list[str]
+    baseline: float | None = None
+    contributions: list[Contribution] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists.
@@ -86,13 +104,14 @@ class DecisionPath:
             for k in ranking(final)[:SHOWN]
         ]
         lines += table([["class", "leaf", "model"], *rows])
-        if self.terms:
-            first, second = (self.classes[k] for k in ranking(own)[:2])
-            named = [term for term in self.terms if term.feature is not None][:SHOWN]
-            rest = sum(term.log_odds for term in self.terms[len(named) :])
-            rows = [[feature_name(term.feature), f"{term.log_odds:+z.2f}"] for term in named]
-            rows.append(["the intercept and the rest", f"{rest:+z.2f}"])
-            lines += ["", *table([[f"For {first!r} against {second!r}", "log odds"], *rows])]
+        if self.baseline is not None:
+            parts = [(feature_name(c.feature), c.probability) for c in self.contributions[:SHOWN]]
+            if rest := self.contributions[SHOWN:]:
+                parts.append(("the other features", sum(c.probability for c in rest)))
+            rows = [[name, f"{part:+z.1%}"] for name, part in parts]
+            first = [f"Why {self.prediction!r}", "probability"]
+            typical = ["a typical row", f"{self.baseline:.1%}"]
+            lines += ["", *table([first, typical, *rows, ["this row", f"{max(final):.1%}"]])]
         return "\n".join(lines)
 
 
@@ -124,8 +143,8 @@ def follow(
     view = View(learner, predictor, tree, noisy)
     given = encode_row(learner.schema, row)
     routed = given
-    if noisy and predictor.prior:
-        routed = predictor.expected_originals(given, predictor.prior.project(given))
+    if view.restores:
+        routed = predictor.expected_originals(given)
     values = routed[0].astype(np.float64)
     steps, leaf = walk(view, values)
     if predictor.bounds and not view.noisy_cuts:
@@ -140,6 +159,7 @@ def follow(
         terms = linear_terms(
             core.arrays(), view, [*(step.node for step in steps), leaf], values, own[0]
         )
+    baseline, contributions = share_out(predictor, view.schema, given[0], noisy, int(code[0]))
     return DecisionPath(
         prediction=view.classes[code[0]],
         classes=view.classes,
@@ -151,7 +171,26 @@ def follow(
         terms=terms,
         mixture_votes=view.mixture_votes,
         notes=view.notes,
+        baseline=baseline,
+        contributions=contributions,
     )
+
+
+def share_out(
+    predictor: Predictor, schema: Schema, row: np.ndarray, noisy: bool, code: int
+) -> tuple[float | None, list[Contribution]]:
+    if len(row) > MOST_FEATURES:
+        return None, []
+
+    def answer(rows: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(rows, 1 + len(rows) * predictor.trees[0].classes // CHUNK_VALUES)
+        return np.hstack([predictor.probabilities(own, noisy)[:, code].copy() for own in chunks])
+
+    random = np.random.default_rng(0)  # so that a row always gets the same explanation
+    background = typical_rows(predictor, schema, background_rows(len(row)), random)
+    baseline, parts = shapley_values(answer, row, background, random)
+    largest = ranking(np.abs(parts))
+    return baseline, [Contribution(feature_key(schema, j), float(parts[j])) for j in largest]
 
 
 def encode_row(schema: Schema, row: Any) -> np.ndarray:

@@ -1,12 +1,13 @@
 """The state of a model in a few lines."""
 
 import textwrap
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ppfdt._output.display import counted, shortened, table
+from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.importance import importances
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import MB
@@ -42,7 +43,7 @@ class Summary:
     linear_leaves : int
         The leaves that answer with their linear model. The others use their majority.
     mixture_votes : bool
-        Whether the mixture has a part in predictions for original rows.
+        Whether a mixture has a part in predictions for original rows.
     memory_bytes : int
     drift_events : int or None
         The length of `drift_events_`, or None if the model does not watch for drift.
@@ -54,6 +55,12 @@ class Summary:
     stalls : list
         Per `reason` for not splitting: the number of `leaves`, the `share` of rows that reach
         them, and a `detail` on the busiest one. docs/explain.md lists the reasons.
+    priors : dict
+        The share of the draws that "gaussian", "histogram" and "flat" have each earned. It is
+        empty if the model does not restore its rows.
+    votes : dict
+        For "original" and for "noisy" rows without gaps, the weights of "trees", "gaussian" and
+        "histogram" in the answer. It is empty likewise.
     """
 
     n_rows: int
@@ -72,6 +79,8 @@ class Summary:
     scoring_only: bool
     importances: list[Importance]
     stalls: list[Stall]
+    priors: dict[str, float] = field(default_factory=dict)
+    votes: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists.
@@ -110,9 +119,9 @@ class Summary:
             f"Leaves that answer by linear model: {self.linear_leaves:,}. "
             f"By majority: {self.n_leaves - self.linear_leaves:,}.",
         ]
-        if self.method == "restore":
-            rows = "original and noisy rows" if self.mixture_votes else "noisy rows only"
-            lines.append(f"The mixture votes on {rows}.")
+        if self.priors:
+            lines.append(f"Priors: {shares_of(self.priors)}.")
+        lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")
         if self.warm_up is not None:
@@ -122,6 +131,10 @@ class Summary:
         if self.scoring_only:
             lines.append("Saved for scoring only: it has no counters, and will not split again.")
         return lines
+
+
+def shares_of(weights: dict[str, float]) -> str:
+    return ", ".join(f"{name} {weight:.0%}" for name, weight in weights.items() if weight)
 
 
 def summary(model: Any) -> Summary:
@@ -153,6 +166,11 @@ def describe(
 ) -> Summary:
     settings, noise = learner.settings, learner.given["noise"]
     shapes, gains = [Shape(tree) for tree in predictor.trees], importances(predictor.trees)
+    priors, votes = {}, {}
+    if predictor.priors:
+        priors = dict(zip(NAMES, map(float, predictor.priors.shares), strict=True))
+        for rows, weights in zip(("original", "noisy"), predictor.blend.weights, strict=True):
+            votes[rows] = dict(zip(("trees", *NAMES[:2]), weights[0].tolist(), strict=True))
     return Summary(
         n_rows=int(learner.n_seen),
         n_features=learner.schema.n_features,
@@ -163,7 +181,7 @@ def describe(
         noise=None if noise is None else type(noise).__name__,
         method=learner.given["method"] if settings.channel.is_noisy else "plain",
         linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
-        mixture_votes=predictor.blend.vote > 0,
+        mixture_votes=predictor.mixture_votes,
         memory_bytes=memory_bytes,
         drift_events=len(predictor.record.events) if settings.adapt_to_drift else None,
         warm_up=learner.budget.warm_up if learner.n_held else None,
@@ -174,4 +192,6 @@ def describe(
             if gains[j] > 0
         ],
         stalls=waiting,
+        priors=priors,
+        votes=votes,
     )

@@ -67,10 +67,10 @@ class View:
         require(is_whole(tree, 0, last), "tree", f"from 0 to {last}" if last else "0", tree)
         self.shape = Shape(predictor.trees[tree])
         self.schema, self.classes = learner.schema, learner.labels.classes.tolist()
-        self.settings = settings = learner.settings
-        self.restores = noisy and settings.restored  # such a row is routed as an original
-        self.noisy_cuts = noisy and not settings.restored
-        self.mixture_votes = self.restores or (not noisy and predictor.blend.vote > 0)
+        self.settings = learner.settings
+        self.restores = noisy and bool(predictor.priors)  # such a row is routed as an original
+        self.noisy_cuts = noisy and not predictor.priors
+        self.mixture_votes = bool(predictor.blend.weights[int(noisy), :, 1:].any())
         self.notes = self._notes(tree, noisy)
 
     @classmethod
@@ -85,9 +85,8 @@ class View:
             notes.append(f"This is tree {tree} of {trees}, whose answers are averaged.")
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
-            notes.append("The prediction blends the leaf's answer with the mixture's.")
-        elif self.mixture_votes:
-            notes.append("The mixture votes beside the leaf, and can overrule it.")
+        if self.mixture_votes:
+            notes.append("A mixture votes beside the leaf, and can overrule it.")
         if noisy and settings.offsets.any():
             notes.append("The cuts are those for noisy rows, shifted by the threshold rule.")
         return notes

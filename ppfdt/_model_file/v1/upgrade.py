@@ -25,7 +25,7 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
     """What this does not itself compute with is left for the current reader to check."""
     old, only = header["engine"], header["scoring_only"] is True
     units = Units(settings, whole(header["budget"], "block", 8, 1024))
-    budget = header["budget"] | {"block": units.size}
+    budget = header["budget"] | {"block": units.size, "histograms": 0}
     budget["pool_bytes"] = budget["pool_bytes"] or 2**62  # histograms had no pool
     header = header | {"budget": budget, "tree_ids": list(settings.tree_ids), "predictor": None}
     if old is None:
@@ -45,23 +45,24 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
             elif not only:
                 arrays[f"grower{index}.{RENAMED.get(name[1:], name[1:])}"] = array
     predictor = {"rows": old["position"], "events": old["events"], "trees": old["trees"]}
+    predictor["mixture"] = None
     engine: Header = {"slots": [sizes["slots"] for sizes in old["trees"]], "prior": None}
-    if not only:
-        arrays["engine.evidence"] = evidence
 
     if settings.restored:
         record, section = old["restoration"], Section(stored, "restoration")
         components = whole(record, "components", 1, 1024 * settings.classes)
-        predictor["mixture"] = {"components": components, "block": units.size}
+        predictor["mixture"] = {"components": components, "block": units.size, "histograms": 0}
         seen = section.take("seen", "float64", (settings.classes,), COUNT)
         arrays |= finish_mixture(units, section, Section(stored, "mixture"), components)
         covers = not np.delete(seen, arrays["mixture.owner"]).any()
         tilt = np.clip(np.sum(shifts, axis=0, dtype=float) / len(shifts), -30, 30)
-        arrays["predictor.blend"] = blend(settings, units.signal_share, seen, covers, evidence)
+        arrays["predictor.shares"], arrays["predictor.sharpness"] = np.eye(3)[0], np.ones(2)
+        arrays["predictor.weights"] = blend(settings, units.signal_share, seen, covers, evidence)
         arrays["predictor.class_priors"] = seen + 0.1
         arrays["predictor.class_factors"] = arrays["tree0.class_weights"] * np.exp(tilt)
         if not only:
             engine["prior"] = {"oldest": record["epoch"], "summed": record["absorbed"]}
+            engine["prior"]["piloted"] = None
             fitted = section.take("modelled", "float64", seen.shape, COUNT)
             arrays |= {"prior.class_rows": seen, "prior.fitted_rows": fitted}
             arrays |= moved(stored, "restoration", "prior") | moved(stored, "running", "prior")
@@ -112,11 +113,12 @@ def verdicts(section: Section, nodes: tuple[int], clock: int, settings: Settings
 def blend(
     settings: Settings, signal: float, seen: np.ndarray, covers: bool, evidence: np.ndarray
 ) -> np.ndarray:
-    """Give the mixture's weight on original rows, and the trees' on noisy rows and on gaps."""
+    """Give the members' weights, by the rules of format 1."""
     rows, right, wrong = evidence
     proven = right - wrong > 0.005 * rows + 2 * math.sqrt(right + wrong)
     is_short = seen.sum() * min(2 * signal, 1) ** 2 < 2**18
     trust = signal**4 / 2 if covers else 1.0
     trust *= trust >= 0.05
     votes = settings.linear and covers and (proven or is_short)
-    return np.array([0.5 * votes, trust, max(trust, 0.5)])
+    trees = np.array([[1 - 0.5 * votes, 1], [trust, max(trust, 0.5)]])
+    return np.stack([trees, 1 - trees, 0 * trees], axis=2)

@@ -1,84 +1,15 @@
 """Turn noisy rows into posterior draws, or posterior means, of their originals."""
 
-from cython cimport floating
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
+from ppfdt._kernels.random cimport mix, pick, uniform
+from ppfdt._kernels.rows cimport Tile, Tiles
+from ppfdt._kernels.simd cimport Kernels, kernels
 from ppfdt._priors.gaussian.density cimport Density, Workspace, evaluate, normals
-from ppfdt._kernels.random cimport mix, uniform
-from ppfdt._kernels.rows cimport Tiles, Tile, standardise
-from ppfdt._kernels.simd cimport HAS_INFINITY, Kernels, kernels
+from ppfdt._priors.projection cimport Projection, write
 
 import numpy as np
-
-cdef float FARTHEST = 1e4  # spreads from the centre: squares of more would swamp float32
-
-
-cdef class Projection:
-    """How a row's columns map to a mixture's standardised values and categories."""
-
-    cdef int features
-    cdef bint plain  # no categorical column, so value j is column j
-    cdef const int32_t[::1] numeric  # [value]: its column
-    cdef const double[:, ::1] scaling  # [centre, 1 / spread][value]
-    cdef const double[::1] spread  # [value]; 0 for a column without noise, which never moves
-    cdef const double[::1] reach  # [value]: the most that the noise can have moved it
-    cdef const double[::1] low  # [value]: bounds of the originals
-    cdef const double[::1] high
-    cdef const int32_t[::1] categorical  # [categorical column]: its column
-    cdef const int32_t[::1] offsets  # [categorical column]: its first category in the tables
-    cdef const double[::1] keep  # [categorical column]: randomised response's keep rate, or 1
-
-    def __init__(self, numeric, centre, spread, noisy, reach, low, high, categorical, offsets,
-                 keep):
-        self.features, self.plain = len(numeric) + len(categorical), len(categorical) == 0
-        self.numeric, self.scaling = numeric, np.array([centre, 1 / spread])
-        self.spread, self.reach, self.low, self.high = spread * noisy, reach, low, high
-        self.categorical, self.offsets, self.keep = categorical, offsets, keep
-
-
-cdef inline void project_row(Projection projection, const floating* row, float* values,
-                             int32_t* categories) noexcept nogil:
-    cdef int j, last, n = projection.numeric.shape[0]
-    cdef floating code
-    cdef float value, farthest = FARTHEST
-    if projection.plain:
-        standardise(row, &projection.scaling[0, 0], values, n)
-    else:
-        for j in range(n):
-            values[j] = ((row[projection.numeric[j]] - projection.scaling[0, j])
-                         * projection.scaling[1, j])
-        for j in range(projection.categorical.shape[0]):
-            code = row[projection.categorical[j]]
-            last = projection.offsets[j + 1] - projection.offsets[j] - 1
-            categories[j] = projection.offsets[j] + (<int>code if 0 <= code < last else last)
-    for j in range(n):
-        value = farthest if values[j] > farthest else values[j]
-        values[j] = -farthest if value < -farthest else value
-
-
-def project(Projection projection, X, bounds, float[:, ::1] values, int32_t[:, ::1] categories):
-    """Standardise rows into arrays whose padding is zero."""
-    cdef Tiles rows = Tiles(X, bounds)
-    cdef Py_ssize_t i, start = 0
-    cdef Tile tile
-    cdef const char* row
-    if rows.width != projection.features or min(len(values), len(categories)) < rows.count:
-        raise ValueError("the rows do not fit the mixture")
-    with nogil:
-        while start < rows.count:
-            tile = rows.tile(start)
-            if rows.non_finite(&tile) & HAS_INFINITY:
-                break
-            for i in range(start, start + tile.count):
-                row = tile.data + (i - start) * tile.stride
-                if tile.single:
-                    project_row(projection, <const float*>row, &values[i, 0], &categories[i, 0])
-                else:
-                    project_row(projection, <const double*>row, &values[i, 0], &categories[i, 0])
-            start += tile.count
-    if start < rows.count:
-        raise OverflowError("a row holds infinity")
 
 
 cdef class Posterior:
@@ -99,44 +30,6 @@ cdef class Posterior:
         self.pull, self.jitter, self.categories = pull, jitter, categories
 
 
-cdef inline void subtract(Projection projection, const floating* row, const float* noise,
-                          double* out) noexcept nogil:
-    cdef int j, n = projection.numeric.shape[0]
-    cdef double value
-    cdef const double* spread = &projection.spread[0] if n else NULL
-    cdef const double* reach = &projection.reach[0] if n else NULL
-    cdef const double* low = &projection.low[0] if n else NULL
-    cdef const double* high = &projection.high[0] if n else NULL
-    if projection.plain:
-        if floating is float:
-            kernels().denoise32(row, noise, spread, reach, low, high, out, n)
-        else:
-            kernels().denoise64(row, noise, spread, reach, low, high, out, n)
-        return
-    for j in range(projection.features):
-        out[j] = row[j]
-    for j in range(n):
-        value = out[projection.numeric[j]]
-        kernels().denoise64(&value, noise + j, spread + j, reach + j, low + j, high + j,
-                            out + projection.numeric[j], 1)
-
-
-cdef inline void write(Projection projection, const Tile* tile, int i, const float* noise,
-                       double* out) noexcept nogil:
-    if tile.single:
-        subtract(projection, <const float*>(tile.data + i * tile.stride), noise, out)
-    else:
-        subtract(projection, <const double*>(tile.data + i * tile.stride), noise, out)
-
-
-cdef inline int pick(const float* shares, int n, double point) noexcept nogil:
-    cdef int k, found = 0
-    for k in range(n - 1):
-        point -= shares[k]
-        found += point >= 0
-    return found
-
-
 cdef void redraw_categories(Posterior posterior, int component, const int32_t* reports,
                             uint64_t key, double* out) noexcept nogil:
     """Undo randomised response: keep a report as often as it is true, else draw from the prior."""
@@ -154,8 +47,8 @@ cdef void redraw_categories(Posterior posterior, int component, const int32_t* r
 
 
 def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::1] categories,
-         const int32_t[::1] labels, uint64_t seed, int64_t position,
-         const uint8_t[::1] wanted):
+         const int32_t[::1] labels, const uint8_t[::1] wanted, uint64_t seed, int64_t position,
+         double[:, ::1] out):
     """Draw an original for each wanted row, with random bits tied to the row's position."""
     cdef const Kernels* simd = kernels()
     cdef Density density = posterior.density
@@ -163,8 +56,7 @@ def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::
     cdef Workspace work = Workspace(density)
     cdef Tiles rows = Tiles(X)
     cdef int j, k, first, count, width = density.width
-    cdef double[:, ::1] out = np.empty((rows.count, rows.width))
-    cdef float[:, ::1] scratch = np.zeros((3, width + 6), np.float32)
+    cdef float[:, ::1] scratch = np.zeros((2, width + 6), np.float32)
     cdef float* mixed = &scratch[0, 0]
     cdef float* noise = &scratch[1, 0]
     cdef const float* whitened
@@ -182,8 +74,7 @@ def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::
                 first = density.starts[labels[i]]
                 count = density.starts[labels[i] + 1] - first
                 # A class has no components until the mixture has met it.
-                if count == 0 or (wanted is not None and not wanted[i]):
-                    write(projection, &tile, i - start, &scratch[2, 0], &out[i, 0])
+                if count == 0 or not wanted[i]:
                     continue
                 key = mix(seed, position + i)
                 normals(key, mixed, width)
@@ -201,7 +92,6 @@ def draw(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::
                     redraw_categories(posterior, first + k, &categories[i, 0], key ^ seed,
                                       &out[i, 0])
             start += tile.count
-    return np.asarray(out)
 
 
 def expected(Posterior posterior, X, const float[:, ::1] values, const int32_t[:, ::1] categories,

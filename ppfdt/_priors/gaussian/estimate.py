@@ -3,14 +3,13 @@
 import numpy as np
 
 from ppfdt._kernels.threads import lazy
+from ppfdt._priors.base import ClassRows
 from ppfdt._priors.gaussian import mixture
 from ppfdt._priors.gaussian.density import Density, expect
-from ppfdt._priors.gaussian.layout import Layout, Sample
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
 from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
-
-ClassRows = dict[int, np.ndarray]  # for some classes, the places of their rows in a sample
+from ppfdt._priors.layout import Layout, Sample, first_components
 
 
 class Estimate:
@@ -22,7 +21,7 @@ class Estimate:
 
     def __init__(self, layout: Layout, moments: Moments, classes: int) -> None:
         self.layout, self.moments, self.classes = layout, moments, classes
-        self.starts = mixture.first_components(moments.owner, classes)
+        self.starts = first_components(moments.owner, classes)
         self.means = single(shrunk_means(layout, moments).reshape(-1, layout.width))
         factor = np.linalg.cholesky(shrunk_covariances(layout, moments))
         inverse = np.linalg.inv(factor)

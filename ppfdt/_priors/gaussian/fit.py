@@ -4,17 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ppfdt._priors.base import ClassRows
 from ppfdt._priors.gaussian import tuning
-from ppfdt._priors.gaussian.estimate import ClassRows, Estimate
-from ppfdt._priors.gaussian.layout import Layout, Sample
+from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
-
-
-def rows_by_class(labels: np.ndarray) -> ClassRows:
-    counts = np.bincount(labels)
-    order = np.argsort(labels.astype(np.uint16), kind="stable")
-    groups = np.split(order, np.cumsum(counts)[:-1])
-    return {label: group for label, group in enumerate(groups) if len(group)}
+from ppfdt._priors.layout import Layout, Sample
 
 
 def iterate(

@@ -8,9 +8,8 @@ import numpy as np
 from ppfdt._priors.base import Batch
 from ppfdt._priors.gaussian.density import Density, class_posteriors
 from ppfdt._priors.gaussian.draw import Posterior, draw, expected
-from ppfdt._priors.gaussian.layout import Layout, Sample
-from ppfdt._priors.gaussian.originals import average_in
-from ppfdt.noise._channel import Bounds
+from ppfdt._priors.gaussian.originals import original_posteriors
+from ppfdt._priors.layout import Layout, Sample, first_components
 from ppfdt.noise._laws import Law, log_normal
 
 # The grid of `tail_table`, which model files refer to.
@@ -87,34 +86,19 @@ class Mixture:
         self.density = self.reports.density(layout, self.starts)
         self._posterior = Posterior(layout.projection, self.density, *self.denoiser)
 
-    def project(self, X: np.ndarray) -> Sample:
-        return self.layout.project(X)
-
-    def has_gaps(self, sample: Sample) -> np.ndarray:
-        missing = np.isnan(sample.values)
-        return missing[:, self.used].any(axis=1) if missing.any() else missing[:, 0]
-
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int) -> np.ndarray:
+    def draw(self, batch: Batch, sample: Sample, key: int, position: int, out: np.ndarray) -> None:
         reports = batch.rows, sample.values, sample.categories, batch.labels
-        return draw(self._posterior, *reports, key, position, batch.weights)
+        draw(self._posterior, *reports, batch.weights, key, position, out)
 
-    def class_posteriors(self, sample: Sample, class_priors: np.ndarray) -> np.ndarray:
-        log_priors = np.log(class_priors)
+    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
         return class_posteriors(self.density, sample.values, sample.categories, log_priors)
+
+    def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
+        """A row with a gap gets zeros."""
+        return original_posteriors(self, sample.values, sample.categories, log_priors)
 
     def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
         return expected(self._posterior, X, sample.values, sample.categories, class_shares)
 
-    def vote(
-        self, X: np.ndarray, bounds: Bounds, log_priors: np.ndarray, weight: float, out: np.ndarray
-    ) -> None:
-        sample = self.layout.project(X, bounds)
-        average_in(self, sample.values, sample.categories, log_priors, weight, out)
-
     def memory_bytes(self) -> int:
         return sum(array.nbytes for part in self.parts for array in part)
-
-
-def first_components(owner: np.ndarray, classes: int) -> np.ndarray:
-    """Give each class's first component, and then the number of them all."""
-    return np.searchsorted(owner, np.arange(classes + 1)).astype(np.int32)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from ppfdt._priors.gaussian.layout import Layout
+from ppfdt._priors.layout import Layout
 
 
 def diagonal(values: np.ndarray) -> np.ndarray:

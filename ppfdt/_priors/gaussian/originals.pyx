@@ -1,4 +1,4 @@
-"""The mixture's own opinion of original rows, averaged into the trees' probabilities."""
+"""The mixture's class posterior for original rows."""
 
 from libc.math cimport isnan
 from libc.stdint cimport int32_t, uint8_t
@@ -8,9 +8,9 @@ from ppfdt._kernels.simd cimport ROWS_ABREAST, Kernels, kernels, padded
 import numpy as np
 
 
-def average_in(mixture, const float[:, ::1] values, const int32_t[:, ::1] categories,
-               const double[::1] log_priors, double weight, double[:, ::1] out):
-    """Move each row of `out` towards the class posterior by `weight`, unless it has a gap."""
+def original_posteriors(mixture, const float[:, ::1] values, const int32_t[:, ::1] categories,
+                        const double[::1] log_priors):
+    cdef double[:, ::1] out = np.zeros((values.shape[0], log_priors.shape[0]))
     cdef const Kernels* simd = kernels()
     cdef const int32_t[::1] owner = mixture.owner
     cdef const uint8_t[::1] used = mixture.used.view(np.uint8)
@@ -62,9 +62,8 @@ def average_in(mixture, const float[:, ::1] values, const int32_t[:, ::1] catego
                 total = 0
                 for c in range(components):
                     total += shares[i, c]
-                total = weight / total
-                for j in range(out.shape[1]):
-                    out[first + i, j] *= 1 - weight
+                total = 1 / total
                 for c in range(components):
                     out[first + i, owner[c]] += shares[i, c] * total
             first += count
+    return np.asarray(out)

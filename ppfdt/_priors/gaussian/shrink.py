@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ppfdt._priors.gaussian.layout import Layout
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
 from ppfdt._priors.gaussian.tuning import PLAIN_GAP
+from ppfdt._priors.layout import Layout
 
 
 def real_share(count: np.ndarray, gaps: np.ndarray, variance: np.ndarray) -> np.ndarray:

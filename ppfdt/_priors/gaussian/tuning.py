@@ -17,11 +17,4 @@ TRIAL_STEPS, FINAL_STEPS, GAP_STEPS = 10, 5, 6  # of EM: after a split, at the e
 PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.5, 0.001  # in log likelihood, that a component must add
 
 # Following a stream
-WINDOW_ROWS = 16384  # recent rows that are kept
-STOP_EVERY, YOUNG_STOP_EVERY = 2048, 256  # rows; the second holds just after a start
-REFRESH, FULL_WINDOW_REFRESH = 2, 1.2  # growth in a class that is worth a new estimate
-FORGETFUL_REFRESH = 0.05  # new rows, as a share of all, that are worth one under drift
-REFIT = 1.4  # growth in a class that is worth a fit from scratch
-MOSTLY = 0.6  # of a class's rows must still be in the window for that
 ROWS_PER_VALUE = 100  # that estimate a component well enough, were there no noise
-DECAY = 0.5  # rows that fade from a class of several components, for each that arrives

@@ -8,7 +8,7 @@ from onnx import ModelProto, helper
 
 import ppfdt
 from ppfdt._estimator import StreamClassifier
-from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.histogram.grid import BINS
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.learner import Learner
 from ppfdt.integrations.onnx import _inputs, _vote
@@ -50,18 +50,17 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
 
 
 def export(learner: Learner, predictor: Predictor) -> ModelProto:
-    g, schema, blend = Graph(), learner.schema, predictor.blend
-    mixture = predictor.prior if isinstance(predictor.prior, Mixture) and blend.vote else None
+    g, schema, priors = Graph(), learner.schema, predictor.priors
 
     def score(chunk: str) -> str:
         rows = _inputs.Chunk(g, chunk, np.array(schema.categorical), predictor.bounds)
         trees = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
-        return _vote.average_in(g, mixture, blend, rows, trees) if mixture else trees
+        return _vote.blended(g, priors, predictor.blend, rows, trees) if priors else trees
 
-    per_row = schema.n_features * max(
-        predictor.trees[0].classes, len(mixture.owner) if mixture else 0
-    )
-    size = max(1, CHUNK_VALUES // per_row)
+    widths = [predictor.trees[0].classes]
+    if priors and predictor.mixture_votes:
+        widths += [BINS, *(mixture.starts[-1] for mixture in priors.mixtures)]
+    size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))
     shares = in_chunks(g, _inputs.encode(g, schema), size, score)
     g("Identity", shares, output="probabilities")
     classes = output_classes(learner.labels.classes)

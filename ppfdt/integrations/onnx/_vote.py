@@ -1,48 +1,86 @@
-"""Blend the mixture's class posterior with the trees' probabilities, as `originals.pyx` does."""
+"""Blend the mixtures' class posteriors with the trees' probabilities, as `Predictor` does."""
 
 import numpy as np
 
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.histogram.grid import BINS
+from ppfdt._priors.histogram.mixture import HistogramMixture
+from ppfdt._priors.layout import Layout
 from ppfdt._scoring.predictor import Blend
-from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, Graph
+from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, INT64, Graph
 from ppfdt.integrations.onnx._inputs import Chunk
 
-FARTHEST = np.float32(1e4)  # spreads from the centre, as in `draw.pyx`
+FARTHEST = np.float32(1e4)  # spreads from the centre, as in `projection.pyx`
 
 
-def average_in(g: Graph, mixture: Mixture, blend: Blend, rows: Chunk, trees: str) -> str:
-    """A row with a gap in a column that the mixture models keeps the trees' answer."""
+def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: str) -> str:
+    layout, (complete, with_gaps) = priors.layout, blend.weights[0]
+    needed = np.pad(priors.gaussian.used[: layout.values], (0, len(layout.keep)))
+    gaps = g("ReduceSum", g("Cast", g("And", rows.missing, needed), to=DOUBLE), [1])
+    gaps = g("Greater", gaps, 0.0)
+    answers = {0: trees}
+    if complete[1]:
+        logs = gaussian_densities(g, priors.gaussian, rows)
+        answers[1] = posterior(g, priors.gaussian, logs, blend)
+    if priors.histogram and complete[2] + with_gaps[2]:
+        logs = histogram_densities(g, priors.histogram, rows)
+        answers[2] = posterior(g, priors.histogram, logs, blend)
+    parts = [g("Mul", a, g("Where", gaps, with_gaps[k], complete[k])) for k, a in answers.items()]
+    if blend.sharpness[0] == 1:
+        return g("Sum", *parts)
+    powered = g("Pow", g("Sum", *parts), blend.sharpness[0])
+    return g("Div", powered, g("ReduceSum", powered, [1]))
+
+
+def posterior(g: Graph, mixture: Mixture | HistogramMixture, logs: str, blend: Blend) -> str:
+    """Give each class's probability, from each component's log density within its class."""
+    shares = g("Softmax", g("Add", logs, blend.log_priors[mixture.owner]), axis=1)
+    starts = mixture.starts.astype(np.int64)
+    components = starts[:-1, None] + np.arange(np.diff(starts).max())
+    is_own = components < starts[1:, None]
+    return g.total(g("Mul", g("Gather", shares, components * is_own, axis=1), is_own * 1.0), 2)
+
+
+def standardised(g: Graph, layout: Layout, rows: Chunk) -> tuple[str, str]:
+    """Give the numeric values in float32, as the core rounds them, and which are missing."""
+    numeric, n = layout.numeric, layout.values
+    values, missing = (g("Slice", each, [0], [n], [1]) for each in (rows.values, rows.missing))
+    z = g("Mul", g("Sub", values, layout.centre[numeric]), 1 / layout.spread[numeric])
+    return g.clip(g("Cast", g("Where", missing, 0.0, z), to=FLOAT), -FARTHEST, FARTHEST), missing
+
+
+def histogram_densities(g: Graph, mixture: HistogramMixture, rows: Chunk) -> str:
+    layout, bins = mixture.grid.layout, []
+    if layout.values:
+        z, missing = standardised(g, layout, rows)
+        above = g("Greater", g("Unsqueeze", z, [2]), mixture.grid.edges[:, 1:-1])
+        bins.append(g("Where", missing, BINS - 1, g.total(g("Cast", above, to=INT64), 2)))
+    if len(layout.keep):
+        listed = g("Less", rows.codes, np.diff(layout.offsets).astype(np.int64) - 1)
+        bins.append(g("Where", listed, g("Min", rows.codes, BINS - 2), BINS - 1))
+    places = g("Add", g("Concat", *bins, axis=1), BINS * np.arange(mixture.grid.columns))
+    logs = mixture.log_shares[..., : len(mixture.owner)].reshape(-1, len(mixture.owner))
+    found = g.total(g("Cast", g("Gather", logs, places), to=DOUBLE), 1)
+    return g("Add", found, mixture.log_weights.astype(np.float64))
+
+
+def gaussian_densities(g: Graph, mixture: Mixture, rows: Chunk) -> str:
     layout, vote = mixture.layout, mixture.originals
-    terms = [g.constant((blend.log_priors[mixture.owner] + vote.log_scales)[None])]
+    terms = [g.constant(vote.log_scales[None])]
     if layout.values:
         terms.append(g("Mul", distances(g, mixture, rows), -0.5))
     if len(layout.keep):
         codes = g("Min", rows.codes, np.diff(layout.offsets).astype(np.int64) - 1)
         places = g("Add", codes, layout.offsets[:-1].astype(np.int64))
         terms.append(g.total(g("Gather", vote.log_categories.T, places), 1))
-    shares = g("Softmax", g("Sum", *terms), axis=1)
-
-    starts = mixture.starts.astype(np.int64)
-    components = starts[:-1, None] + np.arange(np.diff(starts).max())
-    is_own = components < starts[1:, None]
-    by_class = g("Mul", g("Gather", shares, components * is_own, axis=1), is_own * 1.0)
-    mean = g("Add", g("Mul", trees, 1 - blend.vote), g("Mul", g.total(by_class, 2), blend.vote))
-
-    needed = np.pad(mixture.used[: layout.values], (0, len(layout.keep)))
-    gaps = g("ReduceSum", g("Cast", g("And", rows.missing, needed), to=DOUBLE), [1])
-    return g("Where", g("Greater", gaps, 0.0), trees, mean)
+    return g("Sum", *terms)
 
 
 def distances(g: Graph, mixture: Mixture, rows: Chunk) -> str:
     """Give each row's squared distance from each component."""
-    layout, vote = mixture.layout, mixture.originals
-    numeric, n = layout.numeric, layout.values
-    values, missing = (g("Slice", each, [0], [n], [1]) for each in (rows.values, rows.missing))
-    z = g("Mul", g("Sub", values, layout.centre[numeric]), 1 / layout.spread[numeric])
-    z = g("Where", g("Or", missing, ~mixture.used[:n]), 0.0, z)
-    # The core rounds to float32 here, and far from the centre that shows in the result.
-    z = g("Cast", g.clip(g("Cast", z, to=FLOAT), -FARTHEST, FARTHEST), to=DOUBLE)
-
+    layout, vote, n = mixture.layout, mixture.originals, mixture.layout.values
+    z = g("Mul", g("Cast", standardised(g, layout, rows)[0], to=DOUBLE), mixture.used[:n] * 1.0)
     squares = []
     for block, start in enumerate(range(0, n, layout.size)):
         size = min(layout.size, n - start)

@@ -1,4 +1,4 @@
-"""The Gaussian prior: its finished mixture, and the moments and window that it learns from."""
+"""The Gaussian prior: its finished mixture, and the moments that it learns from."""
 
 from typing import Any
 
@@ -7,17 +7,13 @@ import numpy as np
 from ppfdt._model_file import fields
 from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, whole
-from ppfdt._priors.gaussian.layout import Layout
 from ppfdt._priors.gaussian.mixture import TAIL_SHAPES, Denoiser, Mixture, Originals, Reports
 from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.gaussian.prior import GaussianPrior
-from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import make_prior
+from ppfdt._priors.layout import Layout
 from ppfdt._stream.settings import Settings
 
-VALUE = Range(-1e4, 1e4, gaps=True)  # a standardised value, as the projection clips it
 FACTOR, LOG = Range(-1e8, 1e8), Range(-1e6, 1e6)  # so that no density overflows float32
-LONGEST_BACKLOG = 16  # windows of rows that the moments have not been offered
 
 # For each array of a mixture: its type, what it has for each component, and its range.
 PARTS: dict[Any, dict[str, tuple[str, str, Range]]] = {
@@ -48,17 +44,9 @@ MOMENT_FIELDS = (
     Field("covariance", "float64", lambda m: m.covariance, Range(-1e16, 1e16)),
     Field("categories", "float64", lambda m: m.categories, Range(-1e-9, 1.001)),
 )
-PRIOR_FIELDS = (
-    Field("class_rows", "float64", lambda p: p.class_rows, COUNT),
-    Field("fitted_rows", "float64", lambda p: p.fitted_rows, COUNT),
-)
-WINDOW_FIELDS = (
-    Field("window_values", "float32", lambda p: p.window.values[:, : p.layout.values], VALUE),
-    Field("window_labels", "int32", lambda p: p.labels, "label"),
-)
 
 
-def write_mixture(mixture: Any) -> tuple[Header, Arrays]:
+def write_mixture(mixture: Mixture) -> tuple[Header, Arrays]:
     layout, used = mixture.layout, mixture.used[: mixture.layout.values].astype(np.uint8)
     own = {"centre": layout.centre, "spread": layout.spread, "owner": mixture.owner, "used": used}
     arrays = fields.finished("mixture", own)
@@ -97,34 +85,15 @@ def read_mixture(settings: Settings, record: Any, stored: Arrays) -> Mixture:
     return Mixture(layout, settings.classes, owner, used, tuple(parts))
 
 
-def write_prior(prior: Any) -> tuple[Header, Arrays]:
-    arrays, layout = fields.snapshot(PRIOR_FIELDS + WINDOW_FIELDS, prior), prior.layout
-    places = prior.window.categories[:, : len(layout.keep)]
-    arrays["window_categories"] = np.maximum(places - layout.offsets[:-1], 0)  # 0 while unfilled
-    arrays |= fields.snapshot(MOMENT_FIELDS, prior.moments)
-    return {"oldest": int(prior.oldest), "summed": int(prior.summed)}, fields.finished(
-        "prior", arrays
-    )
+def write_moments(prior: GaussianPrior) -> Arrays:
+    return fields.snapshot(MOMENT_FIELDS, prior.moments)
 
 
-def read_prior(
-    settings: Settings, budget: Budget, mixture: Any, position: int, record: Any, stored: Arrays
-) -> GaussianPrior:
-    section, layout = Section(stored, "prior", label=Range(0, settings.classes - 1)), mixture.layout
-    blank, rows = GaussianPrior(layout, settings.classes, 0, 0, False), budget.window
-    arrays = section.take_all(PRIOR_FIELDS, blank) | section.take_all(WINDOW_FIELDS, blank, rows)
-    codes = section.take("window_categories", "int32", (rows, len(layout.keep)), COUNT)
-    section.require(codes < np.diff(layout.offsets), "a row has an unknown category")
-    moments = section.take_all(MOMENT_FIELDS, blank.moments, len(mixture.owner))
+def read_moments(prior: GaussianPrior, mixture: Mixture, section: Section) -> None:
+    moments = section.take_all(MOMENT_FIELDS, prior.moments, len(mixture.owner))
     covariance = moments["covariance"]
     section.require(np.isclose(covariance, covariance.mT), "a covariance is not symmetric")
-    lowest = np.linalg.eigvalsh(covariance + diagonal(layout.floor))
+    lowest = np.linalg.eigvalsh(covariance + diagonal(prior.layout.floor))
     section.require(lowest > 0, "a covariance is not positive")
-
-    prior = make_prior(settings, budget, layout)
-    fields.fill(PRIOR_FIELDS + WINDOW_FIELDS, prior, arrays)
-    prior.window.categories[:, : len(layout.keep)] = codes + layout.offsets[:-1]
-    prior.frozen, prior.moments = mixture, Moments(mixture.owner, **moments)
-    prior.oldest = whole(record, "oldest", 0, position)
-    prior.summed = whole(record, "summed", max(position - LONGEST_BACKLOG * rows, 0), position)
-    return prior
+    prior.frozen, prior.used = mixture, mixture.used
+    prior.moments = Moments(mixture.owner, **moments)

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from ppfdt._priors.gaussian.draw import Projection, project
 from ppfdt._priors.gaussian.tuning import BLOCK, CLEAN_FLOOR
+from ppfdt._priors.projection import Projection, project
 from ppfdt.noise._channel import Bounds, Channel
 
 CATEGORIES = 32  # per column without a public list; later ones share the last place
@@ -64,7 +64,7 @@ class Layout:
     ) -> None:
         numeric = np.flatnonzero(~categorical).astype(np.int32)
         columns = np.flatnonzero(categorical).astype(np.int32)
-        self.law, self.centre, self.spread = channel.law, centre, spread
+        self.channel, self.law, self.centre, self.spread = channel, channel.law, centre, spread
         self.numeric, self.columns, self.values = numeric, columns, len(numeric)
         self.blocks, self.size = max(1, -(-self.values // size)), size
         self.width = self.blocks * size
@@ -116,3 +116,8 @@ class Layout:
             known = sample.categories < self.offsets[1:] - 1
             X[:, self.columns] = np.where(known, sample.categories - self.offsets[:-1], np.nan)
         return X
+
+
+def first_components(owner: np.ndarray, classes: int) -> np.ndarray:
+    """Give each class's first component, and then the number of them all."""
+    return np.searchsorted(owner, np.arange(classes + 1)).astype(np.int32)

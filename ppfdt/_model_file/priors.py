@@ -1,0 +1,78 @@
+"""What the priors and the blend learn from: the window of rows, statistics, and evidence."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ppfdt._model_file import fields, gaussian
+from ppfdt._model_file.container import Arrays, Header, require
+from ppfdt._model_file.fields import COUNT, MOST_ROWS, Field, Range, Section, finished, whole
+from ppfdt._priors.histogram.grid import CELLS
+from ppfdt._priors.window import Priors
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream.budget import Budget
+from ppfdt._stream.engine import make_priors
+from ppfdt._stream.evidence import Evidence
+from ppfdt._stream.settings import Settings
+
+VALUE = Range(-1e4, 1e4, gaps=True)  # a standardised value, as the projection clips it
+SCORE = Range(-1e12, 1e12)
+LONGEST_BACKLOG = 16  # windows of rows that the priors have not been offered
+
+CLASS_FIELDS = (
+    Field("class_rows", "float64", lambda p: p.class_rows, COUNT),
+    Field("fitted_rows", "float64", lambda p: p.fitted_rows, COUNT),
+)
+WINDOW_FIELDS = (
+    Field("window_values", "float32", lambda p: p.window.values[:, : p.layout.values], VALUE),
+    Field("window_labels", "int32", lambda p: p.labels, "label"),
+)
+EVIDENCE_FIELDS = (
+    Field("shares", "float64", lambda e: e.shares, SCORE),
+    Field("weights", "float64", lambda e: e.weights, SCORE),
+    Field("sharpness", "float64", lambda e: e.sharpness, SCORE),
+)
+
+
+def write(priors: Priors, evidence: Evidence) -> tuple[Header, Arrays]:
+    arrays, layout = fields.snapshot(CLASS_FIELDS + WINDOW_FIELDS, priors), priors.layout
+    places = priors.window.categories[:, : len(layout.keep)]
+    arrays["window_categories"] = np.maximum(places - layout.offsets[:-1], 0)  # 0 while unfilled
+    arrays |= gaussian.write_moments(priors.gaussian)
+    if priors.histogram:
+        arrays["cell_counts"] = priors.histogram.counts.astype(np.float64)
+    record = {"oldest": priors.oldest, "summed": priors.summed, "piloted": evidence.piloted}
+    scores = finished("evidence", fields.snapshot(EVIDENCE_FIELDS, evidence))
+    return {name: int(rows) for name, rows in record.items()}, finished("prior", arrays) | scores
+
+
+def read(
+    settings: Settings, budget: Budget, predictor: Predictor, record: Any, stored: Arrays
+) -> tuple[Priors, Evidence]:
+    frozen, position = predictor.priors, predictor.record.rows
+    assert frozen
+    require(bool(frozen.histogram) == bool(budget.histograms), "its budget is for other priors")
+    section, layout = Section(stored, "prior", label=Range(0, settings.classes - 1)), frozen.layout
+    blank, rows = Priors(layout, settings.classes, 0, (0, 0), False), budget.window
+    arrays = section.take_all(CLASS_FIELDS, blank) | section.take_all(WINDOW_FIELDS, blank, rows)
+    codes = section.take("window_categories", "int32", (rows, len(layout.keep)), COUNT)
+    section.require(codes < np.diff(layout.offsets), "a row has an unknown category")
+
+    priors = make_priors(settings, budget, layout)
+    fields.fill(CLASS_FIELDS + WINDOW_FIELDS, priors, arrays)
+    priors.window.categories[:, : len(layout.keep)] = codes + layout.offsets[:-1]
+    gaussian.read_moments(priors.gaussian, frozen.gaussian, section)
+    if priors.histogram and frozen.histogram:
+        shape = len(layout.centre), CELLS, len(frozen.histogram.owner)
+        priors.histogram.counts = section.take("cell_counts", "float64", shape, COUNT)
+        priors.histogram.frozen = frozen.histogram
+    priors.shares, priors.oldest = frozen.shares, whole(record, "oldest", 0, position)
+    priors.summed = whole(record, "summed", max(position - LONGEST_BACKLOG * rows, 0), position)
+
+    options = bool(priors.histogram), settings.linear
+    evidence = Evidence.first(frozen.shares, predictor.blend.weights, *options)
+    if record["piloted"] is None:  # nothing was held out for this blend
+        return priors, evidence
+    scores: Any = Section(stored, "evidence").take_all(EVIDENCE_FIELDS, evidence)
+    return priors, replace(evidence, piloted=whole(record, "piloted", 0, MOST_ROWS), **scores)

@@ -1,0 +1,116 @@
+"""Each column's bins for originals and cells for reports, and the channel between them."""
+
+from typing import Self
+
+import numpy as np
+
+from ppfdt._kernels.threads import lazy
+from ppfdt._priors.histogram import kernels, tuning
+from ppfdt._priors.layout import Layout, Sample
+
+# Model files refer to these.
+BINS, CELLS = 48, 64  # per column. The last of each is for gaps
+POINTS = 4  # in a bin, over which its channel is averaged
+
+
+def spread_edges(quantiles: np.ndarray, low: float, high: float, count: int) -> np.ndarray:
+    """Space edges from low to high partly by rank, to resolve piles, and partly evenly."""
+    points = np.concatenate([[low], quantiles.clip(low, high), [high]])
+    ranks = np.linspace(0, 1 - tuning.EVEN_SHARE, len(points))
+    scale = ranks + tuning.EVEN_SHARE * (points - low) / max(high - low, 1e-30)
+    return np.interp(np.linspace(0, 1, count), scale, points)
+
+
+def levels() -> np.ndarray:
+    return np.linspace(tuning.TAIL, 1 - tuning.TAIL, 4 * CELLS)
+
+
+def quantiles_of(values: np.ndarray) -> np.ndarray:
+    """Give each column's quantiles at the `levels`. They are zeros if it has no value."""
+    ordered, present = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+    ranks = (levels()[:, None] * present).astype(np.intp)
+    return np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0)).T.astype(np.float64)
+
+
+class Grid:
+    """Columns are the layout's values, in its units, and then its categorical columns."""
+
+    def __init__(self, layout: Layout, cuts: np.ndarray, edges: np.ndarray) -> None:
+        self.layout = layout
+        self.cuts = cuts  # [value][CELLS - 2]: between the cells, of which the outer two are open
+        self.edges = edges  # [value][BINS]: around the bins. Values beyond count in the outer two
+        self.deviation = np.sqrt(layout.noise.ravel()[: layout.values]).astype(np.float32)
+        self.columns = layout.values + len(layout.keep)
+        self._cuts, self._edges = searchable(cuts), searchable(edges[:, 1:-1])
+
+    @classmethod
+    def around(cls, layout: Layout, quantiles: np.ndarray) -> Self:
+        """Fit to the quantiles of each value's reports."""
+        cuts, edges = np.zeros((layout.values, CELLS - 2)), np.zeros((layout.values, BINS))
+        for j, (own, low, high) in enumerate(zip(quantiles, *standard_bounds(layout), strict=True)):
+            cuts[j] = spread_edges(own, own[0], own[-1], CELLS - 2)
+            low, high = np.clip([own[0], own[-1]], low, high)
+            edges[j] = spread_edges(own[(own >= low) & (own <= high)], low, high, BINS)
+        clean = layout.noise.ravel()[: layout.values] == 0  # there a cell is a bin
+        cuts[clean] = np.pad(edges[clean, 1:-1], [(0, 0), (0, CELLS - BINS)], constant_values=2e4)
+        return cls(layout, cuts.astype(np.float32), edges.astype(np.float32))
+
+    def outgrown(self, values: np.ndarray) -> np.ndarray:
+        """Mark the columns in which too many of these reports lie beyond the grid."""
+        low, high = np.where(self.deviation > 0, self.cuts.T[[0, -1]], self.edges.T[[0, -1]])
+        return ((values < low) | (values > high)).sum(axis=0) > tuning.OUTGROWN * len(values) + 4
+
+    def cell_limits(self, column: int) -> np.ndarray:
+        """The ends of the cells that are not for gaps. The open ones count as points."""
+        if self.deviation[column]:
+            return np.pad(self.cuts[column], 1, "edge")
+        return np.pad(self.edges[column], (0, CELLS - BINS), "edge")
+
+    def cells(self, sample: Sample) -> np.ndarray:
+        projection = self.layout.projection
+        return kernels.locate(self._cuts, CELLS - 1, projection, sample.values, sample.categories)
+
+    def bins(self, sample: Sample) -> np.ndarray:
+        projection = self.layout.projection
+        return kernels.locate(self._edges, BINS - 1, projection, sample.values, sample.categories)
+
+    @lazy
+    def limits(self) -> np.ndarray:
+        """The edges, with the outer bins open, so that a far report stays where it is."""
+        limits = self.edges.copy()
+        limits[:, 0], limits[:, -1] = -np.inf, np.inf
+        return limits
+
+    @lazy
+    def channel(self) -> np.ndarray:
+        """P(cell | bin), as [column][cell][bin]."""
+        layout, table = self.layout, np.zeros((self.columns, CELLS, BINS), np.float32)
+        table[:, -1, -1] = 1
+        where = (np.arange(POINTS) + 0.5) / POINTS
+        for j, deviation in enumerate(self.deviation.astype(np.float64)):
+            if not deviation:
+                table[j, : BINS - 1, :-1] = np.eye(BINS - 1)
+                continue
+            points = self.edges[j, :-1, None] + np.diff(self.edges[j])[:, None] * where
+            below = layout.law.unit_cdf((self.cuts[j, :, None, None] - points) / deviation)
+            table[j, :-1, :-1] = np.diff(below.mean(axis=2), axis=0, prepend=0, append=1)
+        for j, (listed, keep) in enumerate(
+            zip(np.diff(layout.offsets) - 1, layout.keep, strict=True)
+        ):
+            codes = np.arange(listed)
+            cells, bins = np.minimum(codes, CELLS - 2), np.minimum(codes, BINS - 2)
+            own = table[layout.values + j]
+            np.add.at(own, (cells, bins), keep / np.bincount(bins)[bins])
+            own[: cells[-1] + 1, : bins[-1] + 1] += (
+                (1 - keep) * np.bincount(cells)[:, None] / listed
+            )
+        return np.where(table > 1e-9, table, 0)  # tiny numbers would turn subnormal, and slow
+
+
+def standard_bounds(layout: Layout) -> np.ndarray:
+    bounds = np.array([layout.channel.low, layout.channel.high])
+    return ((bounds - layout.centre) / layout.spread)[:, layout.numeric]
+
+
+def searchable(edges: np.ndarray) -> np.ndarray:
+    return np.pad(edges, [(0, 0), (0, 64 - edges.shape[1])], constant_values=np.inf)

@@ -1,0 +1,166 @@
+"""Keep the priors up to date on an endless stream, with one window of recent rows."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+
+from ppfdt._priors import tuning
+from ppfdt._priors.base import ClassRows, Prior
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.gaussian.prior import GaussianPrior
+from ppfdt._priors.histogram.prior import HistogramPrior
+from ppfdt._priors.layout import Layout, Sample
+
+
+class Priors:
+    """They change only at stops, which are fixed positions, so the batches cannot matter.
+
+    The window is a ring, in which the row at stream position p lies at p modulo its length.
+    """
+
+    def __init__(
+        self, layout: Layout, classes: int, rows: int, components: tuple[int, int], forgetful: bool
+    ) -> None:
+        self.layout, self.forgetful = layout, forgetful
+        self.window, self.labels = layout.blank(rows), np.zeros(rows, np.int32)
+        self.gaussian = GaussianPrior(layout, classes, components[0], forgetful)
+        self.histogram = None
+        if components[1]:
+            self.histogram = HistogramPrior(layout, classes, components[1], forgetful)
+        self.shares: tuple[float, ...] = (1, 0, 0)
+        self.class_rows = np.zeros(classes)  # absorbed, and not forgotten
+        self.fitted_rows = np.zeros(classes)  # `class_rows` at the last refresh
+        self.oldest = 0  # the position of the oldest row that is not forgotten
+        self.summed = 0  # the position up to which the priors have been offered rows
+
+    @property
+    def learning(self) -> list[Prior]:
+        return [self.gaussian, self.histogram] if self.histogram else [self.gaussian]
+
+    def freeze(self) -> FrozenPriors:
+        histogram = self.histogram.frozen if self.histogram else None
+        return FrozenPriors(self.gaussian.frozen, histogram, self.shares)
+
+    @contextmanager
+    def starting(self, sample: Sample, labels: np.ndarray, held_out: np.ndarray) -> Iterator[None]:
+        """Fit to the first rows of the stream. Within the block, those held out are left out."""
+        self.absorb(sample, labels, 0)
+        self.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
+        self.summed, self.fitted_rows = len(labels), self.class_rows.copy()
+        places = np.arange(len(labels))
+        known, unseen = self._by_class(np.delete(places, held_out)), self._by_class(held_out)
+        self.gaussian.fit(self.window, self._by_class(places), True)
+        whole, self.gaussian = self.gaussian, self.gaussian.on_rows(self.window, known)
+        if self.histogram:  # a class that is only held out is too small to mislead
+            self.histogram.fit(self.window, unseen | known, True)
+        yield
+        self.gaussian = whole
+        if self.histogram:
+            unseen = {k: own for k, own in unseen.items() if k in known}
+            self.histogram.absorb(self.window, unseen, self.class_rows, 0)
+            self.histogram.refresh()
+
+    def covers_every_class(self) -> bool:
+        return not any(self.class_rows[k] for k in self.gaussian.frozen.absent)
+
+    def next_stop(self, position: int) -> int:
+        is_young = position - self.oldest < 2 * tuning.STOP_EVERY
+        step, size = tuning.YOUNG_STOP_EVERY if is_young else tuning.STOP_EVERY, len(self.labels)
+        return min(position - position % step + step, position - position % size + size)
+
+    def absorb(self, sample: Sample, labels: np.ndarray, position: int) -> None:
+        """Take reports that begin at `position` and end by the next stop."""
+        start = position % len(self.labels)
+        rows = slice(start, start + len(labels))
+        self.window.values[rows], self.window.categories[rows] = sample.values, sample.categories
+        self.labels[rows] = labels
+        self.class_rows += np.bincount(labels, minlength=len(self.class_rows))
+
+    def remembered(self, position: int) -> np.ndarray:
+        """Give the positions of the rows that are in the window, and not forgotten."""
+        return np.arange(max(self.oldest, position - len(self.labels)), position)
+
+    def is_due(self, position: int) -> bool:
+        """Tell whether a review at this stop would refresh the priors."""
+        size, fitted = len(self.labels), self.fitted_rows.sum()
+        new = self.class_rows.sum() - fitted
+        if self.forgetful and new >= min(fitted * tuning.FORGETFUL_REFRESH, 2 * size):
+            return True
+        is_full = position % size == 0 and not self.forgetful
+        growth = tuning.FULL_WINDOW_REFRESH if is_full else tuning.REFRESH
+        return bool((self.class_rows > growth * self.fitted_rows).any())
+
+    def review(self, position: int, final: bool = False) -> None:
+        """At a stop, sum the rows that the window is about to lose, and refresh if that is due."""
+        if (new := self._new_columns(position)).any():  # their statistics are void
+            self.gaussian.used = self.gaussian.used | new
+            self.forget(position - tuning.STOP_EVERY, position)
+            return
+        due = final or self.is_due(position)
+        if not due and position % len(self.labels):
+            return
+        young, new = self._young_classes(position) if due else {}, np.arange(self.summed, position)
+        rows = {k: own for k, own in self._by_class(new).items() if k not in young}
+        for prior in self.learning:
+            prior.absorb(self.window, rows, self.class_rows, position)
+            if young:
+                prior.fit(self.window, young, False)
+            elif due:
+                prior.refresh()
+        self.summed = position
+        if due:
+            self.fitted_rows = self.class_rows.copy()
+
+    def forget(self, onset: int, position: int) -> None:
+        """Start again from the rows since the onset."""
+        self.oldest, self.summed = max(min(onset, position - tuning.YOUNG_STOP_EVERY), 0), position
+        positions = self.remembered(position)
+        self.oldest, labels = int(positions[0]), self.labels[positions % len(self.labels)]
+        self.class_rows = np.bincount(labels, minlength=len(self.class_rows)).astype(np.float64)
+        self.fitted_rows = self.class_rows.copy()
+        for prior in self.learning:
+            prior.fit(self.window, self._by_class(positions), True)
+
+    def widen(self, classes: int, components: tuple[int, int]) -> Self:
+        """Give a copy, with room for more classes if need be."""
+        twin, added = copy.copy(self), [(0, 0), (0, classes - len(self.class_rows))]
+        twin.window, twin.labels = copy.deepcopy((self.window, self.labels))
+        twin.class_rows, twin.fitted_rows = np.pad([self.class_rows, self.fitted_rows], added)
+        twin.gaussian, twin.histogram = self.gaussian.widen(classes, components[0]), None
+        if self.histogram and components[1]:
+            twin.histogram = self.histogram.widen(classes, components[1])
+        else:
+            twin.shares = 1 - self.shares[2], 0, self.shares[2]
+        return twin
+
+    def memory_bytes(self, position: int) -> int:
+        rows = min(position, len(self.labels)) * self.layout.row_bytes()
+        return rows + 16 * len(self.class_rows) + sum(p.memory_bytes() for p in self.learning)
+
+    def _by_class(self, positions: np.ndarray) -> ClassRows:
+        places = positions % len(self.labels)
+        labels = self.labels[places]
+        order = np.argsort(labels.astype(np.uint16), kind="stable")
+        groups = np.split(places[order], np.cumsum(np.bincount(labels))[:-1])
+        return {label: group for label, group in enumerate(groups) if len(group)}
+
+    def _new_columns(self, position: int) -> np.ndarray:
+        """Mark the columns that were always missing, and now mostly are not."""
+        unused = ~self.gaussian.used & (self.layout.real.ravel() > 0)
+        if not unused.any():
+            return unused
+        recent = np.arange(position - min(tuning.STOP_EVERY, len(self.labels), position), position)
+        return unused & (np.isnan(self.window.values[recent % len(self.labels)]).mean(axis=0) < 0.5)
+
+    def _young_classes(self, position: int) -> ClassRows:
+        """The classes whose rows are mostly still in the window: they are fitted from scratch."""
+        size, known = len(self.labels), self.gaussian.moments.per_class(len(self.class_rows))
+        needed = np.maximum(tuning.MOSTLY * self.class_rows, tuning.REFIT * known)
+        may_fit = (tuning.MOSTLY * self.class_rows < size) & (self.class_rows > needed)
+        if not (may_fit | (known == 0)).any():
+            return {}
+        rows = self._by_class(self.remembered(position))
+        return {k: own for k, own in rows.items() if not known[k] or len(own) > needed[k]}

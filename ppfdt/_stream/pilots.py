@@ -1,0 +1,53 @@
+"""Grow a small tree on each prior's draws, to learn which priors make good trees."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ppfdt._core import Grower
+from ppfdt._priors.base import Batch
+from ppfdt._priors.window import Priors
+from ppfdt._scoring.leaves import add_probabilities
+from ppfdt._stream import tuning
+from ppfdt._stream.blend import blind_draws, unsettled
+from ppfdt._stream.evidence import TRIPLES, Evidence, faded, log_likelihoods
+from ppfdt._stream.settings import Settings
+from ppfdt._tree.learn import learn
+
+# Pilots are the same whatever the model's own trees are like.
+PILOT = {
+    "splitter": "histogram", "linear": True, "criterion": "entropy", "delta": 1e-3, "tau": 0.1,
+    "grace_period": 200, "max_depth": None, "class_weight": None, "adapt_to_drift": False,
+    "feature_share": 1.0,
+}  # fmt: skip
+PILOT_BYTES = 2**26
+
+
+def weigh_priors(
+    evidence: Evidence, priors: Priors, settings: Settings, known: Batch, unseen: Batch, key: int
+) -> Evidence:
+    """Add the evidence of `unseen` rows, which the priors have not been fitted to."""
+    frozen, layout = priors.freeze(), priors.layout
+    unseen = unseen[np.diff(frozen.gaussian.starts)[unseen.labels] > 0]
+    evidence = replace(evidence, piloted=priors.class_rows.sum())
+    if not len(unseen) or not len(known):
+        return evidence
+    draws = blind_draws(frozen, unseen, priors.class_rows, key)
+    sample, chances = layout.project(known.rows), np.zeros((3, len(unseen)))
+    scale = np.where(settings.categorical, 1, 1 / layout.spread)
+    for index in (0, 1, 2) if frozen.histogram else (0, 2):
+        alone = replace(frozen, shares=tuple(np.eye(3)[index]))
+        pilot = Grower(replace(settings, **PILOT))  # type: ignore[arg-type]
+        pilot = Grower(pilot.settings, 0, 2**20, max(1, PILOT_BYTES // pilot.unit_bytes()[1]))
+        pilot.plant(layout.centre, scale)
+        for count in range(min(max(tuning.PILOT_ROWS // len(known), 1), tuning.MOST_PILOT_PASSES)):
+            rows = alone.draw(known, sample, key, -(count + 1) * len(known))
+            learn(pilot, rows, known.labels, None, None)
+        shares = np.zeros((len(draws), len(unseen), settings.classes))
+        for rows, out in zip(draws, shares, strict=True):
+            add_probabilities(pilot.freeze(), rows, None, False, out)
+        chances[index] = shares[:, np.arange(len(unseen)), unseen.labels].mean(axis=0)
+    # The flat prior's tree is the softest, and so gains most from the scatter of the draws.
+    doubt = tuning.FLAT_DOUBT * len(unseen) * unsettled(shares) * TRIPLES[:, 2]
+    scores = log_likelihoods(chances) - doubt
+    return replace(evidence, shares=faded(evidence.shares, len(unseen), scores))
