@@ -24,7 +24,7 @@ class Trial:
 
     def __init__(self, whole: Batch, chosen: np.ndarray, noise: Noise) -> None:
         self._noise = noise
-        self.batch = Batch(take_rows(whole.table, chosen), np.flatnonzero(whole.categorical))
+        self.batch = Batch(take_rows(whole.table, chosen), whole.categorical)
         self.channel = noise._channel(whole.names, whole.categorical)
         self.noisy = np.flatnonzero(self.channel.variance > 0)
         self.responding = sorted(self.channel.responses)

@@ -1,7 +1,6 @@
 """Checks on single parameters, and on the values of encoded rows."""
 
 import math
-import os
 from numbers import Integral, Real
 from typing import Any
 
@@ -50,8 +49,9 @@ def thread_count(n_jobs: Any) -> int:
     require(is_whole(n_jobs, -(2**31)) and n_jobs, "n_jobs", "None or a whole number but 0", n_jobs)
     if n_jobs > 0:
         return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + int(n_jobs))
+    from joblib import cpu_count  # slow to import. It knows a container's quota.
+
+    return max(1, cpu_count() + 1 + int(n_jobs))
 
 
 def refuse_infinity(rows: np.ndarray, schema: Schema, first_row: int = 0) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -12,7 +13,10 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input import tables
+from ppfdt._input.categories import Codes, composed, first_twins, spelling
+from ppfdt._input.names import Names, column_label, find_columns, listed_columns
 from ppfdt._input.tables import Column, Table
+from ppfdt._output.display import warn_caller
 
 MAX_FEATURES = 100_000
 MAX_CATEGORIES = 10_000
@@ -29,13 +33,20 @@ class Schema:
     """The names and kinds of the feature columns, and the code of each category.
 
     `categories` has an entry for every categorical column, with its values in code order.
-    Those of the `public` columns come from a fixed list and never grow.
+    Those of the `public` columns come from a fixed list and never grow. A pandas frame's names
+    that are not text go in `other_names`, since scikit-learn does not count them as names.
     """
 
     names: tuple[str, ...] | None
     n_features: int
     categories: Categories = field(default_factory=dict)
     public: frozenset[int] = frozenset()
+    other_names: Names = None
+
+    @property
+    def keys(self) -> Names:
+        """The names by which a table's columns are found, of whatever type."""
+        return self.names or self.other_names
 
     @cached_property
     def categorical(self) -> tuple[bool, ...]:
@@ -47,7 +58,7 @@ class Schema:
         cls,
         X: Any,
         categorical_features: Any = None,
-        public_categories: Callable[[tuple[str, ...] | None], Mapping[int, Any]] | None = None,
+        public_categories: Callable[[Names], Mapping[int, Any]] | None = None,
     ) -> Schema:
         """Describe X, with the categories that it holds."""
         table = tables.as_table(X)
@@ -57,21 +68,22 @@ class Schema:
         public = public_categories(names) if public_categories else {}
         if not all(0 <= j < width for j in public):
             raise ValueError(f"Public categories are given for a column beyond the {width} of X.")
-        listed = tables.listed_columns(categorical_features, names, width) | set(public)
+        listed = listed_columns(categorical_features, names, width) | set(public)
         flags = tables.categorical_columns(table, listed)
         categories: Categories = {
-            j: _category_list(public.get(j, ()), tables.column_label(names, j), public=True)
+            j: _category_list(public.get(j, ()), column_label(names, j), public=True)
             for j in range(width)
             if flags[j]
         }
-        schema = cls(names, width, categories, frozenset(public))
+        text = tables.text_names(table)
+        schema = cls(text, width, categories, frozenset(public), None if text else names)
         for j, column in zip(categories, tables.get_columns(table, list(categories)), strict=True):
             categories[j] += schema._unseen(j, schema._factorize(j, column)[1])
-        return cls(names, width, categories, schema.public)
+        return replace(schema)  # without what it cached of the empty lists
 
     def column_label(self, j: int) -> str:
         """Name column `j` in a message: ``column 'age'`` or ``column 3``."""
-        return tables.column_label(self.names, j)
+        return column_label(self.keys, j)
 
     def encode(self, X: Any) -> np.ndarray:
         """Give X as an aligned float32 or float64 matrix. An unseen category counts as missing."""
@@ -114,22 +126,15 @@ class Schema:
     def _match(self, X: Any) -> tuple[Table, Sequence[int]]:
         """Find the position of each feature in X: by name if both have names, else in order."""
         table = tables.as_table(X)
-        names = tables.column_names(table)
-        if names is None or self.names is None:
-            if table.shape[1] != self.n_features:
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but ppfdt is expecting "
-                    f"{self.n_features} features as input."
-                )
-            return table, range(self.n_features)
-        position_of = {name: j for j, name in enumerate(names)}
-        missing = [repr(name) for name in self.names if name not in position_of]
-        if missing:
-            more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
+        names, strict = tables.column_names(table), bool(self.names and tables.text_names(table))
+        if found := find_columns(self.keys, names, "the model was trained on", strict=strict):
+            return table, found
+        if table.shape[1] != self.n_features:
             raise ValueError(
-                f"X lacks columns that the model was trained on: {', '.join(missing[:10])}{more}."
+                f"X has {table.shape[1]} features, but ppfdt is expecting "
+                f"{self.n_features} features as input."
             )
-        return table, [position_of[name] for name in self.names]
+        return table, range(self.n_features)
 
     def _encode(
         self, table: Table, positions: Sequence[int], *, grow: bool
@@ -145,19 +150,19 @@ class Schema:
                 matrix[:, j] = tables.numeric_column(column, self.column_label(j))
                 continue
             indices, values = self._factorize(j, column)
-            code_of = self._codes[j]
+            codes = self._codes[j]
             if grow and (unseen := self._unseen(j, values)):
                 grown[j] = self.categories[j] + unseen
-                code_of = _number(grown[j])
-            missing = code_of.get(None, np.nan)
+                codes = Codes(grown[j])
             # The last entry is for index -1, a gap.
-            codes = np.array([*(code_of.get(value, missing) for value in values), missing], float)
-            matrix[:, j] = codes[indices]
+            found = np.array([*map(codes.find, values), None], float)
+            found[np.isnan(found)] = codes.exact.get(None, np.nan)
+            found.take(indices, out=matrix[:, j], mode="wrap")
         return replace(self, categories=self.categories | grown) if grown else self, matrix
 
     @cached_property
-    def _codes(self) -> dict[int, dict[Any, int]]:
-        return {j: _number(values) for j, values in self.categories.items()}
+    def _codes(self) -> dict[int, Codes]:
+        return {j: Codes(values) for j, values in self.categories.items()}
 
     def _factorize(self, j: int, column: Column) -> tuple[np.ndarray, list[Any]]:
         """Factorize a column whose values must be of the kind that it held before."""
@@ -166,17 +171,33 @@ class Schema:
             indices, found = tables.factorize(column)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(f"The values of {label} cannot be categories: {error}.") from None
-        values = [_category(value, label) for value in found]
-        if unseen := [value for value in values if value not in self._codes[j]]:
+        values, codes = [_category(value, label) for value in found], self._codes[j]
+        if unseen := [value for value in values if value not in codes.exact]:
             known = [value for value in self.categories[j] if value is not None]
+            if not isinstance(unseen[0], str) and _spell_numbers(known):
+                listed = {
+                    value: code for value in values if (code := codes.find(value)) is not None
+                }
+                return indices, [
+                    self.categories[j][listed[value]] if value in listed else spelling(value)
+                    for value in values
+                ]
             _check_kinds(known or values[:1], unseen, label)
         return indices, values
 
     def _unseen(self, j: int, values: list[Any]) -> tuple[Any, ...]:
-        if j in self.public:
-            return ()
-        unseen = tuple(dict.fromkeys(value for value in values if value not in self._codes[j]))
-        _check_count(len(self.categories[j]) + len(unseen), self.column_label(j))
+        known, new = self.categories[j], dict[Any, Any]()
+        for value in () if j in self.public else values:
+            if self._codes[j].same(value) is None:
+                new.setdefault(composed(value), value)
+        _check_count(len(known) + len(new), self.column_label(j))
+        unseen = tuple(new.values())
+        is_text = unseen and isinstance(unseen[0], str)
+        if is_text and (twins := first_twins(known + unseen)) and twins[1] in unseen:
+            warn_caller(
+                f"In {self.column_label(j)}, {twins[0]!r} and {twins[1]!r} are taken as two "
+                "categories. If they are one, spell them alike."
+            )
         return unseen
 
     def to_state(self) -> dict[str, Any]:
@@ -188,18 +209,17 @@ class Schema:
                 {"column": j, "values": list(values), "public": j in self.public}
                 for j, values in sorted(self.categories.items())
             ],
-        }
+        } | ({"other_names": list(self.other_names)} if self.other_names else {})
 
     @classmethod
     def from_state(cls, state: Any) -> Schema:
         """Rebuild a schema from `to_state`'s result. Anything else raises ValueError."""
-        _require(_has_keys(state, "names", "n_features", "categories"), "fields")
-        names, width = state["names"], state["n_features"]
+        extra = ["other_names"] * (type(state) is dict and "other_names" in state)
+        _require(_has_keys(state, "names", "n_features", "categories", *extra), "fields")
+        width = state["n_features"]
         _require(type(width) is int and 1 <= width <= MAX_FEATURES, "number of features")
-        if names is not None:
-            _require(type(names) is list and all(type(name) is str for name in names), "names")
-            _require(len(set(names)) == len(names) == width, "names")
-            names = tuple(names)
+        names = _read_names(state["names"], width, str)
+        others = _read_names(state.get("other_names"), width, str, int)
         _require(type(state["categories"]) is list, "categories")
         categories: Categories = {}
         for entry in state["categories"]:
@@ -208,13 +228,23 @@ class Schema:
             _require(type(j) is int and 0 <= j < width and j not in categories, "column numbers")
             _require(type(public) is bool and type(values) is list, "categories")
             _require(all(value is None or type(value) in _KINDS for value in values), "categories")
-            categories[j] = _category_list(values, tables.column_label(names, j), public=public)
+            categories[j] = _category_list(values, column_label(names, j), public=public)
         fixed = frozenset(entry["column"] for entry in state["categories"] if entry["public"])
-        return cls(names, width, categories, fixed)
+        return cls(names, width, categories, fixed, others)
 
 
-def _number(values: tuple[Any, ...]) -> dict[Any, int]:
-    return {value: code for code, value in enumerate(values)}
+def _read_names(names: Any, width: int, *types: type) -> Any:
+    if names is None:
+        return None
+    _require(type(names) is list and all(type(name) in types for name in names), "names")
+    _require(len(set(names)) == len(names) == width, "names")
+    return tuple(names)
+
+
+def _spell_numbers(categories: list[Any]) -> bool:
+    """Say whether categories are text that stands for numbers or booleans, as a file gives them."""
+    texts = (spelling(value) for value in categories if isinstance(value, str))
+    return any(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false", text) for text in texts)
 
 
 def _category(value: Any, label: str) -> str | bool | int | float:

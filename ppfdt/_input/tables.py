@@ -8,17 +8,20 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ppfdt._input.names import Names, column_label, plain_names
+
 Frame: TypeAlias = "nw.DataFrame[Any]"
 Table: TypeAlias = "nw.DataFrame[Any] | np.ndarray"
 Column: TypeAlias = "nw.Series[Any] | np.ndarray"
+Coded: TypeAlias = tuple[np.ndarray, np.ndarray]  # values, which set the type, and rows' indices
 Kind: TypeAlias = Literal["number", "category", "empty"]
 
 _CATEGORY_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
@@ -88,17 +91,16 @@ def _as_array(X: Any) -> np.ndarray:
     return array
 
 
-def column_names(table: Table) -> tuple[str, ...] | None:
-    """Give the names, or None for an array or a frame whose names are not strings."""
-    if isinstance(table, np.ndarray):
+def column_names(table: Table) -> Names:
+    """Give the names, or None for an array."""
+    return None if isinstance(table, np.ndarray) else plain_names(table.columns)
+
+
+def text_names(table: Table) -> tuple[str, ...] | None:
+    """Give the names if they are text, which either all are or none."""
+    if isinstance(table, np.ndarray) or not isinstance((names := table.columns)[0], str):
         return None
-    names = table.columns
-    return tuple(map(str, names)) if all(isinstance(name, str) for name in names) else None
-
-
-def column_label(names: Sequence[str] | None, j: int) -> str:
-    """Name a column in a message: ``column 'age'`` or ``column 3``."""
-    return f"column {j}" if names is None else f"column {names[j]!r}"
+    return tuple(map(str, names))
 
 
 def get_columns(table: Table, positions: Sequence[int] | None = None) -> list[Column]:
@@ -176,47 +178,9 @@ def _missing_objects(values: np.ndarray) -> np.ndarray:
     return np.equal(values, np.array(None)) | (values != values)
 
 
-def listed_columns(
-    categorical_features: Any, names: Sequence[str] | None, n_features: int
-) -> set[int]:
-    """Resolve `categorical_features`, given as names, indices or a mask, to positions."""
-    if categorical_features is None:
-        return set()
-    if isinstance(categorical_features, str) or not np.iterable(categorical_features):
-        raise ValueError(
-            "categorical_features must be a list of column names, a list of indices or a "
-            f"boolean mask, got {categorical_features!r}."
-        )
-    items = list(categorical_features)
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != n_features:
-            raise ValueError(
-                f"categorical_features is a mask of {len(items)} values, "
-                f"but X has {n_features} features."
-            )
-        return {j for j, chosen in enumerate(items) if chosen}
-    position_of = {name: j for j, name in enumerate(names or ())}
-    positions = set()
-    for item in items:
-        if isinstance(item, str) and item in position_of:
-            positions.add(position_of[item])
-        elif isinstance(item, str):
-            lack = "no column names" if names is None else "no such column"
-            raise ValueError(f"categorical_features names {item!r}, but X has {lack}.")
-        elif isinstance(item, Integral) and 0 <= int(item) < n_features:
-            positions.add(int(item))
-        else:
-            raise ValueError(
-                f"categorical_features holds {item!r}, which is neither a column name nor an "
-                f"index from 0 to {n_features - 1}."
-            )
-    return positions
-
-
-def categorical_columns(table: Table, categorical_features: Any = None) -> tuple[bool, ...]:
+def categorical_columns(table: Table, listed: Set[int]) -> tuple[bool, ...]:
     """Mark the columns that are listed, or whose type is text, category, enum or boolean."""
     names, width = column_names(table), table.shape[1]
-    listed = listed_columns(categorical_features, names, width)
     if isinstance(table, np.ndarray):
         return tuple(j in listed for j in range(width))
     return tuple(
@@ -307,12 +271,19 @@ def factorize(column: Column) -> tuple[np.ndarray, list[Any]]:
         codes, values = _factorize_arrow(column.to_native())
     else:
         codes, values = _factorize_polars(column.to_native())
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
-    present = np.array([value is not None and value == value for value in values], dtype=bool)
-    if not present.all():
-        codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-        values = [value for value, keep in zip(values, present, strict=True) if keep]
-    return codes, values
+    # The libraries' own lists may hold gaps and repeats.
+    values, distinct = list(map(_plain, values)), dict[Any, int]()
+    kept = [
+        -1 if value is None or value != value else distinct.setdefault(value, len(distinct))
+        for value in values
+    ]
+    return codes if len(distinct) == len(values) else np.array([*kept, -1])[codes], list(distinct)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if type(value).__name__ == "Interval" else value  # from pandas.cut
 
 
 def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
@@ -333,10 +304,14 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 
 
 def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
-    if hasattr(column.type, "value_type") and hasattr(column.type, "index_type"):
-        column = column.cast(column.type.value_type)  # a dictionary's own order is arbitrary
-    encoded = column.dictionary_encode().combine_chunks()
-    return encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+    codes, values = [], list[Any]()
+    for chunk in column.dictionary_encode().chunks:
+        used = chunk.indices.dictionary_encode()  # a dictionary's own order is arbitrary
+        own = chunk.dictionary
+        listed = own.to_pandas().tolist() if hasattr(own, "storage") else own.to_pylist()
+        codes.append(used.indices.fill_null(len(used.dictionary)).to_numpy() + len(values))
+        values += [*(listed[k] for k in used.dictionary.to_pylist()), None]
+    return np.concatenate(codes), values
 
 
 def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any]]:
@@ -345,20 +320,25 @@ def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any]]:
     return codes.to_numpy(), distinct.to_list()
 
 
-def replace_columns(frame: Frame, columns: Mapping[int, np.ndarray]) -> Any:
+def replace_columns(frame: Frame, columns: Mapping[int, np.ndarray | Coded]) -> Any:
     """Give a new native table with other values at some positions. NaN and None are gaps."""
-    native, names = frame.to_native(), frame.columns
+    native, names, library = frame.to_native(), frame.columns, frame.__native_namespace__()
+    coded = {j: new if isinstance(new, tuple) else (new, None) for j, new in columns.items()}
     if frame.implementation.is_pandas_like():
         result = native.copy()
-        for j, values in columns.items():
-            result.isetitem(j, values)
+        for j, (values, rows) in coded.items():
+            result.isetitem(j, values if rows is None else library.Series(values).values[rows])
         return result
-    library = frame.__native_namespace__()
     if frame.implementation.is_pyarrow():
-        for j, values in columns.items():
-            native = native.set_column(j, names[j], library.array(values, from_pandas=True))
-        return native
-    return native.with_columns(
-        library.Series(names[j], new.tolist() if new.dtype == object else new, nan_to_null=True)
-        for j, new in columns.items()
-    )
+        fields, arrays = list(native.schema), native.columns
+        for j, (values, rows) in coded.items():
+            array = library.array(values, from_pandas=True)
+            fields[j] = library.field(names[j], array.type)
+            arrays[j] = array if rows is None else array.take(rows)
+        return library.table(arrays, schema=library.schema(fields, native.schema.metadata))
+    series = []
+    for j, (values, rows) in coded.items():
+        listed = values.tolist() if values.dtype == object else values
+        new = library.Series(names[j], listed, strict=False, nan_to_null=True)
+        series.append(new if rows is None else new.gather(rows))
+    return native.with_columns(series)

@@ -1,5 +1,7 @@
 """What every report needs to show itself: harmless text, aligned tables and an empty figure."""
 
+import inspect
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +12,14 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 def printable(value: object) -> str:
     """Give a user's text with control characters escaped, so that a terminal cannot obey them."""
     return str(value) if str(value).isprintable() else repr(str(value))
+
+
+def warn_caller(message: str) -> None:
+    """Warn, and point at the line that called the library, from whatever depth."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("ppfdt."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def shortened(text: str, most: int | None) -> str:

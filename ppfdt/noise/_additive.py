@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .._input import tables
+from .._input.names import find_columns
 from . import _description, _settings
 from ._base import Noise
 from ._batch import Batch
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
-from ._settings import Names, PerColumn
+from ._settings import PerColumn, Placement
 from ._snr import signal_deviations
 
 
@@ -22,7 +24,7 @@ class _AdditiveNoise(Noise):
     _unit_variance: ClassVar[float]  # the variance when the parameter is 1
 
     def __init__(self, scales: Any, bounds: Any, categories: Any, category_epsilon: Any) -> None:
-        super().__init__(bounds, categories)
+        super().__init__(bounds, categories, scales)
         self._scales = _settings.check_scales(scales, self._parameter)
         if bool(self._categories) != (category_epsilon is not None):
             raise ValueError("categories and category_epsilon must be given together.")
@@ -62,15 +64,21 @@ class _AdditiveNoise(Noise):
         Returns
         -------
         Noise
-            With one width per column, by name if `X` has column names.
+            With one width per column, by name if the column names of `X` are text. Names of
+            another type are remembered too, so a table may have its columns in any order.
         """
         snr = _settings.number(snr, "snr", 1e-30, 1e30)
         options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
         blank = cls(0.0, **options)
         batch = Batch(X, categorical_features, blank)
-        scales = signal_deviations(batch, blank._bounds) / math.sqrt(snr * cls._unit_variance)
-        named = scales if batch.names is None else dict(zip(batch.names, scales, strict=True))
-        return cls(named, **options)
+        ends = blank._placement(batch.names, batch.width).bounds(blank._bounds)
+        scales = signal_deviations(batch, *ends) / math.sqrt(snr * cls._unit_variance)
+        if names := tables.text_names(batch.table):
+            return cls(dict(zip(names, scales, strict=True)), **options)
+        noise, order = cls(scales, **options), blank._order or batch.names
+        if found := find_columns(order, batch.names, "the bounds are for"):
+            noise._scales, noise._order = tuple(scales[found].tolist()), order
+        return noise
 
     @property
     def category_epsilon(self) -> float | None:
@@ -89,13 +97,14 @@ class _AdditiveNoise(Noise):
         scales: PerColumn = self._scales
         return np.array(scales) if isinstance(scales, tuple) else copy.copy(scales)
 
-    def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
-        scales = _settings.resolve(self._scales, names, len(categorical), self._parameter, np.nan)
+    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
+        scales = placement.resolve(self._scales, self._parameter, np.nan)
         uncovered = np.flatnonzero(np.isnan(scales) & ~categorical)
         if uncovered.size:
             raise ValueError(
-                f"The noise does not cover {_settings.list_columns(names, uncovered)}. Drop what "
-                f"is not a feature, or give it a {self._parameter}: 0 leaves a column as it is."
+                f"The noise does not cover {_settings.list_columns(placement.names, uncovered)}. "
+                f"Drop what is not a feature, or give it a {self._parameter}: 0 leaves a column as "
+                "it is."
             )
         return self._unit_variance * scales**2
 
@@ -104,7 +113,8 @@ class _AdditiveNoise(Noise):
 
     def _accept(self, batch: Batch, channel: Channel) -> None:
         batch.refuse_infinity()
-        scales = _settings.resolve(self._scales, batch.names, batch.width, self._parameter, np.nan)
+        placement = self._placement(batch.names, batch.width)
+        scales = placement.resolve(self._scales, self._parameter, np.nan)
         for j in np.flatnonzero(batch.categorical).tolist():
             if j in channel.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
                 continue

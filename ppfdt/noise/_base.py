@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -12,12 +11,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._input.names import Names
+from .._output.display import warn_caller
 from . import _description, _discrete, _settings
 from ._batch import Batch
 from ._channel import Channel
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
-from ._settings import Bounds, Categories, Names
+from ._settings import Bounds, Categories, Placement
 
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
 _STEPS_PER_DEVIATION = 8
@@ -38,9 +39,11 @@ class Noise(ABC):
         if "_kind" in vars(cls):
             _KINDS[cls._kind] = cls
 
-    def __init__(self, bounds: Any, categories: Any) -> None:
+    def __init__(self, bounds: Any, categories: Any, scales: Any = None) -> None:
         self._bounds = _settings.check_bounds(bounds)
         self._categories = _settings.check_categories(categories)
+        # The names of the columns that sequences and positions refer to, where they are known.
+        self._order = _settings.series_order(scales, bounds)
         self._announced: set[str] = set()
         self._quiet = False
 
@@ -156,9 +159,10 @@ class Noise(ABC):
                     f"Values of {batch.label(j)} that are not among its public "
                     "categories are treated as missing."
                 )
-            reports[j] = _as_array(categories)[
-                _discrete.respond(stream, codes, len(categories), keep)
-            ]
+            reports[j] = (
+                _as_array(categories),
+                _discrete.respond(stream, codes, len(categories), keep),
+            )
 
         bare = [
             j for j in np.flatnonzero(channel.variance == 0).tolist() if j not in channel.responses
@@ -194,14 +198,13 @@ class Noise(ABC):
             self._say_once(
                 "float32 is too coarse to hold the noise in "
                 f"{_settings.list_columns(batch.names, batch.numeric[widened])}, so the result is "
-                "float64. Rounding it back to float32 can give the original values.",
-                stacklevel=5,
+                "float64. Rounding it back to float32 can give the original values."
             )
         return single & ~widened
 
-    def _say_once(self, message: str, stacklevel: int = 4) -> None:
+    def _say_once(self, message: str) -> None:
         if not self._quiet and message not in self._announced:
-            warnings.warn(message, UserWarning, stacklevel=stacklevel)
+            warn_caller(message)
             self._announced.add(message)
 
     def _for_simulation(self) -> Self:
@@ -229,7 +232,7 @@ class Noise(ABC):
         """Clip some rows of the number columns, which `channel` describes, and add the noise."""
 
     @abstractmethod
-    def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
+    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
         """Give the variance per column. Entries for categorical columns are ignored."""
 
     @abstractmethod
@@ -245,12 +248,13 @@ class Noise(ABC):
     def _from_fields(cls, fields: dict[str, Any]) -> Self:
         """Build a noise from all the entries of a description but its kind."""
 
+    def _placement(self, names: Names, width: int) -> Placement:
+        return Placement(names, width, self._order)
+
     def _response_columns(self, names: Names) -> dict[int, tuple]:
         """Give the public categories by position. Such columns are categorical in any dtype."""
-        found = {
-            _settings.position(column, names, "categories"): values
-            for column, values in self._categories.items()
-        }
+        position = self._placement(names, len(names or ())).position
+        found = {position(name, "categories"): values for name, values in self._categories.items()}
         if len(found) < len(self._categories):
             raise ValueError("categories lists one column twice, by name and by position.")
         return found
@@ -267,8 +271,9 @@ class Noise(ABC):
             is_categorical[j] = True
             keep = _discrete.keep_probability(self._response_epsilon(width), len(values))
             responses[j] = (values, keep)
-        variance = self._variances(names, is_categorical)
-        low, high = _settings.resolve_bounds(self._bounds, names, width)
+        placement = self._placement(names, width)
+        variance = self._variances(placement, is_categorical)
+        low, high = placement.bounds(self._bounds)
         variance[is_categorical], low[is_categorical], high[is_categorical] = 0, -np.inf, np.inf
         return Channel(self._law, variance, low, high, responses)
 
@@ -278,7 +283,7 @@ class Noise(ABC):
             **self._fields(),
             "bounds": _description.write_bounds(self._bounds),
             "categories": _description.write_categories(self._categories),
-        }
+        } | ({"columns": list(self._order)} if self._order else {})
 
     def to_json(self) -> str:
         """Give the description that owners and the analyst share. It never holds a seed.
@@ -318,7 +323,11 @@ class Noise(ABC):
             kind = fields.pop("kind", None)
             if not isinstance(kind, str) or kind not in _KINDS:
                 raise ValueError(f"its kind is {kind!r}, not one of {sorted(_KINDS)}.")
+            order = (
+                _description.read_columns(fields.pop("columns")) if "columns" in fields else None
+            )
             noise = _KINDS[kind]._from_fields(fields)
+            noise._order = order
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(f"Not a valid noise description: {error}") from None
         if not isinstance(noise, cls):

@@ -9,6 +9,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._input import tables
+from .._input.categories import Codes
+from .._input.names import column_label, listed_columns
 
 _BLOCK_VALUES = 1 << 15
 
@@ -24,17 +26,17 @@ class Batch:
         self.table = tables.as_table(X)
         self.names = tables.column_names(self.table)
         self.n_rows, self.width = self.table.shape
-        self.declared = tables.listed_columns(categorical_features, self.names, self.width)
+        self.declared = listed_columns(categorical_features, self.names, self.width)
         if noise is not None:  # a position past the last column is refused later, by the noise
             self.declared |= {j for j in noise._response_columns(self.names) if j < self.width}
-        self.categorical = tables.categorical_columns(self.table, sorted(self.declared))
+        self.categorical = tables.categorical_columns(self.table, self.declared)
         self.numeric = np.flatnonzero(np.logical_not(self.categorical))
         some = self.numeric.tolist() if any(self.categorical) else None
         self.values = tables.numeric_matrix(self.table, some)
 
     def label(self, j: int) -> str:
         """Name the table's column `j` in a message."""
-        return tables.column_label(self.names, int(j))
+        return column_label(self.names, int(j))
 
     def column(self, j: int) -> tables.Column:
         """Give the table's column `j` as it came."""
@@ -91,10 +93,10 @@ class Batch:
         Gaps and unlisted values take the place of None, or -1 where None is not listed.
         """
         rows, distinct = tables.factorize(self.column(j))
-        place = {category: k for k, category in enumerate(categories)}
-        gap = place.get(None, -1)
-        places = np.array([place.get(value, gap) for value in distinct] + [gap])
-        unlisted = np.array([value not in place for value in distinct] + [False])
+        listed = Codes(categories)
+        found, gap = list(map(listed.find, distinct)), listed.exact.get(None, -1)
+        places = np.array([gap if place is None else place for place in found] + [gap])
+        unlisted = np.array([place is None for place in found] + [False])
         return places[rows], int(unlisted[rows].sum())
 
     def keyed_digest(self, key: bytes, context: str) -> bytes:
@@ -108,7 +110,7 @@ class Batch:
         return digest.digest()[: len(key)]
 
     def result(
-        self, changed: np.ndarray, single: np.ndarray, reports: dict[int, np.ndarray]
+        self, changed: np.ndarray, single: np.ndarray, reports: dict[int, tables.Coded]
     ) -> Any:
         """Build a table like the one given, from `values` and the reported categories.
 
@@ -119,7 +121,7 @@ class Batch:
                 int(self.numeric[k]): self.values[:, k].astype("f4" if single[k] else "f8")
                 for k in np.flatnonzero(changed)
             }
-            noisy = tables.replace_columns(self.table, numbers | reports)
+            noisy = tables.replace_columns(self.table, {**numbers, **reports})
             # Metadata describes the original columns, and would be written out with the table.
             if self.table.implementation.is_pandas():
                 noisy.attrs = {}
@@ -127,9 +129,12 @@ class Batch:
             return noisy.replace_schema_metadata() if is_arrow else noisy
         array = self.values
         if any(self.categorical):
-            has_text = self.table.dtype.kind not in "biuf"
-            array = self.table.astype(object) if has_text else tables.numeric_matrix(self.table)
+            if self.table.dtype.kind in "biuf":
+                array = tables.numeric_matrix(self.table)
+            else:  # a plain array, since a mask would show what was missing
+                array = np.ma.getdata(self.table).astype(object)
+                array[np.ma.getmaskarray(self.table)] = None
             array[:, self.numeric] = self.values
-            for j, report in reports.items():
-                array[:, j] = report
+            for j, (categories, rows) in reports.items():
+                array[:, j] = categories[rows]
         return array.astype(np.float32) if self.table.dtype == "f4" and single.all() else array

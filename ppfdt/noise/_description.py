@@ -7,12 +7,17 @@ from typing import Any
 
 from ._settings import Bounds, Categories
 
-_FORMAT, _VERSION = "ppfdt-noise", 1
+_FORMAT = "ppfdt-noise"
+
+
+def _version(fields: dict[str, Any]) -> int:
+    """Give the first version that can hold the fields, so that a fingerprint never changes."""
+    return 2 if "columns" in fields else 1
 
 
 def write(fields: dict[str, Any], *, canonical: bool = False) -> str:
     """Give the text. The canonical form, which is fingerprinted, has sorted keys and no spaces."""
-    document = {"format": _FORMAT, "version": _VERSION, **fields}
+    document = {"format": _FORMAT, "version": _version(fields), **fields}
     if canonical:
         return json.dumps(document, allow_nan=False, sort_keys=True, separators=(",", ":"))
     return json.dumps(document, allow_nan=False, indent=2) + "\n"
@@ -26,12 +31,20 @@ def read(text: str | bytes) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
         raise ValueError(f'it lacks "format": "{_FORMAT}".')
     version = fields.pop("version", None)
-    if type(version) is not int or version != _VERSION:
+    if type(version) is not int or version != _version(fields):
         raise ValueError(
-            f"its version is {version!r}, and this release reads version {_VERSION}. "
-            "A newer file needs a newer ppfdt."
+            f"its version is {version!r}, and this release reads such keys as version "
+            f"{_version(fields)}. A newer file needs a newer ppfdt."
         )
     return fields
+
+
+def read_columns(names: Any) -> tuple[str | int, ...]:
+    """Check the names that a description's lists refer to."""
+    plain = isinstance(names, list) and all(type(name) in (str, int) for name in names)
+    if not plain or not 0 < len(set(map(str, names))) == len(names):
+        raise ValueError('"columns" must be a list of different names.')
+    return tuple(names)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
 from ._laws import LAPLACE
-from ._settings import Names
+from ._settings import Placement
 
 # Below this the noise is over 100,000 times a column's range, and sampling it is slow.
 _LEAST_COLUMN_EPSILON = Fraction(1, 100_000)
@@ -132,9 +132,9 @@ class LocalDPNoise(Noise):
     def _mechanism(self, width: int) -> GridLaplace:
         return grid_laplace(self._response_epsilon(width))
 
-    def _variances(self, names: Names, categorical: np.ndarray) -> np.ndarray:
-        width = len(categorical)
-        low, high = _settings.resolve_bounds(self._bounds, names, width)
+    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
+        names, width = placement.names, placement.width
+        low, high = placement.bounds(self._bounds)
         listed = self._response_columns(names)
         if unlisted := [j for j in np.flatnonzero(categorical).tolist() if j not in listed]:
             raise ValueError(

@@ -10,13 +10,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._input.tables import column_label
+from .._input.names import Names, column_label, find_columns, locate, places, plain_names
 
 Positional: TypeAlias = float | tuple[float, ...]
 PerColumn: TypeAlias = Positional | dict[str, float]
 Bounds: TypeAlias = tuple[Positional, Positional] | dict[str, tuple[float, float]]
 Categories: TypeAlias = dict[str | int, tuple]
-Names: TypeAlias = Sequence[str] | None
 
 # The squares of these, which variances need, stay well inside float64.
 SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
@@ -37,15 +36,27 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _by_name(value: Any, what: str) -> dict[str, Any] | None:
-    """Give a mapping, or a pandas Series indexed by name, as a dict; None for anything else."""
+    """Give a mapping, or a pandas Series indexed by text, as a dict; None for anything else."""
     if not hasattr(value, "items"):
         return None
     items = dict(value.items())
     if not isinstance(value, Mapping) and not any(isinstance(name, str) for name in items):
         return None
     if not all(isinstance(name, str) for name in items):
-        raise TypeError(f"The keys of {what} must be column names, got {list(items)!r}.")
+        raise TypeError(
+            f"The keys of {what} must be column names, written as text, got {list(items)!r}."
+        )
     return {str(name): item for name, item in items.items()}
+
+
+def series_order(scales: Any, bounds: Any) -> Names:
+    """Give the index of the pandas Series that are kept in column order, if there are any."""
+    listed = [] if _by_name(scales, "the noise") is not None else [scales]
+    listed += [] if bounds is None or hasattr(bounds, "items") else bounds
+    orders = {plain_names(each.keys()) for each in listed if hasattr(each, "keys")}
+    if len(orders) > 1:
+        raise ValueError("The Series that describe a noise must have one index, in one order.")
+    return next((order for order in orders if len(set(order)) == len(order)), None)
 
 
 def check_scales(value: Any, what: str) -> PerColumn:
@@ -127,44 +138,56 @@ def _check_category_list(values: Any, column: object) -> tuple:
     return tuple(plain)
 
 
-def position(column: str | int, names: Names, what: str) -> int:
-    """Find a column that a setting names."""
-    if isinstance(column, int):
-        return column
-    if names is None:
-        raise ValueError(
-            f"The noise gives {what} by column name, but X has no column names. Pass a table "
-            "with those names."
-        )
-    try:
-        return names.index(column)
-    except ValueError:
-        raise ValueError(f"The noise gives {what} for column {column!r}, which X lacks.") from None
+class Placement:
+    """Where a noise's settings fall among the columns of a table.
 
+    `order` names the columns to which the noise's sequences and positions refer, if it knows them.
+    """
 
-def resolve(setting: PerColumn, names: Names, width: int, what: str, absent: float) -> np.ndarray:
-    """Give one value per column, with `absent` for the columns that a mapping leaves out."""
-    if isinstance(setting, dict):
-        values = np.full(width, absent)
-        for name, value in setting.items():
-            values[position(name, names, what)] = value
+    def __init__(self, names: Names, width: int, order: Names) -> None:
+        self.names, self.width, self._place = names, width, places(names)
+        self._found = find_columns(order, names, "the noise was made for")
+
+    def position(self, column: str | int, what: str) -> int:
+        """Find a column that a setting names."""
+        if isinstance(column, int):
+            found = self._found
+            return found[column] if column < len(found) else locate(column, self.names, what)
+        if self.names is None:
+            raise ValueError(
+                f"The noise gives {what} by column name, but X has no column names. Pass a table "
+                "with those names."
+            )
+        if column not in self._place:
+            raise ValueError(f"The noise gives {what} for column {column!r}, which X lacks.")
+        return self._place[column]
+
+    def resolve(self, setting: PerColumn, what: str, absent: float) -> np.ndarray:
+        """Give one value per column, with `absent` for the columns that a mapping leaves out."""
+        values = np.full(self.width, absent)
+        if isinstance(setting, dict):
+            values[[self.position(name, what) for name in setting]] = list(setting.values())
+        elif not isinstance(setting, tuple):
+            values[:] = setting
+        elif len(setting) == self.width:
+            values[self._found or slice(None)] = setting
+        else:
+            raise ValueError(
+                f"The noise gives {what} for {len(setting)} columns, but X has {self.width}."
+            )
         return values
-    if isinstance(setting, tuple) and len(setting) != width:
-        raise ValueError(f"The noise gives {what} for {len(setting)} columns, but X has {width}.")
-    return np.full(width, setting, dtype=np.float64)
 
-
-def resolve_bounds(bounds: Bounds | None, names: Names, width: int) -> list[np.ndarray]:
-    """Give the low ends and the high ends per column, infinite where there are none."""
-    ends: Sequence[PerColumn]
-    if isinstance(bounds, dict):
-        ends = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
-    else:
-        ends = bounds or (-math.inf, math.inf)
-    return [
-        resolve(end, names, width, "bounds", open_end)
-        for end, open_end in zip(ends, (-math.inf, math.inf), strict=True)
-    ]
+    def bounds(self, bounds: Bounds | None) -> list[np.ndarray]:
+        """Give the low ends and the high ends per column, infinite where there are none."""
+        ends: Sequence[PerColumn]
+        if isinstance(bounds, dict):
+            ends = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
+        else:
+            ends = bounds or (-math.inf, math.inf)
+        return [
+            self.resolve(ends[0], "bounds", -math.inf),
+            self.resolve(ends[1], "bounds", math.inf),
+        ]
 
 
 def list_columns(names: Names, positions: Sequence[int] | np.ndarray) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 
 from . import _settings
 from ._batch import Batch
-from ._settings import Bounds
 
 # Without outliers a column's deviation is 1.1 times its winsorised one if it is normal, and 1.6
 # times if it is log-normal.
@@ -14,14 +13,13 @@ _WINSORISED_SHARE = 0.05
 _INFLATION_LIMIT = 3.0
 
 
-def signal_deviations(batch: Batch, bounds: Bounds | None) -> np.ndarray:
+def signal_deviations(batch: Batch, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Give each column's standard deviation after clipping, and 0 for categorical ones."""
     if batch.n_rows < 2:
         raise ValueError(f"from_snr needs at least 2 rows, got {batch.n_rows}.")
     batch.refuse_infinity()
     for j in np.flatnonzero(batch.categorical).tolist():
         batch.refuse_numbers_as_text(j)
-    low, high = _settings.resolve_bounds(bounds, batch.names, batch.width)
 
     deviations = np.zeros(batch.width)
     for j, column in zip(batch.numeric.tolist(), batch.values.T, strict=True):

@@ -1,0 +1,81 @@
+"""Which category a value is. Models, noises and the command line all decide it here."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+
+# What a spreadsheet would run. An apostrophe in front stops it.
+FORMULA = r"(\s*[=+\-@]|[\t\r])"
+
+_GUARD = re.compile(f"^'+(?={FORMULA})")
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|(\.[0-9]+)?e[-+][0-9]{1,2})")
+
+
+class Codes:
+    """The position of each category in a list."""
+
+    def __init__(self, categories: Iterable[Any]) -> None:
+        self.exact = {value: code for code, value in enumerate(categories)}
+
+    def same(self, value: Any) -> int | None:
+        """Find a value, whether its accents are characters of their own or not."""
+        code = self.exact.get(value)
+        return self._composed.get(composed(value)) if code is None else code
+
+    def find(self, value: Any) -> int | None:
+        """Find a value, or else the category that it was before a file or a type changed it."""
+        code = self.same(value)
+        return self._spelt.get(spelling(value)) if code is None else code
+
+    @cached_property
+    def _composed(self) -> dict[Any, int]:
+        return {composed(value): code for value, code in reversed(self.exact.items())}
+
+    @cached_property
+    def _spelt(self) -> dict[str, int]:
+        listed = [pair for pair in reversed(self.exact.items()) if pair[0] is not None]
+        return {spelling(form): code for value, code in listed for form in _precisions(value)}
+
+
+def composed(value: Any) -> Any:
+    """Give text with its accents composed, and anything else as it is."""
+    return normalize("NFC", value) if isinstance(value, str) else value
+
+
+def spelling(value: Any) -> str:
+    """Give text that is the same for 1, 1.0 and ' 1.0', and for True and 'TRUE'."""
+    if isinstance(value, float):
+        return str(int(value) if value.is_integer() else value)
+    text = composed(_GUARD.sub("", str(value).strip()).strip())
+    if _FLOAT.fullmatch(text):
+        return spelling(float(text)) if "e" in text else text.partition(".")[0]
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _precisions(value: Any) -> list[Any]:
+    """Give a value, and what a fraction becomes on its way into or out of a narrower float."""
+    forms = [value]
+    if isinstance(value, float) and not value.is_integer():
+        for narrow in (np.float32, np.float16):
+            near = narrow(value if abs(value) < float(np.finfo(narrow).max) else 0)
+            pair = [float(near), float(str(near))]
+            forms += pair if value in pair or (narrow is np.float32 and near % 1) else []
+    return forms
+
+
+def resemblance(value: Any) -> str:
+    """Give text that is the same for categories which a person would take for one."""
+    return re.sub(r"\.0*$", "", " ".join(normalize("NFKC", str(value)).casefold().split()))
+
+
+def first_twins(categories: Iterable[Any]) -> tuple[Any, Any] | None:
+    """Give the first two categories that differ only in case, spaces or a final point."""
+    first: dict[str, Any] = {}
+    for value in categories:
+        if (twin := first.setdefault(resemblance(value), value)) != value:
+            return twin, value
+    return None
