@@ -107,7 +107,7 @@ def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Sche
 
 def column_noise(noise: Noise | None, schema: Schema) -> Channel:
     if noise is not None:
-        return noise._channel(schema.names, schema.categorical)
+        return noise._channel(schema.keys, schema.categorical)
     return Channel.clean(schema.n_features)
 
 
@@ -115,8 +115,10 @@ def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
     if not isinstance(given, Mapping):
         return given
     classes = labels.classes.tolist()
+    complete = all(label in given for label in classes)  # a fold may then lack a class
     for label, weight in given.items():
-        require(label in classes, "Each key of class_weight", "one of the classes", label)
+        known = complete or label in classes
+        require(known, "Each key of class_weight", "one of the classes", label)
         valid = is_number(weight) and (weight == 0 or 1e-12 <= weight <= 1e12)
         require(valid, f"class_weight[{label!r}]", "0 or from 1e-12 to 1e12", weight)
     weights = tuple(float(given.get(label, 1)) for label in classes)

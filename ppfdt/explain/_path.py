@@ -156,9 +156,8 @@ def encode_row(schema: Schema, row: Any) -> np.ndarray:
         if absent := [name for name in schema.names or () if name not in by_name]:
             raise ValueError(f"The row lacks the column {absent[0]!r}. Give None for a gap.")
         is_numbered = set(by_name) == set(range(len(by_name)))
-        row = [
-            by_name[key] for key in schema.names or (sorted(by_name) if is_numbered else by_name)
-        ]
+        keys = schema.keys if set(schema.keys or ()) <= set(by_name) else None
+        row = [by_name[key] for key in keys or (sorted(by_name) if is_numbered else by_name)]
     if isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1:
         row = row[None] if isinstance(row, np.ndarray) else [row]
     encoded = schema.encode(row)
