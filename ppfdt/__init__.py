@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ppfdt import _moved  # noqa: F401
-from ppfdt._kernels.simd import active_kernel
-from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
 
 __version__ = "0.1.0"
 
@@ -28,20 +26,26 @@ if TYPE_CHECKING:
     from ppfdt._audit import AuditReport, audit
     from ppfdt._classifier import PPFDTClassifier
     from ppfdt._forest import PPFDTForestClassifier
+    from ppfdt._kernels.simd import active_kernel
     from ppfdt._load import load
     from ppfdt._restore import Restorer
+    from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
 else:
-    # These import scikit-learn, which takes a second that perturbing and batch scoring can save.
-    _LATE = {
+    # Nothing slow is imported before it is used: scoring needs no scikit-learn, and the command
+    # line must be ready for Ctrl-C at once.
+    _LATE = {name: "noise" for name in __all__ if name.endswith("Noise")} | {
         "AuditReport": "_audit",
         "PPFDTClassifier": "_classifier",
         "PPFDTForestClassifier": "_forest",
         "Restorer": "_restore",
+        "active_kernel": "_kernels.simd",
         "audit": "_audit",
         "load": "_load",
     }
 
     def __getattr__(name: str) -> object:
+        if name == "noise":
+            return import_module("ppfdt.noise")
         if name not in _LATE:
             raise AttributeError(f"module 'ppfdt' has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"ppfdt.{_LATE[name]}"), name)
