@@ -41,9 +41,7 @@ def test_information_of_normal_values(snr):
 
 def test_information_in_other_closed_forms():
     # X uniform on a width a, under wider uniform noise of width b: a / 2b nats.
-    assert additive_bits(LEVELS, UNIFORM, 2**2 / 12) == pytest.approx(
-        0.25 / math.log(2), rel=0.03
-    )
+    assert additive_bits(LEVELS, UNIFORM, 2**2 / 12) == pytest.approx(0.25 / math.log(2), rel=0.03)
     assert additive_bits(np.array([0, 1e6, 1e12, 1e13]), LAPLACE, 1) == pytest.approx(2, abs=1e-3)
     assert additive_bits(np.ones(9), GAUSSIAN, 1) == pytest.approx(0, abs=1e-9)
     flipped = stats.entropy([0.25, 0.75], base=2)

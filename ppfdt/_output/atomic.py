@@ -28,11 +28,7 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Ite
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
 
     temporary = target.with_name(f".ppfdt-{secrets.token_hex(8)}.tmp")
-    try:
-        temporary.touch(exist_ok=False)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
+    with naming(path, instead_of=temporary), _new_file(temporary):
         if target.exists():  # before any content is written, in case the file is private
             temporary.chmod(target.stat().st_mode & 0o777 | 0o600)
         yield temporary
@@ -44,8 +40,26 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Ite
             os.replace(temporary, target)
         else:
             _publish_new(temporary, target)
+
+
+@contextmanager
+def naming(path: str | os.PathLike[str], *, instead_of: Path | None = None) -> Iterator[None]:
+    """Put a path in an error of the system that has none, as when a disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and str(error.filename) in ("None", str(instead_of)):
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
+
+
+@contextmanager
+def _new_file(path: Path) -> Iterator[None]:
+    path.touch(exist_ok=False)
+    try:
+        yield
     finally:
-        temporary.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
 
 
 def _publish_new(temporary: Path, target: Path) -> None:

@@ -4,11 +4,10 @@ Every command's module is loaded at start. So none imports scikit-learn or an ex
 """
 
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import duckdb
@@ -45,6 +44,15 @@ COMMANDS = (
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ends
 
+
+class _Command(typer.core.TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+            if count > 1 and not option.multiple:
+                _terminal.warn(f"{option.opts[0]} takes one value, so only the last one counts.")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
@@ -53,7 +61,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in COMMANDS:
-    app.command()(with_option_groups(_command))
+    app.command(cls=_Command)(with_option_groups(_command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -82,7 +90,7 @@ _program = typer.main.get_command(app)
 def run(arguments: Sequence[str] | None) -> None:
     """Run one command. A user's mistake ends in one message and status 1."""
     try:
-        with _stopping_cleanly(), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
             _program(args=arguments, prog_name="ppfdt")
@@ -103,25 +111,3 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return str(error)
-
-
-@contextmanager
-def _stopping_cleanly() -> Iterator[None]:
-    """Unwind on Ctrl-C or SIGTERM, so that temporary files go, and exit with 128 + the signal."""
-    received = []
-
-    def stop(number: int, _frame: Any) -> None:
-        received.append(number)
-        raise KeyboardInterrupt
-
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    except BaseException:  # DuckDB and Arrow each report an interruption in a type of their own
-        if not received:
-            raise
-        _terminal.error("Interrupted.")
-        sys.exit(128 + received[0])
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

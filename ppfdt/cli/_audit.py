@@ -9,7 +9,7 @@ import ppfdt
 
 from ._classes import with_labels
 from ._kinds import Kind, categorical_names
-from ._noise_file import NoiseFile, covered_features, read_noise, require_originals
+from ._noise_file import NoiseFile, covered_features, noise_names, read_noise, require_originals
 from ._options import InputPaths, ReadOptions, Seed
 from ._reading import open_inputs
 from ._reports import ReportOptions
@@ -34,11 +34,13 @@ def audit(
     A release of these original rows is simulated and attacked. The report is for their owner alone.
     """
     noise = read_noise(noise_file)
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, label, *noise_names(noise)) as inputs:
         require_originals(inputs, "Audit the original rows.")
         features = inputs.resolve(covered_features(inputs, noise, label, bare=Kind.LENIENT))
         kinds = features | ({label: Kind.TEXT} if label else {})
-        table, positions = sample_table(inputs, kinds, _MOST_VALUES, seed)
+        table, positions = sample_table(
+            inputs, kinds, _MOST_VALUES, seed, finite=not hasattr(noise, "epsilon")
+        )
     y = None
     if label:
         table, y, kept = with_labels(table, label)

@@ -4,6 +4,8 @@ import glob
 import hashlib
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ._learning import Model
@@ -21,13 +23,34 @@ class Checkpoint:
     def __init__(self, output: Path, run: str, start: int) -> None:
         self.run, self.start = run, start
         self.path = output.with_name(f"{output.name}.{run}-{start}.checkpoint")
+        self._marker = replacement_marker(output)
         self._due = time.monotonic() + _SECONDS_BETWEEN
 
     def save_if_due(self, model: Model) -> None:
         """Save the model if the last save was long enough ago."""
         if time.monotonic() >= self._due:
             model.save(self.path)
+            self._marker.unlink(missing_ok=True)
             self._due = time.monotonic() + _SECONDS_BETWEEN
+
+
+def replacement_marker(output: Path) -> Path:
+    """Name the empty file which says that the output, and any checkpoint, are of an older run."""
+    return output.with_name(f"{output.name}.replacing")
+
+
+@contextmanager
+def replacing(output: Path) -> Iterator[None]:
+    """Set the marker, which the first save removes. A run that is refused leaves none."""
+    marker = replacement_marker(output)
+    is_new = not marker.exists()
+    marker.touch()
+    try:
+        yield
+    except ValueError:
+        if is_new:
+            marker.unlink(missing_ok=True)
+        raise
 
 
 def find_checkpoints(output: Path) -> list[Checkpoint]:

@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._input.categories import Codes, composed, first_twins
 from .._input.labels import MAX_CLASSES
+from .._input.tables import as_table, factorize, get_columns
 from . import _terminal
+from ._cells import GAPS
 from ._kinds import Kind, kind_of_values
 from ._reading import Inputs
 
@@ -23,31 +26,28 @@ class LabelCodes:
     """Numbers labels: the `known` classes first, then others in order of appearance."""
 
     def __init__(self, name: str, known: Iterable[Any] = ()) -> None:
-        self._name = name
-        self._codes = {label: code for code, label in enumerate(known)}
-
-    @property
-    def labels(self) -> list[Any]:
-        """The labels in code order."""
-        return list(self._codes)
+        self._name, self.labels = name, list(known)
+        self._known, self._others = Codes(self.labels), dict[Any, int]()
 
     def encode(self, batch: pa.RecordBatch) -> np.ndarray:
         """Give each row's code, or -1 where it has no label."""
-        encoded = batch[self._name].dictionary_encode()
-        codes = [self._code(label) for label in encoded.dictionary.to_pylist()]
-        return np.array([*codes, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()]
+        rows, labels = factorize(get_columns(as_table(batch.select([self._name])))[0])
+        return np.array([*map(self._code, labels), -1], np.int32)[rows]
 
     def _code(self, label: Any) -> int:
-        if label is None or label != label:
+        if (code := self._known.find(label)) is not None:
+            return code
+        if self._known.exact and str(label).strip() in GAPS:
             return -1
-        if len(self._codes) >= MAX_CLASSES and label not in self._codes:
+        code = self._others.setdefault(composed(label), len(self.labels))
+        if code == MAX_CLASSES:
             raise ValueError(
                 f"The label {self._name!r} has more than {MAX_CLASSES:,} different values. Is it "
                 "an identifier or a measurement?"
             )
-        if isinstance(label, float) and label.is_integer():
-            label = int(label)
-        return self._codes.setdefault(label, len(self._codes))
+        if code == len(self.labels):
+            self.labels.append(int(label) if isinstance(label, float) and label % 1 == 0 else label)
+        return code
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
             f"{_terminal.listing(known)}. They are fixed when training starts: see --classes."
         )
     warn_of_unlabelled(n_rows - n_labelled, label)
-    _warn_of_twins(labels)
+    if twins := first_twins(labels):
+        _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
         _terminal.warn(f"Every row has the class {labels[0]!r}. Name the others in --classes.")
     if _is_sorted(counts[counts > 0], changes):
@@ -97,9 +98,9 @@ def label_kind(inputs: Inputs, label: str, known: list[Any] | None) -> Kind:
     """Give the kind whose values equal the `known` classes, or else the one to find classes in."""
     inputs.require([label])
     if known:
+        inputs.categories[label] = known
         return kind_of_values(known)
-    stored = {source.types[label] for source in inputs.sources}
-    return Kind.BOOLEAN if stored == {pa.bool_()} else Kind.TEXT
+    return Kind.BOOLEAN if inputs.types(label) == {pa.bool_()} else Kind.TEXT
 
 
 def as_classes(labels: list[Any]) -> list[Any]:
@@ -115,7 +116,7 @@ def with_labels(table: pa.Table, label: str) -> tuple[pa.Table, np.ndarray, np.n
         raise ValueError(f"The input has no row with a value in {label!r}.")
     warn_of_unlabelled(len(kept) - kept.sum(), label)
     table = table.filter(kept)
-    return table.drop_columns([label]), table[label].to_numpy(), kept
+    return table.drop_columns([label]), table[label].cast(pa.string()).to_numpy(), kept
 
 
 def warn_of_unlabelled(count: int, label: str) -> None:
@@ -128,12 +129,3 @@ def _is_sorted(counts: np.ndarray, changes: int) -> bool:
     """Compare the changes of class from row to row with those that shuffled rows would have."""
     shuffled = counts.sum() - (counts.astype(float) ** 2).sum() / counts.sum()
     return shuffled > 5 * len(counts) and changes - len(counts) < _SORTED_BELOW * shuffled
-
-
-def _warn_of_twins(labels: list[Any]) -> None:
-    first: dict[str, Any] = {}
-    for label in labels:
-        twin = first.setdefault(re.sub(r"\.0*$", "", str(label).casefold()), label)
-        if twin != label:
-            _terminal.warn(f"{twin!r} and {label!r} are taken as two classes.")
-            return

@@ -78,7 +78,7 @@ class Design:
         require_originals(inputs, "Use the original rows.")
         self._inputs, self._options = inputs, options
         features = inputs.features(label)
-        self._lists = _parse_categories(options.categories or (), features)
+        self._lists = _parse_categories(options.categories or (), features, label)
         self.kinds = inputs.resolve(
             {name: Kind.TEXT if name in self._lists else Kind.AUTO for name in features}
         )
@@ -136,13 +136,20 @@ def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
     return {name: pair for name in numbers if (pair := given.get(name, given.get("")))}
 
 
-def _parse_categories(settings: Iterable[str], features: list[str]) -> dict[str, list[str | None]]:
+def _parse_categories(
+    settings: Iterable[str], features: list[str], label: str
+) -> dict[str, list[str | None]]:
     lists: dict[str, list[str | None]] = {}
     for setting in settings:
         # Both a name and a category may hold an equals sign.
         names = [name for name in features if setting.startswith(f"{name}=")]
+        if not names and setting.startswith(f"{label}="):
+            raise ValueError(f"--categories names the label {label!r}, which gets no noise.")
         if not names or (name := max(names, key=len)) in lists:
-            raise ValueError(f"--categories takes COL=A,B,... once per feature, got {setting!r}.")
+            raise ValueError(
+                f"--categories takes COL=A,B,... once per feature, got {setting!r}. "
+                f"The features are {_terminal.listing(features)}."
+            )
         values = map(str.strip, next(csv.reader([setting[len(name) + 1 :]], skipinitialspace=True)))
         lists[name] = [None if value in ("", "?") else value for value in values]
     return lists
@@ -179,8 +186,6 @@ class _Moments:
         self._origin = np.full(width, np.nan)
 
     def add(self, rows: np.ndarray) -> None:
-        if np.isinf(rows).any():
-            raise ValueError("A column holds infinity.")
         # Measured from one of its own values, a constant column gives exactly zero.
         largest = np.fmax.reduce(rows, axis=0, initial=np.nan)
         self._origin = np.where(np.isnan(self._origin), largest, self._origin)

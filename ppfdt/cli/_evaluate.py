@@ -5,7 +5,7 @@ from functools import partial
 from . import _terminal
 from ._classes import LabelCodes, label_kind, warn_of_unlabelled
 from ._metrics import Tally, describe
-from ._models import in_parallel, learnt_features, predict, read_learner
+from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
 from ._noise_file import require_mark
 from ._options import InputPaths, Jobs, Json, Label, ModelPath, Perturbed, ReadOptions
 from ._reading import open_inputs
@@ -26,13 +26,13 @@ def evaluate(
     learner = read_learner(model_path)
     classes = learner.labels.classes.tolist()
     coder, tally, watch = LabelCodes(label, classes), Tally(len(classes)), Watch(learner, perturbed)
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, *learnt_names(learner), label, noisy=perturbed) as inputs:
         require_mark(inputs, learner.given["noise"], perturbed)
         features = learnt_features(learner, inputs, label=label)
         kinds, n_rows = features | {label: label_kind(inputs, label, classes)}, 0
 
         shares = partial(predict, learner, noisy=perturbed, proba=True)
-        with inputs.stream(kinds, "Evaluating", extra_width=len(classes), coded=True) as batches:
+        with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
             for batch, probabilities in in_parallel(shares, batches, jobs):
                 codes, n_rows = coder.encode(batch), n_rows + len(batch)
                 tally.add(codes[codes >= 0], probabilities[codes >= 0])

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-from .._input.schema import Schema
 from ..noise import Noise
 from ._terminal import listing
 
@@ -13,7 +12,7 @@ class Kind(Enum):
     """How a column's cells become values. The last two are settled by looking at the cells."""
 
     NUMBER = "a number"
-    TEXT = "text"  # trimmed, with gaps as nulls
+    TEXT = "text"  # as a dictionary
     BOOLEAN = "true or false"
     STORED = "stored"  # the file's own type, and TEXT for text: for labels
     VERBATIM = "verbatim"  # the file's own type, and text untouched: for ids
@@ -27,20 +26,6 @@ def kind_of_values(values: Iterable[Any]) -> Kind:
     if isinstance(first, str | bytes):
         return Kind.TEXT
     return Kind.BOOLEAN if isinstance(first, bool) else Kind.NUMBER
-
-
-def kinds_of_schema(schema: Schema, names: Iterable[str]) -> dict[str, Kind]:
-    """Give the kinds that a model learnt. `names` are the file's, for a model that has none."""
-    names = schema.names or list(names)
-    if len(names) != schema.n_features:
-        raise ValueError(
-            f"The model has {schema.n_features} unnamed features, but the input has {len(names)} "
-            "columns to match them with. Leave the others out with --drop."
-        )
-    return {
-        name: kind_of_values(schema.categories[j]) if j in schema.categories else Kind.NUMBER
-        for j, name in enumerate(names)
-    }
 
 
 def kinds_of_noise(noise: Noise, names: Iterable[str], *, bare: Kind) -> dict[str, Kind]:

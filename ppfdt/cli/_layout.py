@@ -4,46 +4,50 @@ import csv
 import itertools
 import re
 from collections import Counter
+from collections.abc import Set
 from dataclasses import dataclass
 
-from . import _sql
+from . import _terminal
+from ._cells import GAPS, NUMBER_GAPS, NUMBER_LIKE
 from ._options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since commas may be decimal marks
-_NAMED_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
-_NUMBER = re.compile(_sql.NUMBER_LIKE)
 _POINT_GROUPED = re.compile(r"0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?")
+_LIBSVM = re.compile(r"[-+.,\d]+(\s+(qid|0|[1-9]\d*):[-+.\deE]+)*\s*(#.*)?\s*")
+_is_number = re.compile(NUMBER_LIKE).fullmatch
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where the table is in a text file."""
+    """Where the table is in a text file. The other fields are as in `Source`."""
 
     separator: str
-    names: list[str | None]  # None for a column with neither a name nor values
-    title_rows: int  # above the header, or above the data if there is no header
-    has_header: bool
-    maybe_grouped: set[str]  # columns in which 1.234 may well mean 1234
+    lines_above: int  # the data, with the header
+    names: list[str | None]
+    index: set[int]
+    maybe_grouped: set[int]
 
 
-def chosen_separator(options: ReadOptions) -> str | None:
-    """Give the character that --separator stands for."""
-    if options.separator is None:
-        return None
-    separator = _NAMED_SEPARATORS.get(options.separator, options.separator)
-    if len(separator) != 1 or separator in '"\r\n':
-        raise ValueError(f"--separator must be one character, tab or space, got {separator!r}.")
-    return separator
-
-
-def find_layout(lines: list[str], options: ReadOptions) -> Layout:
-    """Work out a layout, or raise ValueError with the option that would settle it."""
+def find_layout(title: str, lines: list[str], options: ReadOptions, named: Set[str]) -> Layout:
+    """Work out a layout and say what was assumed, or name the option that would settle it."""
     skip = options.skip or 0
-    separator = chosen_separator(options) or _find_separator(lines, skip)
-    rows = _split(lines, separator)
-    filled = [i for i in range(skip, len(rows)) if any(rows[i])]
+    lines = lines[skip:]
+    data = [line for line in lines if line.strip() and line[0] != "#"]
+    if all(map(_LIBSVM.fullmatch, data)) and re.search(r"\s\d+:[-+.\d]+\s+\d:", "".join(data)):
+        raise ValueError(
+            "It is a LIBSVM file. Convert it to CSV or Parquet: scikit-learn's load_svmlight_file "
+            "reads it."
+        )
+    separator = options.separator_mark or max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
+    if not options.separator and not _fit(lines, separator) and _fit(lines, " ") > 0.5:
+        raise ValueError(
+            "Its values seem to be separated by spaces. If so, pass --separator space; if it has "
+            "one column, pass --separator ,"
+        )
+    rows, starts = _split(lines, separator)
+    filled = [i for i, row in enumerate(rows) if any(row)]
     if not filled:
         raise ValueError("It holds no table.")
     width = _usual_width([rows[i] for i in filled])[0]
@@ -54,31 +58,52 @@ def find_layout(lines: list[str], options: ReadOptions) -> Layout:
         below = next((i for i in filled if not _is_title(rows[i], width)), start)
         # With no header under them, sparse rows are data unless they start with a word.
         worded = all(_is_wording(rows[i], width, body) for i in filled if i < below)
-        if len(rows[below]) == width and (worded or _is_header(rows[below], body)):
+        if len(rows[below]) == width and (worded or _is_header(rows[below], body, named)):
             start = below
-    first = rows[start]
-    if len(first) > width and _is_header(first, []):
+    first, where = rows[start], f"Line {skip + starts[start] + 1}"
+    if start > filled[0]:
+        _terminal.say(f"{title}: taking {where.lower()} as the table's first.")
+    if len(first) == width - 1 and _names_rows(body, data[-1]):
+        first = ["", *first]  # R's write.table gives the row names no cell in the header
+    if len(first) > width and _is_header(first, [], named):
         width = len(first)  # the rows are short, which reading them will report
     if len(first) != width:
         raise ValueError(
-            f"Line {start + 1} has {len(first)} values, but most lines have {width}. If there is "
-            "a title above the table, give its number of lines with --skip. If numbers have "
-            "decimal commas, they need quotes or another separator."
+            f"{where} has {len(first)} values, but most lines have {width}. If there is a title "
+            "above the table, give its number of lines with --skip. If a column has no name, add "
+            "one. If numbers have decimal commas, they need quotes or another separator."
         )
-    has_header = _is_header(first, body) if options.header is None else options.header
-    if options.header is None and has_header and _is_mostly_numbers(first):
-        raise ValueError(
-            f"Line {start + 1} is mostly numbers, with a word where other lines have a number. "
-            "Pass --header if it holds names, or --no-header if it is data."
-        )
-    names = _names(first, body, has_header)
-    grouped = {name for j, name in enumerate(names) if name and _may_be_grouped(body, j)}
-    return Layout(separator, names, start, has_header, grouped)
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(first, body, named)
+        if has_header and _is_mostly_numbers(first) and not named & set(first):
+            raise ValueError(
+                f"{where} is mostly numbers, with a word where other lines have a number. "
+                "Pass --header if it holds names, or --no-header if it is data."
+            )
+        if not has_header:
+            _terminal.say(
+                f"{title} seems to have no header, so its columns are column1, column2 and so on. "
+                "If it has one, pass --header."
+            )
+    if not has_header and start == filled[0]:  # rows of gaps at the top are data
+        start = next(i for i, row in enumerate(rows) if len(row) == width)
+
+    names: list[str | None] = []
+    for j, cell in enumerate(first):
+        # A separator at the end of each line leaves a column with neither a name nor values.
+        is_column = any(row[j] for row in body) or (not has_header and j < width - 1)
+        names.append(cell if has_header and cell else f"column{j + 1}" if is_column else None)
+    index = range(next((j for j, cell in enumerate(first) if cell and has_header), 0))
+    grouped = {j for j, column in enumerate(zip(*body, strict=True)) if _may_be_grouped(column)}
+    return Layout(separator, skip + starts[start + has_header], names, set(index), grouped)
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
+def _split(lines: list[str], separator: str) -> tuple[list[Row], list[int]]:
+    """Give the rows, and the number of lines above each and above what follows."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in reader]
+    rows = [(list(map(str.strip, row)), reader.line_num) for row in reader]
+    return [row for row, _ in rows], [0, *(end for _, end in rows)]
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
@@ -87,22 +112,14 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
     return max(counts.items(), key=lambda item: (item[0] > 1, item[1], item[0]), default=(1, 0))
 
 
-def _find_separator(lines: list[str], skip: int) -> str:
-    def share(separator: str) -> float:
-        try:
-            rows = [row for row in _split(lines, separator)[skip:] if any(row)]
-        except csv.Error:  # under the wrong separator, one quote can swallow the file
-            return 0.0
-        width, count = _usual_width(rows)
-        return count / len(rows) if width > 1 else 0.0
-
-    best = max(_SEPARATORS, key=share)
-    if share(best) == 0 and share(" ") > 0.5:
-        raise ValueError(
-            "Its values seem to be separated by spaces. If so, pass --separator space; if it has "
-            "one column, pass --separator ,"
-        )
-    return best
+def _fit(lines: list[str], separator: str) -> float:
+    """Give the share of the rows that a separator cuts into the usual number of cells."""
+    try:
+        rows = [row for row in _split(lines, separator)[0] if any(row)]
+    except csv.Error:  # under the wrong separator, one quote can swallow the file
+        return 0.0
+    width, count = _usual_width(rows)
+    return count / len(rows) if width > 1 else 0.0
 
 
 def _is_title(row: Row, width: int) -> bool:
@@ -111,13 +128,16 @@ def _is_title(row: Row, width: int) -> bool:
     return 2 * used <= width or (len(row) < width and used < max(width - 1, 2))
 
 
-def _is_header(row: Row, body: list[Row]) -> bool:
+def _is_header(row: Row, body: list[Row], named: Set[str] = frozenset()) -> bool:
+    if named and named <= set(row):
+        return True
+    if row[:3] == ["", "0", "1"] and not any(re.fullmatch(r"column\d+", name) for name in named):
+        return True  # as pandas writes an array
     others = [other for other in body if other is not row]
     columns = [[other[j] for other in others if other[j]] for j in range(len(row))]
     for cell, column in zip(row, columns, strict=True):
-        numbers = sum(map(_is_number, column))
-        is_gap = cell.lower() in _sql.GAPS + _sql.NUMBER_GAPS
-        if 2 * numbers > len(column) and not is_gap and not _is_number(cell):
+        is_word = cell.lower() not in GAPS + NUMBER_GAPS and not _is_number(cell)
+        if is_word and 2 * len(list(filter(_is_number, column))) > len(column):
             return True  # a word above numbers
     if row[:2] == ["0", "1"] and row[:-1] == [str(j) for j in range(len(row) - 1)]:
         return row[-1] not in columns[-1] and not _is_number(row[-1])  # as pandas names columns
@@ -130,34 +150,25 @@ def _is_wording(row: Row, width: int, body: list[Row]) -> bool:
     return bool(row[0]) and not _is_number(row[0]) and (len(row) != width or _is_header(row, body))
 
 
+def _names_rows(body: list[Row], line: str) -> bool:
+    """Say whether the first cells differ and are quoted, or else count the rows."""
+    cells = [row[0] for row in body]
+    counts = len(cells) > 2 and cells == [str(i + 1) for i in range(len(cells))]
+    return counts or (line.startswith('"') and len(set(cells)) == len(cells))
+
+
 def _is_mostly_numbers(row: Row) -> bool:
     """Say whether a row is, leaving aside numbers that count up as years and positions do."""
     numbers = list(filter(_is_number, row))
-    if all(cell.isdecimal() for cell in numbers):
-        steps = {int(after) - int(before) for before, after in itertools.pairwise(numbers)}
-        if steps == {1}:
-            return False
-    return 2 * len(numbers) > len(row)
+    counts = all(map(str.isdecimal, numbers)) and {1} == {
+        int(after) - int(before) for before, after in itertools.pairwise(numbers)
+    }
+    return not counts and 2 * len(numbers) > len(row)
 
 
-def _may_be_grouped(body: list[Row], j: int) -> bool:
+def _may_be_grouped(column: tuple[str, ...]) -> bool:
     """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
-    numbers = [row[j] for row in body if _is_number(row[j])]
-    pointed = sum("." in cell for cell in numbers)
-    return 2 <= pointed < len(numbers) and all(map(_POINT_GROUPED.fullmatch, numbers))
-
-
-def _is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def _names(first: Row, body: list[Row], has_header: bool) -> list[str | None]:
-    names: list[str | None] = []
-    for j, cell in enumerate(first):
-        if has_header and cell:
-            names.append(_sql.restore_name(cell))
-        elif any(row[j] for row in body) or (not has_header and j < len(first) - 1):
-            names.append(f"column{j + 1}")
-        else:  # what a separator at the end of each line leaves
-            names.append(None)
-    return names
+    if not all(map(_POINT_GROUPED.fullmatch, filter(_is_number, column))):
+        return False
+    pointed = ["." in cell for cell in filter(_is_number, column)]
+    return 2 <= sum(pointed) < len(pointed)

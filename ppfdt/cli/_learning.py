@@ -31,7 +31,8 @@ class ModelOptions:
     """The estimator's parameters. None, or False for a switch, means that it was not given."""
 
     noise_file: Annotated[
-        Path | None, Option(metavar="FILE", help="The rows' noise. Leave it out for originals.")
+        list[Path] | None,
+        Option(metavar="FILE", help="The rows' noise. Leave it out for originals."),
     ] = None
     paper: Annotated[
         bool, Option("--paper", help="Use the published algorithm, with nothing added.")
@@ -62,7 +63,7 @@ class ModelOptions:
 
     def noise(self) -> Noise | None:
         """Read the noise file, if there is one."""
-        return None if self.noise_file is None else read_noise(self.noise_file)
+        return read_noise(self.noise_file) if self.noise_file else None
 
     def declared_classes(self) -> list[Any] | None:
         """Give the classes of --classes, sorted."""
@@ -97,10 +98,12 @@ class ModelOptions:
         if self.class_weight == ["balanced"]:
             return "balanced"
         by_name, weights = {str(label): label for label in classes}, {}
-        for setting in self.class_weight:
-            name, _, weight = setting.rpartition("=")
+        settings = {setting: setting.rpartition("=") for setting in self.class_weight}
+        complete = by_name.keys() <= {name for name, _, _ in settings.values()}
+        for setting, (name, _, weight) in settings.items():
             try:
-                weights[by_name[name]] = float(weight)
+                if name in by_name or not complete:  # these rows may lack a class, as a fold may
+                    weights[by_name[name]] = float(weight)
             except (KeyError, ValueError):
                 raise ValueError(
                     f"--class-weight takes 'balanced' alone, or CLASS=WEIGHT, got {setting!r}. "

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from .._input.checks import refuse_infinity, thread_count
-from .._input.schema import Schema
+from .._input.names import find_columns
 from .._model_file import read_file
 from .._stream.engine import Engine
 from .._stream.learner import Learner
-from ._kinds import Kind, kinds_of_schema
+from ._kinds import Kind, kind_of_values
 from ._reading import Inputs
 
 Result = TypeVar("Result")
@@ -27,14 +27,27 @@ def read_learner(path: Path) -> Learner:
     return read_file(path).learner
 
 
+def learnt_names(learner: Learner) -> list[str]:
+    """Give the names of a model's features as a file would hold them, if it has any."""
+    return list(map(str, learner.schema.keys or ()))
+
+
 def learnt_features(
     learner: Learner, inputs: Inputs, *kept: str, label: str | None = None
 ) -> dict[str, Kind]:
     """Give the columns that a model needs, as it learnt them."""
-    others = [*kept] if label is None else [*kept, label]
-    inputs.require(others)
-    names = [name for name in inputs.names if name not in others]
-    kinds = kinds_of_schema(learner.schema, names)
+    schema = learner.schema
+    inputs.require(kept if label is None else [*kept, label])
+    if schema.names or find_columns(schema.keys, inputs.names, "the model was trained on"):
+        names = learnt_names(learner)
+    elif len(names := inputs.features(*kept, label, width=schema.n_features)) != schema.n_features:
+        raise ValueError(
+            f"The model has {schema.n_features} unnamed features, but the input has {len(names)} "
+            "columns to match them with. Leave the others out with --drop."
+        )
+    known = {names[j]: values for j, values in schema.categories.items()}
+    kinds = dict.fromkeys(names, Kind.NUMBER) | {n: kind_of_values(known[n]) for n in known}
+    inputs.categories |= known
     if label in kinds:
         raise ValueError(f"{label!r} is one of the model's features, so it cannot be the label.")
     return inputs.resolve(kinds)
@@ -42,7 +55,7 @@ def learnt_features(
 
 def predict(learner: Learner, batch: pa.RecordBatch, noisy: bool, *, proba: bool) -> np.ndarray:
     """Give probabilities, or else class codes, for a batch that starts with the features."""
-    rows = encode(learner.schema, batch)
+    rows = learner.schema.encode(batch.select(range(learner.schema.n_features)))
 
     def run(engine: Engine) -> np.ndarray:
         if proba:
@@ -56,21 +69,6 @@ def predict(learner: Learner, batch: pa.RecordBatch, noisy: bool, *, proba: bool
     except OverflowError:
         refuse_infinity(rows, learner.schema)
         raise
-
-
-def encode(schema: Schema, batch: pa.RecordBatch) -> np.ndarray:
-    """Do as `Schema.encode` for columns that were read as the schema's kinds, but faster."""
-    matrix = np.empty((len(batch), schema.n_features), order="F")
-    for j, out in enumerate(matrix.T):
-        if j not in schema.categories:
-            out[:] = batch.column(j).to_numpy(zero_copy_only=False)
-            continue
-        column, code_of = batch.column(j).dictionary_encode(), schema._codes[j]
-        missing = code_of.get(None, np.nan)
-        codes = [code_of.get(value, missing) for value in (*column.dictionary.to_pylist(), None)]
-        indices = column.indices.fill_null(-1) if column.indices.null_count else column.indices
-        np.array(codes, float).take(indices.to_numpy(), out=out, mode="wrap")
-    return matrix
 
 
 def in_parallel(

@@ -43,7 +43,7 @@ def noise(
         if Path(output).exists():
             raise ValueError(f"{output} exists, and owners may be using it. Choose another name.")
 
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
         result = design.additive(snr) if snr else design.private(epsilon or 0.0)
     if design.bare:

@@ -3,33 +3,54 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from typer import Option
 
 from ..noise import Noise
 from . import _terminal
 from ._kinds import Kind, kinds_of_noise
+from ._options import ReadOptions
 from ._reading import Inputs
+from ._sources import blamed
 
-NoiseFile = Annotated[Path, Option(metavar="FILE", help="The description from `ppfdt noise`.")]
+NoiseFile = Annotated[
+    list[Path], Option(metavar="FILE", help="The description from `ppfdt noise`.")
+]
 
 _LARGEST_FILE = 2**26
 
 
-def read_noise(path: Path) -> Noise:
-    """Read a noise file."""
-    with path.open("rb") as file:
-        text = file.read(_LARGEST_FILE)
-    try:
-        return Noise.from_json(text)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+def read_noise(paths: list[Path]) -> Noise:
+    """Read the noise file. It is a list so that a second one cannot be overlooked."""
+    noises = []
+    for path in paths:
+        with path.open("rb") as file, blamed(str(path), ReadOptions()):
+            noises.append(Noise.from_json(file.read(_LARGEST_FILE)))
+        if noises[-1] != noises[0]:
+            raise ValueError(
+                f"{paths[0]} and {path} differ, and a command works with one noise. Perturb all "
+                "the rows with one file, or train a model for each."
+            )
+    return noises[0]
+
+
+def noise_names(noise: Noise | None) -> list[str]:
+    """Give the columns that a noise knows by name."""
+    if noise is None:
+        return []
+    names = [*noise.categories, *(noise.variance if isinstance(noise.variance, dict) else ())]
+    return [*(name for name in names if isinstance(name, str)), *map(str, noise._order or ())]
 
 
 def covered_features(
     inputs: Inputs, noise: Noise, *others: str | None, bare: Kind
 ) -> dict[str, Kind]:
     """Give the kind of each column but `others`, with `bare` for those that get no noise."""
-    kinds = kinds_of_noise(noise, inputs.features(*others), bare=bare)
+    width = len(noise.variance) if isinstance(noise.variance, np.ndarray) else None
+    names = inputs.features(*others, width=width)
+    kinds = kinds_of_noise(noise, names, bare=bare)
+    lists = noise._response_columns(names)
+    inputs.categories |= {name: lists[j] for j, name in enumerate(names) if j in lists}
     for name in inputs.options.categorical or ():
         if kinds.get(name) is Kind.NUMBER:
             raise ValueError(f"--categorical names {name!r}, to which the noise file adds noise.")
@@ -62,7 +83,8 @@ def require_noise(inputs: Inputs, noise: Noise | None, *, expect_mark: bool = Tr
                 f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but the "
                 f"model is for {wanted}. Train with the --noise-file that the rows were made with."
             )
-    unmarked = [each.title for each in inputs.sources if each.parquet and not each.fingerprint]
+    parquet = [source for source in inputs.sources if source.format == "parquet"]
+    unmarked = [source.title for source in parquet if not source.fingerprint]
     if unmarked and expected and expect_mark:
         _terminal.warn(
             f"{unmarked[0]} is taken to hold noisy rows, but lacks the mark that `ppfdt perturb` "

@@ -74,7 +74,19 @@ class ReadOptions:
         """The mark that was given, or else the one that --thousands leaves."""
         return self.decimal or ("," if self.thousands == "." else ".")
 
+    @property
+    def has_marks(self) -> bool:
+        """Whether numbers are written otherwise than a program writes them."""
+        return self.decimal == "," or self.thousands is not None
+
+    @property
+    def separator_mark(self) -> str | None:
+        """The character that --separator stands for."""
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
+
     def __post_init__(self) -> None:
+        if (mark := self.separator_mark) is not None and (len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError(f"--separator must be one character, tab or space, got {mark!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', got {self.decimal!r}.")
         if self.thousands not in {None, ".", ",", "'", " "} - {self.decimal or ""}:

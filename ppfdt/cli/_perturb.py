@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
-from ..noise import Noise
+from ..noise import LocalDPNoise, Noise
 from . import _terminal
+from ._cells import is_number
+from ._duckdb import as_text
 from ._kinds import Kind, categorical_names
-from ._noise_file import NoiseFile, covered_features, read_noise, require_originals
+from ._noise_file import NoiseFile, covered_features, noise_names, read_noise, require_originals
 from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
 from ._reading import open_inputs
 from ._writing import Output
@@ -40,7 +42,7 @@ def perturb(
     except FileExistsError as error:
         raise ValueError(f"{error} Each new release of the same rows weakens the last.") from None
     noise = read_noise(noise_file)
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, label, *keep or (), *noise_names(noise)) as inputs:
         require_originals(inputs, "Perturb the original rows.")
         copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
         features = covered_features(inputs, noise, *copied, bare=Kind.STORED)
@@ -49,8 +51,10 @@ def perturb(
             _terminal.warn(f"--keep lets {_terminal.listing(keep)} leave without noise.")
         if seed is not None:
             _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
-        kinds = {name: (features | copied)[name] for name in inputs.names}
-        with inputs.stream(kinds, "Perturbing") as batches:
+        wanted = features | copied
+        kinds = {name: wanted[name] for name in inputs.names if name in wanted}
+        clips = isinstance(noise, LocalDPNoise)
+        with inputs.stream(kinds, "Perturbing", finite=not clips) as batches:
             noisy = _perturbed(batches, noise, features, seed)
             n_rows = destination.write(noisy, fingerprint=noise.fingerprint)
     _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
@@ -63,9 +67,18 @@ def _perturbed(
     categorical = categorical_names(features)
     for batch in batches:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        given = {name: _accepted(columns[name], kind) for name, kind in features.items()}
+        noisy = noise.perturb(
+            pa.table(given), random_state=generator, categorical_features=categorical
+        )
         for name, kind in features.items():
-            if kind is Kind.NUMBER:  # float32 might hold one batch's noise but not the next's
-                columns[name] = columns[name].cast(pa.float64(), safe=False)
-        original = pa.table({name: columns[name] for name in features})
-        noisy = noise.perturb(original, random_state=generator, categorical_features=categorical)
-        yield pa.record_batch(columns | {name: noisy[name].combine_chunks() for name in features})
+            if kind is not Kind.STORED:
+                columns[name] = noisy[name].combine_chunks()
+        yield pa.record_batch(columns)
+
+
+def _accepted(column: pa.Array, kind: Kind) -> pa.Array:
+    """Give a column in a type that the noise takes. One that gets no noise may have any."""
+    if kind is Kind.NUMBER:  # float32 might hold one batch's noise but not the next's
+        return column.cast(pa.float64(), safe=False)
+    return column if is_number(column.type) or column.type == pa.bool_() else as_text([column])[0]

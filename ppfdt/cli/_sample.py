@@ -44,11 +44,11 @@ class RowSample:
 
 
 def sample_table(
-    inputs: Inputs, kinds: Mapping[str, Kind], most_values: int, seed: int
+    inputs: Inputs, kinds: Mapping[str, Kind], most_values: int, seed: int, *, finite: bool
 ) -> tuple[pa.Table, np.ndarray]:
     """Read all the rows if they fit, or else a sample, and give their positions too."""
     sample = RowSample(max(100, most_values // len(kinds)), seed)
-    with inputs.stream(kinds, "Reading") as batches:
+    with inputs.stream(kinds, "Reading", finite=finite) as batches:
         for batch in batches:
             sample.add(batch)
     table, positions = sample.rows()

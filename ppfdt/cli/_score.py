@@ -7,7 +7,7 @@ import pyarrow as pa
 from typer import Option
 
 from . import _terminal
-from ._models import in_parallel, learnt_features, predict, read_learner
+from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
 from ._noise_file import require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
 from ._reading import open_inputs
@@ -33,7 +33,7 @@ def score(
     classes, kept = learner.labels.classes.tolist(), list(dict.fromkeys(keep or ()))
     names = [*kept, "prediction", *(f"proba_{label}" for label in classes if proba)]
     labels, watch = pa.array(classes), Watch(learner, perturbed)
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, *learnt_names(learner), *kept, noisy=perturbed) as inputs:
         require_mark(inputs, learner.given["noise"], perturbed)
         features = learnt_features(learner, inputs, *kept)
         own = range(len(features))
@@ -49,9 +49,7 @@ def score(
                 watch.add(batch.select(own))
                 yield pa.record_batch([*batch.columns[len(own) :], *answers], names)
 
-        with inputs.stream(
-            features, "Scoring", copies=kept, extra_width=len(classes), coded=True
-        ) as batches:
+        with inputs.stream(features, "Scoring", copies=kept, extra_width=len(classes)) as batches:
             n_rows = destination.write(scored(batches))
     watch.warn()
     _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")

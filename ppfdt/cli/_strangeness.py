@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from .._input.categories import resemblance
 from .._priors.gaussian.layout import centre_and_spread
 from .._stream.learner import Learner
 from . import _terminal
@@ -49,10 +50,13 @@ class Watch:
             _terminal.warn(f"More columns are unlike training: {len(messages) - _MOST_WARNINGS}.")
 
     def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
-        known = set(self._schema.categories[j])
         values = [value for value in column.to_pylist() if value is not None and value == value]
-        unseen = [value for value in values if value not in known]
+        unseen = [value for value in values if self._schema._codes[j].find(value) is None]
+        alike = {resemblance(each): each for each in self._schema.categories[j] if each and unseen}
         if 2 * len(unseen) <= len(values):
+            for value in unseen:
+                if twin := alike.get(resemblance(value)):
+                    return f"holds {value!r}, which counts as missing. The model knows {twin!r}."
             return None
         return (
             f"mostly holds categories that the model has not seen, such as {unseen[0]!r}. They "

@@ -43,11 +43,12 @@ def tradeoff(
 
     snrs, epsilons = snr or ([] if epsilon else _USUAL_SNRS), epsilon or []
     options.check(snrs)
-    with open_inputs(paths, reading) as inputs:
+    with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
         private = {f"epsilon {level:g}": design.private(level) for level in epsilons}
         noises = {f"SNR {level:g}": design.additive(level) for level in snrs} | private
-        table, _ = sample_table(inputs, design.kinds | {label: Kind.TEXT}, _MOST_VALUES, seed)
+        kinds = design.kinds | {label: Kind.TEXT}
+        table, _ = sample_table(inputs, kinds, _MOST_VALUES, seed, finite=True)
     X, y, _ = with_labels(table, label)
     model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
     with _terminal.waiting("Trying each level"):

@@ -1,6 +1,7 @@
 """``ppfdt train``: learn a model from noisy rows."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,13 +12,13 @@ from typer import Option
 import ppfdt
 
 from . import _terminal
-from ._checkpoint import Checkpoint, find_checkpoints, name_run
+from ._checkpoint import Checkpoint, find_checkpoints, name_run, replacement_marker, replacing
 from ._classes import survey
 from ._kinds import Kind, kind_of_values
 from ._learning import Model, ModelOptions, labelled, new_features, rows_where
 from ._metrics import Tally, describe
-from ._models import learnt_features
-from ._noise_file import require_noise
+from ._models import learnt_features, learnt_names
+from ._noise_file import noise_names, require_noise
 from ._options import Force, InputPaths, Label, ReadOptions
 from ._reading import open_inputs
 from ._writing import check_destination
@@ -45,7 +46,8 @@ def train(
 ) -> None:
     """Learn a tree or a forest from noisy rows, in their order.
 
-    A checkpoint is saved every minute. If the run stops, repeat the command with --resume.
+    A checkpoint is saved every minute. If the run stops, repeat the command with --resume,
+    and without --force.
     """
     if not 0 <= holdout < 1:
         raise ValueError(f"--holdout must be at least 0 and below 1, got {holdout:g}.")
@@ -61,7 +63,11 @@ def train(
         _require_unchanged(model, options)
         noise, known = model.get_params()["noise"], model.classes_.tolist()
 
-    with open_inputs(paths, reading) as inputs:
+    named = noise_names(noise) if model is None else learnt_names(model._fitted())
+    with (
+        replacing(output) if force and (stopped or output.exists()) else nullcontext(),
+        open_inputs(paths, reading, label, *named, noisy=bool(noise)) as inputs,
+    ):
         if model is None:
             features = new_features(inputs, label, noise)
         else:
@@ -83,8 +89,8 @@ def train(
         if not model.__sklearn_is_fitted__():
             raise ValueError("--holdout leaves no row to learn from.")
         model.set_params(n_jobs=None).save(output, scoring_only=scoring_only)
-        for each in (checkpoint, *stopped):
-            each.path.unlink(missing_ok=True)
+        for path in (checkpoint.path, *(each.path for each in stopped), replacement_marker(output)):
+            path.unlink(missing_ok=True)
         _report(model, model.n_samples_seen_ - checkpoint.start, output)
 
         if holdout:
@@ -98,6 +104,11 @@ def _check_output(
 ) -> None:
     if resume and not stopped and not output.exists():
         raise ValueError(f"There is no {output}, and no checkpoint of it, to resume.")
+    if resume and (marker := replacement_marker(output)).exists():
+        raise ValueError(
+            f"The run that was to replace {output} stopped before it saved anything. Repeat it "
+            f"with --force. To go on with the old model instead, remove {marker}."
+        )
     if resume and scoring_only and not stopped:
         raise ValueError(
             f"--scoring-only would replace {output} with a model that cannot learn. Resume without "
@@ -116,7 +127,7 @@ def _require_unchanged(model: Model, options: ModelOptions) -> None:
     if noise is not None and noise != before:
         trained = f"the noise {before.fingerprint[:12]}" if before else "no noise"
         raise ValueError(
-            f"{options.noise_file} describes the noise {noise.fingerprint[:12]}, but the model was "
+            f"--noise-file describes the noise {noise.fingerprint[:12]}, but the model was "
             f"trained with {trained}. One model learns from one noise."
         )
     if model._fitted().scoring_only:
@@ -164,7 +175,10 @@ def _learn(model: Model, rows: Rows, classes: list[Any], checkpoint: Checkpoint)
             checkpoint.save_if_due(model)
     except BaseException:
         if checkpoint.path.exists():
-            _terminal.say(f"{checkpoint.path} is kept. To go on, repeat the command with --resume.")
+            _terminal.say(
+                f"{checkpoint.path} is kept. To go on, repeat the command with --resume, "
+                "and without --force."
+            )
         raise
 
 

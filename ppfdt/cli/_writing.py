@@ -1,31 +1,30 @@
 """Write a stream of Arrow batches to a file or to standard output, whole or not at all."""
 
+import gzip
 import itertools
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO
 
-import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from .._output.atomic import atomic_write
-from . import _sql
-from ._sources import FINGERPRINT_KEY
+from .._input.categories import FORMULA
+from .._output.atomic import atomic_write, naming
+from ._cells import is_number
+from ._duckdb import as_text
+from ._parquet import FINGERPRINT_KEY
 
-_TEXT = "FORMAT csv, HEADER true, DELIMITER '{}', COMPRESSION '{}'"
-_FORMATS = {
-    ".csv": _TEXT.format(",", "none"),
-    ".tsv": _TEXT.format("\t", "none"),
-    ".csv.gz": _TEXT.format(",", "gzip"),
-    ".tsv.gz": _TEXT.format("\t", "gzip"),
-    ".parquet": "FORMAT parquet",
-}
-_ROW_GROUP_VALUES = 2**22
+_ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+_HARMLESS = r"^[+-](\d+\.?\d*|\.\d+)?$"
 
 
 def ending_among(path: str | Path, endings: Collection[str]) -> str:
@@ -54,7 +53,7 @@ class Output:
     def __init__(self, path: str, inputs: Iterable[str], *, overwrite: bool) -> None:
         self.title = "standard output" if path == "-" else path
         self._path, self._overwrite = path, overwrite
-        self._ending = ".csv" if path == "-" else ending_among(path, _FORMATS)
+        self._ending = ".csv" if path == "-" else ending_among(path, _ENDINGS)
         if path != "-":
             check_destination(Path(path), inputs)
             if os.path.exists(path) and not overwrite:
@@ -65,94 +64,79 @@ class Output:
 
         A Parquet file records `fingerprint`, that of the noise in its rows.
         """
-        # With one thread, DuckDB asks for batches in this thread and holds few at a time.
-        with self._destination() as path, _sql.connect(threads=1) as connection:
-            feed = _Feed(iter(batches))
-            options = _FORMATS[self._ending]
-            if self._ending == ".parquet":
-                rows = min(122_880, max(2048, _ROW_GROUP_VALUES // len(feed.names)))
-                options += f", ROW_GROUP_SIZE {rows}"
-                if fingerprint:
-                    entry = f"{_sql.literal(FINGERPRINT_KEY)}: {_sql.literal(fingerprint)}"
-                    options += f", KV_METADATA {{{entry}}}"
-            connection.register("feed", feed)
-            try:
-                connection.execute(
-                    f"COPY (SELECT {self._columns(feed, connection)} FROM feed) "
-                    f"TO {_sql.literal(str(path))} ({options}, USE_TMP_FILE false)"
-                )
-            except duckdb.Error as error:
-                reason = str(error).splitlines()[0].replace(str(path), self.title)
-                raise feed.failure or OSError(f"Cannot write {self.title}: {reason}") from None
-        return feed.n_rows
-
-    def _columns(self, feed: "_Feed", connection: duckdb.DuckDBPyConnection) -> str:
-        names, values = feed.names, feed.schema.names
-        if self._ending != ".parquet":
-            header = f"SELECT {_sql.neutralised('name')} FROM unnest(?) AS header(name)"
-            names = [name for (name,) in connection.execute(header, [names]).fetchall()]
-            values = [
-                _sql.neutralised(f"{field.name}::VARCHAR")
-                if _may_be_text(field.type)
-                else field.name
-                for field in feed.schema
-            ]
-        seen: dict[bytes, str] = {}
-        for name in names:
-            key = name.encode().lower()  # DuckDB would rename the second
-            if key in seen:
-                raise ValueError(
-                    f"The output cannot hold both {seen[key]!r} and {name!r}: the names of its "
-                    "columns must differ in more than case."
-                )
-            seen[key] = name
-        pairs = zip(values, names, strict=True)
-        return ", ".join(f"{value} AS {_sql.identifier(name)}" for value, name in pairs)
+        rest, n_rows = iter(batches), 0
+        first = next(rest)
+        for name, count in Counter(first.schema.names).items():
+            if count > 1:
+                raise ValueError(f"The output cannot have {count} columns named {name!r}.")
+        with self._destination() as file, self._writer(file, first.schema, fingerprint) as write:
+            for batch in itertools.chain([first], rest):
+                write(batch)
+                n_rows += len(batch)
+        return n_rows
 
     @contextmanager
-    def _destination(self) -> Iterator[Path]:
-        if self._path != "-":
-            with atomic_write(self._path, overwrite=self._overwrite) as path:
-                yield path
+    def _writer(
+        self, file: IO[bytes], schema: pa.Schema, fingerprint: str | None
+    ) -> Iterator[Callable[[pa.RecordBatch], object]]:
+        if self._ending == ".parquet":
+            marked = schema.with_metadata({FINGERPRINT_KEY: fingerprint} if fingerprint else {})
+            coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+            with pq.ParquetWriter(file, marked, use_dictionary=coded) as writer:
+                yield writer.write_batch
             return
-        with tempfile.TemporaryDirectory(prefix="ppfdt-") as scratch:
-            path = Path(scratch, "output")
-            yield path
-            with path.open("rb") as file:
-                shutil.copyfileobj(file, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+        separator, noisy = "\t" if "tsv" in self._ending else ",", fingerprint is not None
+        zipped = self._ending.endswith(".gz")
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as text:
+            header = _quoted(pa.array(schema.names), separator, noisy).to_pylist()
+            text.write(f"{separator.join(header)}\n".encode())
+            yield lambda batch: text.write(_lines(batch.columns, separator, noisy))
+
+    @contextmanager
+    def _destination(self) -> Iterator[IO[bytes]]:
+        if self._path != "-":
+            with (
+                atomic_write(self._path, overwrite=self._overwrite) as path,
+                path.open("wb") as file,
+            ):
+                yield file
+            return
+        with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            with naming(self.title):
+                shutil.copyfileobj(spool, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
 
 
-class _Feed:
-    """Batches as a bare Arrow stream, which DuckDB reads without fetching ahead."""
-
-    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
-        first = next(batches)
-        self.names: list[str] = first.schema.names
-        self.schema = pa.schema(
-            (f"c{j}", pa.string() if stored == pa.null() else stored)
-            for j, stored in enumerate(first.schema.types)
-        )
-        self.n_rows = 0
-        self.failure: BaseException | None = None
-        self._batches = itertools.chain([first], batches)
-
-    def __arrow_c_schema__(self) -> Any:
-        return self.schema.__arrow_c_schema__()
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        reader = pa.RecordBatchReader.from_batches(self.schema, self._watched())
-        return reader.__arrow_c_stream__(requested_schema)
-
-    def _watched(self) -> Iterator[pa.RecordBatch]:
-        try:
-            for batch in self._batches:
-                self.n_rows += len(batch)
-                yield batch.rename_columns(self.schema.names).cast(self.schema)
-        except (Exception, KeyboardInterrupt) as error:
-            self.failure = error  # DuckDB keeps only its text
-            raise
+def _lines(columns: list[pa.Array], separator: str, noisy: bool) -> pa.Buffer:
+    """Give rows as delimited text. Arrow's own writer would quote all text or none."""
+    cells = [
+        text
+        if pa.types.is_primitive(column.type) or is_number(column.type)
+        else _quoted(text, separator, noisy)
+        for column, text in zip(columns, as_text(columns), strict=True)
+    ]
+    gap = '""' if len(cells) == 1 else ""  # many readers skip an empty line
+    rows = pc.binary_join_element_wise(
+        *cells, separator, null_handling="replace", null_replacement=gap
+    )
+    lines = pa.ListArray.from_arrays([0, len(rows) + 1], pa.concat_arrays([rows, pa.array([""])]))
+    return pc.binary_join(lines, "\n")[0].as_buffer()
 
 
-def _may_be_text(stored: pa.DataType) -> bool:
-    return not (pa.types.is_primitive(stored) or pa.types.is_decimal(stored))
+def _quoted(text: pa.Array, separator: str, noisy: bool) -> pa.Array:
+    """Quote the cells that need it, and put an apostrophe before what a spreadsheet would run.
+
+    In noisy rows, which are read again, quotes tell that apostrophe from one that was typed.
+    """
+    coded = text.dictionary_encode()
+    text, matches = coded.dictionary, partial(pc.match_substring_regex, coded.dictionary)
+    quote = matches(f'["\r\n{separator}]|^$')
+    guard = pc.and_not(matches(f"^{FORMULA}"), matches(_HARMLESS))
+    if noisy:
+        guard = pc.or_(guard, pc.and_(quote, matches(f"^'+{FORMULA}")))
+        quote = pc.or_(quote, guard)
+    text = pc.if_else(guard, pc.binary_join_element_wise("'", text, ""), text)
+    wrapped = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(quote, wrapped, text).take(coded.indices)

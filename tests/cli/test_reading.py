@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from ppfdt._input.schema import Schema
-from ppfdt.cli._kinds import Kind, kinds_of_schema
+from ppfdt.cli._kinds import Kind
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._reading import open_inputs
 from ppfdt.cli._writing import Output
@@ -18,9 +17,9 @@ CLEAN = "age,pay,job\n30,1.5,head cook\n41,,café\n52,-2000.25,\n"
 TABLE = {"age": [30, 41, 52], "pay": [1.5, None, -2000.25], "job": ["head cook", "café", None]}
 
 
-def read(*paths, kinds=None, **options):
+def read(*paths, kinds=None, noisy=False, **options):
     with (
-        open_inputs(paths, ReadOptions(**options)) as inputs,
+        open_inputs(paths, ReadOptions(**options), *kinds or (), noisy=noisy) as inputs,
         inputs.stream(kinds or dict.fromkeys(inputs.names, Kind.AUTO), "") as batches,
     ):
         return pa.Table.from_batches(list(batches)).to_pydict()
@@ -36,7 +35,7 @@ def read_text(content, name="in.csv", **options):
     [
         (CLEAN, {}),
         *((CLEAN.replace(",", separator), {}) for separator in (";", "\t", "|", ", ")),
-        *((CLEAN.replace("\n", end), {}) for end in ("\r\n", "\r", "\n\n", "\n,,\n", ",\n")),
+        *((CLEAN.replace("\n", end), {}) for end in ("\r\n", "\r", "\n\n", "\n  \n", ",\n")),
         ("\ufeff" + CLEAN.rstrip(), {}),
         ("\n\nStaff list\nMade on Monday\n\n" + CLEAN, {}),
         ("Staff list,,\n,,\n" + CLEAN, {}),
@@ -111,7 +110,7 @@ def test_headers():
     assert read_text("n,2020,2021\n5,6,7\n") == {"n": [5], "2020": [6], "2021": [7]}
     for title in ("Staff,,\n", "Staff\n\n", "sep=,\n"):
         assert read_text(title + "5,6,7\n8,9,1\n")["column1"] == [5, 8]
-    assert read_text("a,A,'=b\n") == {"a": [], "A": [], "=b": []}
+    assert read_text("a,A,'=b\n") == {"a": [], "A": [], "'=b": []}
 
 
 def test_a_point_before_three_digits():
@@ -174,9 +173,8 @@ def test_parquet_types():
     assert table == {"a": [1.5], "b": [True], "c": ["x"], "code": ["3"], "digits": [7]}
 
 
-def test_a_model_forces_the_kinds_that_it_learnt():
-    schema = Schema.infer(pa.table({"a": [1.5], "zip": ["01"], "b": [True], "n": [4]}), ["n"])
-    kinds = kinds_of_schema(schema, [])
+def test_kinds_can_be_forced():
+    kinds = {"a": Kind.NUMBER, "zip": Kind.TEXT, "b": Kind.BOOLEAN, "n": Kind.NUMBER}
     table = read_text("n,b,zip,a,extra\n4,True,01,,x\n", kinds=kinds)
     assert table == {"a": [None], "zip": ["01"], "b": [True], "n": [4]}
     with pytest.raises(ValueError, match="'b' holds 'maybe'"):
@@ -205,11 +203,28 @@ def test_a_url_is_a_local_path():
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "tsv.gz", "parquet"])
 def test_what_is_written_is_read_back(ending):
-    texts = ["=1+1", "'=1", "''@a", "-1", "'-1", "-1+A1", "\tx", " =1", "'a", 'a,"b"\nc', "007"]
+    texts = [
+        "=1+1",
+        "'=1",
+        "''@a",
+        "-1",
+        "'-1",
+        "-1+A1",
+        "\tx",
+        " =1",
+        "'=a,b",
+        "-1'",
+        "",
+        "a\r\n \nb",
+        "'a",
+        'a,"b"\nc',
+        "007",
+    ]
     table = {'=a"); --': texts, "x'[red]": [0.1 * i for i in range(len(texts))]}
-    assert Output(f"o[1].{ending}", [], overwrite=False).write([pa.record_batch(table)]) == 11
+    output = Output(f"o[1].{ending}", [], overwrite=False)
+    assert output.write([pa.record_batch(table)], fingerprint="f") == len(texts)
     kinds = dict(zip(table, (Kind.VERBATIM, Kind.NUMBER), strict=True))
-    assert read(f"o[1].{ending}", kinds=kinds) == table
+    assert read(f"o[1].{ending}", kinds=kinds, noisy=True) == table
 
 
 def test_formulas_are_neutralised():

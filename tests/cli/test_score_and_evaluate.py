@@ -9,9 +9,7 @@ import pytest
 from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
-from ppfdt._input.schema import Schema
 from ppfdt.cli._metrics import Tally
-from ppfdt.cli._models import encode
 from ppfdt.cli._sample import RowSample
 
 SCORE = "score model.ppfdt -o -"
@@ -181,13 +179,6 @@ def test_parquet_read_without_sql_gives_what_text_gives(ppfdt, study, options):
     found = ppfdt(f"{line} 1.parquet 2.parquet").out.replace(quoted_gap, "")
     assert found.splitlines() == ppfdt(f"{line} in.csv").out.splitlines()
     assert ppfdt(f"{EVALUATE} 1.parquet 2.parquet").out == ppfdt(f"{EVALUATE} in.csv").out
-
-
-def test_encoding_equals_the_schema():
-    table = pa.table({"a": [1, None, 3], "b": [True, None, False], "c": [4.0, np.nan, 5.0]})
-    table = table.append_column("d", pa.array(["x", None, "new"]))
-    schema = Schema.infer(table[:2], ["c"], lambda names: {3: [None, "x"]})
-    np.testing.assert_array_equal(encode(schema, table.to_batches()[0]), schema.encode(table))
 
 
 def test_a_damaged_parquet_file_is_named(ppfdt, study):

@@ -1,0 +1,142 @@
+"""Read delimited text: Python decodes it, and DuckDB splits it at the far end of a pipe."""
+
+import csv
+import itertools
+import os
+import re
+import threading
+from collections.abc import Generator, Iterator, Set
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import IO
+
+import duckdb
+import pyarrow as pa
+
+from .._input.categories import FORMULA
+from .._input.checks import thread_count
+from ._duckdb import connect
+from ._layout import Layout, find_layout
+from ._sources import File, Source
+
+_HEAD_LINES = 200
+_LONGEST_LINE = 2**22
+_BLOCK = 2**20  # characters
+_MOST_THREADS = 4  # each holds a block of text
+_HOLE = "\ud800"  # no decoded text holds half a surrogate pair
+
+
+def open_delimited(file: File, named: Set[str], noisy: bool) -> Source:
+    """Describe a file from its first lines. `named` are columns that it is expected to have."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
+    with file.text() as text:
+        count = _HEAD_LINES + (file.options.skip or 0)
+        head = list(itertools.islice(iter(partial(text.readline, _LONGEST_LINE), ""), count))
+    if file.options.separator_mark == " ":
+        head = [_evened(_quoted_apart(line, " "), " ") for line in head]
+    layout = find_layout(file.title, head, file.options, named)
+    # `perturb` never quotes a plain name, as the writers that quote all text do.
+    guarded = noisy and not re.match(r'"[\w .]*"', head[0])
+    return Source(
+        file.title,
+        layout.names,
+        [pa.string()] * len(layout.names),
+        partial(_read, file, layout, guarded),
+        index=layout.index,
+        maybe_grouped=layout.maybe_grouped,
+    )
+
+
+def _read(
+    file: File, layout: Layout, guarded: bool, positions: list[int], rows: int
+) -> Generator[pa.RecordBatch, None, None]:
+    outlet, inlet = os.pipe()
+    stop, failure = threading.Event(), None
+
+    def feed() -> None:
+        with open(inlet, "wb") as pipe, file.text() as text:
+            for block in _blocks(text, layout, guarded):
+                if stop.is_set():
+                    return
+                pipe.write(block.encode())
+
+    columns = ", ".join(f"c{j}: 'VARCHAR'" for j in range(len(layout.names)))
+    query = (
+        f"SELECT {', '.join(f'c{j}' for j in positions)} FROM read_csv('/dev/fd/{outlet}', "
+        f"""delim = '{layout.separator.replace("'", "''")}', quote = '"', escape = '"', """
+        "new_line = '\\n', header = false, auto_detect = false, allow_quoted_nulls = false, "
+        f"max_line_size = {_LONGEST_LINE}, buffer_size = {2 * _LONGEST_LINE}, "
+        f"columns = {{{columns}}})"
+    )
+    with (
+        connect(min(thread_count(-1), _MOST_THREADS)) as connection,
+        ThreadPoolExecutor(1) as pool,
+        open(outlet, "rb") as pipe,
+    ):
+        fed = pool.submit(feed)
+        try:
+            yield from connection.sql(query).to_arrow_reader(rows)
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
+            failure = str(error).splitlines()[0]
+        finally:
+            stop.set()
+            pipe.read()  # or the feeder would wait for ever
+    fed.result()
+    if failure:
+        raise ValueError(_fault(file, layout) or f"It cannot be read: {failure}")
+
+
+def _blocks(text: IO[str], layout: Layout, guarded: bool) -> Iterator[str]:
+    """Give the rows as whole lines, with one kind of line end."""
+    guard = re.compile(f"""^"'(?='*{FORMULA})""")
+    rest = "".join(itertools.islice(text, layout.lines_above, layout.lines_above))
+    while block := text.read(_BLOCK) + text.readline():
+        parts, rest = _quoted_apart(rest + block, layout.separator), ""
+        if not parts[-1] and len(parts[-2]) < _LONGEST_LINE:  # the last cell may go on
+            parts, rest = parts[:-2], parts[-2]
+        if guarded:
+            parts[1::2] = [guard.sub('"', cell) for cell in parts[1::2]]
+        yield _evened(parts, layout.separator)
+    yield guard.sub('"', rest) if guarded else rest
+
+
+def _quoted_apart(text: str, separator: str) -> list[str]:
+    """Split text so that the quoted cells, which must not be touched, have the odd positions."""
+    ends = r"\s" if separator == " " else re.escape(separator) + r"\r\n"
+    opening = f'"(?:(?<![^{ends}]")|(?<=[{ends}] "))'
+    return re.split(f'({opening}[^"]*(?:""[^"]*)*"?)', text)
+
+
+def _evened(parts: list[str], separator: str) -> str:
+    """Join the parts, with LF for each line end and nothing on a line of spaces."""
+    text = "\n" + _HOLE.join(parts[::2]).replace("\r\n", "\n").replace("\r", "\n")
+    if separator == " ":
+        text = re.sub(r"[^\S\n]+", " ", text).replace(" \n", "\n").replace("\n ", "\n")
+        text = text.removesuffix(" ") if parts[-1].strip() else text
+    text = re.sub(r"\n +(?=\n|\Z)" if separator == "\t" else r"\n[ \t]+(?=\n|\Z)", "\n", text)
+    parts[::2] = text[1:].split(_HOLE)
+    return "".join(parts)
+
+
+def _fault(file: File, layout: Layout) -> str | None:
+    """Find the first line that does not fit the table."""
+    width, separator, line = len(layout.names), layout.separator, layout.lines_above + 1
+    with file.text() as text:
+        lines = itertools.islice(text, layout.lines_above, None)
+        evened = map(str.strip, lines) if separator == " " else lines
+        rows = csv.reader(evened, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for row in rows:
+                if any(row[width:]):
+                    return (
+                        f"Line {line} has more than {width} values. A value that holds the "
+                        "separator, as a decimal comma may, needs double quotes around it."
+                    )
+                if len(row) < width and separator.join(row).strip(" "):
+                    return (
+                        f"Line {line} has only {len(row)} of {width} values. Complete or remove it."
+                    )
+                line = layout.lines_above + rows.line_num + 1
+        except csv.Error:
+            return f"Line {line} has a quote that is not closed, or text after a closing one."
+    return None

@@ -1,0 +1,37 @@
+"""DuckDB, which splits delimited text into cells and spells values of any type."""
+
+from collections.abc import Sequence
+
+import duckdb
+import pyarrow as pa
+
+
+def connect(threads: int) -> duckdb.DuckDBPyConnection:
+    """Open a private database that fetches no extension and writes no file of its own."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "enable_external_file_cache": False,
+            "temp_directory": "",
+            "threads": threads,
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")  # it would be drawn on standard output
+    connection.execute("SET streaming_buffer_size = '64MB'")  # reads on while a batch is in use
+    return connection
+
+
+def as_text(columns: Sequence[pa.Array]) -> list[pa.Array]:
+    """Spell the values of some columns of one length."""
+    columns = [each.dictionary_decode() if hasattr(each, "indices") else each for each in columns]
+    plain = (pa.types.is_string, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
+    others = {
+        str(j): each for j, each in enumerate(columns) if not any(is_(each.type) for is_ in plain)
+    }
+    if others:
+        with connect(threads=1) as connection:
+            spelt = connection.from_arrow(pa.table(others)).select("COLUMNS(*)::VARCHAR")
+            for j, column in zip(others, spelt.to_arrow_table().columns, strict=True):
+                columns[int(j)] = column.combine_chunks()
+    return [each.cast(pa.string()) for each in columns]
