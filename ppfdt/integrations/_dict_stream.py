@@ -51,6 +51,19 @@ class DictStream(Feeder):
         saved = _model_file.to_bytes(self.learner)
         return saved, copy.deepcopy(self.columns), self.labels, self.skips_unknown_keys
 
+    def retune(self, given: Mapping[str, Any]) -> None:
+        """Go on under other rules for growth, with what has been learnt."""
+        assert self.learner
+        self.drain()
+        self.given, labels = dict(given), self.labels
+        if self.learner.n_held:
+            learner = self._restarted(self.columns, labels)
+        else:
+            assert self.learner.engine
+            learner = self._blank(self.columns, labels)
+            learner.engine = copy_engine(self.learner.engine, learner.settings, learner.budget)
+        self._adopt(learner, self.columns, labels)
+
     def admit(self, x: Any, y: Any) -> dict[Any, Any]:
         """Make room for what is new in a row, unless it is refused. Gives it in plain types."""
         check_row(x)
