@@ -6,6 +6,7 @@ import os
 import uuid
 from typing import Any
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -71,7 +72,10 @@ def perturb_frame(
         for number, rows in enumerate(X.to_delayed(optimize_graph=False))
     ]
     divisions = X.divisions if X.known_divisions else None
-    return dd.from_delayed(parts, X._meta.astype(types), divisions, "perturb", verify_meta=False)
+    with dask.config.set({"dataframe.convert-string": False}):  # or every object would be text
+        return dd.from_delayed(
+            parts, X._meta.astype(types), divisions, "perturb", verify_meta=False
+        )
 
 
 def perturb_partition(

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
+from ppfdt._input.categories import Codes as CategoryList
+from ppfdt._input.names import plain_names
 from ppfdt._input.schema import Schema, _category, _check_count, _check_kinds
 from ppfdt.noise import Noise
 
@@ -55,7 +58,11 @@ class DictColumns:
         if isinstance(listed, str) or not np.iterable(listed):
             raise ValueError(f"categorical_features must be a list of keys, not {listed!r}.")
         codes: dict[Any, Codes] = {key: {} for key in listed}
-        public = noise.categories if noise else {}
+        # A noise from a frame with numbered columns knows which number each position stands for.
+        order = noise and noise._order
+        key_at = dict(enumerate(order)) if order and set(order) == set(range(len(order))) else {}
+        lists = noise.categories if noise else {}
+        public = {key_at.get(key, key): values for key, values in lists.items()}  # type: ignore[arg-type]
         for key, values in public.items():
             codes[key] = {value: code for code, value in enumerate(values)}
         named: set[Any] = set(public)
@@ -102,7 +109,7 @@ class DictColumns:
                 continue
             if (codes := self.codes.get(key)) is None:
                 known[key] = number(value, key)
-            elif (value := _category(value, describe(key))) in codes:
+            elif (value := self._as_listed(key, _category(value, describe(key)))) in codes:
                 known[key] = value
             else:
                 example = next((each for each in codes if each is not None), value)
@@ -110,6 +117,17 @@ class DictColumns:
                 if key not in self.public:
                     new[key] = value
         return known, new
+
+    def _as_listed(self, key: Any, value: Any) -> Any:
+        """Give a category in the form in which it is already known, if it is."""
+        codes = self.codes[key]
+        if value in codes:
+            return value
+        if key in self.public:
+            code = CategoryList(codes).find(value)
+            return value if code is None else list(codes)[code]
+        forms = [normalize("NFC", value), normalize("NFD", value)] if type(value) is str else []
+        return next((form for form in forms if form in codes), value)
 
     def check_room(self, categories: Mapping[Any, Any]) -> None:
         for key in categories:
@@ -134,7 +152,8 @@ class DictColumns:
         names = tuple(map(str, keys)) if all(isinstance(key, str) for key in keys) else None
         categories = {j: tuple(self.codes[key]) for j, key in enumerate(keys) if key in self.codes}
         public = frozenset(j for j in categories if keys[j] in self.public)
-        return EncodedSchema(names, len(keys), categories, public)
+        others = plain_names(keys) if self.positional and not names else None
+        return EncodedSchema(names, len(keys), categories, public, others)
 
     def matrix(self, X: pd.DataFrame) -> tuple[np.ndarray, bool]:
         """Encode a frame, and tell whether that left out a value, for want of a column or code."""

@@ -1,7 +1,8 @@
 """The tree as a classifier for river, which learns from one dict at a time."""
 
+import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 try:
     import pandas as pd
@@ -14,6 +15,8 @@ from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 
 __all__ = ["PPFDTClassifier"]
+
+_CHANGEABLE = {"delta", "tau", "grace_period", "max_depth", "perturbed"}
 
 
 class PPFDTClassifier(base.MiniBatchClassifier):
@@ -67,11 +70,39 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         seed: int | None = None,
     ) -> None:
         # River reads the parameters from this signature and from attributes of the same names.
-        given = {name: value for name, value in locals().items() if name != "self"}
+        values = dict(locals())  # under a debugger, it holds more than the arguments
+        given = {name: values[name] for name in _PARAMETERS}
         vars(self).update(given)
         self.perturbed = check_flag("perturbed", given.pop("perturbed"))
         given["random_state"] = given.pop("seed")
         self._stream = DictStream(given)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """Give a copy, with some parameters changed.
+
+        Parameters
+        ----------
+        new_params : dict, default=None
+        include_attributes : bool, default=False
+            Keep what has been learnt. The new parameters then apply to the rows that follow, and
+            only `delta`, `tau`, `grace_period`, `max_depth` and `perturbed` may change.
+
+        Returns
+        -------
+        PPFDTClassifier
+        """
+        twin = super().clone(new_params, include_attributes)  # with the old parameters' stream
+        fresh = super().clone(new_params)._stream
+        if twin._stream.learner is None:
+            twin._stream = fresh
+        elif new_params:
+            for name in set(new_params) - _CHANGEABLE:
+                if getattr(twin, name) != getattr(self, name):
+                    raise ValueError(f"{name} cannot change in a clone that keeps what was learnt.")
+            twin._stream.retune(fresh.given)
+        return twin
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         """Learn the next row of the stream. A row that is refused changes nothing.
@@ -84,7 +115,9 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         """
         self._stream.learn(x, y)
 
-    def predict_one(self, x: Mapping[Any, Any], perturbed: bool | None = None) -> Any:  # type: ignore[override]
+    def predict_one(
+        self, x: Mapping[Any, Any], perturbed: bool | None = None, **kwargs: Any
+    ) -> Any:  # type: ignore[override]
         """Give a row's most probable class, or None before any row has been learnt.
 
         Parameters
@@ -92,6 +125,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         x : dict
         perturbed : bool, default=None
             Whether the row carries the noise. None takes the classifier's `perturbed`.
+        **kwargs
+            Ignored, as by river's own trees.
 
         Returns
         -------
@@ -101,7 +136,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         return self._stream.predict(x, noisy)
 
     def predict_proba_one(  # type: ignore[override]
-        self, x: Mapping[Any, Any], perturbed: bool | None = None
+        self, x: Mapping[Any, Any], perturbed: bool | None = None, **kwargs: Any
     ) -> dict[Any, float]:
         """Give a row's probability of each class seen so far.
 
@@ -110,6 +145,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         x : dict
         perturbed : bool, default=None
             As in `predict_one`.
+        **kwargs
+            Ignored.
 
         Returns
         -------
@@ -174,6 +211,9 @@ class PPFDTClassifier(base.MiniBatchClassifier):
     @property
     def _mutable_attributes(self) -> set[str]:
         return {"perturbed"}
+
+
+_PARAMETERS = tuple(inspect.signature(PPFDTClassifier).parameters)
 
 
 def _checked(X: Any) -> pd.DataFrame:
