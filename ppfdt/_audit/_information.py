@@ -13,9 +13,14 @@ _REACH = 8.0
 _BINS_PER_DEVIATION = 32
 
 
-def privacy_loss(bits: float) -> float:
-    """Give 1 - 2**-I, the conditional privacy loss of Agrawal and Aggarwal (2001)."""
-    return 1.0 - 2.0**-bits
+def privacy_loss(bits: float, values: np.ndarray | None = None) -> float:
+    """Give 1 - 2**-I, the conditional privacy loss of Agrawal and Aggarwal (2001).
+
+    With a column's `values`, it is a share of the loss if they were all known. That is next to 1
+    for measurements, but a flag holds a bit at most, and would look safe however exposed.
+    """
+    held = math.inf if values is None else entropy(np.unique_counts(values).counts, base=2)
+    return min(1.0, (1.0 - 2.0**-bits) / (1.0 - 2.0 ** -float(held))) if held else 0.0
 
 
 def additive_bits(values: np.ndarray, law: Law, variance: float) -> float:

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..noise._laws import Law
+from ..noise._rounding import FEW_VALUES, GIVEN_BACK, given_back
 from . import _information
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
 from ._trial import Rows, Trial, centred
-
-_FEW_VALUES = 20
 
 
 def measure_columns(
@@ -37,10 +36,23 @@ def measure_columns(
         audits[j] = ColumnAudit(
             names[j],
             "randomised response",
-            privacy_loss=_information.privacy_loss(bits),
+            privacy_loss=_information.privacy_loss(bits, codes),
             values=_value_recovery(categories, codes, reports),
         )
     return [audits[j] for j in sorted(audits)]
+
+
+def unprotected(trial: Trial, columns: list[ColumnAudit]) -> list[str | int]:
+    """Name the columns that leave without noise, or that guessing the nearest value gives back."""
+    channel, numbers = trial.channel, trial.original.numbers
+    rounded = trial.noisy[given_back(numbers, channel.law, channel.variance[trial.noisy])]
+    return [
+        column.name
+        for j, column in enumerate(columns)
+        if column.protection == "none"
+        or j in rounded
+        or (len(column.values) > 1 and min(each.recall for each in column.values) >= GIVEN_BACK)
+    ]
 
 
 def _number_figures(
@@ -52,12 +64,12 @@ def _number_figures(
     signal = float(x.var()) if len(distinct) > 1 else 0.0
     figures: dict[str, Any] = {
         "snr": signal / variance,
-        "privacy_loss": _information.privacy_loss(_information.additive_bits(x, law, variance)),
+        "privacy_loss": _information.privacy_loss(_information.additive_bits(x, law, variance), x),
     }
     for attack, estimate in estimates.items():
         error = float(np.mean((estimate - x) ** 2))
         figures[attack] = Recovery(1 - error / variance, 1 - error / signal if signal else None)
-    if 1 < len(distinct) <= _FEW_VALUES and (distinct == np.rint(distinct)).all():
+    if 1 < len(distinct) <= FEW_VALUES and (distinct == np.rint(distinct)).all():
         nearest = np.searchsorted((distinct[1:] + distinct[:-1]) / 2, w)
         values = tuple(int(value) for value in distinct)
         figures["values"] = _value_recovery(values, np.searchsorted(distinct, x), nearest)

@@ -6,7 +6,8 @@ from .._output.display import LITERAL, new_figure, printable, shortened, table
 
 _Fields = dict[str, Any]
 
-_HEADINGS = ["", "SNR", "privacy loss", "95% interval", "linear", "restoration"]
+_HEADINGS = ["", "SNR", "privacy loss", "95% interval", "linear attack", "restoration"]
+_NEARLY_ALL = 0.95  # of a column's variance
 _MOST_BARS, _MOST_CLASSES, _LONGEST_LABEL = 30, 28, 28
 
 
@@ -23,35 +24,63 @@ def _guarantee(report: _Fields) -> str:
     return f"{none} The randomised categories alone have epsilon {report['category_epsilon']:g}."
 
 
-def _cells(name: str, figures: _Fields) -> list[str]:
-    attacks = [
-        f"{found['noise_removed']:z.0%} / {_shown(found['variance_explained'], 'z.0%')}"
-        if found
-        else "-"
-        for found in (figures["linear"], figures["restoration"])
+def _outcome(attack: _Fields | None) -> str:
+    if not attack or attack["variance_explained"] is None:
+        return "-"
+    share = attack["variance_explained"]
+    return f"recovers {share:.0%}" if share > 0.005 else "recovers nothing"
+
+
+def _headline(report: _Fields) -> list[str]:
+    """Name every column that the figures below show to be exposed."""
+    names = ", ".join(map(printable, report["unprotected"])) or "none"
+    listed = set(report["unprotected"])
+    noisy = [column for column in report["columns"] if column["protection"] != "none"]
+    guessed = [printable(column["name"]) for column in noisy if column["name"] in listed]
+    attacked = [
+        printable(column["name"])
+        for column in noisy
+        if column["name"] not in listed
+        and max(_explained(column, "linear"), _explained(column, "restoration")) >= _NEARLY_ALL
     ]
+    lines = [f"Columns that leave unprotected: {names}. Labels always do."]
+    if attacked:
+        lines = [*lines[: len(listed)], f"An attack recovers nearly all of: {', '.join(attacked)}."]
+        lines += [] if listed else ["Labels always leave unprotected."]
+    if guessed:
+        lines.append(
+            f"Despite the noise, guessing the nearest value gives back {', '.join(guessed)} at "
+            "least 9 times in 10. Use more noise or, for a flag, randomised response "
+            "(--categories, or categories= in Python) with a small epsilon."
+        )
+    return lines
+
+
+def _cells(name: str, figures: _Fields) -> list[str]:
     return [
         name,
         _shown(figures["snr"], ".3g"),
         _shown(figures["privacy_loss"], ".3f"),
         _shown(figures.get("interval_width"), ".4g"),
-        *attacks,
+        _outcome(figures["linear"]),
+        _outcome(figures["restoration"]),
     ]
 
 
 def text(report: _Fields) -> str:
     """Give the report as plain text."""
-    unprotected = ", ".join(map(printable, report["unprotected"])) or "none"
     rows = [_cells(printable(column["name"]), column) for column in report["columns"]]
     if report["row"]:
         rows.append(_cells("whole row", report["row"]))
     lines = [
         f"Audit of {report['noise']} on {report['n_sampled']:,} of {report['n_rows']:,} rows",
         _guarantee(report),
-        f"Columns that leave unprotected: {unprotected}. Labels always do.",
+        *_headline(report),
         "",
         *table([_HEADINGS, *rows]),
-        "Each attack: share of the noise's variance removed / share of the column's explained.",
+        "Privacy loss runs from 0, where the noisy values tell nothing, to 1, where they tell all.",
+        "An attack recovers a share of a column's variance: nothing if it does no better than",
+        "guessing the average, and 100% if it finds the exact values.",
     ]
     values = [
         [
@@ -93,8 +122,9 @@ def _explained(column: _Fields, attack: str) -> float:
 
 def figure(report: _Fields) -> Any:
     """Draw the most exposed columns beside the linkage rates."""
-    shown = [c for c in report["columns"] if c["linear"] or c["protection"] == "none"]
-    shown.sort(key=lambda column: -_explained(column, "linear") if column["linear"] else -2)
+    exposed = set(report["unprotected"])
+    shown = [c for c in report["columns"] if c["linear"] or c["name"] in exposed]
+    shown.sort(key=lambda c: -2 if c["name"] in exposed else -_explained(c, "linear"))
     columns, shares = shown[:_MOST_BARS], _linkage_shares(report["linkage"])
     height = 2.4 + 0.2 * max(len(columns), len(shares))
     picture = new_figure(9, height)
@@ -103,7 +133,7 @@ def figure(report: _Fields) -> Any:
     for attack, shift in (("linear", -0.2), ("restoration", 0.2)):
         places = [k + shift for k in range(len(columns))]
         left.barh(places, [100 * _explained(c, attack) for c in columns], 0.4, label=attack)
-    if bare := [k for k, column in enumerate(columns) if column["protection"] == "none"]:
+    if bare := [k for k, column in enumerate(columns) if column["name"] in exposed]:
         left.barh(bare, 100, 0.8, color="tab:red", label="unprotected")
     right.barh(range(len(shares)), [100 * share for _, share in shares], 0.6, color="tab:gray")
     right.bar_label(right.containers[0], fmt="%.1f", padding=2)

@@ -93,7 +93,8 @@ class AuditReport:
     category_epsilon : float or None
         Beside additive noise, the guarantee for the randomised categories alone.
     unprotected : list
-        The names, or positions, of the columns that leave without noise.
+        The names, or positions, of the columns that leave without noise, or whose values
+        guessing the nearest one gives back at least 9 times in 10.
     columns : list
         Per column: `name`, `protection`, `snr`, `privacy_loss`, `interval_width`, the attacks
         `linear` and `restoration` (each with `noise_removed` and `variance_explained`), and

@@ -11,7 +11,7 @@ from ..noise import Noise
 from ..noise._batch import Batch
 from ._estimates import linear_estimate, restored_estimate
 from ._linkage import Linker
-from ._measures import measure_columns, measure_row
+from ._measures import measure_columns, measure_row, unprotected
 from ._report import AuditReport, ClassLinkage, Linkage, RiskyRow
 from ._trial import Trial, standardised
 
@@ -93,7 +93,7 @@ def audit(
         n_sampled=len(drawn),
         epsilon=getattr(noise, "epsilon", None),
         category_epsilon=getattr(noise, "category_epsilon", None),
-        unprotected=[columns[j].name for j in trial.bare],
+        unprotected=unprotected(trial, columns),
         columns=columns,
         row=measure_row(trial, columns),
         linkage=_linkage(whole, drawn, noise, labels, classes, rng),

@@ -13,7 +13,8 @@ from typer import Option
 
 from .._input.tables import as_table, numeric_matrix
 from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
-from ..noise._snr import _warn_of_outliers
+from ..noise._rounding import given_back, rounding_warning
+from ..noise._snr import warn_of_odd_columns
 from . import _terminal
 from ._kinds import Kind
 from ._noise_file import require_originals
@@ -91,8 +92,13 @@ class Design:
         """Give what `from_snr` would, had it all the rows in memory."""
         law = _CLASSES[self._options.law or Law.GAUSSIAN]
         factor = math.sqrt(snr * law(1.0).variance)
+        deviations, sample = self._signal
+        warn_of_odd_columns(sample, self._numbers, deviations)
+        if found := given_back(sample, law._law, deviations**2 / snr):
+            _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, found)}")
+        scales = dict(zip(self._numbers, deviations / factor, strict=True))
         return law(
-            {name: self._signal.get(name, 0.0) / factor for name in self.kinds},
+            dict.fromkeys(self.kinds, 0.0) | scales,
             bounds=self._limits or None,
             categories=self._lists,
             category_epsilon=self._options.category_epsilon,
@@ -106,8 +112,19 @@ class Design:
         return LocalDPNoise(epsilon, self._limits, categories=self._lists)
 
     @cached_property
-    def _signal(self) -> dict[str, float]:
-        return _deviations(self._inputs, self._numbers, self._limits) if self._numbers else {}
+    def _signal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of the clipped numbers, and a uniform sample of them."""
+        if not (names := self._numbers):
+            return np.empty(0), np.empty((0, 0))
+        ends = np.transpose([self._limits.get(name, (-np.inf, np.inf)) for name in names])
+        moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
+        with self._inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+            for batch in batches:
+                moments.add(numeric_matrix(as_table(batch)).clip(*ends))
+                sample.add(batch)
+        if sample.n_seen < 2:
+            raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
+        return moments.deviations(), numeric_matrix(as_table(sample.rows()[0])).clip(*ends)
 
 
 def _require_public(names: list[str], option: str) -> None:
@@ -153,29 +170,6 @@ def _parse_categories(
         values = map(str.strip, next(csv.reader([setting[len(name) + 1 :]], skipinitialspace=True)))
         lists[name] = [None if value in ("", "?") else value for value in values]
     return lists
-
-
-def _deviations(inputs: Inputs, names: list[str], bounds: Bounds) -> dict[str, float]:
-    """Measure standard deviations over all rows, and look for outliers in a uniform sample."""
-    low, high = np.transpose([bounds.get(name, (-np.inf, np.inf)) for name in names])
-    moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
-    with inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
-        for batch in batches:
-            moments.add(np.clip(numeric_matrix(as_table(batch)), low, high))
-            sample.add(batch)
-    if sample.n_seen < 2:
-        raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
-    deviations = dict(zip(names, moments.deviations().tolist(), strict=True))
-    typical = np.clip(numeric_matrix(as_table(sample.rows()[0])), low, high)
-    for name, values in zip(names, typical.T, strict=True):
-        if deviations[name] and not np.isnan(values).all():
-            _warn_of_outliers(values[~np.isnan(values)], deviations[name], f"column {name!r}")
-    if flat := [name for name in names if not deviations[name]]:
-        _terminal.warn(
-            f"These rows do not vary in {_terminal.listing(flat)}, so no noise is set there. "
-            "Other values that turn up later would leave unprotected."
-        )
-    return deviations
 
 
 class _Moments:

@@ -22,6 +22,7 @@ _OPTIONS = {
     "categorical_features": "--categorical",
     "bounds=": "--bounds",
     "categories=": "--categories",
+    "category_epsilon": "--category-epsilon",
     "max_memory_mb": "--max-memory-mb",
 }
 _PARAMETER = re.compile(rf"(?<!\S)({'|'.join(_OPTIONS)})(?=[., ]|(?<!=)=)")

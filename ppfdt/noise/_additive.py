@@ -15,6 +15,7 @@ from ._batch import Batch
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
+from ._rounding import given_back, rounding_warning
 from ._settings import PerColumn, Placement
 from ._snr import signal_deviations
 
@@ -125,6 +126,18 @@ class _AdditiveNoise(Noise):
                     "it to numbers."
                 )
             batch.refuse_numbers_as_text(j)
+
+    def _warn_of_rounding(self, batch: Batch, numbers: Channel) -> None:
+        if self._quiet:
+            return
+        labels = list(map(batch.label, batch.numeric))
+        variance = numbers.variance * [label not in self._announced for label in labels]
+        rows = (
+            batch.values if self._bounds is None else batch.values.clip(numbers.low, numbers.high)
+        )
+        if found := given_back(rows, self._law, variance):
+            self._say_once(rounding_warning(batch.names, batch.numeric[found].tolist()))
+            self._announced.update(labels[k] for k in found)
 
     def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
         # fmin and fmax skip NaN, and give it only for a column that holds nothing else.

@@ -149,6 +149,7 @@ class Noise(ABC):
             each[batch.numeric] for each in (channel.variance, channel.low, channel.high)
         )
         numbers = Channel(channel.law, variance, low, high, {})
+        self._warn_of_rounding(batch, numbers)
         for block in batch.blocks():
             self._blur(block, numbers, stream)
         reports = {}
@@ -215,6 +216,9 @@ class Noise(ABC):
 
     def _warn_seeded(self) -> None:  # noqa: B027
         """Say that a seed voids the guarantee, if there is one to void."""
+
+    def _warn_of_rounding(self, batch: Batch, numbers: Channel) -> None:  # noqa: B027
+        """Name the columns that rounding gives back, unless a guarantee covers them."""
 
     def _bind(self, width: int) -> None:  # noqa: B027
         """Record the number of columns, if the noise depends on it."""

@@ -1,11 +1,11 @@
 """Measure the variances that `from_snr` scales the noise by."""
 
-import warnings
-
 import numpy as np
 
-from . import _settings
+from .._input.names import Names, column_label
+from .._output.display import warn_caller
 from ._batch import Batch
+from ._settings import list_columns
 
 # Without outliers a column's deviation is 1.1 times its winsorised one if it is normal, and 1.6
 # times if it is log-normal.
@@ -21,21 +21,27 @@ def signal_deviations(batch: Batch, low: np.ndarray, high: np.ndarray) -> np.nda
     for j in np.flatnonzero(batch.categorical).tolist():
         batch.refuse_numbers_as_text(j)
 
+    rows = np.clip(batch.values, low[batch.numeric], high[batch.numeric], out=batch.values)
     deviations = np.zeros(batch.width)
-    for j, column in zip(batch.numeric.tolist(), batch.values.T, strict=True):
-        values = np.clip(column, low[j], high[j])
-        values = values[~np.isnan(values)]
+    for j, column in zip(batch.numeric, rows.T, strict=True):
+        values = column[~np.isnan(column)]
         if values.size and values.min() < values.max():
             deviations[j] = values.std()
-            _warn_of_outliers(values, deviations[j], batch.label(j))
-    flat = batch.numeric[deviations[batch.numeric] == 0]
-    if flat.size:
-        warnings.warn(
-            f"These rows do not vary in {_settings.list_columns(batch.names, flat)}, so no noise "
-            "is set there. Other values that turn up later would leave unprotected.",
-            stacklevel=3,
-        )
+    names = [(batch.names or range(batch.width))[j] for j in batch.numeric]
+    warn_of_odd_columns(rows, names, deviations[batch.numeric])
     return deviations
+
+
+def warn_of_odd_columns(rows: np.ndarray, names: Names, deviations: np.ndarray) -> None:
+    """Name the number columns whose deviation is a poor guide, from some of the rows."""
+    for j in np.flatnonzero(deviations).tolist():
+        if (values := rows[~np.isnan(rows[:, j]), j]).size:
+            _warn_of_outliers(values, deviations[j], column_label(names, j))
+    if (flat := np.flatnonzero(deviations == 0)).size:
+        warn_caller(
+            f"These rows do not vary in {list_columns(names, flat)}, so no noise is set there. "
+            "Other values that turn up later would leave unprotected."
+        )
 
 
 def _warn_of_outliers(values: np.ndarray, deviation: float, label: str) -> None:
@@ -45,9 +51,8 @@ def _warn_of_outliers(values: np.ndarray, deviation: float, label: str) -> None:
         return
     if np.isin(values, [values.min(), values.max()]).all():
         return  # the ones of a rare flag are its signal
-    warnings.warn(
+    warn_caller(
         f"Outliers inflate the standard deviation of {label} to {deviation:.4g}, against a robust "
         f"{robust:.4g}, so its noise will drown the typical values. Clean the column, or pass "
-        "bounds=.",
-        stacklevel=4,
+        "bounds=."
     )

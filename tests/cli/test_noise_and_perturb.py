@@ -54,7 +54,7 @@ def test_noise_warns_of_outliers_and_constants(ppfdt):
     Path("in.csv").write_text("a,b,y\n1e6,0.1,n\n" + "".join(f"{i},0.1,n\n" for i in range(99)))
     messages = ppfdt("noise in.csv --label y --snr 1 -o -").err
     assert "Outliers inflate the standard deviation of column 'a'" in messages
-    assert "do not vary in 'b'" in messages
+    assert "do not vary in column 'b'" in messages
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
