@@ -96,7 +96,8 @@ class Tradeoff:
             f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
         ]
         if bare := dict.fromkeys(name for level in self.levels for name in level.unprotected):
-            lines.append(f"Columns that leave unprotected: {', '.join(map(printable, bare))}.")
+            names = ", ".join(map(printable, bare))
+            lines.append(f"At one level or more, these columns leave unprotected: {names}.")
         return "\n".join(lines)
 
     def plot(self) -> Any:
