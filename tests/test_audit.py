@@ -1,6 +1,7 @@
 import io
 import json
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -195,3 +196,25 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+def test_the_headline_names_what_the_body_shows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["pay", "sharp"])
+    X["flag"] = (rng.random(2000) < 0.02) * 1.0
+    report = audit(X, GaussianNoise({"pay": 1, "sharp": 0.01, "flag": 0.14}), random_state=0)
+    pay, _, flag = report.columns
+    assert report.unprotected == ["flag"]
+    assert flag.privacy_loss > 0.95 > 0.3 > pay.privacy_loss
+    headline = str(report).partition("\n\n")[0]
+    assert "unprotected: flag." in headline
+    assert "nearly all of: sharp." in headline
+    assert "randomised response" in headline
+
+
+def test_an_attack_that_fails_is_put_in_words():
+    X = np.random.default_rng(0).random((300, 2))
+    report = audit(X, LocalDPNoise(0.1, (0, 1)), random_state=0)
+    assert report.columns[0].linear.variance_explained < 0
+    assert "recovers nothing" in str(report)
+    assert not re.search(r"-\d+%| / ", str(report))

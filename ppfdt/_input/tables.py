@@ -129,7 +129,7 @@ def column_kind(column: Column, label: str) -> Kind:
         return "category"
     if is_all_missing(column):
         return "empty"
-    if _native_type(column).lower() in ("float16", "halffloat"):
+    if _native_type(column).lower().startswith(("float16", "halffloat", "decimal")):
         return "number"
     raise _unsupported(label, _native_type(column))
 
@@ -207,7 +207,7 @@ def numeric_column(column: Column, label: str) -> np.ndarray:
         if isinstance(native.dtype, np.dtype):
             return native.to_numpy()
         return native.to_numpy(dtype=np.float64, na_value=np.nan)
-    if column.dtype == nw.Decimal:  # by way of text, as a direct cast can miss the nearest float
+    if "decimal" in _native_type(column).lower():  # a direct cast can miss the nearest float
         column = column.cast(nw.String).cast(nw.Float64)
     elif column.dtype == nw.Int128 or column.dtype == nw.UInt128:
         column = column.cast(nw.Float64)

@@ -1,9 +1,10 @@
 """Turn a column's cells into numbers, booleans or categories."""
 
 import re
+import shlex
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -23,7 +24,8 @@ NUMBER_LIKE = (
 
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
-_MARKS = [(",", None), (None, ","), (None, "."), *((d, t) for t in " '" for d in (None, ","))]
+_MARKS: list[dict[str, Any]] = [{"decimal": ","}, *({"thousands": mark} for mark in ",. '")]
+_MARKS += [{"decimal": ",", "thousands": mark} for mark in " '"]
 
 
 def is_number(stored: pa.DataType) -> bool:
@@ -93,19 +95,15 @@ class Cells:
 
     def advice(self, value: str) -> str:
         """Say how to have a value read as a number."""
-        remedies = [
-            " and ".join(
-                f"--{name} {mark if mark in '.,' else f'{chr(34)}{mark}{chr(34)}'}"
-                for name, mark in (("decimal", decimal), ("thousands", thousands))
-                if mark
+        readings: dict[float, str] = {}
+        for marks in () if self._options.has_marks else _MARKS:
+            if (number := Cells(ReadOptions(**marks)).numbers(pa.array([value]))[0]).is_valid:
+                words = (f"--{option} {shlex.quote(mark)}" for option, mark in marks.items())
+                readings.setdefault(number.as_py(), " ".join(words))
+        if readings:
+            return "Pass " + ", or ".join(
+                f"{how} if it means {n:.15g}" for n, how in readings.items()
             )
-            for decimal, thousands in _MARKS
-            if Cells(replace(self._options, decimal=decimal, thousands=thousands))
-            .numbers(pa.array([value]))[0]
-            .is_valid
-        ]
-        if remedies and not self._options.has_marks:
-            return f"Pass {' or '.join(remedies[:2])} if that is how numbers are written"
         if re.fullmatch(NUMBER_LIKE, value):
             return "Write numbers in one way, with no unit, currency or special sign"
         return "Correct it, or pass it to --missing if it marks a gap"

@@ -10,7 +10,7 @@ from ._sources import File, Source
 FINGERPRINT_KEY = b"ppfdt.noise_fingerprint"
 
 _BUFFER_BYTES = 2**18  # per column, so that a huge row group is never in memory whole
-_TEXT = (pa.large_string(), pa.string_view(), pa.null())
+_TEXT = (pa.large_string(), pa.string_view())
 
 
 def open_parquet(file: File) -> Source:

@@ -101,8 +101,8 @@ class Inputs:
         return features
 
     def types(self, name: str) -> set[pa.DataType]:
-        """Give the types in which the files store a column."""
-        return {source.types[at[name]] for source, at in self._files}
+        """Give the types in which the files store a column. One of gaps alone has no say."""
+        return {source.types[at[name]] for source, at in self._files} - {pa.null()} or {pa.null()}
 
     def resolve(self, kinds: Mapping[str, Kind]) -> dict[str, Kind]:
         """Replace AUTO and LENIENT by what the options, the types or the cells call for."""
@@ -121,10 +121,10 @@ class Inputs:
                     for name in names:
                         counts[name].add(columns[at[name]], self._cells)
                     names = [name for name in names if not counts[name].is_settled]
+        is_typed = all(source.format != "text" for source in self.sources)
         for name, census in counts.items():
-            resolved[name] = census.kind
-            is_amount = census.present and census.kind is Kind.NUMBER and kinds[name] is Kind.AUTO
-            if is_amount and all(source.format != "text" for source in self.sources):
+            resolved[name] = Kind.TEXT if is_typed and not census.present else census.kind
+            if is_typed and resolved[name] is Kind.NUMBER and kinds[name] is Kind.AUTO:
                 raise ValueError(
                     f"Column {name!r} is stored as text but holds numbers. Name it in --numeric "
                     "if they are amounts, or in --categorical if they are codes, which get no noise."
@@ -135,7 +135,11 @@ class Inputs:
         types = self.types(name)
         if name in (self.options.categorical or ()):
             return Kind.TEXT
-        if name in (self.options.numeric or ()) or any(map(is_number, types)):
+        if (
+            name in (self.options.numeric or ())
+            or any(map(is_number, types))
+            or types == {pa.null()}
+        ):
             return Kind.NUMBER
         if pa.bool_() in types:
             return Kind.BOOLEAN
@@ -212,6 +216,7 @@ class Inputs:
     def _values(self, cells: pa.Array, name: str, kind: Kind, source: Source) -> pa.Array:
         """Give a column's values, of one type in every file."""
         types, known = self.types(name), self.categories.get(name, ())
+        cells = cells.cast(min(types, key=str)) if cells.type == pa.null() else cells
         if kind is Kind.NUMBER:
             exact = any(isinstance(code, int) and abs(code) > 2**53 for code in known)
             numbers = self._cells.numbers(cells, exact=exact)

@@ -14,7 +14,7 @@ import pandas as pd
 from dask.delayed import delayed
 from pandas.util import hash_pandas_object
 
-from ppfdt.noise import Noise
+from ppfdt.noise import LocalDPNoise, Noise
 from ppfdt.noise._keystream import KEY_BYTES
 
 
@@ -58,9 +58,17 @@ def perturb_frame(
     noise: Noise, X: dd.DataFrame, keep: list[Any], categorical_features: Any
 ) -> dd.DataFrame:
     blank = X._meta.drop(columns=keep)
-    blank = blank.astype({name: "string" for name in blank if blank[name].dtype == np.dtype("O")})
+    # With no rows to look at, objects are taken for text unless the noise has a width for them.
+    widths = noise.bounds if isinstance(noise, LocalDPNoise) else noise.variance
+    objects = [name for name in blank if blank[name].dtype == np.dtype("O")]
+    numbers = {name for name in objects if isinstance(widths, dict) and widths.get(str(name))}
+    blank = blank.astype({name: float if name in numbers else "string" for name in objects})
     noisy = noise.perturb(blank, categorical_features=categorical_features).dtypes
-    types = {name: dtype for name, dtype in noisy.items() if dtype != blank[name].dtype}
+    types = {
+        name: dtype
+        for name, dtype in noisy.items()
+        if dtype != blank[name].dtype or name in numbers
+    }
     types |= {name: np.dtype(np.float64) for name, dtype in noisy.items() if dtype == "float32"}
     release = Release(noise, categorical_features, noise._announced)
 

@@ -64,6 +64,8 @@ class Batch:
             return
         if column.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
             return
+        if column.implementation.is_pyarrow():  # it cannot filter the text views that Polars gives
+            column = column.cast(nw.String)
         distinct = tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
         numbers = sum(bool(_NUMBER.fullmatch(str(value).strip())) for value in distinct)
         if 2 * numbers > len(distinct):

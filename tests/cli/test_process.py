@@ -2,6 +2,7 @@
 
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
@@ -74,3 +75,39 @@ def test_a_missing_extra_is_named():
 def test_usage_errors_have_status_2(ppfdt):
     assert "--label" in ppfdt("train noisy.csv -o m.ppfdt", status=2).err
     assert ppfdt("--version").out.startswith("ppfdt ")
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_original_rows_are_never_left_on_disk(number):
+    before, rows = sorted(Path().rglob("*")), Path("original.csv").read_bytes()
+    command = [*PERTURB, "-", "--encoding", "cp1252", "-o", "out.csv"]
+    environment = os.environ | {"TMPDIR": os.getcwd()}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+        process.stdin.write(rows * 20)  # more than a pipe holds, so the copy has begun
+        process.stdin.flush()
+        process.send_signal(number)
+    assert process.returncode in (128 + signal.SIGHUP, -signal.SIGKILL)
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_ctrl_c_during_the_first_slow_import():
+    code = """
+import signal, sys
+sys.addaudithook(lambda event, of: event == "import" and of[0] == "numpy" and signal.raise_signal(2))
+from ppfdt.cli import main
+main()
+"""
+    result = run_python(code, "demo")
+    assert (result.stderr, result.returncode) == ("error: Interrupted.\n", 130)
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
+def test_a_failed_write_names_its_cause_and_path(ppfdt, output):
+    before, limits = sorted(os.listdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        result = ppfdt(f"score model.ppfdt original.csv --proba -o {output}", status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.err == f"error: {output}: File too large.\n"
+    assert sorted(os.listdir()) == before

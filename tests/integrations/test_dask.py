@@ -283,3 +283,15 @@ def test_bad_arguments_are_named_and_the_model_stays():
         with pytest.raises(error, match=message):
             call()
     assert model.n_samples_seen_ == 100
+
+
+def test_perturb_gives_the_types_of_eager_perturb():
+    columns = {"x": 1.0, "c": [True, False, None] * 2, "t": "a", "tags": [[1], [2, 3]] * 3}
+    table = pd.DataFrame(columns)
+    noise = LocalDPNoise(1e3, {"x": (0, 2)}, categories={"c": [True, False, None], "t": ["a", "b"]})
+    with dask.config.set({"dataframe.convert-string": False}):
+        parts = dd.from_pandas(table, 2)
+    lazy = perturb(noise, parts, keep=["tags"])
+    noisy, eager = lazy.compute(), noise.perturb(table.drop(columns="tags"))
+    assert lazy.dtypes.to_dict() == noisy.dtypes.to_dict() == {**eager.dtypes, "tags": object}
+    assert (noisy["c"].tolist(), noisy["tags"].tolist()) == (columns["c"], columns["tags"])

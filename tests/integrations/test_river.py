@@ -2,6 +2,7 @@ import copy
 import inspect
 import pickle
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from types import MappingProxyType
@@ -312,3 +313,50 @@ def test_threads_take_turns():
         list(pool.map(work, range(4)))
     model.predict_one({})
     assert model._stream.learner.n_seen == 4010
+
+
+def learn_steps(model, start, stop):
+    for i in range(start, stop):
+        x = {"a": i * 7 % 100, "b": i * 7 % 100}  # a tie, which only tau can break
+        model.learn_one(x, x["a"] // 25)
+    return model
+
+
+def test_predict_one_ignores_extra_arguments():
+    model = learn_steps(PPFDTClassifier(), 0, 100)
+    assert model.predict_one({"a": 99, "b": 99}, t=3) == model.predict_one({"a": 99, "b": 99})
+
+
+@pytest.mark.parametrize("rows", [0, 50, 6000])
+def test_a_clone_with_attributes_takes_its_new_parameters(rows):
+    model = learn_steps(PPFDTClassifier(tau=0.0, seed=0), 0, rows)
+    twin = model.clone({"tau": 0.3}, include_attributes=True)
+    assert twin.predict_proba_one({"a": 3}) == pytest.approx(model.predict_proba_one({"a": 3}))
+    for each, tau in ((model, 0.0), (twin, 0.3)):
+        learner = pickle.loads(pickle.dumps(learn_steps(each, rows, rows + 10)))._stream.learner
+        assert (learner.given["tau"], learner.n_seen) == (tau, rows + 10)
+    with pytest.raises(ValueError, match="splitter cannot change"):
+        model.clone({"splitter": "bst"}, include_attributes=True)
+
+
+def test_the_constructor_under_a_debugger():
+    def trace(frame, event, argument):
+        frame.f_locals["__return__"] = argument  # debuggers keep their own notes there
+        return trace
+
+    previous = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        model = PPFDTClassifier(tau=0.3)
+    finally:
+        sys.settrace(previous)
+    assert vars(model).keys() == vars(PPFDTClassifier()).keys()
+    assert model._stream.given == PPFDTClassifier(tau=0.3)._stream.given
+
+
+def test_accents_are_one_category():
+    model = PPFDTClassifier()
+    for _ in range(50):
+        model.learn_one({"town": "Z\u00fcrich"}, 1)
+        model.learn_one({"town": "Bern"}, 0)
+    assert model.predict_proba_one({"town": "Zu\u0308rich"})[1] > 0.8
