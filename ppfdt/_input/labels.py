@@ -181,9 +181,7 @@ def _find_classes(y: Any, name: str) -> np.ndarray:
     column = _as_column(y, name)
     if len(column) == 0:
         raise ValueError(f"{name} is empty, so there is no class to learn.")
-    if type(column) is np.ndarray and column.dtype in _INTEGERS:
-        classes = _distinct_integers(column)
-    elif type(column) is np.ndarray and column.dtype.kind != "O":
+    if type(column) is np.ndarray and column.dtype.kind != "O":
         classes = _distinct(column)
         if classes.dtype.kind in "US":
             classes = _pack(classes.tolist()) if len(classes) <= MAX_CLASSES else classes
@@ -208,18 +206,6 @@ def _pack(values: list[Any]) -> np.ndarray:
         return np.array(values, object)
     array = np.array(values)
     return array if array.tolist() == values else np.array(values, object)
-
-
-def _distinct_integers(y: np.ndarray) -> np.ndarray:
-    low, high = y.item(y.argmin()), y.item(y.argmax())
-    if high - low >= _TABLE_SIZE or max(-low, high) >= 2**62:
-        return _distinct(y)
-    present = np.zeros(high - low + 1, bool)
-    for start in range(0, len(y), _BLOCK_ROWS):
-        present[np.subtract(y[start : start + _BLOCK_ROWS], low, dtype=np.int64)] = True
-        if present.all():
-            break
-    return (present.nonzero()[0] + low).astype(y.dtype)
 
 
 def _distinct(y: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ Names: TypeAlias = Sequence[str | int] | None
 def plain_names(names: Iterable[Any]) -> tuple[str | int, ...]:
     """Give names as `Names` holds them."""
     return tuple(
-        int(name) if isinstance(name, int | float | np.number) and name % 1 == 0 else str(name)
+        int(name) if isinstance(name, int | float | np.integer) and name % 1 == 0 else str(name)
         for name in names
     )
 

@@ -94,7 +94,8 @@ class _Lines:
     def __iter__(self) -> Iterator[str]:
         yield "@relation r"
         plain = self._declaration
-        for self.number, line in enumerate(self._lines, 1):
+        for line in self._lines:
+            self.number += 1
             line = (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
             yield plain(line)
             if line.lower().startswith("@data"):

@@ -41,11 +41,12 @@ class Cells:
         self._options, self._missing = options, pa.array(options.missing or (), pa.string())
         codes = pc.coalesce(self._parsed(self._missing), _floats(self._missing))
         self._codes = codes.drop_null()  # the numbers that mean a gap
+        self._gaps = pa.array(GAPS + NUMBER_GAPS)
 
     def present(self, column: pa.Array) -> pa.Array:
         """Spell cells that should be numbers or booleans, with null for a gap."""
         text = self._without_missing(pc.utf8_trim_whitespace(as_text([column])[0]))
-        return _blanked(text, pc.is_in(pc.ascii_lower(text), pa.array(GAPS + NUMBER_GAPS)))
+        return _blanked(text, pc.is_in(pc.ascii_lower(text), self._gaps))
 
     def numbers(self, column: pa.Array, *, exact: bool = False) -> pa.Array:
         """Give numbers. With `exact` they are whole, and may be beyond what a float holds."""
@@ -112,7 +113,7 @@ class Cells:
         if len(self._codes):
             numbers = self._parsed(text)
             text = _blanked(text, pc.xor(numbers.is_null(), self.without_codes(numbers).is_null()))
-        return _blanked(text, pc.is_in(text, self._missing))
+        return _blanked(text, pc.is_in(text, self._missing)) if len(self._missing) else text
 
     def _parsed(self, text: pa.Array) -> pa.Array:
         decimal = self._options.decimal_mark

@@ -19,21 +19,21 @@ class Census:
 
     def add(self, column: pa.Array, cells: Cells) -> None:
         """Look at the next cells."""
-        counted = cells.present(column).drop_null().value_counts()
-        text, counts = counted.field("values"), counted.field("counts").to_numpy()
+        text = cells.present(column).drop_null()
+        distinct = text.unique()  # each test is made once per value
 
         def count(chosen: pa.Array) -> int:
-            return int(counts[chosen.fill_null(False).to_numpy(zero_copy_only=False)].sum())
+            return pc.is_in(text, distinct.filter(chosen)).true_count
 
-        numbers = cells.numbers(text)
-        self.present += int(counts.sum())
-        self._numbers += count(numbers.is_valid())
-        self._finite += count(pc.is_finite(numbers))
+        numbers = cells.numbers(distinct)
+        self.present += len(text)
+        self._numbers += count(numbers.is_valid()) if numbers.null_count else len(text)
+        self._finite += pc.is_finite(numbers).true_count
         if self.present > self._numbers:
-            self._booleans += count(pc.is_in(pc.ascii_lower(text), pa.array(["true", "false"])))
-            alike = pc.match_substring_regex(text, f"^{NUMBER_LIKE}$")
+            self._booleans += count(pc.is_in(pc.ascii_lower(distinct), pa.array(["true", "false"])))
+            alike = pc.match_substring_regex(distinct, f"^{NUMBER_LIKE}$")
             self._alike += count(alike)
-            self._amounts.update(text.filter(alike)[: max(0, 100 - len(self._amounts))].to_pylist())
+            self._amounts.update(distinct.filter(alike)[: 100 - len(self._amounts)].to_pylist())
 
     @property
     def is_settled(self) -> bool:

@@ -26,12 +26,14 @@ def as_text(columns: Sequence[pa.Array]) -> list[pa.Array]:
     """Spell the values of some columns of one length."""
     columns = [each.dictionary_decode() if hasattr(each, "indices") else each for each in columns]
     plain = (pa.types.is_string, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
-    others = {
-        str(j): each for j, each in enumerate(columns) if not any(is_(each.type) for is_ in plain)
-    }
-    if others:
+    # Columns of one type go as one, since a query takes long to plan for thousands.
+    for stored in {each.type for each in columns if not any(is_(each.type) for is_ in plain)}:
+        chosen = [j for j, each in enumerate(columns) if each.type == stored]
         with connect(threads=1) as connection:
-            spelt = connection.from_arrow(pa.table(others)).select("COLUMNS(*)::VARCHAR")
-            for j, column in zip(others, spelt.to_arrow_table().columns, strict=True):
-                columns[int(j)] = column.combine_chunks()
+            rows = connection.from_arrow(
+                pa.table({"c": pa.chunked_array([columns[j] for j in chosen])})
+            )
+            spelt = rows.select("c::VARCHAR").to_arrow_table()[0].combine_chunks()
+        for k, j in enumerate(chosen):
+            columns[j] = spelt.slice(k * len(columns[j]), len(columns[j]))
     return [each.cast(pa.string()) for each in columns]

@@ -40,8 +40,9 @@ def find_layout(title: str, lines: list[str], options: ReadOptions, named: Set[s
             "It is a LIBSVM file. Convert it to CSV or Parquet: scikit-learn's load_svmlight_file "
             "reads it."
         )
-    separator = options.separator_mark or max(_SEPARATORS, key=lambda mark: _fit(lines, mark))
-    if not options.separator and not _fit(lines, separator) and _fit(lines, " ") > 0.5:
+    fits = {mark: _fit(lines, mark) for mark in options.separator_mark or _SEPARATORS}
+    separator = max(fits, key=fits.__getitem__)
+    if not options.separator and not fits[separator] and _fit(lines, " ") > 0.5:
         raise ValueError(
             "Its values seem to be separated by spaces. If so, pass --separator space; if it has "
             "one column, pass --separator ,"
@@ -114,8 +115,10 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 def _fit(lines: list[str], separator: str) -> float:
     """Give the share of the rows that a separator cuts into the usual number of cells."""
+    if not any(separator in line for line in lines):
+        return 0.0
     try:
-        rows = [row for row in _split(lines, separator)[0] if any(row)]
+        rows = list(filter(any, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
     except csv.Error:  # under the wrong separator, one quote can swallow the file
         return 0.0
     width, count = _usual_width(rows)

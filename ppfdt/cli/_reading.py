@@ -127,7 +127,7 @@ class Inputs:
             if is_typed and resolved[name] is Kind.NUMBER and kinds[name] is Kind.AUTO:
                 raise ValueError(
                     f"Column {name!r} is stored as text but holds numbers. Name it in --numeric "
-                    "if they are amounts, or in --categorical if they are codes, which get no noise."
+                    "if they are amounts, or in --categorical if they are codes, with no noise."
                 )
         return resolved
 
@@ -243,14 +243,14 @@ class Inputs:
             if (row := pc.index(pc.and_(text.is_valid(), values.is_null()), True).as_py()) >= 0:
                 value = text[row].as_py()
                 raise ValueError(
-                    f"Column {name!r} holds {value[:60]!r} in data row {done + row + 1:,}, which is "
-                    f"not {kind.value}. {self._cells.advice(value)}. If the column holds categories, "
-                    "name it in --categorical, from the first command on."
+                    f"Column {name!r} holds {value[:60]!r} in data row {done + row + 1:,}, which "
+                    f"is not {kind.value}. {self._cells.advice(value)}. If the column holds "
+                    "categories, name it in --categorical, from the first command on."
                 )
         if finite and kind is Kind.NUMBER and (infinite := pc.is_inf(values)).true_count:
+            row = done + pc.index(infinite, True).as_py() + 1
             raise ValueError(
-                f"Column {name!r} holds infinity in data row "
-                f"{done + pc.index(infinite, True).as_py() + 1:,}. Correct it, or leave the cell empty."
+                f"Column {name!r} holds infinity in data row {row:,}. Correct or empty the cell."
             )
 
 

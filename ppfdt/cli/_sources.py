@@ -55,7 +55,7 @@ class File:
 
     def scratch(self) -> tuple[IO[bytes], Path]:
         """Make a file that is gone when the process is, even after SIGKILL, and a way to it."""
-        file = self.resources.enter_context(tempfile.TemporaryFile())
+        file = self.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         return file, Path(f"/dev/fd/{file.fileno()}")
 
     def binary(self) -> IO[bytes]:

@@ -117,7 +117,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
 
     def predict_one(
         self, x: Mapping[Any, Any], perturbed: bool | None = None, **kwargs: Any
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         """Give a row's most probable class, or None before any row has been learnt.
 
         Parameters
@@ -135,7 +135,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         noisy = self.perturbed if perturbed is None else self._noisy(perturbed)  # saves a call
         return self._stream.predict(x, noisy)
 
-    def predict_proba_one(  # type: ignore[override]
+    def predict_proba_one(
         self, x: Mapping[Any, Any], perturbed: bool | None = None, **kwargs: Any
     ) -> dict[Any, float]:
         """Give a row's probability of each class seen so far.

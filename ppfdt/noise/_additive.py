@@ -130,7 +130,7 @@ class _AdditiveNoise(Noise):
     def _warn_of_rounding(self, batch: Batch, numbers: Channel) -> None:
         if self._quiet:
             return
-        labels = list(map(batch.label, batch.numeric))
+        labels = list(map(batch.label, batch.numeric.tolist()))
         variance = numbers.variance * [label not in self._announced for label in labels]
         rows = (
             batch.values if self._bounds is None else batch.values.clip(numbers.low, numbers.high)

@@ -23,11 +23,11 @@ def signal_deviations(batch: Batch, low: np.ndarray, high: np.ndarray) -> np.nda
 
     rows = np.clip(batch.values, low[batch.numeric], high[batch.numeric], out=batch.values)
     deviations = np.zeros(batch.width)
-    for j, column in zip(batch.numeric, rows.T, strict=True):
+    for j, column in zip(batch.numeric.tolist(), rows.T, strict=True):
         values = column[~np.isnan(column)]
         if values.size and values.min() < values.max():
             deviations[j] = values.std()
-    names = [(batch.names or range(batch.width))[j] for j in batch.numeric]
+    names = [(batch.names or range(batch.width))[j] for j in batch.numeric.tolist()]
     warn_of_odd_columns(rows, names, deviations[batch.numeric])
     return deviations
 

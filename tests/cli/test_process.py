@@ -93,7 +93,8 @@ def test_original_rows_are_never_left_on_disk(number):
 def test_ctrl_c_during_the_first_slow_import():
     code = """
 import signal, sys
-sys.addaudithook(lambda event, of: event == "import" and of[0] == "numpy" and signal.raise_signal(2))
+stop = "import", "numpy"
+sys.addaudithook(lambda event, of: (event, *of[:1]) == stop and signal.raise_signal(2))
 from ppfdt.cli import main
 main()
 """
