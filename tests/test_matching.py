@@ -1,6 +1,7 @@
 """Columns are found by name and categories by value, whatever their types."""
 
 import pickle
+import warnings
 from unicodedata import normalize
 
 import numpy as np
@@ -159,3 +160,21 @@ def test_a_weight_for_a_class_that_the_fold_lacks():
 def test_every_core_means_those_that_joblib_counts(monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 37)
     assert (thread_count(-1), thread_count(-2)) == (37, 36)
+
+
+@pytest.mark.parametrize(
+    ("values", "sigma", "exposed"),
+    [
+        ([0, 1], 0.2, True),
+        ([0, 1], 0.5, False),
+        ([-2.5, 2.5], 1, True),
+        (range(90), 0.2, True),
+        (np.arange(900) * 1.01, 0.001, False),
+    ],
+)
+def test_perturb_warns_once_of_what_rounding_gives_back(values, sigma, exposed):
+    X, noise = np.resize(values, (900, 1)), GaussianNoise(sigma)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        noise.perturb(X), noise.perturb(X)
+    assert ["Rounding gives back" in str(each.message) for each in caught] == [True] * exposed

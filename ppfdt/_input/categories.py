@@ -69,7 +69,7 @@ def _precisions(value: Any) -> list[Any]:
 
 def resemblance(value: Any) -> str:
     """Give text that is the same for categories which a person would take for one."""
-    return re.sub(r"\.0*$", "", " ".join(normalize("NFKC", str(value)).casefold().split()))
+    return " ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0").rstrip(".")
 
 
 def first_twins(categories: Iterable[Any]) -> tuple[Any, Any] | None:

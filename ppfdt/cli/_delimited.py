@@ -20,9 +20,10 @@ from ._layout import Layout, find_layout
 from ._sources import File, Source
 
 _HEAD_LINES = 200
-_LONGEST_LINE = 2**22
+_LONGEST_LINE = 2_000_000  # bytes
 _BLOCK = 2**20  # characters
 _MOST_THREADS = 4  # each holds a block of text
+_GUARD = re.compile(f"""^"'(?='*{FORMULA})""")  # as `perturb` writes it
 _HOLE = "\ud800"  # no decoded text holds half a surrogate pair
 
 
@@ -33,7 +34,7 @@ def open_delimited(file: File, named: Set[str], noisy: bool) -> Source:
         count = _HEAD_LINES + (file.options.skip or 0)
         head = list(itertools.islice(iter(partial(text.readline, _LONGEST_LINE), ""), count))
     if file.options.separator_mark == " ":
-        head = [_evened(_quoted_apart(line, " "), " ") for line in head]
+        head = [_evened(_quoted_apart(line.strip() + "\n", " "), " ") for line in head]
     layout = find_layout(file.title, head, file.options, named)
     # `perturb` never quotes a plain name, as the writers that quote all text do.
     guarded = noisy and not re.match(r'"[\w .]*"', head[0])
@@ -65,7 +66,7 @@ def _read(
         f"SELECT {', '.join(f'c{j}' for j in positions)} FROM read_csv('/dev/fd/{outlet}', "
         f"""delim = '{layout.separator.replace("'", "''")}', quote = '"', escape = '"', """
         "new_line = '\\n', header = false, auto_detect = false, allow_quoted_nulls = false, "
-        f"max_line_size = {_LONGEST_LINE}, buffer_size = {2 * _LONGEST_LINE}, "
+        f"max_line_size = {_LONGEST_LINE}, buffer_size = {2**23}, "
         f"columns = {{{columns}}})"
     )
     with (
@@ -88,16 +89,21 @@ def _read(
 
 def _blocks(text: IO[str], layout: Layout, guarded: bool) -> Iterator[str]:
     """Give the rows as whole lines, with one kind of line end."""
-    guard = re.compile(f"""^"'(?='*{FORMULA})""")
-    rest = "".join(itertools.islice(text, layout.lines_above, layout.lines_above))
+    rest, separator = "", layout.separator  # `rest` is a quoted cell that has not ended
+    for _ in range(layout.lines_above):
+        text.readline()
     while block := text.read(_BLOCK) + text.readline():
-        parts, rest = _quoted_apart(rest + block, layout.separator), ""
-        if not parts[-1] and len(parts[-2]) < _LONGEST_LINE:  # the last cell may go on
-            parts, rest = parts[:-2], parts[-2]
-        if guarded:
-            parts[1::2] = [guard.sub('"', cell) for cell in parts[1::2]]
-        yield _evened(parts, layout.separator)
-    yield guard.sub('"', rest) if guarded else rest
+        block = rest + block + "\n" * (block[-1] not in "\r\n")
+        untidy = separator == " " or "\r" in block or re.search(r"\n[ \t]", "\n" + block)
+        if rest or untidy or "\"'" in block or block.count('"') % 2:
+            parts, rest = _quoted_apart(block, separator), ""
+            if not parts[-1] and len(parts[-2]) < _LONGEST_LINE:
+                parts, rest = parts[:-2], parts[-2]
+            if guarded:
+                parts[1::2] = [_GUARD.sub('"', cell) for cell in parts[1::2]]
+            block = _evened(parts, separator)
+        yield block
+    yield rest
 
 
 def _quoted_apart(text: str, separator: str) -> list[str]:
@@ -112,8 +118,7 @@ def _evened(parts: list[str], separator: str) -> str:
     text = "\n" + _HOLE.join(parts[::2]).replace("\r\n", "\n").replace("\r", "\n")
     if separator == " ":
         text = re.sub(r"[^\S\n]+", " ", text).replace(" \n", "\n").replace("\n ", "\n")
-        text = text.removesuffix(" ") if parts[-1].strip() else text
-    text = re.sub(r"\n +(?=\n|\Z)" if separator == "\t" else r"\n[ \t]+(?=\n|\Z)", "\n", text)
+    text = re.sub(r"\n +(?=\n)" if separator == "\t" else r"\n[ \t]+(?=\n)", "\n", text)
     parts[::2] = text[1:].split(_HOLE)
     return "".join(parts)
 
@@ -138,5 +143,5 @@ def _fault(file: File, layout: Layout) -> str | None:
                     )
                 line = layout.lines_above + rows.line_num + 1
         except csv.Error:
-            return f"Line {line} has a quote that is not closed, or text after a closing one."
+            return f"Line {line} has an open quote, text after a closing one, or a cell over 2 MB."
     return None

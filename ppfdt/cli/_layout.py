@@ -35,7 +35,8 @@ def find_layout(title: str, lines: list[str], options: ReadOptions, named: Set[s
     skip = options.skip or 0
     lines = lines[skip:]
     data = [line for line in lines if line.strip() and line[0] != "#"]
-    if all(map(_LIBSVM.fullmatch, data)) and re.search(r"\s\d+:[-+.\d]+\s+\d:", "".join(data)):
+    pair = r"\s[01]:" if options.separator else r"\s\d+:"  # so that times of day can be read
+    if all(map(_LIBSVM.fullmatch, data)) and re.search(pair, "".join(data)):
         raise ValueError(
             "It is a LIBSVM file. Convert it to CSV or Parquet: scikit-learn's load_svmlight_file "
             "reads it."
@@ -64,7 +65,8 @@ def find_layout(title: str, lines: list[str], options: ReadOptions, named: Set[s
     first, where = rows[start], f"Line {skip + starts[start] + 1}"
     if start > filled[0]:
         _terminal.say(f"{title}: taking {where.lower()} as the table's first.")
-    if len(first) == width - 1 and _names_rows(body, data[-1]):
+    is_quoted = lines[starts[start]][0] == lines[starts[filled[-1]]][0] == '"'
+    if len(first) == width - 1 and is_quoted and len({row[0] for row in body}) == len(body):
         first = ["", *first]  # R's write.table gives the row names no cell in the header
     if len(first) > width and _is_header(first, [], named):
         width = len(first)  # the rows are short, which reading them will report
@@ -132,12 +134,14 @@ def _is_title(row: Row, width: int) -> bool:
 
 
 def _is_header(row: Row, body: list[Row], named: Set[str] = frozenset()) -> bool:
-    if named and named <= set(row):
+    if named and named <= set(row) and not all(map(_is_number, named)):
         return True
     if row[:3] == ["", "0", "1"] and not any(re.fullmatch(r"column\d+", name) for name in named):
         return True  # as pandas writes an array
     others = [other for other in body if other is not row]
     columns = [[other[j] for other in others if other[j]] for j in range(len(row))]
+    if named and named <= set(row):  # numbers, which are data if their columns repeat them
+        return not all(map(list.__contains__, columns, row))
     for cell, column in zip(row, columns, strict=True):
         is_word = cell.lower() not in GAPS + NUMBER_GAPS and not _is_number(cell)
         if is_word and 2 * len(list(filter(_is_number, column))) > len(column):
@@ -151,13 +155,6 @@ def _is_header(row: Row, body: list[Row], named: Set[str] = frozenset()) -> bool
 
 def _is_wording(row: Row, width: int, body: list[Row]) -> bool:
     return bool(row[0]) and not _is_number(row[0]) and (len(row) != width or _is_header(row, body))
-
-
-def _names_rows(body: list[Row], line: str) -> bool:
-    """Say whether the first cells differ and are quoted, or else count the rows."""
-    cells = [row[0] for row in body]
-    counts = len(cells) > 2 and cells == [str(i + 1) for i in range(len(cells))]
-    return counts or (line.startswith('"') and len(set(cells)) == len(cells))
 
 
 def _is_mostly_numbers(row: Row) -> bool:

@@ -45,6 +45,9 @@ def noise(
 
     with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
+        if not snr:  # no value is needed, but one that `perturb` would refuse is best found now
+            with inputs.stream(design.kinds, "Checking", finite=False) as batches:
+                sum(map(len, batches))
         result = design.additive(snr) if snr else design.private(epsilon or 0.0)
     if design.bare:
         _terminal.warn(

@@ -47,7 +47,7 @@ def covered_features(
 ) -> dict[str, Kind]:
     """Give the kind of each column but `others`, with `bare` for those that get no noise."""
     width = len(noise.variance) if isinstance(noise.variance, np.ndarray) else None
-    names = inputs.features(*others, width=width)
+    names = inputs.features(*others, width=getattr(noise, "n_features", width))
     kinds = kinds_of_noise(noise, names, bare=bare)
     lists = noise._response_columns(names)
     inputs.categories |= {name: lists[j] for j, name in enumerate(names) if j in lists}

@@ -47,6 +47,9 @@ def perturb(
         copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
         features = covered_features(inputs, noise, *copied, bare=Kind.STORED)
         features = inputs.resolve(features)
+        for name in features.keys() - inputs.categories:
+            if features[name] is Kind.TEXT and inputs.is_categorical(name):
+                copied[name] = Kind.STORED  # so that the output declares its categories too
         if keep:
             _terminal.warn(f"--keep lets {_terminal.listing(keep)} leave without noise.")
         if seed is not None:
@@ -55,13 +58,17 @@ def perturb(
         kinds = {name: wanted[name] for name in inputs.names if name in wanted}
         clips = isinstance(noise, LocalDPNoise)
         with inputs.stream(kinds, "Perturbing", finite=not clips) as batches:
-            noisy = _perturbed(batches, noise, features, seed)
+            noisy = _perturbed(batches, noise, features, kinds, seed)
             n_rows = destination.write(noisy, fingerprint=noise.fingerprint)
     _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
 
 
 def _perturbed(
-    batches: Iterator[pa.RecordBatch], noise: Noise, features: dict[str, Kind], seed: int | None
+    batches: Iterator[pa.RecordBatch],
+    noise: Noise,
+    features: dict[str, Kind],
+    kinds: dict[str, Kind],
+    seed: int | None,
 ) -> Iterator[pa.RecordBatch]:
     generator = None if seed is None else np.random.default_rng(seed)
     categorical = categorical_names(features)
@@ -71,10 +78,8 @@ def _perturbed(
         noisy = noise.perturb(
             pa.table(given), random_state=generator, categorical_features=categorical
         )
-        for name, kind in features.items():
-            if kind is not Kind.STORED:
-                columns[name] = noisy[name].combine_chunks()
-        yield pa.record_batch(columns)
+        changed = (name for name in features if kinds[name] is not Kind.STORED)
+        yield pa.record_batch(columns | {name: noisy[name].combine_chunks() for name in changed})
 
 
 def _accepted(column: pa.Array, kind: Kind) -> pa.Array:

@@ -25,6 +25,7 @@ from ._sources import File, Source, blamed
 
 _BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880
+_CENSUS_ROWS = 8192  # at a time, since most columns are settled by their first
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
@@ -116,7 +117,8 @@ class Inputs:
                     counts[name] = Census(lenient=kind is Kind.LENIENT)
         for source, at in self._files:
             names = [name for name, census in counts.items() if not census.is_settled]
-            with closing(self._stored(source, [at[name] for name in names], len(names))) as batches:
+            width = max(len(names), _BATCH_VALUES // _CENSUS_ROWS)
+            with closing(self._stored(source, [at[name] for name in names], width)) as batches:
                 while names and (columns := next(batches, None)):
                     for name in names:
                         counts[name].add(columns[at[name]], self._cells)
@@ -148,9 +150,10 @@ class Inputs:
                 f"Column {name!r} has the type {others.pop()}, which cannot be a feature. Leave it "
                 "out with --drop, or read it as categories with --categorical."
             )
-        return Kind.TEXT if others or self._is_categorical(name) else None
+        return Kind.TEXT if others or self.is_categorical(name) else None
 
-    def _is_categorical(self, name: str) -> bool:
+    def is_categorical(self, name: str) -> bool:
+        """Say whether a file declares a column to hold categories."""
         return any(at[name] in source.categorical for source, at in self._files)
 
     @contextmanager
@@ -232,7 +235,7 @@ class Inputs:
         if kind is Kind.TEXT:
             return cells
         text = as_text([cells])[0]  # a stored dictionary may list values that no row has
-        return text.dictionary_encode() if self._is_categorical(name) else text
+        return text.dictionary_encode() if self.is_categorical(name) else text
 
     def _check(
         self, cells: pa.Array, values: pa.Array, name: str, kind: Kind, done: int, finite: bool

@@ -15,6 +15,7 @@ from typing import IO
 
 import pyarrow as pa
 
+from .._output.atomic import naming
 from ._options import ReadOptions
 
 
@@ -44,7 +45,8 @@ class File:
         if name == "-" and sys.stdin.isatty():
             raise ValueError("It is a terminal. Pipe a table in, or name a file.")
         if name == "-" or not self._path.is_file():
-            with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as stream:
+            opened = nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb")  # noqa: SIM115
+            with opened as stream, naming(tempfile.gettempdir()):
                 copy, self._path = self.scratch()
                 shutil.copyfileobj(stream, copy)
                 copy.flush()
@@ -96,6 +98,8 @@ def blamed(title: str, options: ReadOptions) -> Iterator[None]:
         raise ValueError(f"{title}: The gzip data is damaged or cut short ({error}).") from None
     except (pa.ArrowException, OSError) as error:
         cause = getattr(error, "strerror", None) or f"It cannot be read: {error}"
-        raise ValueError(f"{title}: {cause.strip().rstrip('.')}.") from None
+        raise ValueError(
+            f"{getattr(error, 'filename', None) or title}: {cause.strip().rstrip('.')}."
+        ) from None
     except (ValueError, LookupError) as error:
         raise ValueError(f"{title}: {error}") from None

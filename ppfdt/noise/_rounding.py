@@ -18,17 +18,18 @@ def given_back(rows: np.ndarray, law: Law, variance: np.ndarray) -> list[int]:
     """Give the columns whose noise seldom reaches halfway to another of their values."""
     # A few rows rule out most columns, which hold measurements.
     some = np.sort(rows[:: len(rows) // _SCREENED_ROWS + 1], axis=0)
-    repeats = (np.diff(some, axis=0) > 0).sum(axis=0) < min(FEW_VALUES, len(some) / 2)
+    repeats = (np.diff(some, axis=0) > 0).sum(axis=0) < min(FEW_VALUES, len(some) // 2)
     sharp = 2 * law.cdf(0.5, variance) - 1 >= GIVEN_BACK
     whole = sharp & ~(some != np.rint(some)).any(axis=0, where=~np.isnan(some))
     found = []
     for j in np.flatnonzero((variance > 0) & (repeats | whole)).tolist():
-        values = np.unique(rows[:, j])
-        values = values[np.isfinite(values)]
+        present = rows[np.isfinite(rows[:, j]), j]
+        values = np.unique(present)
         if len(values) < 2:
             continue
         crossing = 1 - law.cdf(np.diff(values) / 2, variance[j])  # each border, from either side
-        is_discrete = len(values) <= FEW_VALUES or (whole[j] and (values % 1 == 0).all())
+        is_few = len(values) <= min(FEW_VALUES, len(present) // 2)
+        is_discrete = is_few or (whole[j] and (values % 1 == 0).all())
         if is_discrete and 1 - 2 * crossing.sum() / len(values) >= GIVEN_BACK:
             found.append(j)
     return found

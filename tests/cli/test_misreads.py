@@ -238,3 +238,16 @@ def test_a_flag_that_rounding_gives_back_is_named_with_a_remedy(ppfdt):
     assert (
         "the label 'y'" in ppfdt(f"{NOISE} --categories y=0,1 --category-epsilon 1", status=1).err
     )
+
+
+def test_a_row_of_flags_is_not_taken_for_numbered_names(ppfdt):
+    X = pd.DataFrame([[0, 1], [1, 0], [0, 1]])
+    PPFDTClassifier().fit(X, [0, 1, 0]).save("m.ppfdt")
+    X.to_csv("in.csv", index=False, header=False)
+    assert len(ppfdt("score m.ppfdt in.csv -o -").out.split()) == 4
+
+
+def test_noise_for_local_privacy_refuses_what_perturb_would(ppfdt):
+    write("a,y\n" + "1,n\n" * 20_000 + "l,n\n")
+    line = "noise in.csv --label y --epsilon 1 --bounds 0:1 -o -"
+    assert "'l' in data row 20,001" in ppfdt(line, status=1).err
