@@ -14,6 +14,7 @@ import duckdb
 import typer
 
 from .. import __version__
+from .._output.atomic import naming
 from . import _terminal
 from ._audit import audit
 from ._demo import demo
@@ -81,7 +82,7 @@ def _root(
     ] = False,
 ) -> None:
     """Blur records with noise, and learn a decision tree from them in one pass."""
-    context.call_on_close(sys.stdout.flush)
+    context.call_on_close(naming("standard output")(sys.stdout.flush))
 
 
 _program = typer.main.get_command(app)

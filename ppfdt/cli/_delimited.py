@@ -20,7 +20,7 @@ from ._layout import Layout, find_layout
 from ._sources import File, Source
 
 _HEAD_LINES = 200
-_LONGEST_LINE = 2_000_000  # bytes
+_LONGEST_LINE = 2**23  # bytes
 _BLOCK = 2**20  # characters
 _MOST_THREADS = 4  # each holds a block of text
 _GUARD = re.compile(f"""^"'(?='*{FORMULA})""")  # as `perturb` writes it
@@ -66,7 +66,7 @@ def _read(
         f"SELECT {', '.join(f'c{j}' for j in positions)} FROM read_csv('/dev/fd/{outlet}', "
         f"""delim = '{layout.separator.replace("'", "''")}', quote = '"', escape = '"', """
         "new_line = '\\n', header = false, auto_detect = false, allow_quoted_nulls = false, "
-        f"max_line_size = {_LONGEST_LINE}, buffer_size = {2**23}, "
+        f"max_line_size = {_LONGEST_LINE}, buffer_size = {_LONGEST_LINE}, "
         f"columns = {{{columns}}})"
     )
     with (
@@ -143,5 +143,5 @@ def _fault(file: File, layout: Layout) -> str | None:
                     )
                 line = layout.lines_above + rows.line_num + 1
         except csv.Error:
-            return f"Line {line} has an open quote, text after a closing one, or a cell over 2 MB."
+            return f"Line {line} has an open quote, text after a closing one, or a cell over 8 MB."
     return None
