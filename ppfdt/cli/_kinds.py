@@ -1,11 +1,8 @@
-"""The ways to read a column, and the one that a noise or a model calls for."""
+"""The ways to read a column."""
 
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
-
-from ..noise import Noise
-from ._terminal import listing
 
 
 class Kind(Enum):
@@ -26,35 +23,6 @@ def kind_of_values(values: Iterable[Any]) -> Kind:
     if isinstance(first, str | bytes):
         return Kind.TEXT
     return Kind.BOOLEAN if isinstance(first, bool) else Kind.NUMBER
-
-
-def kinds_of_noise(noise: Noise, names: Iterable[str], *, bare: Kind) -> dict[str, Kind]:
-    """Give the kinds of the features `names`, with `bare` for those that are left without noise.
-
-    A noise that names its columns must name exactly these.
-    """
-    names = list(names)
-    responses = noise._response_columns(names)
-    kinds = dict.fromkeys(names, Kind.AUTO)
-    listed = {names[j]: kind_of_values(values) for j, values in responses.items() if j < len(names)}
-    by_name = noise.variance
-    if isinstance(by_name, dict):
-        clipped = noise.bounds if isinstance(noise.bounds, dict) else {}
-        known = {
-            name: Kind.NUMBER if variance > 0 or name in clipped else bare
-            for name, variance in by_name.items()
-        }
-        if absent := [name for name in known if name not in kinds]:
-            raise ValueError(
-                f"The noise file covers {listing(absent)}, which the input's features lack."
-            )
-        if uncovered := [name for name in names if name not in known and name not in listed]:
-            raise ValueError(
-                f"The noise file does not cover {listing(uncovered)}. Name the label with --label, "
-                "and leave out with --drop what is not a feature."
-            )
-        kinds |= known
-    return kinds | listed
 
 
 def categorical_names(kinds: Mapping[str, Kind]) -> list[str]:

@@ -8,7 +8,7 @@ from typer import Option
 
 from ..noise import Noise
 from . import _terminal
-from ._kinds import Kind, kinds_of_noise
+from ._kinds import Kind, kind_of_values
 from ._options import ReadOptions
 from ._reading import Inputs
 from ._sources import blamed
@@ -45,12 +45,27 @@ def noise_names(noise: Noise | None) -> list[str]:
 def covered_features(
     inputs: Inputs, noise: Noise, *others: str | None, bare: Kind
 ) -> dict[str, Kind]:
-    """Give the kind of each column but `others`, with `bare` for those that get no noise."""
-    width = len(noise.variance) if isinstance(noise.variance, np.ndarray) else None
-    names = inputs.features(*others, width=getattr(noise, "n_features", width))
-    kinds = kinds_of_noise(noise, names, bare=bare)
-    lists = noise._response_columns(names)
-    inputs.categories |= {name: lists[j] for j, name in enumerate(names) if j in lists}
+    """Give the kind of each column but `others`, with `bare` for those that get no noise.
+
+    A noise that names its columns must name exactly these.
+    """
+    variance = noise.variance
+    width = getattr(noise, "n_features", len(variance) if np.ndim(variance) else None)
+    names = inputs.features(*others, width=width)
+    lists = {names[j]: each for j, each in noise._response_columns(names).items() if j < len(names)}
+    kinds = dict.fromkeys(names, Kind.AUTO)
+    if isinstance(variance, dict):
+        if absent := _terminal.listing(name for name in variance if name not in kinds):
+            raise ValueError(f"The noise file covers {absent}, which the input's features lack.")
+        if extra := _terminal.listing(n for n in names if n not in variance and n not in lists):
+            raise ValueError(
+                f"The noise file does not cover {extra}. Name the label with --label, and leave "
+                "out with --drop what is not a feature."
+            )
+        clipped = noise.bounds if isinstance(noise.bounds, dict) else {}
+        kinds |= {n: Kind.NUMBER if variance[n] or n in clipped else bare for n in variance}
+    kinds |= {name: kind_of_values(values) for name, values in lists.items()}
+    inputs.categories |= lists
     for name in inputs.options.categorical or ():
         if kinds.get(name) is Kind.NUMBER:
             raise ValueError(f"--categorical names {name!r}, to which the noise file adds noise.")

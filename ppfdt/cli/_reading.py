@@ -137,11 +137,7 @@ class Inputs:
         types = self.types(name)
         if name in (self.options.categorical or ()):
             return Kind.TEXT
-        if (
-            name in (self.options.numeric or ())
-            or any(map(is_number, types))
-            or types == {pa.null()}
-        ):
+        if name in (self.options.numeric or ()) or any(map(is_number, types)) or pa.null() in types:
             return Kind.NUMBER
         if pa.bool_() in types:
             return Kind.BOOLEAN
