@@ -54,7 +54,7 @@ def open_arff(file: File) -> Source:
                     writer.write_batch(batch)
         except arff.ArffException as error:
             fault = _FAULTS.get(type(error), "it is malformed, or no @data line follows")
-            raise ValueError(f"Line {lines.number} is not valid ARFF: {fault}.") from None
+            raise ValueError(f"Line {lines.number or 1} is not valid ARFF: {fault}.") from None
     spool.flush()
     # Whole numbers are given as integers, so that a label 1 is not written 1.0.
     types = [pa.int64() if j in whole else each for j, each in enumerate(stored)]
