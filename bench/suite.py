@@ -91,7 +91,7 @@ def logistic_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
 
 
 def measure(task: Task, original: np.ndarray, noisy: np.ndarray) -> dict[str, float]:
-    """Accuracy in % on both kinds of row, and log loss and mean one-against-rest AUC on originals."""
+    """Accuracy in % on both kinds of row; log loss and one-against-rest AUC on originals."""
     classes = np.unique(task.train_labels)
     truth = classes == task.test_labels[:, None]
     met = truth.any(axis=0)

@@ -151,7 +151,7 @@ class Engine:
     def _start_restoring(self, priors: Priors, batch: Batch, threads: int) -> None:
         """Learn the shares and the blend from some of the rows, and then learn those too."""
         settings, n = self.settings, len(batch)
-        held_out = spaced(rows_to_judge(n, *batch.rows.shape[1:], settings.classes), n)
+        held_out = spaced(rows_to_judge(n, batch.rows.shape[1], settings.classes), n)
         known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
         first = np.tile(tuning.FIRST_WEIGHTS, (2, 2, 1)), bool(priors.histogram), settings.linear

@@ -5,15 +5,16 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 from typer import Option
 
 from .._input.tables import as_table, numeric_matrix
+from .._kernels.threads import lazy
 from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
-from ..noise._snr import _warn_of_outliers
+from ..noise._rounding import given_back, rounding_warning
+from ..noise._snr import warn_of_odd_columns
 from . import _terminal
 from ._kinds import Kind
 from ._noise_file import require_originals
@@ -78,7 +79,7 @@ class Design:
         require_originals(inputs, "Use the original rows.")
         self._inputs, self._options = inputs, options
         features = inputs.features(label)
-        self._lists = _parse_categories(options.categories or (), features)
+        self._lists = _parse_categories(options.categories or (), features, label)
         self.kinds = inputs.resolve(
             {name: Kind.TEXT if name in self._lists else Kind.AUTO for name in features}
         )
@@ -91,8 +92,13 @@ class Design:
         """Give what `from_snr` would, had it all the rows in memory."""
         law = _CLASSES[self._options.law or Law.GAUSSIAN]
         factor = math.sqrt(snr * law(1.0).variance)
+        deviations, sample = self._signal
+        warn_of_odd_columns(sample, self._numbers, deviations)
+        if found := given_back(sample, law._law, deviations**2 / snr):
+            _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, found)}")
+        scales = dict(zip(self._numbers, deviations / factor, strict=True))
         return law(
-            {name: self._signal.get(name, 0.0) / factor for name in self.kinds},
+            dict.fromkeys(self.kinds, 0.0) | scales,
             bounds=self._limits or None,
             categories=self._lists,
             category_epsilon=self._options.category_epsilon,
@@ -105,9 +111,20 @@ class Design:
         _require_public(unbounded, "--bounds LOW:HIGH")
         return LocalDPNoise(epsilon, self._limits, categories=self._lists)
 
-    @cached_property
-    def _signal(self) -> dict[str, float]:
-        return _deviations(self._inputs, self._numbers, self._limits) if self._numbers else {}
+    @lazy
+    def _signal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The standard deviations of the clipped numbers, and a uniform sample of them."""
+        if not (names := self._numbers):
+            return np.empty(0), np.empty((0, 0))
+        ends = np.transpose([self._limits.get(name, (-np.inf, np.inf)) for name in names])
+        moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
+        with self._inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+            for batch in batches:
+                moments.add(numeric_matrix(as_table(batch)).clip(*ends))
+                sample.add(batch)
+        if sample.n_seen < 2:
+            raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
+        return moments.deviations(), numeric_matrix(as_table(sample.rows()[0])).clip(*ends)
 
 
 def _require_public(names: list[str], option: str) -> None:
@@ -136,39 +153,23 @@ def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
     return {name: pair for name in numbers if (pair := given.get(name, given.get("")))}
 
 
-def _parse_categories(settings: Iterable[str], features: list[str]) -> dict[str, list[str | None]]:
+def _parse_categories(
+    settings: Iterable[str], features: list[str], label: str
+) -> dict[str, list[str | None]]:
     lists: dict[str, list[str | None]] = {}
     for setting in settings:
         # Both a name and a category may hold an equals sign.
         names = [name for name in features if setting.startswith(f"{name}=")]
+        if not names and setting.startswith(f"{label}="):
+            raise ValueError(f"--categories names the label {label!r}, which gets no noise.")
         if not names or (name := max(names, key=len)) in lists:
-            raise ValueError(f"--categories takes COL=A,B,... once per feature, got {setting!r}.")
+            raise ValueError(
+                f"--categories takes COL=A,B,... once per feature, got {setting!r}. "
+                f"The features are {_terminal.listing(features)}."
+            )
         values = map(str.strip, next(csv.reader([setting[len(name) + 1 :]], skipinitialspace=True)))
         lists[name] = [None if value in ("", "?") else value for value in values]
     return lists
-
-
-def _deviations(inputs: Inputs, names: list[str], bounds: Bounds) -> dict[str, float]:
-    """Measure standard deviations over all rows, and look for outliers in a uniform sample."""
-    low, high = np.transpose([bounds.get(name, (-np.inf, np.inf)) for name in names])
-    moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
-    with inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
-        for batch in batches:
-            moments.add(np.clip(numeric_matrix(as_table(batch)), low, high))
-            sample.add(batch)
-    if sample.n_seen < 2:
-        raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
-    deviations = dict(zip(names, moments.deviations().tolist(), strict=True))
-    typical = np.clip(numeric_matrix(as_table(sample.rows()[0])), low, high)
-    for name, values in zip(names, typical.T, strict=True):
-        if deviations[name] and not np.isnan(values).all():
-            _warn_of_outliers(values[~np.isnan(values)], deviations[name], f"column {name!r}")
-    if flat := [name for name in names if not deviations[name]]:
-        _terminal.warn(
-            f"These rows do not vary in {_terminal.listing(flat)}, so no noise is set there. "
-            "Other values that turn up later would leave unprotected."
-        )
-    return deviations
 
 
 class _Moments:
@@ -179,8 +180,6 @@ class _Moments:
         self._origin = np.full(width, np.nan)
 
     def add(self, rows: np.ndarray) -> None:
-        if np.isinf(rows).any():
-            raise ValueError("A column holds infinity.")
         # Measured from one of its own values, a constant column gives exactly zero.
         largest = np.fmax.reduce(rows, axis=0, initial=np.nan)
         self._origin = np.where(np.isnan(self._origin), largest, self._origin)

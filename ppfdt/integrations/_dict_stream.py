@@ -51,6 +51,13 @@ class DictStream(Feeder):
         saved = _model_file.to_bytes(self.learner)
         return saved, copy.deepcopy(self.columns), self.labels, self.skips_unknown_keys
 
+    def retune(self, given: Mapping[str, Any]) -> None:
+        """Go on under other rules for growth, with what has been learnt."""
+        assert self.learner
+        self.drain()
+        self.given = dict(given)
+        self._adopt(self._widened(self.columns, self.labels), self.columns, self.labels)
+
     def admit(self, x: Any, y: Any) -> dict[Any, Any]:
         """Make room for what is new in a row, unless it is refused. Gives it in plain types."""
         check_row(x)
