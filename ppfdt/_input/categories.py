@@ -7,6 +7,8 @@ from unicodedata import normalize
 
 import numpy as np
 
+from ppfdt._kernels.threads import lazy
+
 # What a spreadsheet would run. An apostrophe in front stops it.
 FORMULA = r"(\s*[=+\-@]|[\t\r])"
 
