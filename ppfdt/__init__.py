@@ -16,6 +16,7 @@ __all__ = [
     "PPFDTClassifier",
     "PPFDTForestClassifier",
     "Restorer",
+    "SampledDPNoise",
     "UniformNoise",
     "active_kernel",
     "audit",
@@ -29,7 +30,14 @@ if TYPE_CHECKING:
     from ppfdt._kernels.simd import active_kernel
     from ppfdt._load import load
     from ppfdt._restore import Restorer
-    from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+    from ppfdt.noise import (
+        GaussianNoise,
+        LaplaceNoise,
+        LocalDPNoise,
+        Noise,
+        SampledDPNoise,
+        UniformNoise,
+    )
 else:
     # Nothing slow is imported before it is used: scoring needs no scikit-learn, and the command
     # line must be ready for Ctrl-C at once.

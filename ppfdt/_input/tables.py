@@ -321,13 +321,19 @@ def _factorize_polars(column: Any) -> tuple[np.ndarray, list[Any]]:
 
 
 def replace_columns(frame: Frame, columns: Mapping[int, np.ndarray | Coded]) -> Any:
-    """Give a new native table with other values at some positions. NaN and None are gaps."""
+    """Give a new native table with other values at some positions. NaN and None are gaps.
+
+    So are masked entries among coded values, for which pandas gets a nullable type.
+    """
     native, names, library = frame.to_native(), frame.columns, frame.__native_namespace__()
     coded = {j: new if isinstance(new, tuple) else (new, None) for j, new in columns.items()}
     if frame.implementation.is_pandas_like():
         result = native.copy()
         for j, (values, rows) in coded.items():
-            result.isetitem(j, values if rows is None else library.Series(values).values[rows])
+            if np.ma.is_masked(values):
+                result.isetitem(j, library.array(values.tolist())[rows])
+            else:
+                result.isetitem(j, values if rows is None else library.Series(values).values[rows])
         return result
     if frame.implementation.is_pyarrow():
         fields, arrays = list(native.schema), native.columns
@@ -338,7 +344,7 @@ def replace_columns(frame: Frame, columns: Mapping[int, np.ndarray | Coded]) -> 
         return library.table(arrays, schema=library.schema(fields, native.schema.metadata))
     series = []
     for j, (values, rows) in coded.items():
-        listed = values.tolist() if values.dtype == object else values
+        listed = values.tolist() if values.dtype == object or np.ma.is_masked(values) else values
         new = library.Series(names[j], listed, strict=False, nan_to_null=True)
         series.append(new if rows is None else new.gather(rows))
     return native.with_columns(series)

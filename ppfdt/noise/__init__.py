@@ -3,5 +3,13 @@
 from ._additive import GaussianNoise, LaplaceNoise, UniformNoise
 from ._base import Noise
 from ._local_dp import LocalDPNoise
+from ._sampled import SampledDPNoise
 
-__all__ = ["GaussianNoise", "LaplaceNoise", "LocalDPNoise", "Noise", "UniformNoise"]
+__all__ = [
+    "GaussianNoise",
+    "LaplaceNoise",
+    "LocalDPNoise",
+    "Noise",
+    "SampledDPNoise",
+    "UniformNoise",
+]

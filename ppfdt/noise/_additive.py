@@ -24,8 +24,16 @@ class _AdditiveNoise(Noise):
     _parameter: ClassVar[str]
     _unit_variance: ClassVar[float]  # the variance when the parameter is 1
 
-    def __init__(self, scales: Any, bounds: Any, categories: Any, category_epsilon: Any) -> None:
-        super().__init__(bounds, categories, scales)
+    def __init__(
+        self,
+        scales: Any,
+        bounds: Any,
+        categories: Any,
+        category_epsilon: Any,
+        label_epsilon: Any,
+        classes: Any,
+    ) -> None:
+        super().__init__(bounds, categories, label_epsilon, classes, scales)
         self._scales = _settings.check_scales(scales, self._parameter)
         if bool(self._categories) != (category_epsilon is not None):
             raise ValueError("categories and category_epsilon must be given together.")
@@ -45,6 +53,8 @@ class _AdditiveNoise(Noise):
         categorical_features: Any = None,
         categories: Any = None,
         category_epsilon: float | None = None,
+        label_epsilon: float | None = None,
+        classes: Any = None,
     ) -> Self:
         """Give each column noise whose variance is the column's own divided by `snr`.
 
@@ -57,7 +67,7 @@ class _AdditiveNoise(Noise):
             Original rows, without the label. Missing values are skipped.
         snr : float, default=1.0
             Signal-to-noise ratio. Lower hides more.
-        bounds, categories, category_epsilon
+        bounds, categories, category_epsilon, label_epsilon, classes
             As for the class. Variances are measured after clipping.
         categorical_features : list of names or positions, or a mask, default=None
             Columns that get no additive noise, beside those of a text, category or boolean type.
@@ -70,6 +80,7 @@ class _AdditiveNoise(Noise):
         """
         snr = _settings.number(snr, "snr", 1e-30, 1e30)
         options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
+        options |= {"label_epsilon": label_epsilon, "classes": classes}
         blank = cls(0.0, **options)
         batch = Batch(X, categorical_features, blank)
         ends = blank._placement(batch.names, batch.width).bounds(blank._bounds)
@@ -145,10 +156,16 @@ class _AdditiveNoise(Noise):
         clipped = np.clip(ends, channel.low[batch.numeric], channel.high[batch.numeric])
         return np.nan_to_num(np.abs(clipped).max(axis=0))
 
-    def _blur(self, block: np.ndarray, channel: Channel, stream: Keystream) -> None:
-        if self._bounds is not None:
-            np.clip(block, channel.low, channel.high, out=block)
-        block += self._law.unit_quantile(stream.open_unit(block.shape)) * channel.deviation
+    def _randomise(
+        self, batch: Batch, channel: Channel, stream: Keystream
+    ) -> dict[int, tables.Coded]:
+        numbers = channel.of_numbers(batch.numeric)
+        self._warn_of_rounding(batch, numbers)
+        for block in batch.blocks():
+            if self._bounds is not None:
+                np.clip(block, numbers.low, numbers.high, out=block)
+            block += self._law.unit_quantile(stream.open_unit(block.shape)) * numbers.deviation
+        return self._respond(batch, channel, stream)
 
     def _fields(self) -> dict[str, Any]:
         return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}
@@ -183,6 +200,11 @@ class GaussianNoise(_AdditiveNoise):
         missing values a category of their own.
     category_epsilon : float, default=None
         The privacy budget that those columns share evenly. Required with `categories`.
+    label_epsilon : float, default=None
+        The budget of `perturb_labels`. It covers the label's report alone: the features may
+        still give the label away.
+    classes : list, default=None
+        The public classes. Required with `label_epsilon`.
 
     Examples
     --------
@@ -203,8 +225,10 @@ class GaussianNoise(_AdditiveNoise):
         bounds: Any = None,
         categories: Any = None,
         category_epsilon: float | None = None,
+        label_epsilon: float | None = None,
+        classes: Any = None,
     ) -> None:
-        super().__init__(sigma, bounds, categories, category_epsilon)
+        super().__init__(sigma, bounds, categories, category_epsilon, label_epsilon, classes)
 
     @property
     def sigma(self) -> Any:
@@ -219,7 +243,7 @@ class UniformNoise(_AdditiveNoise):
     ----------
     half_width : float, sequence of float, or mapping from column name to float
         The noise lies within plus or minus this. 0 leaves a column as it is.
-    bounds, categories, category_epsilon
+    bounds, categories, category_epsilon, label_epsilon, classes
         As for `GaussianNoise`.
 
     Examples
@@ -238,8 +262,10 @@ class UniformNoise(_AdditiveNoise):
         bounds: Any = None,
         categories: Any = None,
         category_epsilon: float | None = None,
+        label_epsilon: float | None = None,
+        classes: Any = None,
     ) -> None:
-        super().__init__(half_width, bounds, categories, category_epsilon)
+        super().__init__(half_width, bounds, categories, category_epsilon, label_epsilon, classes)
 
     @property
     def half_width(self) -> Any:
@@ -254,7 +280,7 @@ class LaplaceNoise(_AdditiveNoise):
     ----------
     scale : float, sequence of float, or mapping from column name to float
         The density is proportional to ``exp(-abs(r) / scale)``. 0 leaves a column as it is.
-    bounds, categories, category_epsilon
+    bounds, categories, category_epsilon, label_epsilon, classes
         As for `GaussianNoise`.
 
     Examples
@@ -273,8 +299,10 @@ class LaplaceNoise(_AdditiveNoise):
         bounds: Any = None,
         categories: Any = None,
         category_epsilon: float | None = None,
+        label_epsilon: float | None = None,
+        classes: Any = None,
     ) -> None:
-        super().__init__(scale, bounds, categories, category_epsilon)
+        super().__init__(scale, bounds, categories, category_epsilon, label_epsilon, classes)
 
     @property
     def scale(self) -> Any:

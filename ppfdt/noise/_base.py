@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -12,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._input.names import Names
+from .._input.tables import Coded
 from .._output.display import warn_caller
-from . import _description, _discrete, _settings
-from ._batch import Batch
-from ._channel import Channel
+from . import _description, _discrete, _labels, _settings
+from ._batch import Batch, public_array, public_codes
+from ._channel import Channel, Sampling
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
 from ._settings import Bounds, Categories, Placement
@@ -23,6 +25,10 @@ from ._settings import Bounds, Categories, Placement
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
 _STEPS_PER_DEVIATION = 8
 _KINDS: dict[str, type["Noise"]] = {}
+_SEEDED = (
+    "A seed is for simulation: with random_state there is no privacy guarantee, since "
+    "anyone who guesses the seed can reproduce the noise."
+)
 
 
 class Noise(ABC):
@@ -39,7 +45,10 @@ class Noise(ABC):
         if "_kind" in vars(cls):
             _KINDS[cls._kind] = cls
 
-    def __init__(self, bounds: Any, categories: Any, scales: Any = None) -> None:
+    def __init__(
+        self, bounds: Any, categories: Any, label_epsilon: Any, classes: Any, scales: Any = None
+    ) -> None:
+        self._label_epsilon, self._classes = _labels.check(label_epsilon, classes)
         self._bounds = _settings.check_bounds(bounds)
         self._categories = _settings.check_categories(categories)
         # The names of the columns that sequences and positions refer to, where they are known.
@@ -56,6 +65,21 @@ class Noise(ABC):
     def categories(self) -> Categories:
         """The public categories of each column that gets randomised response."""
         return dict(self._categories)
+
+    @property
+    def label_epsilon(self) -> float | None:
+        """The label's budget, which adds to the features'. None leaves labels in the clear."""
+        return self._label_epsilon
+
+    @property
+    def classes(self) -> tuple | None:
+        """The public classes, sorted, if labels get randomised response."""
+        return self._classes
+
+    @property
+    def _record_epsilon(self) -> float | None:
+        """The total over the features and a private label, if every feature is covered."""
+        return None
 
     @property
     @abstractmethod
@@ -99,7 +123,7 @@ class Noise(ABC):
         return function(argument, variance)[()]
 
     def perturb(self, X: Any, *, random_state: Any = None, categorical_features: Any = None) -> Any:
-        """Give a noisy copy of some rows. Leave the label out of `X`: it is not perturbed.
+        """Give a noisy copy of some rows. Leave the label out of `X`, and see `perturb_labels`.
 
         Columns that leave without noise are named in a warning, once for each noise object.
 
@@ -121,9 +145,63 @@ class Noise(ABC):
         """
         key = None if random_state is None else key_from_seed(random_state)
         noisy = self._perturb(X, key, categorical_features)
-        if key is not None:
-            self._warn_seeded()
+        if key is not None and self._record_epsilon is not None:
+            warnings.warn(_SEEDED, stacklevel=2)
         return noisy
+
+    def perturb_labels(self, y: Any, *, random_state: Any = None) -> Any:
+        """Give labels by randomised response over the public classes, at `label_epsilon`.
+
+        Parameters
+        ----------
+        y : list or array of shape (n_samples,), or a pandas, Polars or Arrow series
+            It is not changed. A label that is missing, or is not among `classes`, is reported as
+            a class drawn uniformly.
+        random_state : int, Generator, RandomState or None, default=None
+            As for `perturb`. One seed gives the features and the labels unrelated noise.
+
+        Returns
+        -------
+        list, ndarray or series
+            The kind given, with its name and index. Its type follows from `classes`.
+
+        Examples
+        --------
+        >>> from ppfdt.noise import GaussianNoise
+        >>> noise = GaussianNoise(1.0, label_epsilon=2.0, classes=["ill", "well"])
+        >>> set(noise.perturb_labels(["well"] * 1000)) == {"ill", "well"}
+        True
+        """
+        key = None if random_state is None else key_from_seed(random_state)
+        noisy = self._perturb_labels(y, key)
+        if key is not None:
+            warnings.warn(_SEEDED, stacklevel=2)
+        return noisy
+
+    def _perturb_labels(self, y: Any, key: bytes | None) -> Any:
+        """Do as `perturb_labels`. Under a key, equal labels get equal noise."""
+        if (response := self._label_response()) is None:
+            raise ValueError(
+                "This noise leaves labels as they are. Give it label_epsilon and classes."
+            )
+        classes, keep = response
+        codes = public_codes(_labels.as_column(y), classes)[0]
+        if (codes < 0).any():
+            self._say_once(
+                "Labels that are missing, or not among the public classes, are reported as a "
+                "class drawn uniformly."
+            )
+        stream = Keystream(
+            os.urandom(KEY_BYTES) if key is None else _labels.digest(key, self.fingerprint, codes)
+        )
+        reports = _discrete.respond(stream, codes, len(classes), keep)
+        return _labels.like(y, public_array(classes), reports)
+
+    def _label_response(self) -> tuple[tuple, float] | None:
+        if self._label_epsilon is None or self._classes is None:
+            return None
+        epsilon = Fraction(self._label_epsilon)
+        return self._classes, _discrete.keep_probability(epsilon, len(self._classes))
 
     def _perturb_with_key(self, X: Any, key: bytes, *, categorical_features: Any = None) -> Any:
         """Perturb repeatably from a secret key, for a task that a scheduler may run twice.
@@ -145,25 +223,7 @@ class Noise(ABC):
             os.urandom(KEY_BYTES) if key is None else batch.keyed_digest(key, self.fingerprint)
         )
 
-        variance, low, high = (
-            each[batch.numeric] for each in (channel.variance, channel.low, channel.high)
-        )
-        numbers = Channel(channel.law, variance, low, high, {})
-        self._warn_of_rounding(batch, numbers)
-        for block in batch.blocks():
-            self._blur(block, numbers, stream)
-        reports = {}
-        for j, (categories, keep) in sorted(channel.responses.items()):
-            codes, unlisted = batch.codes(j, categories)
-            if unlisted:
-                self._say_once(
-                    f"Values of {batch.label(j)} that are not among its public "
-                    "categories are treated as missing."
-                )
-            reports[j] = (
-                _as_array(categories),
-                _discrete.respond(stream, codes, len(categories), keep),
-            )
+        reports = self._randomise(batch, channel, stream)
 
         bare = [
             j for j in np.flatnonzero(channel.variance == 0).tolist() if j not in channel.responses
@@ -173,19 +233,39 @@ class Noise(ABC):
                 f"No noise is added to {_settings.list_columns(batch.names, bare)}: those values "
                 "leave unprotected. Categorical columns get randomised response from categories=."
             )
-        changed = (variance > 0) | np.isfinite(low) | np.isfinite(high)
-        return batch.result(changed, single, reports)
+        changed = (channel.variance > 0) | np.isfinite(channel.low) | np.isfinite(channel.high)
+        return batch.result(changed[batch.numeric], single, reports)
+
+    def _respond(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+        """Give every row's randomised response, for each column with public categories."""
+        reports = {}
+        for j, (categories, keep) in sorted(channel.responses.items()):
+            codes = _discrete.respond(
+                stream, self._codes(batch, j, categories), len(categories), keep
+            )
+            reports[j] = public_array(categories), codes
+        return reports
+
+    def _codes(self, batch: Batch, j: int, categories: tuple) -> np.ndarray:
+        codes, unlisted = batch.codes(j, categories)
+        if unlisted:
+            self._say_once(
+                f"Values of {batch.label(j)} that are not among its public "
+                "categories are treated as missing."
+            )
+        return codes
 
     def _choose_precision(self, batch: Batch, channel: Channel) -> np.ndarray:
         """Mark the number columns that can stay float32 without rounding swallowing the noise."""
-        deviation = np.sqrt(channel.variance[batch.numeric])
+        deviation = channel.deviation[batch.numeric]
+        detail = self._finest_detail(channel)[batch.numeric]
         size = self._magnitudes(batch, channel)
 
         def too_coarse(dtype: type[np.floating]) -> np.ndarray:
             limits = np.finfo(dtype)
             spacing = np.maximum(size * float(limits.eps), float(limits.tiny))
             overflows = size + 100 * deviation > float(limits.max)
-            return (deviation > 0) & ((spacing > deviation / _STEPS_PER_DEVIATION) | overflows)
+            return (deviation > 0) & ((spacing > detail / _STEPS_PER_DEVIATION) | overflows)
 
         for k in np.flatnonzero(too_coarse(np.float64))[:1]:
             raise ValueError(
@@ -214,11 +294,9 @@ class Noise(ABC):
         twin._quiet = True
         return twin
 
-    def _warn_seeded(self) -> None:  # noqa: B027
-        """Say that a seed voids the guarantee, if there is one to void."""
-
-    def _warn_of_rounding(self, batch: Batch, numbers: Channel) -> None:  # noqa: B027
-        """Name the columns that rounding gives back, unless a guarantee covers them."""
+    def _finest_detail(self, channel: Channel) -> np.ndarray:
+        """Give, per column, the distance that rounding to the output's type must not blur."""
+        return channel.deviation
 
     def _bind(self, width: int) -> None:  # noqa: B027
         """Record the number of columns, if the noise depends on it."""
@@ -232,8 +310,8 @@ class Noise(ABC):
         """Give, per number column, the largest absolute value that noise is added to."""
 
     @abstractmethod
-    def _blur(self, block: np.ndarray, channel: Channel, stream: Keystream) -> None:
-        """Clip some rows of the number columns, which `channel` describes, and add the noise."""
+    def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+        """Turn the batch's numbers into their reports, and give those of its categories."""
 
     @abstractmethod
     def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
@@ -279,7 +357,12 @@ class Noise(ABC):
         variance = self._variances(placement, is_categorical)
         low, high = placement.bounds(self._bounds)
         variance[is_categorical], low[is_categorical], high[is_categorical] = 0, -np.inf, np.inf
-        return Channel(self._law, variance, low, high, responses)
+        sampling, labels = self._sampling(width), self._label_response()
+        return Channel(self._law, variance, low, high, responses, sampling, labels)
+
+    def _sampling(self, width: int) -> Sampling | None:
+        """Give the rules of a noise that sends only some of a row's columns."""
+        return None
 
     def _describe(self) -> dict[str, Any]:
         return {
@@ -287,6 +370,7 @@ class Noise(ABC):
             **self._fields(),
             "bounds": _description.write_bounds(self._bounds),
             "categories": _description.write_categories(self._categories),
+            **_labels.describe(self._label_epsilon, self._classes),
         } | ({"columns": list(self._order)} if self._order else {})
 
     def to_json(self) -> str:
@@ -330,8 +414,9 @@ class Noise(ABC):
             order = (
                 _description.read_columns(fields.pop("columns")) if "columns" in fields else None
             )
+            private_labels = _labels.read(fields)
             noise = _KINDS[kind]._from_fields(fields)
-            noise._order = order
+            noise._order, (noise._label_epsilon, noise._classes) = order, private_labels
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(f"Not a valid noise description: {error}") from None
         if not isinstance(noise, cls):
@@ -357,11 +442,6 @@ class Noise(ABC):
         return copy.copy(self)
 
     def _repr(self, **arguments: object) -> str:
+        arguments |= {"label_epsilon": self._label_epsilon, "classes": self._classes}
         given = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"
-
-
-def _as_array(categories: tuple) -> np.ndarray:
-    """Give an array whose type comes from the public list alone, and never from the rows."""
-    mixed = any(value is None or isinstance(value, str) for value in categories)
-    return np.array(categories, dtype=object if mixed else None)

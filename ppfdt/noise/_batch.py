@@ -19,6 +19,32 @@ _NUMBER = re.compile(r"[-+$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[%$€£ ]*"
 _INSPECTED_ROWS = 2000
 
 
+def public_codes(column: tables.Column, categories: tuple) -> tuple[np.ndarray, int]:
+    """Give each row's place in `categories`, and how many rows hold an unlisted value.
+
+    Gaps and unlisted values take the place of None, or -1 where None is not listed.
+    """
+    rows, distinct = tables.factorize(column)
+    listed = Codes(categories)
+    found, gap = list(map(listed.find, distinct)), listed.exact.get(None, -1)
+    places = np.array([gap if place is None else place for place in found] + [gap])
+    unlisted = np.array([place is None for place in found] + [False])
+    return places[rows], int(unlisted[rows].sum())
+
+
+def public_array(categories: tuple) -> np.ndarray:
+    """Give an array whose type comes from the public list alone, and never from the rows."""
+    mixed = any(value is None or isinstance(value, str) for value in categories)
+    return np.array(categories, dtype=object if mixed else None)
+
+
+def public_array_with_gap(categories: tuple) -> np.ndarray:
+    """Give `public_array` with a gap at the end, masked unless the categories are text."""
+    if isinstance(categories[0], str):
+        return public_array((*categories, None))
+    return np.ma.array([*categories, categories[0]], mask=[False] * len(categories) + [True])
+
+
 class Batch:
     """A table, with a float64 copy of its number columns that the noise changes in place."""
 
@@ -90,16 +116,8 @@ class Batch:
         return np.array([column.dtype == nw.Float32 for column in columns], dtype=bool)
 
     def codes(self, j: int, categories: tuple) -> tuple[np.ndarray, int]:
-        """Give each row's place in `categories`, and how many rows hold an unlisted value.
-
-        Gaps and unlisted values take the place of None, or -1 where None is not listed.
-        """
-        rows, distinct = tables.factorize(self.column(j))
-        listed = Codes(categories)
-        found, gap = list(map(listed.find, distinct)), listed.exact.get(None, -1)
-        places = np.array([gap if place is None else place for place in found] + [gap])
-        unlisted = np.array([place is None for place in found] + [False])
-        return places[rows], int(unlisted[rows].sum())
+        """Give `public_codes` for the table's column `j`."""
+        return public_codes(self.column(j), categories)
 
     def keyed_digest(self, key: bytes, context: str) -> bytes:
         """Give a key that changes with `key`, with `context` and with any value in the table."""
@@ -138,5 +156,7 @@ class Batch:
                 array[np.ma.getmaskarray(self.table)] = None
             array[:, self.numeric] = self.values
             for j, (categories, rows) in reports.items():
+                if np.ma.is_masked(categories):
+                    categories = np.array(categories.tolist(), dtype=array.dtype)
                 array[:, j] = categories[rows]
         return array.astype(np.float32) if self.table.dtype == "f4" and single.all() else array

@@ -11,6 +11,52 @@ from ._laws import GAUSSIAN, Law
 Bounds = tuple[np.ndarray, np.ndarray] | None
 
 
+@dataclass(frozen=True)
+class Sampling:
+    """How a row that sends only some of its columns reports them.
+
+    Attributes
+    ----------
+    reported : int
+        The number of columns sent, picked uniformly. The others arrive as missing.
+    bins : int
+        The number of equal bins between a number column's bounds.
+    reach : int
+        The cells are the bins and `reach` more at each end, so bin k is cell k + reach.
+    keep : float
+        With this probability the report is uniform on the cells within `reach` of the true bin,
+        and otherwise on all the cells. A missing value's report is uniform on all the cells.
+    """
+
+    reported: int
+    bins: int
+    reach: int
+    keep: float
+
+    @property
+    def cells(self) -> int:
+        return self.bins + 2 * self.reach
+
+    @property
+    def window(self) -> int:
+        """The number of cells within reach of a bin."""
+        return 2 * self.reach + 1
+
+    def table(self) -> np.ndarray:
+        """Give P(cell | bin), as [cell][bin]."""
+        near = np.abs(self._offsets()) <= self.reach
+        return near * (self.keep / self.window) + (1 - self.keep) / self.cells
+
+    @property
+    def variance(self) -> float:
+        """The mean of (report - value)**2 for values spread evenly, between bounds 1 apart."""
+        in_bins = (self.table() * self._offsets() ** 2).sum() / self.bins + 1 / 12
+        return float(in_bins / self.bins**2)
+
+    def _offsets(self) -> np.ndarray:
+        return np.arange(self.cells)[:, None] - self.reach - np.arange(self.bins)
+
+
 @dataclass(frozen=True, eq=False)
 class Channel:
     """How each of d columns turns an original value into a report.
@@ -18,15 +64,20 @@ class Channel:
     Attributes
     ----------
     law : Law
-        Of the additive noise.
+        Of the additive noise. It means nothing under `sampling`.
     variance : ndarray of shape (d,)
-        0 for columns without additive noise, categorical ones included.
+        0 for columns without additive noise, categorical ones included. Under `sampling`, a
+        number column has the mean of (report - value)**2 for values spread evenly.
     low, high : ndarray of shape (d,)
         What values are clipped to before the noise, -inf and inf where there is no bound.
     responses : dict
         Column position to (public categories, keep). The report is the true category with
         probability keep, and otherwise uniform over all the categories. None among the
         categories stands for a missing value.
+    sampling : Sampling or None
+        Given where each row sends only some columns, and numbers are reported as cells.
+    labels : (public classes, keep) or None
+        The label's randomised response, with the meaning of an entry of `responses`.
     """
 
     law: Law
@@ -34,6 +85,8 @@ class Channel:
     low: np.ndarray
     high: np.ndarray
     responses: dict[int, tuple[tuple, float]]
+    sampling: Sampling | None = None
+    labels: tuple[tuple, float] | None = None
 
     @classmethod
     def clean(cls, columns: int) -> Self:
@@ -41,8 +94,14 @@ class Channel:
         unbounded = np.full(columns, np.inf)
         return cls(GAUSSIAN, np.zeros(columns), -unbounded, unbounded, {})
 
+    def of_numbers(self, columns: np.ndarray) -> Self:
+        """Give the channel of some number columns alone."""
+        variance, low, high = (each[columns] for each in (self.variance, self.low, self.high))
+        return type(self)(self.law, variance, low, high, {}, self.sampling)
+
     @lazy
     def is_noisy(self) -> bool:
+        """Whether any feature is noisy. It says nothing of the label."""
         return bool(self.variance.any() or self.responses)
 
     @lazy

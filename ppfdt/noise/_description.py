@@ -12,7 +12,8 @@ _FORMAT = "ppfdt-noise"
 
 def _version(fields: dict[str, Any]) -> int:
     """Give the first version that can hold the fields, so that a fingerprint never changes."""
-    return 2 if "columns" in fields else 1
+    is_newer = "columns" in fields or "label_epsilon" in fields or "n_reported" in fields
+    return 2 if is_newer else 1
 
 
 def write(fields: dict[str, Any], *, canonical: bool = False) -> str:

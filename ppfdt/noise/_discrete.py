@@ -11,6 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ._channel import Sampling
 from ._keystream import Keystream
 
 # The grid is fine enough that the noise's scale spans at least this many steps.
@@ -111,14 +112,44 @@ class GridLaplace:
 grid_laplace = lru_cache(maxsize=16)(GridLaplace)
 
 
-def keep_probability(epsilon: Fraction, n_categories: int) -> float:
-    """Give a multiple of 2**-53 for which randomised response is epsilon-private."""
+@lru_cache(maxsize=64)
+def keep_probability(epsilon: Fraction, n_reports: int, window: int = 1) -> float:
+    """Give a multiple of 2**-53 for which a report is epsilon-private.
+
+    With that probability the report is uniform on a `window` of the `n_reports` that the input
+    chooses, and otherwise on all of them. Randomised response has a window of 1.
+    """
     decay = decay_bound(epsilon)
-    keep = (1 - decay) / (1 - decay + n_categories * decay)
+    keep = window * (1 - decay) / (window * (1 - decay) + n_reports * decay)
     return math.floor(keep * 2**53) / 2**53
 
 
 def respond(stream: Keystream, codes: np.ndarray, n_categories: int, keep: float) -> np.ndarray:
     """Keep each code with probability `keep`, or else draw one uniformly. -1 is never kept."""
-    kept = (stream.words(codes.size, 64) >> 11) < int(keep * 2**53)
+    kept = _coins(stream, codes.size, keep)
     return np.where(kept & (codes >= 0), codes, stream.below(codes.size, n_categories))
+
+
+def square_wave(stream: Keystream, bins: np.ndarray, sampling: Sampling) -> np.ndarray:
+    """Give a cell for each bin, by the law of `Sampling.table`. -1 is a missing value."""
+    kept = _coins(stream, bins.size, sampling.keep)
+    near = bins + stream.below(bins.size, sampling.window)
+    return np.where(kept & (bins >= 0), near, stream.below(bins.size, sampling.cells))
+
+
+def pick_columns(stream: Keystream, n_rows: int, width: int, count: int) -> np.ndarray:
+    """Mark `count` of `width` columns in each row, with every such set equally likely.
+
+    This is Floyd's algorithm (Bentley and Floyd, 1987), on all the rows at once.
+    """
+    if 2 * count > width:
+        return ~pick_columns(stream, n_rows, width, width - count)
+    picked, starts = np.zeros(n_rows * width, dtype=bool), np.arange(n_rows) * width
+    for last in range(width - count, width):
+        drawn = starts + stream.below(n_rows, last + 1)
+        picked[np.where(picked[drawn], starts + last, drawn)] = True
+    return picked.reshape(n_rows, width)
+
+
+def _coins(stream: Keystream, count: int, chance: float) -> np.ndarray:
+    return (stream.words(count, 64) >> 11) < int(chance * 2**53)

@@ -4,12 +4,13 @@ A per-column setting is one number for all columns, a tuple in column order, or 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._input.labels import MAX_CLASSES
 from .._input.names import Names, column_label, find_columns, locate, places, plain_names
 
 Positional: TypeAlias = float | tuple[float, ...]
@@ -29,6 +30,15 @@ def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf
     if not low <= float(value) <= high:
         raise ValueError(f"{what} must lie between {low:g} and {high:g}, got {value!r}.")
     return float(value) + 0.0  # -0.0 and 0.0 must have one description
+
+
+def whole(value: Any, what: str, low: int, high: int) -> int:
+    """Give `value` as an int, if it is a whole number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{what} must be a whole number, got {value!r}.")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{what} must lie between {low} and {high}, got {value!r}.")
+    return int(value)
 
 
 def _is_sequence(value: Any) -> bool:
@@ -114,16 +124,27 @@ def check_categories(categories: Any) -> Categories:
     checked: Categories = {}
     for column, values in categories.items():
         if isinstance(column, str):
-            checked[str(column)] = _check_category_list(values, column)
+            checked[str(column)] = _check_list(values, f"The categories of column {column!r}")
         elif isinstance(column, Integral) and not isinstance(column, bool) and int(column) >= 0:
-            checked[int(column)] = _check_category_list(values, column)
+            checked[int(column)] = _check_list(values, f"The categories of column {column!r}")
         else:
             raise TypeError(f"categories has the key {column!r}: no column name or position.")
     return checked
 
 
-def _check_category_list(values: Any, column: object) -> tuple:
-    what = f"The categories of column {column!r}"
+def check_classes(classes: Any) -> tuple:
+    """Check the public classes, and sort them as a model does."""
+    checked = _check_list(list(classes) if isinstance(classes, Set) else classes, "classes")
+    if any(value is None or (isinstance(value, float) and value % 1) for value in checked):
+        raise ValueError(
+            f"classes must be text, whole numbers or booleans, none missing, got {classes!r}."
+        )
+    if len(checked) > MAX_CLASSES:
+        raise ValueError(f"classes has {len(checked):,} values, and the limit is {MAX_CLASSES:,}.")
+    return tuple(sorted(checked))
+
+
+def _check_list(values: Any, what: str) -> tuple:
     if not _is_sequence(values):
         raise TypeError(f"{what} must be a list, got {values!r}.")
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]

@@ -1,0 +1,205 @@
+"""Epsilon-local differential privacy that spends a row's budget on a few of its columns."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._input.schema import MAX_FEATURES
+from .._input.tables import Coded
+from . import _description, _discrete, _settings, _tuning
+from ._batch import Batch, public_array_with_gap
+from ._channel import Channel, Sampling
+from ._keystream import Keystream
+from ._laws import GAUSSIAN
+from ._private import _PrivateNoise
+
+_MAX_BINS = 256
+_BLOCK_REPORTS = 1 << 13  # the temporaries of this many reports stay in cache
+
+
+class SampledDPNoise(_PrivateNoise):
+    """Epsilon-local differential privacy for a row, which sends only a few of its columns.
+
+    Each row reports `n_reported` columns, picked at random whatever it holds, and the others leave
+    as missing. The picked columns share the budget. A number is clipped, put in one of some equal
+    bins and reported as the centre of a cell, which is likelier near its bin and can lie outside
+    the bounds. A category gets randomised response. A picked value that is missing is reported
+    uniformly. Each release of a row spends epsilon again.
+
+    Parameters
+    ----------
+    epsilon : float
+        The budget for all the features of one row, from 0.001 to 1e6. Lower hides more.
+    bounds : (low, high) or mapping from column name to such a pair
+        Finite public bounds for every number column. Never take them from the private rows. In
+        the first form each end is a number or has one per column. With two plain numbers, the
+        first `perturb` fixes the number of columns and records it in the description.
+    categories : mapping from column name or position to a list, default=None
+        The public categories of every categorical column. None is dropped from a list, since a
+        gap in the output means that the column was not sent. A missing or unlisted value is
+        reported as a category drawn uniformly.
+    n_reported : int or "auto", default="auto"
+        The number of columns that a row sends. "auto" follows from epsilon and the number of
+        columns.
+    label_epsilon : float, default=None
+        The budget of `perturb_labels`. A record then spends ``epsilon + label_epsilon`` in all.
+        None leaves labels in the clear.
+    classes : list, default=None
+        The public classes. Required with `label_epsilon`.
+
+    Notes
+    -----
+    The noise is not additive, so it has no `cdf` or `quantile`. Its `variance` is the mean squared
+    distance from a value to its report, for values spread evenly between the bounds.
+
+    Examples
+    --------
+    >>> noise = SampledDPNoise(1.0, (0, 100), n_reported=1)
+    >>> np.isnan(noise.perturb([[34, 80, 12], [71, 65, 3]])).sum(axis=1)
+    array([2, 2])
+    """
+
+    _kind, _law = "sampled_dp", GAUSSIAN
+
+    def __init__(
+        self,
+        epsilon: float,
+        bounds: Any,
+        *,
+        categories: Any = None,
+        n_reported: int | str = "auto",
+        label_epsilon: float | None = None,
+        classes: Any = None,
+    ) -> None:
+        self._reported = _check_reported(n_reported)
+        self._grid: tuple[int, int] | None = None  # bins and reach
+        super().__init__(epsilon, bounds, _without_gaps(categories), label_epsilon, classes)
+
+    @property
+    def n_reported(self) -> int | None:
+        """The number of columns that a row sends. For "auto", None until `n_features` is known."""
+        return self._reported
+
+    def _sent(self, width: int) -> int:
+        if self._reported is None:
+            return _tuning.reported_columns(self._epsilon, width)
+        if self._reported > width:
+            raise ValueError(f"n_reported is {self._reported}, but a row has {width} columns.")
+        return self._reported
+
+    def _sampling(self, width: int) -> Sampling:
+        share = self._response_epsilon(width)
+        bins, reach = self._grid or _default_grid(share)
+        keep = _discrete.keep_probability(share, bins + 2 * reach, 2 * reach + 1)
+        return Sampling(self._sent(width), bins, reach, keep)
+
+    def _bind(self, width: int) -> None:
+        super()._bind(width)
+        sampling = self._sampling(width)
+        self._reported, self._grid = sampling.reported, (sampling.bins, sampling.reach)
+
+    def _unit_variance(self, width: int) -> float:
+        return self._sampling(width).variance
+
+    def _per_column(self, function: Callable[..., np.ndarray], argument: ArrayLike) -> Any:
+        raise TypeError("SampledDPNoise is not added to a value, so it has no cdf or quantile.")
+
+    def _finest_detail(self, channel: Channel) -> np.ndarray:
+        return (channel.high - channel.low) / self._sampling(len(channel.low)).bins
+
+    def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+        sampling, numbers = self._sampling(batch.width), channel.of_numbers(batch.numeric)
+        picked = np.empty((batch.n_rows, batch.width), dtype=bool)
+        step = max(1, _BLOCK_REPORTS // sampling.reported)
+        for start in range(0, batch.n_rows, step):
+            block, marks = batch.values[start : start + step], picked[start : start + step]
+            marks[:] = _discrete.pick_columns(stream, *marks.shape, sampling.reported)
+            sent = marks[:, batch.numeric] if channel.responses else marks
+            _report_numbers(block, sent, numbers, sampling, stream)
+        reports = {}
+        for j, (categories, keep) in sorted(channel.responses.items()):
+            rows, codes = np.flatnonzero(picked[:, j]), np.full(batch.n_rows, len(categories))
+            true = self._codes(batch, j, categories)[rows]
+            codes[rows] = _discrete.respond(stream, true, len(categories), keep)
+            reports[j] = public_array_with_gap(categories), codes
+        return reports
+
+    def _fields(self) -> dict[str, Any]:
+        bins, reach = self._grid or (None, None)
+        return {
+            "epsilon": self._epsilon,
+            "n_features": self._width,
+            "n_reported": self._reported,
+            "bins": bins,
+            "reach": reach,
+        }
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        keys = ("epsilon", "n_features", "n_reported", "bins", "reach", "bounds", "categories")
+        _description.check_keys(fields, keys)
+        reported, categories = fields["n_reported"], fields["categories"]
+        noise = cls(
+            fields["epsilon"],
+            fields["bounds"],
+            categories=_description.read_categories(categories),
+            n_reported="auto" if reported is None else reported,
+        )
+        if fields["n_features"] is not None:
+            width = _settings.whole(fields["n_features"], "n_features", 1, MAX_FEATURES)
+            bins = _settings.whole(fields["bins"], "bins", 2, _MAX_BINS)
+            noise._grid = bins, _settings.whole(fields["reach"], "reach", 0, bins // 2)
+            noise._bind(noise._width or width)
+        noise._check_derived(fields)
+        return noise
+
+    def __repr__(self) -> str:
+        return self._repr(
+            epsilon=self._epsilon,
+            bounds=self._bounds,
+            categories=self._categories or None,
+            n_reported=self._reported,
+        )
+
+
+def _check_reported(n_reported: Any) -> int | None:
+    if not isinstance(n_reported, str):
+        return _settings.whole(n_reported, "n_reported", 1, MAX_FEATURES)
+    if n_reported != "auto":
+        raise ValueError(f'n_reported must be "auto" or a whole number, got {n_reported!r}.')
+    return None
+
+
+def _without_gaps(categories: Any) -> _settings.Categories:
+    checked = _settings.check_categories(categories)
+    for column, values in checked.items():
+        checked[column] = tuple(value for value in values if value is not None)
+        if len(checked[column]) < 2:
+            raise ValueError(
+                f"The categories of column {column!r} must be two or more beside None, which "
+                "SampledDPNoise cannot report. Fill the gaps with a category of their own."
+            )
+    return checked
+
+
+def _default_grid(column_epsilon: Fraction) -> tuple[int, int]:
+    bins = _tuning.bin_count(float(column_epsilon))
+    return bins, _tuning.wave_reach(float(column_epsilon), bins)
+
+
+def _report_numbers(
+    block: np.ndarray, sent: np.ndarray, numbers: Channel, sampling: Sampling, stream: Keystream
+) -> None:
+    """Replace the values that are `sent` by their reports, and all the others by NaN."""
+    rows, columns = np.nonzero(sent)
+    low, high = numbers.low[columns], numbers.high[columns]
+    size = (high - low) / sampling.bins
+    places = (np.clip(block[rows, columns], low, high) - low) / size
+    # Privacy rests on this bound alone, and not on the floating point above it.
+    bins = np.fmax(np.minimum(places, sampling.bins - 1), -1).astype(np.int64)  # NaN gives -1
+    cells = _discrete.square_wave(stream, bins, sampling)
+    block[:] = np.nan
+    block[rows, columns] = low + (cells - sampling.reach + 0.5) * size
