@@ -126,15 +126,16 @@ def keep_probability(epsilon: Fraction, n_reports: int, window: int = 1) -> floa
 
 def respond(stream: Keystream, codes: np.ndarray, n_categories: int, keep: float) -> np.ndarray:
     """Keep each code with probability `keep`, or else draw one uniformly. -1 is never kept."""
-    kept = _coins(stream, codes.size, keep)
+    kept = (stream.words(codes.size, 64) >> 11) < int(keep * 2**53)
     return np.where(kept & (codes >= 0), codes, stream.below(codes.size, n_categories))
 
 
 def square_wave(stream: Keystream, bins: np.ndarray, sampling: Sampling) -> np.ndarray:
     """Give a cell for each bin, by the law of `Sampling.table`. -1 is a missing value."""
-    kept = _coins(stream, bins.size, sampling.keep)
-    near = bins + stream.below(bins.size, sampling.window)
-    return np.where(kept & (bins >= 0), near, stream.below(bins.size, sampling.cells))
+    kept = _coins(stream, bins.size, sampling.keep) & (bins >= 0)
+    near = bins + stream.below_small(bins.size, sampling.window) if sampling.reach else bins
+    anywhere = stream.below_small(bins.size, sampling.cells)
+    return anywhere + kept * (near - anywhere)  # np.where is slow on a random mask
 
 
 def pick_columns(stream: Keystream, n_rows: int, width: int, count: int) -> np.ndarray:
@@ -146,10 +147,17 @@ def pick_columns(stream: Keystream, n_rows: int, width: int, count: int) -> np.n
         return ~pick_columns(stream, n_rows, width, width - count)
     picked, starts = np.zeros(n_rows * width, dtype=bool), np.arange(n_rows) * width
     for last in range(width - count, width):
-        drawn = starts + stream.below(n_rows, last + 1)
-        picked[np.where(picked[drawn], starts + last, drawn)] = True
+        drawn = starts + stream.below_small(n_rows, last + 1)
+        picked[starts + last] = picked[drawn]  # the last column stands in for one already picked
+        picked[drawn] = True
     return picked.reshape(n_rows, width)
 
 
 def _coins(stream: Keystream, count: int, chance: float) -> np.ndarray:
-    return (stream.words(count, 64) >> 11) < int(chance * 2**53)
+    """Compare uniform 53-bit integers with chance * 2**53. The first 16 bits nearly always do."""
+    leading, rest = divmod(int(chance * 2**53), 2**37)
+    prefixes = stream.words(count, 16)
+    heads, tied = prefixes < leading, np.flatnonzero(prefixes == leading)
+    if tied.size:
+        heads[tied] = stream.words(tied.size, 64) >> 27 < rest
+    return heads

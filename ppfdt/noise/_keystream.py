@@ -35,6 +35,18 @@ class Keystream:
             drawn[again] = self.words(again.size, 32)
         return drawn % limit
 
+    def below_small(self, count: int, limit: int) -> np.ndarray:
+        """Do as `below` from half the bits, where `limit` is small enough for that to pay."""
+        if limit > 2**10:
+            return self.below(count, limit)
+        each = 2**16 // limit  # the words that give each result
+        drawn = self.words(count, 16) // np.uint32(each)
+        again = np.flatnonzero(drawn >= limit)
+        while again.size:
+            drawn[again] = self.words(again.size, 16) // np.uint32(each)
+            again = again[drawn[again] >= limit]
+        return drawn.view(np.int32)
+
 
 def key_from_seed(random_state: Any) -> bytes:
     """Turn a seed or a NumPy generator into a key. It is only as secret as the seed."""

@@ -17,7 +17,8 @@ from ._laws import GAUSSIAN
 from ._private import _PrivateNoise
 
 _MAX_BINS = 256
-_BLOCK_REPORTS = 1 << 13  # the temporaries of this many reports stay in cache
+_BLOCK_REPORTS = 1 << 14  # the temporaries of this many reports stay in cache
+_FEWEST_BLOCK_ROWS = 256  # picking takes a NumPy call for each column that a row sends
 
 
 class SampledDPNoise(_PrivateNoise):
@@ -113,7 +114,7 @@ class SampledDPNoise(_PrivateNoise):
     def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
         sampling, numbers = self._sampling(batch.width), channel.of_numbers(batch.numeric)
         picked = np.empty((batch.n_rows, batch.width), dtype=bool)
-        step = max(1, _BLOCK_REPORTS // sampling.reported)
+        step = max(_FEWEST_BLOCK_ROWS, _BLOCK_REPORTS // sampling.reported)
         for start in range(0, batch.n_rows, step):
             block, marks = batch.values[start : start + step], picked[start : start + step]
             marks[:] = _discrete.pick_columns(stream, *marks.shape, sampling.reported)
@@ -190,16 +191,31 @@ def _default_grid(column_epsilon: Fraction) -> tuple[int, int]:
     return bins, _tuning.wave_reach(float(column_epsilon), bins)
 
 
+def bins_of(values: np.ndarray, low: Any, high: Any, bins: int) -> np.ndarray:
+    """Give each value's bin between its bounds, or -1 for NaN."""
+    with np.errstate(over="ignore"):
+        places = (values - low) / ((high - low) / bins)
+    # Privacy rests on this clip alone, and not on the floating point above it.
+    return np.fmax(places.clip(0, bins - 1), -1).astype(np.int32)
+
+
 def _report_numbers(
     block: np.ndarray, sent: np.ndarray, numbers: Channel, sampling: Sampling, stream: Keystream
 ) -> None:
     """Replace the values that are `sent` by their reports, and all the others by NaN."""
-    rows, columns = np.nonzero(sent)
-    low, high = numbers.low[columns], numbers.high[columns]
-    size = (high - low) / sampling.bins
-    places = (np.clip(block[rows, columns], low, high) - low) / size
-    # Privacy rests on this bound alone, and not on the floating point above it.
-    bins = np.fmax(np.minimum(places, sampling.bins - 1), -1).astype(np.int64)  # NaN gives -1
-    cells = _discrete.square_wave(stream, bins, sampling)
+
+    def report(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        bins = bins_of(values, low, high, sampling.bins)
+        cells = _discrete.square_wave(stream, bins.ravel(), sampling).reshape(bins.shape)
+        return low + (cells + (0.5 - sampling.reach)) * ((high - low) / sampling.bins)
+
+    if 2 * np.count_nonzero(sent) > sent.size:  # then it is quicker to discard the spare reports
+        block[:] = report(block, numbers.low, numbers.high)
+        block.flat[np.flatnonzero(~sent)] = np.nan
+        return
+    places = np.flatnonzero(sent)
+    rows = places // max(1, block.shape[1])
+    columns = places - rows * block.shape[1]
+    reports = report(block[rows, columns], numbers.low[columns], numbers.high[columns])
     block[:] = np.nan
-    block[rows, columns] = low + (cells - sampling.reach + 0.5) * size
+    block[rows, columns] = reports
