@@ -39,7 +39,7 @@ def audit(
         features = inputs.resolve(covered_features(inputs, noise, label, bare=Kind.LENIENT))
         kinds = features | ({label: Kind.TEXT} if label else {})
         table, positions = sample_table(
-            inputs, kinds, _MOST_VALUES, seed, finite=not hasattr(noise, "epsilon")
+            inputs, kinds, _MOST_VALUES, seed, finite=noise._record_epsilon is None
         )
     y = None
     if label:

@@ -1,5 +1,6 @@
 """The label column: its classes, and whether their order will mislead a stream learner."""
 
+import csv
 import hashlib
 import re
 import zlib
@@ -79,7 +80,8 @@ def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
     if known and (others := labels[len(known) :]):
         raise ValueError(
             f"Column {label!r} holds {_terminal.listing(others)}, but the classes are "
-            f"{_terminal.listing(known)}. They are fixed when training starts: see --classes."
+            f"{_terminal.listing(known)}. They are fixed when training starts, or by a noise "
+            "file with a label epsilon: see --classes."
         )
     warn_of_unlabelled(n_rows - n_labelled, label)
     if twins := first_twins(labels):
@@ -107,6 +109,14 @@ def as_classes(labels: list[Any]) -> list[Any]:
     """Turn text into integers if all of it will be written back as it was typed."""
     whole = all(isinstance(label, str) and _WHOLE.fullmatch(label) for label in labels)
     return list(map(int, labels)) if whole else labels
+
+
+def parse_classes(setting: str) -> list[Any]:
+    """Give the classes of --classes, sorted."""
+    names = {name.strip() for name in next(csv.reader([setting], skipinitialspace=True))}
+    if len(names) < 2 or "" in names:
+        raise ValueError(f"--classes takes two or more classes, got {setting!r}.")
+    return sorted(as_classes(list(names)))
 
 
 def with_labels(table: pa.Table, label: str) -> tuple[pa.Table, np.ndarray, np.ndarray]:

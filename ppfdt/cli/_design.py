@@ -8,14 +8,17 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 import numpy as np
+import pyarrow as pa
 from typer import Option
 
+from .._input.categories import spelling
 from .._input.tables import as_table, numeric_matrix
 from .._kernels.threads import lazy
-from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, SampledDPNoise, UniformNoise
 from ..noise._rounding import given_back, rounding_warning
 from ..noise._snr import warn_of_odd_columns
 from . import _terminal
+from ._classes import parse_classes
 from ._kinds import Kind
 from ._noise_file import require_originals
 from ._reading import Inputs
@@ -34,6 +37,13 @@ class Law(StrEnum):
     LAPLACE = "laplace"
 
 
+class Mechanism(StrEnum):
+    """The mechanisms of local differential privacy, named after their classes."""
+
+    LOCAL = "local"
+    SAMPLED = "sampled"
+
+
 _CLASSES: dict[Law, Any] = {
     Law.GAUSSIAN: GaussianNoise,
     Law.UNIFORM: UniformNoise,
@@ -46,6 +56,13 @@ class NoiseOptions:
     """Everything about a noise but its strength."""
 
     law: Annotated[Law | None, Option(help="The law for --snr.  [default: gaussian]")] = None
+    mechanism: Annotated[
+        Mechanism | None,
+        Option(
+            help="For --epsilon: local sends every column, and sampled a few of each row's, "
+            "which a model usually learns more from.  [default: local]"
+        ),
+    ] = None
     bounds: Annotated[
         list[str] | None,
         Option(metavar="[COL=]LOW:HIGH", help="Clip one number column, or all the others."),
@@ -60,9 +77,25 @@ class NoiseOptions:
         float | None,
         Option(metavar="EPSILON", help="With --snr, the budget that --categories columns share."),
     ] = None
+    label_epsilon: Annotated[
+        float | None,
+        Option(metavar="EPSILON", help="Randomise the label too. This adds to --epsilon."),
+    ] = None
+    classes: Annotated[
+        str | None, Option(metavar="A,B,...", help="The public classes, for --label-epsilon.")
+    ] = None
 
-    def check(self, snrs: Sequence[float]) -> None:
-        """Refuse options that do not suit these levels of --snr or, with none, --epsilon."""
+    def check(self, snrs: Sequence[float], epsilons: Sequence[float]) -> None:
+        """Refuse options that do not suit these levels of --snr and --epsilon."""
+        if self.mechanism and not epsilons:
+            raise ValueError("--mechanism goes with --epsilon, not with --snr.")
+        if self.label_epsilon is not None and self.classes is None:
+            raise ValueError(
+                "--label-epsilon needs --classes A,B,... from public knowledge, never from these "
+                "rows."
+            )
+        if self.label_epsilon is None and self.classes is not None:
+            raise ValueError("--classes goes with --label-epsilon.")
         if not snrs and (self.law or self.category_epsilon is not None):
             raise ValueError("--law and --category-epsilon go with --snr, not with --epsilon.")
         for snr in snrs:
@@ -70,6 +103,14 @@ class NoiseOptions:
                 raise ValueError(f"--snr must be a positive number, got {snr}.")
         if snrs and bool(self.categories) != (self.category_epsilon is not None):
             raise ValueError("With --snr, give --categories and --category-epsilon together.")
+
+    def advise(self, epsilons: Sequence[float]) -> None:
+        """Point to the better mechanism, unless one was chosen."""
+        if epsilons and not self.mechanism:
+            _terminal.say(
+                "This splits epsilon over every column. At the same epsilon, a model usually "
+                "learns far more with --mechanism sampled."
+            )
 
 
 class Design:
@@ -87,6 +128,10 @@ class Design:
         self._limits = _parse_bounds(options.bounds or (), self._numbers)
         covered = {*self._numbers, *self._lists}
         self.bare = [name for name in features if name not in covered]
+        self._labels: dict[str, Any] = {
+            "label_epsilon": options.label_epsilon,
+            "classes": _public_classes(options.classes, inputs.types(label)),
+        }
 
     def additive(self, snr: float) -> Noise:
         """Give what `from_snr` would, had it all the rows in memory."""
@@ -102,6 +147,7 @@ class Design:
             bounds=self._limits or None,
             categories=self._lists,
             category_epsilon=self._options.category_epsilon,
+            **self._labels,
         )
 
     def private(self, epsilon: float) -> Noise:
@@ -109,7 +155,8 @@ class Design:
         unbounded = [name for name in self._numbers if name not in self._limits]
         _require_public(self.bare, "--categories COL=A,B,...")
         _require_public(unbounded, "--bounds LOW:HIGH")
-        return LocalDPNoise(epsilon, self._limits, categories=self._lists)
+        kind = SampledDPNoise if self._options.mechanism is Mechanism.SAMPLED else LocalDPNoise
+        return kind(epsilon, self._limits, categories=self._lists, **self._labels)
 
     @lazy
     def _signal(self) -> tuple[np.ndarray, np.ndarray]:
@@ -133,6 +180,15 @@ def _require_public(names: list[str], option: str) -> None:
             f"--epsilon covers the whole row, so {_terminal.listing(names)} must have {option} "
             "from public knowledge, never from these rows. Or use --drop."
         )
+
+
+def _public_classes(setting: str | None, stored: set[pa.DataType]) -> list[Any] | None:
+    """Read --classes. A label that is stored as booleans stays so."""
+    if setting is None:
+        return None
+    classes = parse_classes(setting)
+    is_flag = stored == {pa.bool_()} and sorted(map(spelling, classes)) == ["false", "true"]
+    return [False, True] if is_flag else classes
 
 
 def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
@@ -161,7 +217,10 @@ def _parse_categories(
         # Both a name and a category may hold an equals sign.
         names = [name for name in features if setting.startswith(f"{name}=")]
         if not names and setting.startswith(f"{label}="):
-            raise ValueError(f"--categories names the label {label!r}, which gets no noise.")
+            raise ValueError(
+                f"--categories names the label {label!r}. To randomise it, give --label-epsilon "
+                "and --classes."
+            )
         if not names or (name := max(names, key=len)) in lists:
             raise ValueError(
                 f"--categories takes COL=A,B,... once per feature, got {setting!r}. "

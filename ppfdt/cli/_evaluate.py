@@ -25,7 +25,8 @@ def evaluate(
     """Measure a model on labelled rows that it has not learnt."""
     learner = read_learner(model_path)
     classes = learner.labels.classes.tolist()
-    coder, tally, watch = LabelCodes(label, classes), Tally(len(classes)), Watch(learner, perturbed)
+    coder, watch = LabelCodes(label, classes), Watch(learner, perturbed)
+    tally = Tally(len(classes), learner.given["noise"] if perturbed else None)
     with open_inputs(paths, reading, *learnt_names(learner), label, noisy=perturbed) as inputs:
         require_mark(inputs, learner.given["noise"], perturbed)
         features = learnt_features(learner, inputs, label=label)

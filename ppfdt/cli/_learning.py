@@ -1,6 +1,5 @@
 """What `train` and `prequential` share: the model's options, and its stream of labelled rows."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,10 @@ from typer import Option
 
 import ppfdt
 
+from .._input.categories import spelling
 from ..noise import Noise
 from . import _terminal
-from ._classes import LabelCodes, as_classes
+from ._classes import LabelCodes, parse_classes
 from ._kinds import Kind
 from ._noise_file import covered_features, read_noise, require_noise
 from ._options import Jobs
@@ -65,14 +65,17 @@ class ModelOptions:
         """Read the noise file, if there is one."""
         return read_noise(self.noise_file) if self.noise_file else None
 
-    def declared_classes(self) -> list[Any] | None:
-        """Give the classes of --classes, sorted."""
-        if self.classes is None:
-            return None
-        names = {name.strip() for name in next(csv.reader([self.classes], skipinitialspace=True))}
-        if len(names) < 2 or "" in names:
-            raise ValueError(f"--classes takes two or more classes, got {self.classes!r}.")
-        return sorted(as_classes(list(names)))
+    def declared_classes(self, noise: Noise | None) -> list[Any] | None:
+        """Give the classes that the noise or --classes lists, sorted."""
+        given = None if self.classes is None else parse_classes(self.classes)
+        if noise is None or noise.classes is None:
+            return given
+        if given and set(map(spelling, given)) != set(map(spelling, noise.classes)):
+            raise ValueError(
+                "--classes differs from the classes of the noise file, which are "
+                f"{_terminal.listing(noise.classes)}. Leave it out."
+            )
+        return list(noise.classes)
 
     def parameters(self, classes: list[Any]) -> dict[str, tuple[str, Any]]:
         """Give, for each option that was given, the estimator's parameter and its value."""

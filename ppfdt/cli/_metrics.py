@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._input.labels import MAX_CLASSES
+from ..noise import Noise
 from . import _terminal
 
 _LEAST_PROBABILITY = 1e-15
@@ -15,10 +16,15 @@ _WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion mat
 
 
 class Tally:
-    """Running totals. The AUC comes from fine histograms of each class's log-odds."""
+    """Running totals. The AUC comes from fine histograms of each class's log-odds.
 
-    def __init__(self, n_classes: int) -> None:
+    `noise` is that of the rows. If it randomises labels, the figures are for the labels reported.
+    """
+
+    def __init__(self, n_classes: int, noise: Noise | None = None) -> None:
         self.n_rows = 0
+        response = None if noise is None else noise._label_response()
+        self._keep = None if response is None else response[1]
         self._loss = 0.0
         self._pairs: Counter[int] = Counter()
         bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
@@ -33,7 +39,10 @@ class Tally:
         )
         self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
         self.n_rows += len(truth)
-        self._loss -= np.log(np.maximum((probabilities * own).sum(1), _LEAST_PROBABILITY)).sum()
+        chances = (probabilities * own).sum(1)
+        if self._keep is not None:  # the model's probabilities are those of the true classes
+            chances = self._keep * chances + (1 - self._keep) / n_classes * own.any(axis=1)
+        self._loss -= np.log(np.maximum(chances, _LEAST_PROBABILITY)).sum()
 
         clipped = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         places = (np.log(clipped / (1 - clipped)) + _LOGIT_RANGE) * (bins / (2 * _LOGIT_RANGE))
@@ -55,7 +64,18 @@ class Tally:
             "classes": labels,
             "recall": [hits / n if n else None for hits, n in zip(right, rows, strict=True)],
             "confusion_matrix": confusion.tolist(),
-        }
+        } | self._for_true_labels(sum(right) / self.n_rows)
+
+    def _for_true_labels(self, accuracy: float) -> dict[str, Any]:
+        """A label that is not kept matches any prediction once in `n_classes` times."""
+        if self._keep is None:
+            return {}
+        estimate = (accuracy - (1 - self._keep) / len(self._histograms)) / self._keep
+        # Two rows more on each side keep a few rows that all agree from looking exact.
+        share = (accuracy * self.n_rows + 2) / (self.n_rows + 4)
+        error = np.sqrt(share * (1 - share) / self.n_rows) / self._keep
+        found = {"estimate": min(max(estimate, 0.0), 1.0), "standard_error": float(error)}
+        return {"true_label_accuracy": found}
 
     def _auc(self) -> float | None:
         """Average each class's AUC against the rest, over the classes that have one."""
@@ -69,6 +89,9 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
     """Lay out a tally's result for a reader."""
     kind = "noisy" if result["perturbed"] else "original"
     heading = f"On {result['rows']:,} {adjective}{kind} rows"
+    true = result.get("true_label_accuracy")
+    if true:
+        heading += ", against their randomised labels and not the true ones"
     if result["perturbed"]:
         heading += " (original rows usually score higher)"
     figures = [
@@ -79,10 +102,17 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
     ]
     labels = result["classes"]
     width = len(labels) if len(labels) <= _WIDEST_MATRIX else 0
-    matrix = [["true \\ predicted" if width else "class", *labels[:width], "rows", "recall"]]
+    corner = f"{'reported' if true else 'true'} \\ predicted"
+    matrix = [[corner if width else "class", *labels[:width], "rows", "recall"]]
     for label, counts, recall in zip(
         labels, result["confusion_matrix"], result["recall"], strict=True
     ):
         cells = [f"{count:,}" for count in (*counts[:width], sum(counts))]
         matrix.append([label, *cells, "-" if recall is None else f"{recall:.1%}"])
-    return f"{heading}:\n\n{_terminal.table(figures)}\n\n{_terminal.table(matrix)}"
+    parts = [f"{heading}:", _terminal.table(figures), _terminal.table(matrix)]
+    if true:
+        parts.append(
+            f"Against the true labels, the accuracy is estimated at {true['estimate']:.1%}, with "
+            f"a standard error of {100 * true['standard_error']:.1f} points."
+        )
+    return "\n\n".join(parts)

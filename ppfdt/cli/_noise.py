@@ -8,7 +8,7 @@ from typer import Option
 from .._output.atomic import atomic_write
 from . import _terminal
 from ._design import Design, NoiseOptions
-from ._options import InputPaths, ReadOptions
+from ._options import InputPaths, Label, ReadOptions
 from ._reading import open_inputs
 from ._writing import check_destination
 
@@ -19,12 +19,12 @@ def noise(
     output: Annotated[
         str, Option("--output", "-o", metavar="FILE", help="A new JSON file; - is standard output.")
     ],
-    label: Annotated[str, Option(metavar="COL", help="The class column, which gets no noise.")],
+    label: Label,
     snr: Annotated[
         float | None, Option(help="Additive noise: each column's variance over its noise's.")
     ] = None,
     epsilon: Annotated[
-        float | None, Option(help="Local differential privacy: the budget for a whole row.")
+        float | None, Option(help="Local differential privacy: the budget for a row's features.")
     ] = None,
     options: NoiseOptions,
     reading: ReadOptions,
@@ -33,11 +33,13 @@ def noise(
 
     Give --snr for additive noise, which guarantees nothing and reveals each column's variance.
     Give --epsilon for local differential privacy, with public --bounds for every number column and
-    public --categories for every other.
+    public --categories for every other, and prefer --mechanism sampled. The label leaves in the
+    clear unless you give --label-epsilon and public --classes.
     """
     if (snr is None) == (epsilon is None):
         raise ValueError("Give either --snr or --epsilon.")
-    options.check([] if snr is None else [snr])
+    epsilons = [] if epsilon is None else [epsilon]
+    options.check([] if snr is None else [snr], epsilons)
     if output != "-":
         check_destination(Path(output), paths)
         if Path(output).exists():
@@ -54,6 +56,8 @@ def noise(
             f"Read as categories, {_terminal.listing(design.bare, 50)} will leave without noise. "
             "See --categories and --drop."
         )
+    _terminal.say(result._guarantee())
+    options.advise(epsilons)
     if output == "-":
         print(result.to_json(), end="")
         return

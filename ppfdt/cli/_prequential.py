@@ -33,7 +33,7 @@ def prequential(
     noise = options.noise()
     with open_inputs(paths, reading, label, *noise_names(noise), noisy=bool(noise)) as inputs:
         features = new_features(inputs, label, noise)
-        classes = survey(inputs, label, options.declared_classes()).classes
+        classes = survey(inputs, label, options.declared_classes(noise)).classes
         model = options.create(noise, classes).set_params(n_jobs=options.jobs or -1)
         run = Prequential(model, classes=classes, step=step)
         with inputs.stream(features | {label: kind_of_values(classes)}, "Learning") as batches:

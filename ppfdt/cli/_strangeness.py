@@ -23,6 +23,7 @@ class Watch:
         self._schema = learner.schema
         _, self._centre, self._spread, _ = learner.read(lambda predictor: predictor.record)
         self._added = learner.settings.channel.variance
+        self._sampling = learner.settings.channel.sampling
         self._perturbed = perturbed
         self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
 
@@ -68,7 +69,9 @@ class Watch:
         if not spread:
             return None
         if not len(values):
-            return "is empty, but had values in training." if n_rows >= _FEWEST_VALUES else None
+            sent = self._sampling.reported if self._sampling and self._perturbed else None
+            expected = n_rows * sent / len(self._centre) if sent else n_rows
+            return "is empty, but had values in training." if expected >= _FEWEST_VALUES else None
         far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * spread / 2) >= _FAR_SHARE
         (middle,), (width,) = centre_and_spread(values[:, None])
         # Zeros are the same in every unit, so a column of mostly zeros proves nothing.
@@ -83,6 +86,8 @@ class Watch:
     def _size(self, j: int) -> float:
         """Give the least root mean square that like values should have."""
         centre, spread, noise = self._centre[j], self._spread[j], np.sqrt(self._added[j])
+        if self._sampling:  # reports spread over the bounds, however small the values are
+            return 0.0
         if not self._perturbed:  # less the noise, with a margin for what it does to the estimates
             spread = spread * np.sqrt(max(0.0, 1 - 1.5 * (noise / spread) ** 2))
             centre = max(0.0, abs(centre) - noise / 2)

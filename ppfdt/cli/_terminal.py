@@ -23,6 +23,7 @@ _OPTIONS = {
     "bounds=": "--bounds",
     "categories=": "--categories",
     "category_epsilon": "--category-epsilon",
+    "label_epsilon": "--label-epsilon",
     "max_memory_mb": "--max-memory-mb",
 }
 _PARAMETER = re.compile(rf"(?<!\S)({'|'.join(_OPTIONS)})(?=[., ]|(?<!=)=)")

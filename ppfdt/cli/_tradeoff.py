@@ -42,10 +42,10 @@ def tradeoff(
     from .. import evaluation
 
     snrs, epsilons = snr or ([] if epsilon else _USUAL_SNRS), epsilon or []
-    options.check(snrs)
+    options.check(snrs, epsilons)
     with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
-        private = {f"epsilon {level:g}": design.private(level) for level in epsilons}
+        private = {f"epsilon {n._record_epsilon:g}": n for n in map(design.private, epsilons)}
         noises = {f"SNR {level:g}": design.additive(level) for level in snrs} | private
         kinds = design.kinds | {label: Kind.TEXT}
         table, _ = sample_table(inputs, kinds, _MOST_VALUES, seed, finite=True)
@@ -53,4 +53,5 @@ def tradeoff(
     model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
     with _terminal.waiting("Trying each level"):
         found = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)
+    options.advise(epsilons)
     report.give(found)

@@ -56,7 +56,8 @@ def train(
     stopped = find_checkpoints(output)
     check_destination(output, paths)
     _check_output(output, stopped, resume=resume, force=force, scoring_only=scoring_only)
-    noise, known = options.noise(), options.declared_classes()
+    noise = options.noise()
+    known = options.declared_classes(noise)
     model: Model | None = None
     if resume:
         model = ppfdt.load(stopped[0].path if stopped else output)
@@ -135,7 +136,7 @@ def _require_unchanged(model: Model, options: ModelOptions) -> None:
     classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
     asked = options.parameters(classes).items()
     changed = [option for option, (name, value) in asked if parameters.get(name) != value]
-    if options.declared_classes() not in (None, classes):
+    if options.declared_classes(before) not in (None, classes):
         changed.append("--classes")
     if changed:
         raise ValueError(
@@ -194,7 +195,8 @@ def _report(model: Model, n_new: int, output: Path) -> None:
 
 
 def _evaluate(model: Model, rows: Iterable[tuple[pa.RecordBatch, np.ndarray]]) -> None:
-    tally, noisy = Tally(len(model.classes_)), model.get_params()["noise"] is not None
+    noise = model.get_params()["noise"]
+    tally, noisy = Tally(len(model.classes_), noise), noise is not None
     for X, y in rows:
         tally.add(np.searchsorted(model.classes_, y), model.predict_proba(X, perturbed=noisy))
     if tally.n_rows:

@@ -18,6 +18,7 @@ from .._output.display import warn_caller
 from . import _description, _discrete, _labels, _settings
 from ._batch import Batch, public_array, public_codes
 from ._channel import Channel, Sampling
+from ._guarantee import guarantee
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
 from ._settings import Bounds, Categories, Placement
@@ -80,6 +81,11 @@ class Noise(ABC):
     def _record_epsilon(self) -> float | None:
         """The total over the features and a private label, if every feature is covered."""
         return None
+
+    def _guarantee(self) -> str:
+        """Say in words what a record is guaranteed."""
+        category_epsilon = getattr(self, "category_epsilon", None)
+        return guarantee(self._record_epsilon, self._label_epsilon, category_epsilon)
 
     @property
     @abstractmethod
@@ -182,7 +188,7 @@ class Noise(ABC):
         """Do as `perturb_labels`. Under a key, equal labels get equal noise."""
         if (response := self._label_response()) is None:
             raise ValueError(
-                "This noise leaves labels as they are. Give it label_epsilon and classes."
+                "This noise leaves labels in the clear. Give it label_epsilon and classes."
             )
         classes, keep = response
         codes = public_codes(_labels.as_column(y), classes)[0]
@@ -202,6 +208,12 @@ class Noise(ABC):
             return None
         epsilon = Fraction(self._label_epsilon)
         return self._classes, _discrete.keep_probability(epsilon, len(self._classes))
+
+    def _with_class_codes(self) -> Self:
+        """Give a copy whose classes are 0, 1, 2 and so on, for a learner that is given codes."""
+        twin = copy.copy(self)
+        twin._classes = self._classes and tuple(range(len(self._classes)))
+        return twin
 
     def _perturb_with_key(self, X: Any, key: bytes, *, categorical_features: Any = None) -> Any:
         """Perturb repeatably from a secret key, for a task that a scheduler may run twice.

@@ -117,7 +117,7 @@ class SampledDPNoise(_PrivateNoise):
         step = max(_FEWEST_BLOCK_ROWS, _BLOCK_REPORTS // sampling.reported)
         for start in range(0, batch.n_rows, step):
             block, marks = batch.values[start : start + step], picked[start : start + step]
-            marks[:] = _discrete.pick_columns(stream, *marks.shape, sampling.reported)
+            marks[:] = _discrete.pick_columns(stream, len(marks), batch.width, sampling.reported)
             sent = marks[:, batch.numeric] if channel.responses else marks
             _report_numbers(block, sent, numbers, sampling, stream)
         reports = {}

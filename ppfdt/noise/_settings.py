@@ -151,7 +151,7 @@ def _check_list(values: Any, what: str) -> tuple:
     plain = [None if isinstance(value, float) and math.isnan(value) else value for value in plain]
     types = {type(value) for value in plain if value is not None}
     if not (types <= {int, float} or types in ({str}, {bool})):
-        raise TypeError(f"{what} must be all text, all numbers or all booleans, or None for gaps.")
+        raise TypeError(f"{what} must be all text, all numbers or all booleans.")
     if types <= {int, float} and any(abs(value or 0) > 2**53 for value in plain):
         raise ValueError(f"{what} must be at most 2**53 in size. Give larger codes as text.")
     if len(set(plain)) < max(len(plain), 2):
