@@ -6,6 +6,7 @@ import numpy as np
 
 from .._restore import posterior_means
 from ..noise._channel import Channel
+from . import _sampled
 from ._trial import Rows, Trial, centred, standardised
 
 _COMMON_CATEGORIES = 16
@@ -18,6 +19,8 @@ def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
     In units of the noise, a direction whose variance is v is noise to the share 1/v, so that
     share of it is subtracted: a soft form of the spectral filter of Kargupta et al. (2003).
     """
+    if sampling := trial.channel.sampling:
+        return _sampled.linear_estimate(released.numbers, trial.numbers, sampling)
     present = ~np.isnan(released.numbers)
     residual = centred(released.numbers / trial.deviation)
     side = _side_information(trial, released)
@@ -46,6 +49,9 @@ def restored_estimate(
     trial: Trial, released: Rows, labels: np.ndarray | None, seed: int
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
+    if trial.channel.sampling:
+        means = posterior_means(released.numbers, trial.numbers, labels, random_state=seed)
+        return _clip(trial, means)
     bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
     variance = np.append(trial.deviation**2, np.zeros(len(bare)))
     channel = replace(Channel.clean(len(variance)), law=trial.channel.law, variance=variance)

@@ -47,6 +47,12 @@ def response_bits(codes: np.ndarray, n_categories: int, keep: float) -> float:
     return max(0.0, float(entropy(reported, base=2) - left))
 
 
+def table_bits(bins: np.ndarray, table: np.ndarray) -> float:
+    """Give I(X; W) where `table` is P(cell | bin), as [cell][bin]."""
+    shares = np.bincount(bins, minlength=table.shape[1]) / len(bins)
+    return max(0.0, float(entropy(table @ shares, base=2) - entropy(table, base=2) @ shares))
+
+
 def gaussian_row_bits(centred: np.ndarray) -> float:
     """Give I(X; W) of normal rows and noise, for centred columns in units of their noise."""
     spectrum = np.linalg.svd(centred, compute_uv=False) ** 2 / len(centred)

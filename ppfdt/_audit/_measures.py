@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..noise._laws import Law
 from ..noise._rounding import FEW_VALUES, GIVEN_BACK, given_back
-from . import _information
+from ..noise._sampled import bins_of
+from . import _information, _sampled
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
 from ._trial import Rows, Trial, centred
 
@@ -15,20 +15,22 @@ from ._trial import Rows, Trial, centred
 def measure_columns(
     trial: Trial, released: Rows, estimates: Mapping[str, np.ndarray]
 ) -> list[ColumnAudit]:
-    """Audit every column."""
+    """Audit every column, on the rows that send it."""
     names = trial.batch.names or range(trial.batch.width)
     audits = {j: ColumnAudit(names[j], "none", privacy_loss=1.0) for j in trial.bare}
     widths = trial.channel.quantile(0.975) - trial.channel.quantile(0.025)
     for k, j in enumerate(trial.noisy.tolist()):
-        rows = ~np.isnan(trial.original.numbers[:, k])
-        figures = _number_figures(
-            trial.original.numbers[rows, k],
-            released.numbers[rows, k],
-            {attack: estimate[rows, k] for attack, estimate in estimates.items()},
-            trial.channel.law,
-            float(trial.channel.variance[j]),
-        )
-        audits[j] = ColumnAudit(names[j], "noise", interval_width=float(widths[j]), **figures)
+        rows = ~np.isnan(trial.original.numbers[:, k] + released.numbers[:, k])
+        x, w = trial.original.numbers[rows, k], released.numbers[rows, k]
+        variance, figures = float(trial.channel.variance[j]), {}
+        if x.size:
+            if trial.channel.sampling:  # how far a report lies depends on the value
+                variance = float(np.mean((w - x) ** 2)) or variance
+            own = {attack: estimate[rows, k] for attack, estimate in estimates.items()}
+            figures = _number_figures(x, w, own, variance)
+            figures["privacy_loss"] = _information.privacy_loss(*_number_bits(trial, k))
+        interval = None if trial.channel.sampling else float(widths[j])
+        audits[j] = ColumnAudit(names[j], "noise", interval_width=interval, **figures)
     for k, j in enumerate(trial.responding):
         categories, keep = trial.channel.responses[j]
         codes, reports = trial.original.responses[:, k], released.responses[:, k]
@@ -37,35 +39,51 @@ def measure_columns(
             names[j],
             "randomised response",
             privacy_loss=_information.privacy_loss(bits, codes),
-            values=_value_recovery(categories, codes, reports),
+            values=_value_recovery(categories, codes[reports >= 0], reports[reports >= 0]),
         )
     return [audits[j] for j in sorted(audits)]
 
 
-def unprotected(trial: Trial, columns: list[ColumnAudit]) -> list[str | int]:
+def _number_bits(trial: Trial, k: int) -> tuple[float, np.ndarray]:
+    """Give what a report of the k-th noisy column tells, and the values that are present."""
+    numbers, x = trial.numbers, trial.original.numbers[:, k]
+    x = x[~np.isnan(x)]
+    if not x.size:
+        return 0.0, x
+    if sampling := numbers.sampling:
+        bins = bins_of(x, numbers.low[k], numbers.high[k], sampling.bins)
+        return _information.table_bits(bins, sampling.table()), x
+    return _information.additive_bits(x, numbers.law, float(numbers.variance[k])), x
+
+
+def _share_sent(trial: Trial) -> float:
+    sampling = trial.channel.sampling
+    return sampling.reported / trial.batch.width if sampling else 1.0
+
+
+def unprotected(trial: Trial, released: Rows, columns: list[ColumnAudit]) -> list[str | int]:
     """Name the columns that leave without noise, or that guessing the nearest value gives back."""
-    channel, numbers = trial.channel, trial.original.numbers
-    rounded = trial.noisy[given_back(numbers, channel.law, channel.variance[trial.noisy])]
+    channel, numbers = trial.numbers, trial.original.numbers
+    if channel.sampling:
+        rounded = trial.noisy[_sampled.given_back(numbers, released.numbers)]
+    else:
+        rounded = trial.noisy[given_back(numbers, channel.law, channel.variance)]
+    least = GIVEN_BACK / _share_sent(trial)  # a value that is not sent is not given back
     return [
         column.name
         for j, column in enumerate(columns)
         if column.protection == "none"
         or j in rounded
-        or (len(column.values) > 1 and min(each.recall for each in column.values) >= GIVEN_BACK)
+        or (len(column.values) > 1 and min(each.recall for each in column.values) >= least)
     ]
 
 
 def _number_figures(
-    x: np.ndarray, w: np.ndarray, estimates: Mapping[str, np.ndarray], law: Law, variance: float
+    x: np.ndarray, w: np.ndarray, estimates: Mapping[str, np.ndarray], variance: float
 ) -> dict[str, Any]:
-    if not x.size:
-        return {}
     distinct = np.unique(x)
     signal = float(x.var()) if len(distinct) > 1 else 0.0
-    figures: dict[str, Any] = {
-        "snr": signal / variance,
-        "privacy_loss": _information.privacy_loss(_information.additive_bits(x, law, variance), x),
-    }
+    figures: dict[str, Any] = {"snr": signal / variance}
     for attack, estimate in estimates.items():
         error = float(np.mean((estimate - x) ** 2))
         figures[attack] = Recovery(1 - error / variance, 1 - error / signal if signal else None)
@@ -106,7 +124,10 @@ def measure_row(trial: Trial, columns: list[ColumnAudit]) -> RowAudit | None:
             mean([recovery.variance_explained for recovery in each]),
         )
 
-    bits = _information.gaussian_row_bits(centred(trial.centre / trial.deviation))
+    if trial.channel.sampling:  # reports are independent given the row, so the sum is a bound
+        bits = _share_sent(trial) * sum(_number_bits(trial, k)[0] for k in range(len(trial.noisy)))
+    else:
+        bits = _information.gaussian_row_bits(centred(trial.centre / trial.deviation))
     return RowAudit(
         snr=mean([column.snr for column in measured]),
         information_bits=bits,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .._output.display import LITERAL, new_figure, printable, shortened, table
+from ..noise._guarantee import guarantee
 
 _Fields = dict[str, Any]
 
@@ -16,12 +17,16 @@ def _shown(value: float | None, form: str) -> str:
 
 
 def _guarantee(report: _Fields) -> str:
-    if report["epsilon"] is not None:
-        return f"Epsilon is {report['epsilon']:g} for all the features of a row."
-    none = "There is no epsilon for the row: additive noise is not differential privacy."
-    if report["category_epsilon"] is None:
-        return none
-    return f"{none} The randomised categories alone have epsilon {report['category_epsilon']:g}."
+    return guarantee(report["epsilon"], report["label_epsilon"], report["category_epsilon"])
+
+
+def _sampling(report: _Fields) -> list[str]:
+    if report["n_reported"] is None:
+        return []
+    return [
+        f"Each row sends {report['n_reported']:,} of its {len(report['columns']):,} columns. "
+        "A column's figures are for the rows that send it."
+    ]
 
 
 def _outcome(attack: _Fields | None) -> str:
@@ -43,10 +48,9 @@ def _headline(report: _Fields) -> list[str]:
         if column["name"] not in listed
         and max(_explained(column, "linear"), _explained(column, "restoration")) >= _NEARLY_ALL
     ]
-    lines = [f"Columns that leave unprotected: {names}. Labels always do."]
+    lines = [f"Columns that leave unprotected: {names}."]
     if attacked:
         lines = [*lines[: len(listed)], f"An attack recovers nearly all of: {', '.join(attacked)}."]
-        lines += [] if listed else ["Labels always leave unprotected."]
     if guessed:
         lines.append(
             f"Despite the noise, guessing the nearest value gives back {', '.join(guessed)} at "
@@ -75,6 +79,7 @@ def text(report: _Fields) -> str:
     lines = [
         f"Audit of {report['noise']} on {report['n_sampled']:,} of {report['n_rows']:,} rows",
         _guarantee(report),
+        *_sampling(report),
         *_headline(report),
         "",
         *table([_HEADINGS, *rows]),
@@ -139,6 +144,7 @@ def figure(report: _Fields) -> Any:
     right.bar_label(right.containers[0], fmt="%.1f", padding=2)
 
     some = f" (top {len(columns)} of {len(shown)})" if len(columns) < len(shown) else ""
+    some += "" if report["n_reported"] is None else ",\nin the rows that send it"
     left.set_xlabel(f"% of a column's variance that an attack explains{some}")
     right.set_xlabel(f"% of rows linked, in a pool of {report['linkage']['pool_size']:,}")
     for axes, names in (

@@ -43,7 +43,7 @@ class RowAudit:
     """The number columns that have noise, as a whole. Ratios are means over those columns."""
 
     snr: float
-    information_bits: float  # as if rows and noise were normal
+    information_bits: float  # as if rows and noise were normal; under sampling, an upper bound
     privacy_loss: float
     linear: Recovery
     restoration: Recovery
@@ -89,7 +89,8 @@ class AuditReport:
     n_rows, n_sampled : int
         The rows given, and those that the figures come from.
     epsilon : float or None
-        The guarantee for a row's features, or None if there is none.
+        The guarantee for a record, or None if there is none. It is the total over the features
+        and, if there is a `label_epsilon`, the label.
     category_epsilon : float or None
         Beside additive noise, the guarantee for the randomised categories alone.
     unprotected : list
@@ -104,6 +105,11 @@ class AuditReport:
         `linear` and `restoration`.
     linkage : object
         `pool_size`, `overall`, `classes`, `extreme_rows`, `extreme` and `riskiest`.
+    label_epsilon : float or None
+        The label's part of the budget, or None if labels leave in the clear.
+    n_reported : int or None
+        Under `SampledDPNoise`, the number of columns that a row sends. A column's figures are
+        then for the rows that send it.
     """
 
     noise: str
@@ -115,6 +121,8 @@ class AuditReport:
     columns: list[ColumnAudit]
     row: RowAudit | None
     linkage: Linkage
+    label_epsilon: float | None = None
+    n_reported: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists that `json.dumps` accepts.

@@ -9,6 +9,7 @@ from .._input.checks import draw_seed
 from .._input.labels import Labels
 from ..noise import Noise
 from ..noise._batch import Batch
+from ..noise._keystream import KEY_BYTES
 from ._estimates import linear_estimate, restored_estimate
 from ._linkage import Linker
 from ._measures import measure_columns, measure_row, unprotected
@@ -41,8 +42,8 @@ def audit(
     noise : Noise
         It is not changed.
     y : array-like of shape (n_samples,), default=None
-        Labels. Restoration uses them, as they travel in the clear, and linkage is also reported
-        for each class.
+        Labels. Restoration uses them as they would leave, randomised if the noise has a
+        `label_epsilon`. Linkage is also reported for each class.
     categorical_features : list of names or positions, or a mask, default=None
         As for `Noise.perturb`.
     max_rows : int, default=10_000
@@ -84,6 +85,8 @@ def audit(
     estimates = {}
     if trial.noisy.size:
         seed, known = int(rng.integers(2**31)), labels[drawn] if classes else None
+        if known is not None and noise.classes:
+            known = noise._perturb_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
         estimates["linear"] = linear_estimate(trial, released)
         estimates["restoration"] = restored_estimate(trial, released, known, seed)
     columns = measure_columns(trial, released, estimates)
@@ -91,12 +94,14 @@ def audit(
         noise=type(noise).__name__,
         n_rows=whole.n_rows,
         n_sampled=len(drawn),
-        epsilon=getattr(noise, "epsilon", None),
+        epsilon=noise._record_epsilon,
         category_epsilon=getattr(noise, "category_epsilon", None),
-        unprotected=unprotected(trial, columns),
+        unprotected=unprotected(trial, released, columns),
         columns=columns,
         row=measure_row(trial, columns),
         linkage=_linkage(whole, drawn, noise, labels, classes, rng),
+        label_epsilon=noise.label_epsilon,
+        n_reported=trial.channel.sampling.reported if trial.channel.sampling else None,
     )
 
 

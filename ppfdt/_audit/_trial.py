@@ -16,7 +16,7 @@ from ..noise._keystream import KEY_BYTES
 class Rows:
     """The parts of some rows that an attack treats differently."""
 
-    numbers: np.ndarray  # (n, noisy columns), NaN for gaps
+    numbers: np.ndarray  # (n, noisy columns), NaN for gaps and for what was not sent
     responses: np.ndarray  # (n, response columns), places in the public lists or -1
 
 
@@ -30,7 +30,8 @@ class Trial:
         self.noisy = np.flatnonzero(self.channel.variance > 0)
         self.responding = sorted(self.channel.responses)
         self.bare = sorted(set(range(whole.width)) - set(self.noisy) - set(self.responding))
-        self.deviation = np.sqrt(self.channel.variance[self.noisy])
+        self.numbers = self.channel.of_numbers(self.noisy)
+        self.deviation = self.numbers.deviation
 
         low, high = self.channel.low[self.batch.numeric], self.channel.high[self.batch.numeric]
         np.clip(self.batch.values, low, high, out=self.batch.values)

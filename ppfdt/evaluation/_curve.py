@@ -52,7 +52,7 @@ def heading(report: dict[str, Any]) -> str:
     return (
         f"Test-then-train in steps of {report['step']:,}: {report['n_tested']:,} of "
         f"{counted(report['n_rows'], 'row')} tested, as {report['tested_on']} rows"
-    )
+    ) + (",\nagainst randomised labels and not the true ones" * ("randomised_labels" in report))
 
 
 def text(report: dict[str, Any], stretches: list[dict[str, Any]]) -> str:

@@ -203,11 +203,15 @@ class Prequential:
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes, `step` and `tested_on` as dicts and lists that JSON can hold.
 
+        If the noise has a `label_epsilon`, `randomised_labels` is there too: every accuracy is
+        then against the labels as reported.
+
         Returns
         -------
         dict
         """
-        noisy = not self._has_originals and self._model.noise is not None
+        noise = self._model.noise
+        noisy = not self._has_originals and noise is not None
         return {
             "n_rows": self.n_rows,
             "n_tested": self.n_tested,
@@ -216,7 +220,7 @@ class Prequential:
             **{name: self._curve.overall(name) for name in _curve.SERIES},
             "curve": self.curve,
             "drift_events": [event._asdict() for event in self._events],
-        }
+        } | ({"randomised_labels": True} if noise is not None and noise.classes else {})
 
     def plot(self) -> Any:
         """Draw the learning curve, the baselines and the drift events. It needs ``plot``.

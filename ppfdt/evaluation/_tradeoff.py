@@ -1,7 +1,7 @@
 """Accuracy and exposure across noises, by simulation on an owner's sample."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ppfdt._input.labels import Labels
 from ppfdt.evaluation._prequential import check_model
 from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
 from ppfdt.noise import Noise
+from ppfdt.noise._batch import public_array, public_codes
 from ppfdt.noise._keystream import key_from_seed
 
 
@@ -39,7 +40,20 @@ class Repeat:
 
     def learn(self, noise: Noise | None, table: tables.Table) -> Any:
         model = clone(self.model).set_params(noise=noise, random_state=self.seed)
-        return model.partial_fit(take_rows(table, self.train), self.y[self.train], self.classes)
+        y = self.y[self.train]
+        if noise is not None and noise.classes:
+            y = noise._perturb_labels(y, key_from_seed(self.seed))
+        return model.partial_fit(take_rows(table, self.train), y, self.classes)
+
+    def with_classes(self, public: tuple) -> "Repeat":
+        """Give this split with its labels spelt as a noise's public classes are."""
+        codes, classes = public_codes(self.y, public)[0], public_array(public)
+        if (codes < 0).any():
+            raise ValueError(
+                f"The labels hold {self.y[codes < 0].tolist()[0]!r}, which is not among the "
+                f"noise's classes {list(public)!r}."
+            )
+        return replace(self, y=classes[codes], classes=classes)
 
     def score(self, model: Any, table: tables.Table, noisy: bool = False) -> float:
         return model.score(take_rows(table, self.test), self.y[self.test], perturbed=noisy)
@@ -53,8 +67,9 @@ class Repeat:
         listed = {"categorical_features": self.model.categorical_features}
         report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
         noisy = tables.as_table(noise._perturb_with_key(X, key_from_seed(self.seed), **listed))
-        model = self.learn(noise, noisy)
-        return Outcome(self.score(model, self.table), self.score(model, noisy, True), report)
+        split = self.with_classes(noise.classes) if noise.classes else self
+        model = split.learn(noise, noisy)
+        return Outcome(split.score(model, self.table), split.score(model, noisy, True), report)
 
 
 def tradeoff(
@@ -79,7 +94,8 @@ def tradeoff(
         Original rows, at least 20. Accuracy grows with their number, above all under strong noise.
     y : array-like of shape (n_samples,)
     noises : list of Noise, or mapping from label to Noise
-        Those in a list are labelled by their epsilon or their measured SNR.
+        Those in a list are labelled by their total epsilon or their measured SNR. One with a
+        `label_epsilon` randomises the labels that are learnt. Accuracy is against the true ones.
     model : PPFDTClassifier or PPFDTForestClassifier, default=None
         Its parameters are used, `categorical_features` for the noise too, but not its `noise` or
         `random_state`. It is not changed. None is ``PPFDTClassifier()``.
@@ -123,9 +139,12 @@ def tradeoff(
         outcomes.append([repeat.attempt(noise, audit_rows) for _, noise in labelled])
         no_noise.append(repeat.score(repeat.learn(None, table), table))
         majority.append(repeat.majority())
+    by_noise = list(map(list, zip(*outcomes, strict=True)))
+    defaults = default_labels(by_noise)
     return Tradeoff(
         levels=[
-            level(label, [each[k] for each in outcomes]) for k, (label, _) in enumerate(labelled)
+            level(defaults[k] if label is None else label, by_noise[k])
+            for k, (label, _) in enumerate(labelled)
         ],
         no_noise=Spread.of(no_noise),
         majority=Spread.of(majority),
@@ -146,11 +165,11 @@ def label_noises(noises: Any) -> list[tuple[str | None, Noise]]:
     return labelled
 
 
-def level(label: str | None, outcomes: list[Outcome]) -> Level:
+def level(label: str, outcomes: list[Outcome]) -> Level:
     reports = [outcome.report for outcome in outcomes]
     explained = [share for report in reports if (share := variance_explained(report)) is not None]
     return Level(
-        label=default_label(reports) if label is None else label,
+        label=label,
         epsilon=reports[0].epsilon,
         unprotected=reports[0].unprotected,
         accuracy=Spread.of(outcome.accuracy for outcome in outcomes),
@@ -158,6 +177,8 @@ def level(label: str | None, outcomes: list[Outcome]) -> Level:
         explained=Spread.of(explained) if explained else None,
         linked=Spread.of(report.linkage.overall for report in reports),
         extreme_linked=Spread.of(report.linkage.extreme for report in reports),
+        label_epsilon=reports[0].label_epsilon,
+        n_reported=reports[0].n_reported,
     )
 
 
@@ -166,6 +187,15 @@ def variance_explained(report: AuditReport) -> float | None:
     attacks = (report.row.linear, report.row.restoration) if report.row else ()
     shares = [a.variance_explained for a in attacks if a.variance_explained is not None]
     return max(0.0, *shares) if shares else None
+
+
+def default_labels(by_noise: list[list[Outcome]]) -> list[str]:
+    """Label each noise. A sampled one is told from another noise of the same epsilon."""
+    labels = [default_label([outcome.report for outcome in each]) for each in by_noise]
+    return [
+        label + ", sampled" * bool(each[0].report.n_reported and labels.count(label) > 1)
+        for label, each in zip(labels, by_noise, strict=True)
+    ]
 
 
 def default_label(reports: list[AuditReport]) -> str:

@@ -41,6 +41,8 @@ class Level:
     explained: Spread | None
     linked: Spread
     extreme_linked: Spread
+    label_epsilon: float | None = None
+    n_reported: int | None = None
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Tradeoff:
         Per noise: `label`, `epsilon`, the `unprotected` columns, `accuracy` on original rows,
         `noisy_accuracy`, and from `audit`: `explained` (the share of a noisy number column's
         variance that the better attack recovers, averaged over them, or None if there is no such
-        column), `linked` and `extreme_linked`.
+        column), `linked` and `extreme_linked`. `epsilon`, `label_epsilon` and `n_reported` are
+        as in `AuditReport`.
     no_noise, majority
         The accuracy of the model learnt from the originals, and of their commonest class.
     n_train, n_test, pool_size : int
@@ -85,6 +88,7 @@ class Tradeoff:
             for level in self.levels
         ]
         repeats = len(self.majority.values)
+        is_sampled = any(level.n_reported for level in self.levels)
         lines = [
             f"Learnt from {self.n_train:,} rows and tested on {self.n_test:,}. "
             f"In %, mean ± standard deviation of {counted(repeats, 'repeat')}.",
@@ -92,13 +96,23 @@ class Tradeoff:
             *table([["noise", *figures.values()], *rows]),
             "",
             f"Accuracy with no noise: {self.no_noise}. Of the commonest class: {self.majority}.",
-            "Explained: of a noisy column's variance, by an attack.",
+            "Explained: of a noisy column's variance, by an attack"
+            + (", in the rows that send it." if is_sampled else "."),
             f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
         ]
+        if any(level.epsilon or level.label_epsilon for level in self.levels):
+            lines.append(self._label_privacy())
         if bare := dict.fromkeys(name for level in self.levels for name in level.unprotected):
             names = ", ".join(map(printable, bare))
             lines.append(f"At one level or more, these columns leave unprotected: {names}.")
         return "\n".join(lines)
+
+    def _label_privacy(self) -> str:
+        clear = [printable(level.label) for level in self.levels if level.label_epsilon is None]
+        if len(clear) == len(self.levels):
+            return "Epsilon covers the features. Labels are in the clear."
+        said = "Labels are randomised, and a record's epsilon includes its label's."
+        return f"{said} They are in the clear at: {'; '.join(clear)}." if clear else said
 
     def plot(self) -> Any:
         """Draw accuracy beside exposure, with one standard deviation. It needs ``plot``.
