@@ -14,7 +14,7 @@ import pandas as pd
 from dask.delayed import delayed
 from pandas.util import hash_pandas_object
 
-from ppfdt.noise import LocalDPNoise, Noise
+from ppfdt.noise import Noise
 from ppfdt.noise._keystream import KEY_BYTES
 
 
@@ -34,11 +34,17 @@ class Release:
 
     def perturb(self, rows: Any, partition: int) -> Any:
         """Key the noise from the secret and the partition's number. The noise adds the content."""
-        key = hmac.digest(self._secret, b"partition %d" % partition, "sha256")
         self.noise._announced |= self.announced  # the caller has had these warnings
         return self.noise._perturb_with_key(
-            rows, key, categorical_features=self.categorical_features
+            rows, self._key(partition), categorical_features=self.categorical_features
         )
+
+    def perturb_labels(self, y: Any, partition: int) -> Any:
+        """Do likewise for labels. The noise keeps their bits apart from the features'."""
+        return self.noise._perturb_labels(y, self._key(partition))
+
+    def _key(self, partition: int) -> bytes:
+        return hmac.digest(self._secret, b"partition %d" % partition, "sha256")
 
 
 def perturb_array(noise: Noise, X: da.Array, categorical_features: Any) -> da.Array:
@@ -54,12 +60,22 @@ def perturb_block(rows: np.ndarray, release: Release, block_id: tuple[int, int])
     return release.perturb(rows, block_id[0])
 
 
+def perturb_labels(noise: Noise, y: da.Array) -> da.Array:
+    meta = noise.perturb_labels(np.empty(0, y.dtype))
+    return y.map_blocks(perturb_label_block, Release(noise, None, set()), meta=meta)
+
+
+def perturb_label_block(y: np.ndarray, release: Release, block_id: tuple[int]) -> np.ndarray:
+    return release.perturb_labels(y, block_id[0])
+
+
 def perturb_frame(
-    noise: Noise, X: dd.DataFrame, keep: list[Any], categorical_features: Any
+    noise: Noise, X: dd.DataFrame, keep: list[Any], label: Any, categorical_features: Any
 ) -> dd.DataFrame:
+    """`keep` lists what is not a feature. Of those columns only `label`, if given, changes."""
     blank = X._meta.drop(columns=keep)
     # With no rows to look at, objects are taken for text unless the noise has a width for them.
-    widths = noise.bounds if isinstance(noise, LocalDPNoise) else noise.variance
+    widths = noise.variance if noise._record_epsilon is None else noise.bounds
     objects = [name for name in blank if blank[name].dtype == np.dtype("O")]
     numbers = {name for name in objects if isinstance(widths, dict) and widths.get(str(name))}
     blank = blank.astype({name: float if name in numbers else "string" for name in objects})
@@ -70,13 +86,15 @@ def perturb_frame(
         if dtype != blank[name].dtype or name in numbers
     }
     types |= {name: np.dtype(np.float64) for name, dtype in noisy.items() if dtype == "float32"}
+    if label is not None:
+        types[label] = noise.perturb_labels(X._meta[label]).dtype
     release = Release(noise, categorical_features, noise._announced)
 
     # Dask's optimiser regroups files, and renumbers partitions, to suit what is asked of a frame.
     # Either would give a row a second noisy copy. It cannot see into delayed partitions.
     X = X.optimize()
     parts = [
-        delayed(perturb_partition)(rows, number, release, keep, types)
+        delayed(perturb_partition)(rows, number, release, keep, label, types)
         for number, rows in enumerate(X.to_delayed(optimize_graph=False))
     ]
     divisions = X.divisions if X.known_divisions else None
@@ -87,13 +105,21 @@ def perturb_frame(
 
 
 def perturb_partition(
-    rows: pd.DataFrame, number: int, release: Release, keep: list[Any], types: dict[Any, Any]
+    rows: pd.DataFrame,
+    number: int,
+    release: Release,
+    keep: list[Any],
+    label: Any,
+    types: dict[Any, Any],
 ) -> pd.DataFrame:
     # A shuffle that runs again may give the same rows in another order.
     features = rows.drop(columns=keep)
     ties = [rows[name].astype(str) for name in keep]  # of any type
     order = np.lexsort([hash_pandas_object(each, index=False) for each in (*ties, features)])
-    result = release.perturb(features.take(order), number).take(np.argsort(order))
+    back = np.argsort(order)
+    result = release.perturb(features.take(order), number).take(back)
     for name in keep:
         result[name] = rows[name].array
+    if label is not None:
+        result[label] = release.perturb_labels(rows[label].take(order), number).array[back]
     return result[rows.columns].astype(types)

@@ -14,7 +14,7 @@ import pandas as pd
 from ppfdt._input.categories import Codes as CategoryList
 from ppfdt._input.names import plain_names
 from ppfdt._input.schema import Schema, _category, _check_count, _check_kinds
-from ppfdt.noise import Noise
+from ppfdt.noise import Noise, SampledDPNoise
 
 Codes = dict[Any, int]
 
@@ -52,8 +52,10 @@ class DictColumns:
     positional: bool = False  # the noise knows its columns by number
 
     @classmethod
-    def declare(cls, noise: Noise | None, categorical_features: Any) -> Self:
-        """Start with the features that the parameters name."""
+    def declare(
+        cls, noise: Noise | None, categorical_features: Any, first: Mapping[Any, Any]
+    ) -> Self:
+        """Start with the features that the parameters name, before the `first` row."""
         listed = [] if categorical_features is None else categorical_features
         if isinstance(listed, str) or not np.iterable(listed):
             raise ValueError(f"categorical_features must be a list of keys, not {listed!r}.")
@@ -68,13 +70,17 @@ class DictColumns:
         named: set[Any] = set(public)
         if noise:
             ends = noise.bounds if isinstance(noise.bounds, tuple) else [noise.bounds]
-            for setting in [noise.variance, *ends]:
+            # A private noise's variance follows its bounds, and may not be known yet.
+            for setting in [noise.variance, *ends] if noise._record_epsilon is None else ends:
                 if isinstance(setting, dict | tuple | np.ndarray):
                     named.update(setting if isinstance(setting, dict) else range(len(setting)))
         numbers = [key for key in named if isinstance(key, int)]
         named.update(range(max(numbers, default=0)))
+        untyped = named - set(codes)
+        if isinstance(noise, SampledDPNoise):  # every key is a number unless the noise lists it
+            named, untyped = _sampled_keys(noise, named, first), set()
         keys = tuple(sorted(named | set(codes), key=rank))
-        return cls(keys, codes, frozenset(public), frozenset(named - set(codes)), bool(numbers))
+        return cls(keys, codes, frozenset(public), frozenset(untyped), bool(numbers))
 
     def with_row(self, row: Mapping[Any, Any], take_keys: bool) -> Self:
         """Give these columns, or a copy if the row adds a key or is the first to hold one."""
@@ -180,6 +186,21 @@ class DictColumns:
                     numbers = [codes.get(value, np.nan) for value in numbers]
                 out[:, place[key]] = np.array(numbers, np.float64)[indices]
         return out, lossy
+
+
+def _sampled_keys(noise: SampledDPNoise, named: set[Any], first: Mapping[Any, Any]) -> set[Any]:
+    """Give every feature's key at once, since a row has values for only a few of them."""
+    width, keys = noise.n_features, named | set(first)
+    if width is not None and len(named) == width:
+        return named
+    if width is None or len(keys) >= width:
+        return keys
+    if all(key in range(width) for key in keys):
+        return set(range(width))
+    raise ValueError(
+        f"The noise is for {width} features, but the first row has {len(keys)} keys. Give the "
+        "noise its bounds by name, or give that row every key, with None for those not sent."
+    )
 
 
 def number(value: Any, key: Hashable) -> float:

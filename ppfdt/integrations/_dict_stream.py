@@ -64,11 +64,15 @@ class DictStream(Feeder):
         check_label(y)
         self.drain()
         columns, labels = self.columns, self.labels
+        noise = self.given["noise"]
+        public = noise.classes if noise else None
+        if public and y not in {*public}:
+            raise ValueError(f"The label {y!r} is not among the noise's classes {list(public)!r}.")
         if self.learner is None:
             self.seed = draw_seed(self.given["random_state"])
-            columns = DictColumns.declare(self.given["noise"], self.given["categorical_features"])
+            columns = DictColumns.declare(noise, self.given["categorical_features"], x)
             weights = self.given["class_weight"]
-            labels = tuple(weights) if isinstance(weights, Mapping) else ()
+            labels = public or (tuple(weights) if isinstance(weights, Mapping) else ())
         warming_up = self.learner is None or self.learner.n_held == self.learner.n_seen
         columns = columns.with_row(x, take_keys=warming_up)
         known, categories = columns.plain(x)
@@ -185,6 +189,8 @@ class DictStream(Feeder):
             "class_weight": weights,
             "categorical_features": list(schema.categories),
         }
+        if (noise := self.given["noise"]) and noise.classes:  # `labels` are those, in order
+            given["noise"] = noise._with_class_codes()
         return Learner.create(given, schema, Labels(np.arange(len(labels))), self.seed)
 
     def _widened(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:

@@ -20,17 +20,20 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
+from ppfdt._output.display import warn_caller
 from ppfdt._stream.settings import check_parameters
 from ppfdt.integrations import _dask_lanes, _dask_noise
 from ppfdt.noise import Noise
 
-__all__ = ["fit", "perturb", "predict", "predict_proba"]
+__all__ = ["fit", "perturb", "perturb_labels", "predict", "predict_proba"]
 
 _Model = TypeVar("_Model", bound=StreamClassifier)
 _SHORTEST_WAVE = 16  # partitions
 
 
-def perturb(noise: Noise, X: Any, *, keep: Any = (), categorical_features: Any = None) -> Any:
+def perturb(
+    noise: Noise, X: Any, *, keep: Any = (), label: Any = None, categorical_features: Any = None
+) -> Any:
     """Give a lazy noisy copy of some rows. However often it is computed, the noise is the same.
 
     Each call is a new release, with a secret of its own. The secret is in the task graph, so the
@@ -41,23 +44,63 @@ def perturb(noise: Noise, X: Any, *, keep: Any = (), categorical_features: Any =
     noise : Noise
     X : Dask array of shape (n_samples, n_features), or Dask data frame
     keep : list of column names, default=()
-        Columns of a data frame that are not features, such as the label. They pass unchanged.
+        Columns of a data frame that are not features, such as an id. They pass unchanged.
+    label : column name, default=None
+        A data frame's class column. It is randomised if the noise has a `label_epsilon`, and
+        otherwise passes unchanged.
     categorical_features : list of names or positions, or a mask, default=None
-        As in `Noise.perturb`. Positions leave out the columns of `keep`.
+        As in `Noise.perturb`. Positions leave out `label` and the columns of `keep`.
 
     Returns
     -------
     Dask array or data frame
         Noisy columns are float64.
     """
-    require(isinstance(noise, Noise), "noise", "a noise such as GaussianNoise(1.0)", noise)
+    _check_noise(noise)
     require(np.iterable(keep) and not isinstance(keep, str), "keep", "a list of columns", keep)
     X, keep = _rows(X), list(keep)
     if isinstance(X, dd.DataFrame):
         _check_columns(X, keep, "keep")
-        return _dask_noise.perturb_frame(noise, X, keep, categorical_features)
+        if label is not None:
+            _check_columns(X, [label], "label")
+            require(label not in keep, "label", "a column that keep does not list", label)
+            keep.append(label)
+        elif keep and noise.classes:
+            warn_caller(
+                "The noise has a label_epsilon, but the columns of keep leave in the clear. To "
+                "randomise the class column, name it in label= instead."
+            )
+        private = label if noise.classes else None
+        return _dask_noise.perturb_frame(noise, X, keep, private, categorical_features)
     require(not keep, "keep", "empty for an array", keep)
+    require(label is None, "label", "None for an array, whose labels go to perturb_labels", label)
     return _dask_noise.perturb_array(noise, X, categorical_features)
+
+
+def perturb_labels(noise: Noise, y: Any) -> Any:
+    """Give lazy randomised labels. However often they are computed, they are the same.
+
+    Each call is a new release, as for `perturb`.
+
+    Parameters
+    ----------
+    noise : Noise
+        With a `label_epsilon`.
+    y : Dask array of shape (n_samples,)
+        For a column of a data frame, use `perturb` with `label`, which keeps the rows together.
+
+    Returns
+    -------
+    Dask array of shape (n_samples,)
+    """
+    _check_noise(noise)
+    if not isinstance(y, da.Array):
+        raise TypeError(
+            f"y must be a Dask array, not {type(y).__name__}. For a column of a data frame, call "
+            "perturb(noise, frame, label=name)."
+        )
+    require(y.ndim == 1, "The shape of y", "(n_samples,)", y.shape)
+    return _dask_noise.perturb_labels(noise, y)
 
 
 def predict(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -> Any:
@@ -110,7 +153,7 @@ def fit(
         The rows with their noise.
     y : Dask array of shape (n_samples,), Dask series, or the name of a column of `X`
     classes : array-like, default=None
-        Every class. None finds them in an extra pass over `y`.
+        Every class. None takes the noise's, or else finds them in an extra pass over `y`.
     n_lanes : int, default=None
         None is the number of threads that Dask has. There are never more lanes than trees.
 
@@ -124,6 +167,8 @@ def fit(
     valid = n_lanes is None or is_whole(n_lanes, 1)
     require(valid, "n_lanes", "None or a whole number of at least 1", n_lanes)
     X, y = _paired(_rows(X), y)
+    if classes is None and parameters["noise"] is not None:
+        classes = parameters["noise"].classes
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
 
     given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
@@ -163,6 +208,10 @@ def _check_columns(X: dd.DataFrame, names: list[Any], what: str) -> None:
     for name in names:
         if name not in X.columns:
             raise ValueError(f"{what} names {name!r}, but X has no such column.")
+
+
+def _check_noise(noise: Any) -> None:
+    require(isinstance(noise, Noise), "noise", "a noise such as GaussianNoise(1.0)", noise)
 
 
 def _check_model(model: Any) -> None:
@@ -220,7 +269,7 @@ def _paired(X: Any, y: Any) -> tuple[Any, Any]:
             if type(joined.expr).__name__ == "AssignAlign" and not joined.known_divisions:
                 raise ValueError(
                     "X and y are not parts of one frame, and Dask would match their rows by an "
-                    "index that may repeat. Keep the label in X, as perturb(..., keep=[name]) "
+                    "index that may repeat. Keep the label in X, as perturb(..., label=name) "
                     "does, and pass its name as y."
                 )
             return joined, name

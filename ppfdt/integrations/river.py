@@ -30,7 +30,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
     ----------
     noise : Noise, default=None
         The noise that was added to the training rows. If it gives its columns by position, the
-        keys must be 0, 1, 2 and so on.
+        keys must be 0, 1, 2 and so on. If it has `classes`, they are the model's from the start.
     method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
         As in `ppfdt.PPFDTClassifier`.
     max_depth, max_memory_mb, class_weight, adapt_to_drift, perturbed
