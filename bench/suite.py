@@ -18,6 +18,7 @@ GENERATED = {
     "agrawal2": lambda: make_agrawal(MOST_ROWS, function=2, random_state=0),
 }
 PUBLISHED = ["magic", "electricity", "weather", "skin", "letter", "shuttle", "adult", "bank"]
+SUITE = [*GENERATED, *PUBLISHED]
 UNTIDY = ["cardio", "credit", "adult", "bank"]
 LAWS = {"gaussian": GaussianNoise, "uniform": UniformNoise, "laplace": LaplaceNoise}
 
@@ -101,3 +102,11 @@ def measure(task: Task, original: np.ndarray, noisy: np.ndarray) -> dict[str, fl
         "log_loss": float(-np.log(np.maximum((original * truth).sum(1), 1e-15)).mean()),
         "auc": 100 * float(roc_auc_score(truth[:, met], original[:, met])),
     }
+
+
+def print_table(title: str, table: pd.DataFrame, digits: int = 1) -> None:
+    print(f"\n| {title} | {' | '.join(map(str, table.columns))} |")
+    print("|---" + "|--:" * table.shape[1] + "|")
+    for name, row in table.iterrows():
+        cells = (cell if isinstance(cell, str) else f"{cell:z.{digits}f}" for cell in row)
+        print(f"| {name} | {' | '.join(cells)} |")

@@ -1,13 +1,18 @@
-"""The rows held out, what is judged on them, and the end of the vote."""
+"""The rows held out, and the blend that is learnt from them."""
 
 import numpy as np
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
-from ppfdt._stream import blend, tuning
+from ppfdt._priors.base import Batch
+from ppfdt._priors.histogram.mixture import HistogramMixture
+from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._stream import engine as engines, tuning
+from ppfdt._stream.blend import blind_draws
+from ppfdt._stream.evidence import TRIPLES, log_likelihoods
 from ppfdt.explain import summary
 
-from .support import checkerboard, engine, grower, nodes, perturb, predictor, waveform
+from .support import checkerboard, grower, nodes, perturb, predictor, waveform
 
 WARM_UP = 16_384
 
@@ -24,7 +29,7 @@ def test_trees_skip_exactly_the_rows_that_are_held_out():
 def test_rows_are_judged_once_and_without_their_labels(monkeypatch):
     noise, _, W, y = waveform(40_000)
     judged = []
-    monkeypatch.setattr(blend, "judge_leaves", lambda _, *rows: judged.append(rows))
+    monkeypatch.setattr(engines, "judge_leaves", lambda _, *rows: judged.append(rows))
     relabelled = y.copy()
     relabelled[WARM_UP :: tuning.HOLD_OUT_EVERY] = 0
     for labels in (y, relabelled):
@@ -45,13 +50,33 @@ def test_a_leaf_whose_model_loses_to_its_majority_answers_by_majority():
     assert summary(model.partial_fit(W[32_000:], y[32_000:])).linear_leaves == 0
 
 
-@pytest.mark.parametrize(("max_depth", "goes_on"), [(None, False), (0, True)])
-def test_after_a_long_stream_the_mixture_votes_only_if_that_has_helped(max_depth, goes_on):
-    noise, (X, y) = GaussianNoise(0.05), checkerboard(300_000)
-    model = PPFDTClassifier(noise, max_depth=max_depth, random_state=0)
-    W, short = perturb(noise, X), tuning.SHORT_STREAM - 1
-    assert summary(model.fit(W[:short], y[:short])).mixture_votes
-    assert summary(model.partial_fit(W[short:], y[short:])).mixture_votes == goes_on
-    assert engine(model).evidence[0] > 0
-    alone = predictor(model).tree_probabilities(X[:100], False)
-    assert (model.predict_proba(X[:100]) != alone).any() == goes_on
+def test_the_draws_that_judge_a_blend_have_not_seen_the_labels():
+    noise, _, W, y = waveform(3000)
+    priors, y = predictor(PPFDTClassifier(noise).fit(W, y)).priors, y.astype(np.int32)
+    first, second = (blind_draws(priors, Batch(W, own, None, None), np.ones(3), 1) for own in (y, y * 0))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_evidence_finds_the_weights_that_made_the_labels():
+    random, weights = np.random.default_rng(0), [0.6, 0.1, 0.3]
+    members = random.random((3, 50_000)) ** 2
+    y = random.random(50_000) < weights @ members
+    found = TRIPLES[log_likelihoods(np.where(y, members, 1 - members)).argmax()]
+    np.testing.assert_allclose(found, weights, atol=0.051)
+
+
+def test_a_mixture_gets_the_vote_that_a_stump_cannot_earn():
+    noise, (X, y) = GaussianNoise(0.05), checkerboard(6000)
+    model = PPFDTClassifier(noise, max_depth=0, random_state=0).fit(perturb(noise, X), y)
+    assert summary(model).votes["original"]["trees"] <= 0.1
+    assert model.score(X, y) > 0.95
+
+
+def test_members_that_earn_nothing_are_never_asked(monkeypatch):
+    noise, X = GaussianNoise(0.01), np.random.default_rng(0).uniform(-1, 1, (70_000, 12))
+    y = X.sum(axis=1) > 0  # the leaves' linear models are exactly right
+    model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
+    assert not summary(model).mixture_votes
+    for kind in (Mixture, HistogramMixture):
+        monkeypatch.delattr(kind, "on_originals")
+    assert model.score(X, y) > 0.95

@@ -1,5 +1,7 @@
 """The mixture's densities, draws and vote, against SciPy and against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -148,7 +150,7 @@ def test_probabilities_come_close_to_the_true_posterior(perturbed):
 def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     noise, (X, y) = GaussianNoise(0.2), checkerboard(1500, features)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-    frozen, prior, rows = predictor(model), engine(model).prior, X[:43]
+    frozen, prior, rows = predictor(model), engine(model).priors.gaussian, X[:43]
     fit, values = Estimate(prior.layout, prior.moments, 3), prior.layout.project(rows).values
     signal = fit._signal(VOTE_RIDGE)[..., None]
     logs = [
@@ -159,8 +161,8 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     ]
     owner = prior.moments.owner
     shares = softmax(np.transpose(logs) + fit.log_weights + frozen.blend.log_priors[owner], axis=1)
-    expected = (shares @ np.eye(3)[owner] + frozen.tree_probabilities(rows, False)) / 2
-    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-4)
+    found = frozen.priors.gaussian.on_originals(prior.layout.project(rows), frozen.blend.log_priors)
+    np.testing.assert_allclose(found, shares @ np.eye(3)[owner], atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -207,8 +209,9 @@ def test_bagging_counts_are_poisson_and_tied_to_positions(mean):
 def test_skipping_unwanted_rows_changes_no_other_draw():
     _, W, y = two_gaussians(3000)
     y = y.astype(np.int32)
-    prior = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).prior
+    priors = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).priors
+    priors, sample = replace(priors, shares=(0.5, 0.5, 0)), priors.layout.project(W)
     wanted = poisson(7, 0, len(y), 0.5)
-    every, some = (prior.draw(Batch(W, y, w, None), prior.project(W), 3, 0) for w in (None, wanted))
-    assert (every != W).any(axis=1).all()
+    every, some = (priors.draw(Batch(W, y, w, None), sample, 3, 0) for w in (None, wanted))
+    assert (every != W).any(axis=1).mean() > 0.95
     np.testing.assert_array_equal(some, np.where(wanted[:, None], every, W))

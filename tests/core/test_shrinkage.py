@@ -13,7 +13,7 @@ NOISE = GaussianNoise(1.0)
 
 
 def fitted(X, y):
-    prior = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).prior
+    prior = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).priors.gaussian
     return prior.layout, prior.moments
 
 

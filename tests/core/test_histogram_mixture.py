@@ -1,0 +1,94 @@
+"""The histogram mixture's kernels and tables, against slow and obvious versions."""
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from ppfdt import PPFDTClassifier
+from ppfdt._priors.base import Batch
+from ppfdt._priors.histogram.fit import rebinned
+from ppfdt._priors.histogram.grid import BINS, CELLS
+from ppfdt._priors.histogram.mixture import UNEXPLAINED
+
+from .support import NOISES, checkerboard, perturb, predictor, with_gaps
+
+
+def fitted(law="gaussian"):
+    """A mixture of two noisy numbers, a clean one and a randomised category, with gaps."""
+    X, y = checkerboard(5000)
+    X = with_gaps(np.column_stack([X, (y + (X[:, 2] > 0)) % 4]), 0.05)
+    noise = NOISES[law]([0.2, 0.4, 0, 0], categories={3: [0, 1, 2, 3]}, category_epsilon=2)
+    W = perturb(noise, X)
+    model = PPFDTClassifier(noise, random_state=0).fit(W, y)
+    mixture, W = predictor(model).priors.histogram, model._learner.schema.encode(W)
+    return mixture, X, W, y.astype(np.int32)
+
+
+def log_terms(mixture, table, places):
+    chances = table[np.arange(places.shape[1]), places].astype(float) + UNEXPLAINED
+    return np.log(chances).sum(axis=1) + np.log(mixture.weights)
+
+
+def test_values_fall_in_the_cells_that_a_search_finds():
+    mixture, _, W, _ = fitted()
+    grid, sample = mixture.grid, mixture.grid.layout.project(W)
+    for found, edges, gap in (
+        (grid.cells(sample), grid.cuts, CELLS - 1),
+        (grid.bins(sample), grid.edges[:, 1:-1], BINS - 1),
+    ):
+        for j, values in enumerate(sample.values.T[:3]):
+            expected = np.where(np.isnan(values), gap, np.searchsorted(edges[j], values))
+            np.testing.assert_array_equal(found[:, j], expected)
+        np.testing.assert_array_equal(found[:, 3], W[:, 3])
+
+
+@pytest.mark.parametrize("law", NOISES)
+def test_the_channel_turns_the_originals_bins_into_the_reports_cells(law):
+    mixture, X, W, _ = fitted(law)
+    grid, complete = mixture.grid, ~np.isnan(X[:, 3])
+    bins = grid.bins(grid.layout.project(X[complete]))
+    cells = grid.cells(grid.layout.project(W[complete]))
+    for j in range(4):
+        expected = grid.channel[j] @ np.bincount(bins[:, j], minlength=BINS)
+        found = np.bincount(cells[:, j], minlength=CELLS)
+        assert np.abs(np.cumsum(found - expected)).max() < 0.02 * len(bins)
+
+
+def test_posteriors_and_the_e_step_follow_bayes_rule(kernel):
+    mixture, _, W, y = fitted()
+    grid, sample, priors = mixture.grid, mixture.grid.layout.project(W), np.log([0.5, 0.2, 0.3])
+    reports, cells = grid.channel @ mixture.shares, grid.cells(sample)
+    for found, table, places in (
+        (mixture.on_reports(sample, priors), reports, cells),
+        (mixture.on_originals(sample, priors), mixture.shares, grid.bins(sample)),
+    ):
+        shares = softmax(log_terms(mixture, table, places) + priors[mixture.owner], axis=1)
+        np.testing.assert_allclose(found, shares @ np.eye(3)[mixture.owner], atol=1e-4)
+    logs = np.where(mixture.owner == y[:, None], log_terms(mixture, reports, cells), -np.inf)
+    expected = np.einsum("rjc,rk->jck", np.eye(CELLS)[cells], softmax(logs, axis=1))
+    np.testing.assert_allclose(mixture.count(cells, y), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel):
+    mixture, _, W, y = fitted()
+    grid, row = mixture.grid, np.flatnonzero(~np.isnan(W).any(axis=1))[0]
+    rows, labels = np.repeat(W[[row]], 20_000, axis=0), np.repeat(y[row], 20_000)
+    sample, draws = grid.layout.project(rows), rows.copy()
+    mixture.draw(Batch(rows, labels, np.ones(len(rows), np.uint8), None), sample, 1, 0, draws)
+    cells, bins = grid.cells(sample)[:1], grid.bins(grid.layout.project(draws))
+    logs = log_terms(mixture, grid.channel @ mixture.shares, cells)[0]
+    belongs = softmax(np.where(mixture.owner == y[row], logs, -np.inf))
+    for j in (0, 1, 3):
+        joint = mixture.shares[j] * grid.channel[j, cells[0, j], :, None]
+        expected = joint / (joint.sum(axis=0) + UNEXPLAINED) @ belongs
+        found = np.bincount(bins[:, j], minlength=BINS) / len(rows)
+        assert np.abs(np.cumsum(found - expected)).max() < 0.015
+    assert (draws[:, 2] == W[row, 2]).all()
+    mean = mixture.expected(rows[:1], sample[:1], np.eye(3)[labels[:1]])
+    np.testing.assert_allclose(mean[0, :3], draws[:, :3].mean(axis=0), atol=0.04)
+
+
+def test_rebinning_keeps_the_mass_and_the_gaps():
+    table = np.array([[2.0], [4.0], [7.0]])  # two bins, and gaps
+    found = rebinned(table, np.array([0, 1, 2]), np.array([0.5, 1.5, 3]))
+    np.testing.assert_allclose(found[:, 0], [4, 2, 7])
