@@ -2,6 +2,7 @@
 
 import ast
 import io
+import itertools
 import json
 import math
 import re
@@ -23,6 +24,7 @@ from ppfdt._kernels.arrays import resized
 from ppfdt.datasets import make_waveform
 from ppfdt.explain import decision_path, plot_tree, summary, to_graphviz, to_text
 from ppfdt.explain._rules import leading_digits
+from ppfdt.explain._shapley import shapley_values
 
 pytestmark = pytest.mark.filterwarnings("ignore:No noise is added")
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
@@ -151,6 +153,40 @@ def test_a_path_agrees_with_the_model(model, perturbed):
     assert json.loads(json.dumps(path.to_dict(), allow_nan=False))["prediction"] == label
 
 
+@pytest.mark.parametrize("perturbed", [False, True])
+def test_contributions_add_up_to_the_probability_given(model, perturbed):
+    for row in people(5, seed=3)[0].to_dict("records"):
+        path = decision_path(model, row, perturbed=perturbed)
+        parts = [each.probability for each in path.contributions]
+        assert path.baseline + sum(parts) == pytest.approx(max(path.probabilities), abs=1e-5)
+        assert parts == sorted(parts, key=abs, reverse=True)
+        assert f"Why {path.prediction!r}" in str(path)
+
+
+def test_contributions_explain_an_answer_that_overrules_the_leaf():
+    X = np.random.default_rng(0).normal(size=(6000, 3))
+    noise, y = GaussianNoise(0.1), X[:, 0] * X[:, 2] > 0.5
+    model = PPFDTClassifier(noise, max_depth=0, random_state=0)
+    path = decision_path(model.fit(noise.perturb(X, random_state=0), y), [1.5, 1.5, 1.5])
+    assert path.prediction and path.leaf_probabilities[1] < 0.5
+    parts = {each.feature: each.probability for each in path.contributions}
+    assert min(parts[0], parts[2]) > 0.2 > 4 * abs(parts[1])
+
+
+def test_sampled_shapley_values_are_near_those_of_every_order():
+    def answer(X):
+        return X[:, 0] * X[:, 1] * X[:, 2] + np.maximum(X[:, 1], X[:, 3])
+
+    random, row = np.random.default_rng(0), np.array([1.0, 0.9, 0.8, 0.1])
+    background, exact = random.random((2000, 4)), np.zeros(4)
+    for order in itertools.permutations(range(4)):
+        mixed = background.copy()
+        for j in order:
+            before, mixed[:, j] = answer(mixed).mean(), row[j]
+            exact[j] += (answer(mixed).mean() - before) / 24
+    np.testing.assert_allclose(shapley_values(answer, row, background, random)[1], exact, atol=0.01)
+
+
 def test_the_text_says_what_answers(model):
     table, text = people(300, seed=2)[0], to_text(model, max_depth=None, tree=last_tree(model))
     assert ("linear model answers" in text) == ("by linear model" in text)
@@ -189,6 +225,9 @@ def test_the_summary_agrees_with_the_attributes(model):
         [pair for pair in importances.items() if pair[1]], key=lambda pair: -pair[1]
     )
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False)) == found.to_dict()
+    assert ("Priors: " in str(found)) == bool(found.votes) == (found.method == "restore")
+    for shares in [found.priors, *found.votes.values()] if found.votes else ():
+        assert sum(shares.values()) == pytest.approx(1)
 
 
 def test_shares_are_those_of_the_stream():

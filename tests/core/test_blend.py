@@ -1,13 +1,13 @@
 """The rows held out, and the blend that is learnt from them."""
 
 import numpy as np
-import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt._priors.base import Batch
-from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.gaussian.mixture import Mixture
-from ppfdt._stream import engine as engines, tuning
+from ppfdt._priors.histogram.mixture import HistogramMixture
+from ppfdt._stream import engine as engines
+from ppfdt._stream import tuning
 from ppfdt._stream.blend import blind_draws
 from ppfdt._stream.evidence import TRIPLES, log_likelihoods
 from ppfdt.explain import summary
@@ -53,7 +53,9 @@ def test_a_leaf_whose_model_loses_to_its_majority_answers_by_majority():
 def test_the_draws_that_judge_a_blend_have_not_seen_the_labels():
     noise, _, W, y = waveform(3000)
     priors, y = predictor(PPFDTClassifier(noise).fit(W, y)).priors, y.astype(np.int32)
-    first, second = (blind_draws(priors, Batch(W, own, None, None), np.ones(3), 1) for own in (y, y * 0))
+    first, second = (
+        blind_draws(priors, Batch(W, own, None, None), np.ones(3), 1) for own in (y, y * 0)
+    )
     np.testing.assert_array_equal(first, second)
 
 
@@ -73,8 +75,8 @@ def test_a_mixture_gets_the_vote_that_a_stump_cannot_earn():
 
 
 def test_members_that_earn_nothing_are_never_asked(monkeypatch):
-    noise, X = GaussianNoise(0.01), np.random.default_rng(0).uniform(-1, 1, (70_000, 12))
-    y = X.sum(axis=1) > 0  # the leaves' linear models are exactly right
+    noise, X = GaussianNoise(0.001), np.random.default_rng(0).uniform(-1, 1, (70_000, 3))
+    y = X[:, 0] > 0.3  # one split is exactly right
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
     assert not summary(model).mixture_votes
     for kind in (Mixture, HistogramMixture):

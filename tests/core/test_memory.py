@@ -197,7 +197,7 @@ def age(model, factor):
     own.stream_arrays()["class_totals"] *= factor
     arrays["history"]["since"] *= factor
     arrays["growth"]["opened"] *= factor
-    if prior := engine(model).prior:
+    if prior := engine(model).priors:
         prior.class_rows, prior.fitted_rows = prior.class_rows * factor, prior.fitted_rows * factor
         prior.summed = engine(model).position
 

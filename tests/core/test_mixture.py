@@ -15,6 +15,7 @@ from ppfdt._priors.gaussian import density as _density
 from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
 from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
+from ppfdt._stream.evidence import Evidence
 
 from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
 
@@ -98,7 +99,8 @@ def test_the_e_step_matches_numpy(kernel, blocks, size):
 
 
 @pytest.mark.parametrize("gaps", [0, 0.25])
-def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps):
+def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps, monkeypatch):
+    monkeypatch.setattr(Evidence, "best_shares", (1, 0, 0))
     _, W, y = two_gaussians(80_000)
     draws, _ = Restorer(NOISE, random_state=0).fit_resample(W := with_gaps(W, gaps), y)
     for label, (mean, C) in enumerate(zip(MEANS, COVARIANCES, strict=True)):

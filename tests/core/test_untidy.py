@@ -50,7 +50,9 @@ def test_restoration_keeps_up_with_the_threshold_rule(make):
     for rows, noisy in ((X[TRAIN:], False), (W[TRAIN:], True)):
         scores = [model.score(rows, y[TRAIN:], perturbed=noisy) for model in (ours, blind)]
         assert scores[0] > scores[1] - 0.01
-        losses = [log_loss(y[TRAIN:], m.predict_proba(rows, perturbed=noisy)) for m in (ours, blind)]
+        losses = [
+            log_loss(y[TRAIN:], m.predict_proba(rows, perturbed=noisy)) for m in (ours, blind)
+        ]
         assert losses[0] < losses[1] + 0.01
 
 

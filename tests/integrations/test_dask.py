@@ -204,8 +204,6 @@ def test_lanes_and_partitions_change_nothing(model, chunks, lanes, tmp_path):
     assert fit(model, rows, da.from_array(labels, chunks=5000), n_lanes=lanes) is model
     for each in (model, local):
         each.partial_fit(W[:3000], labels[:3000])
-        if each._learner.engine:  # each lane has weighed the mixture's vote against its own trees
-            each._learner.engine.evidence[:] = 0
     assert saved(model, tmp_path / "ours") == saved(local, tmp_path / "theirs")
     np.testing.assert_array_equal(ppfdt.load(tmp_path / "ours").predict(X), local.predict(X))
 

@@ -118,14 +118,17 @@ def test_leaves_that_use_their_model_beside_leaves_that_do_not():
 
 
 @pytest.mark.parametrize("features", [21, 126])
-def test_the_vote_of_the_mixture(features):
+def test_the_votes_of_the_mixtures(features):
     X, y = make_waveform(4000, random_state=0)
     X = np.tile(X, features // 21)
     X[:, 3] = np.nan  # never seen, so it is no gap to the mixture
     noise = GaussianNoise(1.0)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X[:3000]), y[:3000])
-    assert predictor(model).blend.vote
-    assert (predictor(model).prior.layout.blocks > 1) == (features > 21)
+    weights = np.tile([[0.3, 0.4, 0.3], [0.6, 0, 0.4]], (2, 1, 1))  # so that every member is asked
+    predictor(model).blend = predictor(model).blend._replace(
+        weights=weights, sharpness=np.full(2, 1.3)
+    )
+    assert (predictor(model).priors.layout.blocks > 1) == (features > 21)
     X[::7, 3], X[::11, 5] = 1.0, np.nan
     assert_agrees(model, X[3000:])
 
@@ -192,7 +195,7 @@ def test_only_text_under_randomised_response(missing):
     towns = [*missing, *(f"tówn {t}" for t in range(40))]
     noise = LocalDPNoise(6, {}, categories={"town": towns})
     model = PPFDTClassifier(noise, **EAGER).fit(perturb(noise, table), y)
-    assert predictor(model).blend.vote
+    assert predictor(model).mixture_votes
     assert_agrees(model, people(500, 1, towns=45)[0][["town"]])
 
 

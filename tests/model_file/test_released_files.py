@@ -11,6 +11,7 @@ from ppfdt import PPFDTClassifier, PPFDTForestClassifier, active_kernel, explain
 from ppfdt._kernels import simd
 from ppfdt._model_file import counters, grower, parameters, tree
 from ppfdt._priors.gaussian import estimate, shrink
+from ppfdt._priors.histogram import tuning as histogram_tuning
 from ppfdt._stream import tuning
 
 from .cases import behaviour, file_bytes, probe, stream, trained
@@ -120,7 +121,8 @@ def test_a_later_tuning_changes_no_saved_prediction(name, monkeypatch, tmp_path)
     expected = behaviour(model, rows)
     for module, constant, value in [
         (estimate, "DRAW_RIDGE", 9), (estimate, "VOTE_RIDGE", 9), (estimate, "CATEGORY_PULL", 500),
-        (shrink, "PLAIN_GAP", 30), (tuning, "VOTE", 0.2), (tuning, "WEIGHT_ON_GAPS", 0.9),
+        (shrink, "PLAIN_GAP", 30), (tuning, "PRICE", 90), (tuning, "FIRST_WEIGHTS", (0.1, 0.1, 0.8)),
+        (histogram_tuning, "SMOOTHING", 0.5), (histogram_tuning, "EVEN_SHARE", 0.9),
     ]:  # fmt: skip
         monkeypatch.setattr(module, constant, value)
     (tmp_path / "saved").write_bytes(data)

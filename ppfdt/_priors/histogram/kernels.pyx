@@ -83,11 +83,16 @@ def class_posteriors(const float[:, :, ::1] logs, const float[::1] log_weights,
     cdef float[::1] shares = np.zeros(logs.shape[2] + LANES, np.float32)
     cdef Py_ssize_t i
     cdef int c
+    cdef double total
     with nogil:
         for i in range(cells.shape[0]):
             responsibilities(logs, &log_weights[0], &cells[i, 0], 0, owner.shape[0], &shares[0])
+            total = 0  # the shares add up to 1 only in float32
             for c in range(owner.shape[0]):
                 out[i, owner[c]] += shares[c]
+                total += shares[c]
+            for c in range(classes):
+                out[i, c] /= total
     return np.asarray(out)
 
 
