@@ -168,7 +168,8 @@ def test_contributions_explain_an_answer_that_overrules_the_leaf():
     noise, y = GaussianNoise(0.1), X[:, 0] * X[:, 2] > 0.5
     model = PPFDTClassifier(noise, max_depth=0, random_state=0)
     path = decision_path(model.fit(noise.perturb(X, random_state=0), y), [1.5, 1.5, 1.5])
-    assert path.prediction and path.leaf_probabilities[1] < 0.5
+    assert path.prediction
+    assert path.leaf_probabilities[1] < 0.5
     parts = {each.feature: each.probability for each in path.contributions}
     assert min(parts[0], parts[2]) > 0.2 > 4 * abs(parts[1])
 

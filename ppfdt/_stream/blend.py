@@ -14,7 +14,7 @@ from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import TREES_ALONE, Blend, Predictor
 from ppfdt._stream import tuning
-from ppfdt._stream.evidence import POWERS, Evidence, faded, log_likelihoods
+from ppfdt._stream.evidence import POWERS, TRIPLES, Evidence, faded, log_likelihoods
 
 MOST_VALUES = 2**22  # features and classes of all the draws that are judged at once
 
@@ -75,6 +75,8 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     labelled = np.s_[..., np.arange(n), reports.labels]
     chances = [own[labelled].mean(axis=1) for own in answers]
     new = np.array([[log_likelihoods(own[:, rows]) for rows in (~gaps, gaps)] for own in chances])
+    rent = tuning.RENT * settled(answers[0][0]) * (TRIPLES[:, 1:] > 0).sum(axis=1)
+    new[0] -= np.outer([(~gaps).sum(), gaps.sum()], rent)
     evidence = replace(evidence, weights=faded(evidence.weights, n, new))
     averages = [
         np.einsum("rm,mdrk->drk", weights[gaps * 1].astype(np.float32), own)
@@ -94,9 +96,14 @@ def power_evidence(shares: np.ndarray, labelled: tuple) -> np.ndarray:
     for power in POWERS.astype(np.float32):
         powered = np.exp(power * logs)
         found.append(np.log((powered[labelled] / powered.sum(axis=2)).mean(axis=0) + 1e-5).sum())
-    return np.array(found, float) * (1 - unsettled(shares)) ** 4
+    return np.array(found, float) * settled(shares)
 
 
 def unsettled(shares: np.ndarray) -> float:
     """The share of the answers' variance that lies between draws of the same row."""
     return float(shares.var(axis=0).sum(axis=1).mean() / (shares.var(axis=(0, 1)).sum() + 1e-12))
+
+
+def settled(shares: np.ndarray) -> float:
+    """How far a difference between members on original rows shows in the reports: from 0 to 1."""
+    return (1 - unsettled(shares)) ** 4

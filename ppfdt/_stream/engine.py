@@ -154,7 +154,9 @@ class Engine:
         held_out = spaced(rows_to_judge(n, batch.rows.shape[1], settings.classes), n)
         known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
-        first = np.tile(tuning.FIRST_WEIGHTS, (2, 2, 1)), bool(priors.histogram), settings.linear
+        # Where no gap has been seen, rows with gaps just follow the evidence of complete ones.
+        weights = np.outer([1, np.isnan(batch.rows).any()], tuning.FIRST_WEIGHTS)
+        first = np.array([weights, weights]), bool(priors.histogram), settings.linear
         self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
         with priors.starting(priors.layout.project(batch.rows), batch.labels, held_out):

@@ -25,6 +25,6 @@ FIRST_SHARES = 0.2, 0.78, 0.02  # of the Gaussian, histogram and flat priors
 FIRST_WEIGHTS = 0.5, 0.25, 0.25  # of the trees and those mixtures
 FIRST_ROWS = 40  # the weight of those first beliefs
 FLAT_DOUBT = 0.05  # per row, against the flat prior, where reports settle nothing
-PRICE = 1  # that a member must earn, to be worth its time in scoring
+PRICE, RENT = 1, 0.002  # that a member must earn, once and per row, to be worth its time in scoring
 GAP_BORROWING = 0.05  # of the evidence from complete rows, that counts for rows with gaps
 SHARPNESS_PULL = 10  # times the squared log of a power, against it

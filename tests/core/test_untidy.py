@@ -73,7 +73,8 @@ def test_the_grid_follows_a_column_whose_range_moves():
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
     grid = predictor(model).priors.histogram.grid
     ends = grid.edges[2, [0, -1]] * grid.layout.spread[2] + grid.layout.centre[2]
-    assert ends[0] < 3 and ends[1] > 60
+    assert ends[0] < 3
+    assert ends[1] > 60
     assert model.score(X[-4000:], y[-4000:]) > 0.93
 
 

@@ -47,6 +47,7 @@ CASES = {
         {"class_weight": "balanced", **CODED, **EAGER},
         gaps=True,
     ),
+    "histograms": Case(GaussianNoise(0.1), {"max_memory_mb": 2, **CODED, **DRIFT}, gaps=True),
     "categories_bst": Case(None, {"splitter": "bst", **CODED, **DRIFT}, gaps=True),
     "local_dp": Case(LocalDPNoise(60, (-1, 1), categories=COLOURS), {**CODED, **EAGER}),
     "drift": Case(None, {"class_weight": {0: 2.0}, **CODED, **DRIFT}),

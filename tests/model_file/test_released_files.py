@@ -113,22 +113,19 @@ def test_a_released_prequential_run_goes_on(version):
 @pytest.mark.parametrize("name", ["v1/restored.ppfdt", "v1/restored_drift.ppfdt", 100, 3000])
 def test_a_later_tuning_changes_no_saved_prediction(name, monkeypatch, tmp_path):
     old = isinstance(name, str)
-    model, rows = (
-        opened(name) if old else trained("categories", name, leaf_prediction="adaptive"),
-        probe(),
-    )
+    model, rows = opened(name) if old else trained("histograms", name), probe()
     data = (FIXTURES / name).read_bytes() if old else file_bytes(model, tmp_path)
     expected = behaviour(model, rows)
     for module, constant, value in [
         (estimate, "DRAW_RIDGE", 9), (estimate, "VOTE_RIDGE", 9), (estimate, "CATEGORY_PULL", 500),
-        (shrink, "PLAIN_GAP", 30), (tuning, "PRICE", 90), (tuning, "FIRST_WEIGHTS", (0.1, 0.1, 0.8)),
+        (shrink, "PLAIN_GAP", 30), (tuning, "PRICE", 90), (tuning, "FIRST_ROWS", 900),
         (histogram_tuning, "SMOOTHING", 0.5), (histogram_tuning, "EVEN_SHARE", 0.9),
     ]:  # fmt: skip
         monkeypatch.setattr(module, constant, value)
     (tmp_path / "saved").write_bytes(data)
     np.testing.assert_equal(behaviour(load(tmp_path / "saved"), rows), expected)
     if not old:  # the tuning does reach a new model
-        retrained = trained("categories", name, leaf_prediction="adaptive")
+        retrained = trained("histograms", name)
         assert (retrained.predict_proba(rows) != model.predict_proba(rows)).any()
 
 

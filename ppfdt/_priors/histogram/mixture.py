@@ -12,9 +12,10 @@ SPARE = 7  # components after the last, which a vector may run into
 UNEXPLAINED = 1e-7  # added to the chance of every cell, so that no report is impossible
 
 
-def padded(table: np.ndarray) -> np.ndarray:
-    out = np.zeros((*table.shape[:-1], table.shape[-1] + SPARE), np.float32)
-    out[..., :-SPARE] = table
+def log_table(chances: np.ndarray) -> np.ndarray:
+    """Take logs beside the likeliest component's, so that float32 sums of many stay precise."""
+    out = np.zeros((*chances.shape[:-1], chances.shape[-1] + SPARE), np.float32)
+    out[..., :-SPARE] = np.log(chances / chances.max(axis=-1, keepdims=True, initial=0))
     return out
 
 
@@ -42,11 +43,11 @@ class HistogramMixture:
 
     @lazy
     def log_reports(self) -> np.ndarray:
-        return padded(np.log(self.reports))
+        return log_table(self.reports)
 
     @lazy
     def log_shares(self) -> np.ndarray:
-        return padded(np.log(self.shares + np.float32(UNEXPLAINED)))
+        return log_table(self.shares + np.float32(UNEXPLAINED))
 
     @lazy
     def by_component(self) -> np.ndarray:
