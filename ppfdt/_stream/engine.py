@@ -155,8 +155,8 @@ class Engine:
         known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
         # Where no gap has been seen, rows with gaps just follow the evidence of complete ones.
-        weights = np.outer([1, np.isnan(batch.rows).any()], tuning.FIRST_WEIGHTS)
-        first = np.array([weights, weights]), bool(priors.histogram), settings.linear
+        weights = np.array(tuning.FIRST_WEIGHTS)[:, None] * [[1], [np.isnan(batch.rows).any()]]
+        first = weights, bool(priors.histogram), settings.linear
         self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
         with priors.starting(priors.layout.project(batch.rows), batch.labels, held_out):

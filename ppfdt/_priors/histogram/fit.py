@@ -40,7 +40,8 @@ def maximise(
     sizes, strength = counts[0].sum(axis=0) + 1, np.float32(tuning.SMOOTHING)
     class_sizes = np.bincount(owner, sizes)[owner].astype(np.float32)
     same_class = (owner[:, None] == owner).astype(np.float32)
-    for _ in range(steps):
+    slowness = np.clip((0.5 / grid.layout.signal_share) ** 2, 1, tuning.MOST_SLOWNESS)
+    for _ in range(round(steps * slowness)):
         rows = expected_rows(grid, counts, shares)
         pool = rows.sum(axis=2, keepdims=True) + FAINT
         pool /= pool.sum(axis=1, keepdims=True)
