@@ -21,7 +21,7 @@ PILOT_GROWTH = 2  # in the stream, after which the shares are learnt again
 
 # Evidence, in units of log likelihood
 MEMORY_ROWS = 10000  # held out, over which it fades by a factor of e
-FIRST_SHARES = 0.2, 0.78, 0.02  # of the Gaussian, histogram and flat priors
+FIRST_SHARES = 0.4, 0.58, 0.02  # of the Gaussian, histogram and flat priors
 FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0.2, 0.6, 0.2)  # of trees and mixtures: original, noisy rows
 FIRST_ROWS = 40  # the weight of those first beliefs
 FLAT_DOUBT = 0.05  # per row, against the flat prior, where reports settle nothing
