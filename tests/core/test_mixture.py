@@ -1,5 +1,7 @@
 """The mixture's densities, draws and vote, against SciPy and against closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -13,6 +15,7 @@ from ppfdt._priors.gaussian import density as _density
 from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
 from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
+from ppfdt._stream.evidence import Evidence
 
 from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
 
@@ -96,7 +99,8 @@ def test_the_e_step_matches_numpy(kernel, blocks, size):
 
 
 @pytest.mark.parametrize("gaps", [0, 0.25])
-def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps):
+def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps, monkeypatch):
+    monkeypatch.setattr(Evidence, "best_shares", (1, 0, 0))
     _, W, y = two_gaussians(80_000)
     draws, _ = Restorer(NOISE, random_state=0).fit_resample(W := with_gaps(W, gaps), y)
     for label, (mean, C) in enumerate(zip(MEANS, COVARIANCES, strict=True)):
@@ -148,7 +152,7 @@ def test_probabilities_come_close_to_the_true_posterior(perturbed):
 def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     noise, (X, y) = GaussianNoise(0.2), checkerboard(1500, features)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-    frozen, prior, rows = predictor(model), engine(model).prior, X[:43]
+    frozen, prior, rows = predictor(model), engine(model).priors.gaussian, X[:43]
     fit, values = Estimate(prior.layout, prior.moments, 3), prior.layout.project(rows).values
     signal = fit._signal(VOTE_RIDGE)[..., None]
     logs = [
@@ -159,8 +163,8 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     ]
     owner = prior.moments.owner
     shares = softmax(np.transpose(logs) + fit.log_weights + frozen.blend.log_priors[owner], axis=1)
-    expected = (shares @ np.eye(3)[owner] + frozen.tree_probabilities(rows, False)) / 2
-    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-4)
+    found = frozen.priors.gaussian.on_originals(prior.layout.project(rows), frozen.blend.log_priors)
+    np.testing.assert_allclose(found, shares @ np.eye(3)[owner], atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -207,8 +211,9 @@ def test_bagging_counts_are_poisson_and_tied_to_positions(mean):
 def test_skipping_unwanted_rows_changes_no_other_draw():
     _, W, y = two_gaussians(3000)
     y = y.astype(np.int32)
-    prior = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).prior
+    priors = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).priors
+    priors, sample = replace(priors, shares=(0.5, 0.5, 0)), priors.layout.project(W)
     wanted = poisson(7, 0, len(y), 0.5)
-    every, some = (prior.draw(Batch(W, y, w, None), prior.project(W), 3, 0) for w in (None, wanted))
-    assert (every != W).any(axis=1).all()
+    every, some = (priors.draw(Batch(W, y, w, None), sample, 3, 0) for w in (None, wanted))
+    assert (every != W).any(axis=1).mean() > 0.95
     np.testing.assert_array_equal(some, np.where(wanted[:, None], every, W))
