@@ -1,12 +1,13 @@
 """How fast noise is added: ``pytest -s bench/test_sampling.py``."""
 
+import time
 import timeit
 
 import numpy as np
 import pytest
 
 from ppfdt.datasets import make_waveform
-from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, UniformNoise
+from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, SampledDPNoise, UniformNoise
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +30,20 @@ def test_additive(benchmark, rows, kind):
     noise = kind(1.0)
     rate_of(benchmark, noise, rows)
     assert np.var(noise.perturb(rows) - rows) == pytest.approx(noise.variance, rel=0.01)
+
+
+@pytest.mark.parametrize("epsilon", [1.0, 4.0, 8.0])
+def test_sampled_dp_is_as_fast_as_local_dp(benchmark, rows, epsilon):
+    sampled, local = (kind(epsilon, (-1.5, 5.5)) for kind in (SampledDPNoise, LocalDPNoise))
+    rate_of(benchmark, sampled, rows)
+
+    def seconds(noise):  # of this process alone, so that a busy machine cannot tilt the ratio
+        timer = timeit.Timer(lambda: noise.perturb(rows), timer=time.process_time)
+        return min(timer.repeat(repeat=5, number=1))
+
+    ratio = benchmark.extra_info["times_local_dp"] = seconds(local) / seconds(sampled)
+    print(f"Epsilon {epsilon:g}: {ratio:.1f} times the rows per second of LocalDPNoise")
+    assert ratio >= 1
 
 
 def test_local_dp_is_50_times_as_fast_as_opendp(benchmark, rows):

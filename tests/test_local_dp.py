@@ -1,5 +1,6 @@
 """The private mechanisms. Statistical tests are seeded, at a significance level of ALPHA."""
 
+import hashlib
 import math
 from decimal import Context
 from fractions import Fraction
@@ -184,6 +185,15 @@ def test_the_width_is_bound_at_the_first_perturb():
     assert (shared.n_features, shared.scale) == (21, 7 * 21 / 8)
     with pytest.raises(ValueError, match="over 21 columns, but X has 22"):
         shared.perturb(np.zeros((1, 22)))
+
+
+def test_a_seed_gives_the_reports_that_it_gave_in_the_first_release():
+    X = np.arange(3000.0).reshape(-1, 3) % 7
+    X[::5, 0] = np.nan
+    noise = LocalDPNoise(3, (0, 5), categories={2: [0, 1, 2, None]})._for_simulation()
+    noisy = np.nan_to_num(noise.perturb(X, random_state=0), nan=-1)
+    assert noise.fingerprint.startswith("c1222725fc1a27f5")
+    assert hashlib.sha256(noisy.tobytes()).hexdigest().startswith("63a25384a6e944a0")
 
 
 def test_a_seed_warns():

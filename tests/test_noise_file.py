@@ -1,18 +1,35 @@
 import hashlib
 import json
+import pickle
 import random
 
 import pytest
 
 from ppfdt import noise as module
-from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
+from ppfdt.noise import (
+    GaussianNoise,
+    LaplaceNoise,
+    LocalDPNoise,
+    Noise,
+    SampledDPNoise,
+    UniformNoise,
+)
 
+SAMPLED = SampledDPNoise(
+    2, {"a": (0, 1)}, categories={"b": [0, 1]}, label_epsilon=1, classes=["n", "y"]
+)
 NOISES = [
     GaussianNoise(0.1),
     UniformNoise(0.1),
     UniformNoise([1 / 3, 0], bounds=([0, 1], 2)),
     LaplaceNoise({"âge": 2}, bounds={"âge": (0, 9)}),
     GaussianNoise(1, categories={"3": ["a", None], 3: [True, False]}, category_epsilon=2),
+    GaussianNoise(0.1, label_epsilon=2, classes=[True, False]),
+    SampledDPNoise(8, (-1.5, 5.5)),
+    SampledDPNoise(8, (-1.5, 5.5), n_reported=2),
+    SampledDPNoise(8, ([0, 1], [2, 3]), n_reported=1),
+    SAMPLED,
+    LocalDPNoise(8, (-1.5, 5.5), label_epsilon=0.5, classes=[3, -1]),
     LocalDPNoise(8, (-1.5, 5.5)),
     LocalDPNoise(8, ([0, 1], [2, 3])),
     LocalDPNoise(3, {"a": (0, 1)}, categories={"b": [-1, 7, 2.5]}),
@@ -26,6 +43,7 @@ def test_json_and_repr_round_trip(noise):
     for twin in (
         *map(Noise.from_json, (text, text.encode(), saved_on_windows)),
         eval(repr(noise), vars(module)),
+        pickle.loads(pickle.dumps(noise)),
     ):
         assert (twin, hash(twin), twin.to_json()) == (noise, hash(noise), text)
     assert NOISES.count(noise) == 1
@@ -38,6 +56,23 @@ def test_version_1_is_fixed():
     )
     noise = GaussianNoise({"b": 2.5, "a": 1}, bounds=(0, float("inf")))
     assert Noise.from_json(text) == noise
+    assert noise.fingerprint == hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_version_2_is_fixed():
+    text = (
+        '{"bins":12,"bounds":[0.0,1.0],"categories":[],"classes":["n","y"],"epsilon":2.0,'
+        '"format":"ppfdt-noise","kind":"sampled_dp","label_epsilon":1.0,"n_features":5,'
+        '"n_reported":2,"reach":3,"version":2}'
+    )
+    noise = Noise.from_json(text)
+    sampling = noise._channel(None, [False] * 5).sampling
+    assert (sampling.reported, sampling.bins, sampling.reach, noise.classes) == (
+        2,
+        12,
+        3,
+        ("n", "y"),
+    )
     assert noise.fingerprint == hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -72,6 +107,13 @@ def edited(noise, **changes):
         (NOISES[0].to_json().replace('"bounds"', '"sigma"'), "twice"),
         (edited(NOISES[-1], scale={"a": 0.01}), "'scale' is"),
         (edited(NOISES[-1], n_features=1), "'n_features' is 1"),
+        (edited(SAMPLED, version=1), "version is 1"),
+        (edited(SAMPLED, n_features=3), "'n_features' is 3"),
+        (edited(SAMPLED, n_reported=None), "'n_reported' is None"),
+        (edited(SAMPLED, n_reported=3), "a row has 2 columns"),
+        (edited(SAMPLED, bins=1), "bins must lie"),
+        (edited(SAMPLED, reach=-1), "reach must lie"),
+        (edited(SAMPLED, label_epsilon=None), "must both have a value"),
     ],
 )
 def test_a_bad_description_names_its_fault(text, message):

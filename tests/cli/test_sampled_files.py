@@ -1,0 +1,140 @@
+"""Sampled noise and private labels, from the noise file to the scores."""
+
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ppfdt import Noise, SampledDPNoise, load
+
+PUBLIC = "--label y --bounds days=0:32000 --bounds 0:100 --categories job=vet,cook,clerk"
+LABELS = "--label-epsilon 2 --classes low,mid,high"
+PERTURB = "perturb original.csv --label y --noise-file n.json"
+
+
+def saved_noise():
+    return Noise.from_json(Path("n.json").read_text())
+
+
+@pytest.fixture
+def described(ppfdt, study):
+    return ppfdt(f"noise original.csv {PUBLIC} --epsilon 3 --mechanism sampled {LABELS} -o n.json")
+
+
+def test_noise_states_the_total(described):
+    assert saved_noise() == SampledDPNoise(
+        3,
+        {"days": (0, 32000), "pay": (0, 100)},
+        categories={"job": ["vet", "cook", "clerk"]},
+        label_epsilon=2,
+        classes=["high", "low", "mid"],
+    )
+    assert "Epsilon is 5 for a whole record: 3 for its features and 2" in described.err
+    assert "--mechanism" not in described.err
+
+
+def test_epsilon_alone_keeps_its_meaning_and_points_to_sampling(ppfdt, study):
+    alone, chosen = (
+        ppfdt(f"noise original.csv {PUBLIC} --epsilon 3 {option} -o -")
+        for option in ("", "--mechanism local")
+    )
+    assert (json.loads(alone.out)["kind"], alone.out) == ("local_dp", chosen.out)
+    assert "The label is in the clear" in alone.err
+    assert ["--mechanism sampled" in each.err for each in (alone, chosen)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--snr 1 --mechanism sampled", "--mechanism goes with --epsilon"),
+        ("--snr 1 --label-epsilon 1", "needs --classes"),
+        ("--snr 1 --classes a,b", "goes with --label-epsilon"),
+        ("--snr 1 --label-epsilon 0 --classes a,b", "--label-epsilon must lie"),
+        ("--snr 1 --label-epsilon 1 --classes a,a", "two or more"),
+        ("--epsilon 1 --categories y=a,b", "--label-epsilon and --classes"),
+        ("--epsilon 1 --mechanism sampled --drop job", "must have --bounds"),
+    ],
+)
+def test_noise_refuses(ppfdt, study, options, message):
+    assert message in ppfdt(f"noise original.csv --label y {options} -o -", status=1).err
+
+
+def test_perturb_gives_a_row_for_each_row_whatever_its_label(ppfdt, study, described):
+    y = study.y.mask(study.y.index < 50).mask(study.y.index == 50, "secret")
+    study.X.join(y).to_csv("original.csv", index=False)
+    result = ppfdt(f"{PERTURB} --seed 0 -o out.csv")
+    noisy = pd.read_csv("out.csv")
+    assert list(noisy) == [*study.X, "y"]
+    assert noisy.notna().sum(axis=1).tolist() == [saved_noise().n_reported + 1] * len(y)
+    assert set(noisy["y"]) == {"low", "mid", "high"}
+    assert (noisy["y"] == y)[51:].mean() == pytest.approx(1 / (1 + 2 / math.e**2), abs=0.04)
+    assert "drawn uniformly" in result.err
+    assert "Epsilon is" not in result.err  # a seed leaves no guarantee
+
+
+def test_a_private_label_is_not_let_out_unnoticed(ppfdt, described):
+    assert "Epsilon is 5" in ppfdt(f"{PERTURB} -o -").err
+    assert "--keep cannot copy 'y'" in ppfdt(f"{PERTURB} --keep y -o -", status=1).err
+    messages = ppfdt("perturb original.csv --keep y --noise-file n.json -o -").err
+    assert "no --label is given" in messages
+    assert "Epsilon is" not in messages
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"), [([True, False], "true,false"), ([-1, 1], "1,-1"), (["01", "1"], "01,1")]
+)
+def test_additive_noise_takes_labels_of_any_type(ppfdt, y, classes):
+    pd.DataFrame({"x": [0.3, 7.1], "y": y}).to_parquet("in.parquet")
+    ppfdt(f"noise in.parquet --label y --snr 1 --label-epsilon 99 --classes {classes} -o n.json")
+    ppfdt("perturb in.parquet --label y --noise-file n.json -o out.parquet")
+    pd.testing.assert_series_equal(pd.read_parquet("out.parquet")["y"], pd.Series(y, name="y"))
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv", "parquet"])
+def test_columns_that_are_empty_in_whole_batches_are_read(ppfdt, monkeypatch, ending):
+    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 12)
+    table = pd.DataFrame(np.random.default_rng(0).random((36, 20))).add_prefix("x")
+    lists = {"a": ["u", "v"], "b": [False, True], "c": [1, 2]}
+    table.assign(a="u", b=True, c=2, y=[0, 1] * 18).to_csv("original.csv", index=False)
+    noise = SampledDPNoise(1, dict.fromkeys(table, (0, 4)), categories=lists, n_reported=1)
+    Path("n.json").write_text(noise.to_json())
+    ppfdt(f"{PERTURB} --seed 0 -o out.{ending}")
+    ppfdt(f"train out.{ending} --label y --noise-file n.json -o m.ppfdt")
+    scored = ppfdt(f"score m.ppfdt out.{ending} --perturbed -o -")
+    assert (len(scored.out.splitlines()), load("m.ppfdt").n_features_in_) == (37, 23)
+    assert "warning" not in scored.err
+
+
+def test_figures_on_randomised_labels_say_so(ppfdt, study, described):
+    ppfdt(f"{PERTURB} --seed 0 -o out.csv")
+    train = "train out.csv --label y --noise-file n.json -o m.ppfdt"
+    assert "--classes differs" in ppfdt(f"{train} --classes low,mid", status=1).err
+    assert "randomised labels" in ppfdt(f"{train} --holdout 0.5 --classes mid,low,high").out
+    curve = ppfdt("prequential out.csv --label y --noise-file n.json --step 750")
+    assert "randomised labels" in curve.out
+
+    original = ppfdt("evaluate m.ppfdt original.csv --label y")
+    assert ("randomised" in original.out, original.err) == (False, "")
+    found = json.loads(ppfdt("evaluate m.ppfdt out.csv --label y --perturbed --json").out)
+    model, noisy = load("m.ppfdt"), pd.read_csv("out.csv")
+    reported, true = noisy.pop("y"), found["true_label_accuracy"]
+    accuracy = model.score(noisy, study.y, perturbed=True)
+    assert (
+        abs(true["estimate"] - accuracy) < 2 * true["standard_error"] < accuracy - found["accuracy"]
+    )
+    flips = (np.eye(3) * math.expm1(2) + 1) / (math.e**2 + 2)
+    chances = model.predict_proba(noisy, perturbed=True) @ flips
+    own = chances[reported.to_numpy()[:, None] == model.classes_]
+    assert found["log_loss"] == pytest.approx(-np.log(own).mean())
+
+
+def test_audit_and_tradeoff_state_the_total(ppfdt, study, described):
+    study.X.join(study.y)[:200].to_csv("few.csv", index=False)
+    assert "Epsilon is 5" in ppfdt("audit few.csv --label y --noise-file n.json").out
+    options = f"{PUBLIC} --epsilon 3 --mechanism sampled {LABELS} --repeats 1 --json"
+    (level,) = json.loads(ppfdt(f"tradeoff few.csv {options}").out)["levels"]
+    assert (level["label"], level["epsilon"], level["label_epsilon"]) == ("epsilon 5", 5, 2)
+    assert level["n_reported"] == saved_noise().n_reported
