@@ -1,0 +1,55 @@
+"""What is kept of a stream of sampled rows: counts of cells, and of the cells sent together."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+
+class Joint(NamedTuple):
+    """Distinct reports, in the order of their keys."""
+
+    keys: np.ndarray  # [report]: a hash of the next two
+    places: np.ndarray  # [report][column sent]: column * cells + cell, or -1
+    labels: np.ndarray  # [report]
+    counts: np.ndarray  # [report]: the rows that made it
+
+    @classmethod
+    def empty(cls, reported: int) -> Self:
+        places = np.zeros((0, reported), np.int32)
+        return cls(np.zeros(0, np.uint64), places, np.zeros(0, np.int32), np.zeros(0, np.int64))
+
+    def take(self, which: np.ndarray) -> Self:
+        return type(self)(*(array[which] for array in self))
+
+    def merged(self, others: list[Self]) -> Self:
+        """Add reports that may be in any order, and may repeat."""
+        if not others:
+            return self
+        whole = type(self)(*map(np.concatenate, zip(self, *others, strict=True)))
+        order = np.argsort(whole.keys, kind="stable")
+        keys = whole.keys[order]
+        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+        counts = np.add.reduceat(whole.counts[order], firsts)
+        return whole.take(order[firsts])._replace(counts=counts)
+
+    def halved(self, key: int) -> Self:
+        """Keep each row with a chance of a half."""
+        counts = np.random.default_rng(key).binomial(self.counts, 0.5)
+        return self._replace(counts=counts).take(counts > 0)
+
+
+class Reports(NamedTuple):
+    """All that a fit needs."""
+
+    class_rows: np.ndarray  # [label]
+    marginals: np.ndarray  # [label][column][cell], of all the rows
+    joint: Joint  # of a random share of them
+
+    def singles(self) -> np.ndarray:
+        """The marginals of the rows that `joint` lacks."""
+        joint, size = self.joint, self.marginals[0].size
+        sent = joint.places >= 0
+        places = (joint.labels.astype(np.int64)[:, None] * size + joint.places)[sent]
+        counts = np.broadcast_to(joint.counts[:, None], sent.shape)[sent]
+        counted = np.bincount(places, counts, self.marginals.size)
+        return self.marginals - counted.reshape(self.marginals.shape)
