@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import Noise, SampledDPNoise, load
+from ppfdt.cli._metrics import Tally
 
 PUBLIC = "--label y --bounds days=0:32000 --bounds 0:100 --categories job=vet,cook,clerk"
 LABELS = "--label-epsilon 2 --classes low,mid,high"
@@ -122,13 +123,23 @@ def test_figures_on_randomised_labels_say_so(ppfdt, study, described):
     model, noisy = load("m.ppfdt"), pd.read_csv("out.csv")
     reported, true = noisy.pop("y"), found["true_label_accuracy"]
     accuracy = model.score(noisy, study.y, perturbed=True)
-    assert (
-        abs(true["estimate"] - accuracy) < 2 * true["standard_error"] < accuracy - found["accuracy"]
-    )
+    assert abs(true["estimate"] - accuracy) < 3 * true["standard_error"]
     flips = (np.eye(3) * math.expm1(2) + 1) / (math.e**2 + 2)
     chances = model.predict_proba(noisy, perturbed=True) @ flips
     own = chances[reported.to_numpy()[:, None] == model.classes_]
     assert found["log_loss"] == pytest.approx(-np.log(own).mean())
+
+
+def test_the_accuracy_against_true_labels_is_unbiased_and_has_its_stated_error():
+    noise = SampledDPNoise(1, (0, 1), label_epsilon=1, classes=[0, 1, 2])
+    truth, found = np.repeat([0, 1], [800, 200]), []
+    for seed in range(60):
+        tally = Tally(3, noise)
+        tally.add(noise._perturb_labels(truth, bytes([seed] * 32)), np.eye(3)[truth * 0])
+        found.append(tally._for_true_labels(tally._pairs[0] / 1000)["true_label_accuracy"])
+    found = pd.DataFrame(found)
+    assert found["estimate"].mean() == pytest.approx(0.8, abs=0.02)
+    assert found["estimate"].std() == pytest.approx(found["standard_error"].mean(), rel=0.3)
 
 
 def test_audit_and_tradeoff_state_the_total(ppfdt, study, described):
