@@ -70,6 +70,14 @@ def test_a_value_that_is_not_sent_is_not_given_back(n_reported, exposed):
     assert {value.recall for column in report.columns for value in column.values} == {1}
 
 
+def test_a_column_in_wide_bounds_does_not_hide_an_exposed_one():
+    X = np.random.default_rng(0).random((400, 2))
+    report = audit(X, SampledDPNoise(5, (0, [1, 1000]), n_reported=1), random_state=0)
+    exposed, hidden = (column.linear.variance_explained for column in report.columns)
+    assert hidden < -10
+    assert report.row.linear.variance_explained == exposed / 2 > 0.3
+
+
 def test_columns_that_no_row_sent_have_no_figures():
     X = np.random.default_rng(0).random((20, 60))
     report = audit(X, SampledDPNoise(1, (0, 1), n_reported=1), random_state=0)

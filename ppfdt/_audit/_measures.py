@@ -119,10 +119,10 @@ def measure_row(trial: Trial, columns: list[ColumnAudit]) -> RowAudit | None:
 
     def mean_recovery(attack: str) -> Recovery:
         each = [getattr(column, attack) for column in measured]
-        return Recovery(
-            mean([recovery.noise_removed for recovery in each]),
-            mean([recovery.variance_explained for recovery in each]),
-        )
+        shares = [recovery.variance_explained for recovery in each]
+        if trial.channel.sampling:  # one column in wide bounds, far below 0, would hide the rest
+            shares = [share and max(share, 0.0) for share in shares]
+        return Recovery(mean([recovery.noise_removed for recovery in each]), mean(shares))
 
     if trial.channel.sampling:  # reports are independent given the row, so the sum is a bound
         bits = _share_sent(trial) * sum(_number_bits(trial, k)[0] for k in range(len(trial.noisy)))

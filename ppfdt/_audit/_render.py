@@ -106,8 +106,8 @@ def text(report: _Fields) -> str:
         lines.append(
             f"{len(linkage['classes']) - _MOST_CLASSES:,} less exposed classes are not shown."
         )
-    if linkage["riskiest"]:
-        risky = (f"{row['row']} ({row['matched']:.0%})" for row in linkage["riskiest"])
+    if shown := [row for row in linkage["riskiest"] if row["matched"] > 0.005]:
+        risky = (f"{row['row']} ({row['matched']:.0%})" for row in shown)
         lines.append(f"Riskiest rows, counted from 0: {', '.join(risky)}")
     return "\n".join(lines)
 
