@@ -27,7 +27,7 @@ class PPFDTClassifier(StreamClassifier):
         checks a leaf exactly every `grace_period` rows.
     leaf_prediction : {"adaptive", "majority"}, default="adaptive"
         An adaptive leaf answers with a logistic model, or with its majority class where that has
-        been right more often. Under restoration the mixture may vote beside it.
+        been right more often. Under restoration the mixtures may vote beside it.
     criterion : {"entropy", "gini"}, default="entropy"
     delta : float, default=1e-3
         The chance of a wrong split that the Hoeffding bound allows.
@@ -43,7 +43,7 @@ class PPFDTClassifier(StreamClassifier):
     class_weight : "balanced" or mapping, default=None
         Weights for the classes, in splits and in predictions. "balanced" follows the stream.
     adapt_to_drift : bool, default=False
-        Watch for change, replace stale subtrees, and let the leaves and the mixture forget.
+        Watch for change, replace stale subtrees, and let the leaves and the priors forget.
     perturbed : bool, default=False
         Whether rows to be scored carry the noise, when the call does not say.
     n_jobs : int, default=None

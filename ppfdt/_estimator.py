@@ -196,7 +196,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def memory_bytes_(self) -> int:
-        """The bytes in use in the trees, the counters, the mixture and the rows held."""
+        """The bytes in use in the trees, the counters, the priors and the rows held."""
         return self._fitted().memory_bytes()
 
     @property
