@@ -18,7 +18,7 @@ from ppfdt._scoring.batches import Job
 from ppfdt._scoring.importance import importances
 from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters, infer_schema
+from ppfdt._stream.settings import check_parameters, infer_schema, with_public_classes
 
 _starting = threading.Lock()  # so that two first calls of partial_fit share one learner
 
@@ -216,6 +216,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         threads = self._scoring(None)[1]
         schema = infer_schema(X, given["noise"], given["categorical_features"])
         labels = Labels.infer(y) if classes is None else Labels.declare(classes)
+        labels = with_public_classes(given["noise"], labels) if classes is None else labels
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
         learner = Learner.create(copies, schema, labels, draw_seed(given["random_state"]))

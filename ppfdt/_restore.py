@@ -14,9 +14,9 @@ from ppfdt._input.schema import Schema
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._stream.budget import plan
-from ppfdt._stream.engine import Engine
-from ppfdt._stream.mismatch import warn_of_narrow_columns
-from ppfdt._stream.settings import Settings, check_noise, infer_schema, resolve
+from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
+from ppfdt._stream.sampled import engine_for
+from ppfdt._stream.settings import Settings, check_noise, infer_schema, resolve, with_public_classes
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 
@@ -103,14 +103,11 @@ def learn_priors(settings: Settings, batch: Batch) -> FrozenPriors | None:
         return None
     budget, random = plan(settings), np.random.default_rng(settings.key(ORDER))
     order = random.permutation(len(batch))
-    engine = Engine.start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
-    if not engine.priors:  # the noise is negligible
-        return None
+    start = engine_for(settings).start
+    engine = start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
     for at in range(engine.position, len(batch), CHUNK):
         engine.learn(batch[order[at : at + CHUNK]], 1)
-    if len(batch) > budget.warm_up:
-        engine.priors.review(len(batch), final=True)
-    return engine.priors.freeze()
+    return engine.final_priors()
 
 
 def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> Any:
@@ -146,5 +143,5 @@ def posterior_means(
         piece = batch[at : at + size]
         known = 1.0 * (piece.labels[:, None] == np.arange(settings.classes))
         sample = priors.layout.project(piece.rows)
-        means[at : at + size] = priors.expected(piece.rows, sample, [known] * 2)
+        means[at : at + size] = priors.expected(piece.rows, sample, dict.fromkeys((0, 1), known))
     return means

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import IO, Any, NamedTuple
 
+from ppfdt._core import Grower
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import container, fields, grower, parameters, predictor, priors, v1
+from ppfdt._model_file import container, fields, grower, parameters, predictor, priors, sampled, v1
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._output.atomic import atomic_write
@@ -17,6 +18,7 @@ from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.engine import Engine, make_growers
 from ppfdt._stream.learner import Learner, no_rows
+from ppfdt._stream.sampled import SampledEngine
 from ppfdt._stream.settings import Settings, check_parameters, resolve
 
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
@@ -85,7 +87,9 @@ def describe(
 def write_engine(engine: Engine) -> tuple[Header, Arrays]:
     record: Header | None = None
     arrays: Arrays = {}
-    if engine.priors and engine.evidence:
+    if isinstance(engine, SampledEngine):
+        record, arrays = sampled.write_tally(engine.tally)
+    elif engine.priors and engine.evidence:
         record, arrays = priors.write(engine.priors, engine.evidence)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
@@ -128,6 +132,7 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
     require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
     own, frozen, engine = settings, None, None
     if header["predictor"] is not None and header["predictor"]["mixture"] is None:
+        require(not settings.channel.sampling, "it lacks its mixture")
         own = replace(settings, restored=False)  # any noise was too faint to matter
     growers = make_growers(own, budget)
     if header["predictor"] is not None or not held:
@@ -135,9 +140,8 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
         frozen = predictor.read(own, schema, trees, budget.nodes, header["predictor"], stored)
         require(not held or frozen.record.rows == held, "its predictor is of other rows")
     if frozen and header["engine"] is not None:
-        rows, centre, spread, events = frozen.record
-        engine = Engine(own, growers, centre, spread, rows, events)
-        read_engine(engine, frozen, budget, schema, header["engine"], stored)
+        read_growers(growers, budget, schema, header["engine"], stored)
+        engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
     batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     learner = Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
@@ -146,12 +150,13 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
 
 def read_budget(record: Any, settings: Settings) -> Budget:
     warm_up, restored = whole(record, "warm_up", 1, MOST_HELD), settings.restored
+    is_sampled = bool(settings.channel.sampling)
     return Budget(
         warm_up=warm_up,
         window=whole(record, "window", warm_up * restored, MOST_HELD),
         block=whole(record, "block", 8, 1024),
-        components=whole(record, "components", int(restored), 1024),
-        histograms=whole(record, "histograms", 0, 1024),
+        components=whole(record, "components", int(restored and not is_sampled), 1024),
+        histograms=whole(record, "histograms", int(is_sampled), 1024),
         nodes=whole(record, "nodes", 3, 2**31 - 2),
         slots=whole(record, "slots", 1, 2**31 - 2),
         pool_bytes=whole(record, "pool_bytes", 0, 2**62),
@@ -167,14 +172,28 @@ def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> 
     return Batch(rows, labels, None, settings.channel)
 
 
-def read_engine(
-    engine: Engine, frozen: Predictor, budget: Budget, schema: Schema, record: Any, stored: Arrays
+def read_growers(
+    growers: list[Grower], budget: Budget, schema: Schema, record: Any, stored: Arrays
 ) -> None:
-    """Fill an engine whose trees have been read."""
-    require(len(record["slots"]) == len(engine.growers), "it has the wrong number of growers")
-    for index, (each, slots) in enumerate(zip(engine.growers, record["slots"], strict=True)):
+    """Fill growers whose trees have been read."""
+    require(len(record["slots"]) == len(growers), "it has the wrong number of growers")
+    for index, (each, slots) in enumerate(zip(growers, record["slots"], strict=True)):
         slots = whole({"slots": slots}, "slots", 0, budget.slots)
         grower.read(each, schema, slots, stored, f"grower{index}")
+
+
+def read_engine(
+    settings: Settings,
+    budget: Budget,
+    growers: list[Grower],
+    frozen: Predictor,
+    record: Any,
+    stored: Arrays,
+) -> Engine:
+    if settings.channel.sampling:
+        return sampled.read_engine(settings, budget, growers, frozen, record, stored)
+    rows, centre, spread, events = frozen.record
+    engine = Engine(settings, growers, centre, spread, rows, events)
     if frozen.priors:
-        known = engine.settings, budget, frozen
-        engine.priors, engine.evidence = priors.read(*known, record["prior"], stored)
+        engine.priors, engine.evidence = priors.read(settings, budget, frozen, record, stored)
+    return engine

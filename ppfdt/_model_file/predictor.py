@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import gaussian, histogram, tree
+from ppfdt._model_file import gaussian, histogram, sampled, tree
 from ppfdt._model_file.container import Arrays, Header, require
-from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
+from ppfdt._model_file.fields import FINITE, FLAG, MOST_ROWS, Range, Section, finished, whole
 from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.predictor import TreePredictor
@@ -21,14 +23,47 @@ def write(predictor: Predictor) -> tuple[Header, Arrays]:
     arrays: Arrays = {}
     if priors := predictor.priors:
         own |= predictor.blend._asdict() | {"shares": np.array(priors.shares, float)}
-        header["mixture"], arrays = gaussian.write_mixture(priors.gaussian)
-        header["mixture"]["histograms"] = len(priors.histogram.owner) if priors.histogram else 0
-        arrays |= histogram.write_mixture(priors.histogram) if priors.histogram else {}
+        header["mixture"], arrays = write_mixtures(priors)
+    if flips := predictor.flips:
+        arrays |= finished("flips", {k: np.array(v, float, ndmin=1) for k, v in flips._asdict().items()})
     for index, each in enumerate(predictor.trees):
         sizes, more = tree.write(each, f"tree{index}")
         header["trees"].append(sizes)
         arrays |= more
     return header, finished("predictor", own) | arrays
+
+
+def write_mixtures(priors: FrozenPriors) -> tuple[Header, Arrays]:
+    if isinstance(priors.histogram, SampledMixture):
+        return sampled.write_mixture(priors.histogram)
+    assert priors.gaussian
+    record, arrays = gaussian.write_mixture(priors.gaussian)
+    record["histograms"] = len(priors.histogram.owner) if priors.histogram else 0
+    return record, arrays | (histogram.write_mixture(priors.histogram) if priors.histogram else {})
+
+
+def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> FrozenPriors:
+    shares = tuple(Section(stored, "predictor").take("shares", "float64", (3,), FLAG).tolist())
+    if settings.channel.sampling:
+        require(shares == (0, 1, 0), "it draws from priors that it lacks")
+        return FrozenPriors(None, sampled.read_mixture(settings, record, stored), shares)
+    gaussians, histograms = gaussian.read_mixture(settings, record, stored), None
+    if count := whole(record, "histograms", 0, 1024 * settings.classes):
+        histograms = histogram.read_mixture(gaussians.layout, settings.classes, count, stored)
+    return FrozenPriors(gaussians, histograms, shares)
+
+
+def read_flips(classes: int, stored: Arrays) -> Flips:
+    take = Section(stored, "flips").take
+    flips = Flips(
+        take("gain", "float64", (1,), Range(0, 1e9)).item(),
+        take("trust", "float64", (1,), FLAG).item(),
+        take("softness", "float64", (1,), Range(1e-6, 1e3)).item(),
+        take("offsets", "float64", (classes,), Range(-1e3, 1e3)),
+        take("factors", "float64", (classes,), Range(0, 1e50)),
+    )
+    require(flips.factors.max() > 1e-50, "every class has a factor of 0")
+    return flips
 
 
 def read(
@@ -52,8 +87,9 @@ def read(
         take("spread", "float64", (schema.n_features,), Range(0, np.inf)),
         [DriftEvent(*event) for event in events],
     )
+    flips = read_flips(settings.classes, stored) if settings.undoes_flips else None
     if not settings.restored:
-        return Predictor(trees, settings.channel.bounds, record)
+        return Predictor(trees, settings.channel.bounds, record, flips=flips)
     blend = Blend(
         take("weights", "float64", (2, 2, 3), Range(0, 1)),
         take("sharpness", "float64", (2,), Range(0.1, 10)),
@@ -61,14 +97,11 @@ def read(
         take("class_factors", "float64", (settings.classes,), Range(0, 1e50)),
     )
     require(blend.class_factors.max() > 1e-50, "every class has a factor of 0")
-    shares = take("shares", "float64", (3,), Range(0, 1))
-    gaussians, histograms = gaussian.read_mixture(settings, header["mixture"], stored), None
-    if count := whole(header["mixture"], "histograms", 0, 1024 * settings.classes):
-        histograms = histogram.read_mixture(gaussians.layout, settings.classes, count, stored)
-    totals = np.append(blend.weights.sum(axis=2), shares.sum())
+    priors = read_mixtures(settings, header["mixture"], stored)
+    totals = np.append(blend.weights.sum(axis=2), sum(priors.shares))
     require(np.abs(totals - 1).max() < 1e-9, "weights or shares do not add up to 1")
-    has_part = shares[1] or blend.weights[..., 2].any()
-    require(histograms or not has_part, "it blends in histograms that it lacks")
+    for index in {0, 1} - set(priors.mixtures):
+        has_part = priors.shares[index] or blend.weights[..., index + 1].any()
+        require(not has_part, "it blends in a mixture that it lacks")
     require(not blend.weights[0, 1, 1], "its Gaussians vote on rows with gaps")
-    priors = FrozenPriors(gaussians, histograms, tuple(shares.tolist()))
-    return Predictor(trees, settings.channel.bounds, record, priors, blend)
+    return Predictor(trees, settings.channel.bounds, record, priors, blend, flips)

@@ -52,6 +52,7 @@ def read(
 ) -> tuple[Priors, Evidence]:
     frozen, position = predictor.priors, predictor.record.rows
     assert frozen
+    assert frozen.gaussian
     require(bool(frozen.histogram) == bool(budget.histograms), "its budget is for other priors")
     section, layout = Section(stored, "prior", label=Range(0, settings.classes - 1)), frozen.layout
     blank, rows = Priors(layout, settings.classes, 0, (0, 0), False), budget.window

@@ -17,22 +17,28 @@ NAMES = ("gaussian", "histogram", "flat")
 class FrozenPriors:
     """The flat prior takes each report for its original, so it needs no object."""
 
-    gaussian: Mixture
+    gaussian: Mixture | None  # None for sampled rows
     histogram: HistogramMixture | None  # None if the memory cap leaves it no room
     shares: tuple[float, ...]  # in the order of NAMES
 
     @property
     def layout(self) -> Layout:
-        return self.gaussian.layout
+        if self.gaussian:
+            return self.gaussian.layout
+        assert self.histogram
+        return self.histogram.grid.layout
 
     @property
-    def mixtures(self) -> list[FrozenPrior]:
-        return [self.gaussian, self.histogram] if self.histogram else [self.gaussian]
+    def mixtures(self) -> dict[int, FrozenPrior]:
+        """Those that there are, by their place in NAMES."""
+        both: tuple[FrozenPrior | None, ...] = self.gaussian, self.histogram
+        return {index: mixture for index, mixture in enumerate(both) if mixture}
 
     def has_gaps(self, sample: Sample) -> np.ndarray:
         """Mark the rows that lack a number which the Gaussian mixture models."""
-        missing = np.isnan(sample.values)
-        return missing[:, self.gaussian.used].any(axis=1) if missing.any() else missing[:, 0]
+        if self.gaussian and (missing := np.isnan(sample.values)).any():
+            return missing[:, self.gaussian.used].any(axis=1)
+        return np.zeros(len(sample.values), bool)
 
     def flat(self, X: np.ndarray) -> np.ndarray:
         out, bounds = X.astype(np.float64, order="C"), self.layout.channel.bounds
@@ -43,7 +49,7 @@ class FrozenPriors:
         out, chosen = self.flat(batch.rows), choices(key, position, len(batch), *self.shares[:2])
         if batch.weights is not None:
             chosen[batch.weights == 0] = len(NAMES)
-        for index, mixture in enumerate(self.mixtures):
+        for index, mixture in self.mixtures.items():
             if self.shares[index]:
                 own = Batch(
                     batch.rows, batch.labels, (chosen == index).view(np.uint8), batch.channel
@@ -51,16 +57,16 @@ class FrozenPriors:
                 mixture.draw(own, sample, key, position, out)
         return out
 
-    def expected(self, X: np.ndarray, sample: Sample, class_shares: list[np.ndarray]) -> np.ndarray:
+    def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
         """Give E[original | report], from each mixture's belief about the class."""
-        if self.shares[0] == 1:
-            return self.gaussian.expected(X, sample, class_shares[0])
         out = self.flat(X)
         flat = out.copy()
-        for mixture, share, classes in zip(self.mixtures, self.shares, class_shares, strict=False):
+        for index, mixture in self.mixtures.items():
+            if (share := self.shares[index]) == 1:
+                return mixture.expected(X, sample, classes[index])
             if share:  # as a difference, so that codes and clean columns stay exact
-                out += share * (mixture.expected(X, sample, classes) - flat)
+                out += share * (mixture.expected(X, sample, classes[index]) - flat)
         return out
 
     def memory_bytes(self) -> int:
-        return sum(mixture.memory_bytes() for mixture in self.mixtures)
+        return sum(mixture.memory_bytes() for mixture in self.mixtures.values())

@@ -8,9 +8,13 @@ import numpy as np
 
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Sample
+from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.leaves import add_probabilities, find_indices
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Bounds
+
+DOUBTFUL = 1.5  # times weaker than the evidence seems, from which a model says so
 
 
 class DriftEvent(NamedTuple):
@@ -56,11 +60,20 @@ class Predictor:
     record: Record
     priors: FrozenPriors | None = None
     blend: Blend = TREES_ALONE
+    flips: Flips | None = None  # if the members have learnt private labels as they were reported
 
     @property
     def mixture_votes(self) -> bool:
         """Whether a mixture has a part in the answers for original rows."""
         return bool(self.priors and self.blend.weights[0, :, 1:].any())
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a lack of evidence pulls the answers a good way to the base rate."""
+        mixture = self.priors.histogram if self.priors else None
+        if isinstance(mixture, SampledMixture):
+            return bool(mixture.cooling[0] > DOUBTFUL)
+        return bool(self.flips and self.flips.trust < 1 / DOUBTFUL)
 
     def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         if self.priors and (noisy or self.mixture_votes):
@@ -70,10 +83,12 @@ class Predictor:
         if self.priors and (power := self.blend.sharpness[int(noisy)]) != 1:
             out **= power
             out /= out.sum(axis=1, keepdims=True)
-        return out
+        return self.flips.undo(out) if self.flips else out
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
-        if self.priors and (noisy or self.mixture_votes):
+        if self.flips:
+            out[:] = self.probabilities(X, noisy).argmax(axis=1)
+        elif self.priors and (noisy or self.mixture_votes):
             out[:] = self._blended(X, noisy, self.priors).argmax(axis=1)
         elif len(self.trees) > 1:
             out[:] = self.tree_probabilities(X, noisy).argmax(axis=1)
@@ -93,7 +108,7 @@ class Predictor:
         """Give E[original | report], which uses no label."""
         assert self.priors
         sample, log_priors = self.priors.layout.project(X), np.log(self.blend.class_priors)
-        shares = [mixture.on_reports(sample, log_priors) for mixture in self.priors.mixtures]
+        shares = {k: own.on_reports(sample, log_priors) for k, own in self.priors.mixtures.items()}
         return self.priors.expected(X, sample, shares)
 
     def tree_probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
@@ -113,17 +128,17 @@ class Predictor:
         if not noisy:
             if asked[0]:
                 found[0] = self.tree_probabilities(X, False)
-            for member, mixture in enumerate(priors.mixtures, 1):
-                if asked[member]:
-                    found[member] = mixture.on_originals(sample, blend.log_priors)
+            for index, mixture in priors.mixtures.items():
+                if asked[index + 1]:
+                    found[index + 1] = mixture.on_originals(sample, blend.log_priors)
             return found
-        shares, log_priors = [np.empty(0)] * 2, np.log(blend.class_priors)
-        for index, mixture in enumerate(priors.mixtures):
+        shares, log_priors = {}, np.log(blend.class_priors)
+        for index, mixture in priors.mixtures.items():
             if asked[index + 1] or (asked[0] and priors.shares[index]):
                 shares[index] = mixture.on_reports(sample, log_priors)
         if asked[0]:  # the trees know only originals
             found[0] = self.tree_probabilities(priors.expected(X, sample, shares), False)
-        for member in filter(asked.__getitem__, range(1, len(priors.mixtures) + 1)):
+        for member in (index + 1 for index in shares if asked[index + 1]):
             found[member] = own = shares[member - 1]
             if (blend.class_factors != 1).any():
                 own *= blend.class_factors

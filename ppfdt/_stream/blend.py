@@ -40,7 +40,7 @@ def blind_draws(
     """Give [draw][row][feature]: each mixture draws a class, and then an original."""
     count, sample = tuning.DRAWS_PER_MIXTURE, priors.layout.project(reports.rows)
     random, draws = np.random.default_rng(key), []
-    for mixture in priors.mixtures:
+    for mixture in priors.mixtures.values():
         below = mixture.on_reports(sample, np.log(class_rows + 0.1)).cumsum(axis=1)[:, :-1]
         for draw in range(count):  # each from its own stretch of the classes' probabilities
             point = (draw + random.random((len(reports), 1))) / count
@@ -55,6 +55,7 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     """Add the evidence of these rows. Class weights are undone, since labels know none."""
     priors, tree = predictor.priors, predictor.trees[0]
     assert priors
+    assert priors.gaussian
     class_weights, class_rows = tree.arrays().class_weights, predictor.blend.class_priors
     known = (class_weights > 0) & (np.diff(priors.gaussian.starts) > 0)
     reports = reports[known[reports.labels]]
@@ -62,7 +63,7 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
         return evidence
     plain = predictor.blend._replace(class_factors=known * 1.0)
     # The first tree stands for a forest, so that parts of one need not meet to agree.
-    predictor, n = replace(predictor, trees=[tree], blend=plain), len(reports)
+    predictor, n = replace(predictor, trees=[tree], blend=plain, flips=None), len(reports)
     draws = blind_draws(priors, reports, class_rows, key).reshape(-1, reports.rows.shape[1])
     gaps, answers = priors.has_gaps(priors.layout.project(reports.rows)), []
     for noisy, rows in enumerate((draws, reports.rows)):

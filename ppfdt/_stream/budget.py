@@ -1,15 +1,18 @@
 """Share out the memory cap among held rows, the mixture and the trees."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppfdt._core import Grower
 from ppfdt._priors.gaussian.tuning import FULL_COVARIANCE, MOST_COMPONENTS
+from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.histogram.mixture import table_bytes
 from ppfdt._priors.histogram.tuning import MOST_COMPONENTS as MOST_HISTOGRAMS
 from ppfdt._priors.layout import Layout, block_size
+from ppfdt._priors.sampled.tally import MOST_MARKS, report_bytes
+from ppfdt._priors.sampled.tuning import JOINT_PLACES
 from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._stream.settings import Settings
 from ppfdt._stream.tuning import BRIEF_WARM_UP, FEWEST_ROWS
@@ -23,7 +26,7 @@ class Budget:
     """The most of each thing that a model may hold."""
 
     warm_up: int  # rows held back at the start
-    window: int  # recent rows that the mixture may be fitted to
+    window: int  # recent rows that the priors may be fitted to; under sampling, distinct reports
     block: int  # the side of a covariance block
     components: int  # per class, in the Gaussian mixture
     histograms: int  # the same in the histogram mixture, which 0 leaves out
@@ -36,8 +39,8 @@ def held_row_bytes(settings: Settings) -> int:
     return 8 * len(settings.categorical) + 4
 
 
-def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budget | None:
-    """Rows and Gaussians get up to a quarter each, histograms an eighth, and trees the rest."""
+def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:
+    """Rows and Gaussians get up to a quarter each, and histograms an eighth. Give their bytes."""
     block, components, histograms, mixture, row = 8, 0, 0, 0, held_row_bytes(settings)
     if settings.restored:
         units = np.maximum(settings.channel.deviation, 1)  # any will do, to learn the sizes
@@ -47,18 +50,44 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
             if components := cap // 4 // (settings.classes * layout.component_bytes()):
                 break
         components = min(max(components, 1), MOST_COMPONENTS)
-        mixture = settings.classes * (components * layout.component_bytes() + 16)
+        histograms, tables = histograms_within(settings, cap // 8, 0)
+        mixture = settings.classes * (components * layout.component_bytes() + 16) + tables
         row += layout.row_bytes()
-        for count in range(MOST_HISTOGRAMS, 0, -1):
-            if (size := table_bytes(len(units), count * settings.classes)) <= cap // 8:
-                histograms, mixture = count, mixture + size
-                break
     most_rows = WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
     rows = min(max(cap // 4 // row, FEWEST_ROWS), most_rows)
     warm_up = min(rows, BRIEF_WARM_UP) if settings.adapt_to_drift else rows
+    budget = Budget(warm_up, rows * settings.restored, block, components, histograms, 0, 0, 0)
+    return budget, rows * row + mixture
 
+
+def for_sampling(settings: Settings, cap: int, reported: int) -> tuple[Budget, int]:
+    """Reports get up to a quarter, and the mixture as much. Give their bytes."""
+    row, report = held_row_bytes(settings), report_bytes(reported)
+    warm_up = min(max(cap // 8 // row, FEWEST_ROWS), BRIEF_WARM_UP)
+    reports = max(min(cap // 4 // report, JOINT_PLACES // reported), warm_up)
+    histograms, tables = histograms_within(settings, cap // 4, 1)
+    marginals = 8 * settings.classes * len(settings.categorical) * CELLS
+    counts = reports * report + marginals * (2 + MOST_MARKS * settings.adapt_to_drift)
+    return Budget(warm_up, reports, 8, 0, histograms, 0, 0, 0), warm_up * row + counts + tables
+
+
+def histograms_within(settings: Settings, room: int, fewest: int) -> tuple[int, int]:
+    """Give the most components that each class can have, and their bytes."""
+    for count in range(MOST_HISTOGRAMS, 0, -1):
+        size = table_bytes(len(settings.categorical), count * settings.classes)
+        if size <= room or count == fewest:
+            return count, size
+    return 0, 0
+
+
+def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budget | None:
+    """The trees get what the rows and the priors leave."""
+    if sampling := settings.channel.sampling:
+        budget, taken = for_sampling(settings, cap, sampling.reported)
+    else:
+        budget, taken = for_draws(settings, cap)
     node, slot, row_values, fixed = tree_units
-    room = (cap - rows * row - mixture) // len(settings.tree_ids) - fixed
+    room = (cap - taken) // len(settings.tree_ids) - fixed
     if room < 3 * node + slot + FEWEST_ROWS * row_values:
         return None
     if row_values:  # search trees, nodes and slots draw on one pool, so that none is short early
@@ -67,9 +96,7 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
     else:
         nodes = min(max(3, min(room // 3, room - slot) // node), 2**31 - 2)
         slots = min((room - nodes * node) // slot, nodes)
-    return Budget(
-        warm_up, rows * settings.restored, block, components, histograms, nodes, slots, room
-    )
+    return replace(budget, nodes=nodes, slots=slots, pool_bytes=room)
 
 
 def plan(settings: Settings) -> Budget:

@@ -16,6 +16,7 @@ from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
+from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
 from ppfdt._stream import tuning
 from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
@@ -49,6 +50,12 @@ def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
 def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
     faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
     return bool(faint.size and faint.all()) and not channel.responses
+
+
+def rebuilds(rows: int, bits: int = 4) -> tuple[int, int]:
+    """The last and the next size of a model that is made afresh: so many significant bits."""
+    step = 1 << max(rows.bit_length() - bits, 0)
+    return rows - rows % step, rows - rows % step + step
 
 
 def spaced(count: int, among: int) -> np.ndarray:
@@ -105,6 +112,7 @@ class Engine:
         """
         trees, first = len(self.growers), self.position
         can_share = (trees > 1 or self.priors) and len(batch) * trees > THREADED_ROWS
+        can_share = can_share and not self.settings.channel.sampling
         count = min(threads, trees) if threads > 1 and can_share else 0
         with HeldSignals() as signals, Workers(count) if count else NO_WORKERS as workers:
             while (done := self.position - first) < len(batch):
@@ -116,15 +124,33 @@ class Engine:
                 elif self.position - first == done + rows:
                     self._piece_rows = min(rows * 2, 2**15)
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether work has been put off, which `catch_up` must do before the model is read."""
+        return False
+
+    def catch_up(self, threads: int) -> None:
+        """This engine puts nothing off."""
+
     def freeze(self) -> Predictor:
         """Give the predictor, which holds until the next row is learnt."""
-        trees = [grower.freeze() for grower in self.growers]
+        settings, trees = self.settings, [grower.freeze() for grower in self.growers]
         record = Record(self.position, self.centre, self.spread, self.events)
-        bounds = self.settings.channel.bounds
-        if not (self.priors and self.evidence):
-            return Predictor(trees, bounds, record)
-        blend = current_blend(self.priors, self.growers, self.evidence)
-        return Predictor(trees, bounds, record, self.priors.freeze(), blend)
+        predictor = Predictor(trees, settings.channel.bounds, record)
+        if self.priors and self.evidence:
+            predictor.priors = self.priors.freeze()
+            predictor.blend = current_blend(self.priors, self.growers, self.evidence)
+        if settings.undoes_flips:
+            counts = self.growers[0].stream_arrays()["class_totals"]
+            labels = counts * (self.position / counts.sum())  # a tree may count a row many times
+            predictor.flips = Flips.estimate(labels, settings.label_keep, settings.true_weight)
+        return predictor
+
+    def final_priors(self) -> FrozenPriors | None:
+        """End the stream, and give priors that have every row. None if the noise is negligible."""
+        if self.priors and self.position > self.priors.summed:
+            self.priors.review(self.position, final=True)
+        return self.priors.freeze() if self.priors else None
 
     def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
         """Copy with these growers, for settings that may add classes after the present ones."""

@@ -16,17 +16,12 @@ from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget, held_row_bytes, plan
-from ppfdt._stream.engine import Engine
-from ppfdt._stream.mismatch import warn_of_narrow_columns
+from ppfdt._stream.engine import Engine, rebuilds
+from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
+from ppfdt._stream.sampled import engine_for
 from ppfdt._stream.settings import Settings, resolve
 
 Result = TypeVar("Result")
-
-
-def rebuilds(rows: int) -> tuple[int, int]:
-    """The last and the next size of a provisional engine: numbers of four significant bits."""
-    step = 1 << max(rows.bit_length() - 4, 0)
-    return rows - rows % step, rows - rows % step + step
 
 
 @dataclass(eq=False)
@@ -138,7 +133,7 @@ class Learner:
     def merge(self, others: Sequence[Self]) -> Self:
         """Join parts that have learnt the same rows. This one must have the first tree."""
         parts = [self, *others]
-        engines = [part.engine for part in parts if part.engine and not part.n_held]
+        engines = [part.inspect(lambda own: own) for part in parts if not part.n_held]
         growers: dict[int, Grower] = {}
         for engine in engines:
             growers |= zip(engine.settings.tree_ids, engine.growers, strict=True)
@@ -152,7 +147,7 @@ class Learner:
         In the warm-up those rows must be given to `learn` too, after `take_back`.
         """
         settings = self.settings
-        if settings.restored or settings.adapt_to_drift or settings.bagged:
+        if settings.restored or settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
             return None
         stop = min(rebuilds(self.n_held)[1], self.budget.warm_up) if self.n_held else 2**62
         return self.inspect(lambda engine: engine.growers[0]), stop - self.n_held - 1
@@ -180,12 +175,13 @@ class Learner:
         if not len(rows):
             return
         refuse_infinity(rows, schema)
+        refuse_unsampled(rows, self.settings.channel)
         batch = Batch(rows, codes, None, self.settings.channel)
         if self.n_held or self.engine is None:
             batch = batch[self._hold(batch, schema) :]
             if self.n_held < self.budget.warm_up:
                 return
-            self._caught_up(threads)
+            self._with_held_rows(threads)
         assert self.engine
         self.schema, self.predictor = schema, None
         self.engine.learn(batch, threads)
@@ -205,18 +201,24 @@ class Learner:
         return stop - start
 
     def _is_behind(self) -> bool:
-        return self.engine is None or self.engine.position < self.n_held
+        return self.engine is None or self.engine.position < self.n_held or self.engine.is_behind
 
     def _caught_up(self, threads: int = 1) -> Engine:
+        engine = self._with_held_rows(threads)
+        engine.catch_up(threads)
+        return engine
+
+    def _with_held_rows(self, threads: int) -> Engine:
         """Bring the engine up to the held rows. If they are all there, the warm-up ends."""
-        if self.engine and not self._is_behind():
+        if self.engine and self.engine.position >= self.n_held:
             return self.engine
         is_final = self.n_held == self.budget.warm_up
         rows = self.n_held if is_final else rebuilds(self.n_held)[0]
         engine, self.engine = self.engine, None  # an interrupt must not leave half of it behind
         if engine is None or engine.position < rows:
             del engine  # so that two are never in memory together
-            engine = Engine.start(self.settings, self.budget, self.held[:rows], threads)
+            start = engine_for(self.settings).start
+            engine = start(self.settings, self.budget, self.held[:rows], threads)
         engine.learn(self.held[engine.position : self.n_held], threads)
         held = no_rows(self.settings) if is_final else self.held
         self.engine, self.held, self.n_held = engine, held, 0 if is_final else self.n_held

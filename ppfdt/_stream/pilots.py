@@ -28,7 +28,7 @@ def weigh_priors(
 ) -> Evidence:
     """Add the evidence of `unseen` rows, which the priors have not been fitted to."""
     frozen, layout = priors.freeze(), priors.layout
-    unseen = unseen[np.diff(frozen.gaussian.starts)[unseen.labels] > 0]
+    unseen = unseen[np.diff(priors.gaussian.frozen.starts)[unseen.labels] > 0]
     evidence = replace(evidence, piloted=priors.class_rows.sum())
     if not len(unseen) or not len(known):
         return evidence

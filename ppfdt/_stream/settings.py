@@ -32,11 +32,33 @@ class Settings(TreeSettings):
     bagged: bool
     max_memory_mb: float | None
     seed: int
+    true_weight: tuple[float, ...] | str | None  # `class_weight`, if it must wait for `Flips`
+
+    @property
+    def label_keep(self) -> float:
+        """The chance that a label was kept, and not drawn uniformly."""
+        return self.channel.labels[1] if self.channel.labels else 1.0
+
+    @property
+    def undoes_flips(self) -> bool:
+        return learns_reported_labels(self.channel)
 
     def key(self, *purpose: int) -> int:
         """Derive 64 bits for one purpose, unrelated to what NumPy makes of the same seed."""
         sequence = np.random.SeedSequence(self.seed, spawn_key=(0x70706664, *purpose))
         return int(sequence.generate_state(1, np.uint64)[0])
+
+
+def learns_reported_labels(channel: Channel) -> bool:
+    """Under sampling the true class is latent in the fit. Otherwise the answers are corrected."""
+    return bool(channel.labels and not channel.sampling)
+
+
+def with_public_classes(noise: Noise | None, labels: Labels) -> Labels:
+    """Add the classes that private labels can have, but that these happen to lack."""
+    if noise and noise.classes and set(labels.classes.tolist()) < set(noise.classes):
+        return Labels.declare(list(noise.classes))
+    return labels
 
 
 def check_noise(noise: Any) -> None:
@@ -119,6 +141,17 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
     noise = column_noise(given["noise"], schema)
     threshold = noise.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
     by_threshold = given["method"] == "threshold"
+    if by_threshold and noise.sampling:
+        raise ValueError(
+            'method="threshold" shifts each cut by a quantile of an additive noise, and '
+            'SampledDPNoise adds none. Use method="restore".'
+        )
+    if noise.labels and len(noise.labels[0]) != classes:
+        raise ValueError(
+            f"The noise randomises labels among {len(noise.labels[0]):,} classes, but there are "
+            f"{classes:,} here. Give the labels as perturb_labels left them."
+        )
+    weights, waits = class_weights(given["class_weight"], labels), learns_reported_labels(noise)
     return Settings(
         categorical=np.array(schema.categorical),
         classes=classes,
@@ -132,7 +165,8 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
         tau=float(given["tau"]),
         grace_period=int(given["grace_period"]),
         max_depth=None if given["max_depth"] is None else int(given["max_depth"]),
-        class_weight=class_weights(given["class_weight"], labels),
+        class_weight=None if waits else weights,
+        true_weight=weights if waits else None,
         adapt_to_drift=bool(given["adapt_to_drift"]),
         tree_ids=tuple(range(given.get("n_estimators", 1))),
         bagged="n_estimators" in given,

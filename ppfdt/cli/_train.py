@@ -189,6 +189,8 @@ def _report(model: Model, n_new: int, output: Path) -> None:
         f"Learnt {n_new:,} rows{total}. Wrote {output}. Features: {model.n_features_in_:,}, "
         f"classes: {len(model.classes_):,}, leaves: {model.n_leaves_:,}."
     )
+    if model._fitted().read(lambda predictor: predictor.is_doubtful):
+        _terminal.warn(TOO_SHORT)
     if events := model.drift_events_:
         latest = ", ".join(f"row {event.position:,}" for event in events[-5:])
         _terminal.say(f"Changes found in the stream: {len(events):,}, the latest at {latest}.")

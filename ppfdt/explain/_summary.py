@@ -18,6 +18,10 @@ from ppfdt.explain._view import Shape, learner_of, percent
 
 SHOWN = 10  # classes, and features, in the text
 LINE_CHARACTERS = 80
+TOO_SHORT = (
+    "The stream is too short for its epsilon, or its features say little of the class, so the "
+    "answers stay near the base rate. More rows or a higher epsilon would help."
+)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,9 @@ class Summary:
     votes : dict
         For "original" and for "noisy" rows without gaps, the weights of "trees", "gaussian" and
         "histogram" in the answer. It is empty likewise.
+    too_short : bool
+        Whether the stream is too short for its epsilon, so that answers stay near the base rate.
+        This is judged under `SampledDPNoise` and for private labels.
     """
 
     n_rows: int
@@ -81,6 +88,7 @@ class Summary:
     stalls: list[Stall]
     priors: dict[str, float] = field(default_factory=dict)
     votes: dict[str, dict[str, float]] = field(default_factory=dict)
+    too_short: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists.
@@ -122,6 +130,8 @@ class Summary:
         if self.priors:
             lines.append(f"Priors: {shares_of(self.priors)}.")
         lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
+        if self.too_short:
+            lines += textwrap.wrap(TOO_SHORT, LINE_CHARACTERS)
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")
         if self.warm_up is not None:
@@ -194,4 +204,5 @@ def describe(
         stalls=waiting,
         priors=priors,
         votes=votes,
+        too_short=predictor.is_doubtful,
     )

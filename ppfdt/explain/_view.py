@@ -85,8 +85,12 @@ class View:
             notes.append(f"This is tree {tree} of {trees}, whose answers are averaged.")
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
-        if self.mixture_votes:
+        if self.settings.channel.sampling and self.mixture_votes:
+            notes.append("The answer is a mixture's, which this tree imitates.")
+        elif self.mixture_votes:
             notes.append("A mixture votes beside the leaf, and can overrule it.")
+        if settings.undoes_flips:
+            notes.append("A leaf's shares are of the labels as reported. The answer allows for that.")
         if noisy and settings.offsets.any():
             notes.append("The cuts are those for noisy rows, shifted by the threshold rule.")
         return notes

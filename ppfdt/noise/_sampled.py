@@ -16,7 +16,7 @@ from ._keystream import Keystream
 from ._laws import GAUSSIAN
 from ._private import _PrivateNoise
 
-_MAX_BINS = 256
+_MAX_BINS = 31  # so that every cell has a place in the histogram mixture
 _BLOCK_REPORTS = 1 << 14  # the temporaries of this many reports stay in cache
 _FEWEST_BLOCK_ROWS = 256  # picking takes a NumPy call for each column that a row sends
 

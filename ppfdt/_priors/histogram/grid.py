@@ -84,7 +84,7 @@ class Grid:
     @lazy
     def channel(self) -> np.ndarray:
         """P(cell | bin), as [column][cell][bin]."""
-        layout, table = self.layout, np.zeros((self.columns, CELLS, BINS), np.float32)
+        layout, table = self.layout, self.responses()
         table[:, -1, -1] = 1
         where = (np.arange(POINTS) + 0.5) / POINTS
         for j, deviation in enumerate(self.deviation.astype(np.float64)):
@@ -94,6 +94,11 @@ class Grid:
             points = self.edges[j, :-1, None] + np.diff(self.edges[j])[:, None] * where
             below = layout.law.unit_cdf((self.cuts[j, :, None, None] - points) / deviation)
             table[j, :-1, :-1] = np.diff(below.mean(axis=2), axis=0, prepend=0, append=1)
+        return np.where(table > 1e-9, table, 0)  # tiny numbers would turn subnormal, and slow
+
+    def responses(self) -> np.ndarray:
+        """Give the channel's part for categories, and zeros elsewhere."""
+        layout, table = self.layout, np.zeros((self.columns, CELLS, BINS), np.float32)
         for j, (listed, keep) in enumerate(
             zip(np.diff(layout.offsets) - 1, layout.keep, strict=True)
         ):
@@ -104,7 +109,7 @@ class Grid:
             own[: cells[-1] + 1, : bins[-1] + 1] += (
                 (1 - keep) * np.bincount(cells)[:, None] / listed
             )
-        return np.where(table > 1e-9, table, 0)  # tiny numbers would turn subnormal, and slow
+        return table
 
 
 def standard_bounds(layout: Layout) -> np.ndarray:

@@ -11,20 +11,21 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled import beliefs, kernels, tuning
 from ppfdt._priors.sampled.beliefs import Basis, Columns
+from ppfdt._priors.sampled.dependence import Dependence
+from ppfdt._priors.sampled.mixture import SampledGrid, SampledMixture
 from ppfdt._priors.sampled.reports import Joint, Reports
 
 
 class Term:
     """One part of the log shares. Its parameters are scaled so that all curve about equally."""
 
-    def __init__(
-        self, basis: Basis, sizes: np.ndarray, rows: np.ndarray, shape: tuple[int, int]
-    ) -> None:
+    def __init__(self, basis: Basis, sizes: np.ndarray, rows: np.ndarray, components: int) -> None:
         """`rows` is the number of reports behind each parameter, as [column][class or 1]."""
         information = (basis.information * sizes[:, None] ** 2)[..., None] * rows[:, None]
-        self.scale = (1 + information[..., None]) ** -0.5 * np.ones(shape)
+        self.scale = (1 + information[..., None]) ** -0.5 * np.ones(components)
         self.directions = basis.directions * sizes[:, None, None]
 
     def logs(self, deviations: np.ndarray) -> np.ndarray:
@@ -103,13 +104,13 @@ def climb(
             for own, like in zip(np.split(deviations, ends), scales, strict=True)
         ]
         logs = sum(map(Term.logs, terms, parts), first[..., None, None])
-        weights = softmax(tuning.WEIGHT_SPREAD * parts[-1], axis=1)
+        weights = softmax(parts[-1], axis=1)
         return Fit(softmax(logs, axis=1), weights, parts[0])
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         deviations = parameters * scale
         total, of_shares, of_weights = likelihood(*model(deviations)[:2])
-        parts = [*(term.gradient(of_shares) for term in terms), tuning.WEIGHT_SPREAD * of_weights]
+        parts = [*(term.gradient(of_shares) for term in terms), of_weights]
         gradient = np.concatenate([own.ravel() for own in parts])
         return (deviations**2).sum() / 2 - total, (deviations - gradient) * scale
 
@@ -120,75 +121,45 @@ def climb(
 
 
 def fit_mixture(
-    columns: Columns, reports: Reports, priors: np.ndarray, keep: float, most: int, key: int
-) -> tuple[Fit, float]:
-    """Give a mixture with at most so many components in a class, and its temperature."""
-    marginals, ones = reports.marginals, np.ones(len(columns.used))
-    rows, nothing = marginals.sum(axis=(0, 2))[:, None], Joint.empty(1)
-    covariance, even = beliefs.pool_covariance(columns), softmax(columns.first_logs, axis=1)
-    terms = [Term(beliefs.basis(columns, covariance, even), ones, rows, (1, 1))]
+    grid: SampledGrid, reports: Reports, priors: np.ndarray, keep: float, most: int, key: int
+) -> SampledMixture:
+    """Fit the pool, then the classes, and then at most so many components in each."""
+    columns, classes, nothing = grid.columns_in_use(), len(priors), Joint.empty(1)
+    marginals, ones = reports.marginals, np.ones(grid.columns)
+    rows, even = marginals.sum(axis=(0, 2))[:, None], softmax(columns.first_logs, axis=1)
+    terms = [Term(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)]
     pooled = Reports(reports.class_rows, marginals.sum(axis=0, keepdims=True), nothing)
     likelihood = Likelihood(columns, pooled, np.ones(1), 1)
-    fit = climb(likelihood, columns, terms, [0 * terms[0].scale], tuning.POOL_STEPS)
+    fit = climb(likelihood, columns, terms, [0 * terms[0].scale], tuning.FIRST_STEPS)
 
-    pool, classes = fit.shares[..., 0, 0], len(priors)
+    pool = fit.shares[..., 0, 0]
     effects = beliefs.basis(columns, beliefs.effect_covariance(columns, pool), pool)
-    own = keep * priors / (keep * priors + (1 - keep) / classes)  # of a label's rows, were kept
-    contrasts = own**2 * (1 - 2 * priors + priors @ priors)
+    kept = keep * priors / (keep * priors + (1 - keep) / classes)  # of each label's rows
+    contrasts, class_rows = kept**2 * (1 - 2 * priors + priors @ priors), rows * priors * kept * keep
     sizes, odds = beliefs.effect_sizes(effects, marginals, contrasts)
-    terms.append(Term(effects, sizes, rows * priors * own * keep, (classes, 1)))
+    terms.append(Term(effects, sizes, class_rows, 1))
     starts = [fit.pool, 0 * terms[1].scale]
     likelihood = Likelihood(columns, reports._replace(joint=nothing), priors, keep)
-    fit = climb(likelihood, columns, terms, starts, tuning.POOL_STEPS)
+    fit = climb(likelihood, columns, terms, starts, tuning.FIRST_STEPS)
 
-    evidence = Evidence.of(columns, fit.shares[..., 0], priors)
-    pairs = evidence.informative_pairs(reports.joint)
-    if most > 1 and pairs >= tuning.FEWEST_PAIRS:
-        shared, each = ones * tuning.SHARED_SIZE, tuning.OWN_SIZE + tuning.OWN_SHARE * sizes
-        most = most if pairs > tuning.MANY_PAIRS else min(most, 8)
-        terms.append(Term(effects, shared, rows / most / 4, (1, most)))
-        terms.append(Term(effects, each, rows * priors * own * keep / most / 4, (classes, most)))
-        random = np.random.default_rng(key)
-        starts += [0.2 * random.normal(size=terms[2].scale.shape), 0 * terms[3].scale]
+    dependence = Dependence.of(columns.channel, fit.shares[..., 0], priors, reports.joint)
+    wanted = [count for pairs, count in tuning.COMPONENTS.items() if dependence.pairs >= pairs]
+    count = min(max(wanted, default=1), tuning.FLIPPED_COMPONENTS // classes if keep < 1 else most)
+    unshown = 1.0
+    if (count := min(count, most)) > 1:
+        # A report shows little of its component, so each counts for a quarter.
+        own = tuning.OWN_SIZE + tuning.OWN_SHARE * sizes
+        terms.append(Term(effects, ones * tuning.SHARED_SIZE, rows / count / 4, count))
+        terms.append(Term(effects, own, class_rows / count / 4, count))
+        jitter = 0.2 * np.random.default_rng(key).normal(size=terms[2].scale.shape)
+        starts += [jitter, 0 * terms[3].scale]
         likelihood = Likelihood(columns, reports, priors, keep)
-        fit = climb(likelihood, columns, terms, starts, tuning.STEPS_OF_FIT)
-    else:
-        pairs = 0
-    global DEBUG
-    DEBUG = odds, pairs
-    unshown = tuning.HALF_SHOWN / (tuning.HALF_SHOWN + pairs)
-    doubt = 1 + unshown * tuning.DOUBT / np.logaddexp(odds, 0)
-    return fit, doubt * (1 + tuning.CORRELATION * unshown * (evidence.columns - 1))
+        fit = climb(likelihood, columns, terms, starts, tuning.STEPS_WITH_COMPONENTS)
+        unshown = tuning.HALF_SHOWN / (tuning.HALF_SHOWN + dependence.pairs)
 
-
-class Evidence(NamedTuple):
-    """How much each column says of the class: the deviation of its log ratio within a class."""
-
-    originals: np.ndarray  # [class][column]
-    reports: np.ndarray
-    priors: np.ndarray
-
-    @classmethod
-    def of(cls, columns: Columns, shares: np.ndarray, priors: np.ndarray) -> "Evidence":
-        def spread(table: np.ndarray) -> np.ndarray:
-            table = table + 1e-9
-            pool = table @ priors
-            ratios = np.log(table / pool[..., None])
-            ratios -= np.einsum("jb,jby->jy", pool, ratios)[:, None]
-            ratios = table / pool[..., None] - 1
-            return np.sqrt(np.einsum("jb,jby->yj", pool, ratios**2)) + 1e-9
-
-        return cls(spread(shares), spread(columns.channel @ shares), priors)
-
-    @property
-    def columns(self) -> float:
-        """The number of equally telling columns that these amount to."""
-        squares = self.priors @ (self.originals**2).sum(axis=1)
-        return float(self.priors @ self.originals.sum(axis=1) ** 2 / squares)
-
-    def informative_pairs(self, joint: Joint) -> float:
-        """The pairs of such columns without noise that would show their correlation as well."""
-        width, sent = self.originals.shape[1], joint.places.shape[1]
-        each = joint.counts.sum() * sent * (sent - 1) / max(width * (width - 1), 1)
-        clarity = self.priors @ (self.reports**2).sum(1) / (self.priors @ (self.originals**2).sum(1))
-        return float(each * clarity**2 * self.columns)
+    doubt = tuning.DOUBT / (np.logaddexp(odds, 0) + 1e-3)
+    cooling = 1 + unshown * np.array([doubt, tuning.CORRELATION * (dependence.columns - 1)])
+    shares = np.zeros((grid.columns, BINS, fit.weights.size), np.float32)
+    shares[:, grid.bins_in_use] = fit.shares.reshape(grid.columns, -1, fit.weights.size)
+    shares[shares < 1e-12] = 0  # tiny numbers would turn subnormal, and slow
+    return SampledMixture(grid, np.maximum(fit.weights, 1e-12).astype(np.float32), shares, cooling)

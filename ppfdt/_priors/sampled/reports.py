@@ -18,21 +18,21 @@ class Joint(NamedTuple):
         places = np.zeros((0, reported), np.int32)
         return cls(np.zeros(0, np.uint64), places, np.zeros(0, np.int32), np.zeros(0, np.int64))
 
-    def take(self, which: np.ndarray) -> Self:
+    def take(self, which: np.ndarray | slice) -> Self:
         return type(self)(*(array[which] for array in self))
 
-    def merged(self, others: list[Self]) -> Self:
+    def merged(self, other: Self) -> Self:
         """Add reports that may be in any order, and may repeat."""
-        if not others:
+        if not len(other.keys):
             return self
-        whole = type(self)(*map(np.concatenate, zip(self, *others, strict=True)))
+        whole = type(self)(*map(np.concatenate, zip(self, other, strict=True)))
         order = np.argsort(whole.keys, kind="stable")
         keys = whole.keys[order]
-        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
+        firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
         counts = np.add.reduceat(whole.counts[order], firsts)
         return whole.take(order[firsts])._replace(counts=counts)
 
-    def halved(self, key: int) -> Self:
+    def halved(self, key: list[int]) -> Self:
         """Keep each row with a chance of a half."""
         counts = np.random.default_rng(key).binomial(self.counts, 0.5)
         return self._replace(counts=counts).take(counts > 0)

@@ -9,17 +9,21 @@ CATEGORY = 0.5  # an effect of size 1 on a category
 RANK_SHARE = 0.5  # of the distance between bins is by rank, so that a skewed column is resolved
 EFFECT_SIZES = 0.02, 0.15, 0.3, 0.6, 1.2, 2.4, 4.8, 9.6  # that a class may have on a column
 FIRST_SIZES = 1.0, 0.6, 1.0, 1.5, 1.5, 1.0, 0.4, 0.1  # columns' worth of belief in each
-SHARED_SIZE, OWN_SIZE = 1.2, 0.3  # of a component's effect in all classes; in each class
-WEIGHT_SPREAD = 1.0  # of a component's log weight
+SHARED_SIZE = 1.2  # of a component's effect in all classes
+OWN_SIZE, OWN_SHARE = 0.3, 0.3  # of its effect in one: this much, and this share of the class's
 
-# Dependence that the reports do not show
-DOUBT=4
-OWN_SHARE=.3
-MANY_PAIRS=1000
-CORRELATION = 0.2  # assumed between the evidence of any two columns, within a class
-HALF_SHOWN = 300  # informative pairs, at which half of it is shown
+# The temperature
+CORRELATION = 0.2  # assumed between any two columns' evidence, where the reports do not show it
+HALF_SHOWN = 300  # informative pairs, at which they show half of it
+DOUBT = 1.5  # log odds that the columns tell anything, at which their evidence is halved
 
 # The fit
-MOST_COMPONENTS = 16  # per class
-FEWEST_PAIRS = 10  # informative ones, for more than one component
-POOL_STEPS, STEPS_OF_FIT = 40, 120  # of L-BFGS
+COMPONENTS = {10: 8, 1000: 16}  # per class, from so many informative pairs
+FLIPPED_COMPONENTS = 128  # in all, if labels are private, since then each report asks every one
+FIRST_STEPS, STEPS_WITH_COMPONENTS = 40, 120  # of L-BFGS
+
+# The stream
+JOINT_PLACES = 2**20  # in all the distinct reports that are kept
+MARK_EVERY = 1024  # rows, between tests for drift
+FALSE_ALARM = 1e-8  # the chance that one of them finds a change where there is none
+CLASS_MEMORY = 16384  # rows, over which the classes' counts fade by a factor of e under drift

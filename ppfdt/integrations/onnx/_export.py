@@ -55,11 +55,12 @@ def export(learner: Learner, predictor: Predictor) -> ModelProto:
     def score(chunk: str) -> str:
         rows = _inputs.Chunk(g, chunk, np.array(schema.categorical), predictor.bounds)
         trees = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
-        return _vote.blended(g, priors, predictor.blend, rows, trees) if priors else trees
+        answers = _vote.blended(g, priors, predictor.blend, rows, trees) if priors else trees
+        return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers
 
     widths = [predictor.trees[0].classes]
     if priors and predictor.mixture_votes:
-        widths += [BINS, *(mixture.starts[-1] for mixture in priors.mixtures)]
+        widths += [BINS, *(mixture.starts[-1] for mixture in priors.mixtures.values())]
     size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))
     shares = in_chunks(g, _inputs.encode(g, schema), size, score)
     g("Identity", shares, output="probabilities")

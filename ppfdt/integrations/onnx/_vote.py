@@ -7,6 +7,8 @@ from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
+from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import Blend
 from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, INT64, Graph
 from ppfdt.integrations.onnx._inputs import Chunk
@@ -16,6 +18,10 @@ FARTHEST = np.float32(1e4)  # spreads from the centre, as in `projection.pyx`
 
 def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: str) -> str:
     layout, (complete, with_gaps) = priors.layout, blend.weights[0]
+    if isinstance(priors.histogram, SampledMixture) and complete[2] == with_gaps[2] == 1:
+        return tempered(g, priors.histogram, blend, rows)
+    if not priors.gaussian:
+        return trees
     needed = np.pad(priors.gaussian.used[: layout.values], (0, len(layout.keep)))
     gaps = g("ReduceSum", g("Cast", g("And", rows.missing, needed), to=DOUBLE), [1])
     gaps = g("Greater", gaps, 0.0)
@@ -31,6 +37,20 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
         return g("Sum", *parts)
     powered = g("Pow", g("Sum", *parts), blend.sharpness[0])
     return g("Div", powered, g("ReduceSum", powered, [1]))
+
+
+def tempered(g: Graph, mixture: SampledMixture, blend: Blend, rows: Chunk) -> str:
+    shape = g("Concat", rows.count, [mixture.classes, mixture.per_class], axis=0)
+    logs = g("Reshape", histogram_densities(g, mixture, rows), shape, allowzero=1)
+    cooled = g("Div", g("ReduceLogSumExp", logs, [2], keepdims=0), mixture.temperature)
+    return g("Softmax", g("Add", cooled, blend.log_priors), axis=1)
+
+
+def unflipped(g: Graph, flips: Flips, chances: str) -> str:
+    linear = g("Add", g("Mul", chances, flips.gain), flips.offsets)
+    root = g("Sqrt", g("Add", g("Mul", linear, linear), 4 * flips.softness**2))
+    shares = g("Mul", g("Add", linear, root), flips.factors)
+    return g("Div", shares, g("ReduceSum", shares, [1]))
 
 
 def posterior(g: Graph, mixture: Mixture | HistogramMixture, logs: str, blend: Blend) -> str:

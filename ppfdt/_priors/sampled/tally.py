@@ -1,0 +1,130 @@
+"""Count an endless stream of sampled rows in bounded memory, and notice when it changes."""
+
+import copy
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ppfdt._kernels.arrays import resized
+from ppfdt._kernels.random import choices
+from ppfdt._priors.base import Batch
+from ppfdt._priors.histogram.grid import CELLS
+from ppfdt._priors.sampled import kernels, tuning
+from ppfdt._priors.sampled.mixture import SampledGrid
+from ppfdt._priors.sampled.reports import Joint, Reports
+
+MOST_MARKS = 100  # enough for 2**53 rows
+
+
+def report_bytes(reported: int) -> int:
+    """For each distinct report there is room for: it may be kept, be waiting, or be being fitted."""
+    return 3 * (4 * reported + 20)
+
+
+class Tally:
+    """Every row counts in the marginals. What was sent together is kept for a random share."""
+
+    def __init__(self, grid: SampledGrid, classes: int, room: int, forgetful: bool) -> None:
+        self.grid, self.room, self.forgetful = grid, room, forgetful
+        self.class_rows = np.zeros(classes)
+        self.marginals = np.zeros((classes, grid.columns, int(grid.n_cells.max())), np.int64)
+        self.marks: dict[int, np.ndarray] = {}  # the marginals at some earlier positions
+        self.oldest = 0  # the position of the first row that is not forgotten
+        self._empty_joint()
+
+    def next_stop(self, position: int) -> int:
+        steps = [self.room, *[tuning.MARK_EVERY] * self.forgetful]
+        return min(position - position % step + step for step in steps)
+
+    def absorb(self, batch: Batch, position: int, key: int) -> None:
+        """Take rows that begin at `position` and end by the next stop."""
+        cells = self.grid.cells(self.grid.layout.project(batch.rows))
+        reported = self.grid.sampling.reported
+        places, keys = kernels.compact(cells, batch.labels, reported, CELLS - 1, self.marginals)
+        np.add.at(self.class_rows, batch.labels, 1.0)
+        if reported == 1:
+            return
+        new = Joint(keys, places, batch.labels, np.ones(len(batch), np.int64))
+        if self.halvings:
+            new = new.take(choices(key, position, len(batch), 0.5**self.halvings, 0) == 0)
+        start, stop = self._n_waiting, self._n_waiting + len(new.keys)
+        if stop > len(self._waiting.keys):
+            self._waiting = Joint(*(resized(own, max(stop, 2 * start)) for own in self._waiting))
+        for own, added in zip(self._waiting, new, strict=True):
+            own[start:stop] = added
+        self._n_waiting = stop
+
+    def review(self, position: int, key: int) -> int | None:
+        """At a stop, make room and test for drift. Give the onset of one that is found."""
+        if position % self.room == 0:
+            self.joint = self.snapshot()().joint
+            self._waiting, self._n_waiting = self.joint.take(np.arange(0)), 0
+            while len(self.joint.keys) > self.room:
+                self.halvings += 1
+                self.joint = self.joint.halved([key, self.halvings])
+        if not self.forgetful or position % tuning.MARK_EVERY:
+            return None
+        self.class_rows *= np.exp(-tuning.MARK_EVERY / tuning.CLASS_MEMORY)
+        if (onset := self._onset()) is not None:
+            self.marginals, self.oldest = self.marginals - self.marks[onset], onset
+            sent = self.marginals.sum(axis=(1, 2))
+            self.class_rows, self.marks = sent / self.grid.sampling.reported, {}
+            self._empty_joint()
+        self.marks[position] = self.marginals.copy()
+        self.marks = {at: own for at, own in self.marks.items() if stays(at, position)}
+        return onset
+
+    def snapshot(self) -> Callable[[], Reports]:
+        """Give a way to have the present counts later. Rows that wait are never overwritten."""
+        class_rows, marginals, joint = self.class_rows.copy(), self.marginals.copy(), self.joint
+        waiting = self._waiting.take(np.s_[: self._n_waiting])
+        return lambda: Reports(class_rows, marginals, joint.merged(waiting))
+
+    def widen(self, classes: int) -> Self:
+        """Give a copy, with room for more classes if need be."""
+        twin = copy.copy(self)
+        twin.class_rows = resized(self.class_rows, classes)
+        twin.marginals = resized(self.marginals, classes)
+        twin.marks = {at: resized(own, classes) for at, own in self.marks.items()}
+        twin._waiting = self._waiting.take(np.arange(self._n_waiting))
+        return twin
+
+    def memory_bytes(self, position: int) -> int:
+        reported = self.grid.sampling.reported
+        joint = min(position, self.room) * report_bytes(reported) * (reported > 1)
+        return joint + (2 + len(self.marks)) * self.marginals.nbytes
+
+    def _empty_joint(self) -> None:
+        self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
+        self.halvings = 0  # a row is kept in `joint` with a chance of a half to this power
+        self._n_waiting = 0
+
+    def _onset(self) -> int | None:
+        """Find the mark after which the cells of each label and column differ most from before."""
+        if not self.marks:
+            return None
+        grid, cells = self.grid, np.arange(self.marginals.shape[2])
+        # Few groups make a strong test. A number's cells fall in quarters, and categories in turn.
+        is_number = (np.arange(grid.columns) < grid.layout.values)[:, None]
+        groups = np.eye(8)[np.where(is_number, cells * 4 // grid.sampling.cells, cells) % 8]
+        tables = np.array([*self.marks.values(), self.marginals], float).transpose(2, 0, 1, 3)
+        tables = tables @ groups[:, None]  # [column][mark][label][group]
+        before, whole = tables[:, :-1], tables[:, -1:]
+        share = before.sum(axis=3, keepdims=True) / np.maximum(whole.sum(axis=3, keepdims=True), 1)
+        variance = whole * share * (1 - share)
+        counted = variance > 2  # the statistic of a thinner group has a long tail
+        squares = np.where(counted, (before - whole * share) ** 2 / np.maximum(variance, 1), 0)
+        is_whole = (counted == (whole > 0)).all(axis=3) & counted.any(axis=3)  # its total is fixed
+        freedom = np.maximum((counted.sum(axis=3) - is_whole).sum(axis=(0, 2)), 1)
+        totals = squares.sum(axis=(0, 2, 3))
+        best = int(((totals - freedom) / np.sqrt(freedom)).argmax())
+        is_real = chdtrc(freedom[best], totals[best]) < tuning.FALSE_ALARM
+        return list(self.marks)[best] if is_real else None
+
+
+def stays(mark: int, position: int) -> bool:
+    """Thin the marks out, so that two are left for each doubling of their age."""
+    age = (position - mark) // tuning.MARK_EVERY
+    return mark // tuning.MARK_EVERY % (1 << max(age.bit_length() - 2, 0)) == 0

@@ -1,0 +1,145 @@
+"""Learn from rows that each send a few columns: count them, fit a mixture, and grow trees from it.
+
+A draw for such a row is nearly all prior, so trees would learn nothing from the stream itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from ppfdt._core import Grower
+from ppfdt._kernels.threads import Workers, mapper
+from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.histogram.grid import CELLS
+from ppfdt._priors.sampled.fit import fit_mixture
+from ppfdt._priors.sampled.mixture import SampledGrid, SampledMixture
+from ppfdt._priors.sampled.reports import Reports
+from ppfdt._priors.sampled.tally import Tally
+from ppfdt._scoring.flips import class_shares
+from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
+from ppfdt._stream import tuning
+from ppfdt._stream.budget import Budget
+from ppfdt._stream.engine import BAGGING, DRAWS, EVENTS_KEPT, JUDGING, Engine, make_growers, rebuilds
+from ppfdt._stream.settings import Settings
+from ppfdt._tree.learn import judge_leaves, learn
+
+
+def engine_for(settings: Settings) -> type[Engine]:
+    return SampledEngine if settings.channel.sampling else Engine
+
+
+@dataclass(kw_only=True)
+class SampledEngine(Engine):
+    """The model is that of the counts at the last checkpoint. It is made when someone asks."""
+
+    budget: Budget
+    tally: Tally
+    unfitted: tuple[Callable[[], Reports], int] | None = None  # a checkpoint's counts, and rows
+    mixture: SampledMixture | None = None
+    class_priors: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._thinning = self.settings.key(BAGGING)
+
+    @classmethod
+    def blank(cls, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
+        grid = SampledGrid(settings.channel, settings.categorical)
+        spread = np.where(settings.categorical, 1, grid.layout.spread * grid.sampling.bins / 2)
+        centre = np.where(settings.categorical, 0, grid.layout.centre + spread)
+        tally = Tally(grid, settings.classes, budget.window, settings.adapt_to_drift)
+        return cls(settings, growers, centre, spread, budget=budget, tally=tally)
+
+    @classmethod
+    def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
+        engine = cls.blank(settings, budget, [])
+        engine.learn(batch, threads)
+        engine._checkpoint()
+        return engine
+
+    @property
+    def is_behind(self) -> bool:
+        return self.unfitted is not None
+
+    def catch_up(self, threads: int) -> None:
+        if not self.unfitted:
+            return
+        settings, reports, rows = self.settings, self.unfitted[0](), self.unfitted[1]
+        priors, keep = class_shares(reports.class_rows, settings.label_keep), settings.label_keep
+        known = self.tally.grid, reports, priors, keep, self.budget.histograms
+        mixture = fit_mixture(*known, settings.key(JUDGING))
+        growers = make_growers(settings, self.budget)
+
+        def grow(grower: Grower, tree: int) -> None:
+            self._imitate(grower, mixture, priors, rows, settings.key(DRAWS, tree))
+
+        with mapper(min(threads, len(growers))) as run:
+            list(run(lambda pair: grow(*pair), zip(growers, settings.tree_ids, strict=True)))
+        self.growers, self.mixture, self.class_priors, self.unfitted = growers, mixture, priors, None
+
+    def freeze(self) -> Predictor:
+        assert self.class_priors is not None
+        weights = np.tile([0.0, 0, 1], (2, 2, 1))
+        if not self.settings.linear:  # majority leaves ask for the tree alone
+            weights[0] = 1, 0, 0
+        trees, factors = [grower.freeze() for grower in self.growers], np.ones(self.settings.classes)
+        if self.settings.class_weight is not None:
+            factors = trees[0].arrays().class_weights.astype(np.float64)
+        record = Record(self.position, self.centre, self.spread, self.events)
+        blend = Blend(weights, np.ones(2), self.class_priors, factors)
+        priors = FrozenPriors(None, self.mixture, (0, 1, 0))
+        return Predictor(trees, self.settings.channel.bounds, record, priors, blend)
+
+    def final_priors(self) -> FrozenPriors:
+        self._checkpoint()
+        self.catch_up(1)
+        return FrozenPriors(None, self.mixture, (0, 1, 0))
+
+    def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
+        """A finished tree never changes, so copies share it."""
+        tally = self.tally.widen(settings.classes)
+        twin = replace(self, settings=settings, budget=budget, growers=growers, tally=tally)
+        if settings.classes > self.settings.classes:
+            twin._checkpoint()
+        return twin
+
+    def memory_bytes(self) -> int:
+        assert self.mixture
+        own = self.tally.memory_bytes(self.position) + self.mixture.memory_bytes()
+        return super().memory_bytes() + own
+
+    def _learn_piece(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
+        at, tally = self.position, self.tally
+        checkpoint = tally.oldest + rebuilds(at - tally.oldest, tuning.CHECKPOINT_BITS)[1]
+        stop = tally.next_stop(at)
+        batch = batch[: min(stop, checkpoint) - at]
+        tally.absorb(batch, at, self._thinning)
+        self.position += len(batch)
+        onset = tally.review(stop, self._thinning) if self.position == stop else None
+        if onset is not None:
+            self.events = [*self.events[1 - EVENTS_KEPT :], DriftEvent(stop, onset, 0, 0)]
+        if onset is not None or self.position == checkpoint:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        self.unfitted = self.tally.snapshot(), self.position - self.tally.oldest
+
+    def _imitate(
+        self, grower: Grower, mixture: SampledMixture, priors: np.ndarray, rows: int, key: int
+    ) -> None:
+        """Grow a tree on rows that the mixture makes up, with labels by its own probabilities."""
+        layout, random = mixture.grid.layout, np.random.default_rng(key)
+        most = tuning.IMITATED_VALUES // (len(self.centre) + len(mixture.owner))
+        count = max(min(tuning.MOST_REPLAYS * rows, tuning.IMITATED_ROWS, most), tuning.FEWEST_ROWS)
+        unsent = np.full((count, len(self.centre)), CELLS - 1, np.uint8)
+        X = mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
+        below = mixture.on_originals(layout.project(X), np.log(priors)).cumsum(axis=1)[:, :-1]
+        labels, judged = (below < random.random((count, 1))).sum(axis=1, dtype=np.int32), count // 8
+        grower.plant(self.centre, np.where(self.settings.categorical, 1, 2 / self.spread))
+        while grower.tree.clock < count - judged:  # it stops short only if memory runs out
+            learn(grower, X[judged + grower.tree.clock :], labels[judged + grower.tree.clock :])
+        if self.settings.linear:
+            judge_leaves(grower, X[:judged], labels[:judged])
