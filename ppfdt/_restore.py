@@ -14,14 +14,16 @@ from ppfdt._input.schema import Schema
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._stream.budget import plan
+from ppfdt._stream.learner import Learner
 from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
-from ppfdt._stream.settings import Settings, check_noise, infer_schema, resolve, with_public_classes
+from ppfdt._stream.settings import Settings, check_noise, infer_schema, with_public_classes
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
+from ppfdt.noise._labels import like
 
 CHUNK = 2**14
-DRAWS, ORDER = range(2)  # purposes of random keys
+DRAWS, ORDER, CLASSES = range(3)  # purposes of random keys
 
 
 class Restorer(BaseEstimator):
@@ -70,31 +72,53 @@ class Restorer(BaseEstimator):
         Returns
         -------
         rows : ndarray or table
-            Of the kind given. Gaps, and columns without noise, are as they were.
+            Of the kind given. Gaps, and columns without noise, are as they were. Under
+            `SampledDPNoise` every value is drawn, and no gap is left.
         y : array-like
-            The labels given.
+            The labels given. If they are private, draws of the true classes.
         """
         check_noise(self.noise)
         schema = infer_schema(X, self.noise, self.categorical_features)
-        settings, batch = prepare(X, y, schema, self.noise, self.random_state)
-        warn_of_narrow_columns(batch.rows[:CHUNK], batch.channel, schema)
-        restored = batch.rows.astype(np.float64, order="C")
-        if priors := learn_priors(settings, batch):
+        learner, batch = prepare(X, y, schema, self.noise, self.random_state)
+        settings, channel = learner.settings, batch.channel
+        warn_of_narrow_columns(batch.rows[:CHUNK], channel, schema)
+        restored, priors = batch.rows.astype(np.float64, order="C"), learn_priors(settings, batch)
+        # Sampled rows give a prior for each true class, and other rows one for each reported label.
+        if channel.labels and channel.sampling:
+            batch.labels = draw_classes(learner, batch, batch.rows, noisy=True)
+        if priors:
             for at in range(0, len(batch), CHUNK):
                 piece = batch[at : at + CHUNK]
                 sample = priors.layout.project(piece.rows)
                 restored[at : at + CHUNK] = priors.draw(piece, sample, settings.key(DRAWS), at)
-        return decode(X, restored, schema, batch.channel), y
+        if settings.undoes_flips:
+            batch.labels = draw_classes(learner, batch, restored, noisy=False)
+        labels = like(y, learner.labels.classes, batch.labels) if channel.labels else y
+        return decode(X, restored, schema, channel), labels
 
 
 def prepare(
     X: Any, y: Any, schema: Schema, noise: Noise | None, random_state: Any
-) -> tuple[Settings, Batch]:
-    labels, rows = Labels.infer(y), schema.encode(X)
+) -> tuple[Learner, Batch]:
+    """Give a learner that has seen no row, and the rows as it would take them."""
+    labels, rows = with_public_classes(noise, Labels.infer(y)), schema.encode(X)
     refuse_infinity(rows, schema)
     given = PPFDTClassifier(noise, max_memory_mb=None).get_params(deep=False)
-    settings = resolve(given, schema, labels, draw_seed(random_state))
-    return settings, Batch(rows, labels.encode(y, len(rows)), None, settings.channel)
+    learner = Learner.create(given, schema, labels, draw_seed(random_state))
+    refuse_unsampled(rows, learner.settings.channel)
+    return learner, Batch(rows, labels.encode(y, len(rows)), None, learner.settings.channel)
+
+
+def draw_classes(learner: Learner, batch: Batch, rows: np.ndarray, noisy: bool) -> np.ndarray:
+    """Draw each row's true class, given its private label and what a model makes of `rows`."""
+    settings, random = learner.settings, np.random.default_rng(learner.settings.key(CLASSES))
+    mixed = batch[random.permutation(len(batch))]
+    learner.learn_encoded(learner.schema, mixed.rows, mixed.labels, 1)
+    chances = learner.read(lambda predictor: predictor.probabilities(rows, noisy))
+    is_reported = batch.labels[:, None] == np.arange(settings.classes)
+    chances *= is_reported * settings.label_keep + (1 - settings.label_keep) / settings.classes
+    below = chances.cumsum(axis=1)
+    return (below[:, :-1] < random.random((len(rows), 1)) * below[:, -1:]).sum(1, dtype=np.int32)
 
 
 def learn_priors(settings: Settings, batch: Batch) -> FrozenPriors | None:
@@ -133,8 +157,8 @@ def posterior_means(
 ) -> np.ndarray:
     """Give each noisy row's expected original, using its label if there is one."""
     y = np.zeros(len(W), int) if y is None else y
-    settings, batch = prepare(W, y, Schema.infer(W), None, random_state)
-    settings, batch.channel = replace(settings, channel=channel, restored=True), channel
+    learner, batch = prepare(W, y, Schema.infer(W), None, random_state)
+    settings, batch.channel = replace(learner.settings, channel=channel, restored=True), channel
     priors, means = learn_priors(settings, batch), W.astype(np.float64)
     if not priors:
         return means

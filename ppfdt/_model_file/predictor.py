@@ -25,7 +25,9 @@ def write(predictor: Predictor) -> tuple[Header, Arrays]:
         own |= predictor.blend._asdict() | {"shares": np.array(priors.shares, float)}
         header["mixture"], arrays = write_mixtures(priors)
     if flips := predictor.flips:
-        arrays |= finished("flips", {k: np.array(v, float, ndmin=1) for k, v in flips._asdict().items()})
+        arrays |= finished(
+            "flips", {k: np.array(v, float, ndmin=1) for k, v in flips._asdict().items()}
+        )
     for index, each in enumerate(predictor.trees):
         sizes, more = tree.write(each, f"tree{index}")
         header["trees"].append(sizes)

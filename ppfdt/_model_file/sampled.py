@@ -37,7 +37,10 @@ def write_tally(tally: Tally) -> tuple[Header, Arrays]:
     class_rows, marginals, joint = tally.snapshot()()
     own = joint._asdict() | {"keys": joint.keys.view(np.int64)}
     own |= {"class_rows": class_rows, "marginals": marginals}
-    own |= {"marks": np.array([*tally.marks], np.int64), "marked": np.array([*tally.marks.values()])}
+    own |= {
+        "marks": np.array([*tally.marks], np.int64),
+        "marked": np.array([*tally.marks.values()]),
+    }
     sizes = {"reports": len(joint.keys), "marks": len(tally.marks)}
     return {"oldest": tally.oldest, "halvings": tally.halvings} | sizes, finished("tally", own)
 

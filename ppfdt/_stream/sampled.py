@@ -22,7 +22,15 @@ from ppfdt._scoring.flips import class_shares
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
 from ppfdt._stream import tuning
 from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import BAGGING, DRAWS, EVENTS_KEPT, JUDGING, Engine, make_growers, rebuilds
+from ppfdt._stream.engine import (
+    BAGGING,
+    DRAWS,
+    EVENTS_KEPT,
+    JUDGING,
+    Engine,
+    make_growers,
+    rebuilds,
+)
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.learn import judge_leaves, learn
 
@@ -78,14 +86,22 @@ class SampledEngine(Engine):
 
         with mapper(min(threads, len(growers))) as run:
             list(run(lambda pair: grow(*pair), zip(growers, settings.tree_ids, strict=True)))
-        self.growers, self.mixture, self.class_priors, self.unfitted = growers, mixture, priors, None
+        self.growers, self.mixture, self.class_priors, self.unfitted = (
+            growers,
+            mixture,
+            priors,
+            None,
+        )
 
     def freeze(self) -> Predictor:
         assert self.class_priors is not None
         weights = np.tile([0.0, 0, 1], (2, 2, 1))
         if not self.settings.linear:  # majority leaves ask for the tree alone
             weights[0] = 1, 0, 0
-        trees, factors = [grower.freeze() for grower in self.growers], np.ones(self.settings.classes)
+        trees, factors = (
+            [grower.freeze() for grower in self.growers],
+            np.ones(self.settings.classes),
+        )
         if self.settings.class_weight is not None:
             factors = trees[0].arrays().class_weights.astype(np.float64)
         record = Record(self.position, self.centre, self.spread, self.events)
@@ -140,6 +156,7 @@ class SampledEngine(Engine):
         labels, judged = (below < random.random((count, 1))).sum(axis=1, dtype=np.int32), count // 8
         grower.plant(self.centre, np.where(self.settings.categorical, 1, 2 / self.spread))
         while grower.tree.clock < count - judged:  # it stops short only if memory runs out
-            learn(grower, X[judged + grower.tree.clock :], labels[judged + grower.tree.clock :])
+            rest = np.s_[judged + grower.tree.clock :]
+            learn(grower, X[rest], labels[rest], None, None)
         if self.settings.linear:
             judge_leaves(grower, X[:judged], labels[:judged])

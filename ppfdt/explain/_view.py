@@ -90,7 +90,9 @@ class View:
         elif self.mixture_votes:
             notes.append("A mixture votes beside the leaf, and can overrule it.")
         if settings.undoes_flips:
-            notes.append("A leaf's shares are of the labels as reported. The answer allows for that.")
+            notes.append(
+                "A leaf's shares are of the labels as reported. The answer allows for that."
+            )
         if noisy and settings.offsets.any():
             notes.append("The cuts are those for noisy rows, shifted by the threshold rule.")
         return notes

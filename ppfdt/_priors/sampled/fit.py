@@ -135,7 +135,10 @@ def fit_mixture(
     pool = fit.shares[..., 0, 0]
     effects = beliefs.basis(columns, beliefs.effect_covariance(columns, pool), pool)
     kept = keep * priors / (keep * priors + (1 - keep) / classes)  # of each label's rows
-    contrasts, class_rows = kept**2 * (1 - 2 * priors + priors @ priors), rows * priors * kept * keep
+    contrasts, class_rows = (
+        kept**2 * (1 - 2 * priors + priors @ priors),
+        rows * priors * kept * keep,
+    )
     sizes, odds = beliefs.effect_sizes(effects, marginals, contrasts)
     terms.append(Term(effects, sizes, class_rows, 1))
     starts = [fit.pool, 0 * terms[1].scale]

@@ -28,7 +28,9 @@ class SampledGrid(Grid):
         cuts, edges = np.arange(1.0, CELLS - 1), np.arange(BINS, dtype=float)
         cuts = np.where(cuts < sampling.cells, cuts - sampling.reach, 2e4)
         edges = np.where(edges < sampling.bins, edges - EDGE_SLACK, sampling.bins + EDGE_SLACK)
-        super().__init__(layout, *(np.tile(np.float32(e), (layout.values, 1)) for e in (cuts, edges)))
+        super().__init__(
+            layout, *(np.tile(np.float32(e), (layout.values, 1)) for e in (cuts, edges))
+        )
         listed = np.diff(layout.offsets) - 1
         self.n_bins = np.append([sampling.bins] * layout.values, listed.clip(0, BINS - 1))
         self.n_cells = np.append([sampling.cells] * layout.values, listed.clip(0, CELLS - 1))
@@ -55,7 +57,7 @@ class SampledGrid(Grid):
         return Columns(channel, is_number, bins < self.n_bins[:, None])
 
     def originals(self, places: np.ndarray, X: np.ndarray | None = None) -> np.ndarray:
-        """Turn bins with fractions into rows. Categories that share a bin follow `X` if they can."""
+        """Turn bins with fractions into rows. Categories that share a bin follow `X`, if given."""
         layout, rows = self.layout, np.empty(places.shape)
         numbers, codes = np.split(places, [layout.values], axis=1)
         numeric, listed = layout.numeric, np.diff(layout.offsets) - 1

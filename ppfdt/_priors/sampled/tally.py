@@ -19,7 +19,7 @@ MOST_MARKS = 100  # enough for 2**53 rows
 
 
 def report_bytes(reported: int) -> int:
-    """For each distinct report there is room for: it may be kept, be waiting, or be being fitted."""
+    """For each distinct report there is room for: one kept, one waiting, and one in a fit."""
     return 3 * (4 * reported + 20)
 
 
@@ -32,7 +32,9 @@ class Tally:
         self.marginals = np.zeros((classes, grid.columns, int(grid.n_cells.max())), np.int64)
         self.marks: dict[int, np.ndarray] = {}  # the marginals at some earlier positions
         self.oldest = 0  # the position of the first row that is not forgotten
-        self._empty_joint()
+        self.joint = self._waiting = Joint.empty(grid.sampling.reported)
+        self.halvings = 0  # a row is kept in `joint` with a chance of a half to this power
+        self._n_waiting = 0
 
     def next_stop(self, position: int) -> int:
         steps = [self.room, *[tuning.MARK_EVERY] * self.forgetful]
@@ -71,7 +73,8 @@ class Tally:
             self.marginals, self.oldest = self.marginals - self.marks[onset], onset
             sent = self.marginals.sum(axis=(1, 2))
             self.class_rows, self.marks = sent / self.grid.sampling.reported, {}
-            self._empty_joint()
+            self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
+            self.halvings = self._n_waiting = 0
         self.marks[position] = self.marginals.copy()
         self.marks = {at: own for at, own in self.marks.items() if stays(at, position)}
         return onset
@@ -95,11 +98,6 @@ class Tally:
         reported = self.grid.sampling.reported
         joint = min(position, self.room) * report_bytes(reported) * (reported > 1)
         return joint + (2 + len(self.marks)) * self.marginals.nbytes
-
-    def _empty_joint(self) -> None:
-        self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
-        self.halvings = 0  # a row is kept in `joint` with a chance of a half to this power
-        self._n_waiting = 0
 
     def _onset(self) -> int | None:
         """Find the mark after which the cells of each label and column differ most from before."""
