@@ -5,6 +5,7 @@ the component's in this class. Reports are too weak for EM to converge, so L-BFG
 Shares are [column][bin][class][component].
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +21,12 @@ from ppfdt._priors.sampled.reports import Joint, Reports
 
 
 class Term:
-    """One part of the log shares. Its parameters are scaled so that all curve about equally."""
+    """One part of the log shares, and the information that the reports hold on each parameter."""
 
     def __init__(self, basis: Basis, sizes: np.ndarray, rows: np.ndarray, components: int) -> None:
         """`rows` is the number of reports behind each parameter, as [column][class or 1]."""
         information = (basis.information * sizes[:, None] ** 2)[..., None] * rows[:, None]
-        self.scale = (1 + information[..., None]) ** -0.5 * np.ones(components)
+        self.information = information[..., None] * np.ones(components)
         self.directions = basis.directions * sizes[:, None, None]
 
     def logs(self, deviations: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ class Term:
         return (self.directions @ flat).reshape(deviations.shape)
 
     def gradient(self, of_logs: np.ndarray) -> np.ndarray:
-        shared = tuple(axis for axis in (2, 3) if self.scale.shape[axis] == 1)
+        shared = tuple(axis for axis in (2, 3) if self.information.shape[axis] == 1)
         summed = of_logs.sum(axis=shared, keepdims=True)
         flat = self.directions.mT @ summed.reshape(*summed.shape[:2], -1)
         return centred(flat.reshape(summed.shape))
@@ -50,6 +51,7 @@ class Likelihood:
     def __init__(self, columns: Columns, reports: Reports, priors: np.ndarray, keep: float) -> None:
         self.channel, self.joint, self.priors = columns.channel, reports.joint, priors
         self.singles = reports.singles().transpose(1, 2, 0)  # [column][cell][label]
+        self.per_column = reports.marginals.sum() / len(self.singles)
         self.keep, self.flipped = keep, (1 - keep) / len(priors)
         self.own_class = np.log1p(keep / self.flipped) if self.flipped else np.inf
 
@@ -88,36 +90,42 @@ def climb(
     columns: Columns,
     terms: list[Term],
     starts: list[np.ndarray],
-    steps: int,
+    pace: tuning.Pace,
 ) -> Fit:
-    """Maximise the posterior. The deviations of every term are standard normal in the belief."""
-    shape = np.broadcast_shapes(*(term.scale.shape[2:] for term in terms))
+    """Maximise the posterior. The deviations of every term are standard normal in the belief.
+
+    Sharp evidence would throw the first steps to where shares vanish and never recover. So it is
+    diluted at first, and given its full weight in stages.
+    """
+    shape = np.broadcast_shapes(*(term.information.shape[2:] for term in terms))
     class_rows = likelihood.priors[:, None] * likelihood.joint.counts.sum()
-    scales = [*(term.scale for term in terms), (1 + class_rows / shape[1] / 8) ** -0.5]
-    scales[-1] = np.broadcast_to(scales[-1], shape)
-    scale, first = np.concatenate([own.ravel() for own in scales]), columns.first_logs
-    ends = np.cumsum([own.size for own in scales])[:-1]
+    parts = [*(term.information for term in terms), np.ones(shape) * class_rows / shape[1] / 8]
+    information, first = np.concatenate([own.ravel() for own in parts]), columns.first_logs
+    ends, shapes = np.cumsum([own.size for own in parts])[:-1], [own.shape for own in parts]
 
     def model(deviations: np.ndarray) -> Fit:
-        parts = [
-            own.reshape(like.shape)
-            for own, like in zip(np.split(deviations, ends), scales, strict=True)
-        ]
+        parts = list(map(np.reshape, np.split(deviations, ends), shapes))
         logs = sum(map(Term.logs, terms, parts), first[..., None, None])
         weights = softmax(parts[-1], axis=1)
         return Fit(softmax(logs, axis=1), weights, parts[0])
 
-    def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(parameters: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
         deviations = parameters * scale
         total, of_shares, of_weights = likelihood(*model(deviations)[:2])
         parts = [*(term.gradient(of_shares) for term in terms), of_weights]
         gradient = np.concatenate([own.ravel() for own in parts])
-        return (deviations**2).sum() / 2 - total, (deviations - gradient) * scale
+        return (deviations**2).sum() / 2 - weight * total, (deviations - weight * gradient) * scale
 
-    start = np.concatenate([*(own.ravel() for own in starts), np.zeros(shape).ravel()])
-    options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 0, "gtol": 0.02}
-    found = minimize(loss, start / scale, jac=True, method="L-BFGS-B", options=options)
-    return model(found.x * scale)
+    found = np.concatenate([*(own.ravel() for own in starts), np.zeros(shape).ravel()])
+    surplus = max(likelihood.per_column / pace.first_reports, 1)
+    stages = 1 + math.ceil(math.log(surplus, tuning.WEIGHT_GROWTH))
+    for stage, weight in enumerate(np.geomspace(1 / surplus, 1, stages).tolist(), 1):
+        scale = (1 + weight * information) ** -0.5  # so that all parameters curve about equally
+        most = pace.last_steps if stage == stages else pace.steps
+        options = {"maxiter": most, "maxfun": 2 * most, "ftol": 0, "gtol": 0.02}
+        best = minimize(loss, found / scale, (scale, weight), "L-BFGS-B", True, options=options)
+        found = best.x * scale
+    return model(found)
 
 
 def fit_mixture(
@@ -130,7 +138,7 @@ def fit_mixture(
     terms = [Term(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)]
     pooled = Reports(reports.class_rows, marginals.sum(axis=0, keepdims=True), nothing)
     likelihood = Likelihood(columns, pooled, np.ones(1), 1)
-    fit = climb(likelihood, columns, terms, [0 * terms[0].scale], tuning.FIRST_STEPS)
+    fit = climb(likelihood, columns, terms, [0 * terms[0].information], tuning.WITHOUT_COMPONENTS)
 
     pool = fit.shares[..., 0, 0]
     effects = beliefs.basis(columns, beliefs.effect_covariance(columns, pool), pool)
@@ -141,9 +149,9 @@ def fit_mixture(
     )
     sizes, odds = beliefs.effect_sizes(effects, marginals, contrasts)
     terms.append(Term(effects, sizes, class_rows, 1))
-    starts = [fit.pool, 0 * terms[1].scale]
+    starts = [fit.pool, 0 * terms[1].information]
     likelihood = Likelihood(columns, reports._replace(joint=nothing), priors, keep)
-    fit = climb(likelihood, columns, terms, starts, tuning.FIRST_STEPS)
+    fit = climb(likelihood, columns, terms, starts, tuning.WITHOUT_COMPONENTS)
 
     dependence = Dependence.of(columns.channel, fit.shares[..., 0], priors, reports.joint)
     wanted = [count for pairs, count in tuning.COMPONENTS.items() if dependence.pairs >= pairs]
@@ -154,10 +162,10 @@ def fit_mixture(
         own = tuning.OWN_SIZE + tuning.OWN_SHARE * sizes
         terms.append(Term(effects, ones * tuning.SHARED_SIZE, rows / count / 4, count))
         terms.append(Term(effects, own, class_rows / count / 4, count))
-        jitter = 0.2 * np.random.default_rng(key).normal(size=terms[2].scale.shape)
-        starts += [jitter, 0 * terms[3].scale]
+        jitter = 0.2 * np.random.default_rng(key).normal(size=terms[2].information.shape)
+        starts += [jitter, 0 * terms[3].information]
         likelihood = Likelihood(columns, reports, priors, keep)
-        fit = climb(likelihood, columns, terms, starts, tuning.STEPS_WITH_COMPONENTS)
+        fit = climb(likelihood, columns, terms, starts, tuning.WITH_COMPONENTS)
         unshown = tuning.HALF_SHOWN / (tuning.HALF_SHOWN + dependence.pairs)
 
     doubt = tuning.DOUBT / (np.logaddexp(odds, 0) + 1e-3)

@@ -1,5 +1,14 @@
 """Beliefs and limits for sampled rows. None of them changes what a saved model predicts."""
 
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    first_reports: int  # per column, that the evidence is diluted to in the first stage
+    steps: int  # of L-BFGS, in each stage but the last
+    last_steps: int
+
+
 # Beliefs about log shares, as deviations
 POOL_SPREAD, POOL_ENDS, POOL_JITTER = 2.0, 2.5, 0.7  # a smooth curve; piles at the bounds; any bin
 GAP_LOG_SHARE = -2.0  # of a column's missing values, beside one of its bins
@@ -20,7 +29,9 @@ DOUBT = 1.5  # log odds that the columns tell anything, at which their evidence 
 # The fit
 COMPONENTS = {10: 8, 1000: 16}  # per class, from so many informative pairs
 FLIPPED_COMPONENTS = 128  # in all, if labels are private, since then each report asks every one
-FIRST_STEPS, STEPS_WITH_COMPONENTS = 40, 120  # of L-BFGS
+WITHOUT_COMPONENTS = Pace(1000, 30, 60)
+WITH_COMPONENTS = Pace(10000, 40, 120)  # on less evidence than this, the components would merge
+WEIGHT_GROWTH = 8  # at most, from one stage to the next
 
 # The stream
 JOINT_PLACES = 2**20  # in all the distinct reports that are kept
