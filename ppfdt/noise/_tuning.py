@@ -7,8 +7,8 @@ import math
 
 
 def reported_columns(epsilon: float, width: int) -> int:
-    """Give the number of columns to send. A report is worth most for its cost near 2.5."""
-    return min(max(round(epsilon / 2.5), 1), width)
+    """Give the fewest columns that get less than 3 each. Beyond that, one more tells more."""
+    return min(math.floor(epsilon / 3) + 1, width)
 
 
 def bin_count(column_epsilon: float) -> int:

@@ -166,7 +166,7 @@ def fit_mixture(
         starts += [jitter, 0 * terms[3].information]
         likelihood = Likelihood(columns, reports, priors, keep)
         fit = climb(likelihood, columns, terms, starts, tuning.WITH_COMPONENTS)
-        unshown = tuning.HALF_SHOWN / (tuning.HALF_SHOWN + dependence.pairs)
+        unshown -= tuning.MOST_SHOWN * dependence.pairs / (tuning.HALF_SHOWN + dependence.pairs)
 
     doubt = tuning.DOUBT / (np.logaddexp(odds, 0) + 1e-3)
     cooling = 1 + unshown * np.array([doubt, tuning.CORRELATION * (dependence.columns - 1)])

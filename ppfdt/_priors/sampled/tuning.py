@@ -23,7 +23,8 @@ OWN_SIZE, OWN_SHARE = 0.3, 0.3  # of its effect in one: this much, and this shar
 
 # The temperature
 CORRELATION = 0.2  # assumed between any two columns' evidence, where the reports do not show it
-HALF_SHOWN = 300  # informative pairs, at which they show half of it
+MOST_SHOWN = 0.75  # of it, that a few components can take up
+HALF_SHOWN = 200  # informative pairs, at which they take up half as much
 DOUBT = 1.5  # log odds that the columns tell anything, at which their evidence is halved
 
 # The fit
