@@ -97,6 +97,7 @@ def read(
         take("sharpness", "float64", (2,), Range(0.1, 10)),
         take("class_priors", "float64", (settings.classes,), Range(1e-9, 1e18)),
         take("class_factors", "float64", (settings.classes,), Range(0, 1e50)),
+        take("doubt", "float64", (1,), FLAG),
     )
     require(blend.class_factors.max() > 1e-50, "every class has a factor of 0")
     priors = read_mixtures(settings, header["mixture"], stored)

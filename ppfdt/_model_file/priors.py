@@ -32,6 +32,7 @@ EVIDENCE_FIELDS = (
     Field("shares", "float64", lambda e: e.shares, SCORE),
     Field("weights", "float64", lambda e: e.weights, SCORE),
     Field("sharpness", "float64", lambda e: e.sharpness, SCORE),
+    Field("rivals", "float64", lambda e: e.rivals, SCORE),
 )
 
 

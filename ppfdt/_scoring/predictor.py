@@ -42,6 +42,12 @@ class Blend(NamedTuple):
     sharpness: np.ndarray  # [original, noisy]: the power that the average is raised to
     class_priors: np.ndarray  # [class], in proportion to its share of the stream
     class_factors: np.ndarray  # [class]: multiply the mixtures' answers, as class weights do
+    doubt: np.ndarray = np.zeros(1)  # the base rate's weight beside the average, before the power
+
+    @property
+    def base_rate(self) -> np.ndarray:
+        shares = self.class_priors * self.class_factors
+        return shares / shares.sum()
 
     @property
     def log_priors(self) -> np.ndarray:
@@ -73,20 +79,23 @@ class Predictor:
         mixture = self.priors.histogram if self.priors else None
         if isinstance(mixture, SampledMixture):
             return bool(mixture.cooling[0] > DOUBTFUL)
-        return bool(self.flips and self.flips.trust < 1 / DOUBTFUL)
+        trust = (1 - self.blend.doubt[0]) * (self.flips.trust if self.flips else 1)
+        return bool(trust < 1 / DOUBTFUL)
 
     def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         if self.priors and (noisy or self.mixture_votes):
             out = self._blended(X, noisy, self.priors)
         else:
             out = self.tree_probabilities(X, noisy)
+        if self.blend.doubt:
+            out += self.blend.doubt * (self.blend.base_rate - out)
         if self.priors and (power := self.blend.sharpness[int(noisy)]) != 1:
             out **= power
             out /= out.sum(axis=1, keepdims=True)
         return self.flips.undo(out) if self.flips else out
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
-        if self.flips:
+        if self.flips or self.blend.doubt:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
         elif self.priors and (noisy or self.mixture_votes):
             out[:] = self._blended(X, noisy, self.priors).argmax(axis=1)

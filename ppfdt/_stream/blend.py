@@ -31,7 +31,9 @@ def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> 
         shift = sum(grower.stream_arrays()["prior_shift"].astype(float) for grower in growers)
         factors = tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30))
     weights = evidence.best_weights if priors.covers_every_class() else TREES_ALONE.weights
-    return Blend(weights, evidence.best_sharpness, priors.class_rows + 0.1, factors)
+    return Blend(
+        weights, evidence.best_sharpness, priors.class_rows + 0.1, factors, evidence.best_doubt
+    )
 
 
 def blind_draws(
@@ -83,7 +85,11 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
         np.einsum("rm,mdrk->drk", weights[gaps * 1].astype(np.float32), own)
         for weights, own in zip(evidence.best_weights, answers, strict=True)
     ]
-    new = np.array([power_evidence(own, labelled) for own in averages])
+    base_rate = plain.base_rate.astype(np.float32)
+    new = np.log(np.array([averages[1][labelled][0], base_rate[reports.labels]], float) + 1e-5)
+    evidence = replace(evidence, rivals=faded(evidence.rivals, n, new.sum(axis=1)))
+    doubt = evidence.best_doubt.item()
+    new = np.array([power_evidence(own + doubt * (base_rate - own), labelled) for own in averages])
     return replace(evidence, sharpness=faded(evidence.sharpness, n, new))
 
 

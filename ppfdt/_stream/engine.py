@@ -302,4 +302,5 @@ class Engine:
         self.events = [*self.events[1 - EVENTS_KEPT :], event]
         if self.priors and self.evidence:
             self.priors.forget(onset, self.position)
-            self.evidence = replace(self.evidence, piloted=self.priors.class_rows.sum())
+            rows = self.priors.class_rows.sum()
+            self.evidence = replace(self.evidence, piloted=rows, rivals=np.zeros(2))

@@ -34,6 +34,7 @@ class Evidence:
     shares: np.ndarray  # [triple] of the priors
     weights: np.ndarray  # [original, noisy][complete, with gaps][triple] of the members
     sharpness: np.ndarray  # [original, noisy][power]
+    rivals: np.ndarray  # [the blend on reports, the base rate]
     has_histogram: bool
     may_vote: bool  # on original rows. Majority leaves ask for the tree alone
     piloted: float = 0  # the rows that the priors had when the shares were last learnt
@@ -41,7 +42,7 @@ class Evidence:
     @classmethod
     def first(cls, shares: tuple[float, ...], weights: np.ndarray, *options: bool) -> Self:
         beliefs = belief_in(weights.reshape(-1, 3)).T.reshape(2, 2, -1)
-        return cls(belief_in(shares), beliefs, np.zeros((2, len(POWERS))), *options)
+        return cls(belief_in(shares), beliefs, np.zeros((2, len(POWERS))), np.zeros(2), *options)
 
     @property
     def best_shares(self) -> tuple[float, ...]:
@@ -64,3 +65,8 @@ class Evidence:
         scores = self.sharpness - tuning.SHARPNESS_PULL * np.log(POWERS) ** 2
         scores -= tuning.PRICE * (POWERS != 1)
         return np.where([self.may_vote, True], POWERS[scores.argmax(axis=1)], 1)
+
+    @property
+    def best_doubt(self) -> np.ndarray:
+        is_beaten = self.rivals[1] - self.rivals[0] > tuning.BEATEN_BY
+        return np.array([tuning.DOUBT * (is_beaten and self.may_vote)])

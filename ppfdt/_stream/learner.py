@@ -101,7 +101,9 @@ class Learner:
     def memory_bytes(self) -> int:
         if self.scoring_only:
             return self.read(Predictor.memory_bytes)
-        return self.inspect(lambda own: own.memory_bytes()) + self.n_held * held_row_bytes(self.settings)
+        return self.inspect(lambda own: own.memory_bytes()) + self.n_held * held_row_bytes(
+            self.settings
+        )
 
     def copy(self) -> Self:
         """Give a learner that goes on apart from this one."""

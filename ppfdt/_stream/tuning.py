@@ -28,6 +28,7 @@ FLAT_DOUBT = 0.05  # per row, against the flat prior, where reports settle nothi
 PRICE, RENT = 1, 0.002  # that a member must earn, once and per row, to be worth its time in scoring
 GAP_BORROWING = 0.05  # of the evidence from complete rows, that counts for rows with gaps
 SHARPNESS_PULL = 10  # times the squared log of a power, against it
+BEATEN_BY, DOUBT = 3, 0.8  # if the base rate leads the blend by so much, it gets this weight
 
 # Sampled rows
 CHECKPOINT_BITS = 5  # significant, in the rows of a model. So at most a 16th of them are waiting

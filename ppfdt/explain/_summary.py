@@ -19,8 +19,8 @@ from ppfdt.explain._view import Shape, learner_of, percent
 SHOWN = 10  # classes, and features, in the text
 LINE_CHARACTERS = 80
 TOO_SHORT = (
-    "The stream is too short for its epsilon, or its features say little of the class, so the "
-    "answers stay near the base rate. More rows or a higher epsilon would help."
+    "The stream is too short for its epsilon or noise, or its features say little of the class, so "
+    "the answers stay near the base rate. More rows or less noise would help."
 )
 
 
@@ -66,8 +66,8 @@ class Summary:
         For "original" and for "noisy" rows without gaps, the weights of "trees", "gaussian" and
         "histogram" in the answer. It is empty likewise.
     too_short : bool
-        Whether the stream is too short for its epsilon, so that answers stay near the base rate.
-        This is judged under `SampledDPNoise` and for private labels.
+        Whether the stream is too short for its noise to show what the features say, so that
+        answers stay near the base rate.
     """
 
     n_rows: int

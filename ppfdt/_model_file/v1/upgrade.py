@@ -58,7 +58,7 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
         tilt = np.clip(np.sum(shifts, axis=0, dtype=float) / len(shifts), -30, 30)
         arrays["predictor.shares"], arrays["predictor.sharpness"] = np.eye(3)[0], np.ones(2)
         arrays["predictor.weights"] = blend(settings, units.signal_share, seen, covers, evidence)
-        arrays["predictor.class_priors"] = seen + 0.1
+        arrays["predictor.class_priors"], arrays["predictor.doubt"] = seen + 0.1, np.zeros(1)
         arrays["predictor.class_factors"] = arrays["tree0.class_weights"] * np.exp(tilt)
         if not only:
             engine["prior"] = {"oldest": record["epoch"], "summed": record["absorbed"]}

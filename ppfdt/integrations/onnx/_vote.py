@@ -33,6 +33,9 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
         logs = histogram_densities(g, priors.histogram, rows)
         answers[2] = posterior(g, priors.histogram, logs, blend)
     parts = [g("Mul", a, g("Where", gaps, with_gaps[k], complete[k])) for k, a in answers.items()]
+    if blend.doubt:
+        trusted = g("Mul", g("Sum", *parts), 1 - blend.doubt)
+        parts = [g("Add", trusted, blend.doubt * blend.base_rate)]
     if blend.sharpness[0] == 1:
         return g("Sum", *parts)
     powered = g("Pow", g("Sum", *parts), blend.sharpness[0])
