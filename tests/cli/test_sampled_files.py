@@ -149,3 +149,11 @@ def test_audit_and_tradeoff_state_the_total(ppfdt, study, described):
     (level,) = json.loads(ppfdt(f"tradeoff few.csv {options}").out)["levels"]
     assert (level["label"], level["epsilon"], level["label_epsilon"]) == ("epsilon 5", 5, 2)
     assert level["n_reported"] == saved_noise().n_reported
+
+
+def test_train_says_when_the_stream_is_too_short(ppfdt, study):
+    for epsilon, is_short in [(0.01, True), (8, False)]:
+        ppfdt(f"noise original.csv {PUBLIC} --epsilon {epsilon} --mechanism sampled -o n.json")
+        ppfdt(f"{PERTURB} --seed 0 -o out.csv")
+        said = ppfdt("train out.csv --label y --noise-file n.json -o m.ppfdt --force").err
+        assert ("too short for its epsilon" in " ".join(said.split())) == is_short

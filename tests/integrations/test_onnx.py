@@ -10,7 +10,14 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, PPFDTForestClassifier, load
+from ppfdt import (
+    GaussianNoise,
+    LocalDPNoise,
+    PPFDTClassifier,
+    PPFDTForestClassifier,
+    SampledDPNoise,
+    load,
+)
 from ppfdt.datasets import make_waveform
 from ppfdt.integrations.onnx import _export, _graph, to_onnx
 
@@ -126,11 +133,31 @@ def test_the_votes_of_the_mixtures(features):
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X[:3000]), y[:3000])
     weights = np.tile([[0.3, 0.4, 0.3], [0.6, 0, 0.4]], (2, 1, 1))  # so that every member is asked
     predictor(model).blend = predictor(model).blend._replace(
-        weights=weights, sharpness=np.full(2, 1.3)
+        weights=weights, sharpness=np.full(2, 1.3), doubt=np.array([0.8 * (features > 21)])
     )
     assert (predictor(model).priors.layout.blocks > 1) == (features > 21)
     X[::7, 3], X[::11, 5] = 1.0, np.nan
     assert_agrees(model, X[3000:])
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (SampledDPNoise, {"class_weight": {0: 3.0}}),
+        (SampledDPNoise, {"leaf_prediction": "majority"}),
+        (LocalDPNoise, {"class_weight": "balanced"}),
+    ],
+)
+def test_sampled_rows_and_private_labels(kind, options):
+    X, y = boxes(4000, gaps=0.05)
+    X[:, 3] = np.random.default_rng(0).integers(0, 60, len(X))  # more than a histogram has bins
+    noise = kind(9, (-1, 1), categories={3: list(range(60))}, label_epsilon=2, classes=[0, 1, 2])
+    with pytest.warns(UserWarning, match="A seed"):
+        y = noise.perturb_labels(y, random_state=0)
+    model = PPFDTClassifier(noise, categorical_features=[3], random_state=0, **options)
+    model.fit(perturb(noise, X, categorical_features=[3]), y)
+    X[:33, 0], X[33:40, 1], X[40:50, 3] = np.linspace(-2, 2, 33), 1e30, 99  # each edge of a bin
+    assert_agrees(model, X)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

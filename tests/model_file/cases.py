@@ -12,6 +12,7 @@ from ppfdt import (
     LocalDPNoise,
     PPFDTClassifier,
     PPFDTForestClassifier,
+    SampledDPNoise,
     UniformNoise,
 )
 
@@ -20,6 +21,7 @@ EAGER = {"delta": 0.2, "tau": 0.3, "grace_period": 50}
 DRIFT = {"adapt_to_drift": True, **EAGER}
 CODED = {"categorical_features": [3]}
 COLOURS = {3: [0, 1, 2, 3, 4]}
+LABELS = {"label_epsilon": 3, "classes": [0, 1, 2]}
 
 
 class Case(NamedTuple):
@@ -56,6 +58,12 @@ CASES = {
     "stump": Case(None, {"max_depth": 0}),
     "forest": Case(GaussianNoise(0.1), {"n_estimators": 2, **EAGER}, forest=True),
     "forest_drift": Case(None, {"n_estimators": 2, **DRIFT}, forest=True),
+    "sampled": Case(
+        SampledDPNoise(8, (-1, 1), categories=COLOURS, **LABELS),
+        {"max_memory_mb": 1, **CODED, **DRIFT},
+        gaps=True,
+    ),
+    "private_labels": Case(GaussianNoise(0.1, **LABELS), {"class_weight": "balanced", **EAGER}),
 }
 
 
@@ -80,6 +88,8 @@ def stream(name, n=ROWS):
             warnings.simplefilter("ignore")
             coded = case.parameters.get("categorical_features")
             X = case.noise.perturb(X, random_state=1, categorical_features=coded)
+            if case.noise.classes:
+                y = case.noise.perturb_labels(y, random_state=1)
     return X, y
 
 

@@ -48,6 +48,7 @@ def test_both_forms_behave_as_the_model_did(name, rows, tmp_path):
 def test_the_cases_reach_drift_the_memory_cap_and_free_slots():
     assert trained("drift").drift_events_
     assert trained("restored_drift").drift_events_
+    assert trained("sampled").drift_events_
     capped = trained("capped")._learner.engine.growers[0]
     assert capped.n_counting == capped.max_slots < (capped.tree.n_nodes + 1) // 2
     pruned = trained("drift", 5500)._learner.engine.growers[0]
@@ -151,7 +152,7 @@ def test_the_scoring_only_form_has_no_rows_counters_or_seed(name, rows, tmp_path
     assert loaded.fit(*(part[:70] for part in stream(name))).n_samples_seen_ == 70
 
 
-@pytest.mark.parametrize("name", ["paper", "categories", "capped", "forest_drift"])
+@pytest.mark.parametrize("name", ["paper", "categories", "capped", "forest_drift", "sampled"])
 def test_the_scoring_only_form_gives_the_same_explanations(name, tmp_path):
     def explanations(model):
         path = explain.decision_path(model, probe()[0])

@@ -15,7 +15,7 @@ from ppfdt._priors.sampled import kernels, tuning
 from ppfdt._priors.sampled.mixture import SampledGrid
 from ppfdt._priors.sampled.reports import Joint, Reports
 
-MOST_MARKS = 100  # enough for 2**53 rows
+MOST_MARKS = 32  # they reach back about 30 million rows
 
 
 def report_bytes(reported: int) -> int:
@@ -76,7 +76,8 @@ class Tally:
             self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
             self.halvings = self._n_waiting = 0
         self.marks[position] = self.marginals.copy()
-        self.marks = {at: own for at, own in self.marks.items() if stays(at, position)}
+        kept = [at for at in self.marks if stays(at, position)][-MOST_MARKS:]
+        self.marks = {at: self.marks[at] for at in kept}
         return onset
 
     def snapshot(self) -> Callable[[], Reports]:
