@@ -30,7 +30,10 @@ def class_shares(reported: np.ndarray, keep: float) -> np.ndarray:
     reported = reported + 0.1
     shares = (reported / reported.sum() - (1 - keep) / len(reported)) / keep
     error = flip_deviation(len(reported), keep) / np.sqrt(reported.sum())
-    shares = softly_positive(shares, error) + 1e-8
+    # James and Stein's pull to equal shares, as far as the flips explain their differences
+    surplus = shares - 1 / len(shares)
+    pull = min(max(len(shares) - 3, 0) * error**2 / (surplus @ surplus + 1e-300), 1)
+    shares = softly_positive(shares - pull * surplus, error) + 1e-8
     return shares / shares.sum()
 
 
