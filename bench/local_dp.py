@@ -1,4 +1,4 @@
-"""Accuracy under `LocalDPNoise`, by epsilon and stream length: ``python bench/local_dp.py``.
+"""Accuracy under the two private noises, by stream length: ``python bench/local_dp.py``.
 
 Each run is one pass over 10 million Waveform rows, scored on original rows along the way.
 """
@@ -10,21 +10,20 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ppfdt import LocalDPNoise, PPFDTClassifier
+from ppfdt import LocalDPNoise, PPFDTClassifier, SampledDPNoise
 from ppfdt.datasets import make_waveform
 
 BOUNDS = (-1.5, 5.5)
 CHECKPOINTS = (10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000, 10_000_000)
-TARGET_EPSILON, TARGET = 8, 83.0
-RUNS = [(2, 0), (4, 0), (8, 0), (8, 1), (8, 2), (16, 0), (32, 0)]  # epsilon and seed
+EPSILONS, SEEDS = {SampledDPNoise: (1, 2, 4, 8), LocalDPNoise: (4, 8, 32)}, range(3)
 BATCH_ROWS = TEST_ROWS = 100_000
 BAYES_LIMIT = 86.7
 PICTURE = Path(__file__).parents[1] / "docs/img/local_dp.png"
 
 
-def learning_curve(epsilon: float, seed: int) -> list[float]:
+def learning_curve(kind: type, epsilon: float, seed: int) -> list[float]:
     """Give the accuracy in % at each checkpoint."""
-    noise, random = LocalDPNoise(epsilon, BOUNDS), np.random.default_rng(seed)
+    noise, random = kind(epsilon, BOUNDS), np.random.default_rng(seed)
     model, curve = PPFDTClassifier(noise, random_state=seed), []
     test = make_waveform(TEST_ROWS, random_state=random)
     with warnings.catch_warnings():
@@ -37,39 +36,27 @@ def learning_curve(epsilon: float, seed: int) -> list[float]:
     return curve
 
 
-def report(found: dict[tuple[int, int], list[float]]) -> None:
-    runs = {e: np.array([c for (own, _), c in found.items() if own == e]) for e, _ in found}
-    means = {epsilon: curves.mean(axis=0) for epsilon, curves in runs.items()}
-    print("| epsilon | " + " | ".join(f"{rows:,}" for rows in CHECKPOINTS) + " |")
-    print("|---" * (len(CHECKPOINTS) + 1) + "|")
-    for epsilon, curve in means.items():
-        print(f"| {epsilon} | " + " | ".join(f"{share:.1f}" for share in curve) + " |")
-    finals = runs[TARGET_EPSILON][:, -1]
-    print(
-        f"\nEpsilon {TARGET_EPSILON} ends at {', '.join(f'{share:.1f}' for share in finals)}: "
-        f"{(finals >= TARGET).sum()} of {len(finals)} runs reach the target of {TARGET:g}%."
-    )
-
+def report(runs: dict[tuple[type, int], np.ndarray]) -> None:
+    print("| noise | epsilon | " + " | ".join(f"{rows:,}" for rows in CHECKPOINTS) + " |")
+    print("|---" + "|--:" * (len(CHECKPOINTS) + 1) + "|")
     figure = Figure(figsize=(9, 3.6), layout="constrained")
-    by_rows, by_epsilon = figure.subplots(1, 2, sharey=True)
-    for epsilon, curve in means.items():
-        [line] = by_rows.plot(CHECKPOINTS, curve, ".-", label=f"epsilon {epsilon}")
-        ends = runs[epsilon].min(axis=0), runs[epsilon].max(axis=0)
-        by_rows.fill_between(CHECKPOINTS, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
-    for k, shade in zip((0, 2, 4, 6), ("0.75", "0.55", "0.3", "0"), strict=True):
-        shares = [curve[k] for curve in means.values()]
-        by_epsilon.plot(list(means), shares, ".-", color=shade, label=f"{CHECKPOINTS[k]:,} rows")
-    by_rows.set(xscale="log", xlabel="rows learnt", ylabel="accuracy on original rows, %")
-    by_epsilon.set(xscale="log", xlabel="epsilon")
-    by_epsilon.set_xticks(list(means), map(str, means))
-    by_epsilon.minorticks_off()
-    for axes in (by_rows, by_epsilon):
+    panels = dict(zip(EPSILONS, figure.subplots(1, 2, sharey=True), strict=True))
+    colours = sorted({epsilon for _, epsilon in runs})
+    for (kind, epsilon), curves in runs.items():
+        means, colour = curves.mean(axis=0), f"C{colours.index(epsilon)}"
+        print(f"| `{kind.__name__}` | {epsilon} | " + " | ".join(f"{m:.1f}" for m in means) + " |")
+        panels[kind].plot(CHECKPOINTS, means, ".-", color=colour, label=f"epsilon {epsilon}")
+        ends = curves.min(axis=0), curves.max(axis=0)
+        panels[kind].fill_between(CHECKPOINTS, *ends, color=colour, alpha=0.2, linewidth=0)
+    for kind, axes in panels.items():
         axes.axhline(BAYES_LIMIT, color="0.5", linestyle=":", label="Bayes limit")
+        axes.set(xscale="log", xlabel="rows learnt", title=kind.__name__)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8, loc="lower right")
-    PICTURE.parent.mkdir(exist_ok=True)
+    figure.axes[0].set_ylabel("accuracy on original rows, %")
     figure.savefig(PICTURE, dpi=80)
 
 
 if __name__ == "__main__":
-    report({run: learning_curve(*run) for run in RUNS})
+    cases = [(kind, epsilon) for kind, epsilons in EPSILONS.items() for epsilon in epsilons]
+    report({case: np.array([learning_curve(*case, seed) for seed in SEEDS]) for case in cases})

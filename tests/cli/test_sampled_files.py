@@ -155,6 +155,6 @@ def test_train_says_when_the_stream_is_too_short(ppfdt, study):
     for epsilon, is_short in [(0.01, True), (8, False)]:
         Path("n.json").unlink(missing_ok=True)
         ppfdt(f"noise original.csv {PUBLIC} --epsilon {epsilon} --mechanism sampled -o n.json")
-        ppfdt(f"{PERTURB} --seed 0 -o out.csv")
+        ppfdt(f"{PERTURB} --seed 0 -o out.csv --force")
         said = ppfdt("train out.csv --label y --noise-file n.json -o m.ppfdt --force").err
         assert ("too short for its epsilon" in " ".join(said.split())) == is_short

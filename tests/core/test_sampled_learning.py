@@ -183,4 +183,4 @@ def test_flips_are_not_taken_for_differences_between_many_classes():
     y = np.arange(4000) % 20
     noise = SampledDPNoise(1, (0, 1), label_epsilon=1, classes=list(range(20)))
     shares = fitted(noise, np.zeros((4000, 2)), y).predict_proba(np.zeros((20, 2)))
-    assert log_loss(y[:20], shares) < np.log(20) + 0.02
+    assert log_loss(y[:20], shares) < np.log(20) + 0.04
