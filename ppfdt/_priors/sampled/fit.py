@@ -133,6 +133,8 @@ def fit_mixture(
 ) -> SampledMixture:
     """Fit the pool, then the classes, and then at most so many components in each."""
     columns, classes, nothing = grid.columns_in_use(), len(priors), Joint.empty(1)
+    # Singles far outnumbering the pairs would hold the components still.
+    reports = reports.balanced(tuning.WITH_COMPONENTS.first_reports * grid.columns)
     marginals, ones = reports.marginals, np.ones(grid.columns)
     rows, even = marginals.sum(axis=(0, 2))[:, None], softmax(columns.first_logs, axis=1)
     terms = [Term(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)]

@@ -53,3 +53,13 @@ class Reports(NamedTuple):
         counts = np.broadcast_to(joint.counts[:, None], sent.shape)[sent]
         counted = np.bincount(places, counts, self.marginals.size)
         return self.marginals - counted.reshape(self.marginals.shape)
+
+    def balanced(self, enough: float) -> Self:
+        """Weigh the singles down to as many cells as `joint` has, or to `enough`."""
+        if not len(self.joint.counts):
+            return self
+        singles = self.singles()
+        most = max(self.marginals.sum() - singles.sum(), enough)
+        return self._replace(
+            marginals=self.marginals - singles * (1 - most / max(singles.sum(), most))
+        )
