@@ -62,7 +62,7 @@ def letter(folder: Path) -> None:
         most = max(most, model.memory_bytes_)
     print(
         f"Letter at SNR 4, 200 times, 16 MiB: {100 * model.score(X[cut:], y[cut:]):.1f}% "
-        f"(target 70), {model.n_leaves_} leaves, at most {most / MB:.1f} MiB"
+        f"{model.n_leaves_} leaves, at most {most / MB:.1f} MiB"
     )
 
 

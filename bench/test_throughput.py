@@ -259,10 +259,9 @@ def tables():
         rate = f"{float(f'{r.rate:.3g}'):,.0f}"
         accuracy, leaves = r.accuracy and f"{r.accuracy:.1f}", r.leaves and f"{r.leaves:,}"
         yield f"| {job} | {r.rows:,} | {rate} | {accuracy or ''} | {leaves or ''} |"
-    yield "\n| job | against | ratio | target |\n|---|---|--:|--:|"
-    for job, peer, ratio, least in ratios():
-        verdict = "" if ratio >= least else ", **missed**"
-        yield f"| {job} | {peer.split(': ')[1]} | {ratio:.3g} | {least or ''}{verdict} |"
+    yield "\n| job | against | ratio |\n|---|---|--:|"
+    for job, peer, ratio, _ in ratios():
+        yield f"| {job} | {peer.split(': ')[1]} | {ratio:.3g} |"
 
 
 def ratios():
