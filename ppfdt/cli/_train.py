@@ -11,7 +11,7 @@ from typer import Option
 
 import ppfdt
 
-from ..explain._summary import TOO_SHORT
+from .._output.display import TOO_SHORT
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, name_run, replacement_marker, replacing
 from ._classes import survey

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._output.display import counted, shortened, table
+from ppfdt._output.display import TOO_SHORT, counted, shortened, table
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.importance import importances
 from ppfdt._scoring.predictor import Predictor
@@ -18,10 +18,6 @@ from ppfdt.explain._view import Shape, learner_of, percent
 
 SHOWN = 10  # classes, and features, in the text
 LINE_CHARACTERS = 80
-TOO_SHORT = (
-    "The stream is too short for its epsilon or noise, or its features say little of the class, so "
-    "the answers stay near the base rate. More rows or less noise would help."
-)
 
 
 @dataclass(frozen=True)
