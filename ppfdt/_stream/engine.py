@@ -180,7 +180,7 @@ class Engine:
         held_out = spaced(rows_to_judge(n, batch.rows.shape[1], settings.classes), n)
         known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
-        # Where no gap has been seen, rows with gaps just follow the evidence of complete ones.
+        # Without gaps there is no first belief about them, so that the vote can end.
         weights = np.array(tuning.FIRST_WEIGHTS)[:, None] * [[1], [np.isnan(batch.rows).any()]]
         first = weights, bool(priors.histogram), settings.linear
         self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)

@@ -58,7 +58,11 @@ class Evidence:
         scores[0, 1, TRIPLES[:, 1] > 0] = -np.inf  # the Gaussians do not vote on rows with gaps
         scores[:, :, (TRIPLES[:, 2] > 0) & (not self.has_histogram)] = -np.inf
         scores[0, :, (TRIPLES[:, 0] < 1) & (not self.may_vote)] = -np.inf
-        return TRIPLES[scores.argmax(axis=2)]
+        best = TRIPLES[scores.argmax(axis=2)]
+        # Trees that have seen no gap only guess at one, and the histograms sum over its values.
+        if self.has_histogram and best[0, 0, 0] < 1 and not self.weights[0, 1].any():
+            best[0, 1] = tuning.UNSEEN_GAP_WEIGHTS
+        return best
 
     @lazy
     def best_sharpness(self) -> np.ndarray:

@@ -82,3 +82,12 @@ def test_members_that_earn_nothing_are_never_asked(monkeypatch):
     for kind in (Mixture, HistogramMixture):
         monkeypatch.delattr(kind, "on_originals")
     assert model.score(X, y) > 0.95
+
+
+def test_gaps_are_summed_over_although_the_stream_had_none():
+    random, noise = np.random.default_rng(0), GaussianNoise(0.1)
+    y = random.random(20_000) < 0.5
+    X = random.normal(np.where(y, 0.75, 0.25)[:, None], 0.1, (len(y), 2))
+    model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
+    for column in range(2):  # either one alone gives 99.4%
+        assert model.score(np.where(np.arange(2) == column, np.nan, X), y) > 0.95
