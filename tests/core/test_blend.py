@@ -85,7 +85,7 @@ def test_members_that_earn_nothing_are_never_asked(monkeypatch):
 
 
 def test_gaps_are_summed_over_although_the_stream_had_none():
-    random, noise = np.random.default_rng(0), GaussianNoise(0.1)
+    random, noise = np.random.default_rng(0), GaussianNoise(0.3)
     y = random.random(20_000) < 0.5
     X = random.normal(np.where(y, 0.75, 0.25)[:, None], 0.1, (len(y), 2))
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
