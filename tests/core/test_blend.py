@@ -1,6 +1,7 @@
 """The rows held out, and the blend that is learnt from them."""
 
 import numpy as np
+import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt._priors.base import Batch
@@ -84,8 +85,9 @@ def test_members_that_earn_nothing_are_never_asked(monkeypatch):
     assert model.score(X, y) > 0.95
 
 
-def test_gaps_are_summed_over_although_the_stream_had_none():
-    random, noise = np.random.default_rng(0), GaussianNoise(0.3)
+@pytest.mark.parametrize("seed", range(3))
+def test_gaps_are_summed_over_although_the_stream_had_none(seed):
+    random, noise = np.random.default_rng(seed), GaussianNoise(0.3)
     y = random.random(20_000) < 0.5
     X = random.normal(np.where(y, 0.75, 0.25)[:, None], 0.1, (len(y), 2))
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
