@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SANITIZE = ["-fsanitize=address", "-fno-omit-frame-pointer"]
-FLAGS = {"release": ["-O3", "-g0"], "checked": ["-O2", "-g0"], "asan": ["-O1", "-g", *SANITIZE]}
+FLAGS = {"release": ["-O3", "-g0"], "checked": ["-O1", "-g0"], "asan": ["-O1", "-g", *SANITIZE]}
 
 build = os.environ.get("PPFDT_BUILD", "release")
 if build not in FLAGS:

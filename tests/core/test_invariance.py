@@ -71,18 +71,14 @@ def test_batch_sizes_change_nothing(whole):
     assert_identical(whole, feed(clone(whole), W, Y, [1, 1, 7, 199, 1000, 63, 64, 129, 2048]))
 
 
-def test_threads_change_nothing(whole):
-    threaded = feed(clone(whole).set_params(n_jobs=3), W, Y, [18_001, 9000])
-    assert_identical(whole, threaded.set_params(n_jobs=None))
-
-
-def test_predictions_in_between_change_nothing(whole):
+def test_threads_and_predictions_in_between_change_nothing(whole):
     def ask(model):
         model.predict(PROBES)
         model.predict_proba(PROBES, perturbed=True)
         return model
 
-    assert_identical(whole, feed(clone(whole), W, Y, [5, 300, 20, 11_000], ask))
+    threaded = feed(clone(whole).set_params(n_jobs=3), W, Y, [5, 300, 20, 11_000], ask)
+    assert_identical(whole, threaded.set_params(n_jobs=None))
 
 
 def test_saving_and_loading_in_between_change_nothing(whole, tmp_path):
