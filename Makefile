@@ -12,7 +12,7 @@ USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH
 # Packages are compiled to bytecode on first use, and not by every process that a test starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench test-checked test-asan test-install clean
+.PHONY: demo test lint bench build-checked test-checked test-asan test-install clean
 .NOTPARALLEL:
 
 demo: $(VENV)/has-cli $(VENV)/built
@@ -31,9 +31,11 @@ lint: $(VENV)/has-dev
 bench: $(VENV)/has-bench $(VENV)/built
 	"$(BIN)/pytest" --override-ini addopts= bench
 
-# These two build a copy of the package under build/, and leave the one in place alone.
-test-checked: $(VENV)/has-dev
+# These build a copy of the package under build/, and leave the one in place alone.
+build-checked: $(VENV)/has-cython
 	$(call BUILD_COPY,checked)
+
+test-checked: $(VENV)/has-dev build-checked
 	$(call USE_COPY,checked) "$(BIN)/pytest" $(COMPILED_TESTS)
 
 # For GCC on Linux. CPython never frees everything, so leaks are not looked for. With the C++
@@ -59,8 +61,11 @@ extras-cli := cli
 extras-dev := test,lint
 extras-bench := bench
 
-$(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
+$(VENV)/has-cython: | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet --upgrade setuptools Cython
+	touch $@
+
+$(VENV)/has-%: pyproject.toml | $(VENV)/has-cython
 	"$(BIN)/python" -m pip install --quiet --no-compile --no-build-isolation --editable ".[$(extras-$*)]"
 	touch $@ $(VENV)/built
 
