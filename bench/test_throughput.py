@@ -228,11 +228,11 @@ def test_score(benchmark, name):
 
 
 @in_turns
-def test_score_with_the_vote(benchmark):
+def test_score_after_a_shorter_stream(benchmark):
     noise, W, y = stream()
     model = PPFDTClassifier(noise, random_state=0).fit(W[:200_000], y[:200_000])
     benchmark.pedantic(model.predict, (originals()[0],), rounds=5)
-    record(benchmark, "score: defaults, mixture voting", ROWS, model.predict, model.n_leaves_)
+    record(benchmark, "score: defaults, after 200,000 rows", ROWS, model.predict, model.n_leaves_)
 
 
 @in_turns
