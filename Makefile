@@ -61,7 +61,7 @@ extras-cli := cli
 extras-dev := test,lint
 extras-bench := bench
 
-$(VENV)/has-cython: | $(VENV)/pyvenv.cfg
+$(VENV)/has-cython: pyproject.toml | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet --upgrade setuptools Cython
 	touch $@
 
