@@ -21,6 +21,7 @@ __all__ = [
     "active_kernel",
     "audit",
     "load",
+    "merge",
 ]
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ppfdt._forest import PPFDTForestClassifier
     from ppfdt._kernels.simd import active_kernel
     from ppfdt._load import load
+    from ppfdt._merge import merge
     from ppfdt._restore import Restorer
     from ppfdt.noise import (
         GaussianNoise,
@@ -49,6 +51,7 @@ else:
         "active_kernel": "_kernels.simd",
         "audit": "_audit",
         "load": "_load",
+        "merge": "_merge",
     }
 
     def __getattr__(name: str) -> object:

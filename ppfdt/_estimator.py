@@ -15,10 +15,11 @@ from ppfdt import _model_file
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._scoring.batches import Job
-from ppfdt._scoring.importance import importances
-from ppfdt._scoring.predictor import DriftEvent, Predictor
+from ppfdt._scoring.predictor import DriftEvent
+from ppfdt._stream.committee import Committee, Model
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters, infer_schema, with_public_classes
+from ppfdt._stream.settings import check_noise, check_parameters, infer_schema, with_public_classes
+from ppfdt.noise import Noise
 
 _starting = threading.Lock()  # so that two first calls of partial_fit share one learner
 
@@ -34,10 +35,11 @@ os.register_at_fork(after_in_child=_forget_lock)
 class StreamClassifier(ClassifierMixin, BaseEstimator):
     """The methods and fitted attributes of `PPFDTClassifier` and `PPFDTForestClassifier`."""
 
+    noise: Noise | None
     perturbed: bool
     n_jobs: int | None
 
-    _learner: Learner | None = None
+    _learner: Model | None = None
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -53,11 +55,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        learner = self._begin(X, y, None)
+        learner = self._begin(X, y, None, None)
         learner.read(lambda predictor: None, thread_count(self.n_jobs))
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, noise: Noise | None = None
+    ) -> Self:
         """Learn the next rows of the stream. How it is cut into batches changes nothing.
 
         Parameters
@@ -66,31 +70,46 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         y : array-like of shape (n_samples,)
         classes : array-like, default=None
             Every class that the stream may hold. The first call needs it.
+        noise : Noise, default=None
+            This batch's noise, where it is not the estimator's. ``GaussianNoise(0)`` is no noise.
+            Like noises are learnt together and unlike ones apart, and the answers are averaged.
 
         Returns
         -------
         self
         """
+        if noise is not None:
+            check_noise(noise)
+            noise = None if noise is self.noise or noise == self.noise else noise
         if self._learner is None:
             with _starting:
                 if self._learner is None:
                     if classes is None:
                         raise ValueError("classes must be passed on the first call to partial_fit.")
-                    self._begin(X, y, classes)
+                    self._begin(X, y, classes, noise)
                     return self
         learner = self._learner
         self._check_unchanged(learner, classes)
-        learner.learn(X, y, thread_count(self.n_jobs))
+        if isinstance(learner, Learner) and noise:
+            with _starting:
+                if isinstance(self._learner, Learner):
+                    self._learner = Committee.around(learner.given, self._learner)
+                learner = self._learner
+        if isinstance(learner, Learner):
+            learner.learn(X, y, thread_count(self.n_jobs))
+        else:
+            learner.learn(X, y, thread_count(self.n_jobs), noise or learner.given["noise"])
         return self
 
-    def predict(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+    def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give each row's most probable class.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
-        perturbed : bool, default=None
-            Whether the rows carry the noise. None takes the estimator's `perturbed`.
+        perturbed : bool or Noise, default=None
+            The noise that the rows carry. True is the estimator's, and False is none. None takes
+            the estimator's `perturbed`.
 
         Returns
         -------
@@ -98,13 +117,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """
         return self._fitted().score(Job.predict, X, *self._scoring(perturbed))
 
-    def predict_proba(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+    def predict_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
-        perturbed : bool, default=None
+        perturbed : bool or Noise, default=None
             As in `predict`.
 
         Returns
@@ -114,7 +133,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         return self._fitted().score(Job.predict_proba, X, *self._scoring(perturbed))
 
     def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | None = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | Noise | None = None
     ) -> float:
         """Give the share of rows whose class is predicted correctly.
 
@@ -123,7 +142,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
-        perturbed : bool, default=None
+        perturbed : bool or Noise, default=None
             As in `predict`.
 
         Returns
@@ -137,22 +156,23 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             predicted, y = (np.char.decode(np.asarray(a, "S"), "latin-1") for a in (predicted, y))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
-    def apply(self, X: Any, *, perturbed: bool | None = None) -> np.ndarray:
+    def apply(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give the number of the leaf that each row reaches.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
-        perturbed : bool, default=None
+        perturbed : bool or Noise, default=None
             As in `predict`. Under restoration a noisy row goes where its expected original does.
 
         Returns
         -------
-        ndarray of shape (n_samples,), or (n_samples, n_estimators) from a forest
+        ndarray of shape (n_samples,), or (n_samples, n_trees) from a forest
+            A tree that has learnt unlike noises has one tree for each. This is the heaviest's.
         """
         learner = self._fitted()
         leaves = learner.score(Job.apply, X, *self._scoring(perturbed))
-        return leaves if learner.settings.bagged else leaves[:, 0]
+        return leaves if "n_estimators" in learner.given else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
         """Write the model to one file, completely or not at all. `ppfdt.load` reads it.
@@ -192,7 +212,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def n_leaves_(self) -> int:
         """The number of leaves, in all the trees."""
-        return self._fitted().read(Predictor.n_leaves)
+        return self._fitted().read(lambda predictor: predictor.n_leaves())
 
     @property
     def memory_bytes_(self) -> int:
@@ -202,34 +222,36 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain of all splits, weighted by rows. Zeros before any."""
-        return self._fitted().read(lambda predictor: importances(predictor.trees))
+        return self._fitted().read(lambda predictor: predictor.importances())
 
     @property
     def drift_events_(self) -> list[DriftEvent]:
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
         return self._fitted().read(lambda predictor: list(predictor.record.events))
 
-    def _begin(self, X: Any, y: Any, classes: Any) -> Learner:
+    def _begin(self, X: Any, y: Any, classes: Any, noise: Noise | None) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
         given = self.get_params(deep=False)
         check_parameters(given)
         threads = self._scoring(None)[1]
-        schema = infer_schema(X, given["noise"], given["categorical_features"])
+        schema = infer_schema(X, noise or given["noise"], given["categorical_features"])
         labels = Labels.infer(y) if classes is None else Labels.declare(classes)
         labels = with_public_classes(given["noise"], labels) if classes is None else labels
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
-        learner = Learner.create(copies, schema, labels, draw_seed(given["random_state"]))
+        own = copies | ({"noise": copy.copy(noise)} if noise else {})
+        learner = Learner.create(own, schema, labels, draw_seed(given["random_state"]))
         try:
             learner.learn(X, y, threads)
         finally:
             if learner.n_seen:  # after an interrupt too
-                self._learner, self._accepted = learner, tuple(fixed.values())
+                model: Model = Committee.around(copies, learner) if noise else learner
+                self._learner, self._accepted = model, tuple(fixed.values())
         if not learner.n_seen:
             raise ValueError("The first batch must hold at least one row.")
-        return learner
+        return model
 
-    def _check_unchanged(self, learner: Learner, classes: Any) -> None:
+    def _check_unchanged(self, learner: Model, classes: Any) -> None:
         values = tuple(map(self.__dict__.__getitem__, learner.given))
         if not (self._accepted and all(map(operator.is_, values, self._accepted))):
             accepted = self._accepted or tuple(learner.given.values())
@@ -238,6 +260,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     raise ValueError(
                         f"{name} was {before!r} when this stream began and cannot change in the "
                         "middle of it. Set it back, or call fit to start again."
+                        + " A batch's own noise goes to partial_fit."
+                        * (name == "noise")
                     )
             self._accepted = values
         if classes is None:
@@ -249,14 +273,16 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ):
             raise ValueError(f"classes={classes!r} is not the same as on the first call: {known}.")
 
-    def _fitted(self) -> Learner:
+    def _fitted(self) -> Model:
         if self._learner is None:
             raise NotFittedError(
                 f"This {type(self).__name__} is not fitted yet. Call fit or partial_fit first."
             )
         return self._learner
 
-    def _scoring(self, perturbed: bool | None) -> tuple[bool, int]:
+    def _scoring(self, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
+        if isinstance(perturbed, Noise):
+            return perturbed, thread_count(self.n_jobs)
         noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
         return noisy, thread_count(self.n_jobs)
 

@@ -27,6 +27,8 @@ def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifie
         If the file is truncated, corrupt, not a model or from a newer release.
     """
     learner, parameters = read_file(path)
-    model = (PPFDTForestClassifier if learner.settings.bagged else PPFDTClassifier)(**parameters)
+    model = (PPFDTForestClassifier if "n_estimators" in parameters else PPFDTClassifier)(
+        **parameters
+    )
     model._learner = learner
     return model

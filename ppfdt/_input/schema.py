@@ -70,16 +70,24 @@ class Schema:
             raise ValueError(f"Public categories are given for a column beyond the {width} of X.")
         listed = listed_columns(categorical_features, names, width) | set(public)
         flags = tables.categorical_columns(table, listed)
-        categories: Categories = {
-            j: _category_list(public.get(j, ()), column_label(names, j), public=True)
-            for j in range(width)
-            if flags[j]
-        }
-        text = tables.text_names(table)
-        schema = cls(text, width, categories, frozenset(public), None if text else names)
+        text, empty = tables.text_names(table), dict.fromkeys(np.flatnonzero(flags).tolist(), ())
+        schema = cls(text, width, {**empty}, frozenset(), None if text else names).with_public(
+            public
+        )
+        categories = schema.categories
         for j, column in zip(categories, tables.get_columns(table, list(categories)), strict=True):
             categories[j] += schema._unseen(j, schema._factorize(j, column)[1])
         return replace(schema)  # without what it cached of the empty lists
+
+    def with_public(self, public: Mapping[int, Any]) -> Schema:
+        """Give these columns fixed lists of categories."""
+        lists = {j: _category_list(public[j], self.column_label(j), public=True) for j in public}
+        categories = dict(sorted((self.categories | lists).items()))
+        return replace(self, categories=categories, public=frozenset(public))
+
+    def positions_in(self, X: Any) -> Sequence[int]:
+        """Find each feature among the columns of X."""
+        return self._match(X)[1]
 
     def column_label(self, j: int) -> str:
         """Name column `j` in a message: ``column 'age'`` or ``column 3``."""

@@ -1,31 +1,23 @@
-"""A whole model: its parameters, columns and classes, its predictor, and its learning state."""
+"""A whole model: its parameters, and then one learner or a committee of them."""
 
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
 from typing import IO, Any, NamedTuple
 
-from ppfdt._core import Grower
-from ppfdt._input.labels import Labels
-from ppfdt._input.schema import Schema
-from ppfdt._model_file import container, fields, grower, parameters, predictor, priors, sampled, v1
-from ppfdt._model_file.container import Arrays, Header, Unreadable, require
-from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
-from ppfdt._output.atomic import atomic_write
-from ppfdt._priors.base import Batch
-from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import Engine, make_growers
-from ppfdt._stream.learner import Learner, no_rows
-from ppfdt._stream.sampled import SampledEngine
-from ppfdt._stream.settings import Settings, check_parameters, resolve
+import numpy as np
 
-MOST_HELD = 2**20  # rows, in the warm-up or in the window
+from ppfdt._model_file import container, learner, parameters
+from ppfdt._model_file.container import Arrays, Header, Unreadable, require
+from ppfdt._model_file.fields import MOST_ROWS, whole
+from ppfdt._output.atomic import atomic_write
+from ppfdt._stream.committee import Committee, Model
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import MAX_TREES, check_parameters
 
 
 class Saved(NamedTuple):
-    learner: Learner
+    learner: Model
     parameters: dict[str, Any]  # the estimator's, which may have changed since it was trained
 
 
@@ -40,60 +32,40 @@ def read_file(path: str | os.PathLike[str]) -> Saved:
         return read(file, repr(os.fsdecode(path)))
 
 
-def to_bytes(learner: Learner, scoring_only: bool = False) -> bytes:
-    """Give a learner as a file would hold it, for a pickle that has the parameters beside it."""
-    file, current = io.BytesIO(), {**learner.given} | {"perturbed": False, "n_jobs": None}
-    container.write(file, *describe(learner, current, scoring_only))
+def to_bytes(model: Model, scoring_only: bool = False) -> bytes:
+    """Give a model as a file would hold it, for a pickle that has the parameters beside it."""
+    file, current = io.BytesIO(), {**model.given} | {"perturbed": False, "n_jobs": None}
+    container.write(file, *describe(model, current, scoring_only))
     return file.getvalue()
 
 
-def from_bytes(data: bytes) -> Learner:
+def from_bytes(data: bytes) -> Model:
     return read(io.BytesIO(data), "The pickled model").learner
 
 
-def describe(
-    learner: Learner, current: Mapping[str, Any], scoring_only: bool
-) -> tuple[Header, Arrays]:
-    """Copy the state between two batches, so that training can go on while it is written."""
-    scoring_only = scoring_only or learner.scoring_only
-    kind = "forest" if learner.settings.bagged else "tree"
+def describe(model: Model, current: Mapping[str, Any], scoring_only: bool) -> tuple[Header, Arrays]:
+    scoring_only = scoring_only or model.scoring_only
+    kind = "forest" if "n_estimators" in model.given else "tree"
     fixed, seeded = parameters.FIXED[kind], not scoring_only
     header = {
         "estimator": kind,
         "scoring_only": scoring_only,
         "parameters": parameters.write(current, fixed + parameters.FREE, seeded),
-        "trained_with": parameters.write(learner.given, fixed, seeded),
-        "seed": learner.settings.seed if seeded else 0,
-        "tree_ids": learner.settings.tree_ids,
-        "classes": learner.labels.to_state(),
-        "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
+        "trained_with": parameters.write(model.given, fixed, seeded),
     }
-
-    def copy_state(current: Predictor) -> Arrays:
-        held = 0 if scoring_only else learner.n_held
-        header.update(columns=learner.schema.to_state(), held=held, engine=None)
-        header["predictor"], arrays = predictor.write(current)
-        if held:  # the engine is provisional, and follows from these
-            rows, labels = learner.held.rows[:held].copy(), learner.held.labels[:held].copy()
-            arrays |= finished("held", {"rows": rows, "labels": labels})
-        elif learner.engine and not scoring_only:
-            header["engine"], more = write_engine(learner.engine)
-            arrays |= more
-        return arrays
-
-    return header, learner.read(copy_state)
+    if isinstance(model, Learner):
+        own, arrays = learner.write(model, scoring_only)
+    else:
+        own, arrays = model.between_batches(lambda: write_committee(model, scoring_only))
+    return header | own, arrays
 
 
-def write_engine(engine: Engine) -> tuple[Header, Arrays]:
-    record: Header | None = None
-    arrays: Arrays = {}
-    if isinstance(engine, SampledEngine):
-        record, arrays = sampled.write_tally(engine.tally)
-    elif engine.priors and engine.evidence:
-        record, arrays = priors.write(engine.priors, engine.evidence)
-    for index, each in enumerate(engine.growers):
-        arrays |= grower.write(each, f"grower{index}")
-    return {"slots": [each.n_slots for each in engine.growers], "prior": record}, arrays
+def write_committee(committee: Committee, scoring_only: bool) -> tuple[Header, Arrays]:
+    """Each member is a model file of its own, held as an array of bytes."""
+    files = [np.frombuffer(to_bytes(each, scoring_only), np.uint8) for each in committee.members]
+    members = [{"latest": int(rows)} for rows in committee.latest]
+    header = {"members": members, "is_full": committee.is_full and not scoring_only}
+    return header, {f"member{index}": file for index, file in enumerate(files)}
 
 
 def read(file: IO[bytes], name: str) -> Saved:
@@ -109,91 +81,27 @@ def read(file: IO[bytes], name: str) -> Saved:
 
 def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
     require(header["estimator"] in parameters.FIXED, "its estimator is unknown")
+    require(type(header["scoring_only"]) is bool, "scoring_only should be true or false")
     fixed = parameters.FIXED[header["estimator"]]
     current = parameters.read(header["parameters"], fixed + parameters.FREE)
     given = parameters.read(header["trained_with"], fixed)
     check_parameters(given)
-    schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
-    settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
-    listed = {j: len(values) for j, (values, _) in settings.channel.responses.items()}
-    public = {j: len(schema.categories[j]) for j in schema.public}
-    require(listed == public, "its columns and its noise disagree on the public categories")
-
-    if version == 1:
-        header, stored = v1.upgrade(header, stored, settings)
-    ids = tuple(header["tree_ids"])
-    require(ids and ids == tuple(sorted({*ids} & {*settings.tree_ids})), "a tree has a bad number")
-    settings = replace(settings, tree_ids=tuple(map(int, ids)))
-    budget = read_budget(header["budget"], settings)
-
-    require(type(header["scoring_only"]) is bool, "scoring_only should be true or false")
-    held = whole(header, "held", 0, budget.warm_up)
-    states = header["scoring_only"], held > 0, header["engine"] is not None
-    require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
-    own, frozen, engine = settings, None, None
-    if header["predictor"] is not None and header["predictor"]["mixture"] is None:
-        require(not settings.channel.sampling, "it lacks its mixture")
-        own = replace(settings, restored=False)  # any noise was too faint to matter
-    growers = make_growers(own, budget)
-    if header["predictor"] is not None or not held:
-        trees = [each.tree for each in growers]
-        frozen = predictor.read(own, schema, trees, budget.nodes, header["predictor"], stored)
-        require(not held or frozen.record.rows == held, "its predictor is of other rows")
-    if frozen and header["engine"] is not None:
-        read_growers(growers, budget, schema, header["engine"], stored)
-        engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
-    batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
-    require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
-    learner = Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
-    return Saved(learner, current)
+    if version > 1 and "members" in header:
+        return Saved(read_committee(header, stored, given), current)
+    return Saved(learner.read(version, header, stored, given), current)
 
 
-def read_budget(record: Any, settings: Settings) -> Budget:
-    warm_up, restored = whole(record, "warm_up", 1, MOST_HELD), settings.restored
-    is_sampled = bool(settings.channel.sampling)
-    return Budget(
-        warm_up=warm_up,
-        window=whole(record, "window", warm_up * restored, MOST_HELD),
-        block=whole(record, "block", 8, 1024),
-        components=whole(record, "components", int(restored and not is_sampled), 1024),
-        histograms=whole(record, "histograms", int(is_sampled), 1024),
-        nodes=whole(record, "nodes", 3, 2**31 - 2),
-        slots=whole(record, "slots", 1, 2**31 - 2),
-        pool_bytes=whole(record, "pool_bytes", 0, 2**62),
-    )
-
-
-def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> Batch:
-    section, columns = Section(stored, "held"), list(schema.categories)
-    rows = section.take("rows", "float64", (held, schema.n_features), FINITE._replace(gaps=True))
-    known = fields.are_codes(rows[:, columns], fields.category_totals(schema)[columns])
-    section.require(known, "a row has an unknown category")
-    labels = section.take("labels", "int32", (held,), Range(0, settings.classes - 1))
-    return Batch(rows, labels, None, settings.channel)
-
-
-def read_growers(
-    growers: list[Grower], budget: Budget, schema: Schema, record: Any, stored: Arrays
-) -> None:
-    """Fill growers whose trees have been read."""
-    require(len(record["slots"]) == len(growers), "it has the wrong number of growers")
-    for index, (each, slots) in enumerate(zip(growers, record["slots"], strict=True)):
-        slots = whole({"slots": slots}, "slots", 0, budget.slots)
-        grower.read(each, schema, slots, stored, f"grower{index}")
-
-
-def read_engine(
-    settings: Settings,
-    budget: Budget,
-    growers: list[Grower],
-    frozen: Predictor,
-    record: Any,
-    stored: Arrays,
-) -> Engine:
-    if settings.channel.sampling:
-        return sampled.read_engine(settings, budget, growers, frozen, record, stored)
-    rows, centre, spread, events = frozen.record
-    engine = Engine(settings, growers, centre, spread, rows, events)
-    if frozen.priors:
-        engine.priors, engine.evidence = priors.read(settings, budget, frozen, record, stored)
-    return engine
+def read_committee(header: Header, stored: Arrays, given: dict[str, Any]) -> Committee:
+    latest = [whole(record, "latest", 1, MOST_ROWS) for record in header["members"]]
+    names, members = [f"member{index}" for index in range(len(latest))], []
+    require(0 < len(names) <= MAX_TREES and set(names) == set(stored), "its members are miscounted")
+    require(type(header["is_full"]) is bool, "is_full should be true or false")
+    for name in names:
+        contents = container.read(io.BytesIO(stored[name].tobytes()))
+        require("members" not in contents[1], "a member has members")
+        member = rebuild(*contents).learner
+        assert isinstance(member, Learner)
+        members.append(member)
+    committee = Committee(given, members, latest, header["scoring_only"], header["is_full"])
+    committee.check()
+    return committee

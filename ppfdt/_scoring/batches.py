@@ -9,7 +9,7 @@ import numpy as np
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._kernels.threads import mapper
-from ppfdt._scoring.predictor import Predictor
+from ppfdt._scoring.pool import Scorer
 
 CHUNK_VALUES = 2**21  # features and classes of the rows of one chunk
 
@@ -24,7 +24,7 @@ class Job:
     schema: Schema
     classes: np.ndarray
 
-    def predict(self, predictor: Predictor) -> np.ndarray:
+    def predict(self, predictor: Scorer) -> np.ndarray:
         def fill(rows: np.ndarray, out: np.ndarray) -> None:
             codes = np.empty(len(rows), np.int32)
             predictor.classes(rows, self.noisy, codes)
@@ -32,20 +32,20 @@ class Job:
 
         return self._in_chunks(predictor, (), self.classes.dtype, fill)
 
-    def predict_proba(self, predictor: Predictor) -> np.ndarray:
+    def predict_proba(self, predictor: Scorer) -> np.ndarray:
         def fill(rows: np.ndarray, out: np.ndarray) -> None:
             out[:] = predictor.probabilities(rows, self.noisy)
 
         return self._in_chunks(predictor, self.classes.shape, np.float64, fill)
 
-    def apply(self, predictor: Predictor) -> np.ndarray:
+    def apply(self, predictor: Scorer) -> np.ndarray:
         def fill(rows: np.ndarray, out: np.ndarray) -> None:
             out[:] = predictor.leaves(rows, self.noisy)
 
         return self._in_chunks(predictor, (len(predictor.trees),), np.intp, fill)
 
     def _in_chunks(
-        self, predictor: Predictor, shape: tuple[int, ...], dtype: Any, fill: Callable[..., None]
+        self, predictor: Scorer, shape: tuple[int, ...], dtype: Any, fill: Callable[..., None]
     ) -> np.ndarray:
         """Allocate a `shape` per row, and let `fill` write each chunk's part."""
         per_row = self.schema.n_features + len(self.classes) + len(predictor.trees)

@@ -10,6 +10,7 @@ from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Sample
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.flips import Flips
+from ppfdt._scoring.importance import importances
 from ppfdt._scoring.leaves import add_probabilities, find_indices
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Bounds
@@ -156,6 +157,9 @@ class Predictor:
 
     def n_leaves(self) -> int:
         return sum((tree.n_nodes + 1) // 2 for tree in self.trees)
+
+    def importances(self) -> np.ndarray:
+        return importances(self.trees)
 
     def memory_bytes(self) -> int:
         trees = sum(array.nbytes for tree in self.trees for array in tree.arrays())

@@ -21,6 +21,10 @@ MB = 2**20
 UNLIMITED = 2**60
 
 
+class CapTooSmall(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Budget:
     """The most of each thing that a model may hold."""
@@ -86,8 +90,12 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
         budget, taken = for_sampling(settings, cap, sampling.reported)
     else:
         budget, taken = for_draws(settings, cap)
-    node, slot, row_values, fixed = tree_units
-    room = (cap - taken) // len(settings.tree_ids) - fixed
+    return with_trees(budget, (cap - taken) // len(settings.tree_ids) - tree_units[3], tree_units)
+
+
+def with_trees(budget: Budget, room: int, tree_units: tuple[int, ...]) -> Budget | None:
+    """Divide each tree's room between nodes and counters."""
+    node, slot, row_values, _ = tree_units
     if room < 3 * node + slot + FEWEST_ROWS * row_values:
         return None
     if row_values:  # search trees, nodes and slots draw on one pool, so that none is short early
@@ -99,16 +107,38 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
     return replace(budget, nodes=nodes, slots=slots, pool_bytes=room)
 
 
+def spare_bytes(budget: Budget, growers: list[Grower]) -> int:
+    """The room that each tree can give up without losing a split."""
+    node, slot, row_values, _ = growers[0].unit_bytes()
+    nodes = max(3, *(grower.tree.n_nodes for grower in growers)) * node
+    least = max(3 * nodes, nodes + slot)
+    if row_values:
+        least = max(grower.memory_bytes() for grower in growers) + FEWEST_ROWS * row_values
+    return max(tree_room(budget, growers[0]) - least, 0)
+
+
+def tree_room(budget: Budget, grower: Grower) -> int:
+    node, slot, _, _ = grower.unit_bytes()
+    return min(budget.pool_bytes, budget.nodes * node + budget.slots * slot)
+
+
+def least_cap(settings: Settings, megabytes: float) -> float:
+    """Give this cap, or else about the least above it that would do."""
+    units = Grower(settings).unit_bytes()
+    while not share_out(settings, int(min(megabytes * MB, UNLIMITED)), units):
+        hundredths = round(megabytes * 100)
+        megabytes = (hundredths + 1 + hundredths // 50) / 100
+    return megabytes
+
+
 def plan(settings: Settings) -> Budget:
     """Budget a model, or refuse a cap that is too small and say what would do."""
     megabytes, units = settings.max_memory_mb, Grower(settings).unit_bytes()
     cap = UNLIMITED if megabytes is None else int(min(megabytes * MB, UNLIMITED))
     if budget := share_out(settings, cap, units):
         return budget
-    needed = max(math.ceil(cap / MB * 100), 1)
-    while not share_out(settings, int(needed / 100 * MB), units):
-        needed += 1 + needed // 50
-    raise ValueError(
+    needed = least_cap(settings, max(math.ceil(cap / MB * 100), 1) / 100)
+    raise CapTooSmall(
         f"max_memory_mb={megabytes:g} is too small for {len(settings.categorical):,} features and "
-        f"{settings.classes:,} classes with these settings: it needs at least {needed / 100} MB."
+        f"{settings.classes:,} classes with these settings: it needs at least {needed} MB."
     )

@@ -14,12 +14,16 @@ from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
+from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.budget import Budget, held_row_bytes, plan
+from ppfdt._stream import budget as budgets
+from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
 from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
-from ppfdt._stream.settings import Settings, resolve
+from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
+from ppfdt.noise import Noise
+from ppfdt.noise._channel import Channel
 
 Result = TypeVar("Result")
 
@@ -45,6 +49,7 @@ class Learner:
 
     def __post_init__(self) -> None:
         self._lock, self._warned = SharedLock(), False
+        self._faced: tuple[Predictor, str, Predictor] | None = None  # the last of `facing`
 
     @classmethod
     def create(cls, given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Self:
@@ -55,6 +60,11 @@ class Learner:
     def n_seen(self) -> int:
         held, engine, predictor = self.n_held, self.engine, self.predictor
         return held or (engine.position if engine else predictor.record.rows if predictor else 0)
+
+    @property
+    def members(self) -> list["Learner"]:
+        """As a committee's."""
+        return [self]
 
     @property
     def scoring_only(self) -> bool:
@@ -91,12 +101,41 @@ class Learner:
         return self._lock.read(self._is_behind, current, lambda: action(current()))
 
     def score(
-        self, method: Callable[[Job, Predictor], Result], X: Any, noisy: bool, threads: int
+        self, method: Callable[[Job, Predictor], Result], X: Any, noisy: bool | Noise, threads: int
     ) -> Result:
         def run(predictor: Predictor) -> Result:
-            return method(Job(X, noisy, threads, self.schema, self.labels.classes), predictor)
+            job = Job(X, bool(noisy), threads, self.schema, self.labels.classes)
+            return method(job, self.facing(predictor, noisy))
 
         return self.read(run, threads)
+
+    def facing(
+        self, predictor: Predictor, noisy: bool | Noise | None, channel: Channel | None = None
+    ) -> Predictor:
+        """Give the predictor that is being read, for rows with this noise. True is its own."""
+        if type(noisy) is bool or noisy is self.given["noise"] or noisy == self.given["noise"]:
+            return predictor
+        name, last = noisy.fingerprint if noisy else "", self._faced
+        if not last or last[0] is not predictor or last[1] != name:
+            channel = channel or column_noise(noisy, self.schema)
+            known = self.settings.categorical, cut_offsets(self.given, channel)
+            self._faced = last = predictor, name, facing(predictor, channel, *known)
+        return last[2]
+
+    def cap_near(self, megabytes: float) -> float:
+        """Give the nearest cap that is no higher than the present one, and that loses no split."""
+        cap = self.settings.max_memory_mb
+        assert cap
+        if self.n_held:
+            return min(budgets.least_cap(self.settings, megabytes), cap)
+        growers = self.inspect(lambda engine: engine.growers)
+        spare = budgets.spare_bytes(self.budget, growers) * len(growers) / MB
+        return min(max(megabytes, cap - spare), cap)
+
+    def lower_cap(self, megabytes: float | None) -> None:
+        """Take a cap from `cap_near`. After the warm-up only the trees give up room."""
+        if megabytes != self.settings.max_memory_mb:
+            self._lock.write(self._lower_cap, megabytes)
 
     def memory_bytes(self) -> int:
         if self.scoring_only:
@@ -164,6 +203,26 @@ class Learner:
             engine = self.engine.copy(settings, self.budget, growers)
         held = self.held[np.arange(self.n_held)]
         return replace(self, settings=settings, held=held, engine=engine, predictor=None)
+
+    def _lower_cap(self, megabytes: float) -> None:
+        given, cap = {**self.given, "max_memory_mb": megabytes}, self.settings.max_memory_mb
+        settings = replace(self.settings, max_memory_mb=megabytes)
+        if self.n_held:
+            twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
+            twin._warned, twin.held, held = True, no_rows(settings), self.held[: self.n_held]
+            twin._learn_encoded(self.schema, held.rows, held.labels, 1)
+            self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
+            self.engine = twin.engine
+        else:
+            assert self.engine
+            assert cap
+            growers = self.engine.growers
+            room = budgets.tree_room(self.budget, growers[0])
+            room -= int((cap - megabytes) * MB / len(growers))
+            budget = budgets.with_trees(self.budget, room, growers[0].unit_bytes())
+            assert budget
+            self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
+        self.given, self.settings, self.predictor = given, settings, None
 
     def _learn(self, X: Any, y: Any, threads: int) -> None:
         schema, rows = self.schema.extend(X)

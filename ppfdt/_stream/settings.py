@@ -130,6 +130,19 @@ def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
     return weights
 
 
+def cut_offsets(given: Mapping[str, Any], noise: Channel) -> np.ndarray | None:
+    """Give what the threshold rule adds to each column's cuts, if that is the method."""
+    if given["method"] != "threshold":
+        return None
+    if noise.sampling:
+        raise ValueError(
+            'method="threshold" shifts each cut by a quantile of an additive noise, and '
+            'SampledDPNoise adds none. Use method="restore".'
+        )
+    threshold = noise.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
+    return noise.quantile(1 - float(threshold))
+
+
 def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Settings:
     """Combine checked parameters with the stream's columns and classes."""
     features, classes = schema.n_features, len(labels.classes)
@@ -139,13 +152,7 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
             f"{MAX_FEATURES_TIMES_CLASSES:,}."
         )
     noise = column_noise(given["noise"], schema)
-    threshold = noise.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
-    by_threshold = given["method"] == "threshold"
-    if by_threshold and noise.sampling:
-        raise ValueError(
-            'method="threshold" shifts each cut by a quantile of an additive noise, and '
-            'SampledDPNoise adds none. Use method="restore".'
-        )
+    offsets = cut_offsets(given, noise)
     if noise.labels and len(noise.labels[0]) != classes:
         raise ValueError(
             f"The noise randomises labels among {len(noise.labels[0]):,} classes, but there are "
@@ -156,8 +163,8 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
         categorical=np.array(schema.categorical),
         classes=classes,
         channel=noise,
-        restored=not by_threshold and noise.is_noisy,
-        offsets=noise.quantile(1 - float(threshold)) if by_threshold else np.zeros(features),
+        restored=offsets is None and noise.is_noisy,
+        offsets=np.zeros(features) if offsets is None else offsets,
         splitter=given["splitter"],
         linear=given["leaf_prediction"] == "adaptive",
         criterion=given["criterion"],

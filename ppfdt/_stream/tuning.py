@@ -34,3 +34,13 @@ BEATEN_BY, DOUBT = 3, 0.8  # if the base rate leads the blend by so much, it get
 # Sampled rows
 CHECKPOINT_BITS = 5  # significant, in the rows of a model. So at most a 16th of them are waiting
 IMITATED_ROWS, IMITATED_VALUES = 32768, 2**22  # at most, that a mixture makes up for each tree
+
+# Grouping noises. Each of the first four counts as a mismatch of 1
+HEAVIER, LIGHTER = 0.22, 0.45  # log of a noise's variance over the declared one, or under it
+MOVED_BOUND = 0.1  # of a column's range
+OTHER_LAW, UNLIKE = 3, 16  # the mismatch of another law; the most that one column can have
+NARROW_GROUPS, WIDENING = 4, 1.25  # each further group widens the tolerance by this factor
+
+# A model's weight beside others is rows ** ROWS_POWER * (the signal's share) ** SIGNAL_POWER
+ROWS_POWER, SIGNAL_POWER = 0.75, 3
+SILENT_ROWS = 50000  # of other groups, over which a group's weight fades by e under drift

@@ -17,7 +17,7 @@ from .._input.tables import as_table, factorize, get_columns
 from . import _terminal
 from ._cells import GAPS
 from ._kinds import Kind, kind_of_values
-from ._reading import Inputs
+from ._reading import Inputs, file_of
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")  # as a float holds it exactly, and as it is printed
 _SORTED_BELOW = 0.02  # changes of class, as a share of those in shuffled rows
@@ -58,13 +58,17 @@ class Survey:
     classes: list[Any]
     n_labelled: int
     digest: str  # of the sequence of labels
+    lengths: list[int]  # of the files, in rows
 
 
-def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
-    """Find the classes, or check the labels against those `known`, and warn of trouble."""
+def survey(inputs: Inputs, label: str, known: list[Any] | None, mixed: bool = False) -> Survey:
+    """Find the classes, or check the labels against those `known`, and warn of trouble.
+
+    `mixed` says that the files will be interleaved.
+    """
     coder, digest = LabelCodes(label, known or ()), hashlib.sha256()
     counts, last = np.zeros(MAX_CLASSES, np.int64), np.empty(0, np.int32)
-    n_rows = changes = 0
+    lengths, changes = [0] * len(inputs.sources), 0
     with inputs.stream({label: label_kind(inputs, label, known)}, "Reading labels") as batches:
         for batch in batches:
             codes = coder.encode(batch)
@@ -73,7 +77,8 @@ def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
             counts += np.bincount(codes[codes >= 0], minlength=MAX_CLASSES)
             run = np.append(last, codes[codes >= 0])
             changes += int(np.count_nonzero(np.diff(run)))
-            n_rows, last = n_rows + len(batch), run[-1:]
+            lengths[file_of(batch)] += len(batch)
+            last = run[-1:]
     labels, n_labelled = coder.labels, int(counts.sum())
     if not n_labelled:
         raise ValueError(f"The input has no row with a value in {label!r}.")
@@ -83,17 +88,18 @@ def survey(inputs: Inputs, label: str, known: list[Any] | None) -> Survey:
             f"{_terminal.listing(known)}. They are fixed when training starts, or by a noise "
             "file with a label epsilon: see --classes."
         )
-    warn_of_unlabelled(n_rows - n_labelled, label)
+    warn_of_unlabelled(sum(lengths) - n_labelled, label)
     if twins := first_twins(labels):
         _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
         _terminal.warn(f"Every row has the class {labels[0]!r}. Name the others in --classes.")
-    if _is_sorted(counts[counts > 0], changes):
+    is_mixed = mixed and changes < len(lengths)  # each file has about one class
+    if not is_mixed and _is_sorted(counts[counts > 0], changes):
         _terminal.warn(
             "The rows look sorted by class. A stream learner settles on what it sees first, so "
             "shuffle them for a better model."
         )
-    return Survey(known or sorted(as_classes(labels)), n_labelled, digest.hexdigest())
+    return Survey(known or sorted(as_classes(labels)), n_labelled, digest.hexdigest(), lengths)
 
 
 def label_kind(inputs: Inputs, label: str, known: list[Any] | None) -> Kind:

@@ -16,7 +16,7 @@ from ..noise import Noise
 from . import _terminal
 from ._classes import LabelCodes, parse_classes
 from ._kinds import Kind
-from ._noise_file import covered_features, read_noise, require_noise
+from ._noise_file import covered_features, read_noise
 from ._options import Jobs
 from ._reading import Inputs
 
@@ -115,13 +115,15 @@ class ModelOptions:
         return weights
 
 
-def new_features(inputs: Inputs, label: str, noise: Noise | None) -> dict[str, Kind]:
+def new_features(inputs: Inputs, label: str, noises: list[Noise]) -> dict[str, Kind]:
     """Settle how a new model reads each feature, and say what was assumed."""
-    require_noise(inputs, noise)
-    if noise is None:
+    if not noises:
         _terminal.say("With no --noise-file, the rows are taken as originals.")
         return inputs.resolve(dict.fromkeys(inputs.features(label), Kind.AUTO))
-    asked = covered_features(inputs, noise, label, bare=Kind.LENIENT)
+    asked: dict[str, Kind] = {}
+    for noise in noises:
+        own = covered_features(inputs, noise, label, bare=Kind.LENIENT)
+        asked = own | {n: k for n, k in asked.items() if k not in (Kind.AUTO, Kind.LENIENT)}
     kinds = inputs.resolve(asked)
     if codes := [n for n in asked if asked[n] is Kind.LENIENT and kinds[n] is Kind.NUMBER]:
         _terminal.say(

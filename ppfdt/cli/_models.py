@@ -12,8 +12,9 @@ import pyarrow as pa
 from .._input.checks import refuse_infinity, thread_count
 from .._input.names import find_columns
 from .._model_file import read_file
-from .._scoring.predictor import Predictor
-from .._stream.learner import Learner
+from .._scoring.pool import Scorer
+from .._stream.committee import Model, read_as
+from ..noise import Noise
 from ._kinds import Kind, kind_of_values
 from ._reading import Inputs
 
@@ -22,18 +23,18 @@ Result = TypeVar("Result")
 _MOST_THREADS = 8  # unless asked for: each holds a batch, and one reader cannot feed more
 
 
-def read_learner(path: Path) -> Learner:
+def read_learner(path: Path) -> Model:
     """Load a model without its estimator, whose imports take longer than most scoring does."""
     return read_file(path).learner
 
 
-def learnt_names(learner: Learner) -> list[str]:
+def learnt_names(learner: Model) -> list[str]:
     """Give the names of a model's features as a file would hold them, if it has any."""
     return list(map(str, learner.schema.keys or ()))
 
 
 def learnt_features(
-    learner: Learner, inputs: Inputs, *kept: str, label: str | None = None
+    learner: Model, inputs: Inputs, *kept: str, label: str | None = None
 ) -> dict[str, Kind]:
     """Give the columns that a model needs, as it learnt them."""
     schema = learner.schema
@@ -53,19 +54,21 @@ def learnt_features(
     return inputs.resolve(kinds)
 
 
-def predict(learner: Learner, batch: pa.RecordBatch, noisy: bool, *, proba: bool) -> np.ndarray:
+def predict(
+    learner: Model, batch: pa.RecordBatch, noisy: bool | Noise, *, proba: bool
+) -> np.ndarray:
     """Give probabilities, or else class codes, for a batch that starts with the features."""
     rows = learner.schema.encode(batch.select(range(learner.schema.n_features)))
 
-    def run(predictor: Predictor) -> np.ndarray:
+    def run(predictor: Scorer) -> np.ndarray:
         if proba:
-            return predictor.probabilities(rows, noisy)
+            return predictor.probabilities(rows, bool(noisy))
         codes = np.empty(len(rows), np.int32)
-        predictor.classes(rows, noisy, codes)
+        predictor.classes(rows, bool(noisy), codes)
         return codes
 
     try:
-        return learner.read(run)
+        return read_as(learner, noisy, run)
     except OverflowError:
         refuse_infinity(rows, learner.schema)
         raise

@@ -1,35 +1,48 @@
 """Noise files, and the mark that a noise leaves on a Parquet file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from typer import Option
 
+from .._stream.committee import Model
 from ..noise import Noise
 from . import _terminal
 from ._kinds import Kind, kind_of_values
 from ._options import ReadOptions
 from ._reading import Inputs
-from ._sources import blamed
+from ._sources import Source, blamed
 
 NoiseFile = Annotated[
     list[Path], Option(metavar="FILE", help="The description from `ppfdt noise`.")
 ]
 
+RowsNoise = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="The rows' noise, if it is not the model's.")
+]
+
 _LARGEST_FILE = 2**26
 
 
-def read_noise(paths: list[Path]) -> Noise:
-    """Read the noise file. It is a list so that a second one cannot be overlooked."""
+def read_noises(paths: Sequence[Path]) -> list[Noise]:
+    """Read noise files."""
     noises = []
     for path in paths:
         with path.open("rb") as file, blamed(str(path), ReadOptions()):
             noises.append(Noise.from_json(file.read(_LARGEST_FILE)))
-        if noises[-1] != noises[0]:
+    return noises
+
+
+def read_noise(paths: list[Path]) -> Noise:
+    """Read the noise file. It is a list so that a second one cannot be overlooked."""
+    noises = read_noises(paths)
+    for path, noise in zip(paths, noises, strict=True):
+        if noise != noises[0]:
             raise ValueError(
-                f"{paths[0]} and {path} differ, and a command works with one noise. Perturb all "
-                "the rows with one file, or train a model for each."
+                f"{paths[0]} and {path} differ, and this command works with one noise. Run it "
+                "once for each."
             )
     return noises[0]
 
@@ -65,7 +78,8 @@ def covered_features(
         clipped = noise.bounds if isinstance(noise.bounds, dict) else {}
         kinds |= {n: Kind.NUMBER if variance[n] or n in clipped else bare for n in variance}
     kinds |= {name: kind_of_values(values) for name, values in lists.items()}
-    inputs.categories |= lists
+    for name, values in lists.items():
+        inputs.categories[name] = [*dict.fromkeys([*inputs.categories.get(name, ()), *values])]
     for name in inputs.options.categorical or ():
         if kinds.get(name) is Kind.NUMBER:
             raise ValueError(f"--categorical names {name!r}, to which the noise file adds noise.")
@@ -79,29 +93,43 @@ def require_originals(inputs: Inputs, advice: str) -> None:
             raise ValueError(f"{source.title} holds rows that already have noise. {advice}")
 
 
-def require_mark(inputs: Inputs, noise: Noise | None, perturbed: bool) -> None:
+def require_mark(inputs: Inputs, noise: Noise | None) -> None:
     """Refuse to score a file as what its mark says it is not."""
-    if perturbed and noise is None:
-        raise ValueError("The model was trained without noise, so --perturbed has no meaning.")
-    require_noise(inputs, noise, expect_mark=perturbed)
-    if not perturbed:
-        require_originals(inputs, "Pass --perturbed to score them as noisy rows.")
+    if noise is None:
+        require_originals(inputs, "To score them as noisy rows, pass --perturbed or --noise-file.")
+    require_noise(inputs, noise)
 
 
-def require_noise(inputs: Inputs, noise: Noise | None, *, expect_mark: bool = True) -> None:
+def require_noise(inputs: Inputs, noise: Noise | None) -> None:
     """Refuse a file that is marked with any noise but this one."""
     expected = None if noise is None else noise.fingerprint
     for source in inputs.sources:
         if source.fingerprint and source.fingerprint != expected:
             wanted = f"the noise {expected[:12]}" if expected else "no noise"
             raise ValueError(
-                f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but the "
-                f"model is for {wanted}. Train with the --noise-file that the rows were made with."
+                f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but "
+                f"{wanted} is expected. Pass the --noise-file that the rows were made with."
             )
-    parquet = [source for source in inputs.sources if source.format == "parquet"]
-    unmarked = [source.title for source in parquet if not source.fingerprint]
-    if unmarked and expected and expect_mark:
+    if expected:
+        warn_if_unmarked(inputs.sources)
+
+
+def warn_if_unmarked(noisy: list[Source]) -> None:
+    """Name a Parquet file that is said to hold noisy rows, and does not look it."""
+    if unmarked := [each for each in noisy if each.format == "parquet" and not each.fingerprint]:
         _terminal.warn(
-            f"{unmarked[0]} is taken to hold noisy rows, but lacks the mark that `ppfdt perturb` "
-            "leaves. Check that it is not the original."
+            f"{unmarked[0].title} is taken to hold noisy rows, but lacks the mark that `ppfdt "
+            "perturb` leaves. Check that it is not the original."
         )
+
+
+def noise_of_rows(model: Model, files: list[Path] | None, perturbed: bool) -> Noise | None:
+    """Give the noise that --noise-file names, or else the model's if --perturbed is given."""
+    if files:
+        return read_noise(files)
+    if perturbed and model.given["noise"] is None:
+        raise ValueError(
+            "The model was trained without noise, or with several, so --perturbed has no meaning. "
+            "Name the rows' noise with --noise-file."
+        )
+    return model.given["noise"] if perturbed else None

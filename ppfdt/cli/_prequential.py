@@ -7,7 +7,7 @@ from typer import Option
 from ._classes import survey
 from ._kinds import kind_of_values
 from ._learning import ModelOptions, labelled, new_features
-from ._noise_file import noise_names
+from ._noise_file import noise_names, require_noise
 from ._options import InputPaths, Label, ReadOptions
 from ._reading import open_inputs
 from ._reports import ReportOptions
@@ -32,7 +32,8 @@ def prequential(
 
     noise = options.noise()
     with open_inputs(paths, reading, label, *noise_names(noise), noisy=bool(noise)) as inputs:
-        features = new_features(inputs, label, noise)
+        require_noise(inputs, noise)
+        features = new_features(inputs, label, [noise] if noise else [])
         classes = survey(inputs, label, options.declared_classes(noise)).classes
         model = options.create(noise, classes).set_params(n_jobs=options.jobs or -1)
         run = Prequential(model, classes=classes, step=step)

@@ -1,6 +1,7 @@
 """Stream the rows of some input files as Arrow batches, in order and in bounded memory."""
 
 import difflib
+import itertools
 import os
 import re
 from collections import Counter
@@ -18,6 +19,7 @@ from ._cells import Cells, is_number
 from ._census import Census
 from ._delimited import open_delimited
 from ._duckdb import as_text
+from ._interleave import interleaved
 from ._kinds import Kind
 from ._options import ReadOptions
 from ._parquet import open_parquet
@@ -26,6 +28,7 @@ from ._sources import File, Source, blamed
 _BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880
 _CENSUS_ROWS = 8192  # at a time, since most columns are settled by their first
+_FILE = b"file"
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
@@ -161,48 +164,65 @@ class Inputs:
         copies: Sequence[str] = (),
         extra_width: int = 0,
         finite: bool = True,
+        lengths: Sequence[int] | None = None,
     ) -> Iterator[Iterator[pa.RecordBatch]]:
         """Give the columns in `kinds`, then `copies` as typed, in batches under a progress bar.
 
         With no rows there is one empty batch. `extra_width` counts the values that the caller
-        will make for each row, so that those fit in memory too.
+        will make for each row, so that those fit in memory too. Given the files' `lengths`, they
+        are interleaved. `file_of` tells where a batch is from.
         """
         wanted = [*self.resolve(kinds).items(), *((name, Kind.VERBATIM) for name in copies)]
         counts = [source.n_rows for source in self.sources if source.n_rows is not None]
         total = sum(counts) if len(counts) == len(self.sources) else None
         with (
-            closing(self._batches(wanted, len(wanted) + extra_width, finite)) as batches,
+            closing(self._batches(wanted, len(wanted) + extra_width, finite, lengths)) as batches,
             _terminal.progress(batches, description, total) as counted,
         ):
             yield counted
 
     def _batches(
-        self, wanted: list[tuple[str, Kind]], width: int, finite: bool
+        self,
+        wanted: list[tuple[str, Kind]],
+        width: int,
+        finite: bool,
+        lengths: Sequence[int] | None,
     ) -> Generator[pa.RecordBatch, None, None]:
-        names, total = [name for name, _ in wanted], 0
-        for source, at in self._files:
-            for name, kind in wanted:
-                is_grouped = at[name] in source.maybe_grouped and kind is Kind.NUMBER
-                if is_grouped and not (self.options.decimal or self.options.thousands):
-                    raise ValueError(
-                        f"{source.title}: In column {name!r}, a point always has three digits "
-                        "after it. Pass --thousands . if 1.234 means 1234, or else --decimal ."
-                    )
-            done = 0
-            with closing(self._stored(source, [at[name] for name in names], width)) as batches:
-                for stored in batches:
-                    with blamed(source.title, self.options):
-                        values = [self._values(stored[at[n]], n, k, source) for n, k in wanted]
-                        for (name, kind), column in zip(wanted, values, strict=True):
-                            self._check(stored[at[name]], column, name, kind, done, finite)
-                    done += len(values[0])
-                    yield pa.record_batch(values, names)
-            total += done
+        width, total = width * (len(self._files) if lengths else 1), 0
+        with ExitStack() as open_files:
+            files = [
+                open_files.enter_context(closing(self._file_batches(index, wanted, width, finite)))
+                for index in range(len(self._files))
+            ]
+            for batch in interleaved(files, lengths) if lengths else itertools.chain(*files):
+                total += len(batch)
+                yield batch
         if not total:
+            source, at = self._files[-1]
             blank = [
                 self._values(pa.nulls(0, source.types[at[n]]), n, k, source) for n, k in wanted
             ]
-            yield pa.record_batch(blank, names)
+            yield pa.record_batch(blank, [name for name, _ in wanted], metadata={_FILE: "0"})
+
+    def _file_batches(
+        self, index: int, wanted: list[tuple[str, Kind]], width: int, finite: bool
+    ) -> Generator[pa.RecordBatch, None, None]:
+        (source, at), names, done = self._files[index], [name for name, _ in wanted], 0
+        for name, kind in wanted:
+            is_grouped = at[name] in source.maybe_grouped and kind is Kind.NUMBER
+            if is_grouped and not (self.options.decimal or self.options.thousands):
+                raise ValueError(
+                    f"{source.title}: In column {name!r}, a point always has three digits "
+                    "after it. Pass --thousands . if 1.234 means 1234, or else --decimal ."
+                )
+        with closing(self._stored(source, [at[name] for name in names], width)) as batches:
+            for stored in batches:
+                with blamed(source.title, self.options):
+                    values = [self._values(stored[at[n]], n, k, source) for n, k in wanted]
+                    for (name, kind), column in zip(wanted, values, strict=True):
+                        self._check(stored[at[name]], column, name, kind, done, finite)
+                done += len(values[0])
+                yield pa.record_batch(values, names, metadata={_FILE: str(index)})
 
     def _stored(
         self, source: Source, positions: list[int], width: int
@@ -251,6 +271,11 @@ class Inputs:
             raise ValueError(
                 f"Column {name!r} holds infinity in data row {row:,}. Correct or empty the cell."
             )
+
+
+def file_of(batch: pa.RecordBatch) -> int:
+    """Give the place, among the inputs, of the file that some rows of a stream are from."""
+    return int(batch.schema.metadata[_FILE])
 
 
 def _positions(source: Source, named: Set[str]) -> dict[str, int]:

@@ -5,7 +5,9 @@ import pyarrow as pa
 
 from .._input.categories import resemblance
 from .._priors.layout import centre_and_spread
-from .._stream.learner import Learner
+from .._stream.committee import Model, voices_of
+from .._stream.settings import column_noise
+from ..noise import Noise
 from . import _terminal
 from ._sample import RowSample
 
@@ -19,12 +21,16 @@ _MOST_WARNINGS = 10
 class Watch:
     """Samples the rows that are scored, and compares them with the model's first rows."""
 
-    def __init__(self, learner: Learner, perturbed: bool) -> None:
+    def __init__(self, learner: Model, perturbed: bool | Noise) -> None:
         self._schema = learner.schema
         _, self._centre, self._spread, _ = learner.read(lambda predictor: predictor.record)
-        self._added = learner.settings.channel.variance
-        self._sampling = learner.settings.channel.sampling
-        self._perturbed = perturbed
+        first, voice, _ = learner.read(lambda scorer: voices_of(learner, scorer)[0])
+        self._learnt = first.settings.channel.of_columns(
+            np.argsort(voice.recoding.columns).tolist()
+        )
+        noise = learner.given["noise"] if perturbed is True else perturbed or None
+        self._channel = column_noise(noise, self._schema)
+        self._perturbed = noise is not None and noise == first.given["noise"]  # as in training
         self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
 
     def add(self, features: pa.RecordBatch) -> None:
@@ -69,10 +75,11 @@ class Watch:
         if not spread:
             return None
         if not len(values):
-            sent = self._sampling.reported if self._sampling and self._perturbed else None
+            sent = self._channel.sampling and self._channel.sampling.reported
             expected = n_rows * sent / len(self._centre) if sent else n_rows
             return "is empty, but had values in training." if expected >= _FEWEST_VALUES else None
-        far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * spread / 2) >= _FAR_SHARE
+        reach = spread if self._perturbed else np.hypot(spread, self._channel.deviation[j])
+        far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * reach / 2) >= _FAR_SHARE
         (middle,), (width,) = centre_and_spread(values[:, None])
         # Zeros are the same in every unit, so a column of mostly zeros proves nothing.
         telling = np.count_nonzero(values) >= max(_FEWEST_VALUES, len(values) / 2)
@@ -85,8 +92,8 @@ class Watch:
 
     def _size(self, j: int) -> float:
         """Give the least root mean square that like values should have."""
-        centre, spread, noise = self._centre[j], self._spread[j], np.sqrt(self._added[j])
-        if self._sampling:  # reports spread over the bounds, however small the values are
+        centre, spread, noise = self._centre[j], self._spread[j], self._learnt.deviation[j]
+        if self._learnt.sampling:  # reports spread over the bounds, however small the values are
             return 0.0
         if not self._perturbed:  # less the noise, with a margin for what it does to the estimates
             spread = spread * np.sqrt(max(0.0, 1 - 1.5 * (noise / spread) ** 2))

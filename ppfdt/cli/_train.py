@@ -1,7 +1,8 @@
 """``ppfdt train``: learn a model from noisy rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,9 @@ from typer import Option
 
 import ppfdt
 
+from .._input.categories import spelling
 from .._output.display import TOO_SHORT
+from ..noise import GaussianNoise, Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, name_run, replacement_marker, replacing
 from ._classes import survey
@@ -19,9 +22,10 @@ from ._kinds import Kind, kind_of_values
 from ._learning import Model, ModelOptions, labelled, new_features, rows_where
 from ._metrics import Tally, describe
 from ._models import learnt_features, learnt_names
-from ._noise_file import noise_names, require_noise
+from ._noise_file import noise_names
 from ._options import Force, InputPaths, Label, ReadOptions
-from ._reading import open_inputs
+from ._pairing import Pairing, class_noise, distinct
+from ._reading import file_of, open_inputs
 from ._writing import check_destination
 
 Rows = Iterator[tuple[pa.RecordBatch, np.ndarray]]
@@ -41,11 +45,21 @@ def train(
     scoring_only: Annotated[
         bool, Option("--scoring-only", help="Save a model that holds no rows and cannot resume.")
     ] = False,
+    noise_for: Annotated[
+        list[str] | None,
+        Option(metavar="IN=FILE", help="One input's noise file, or 'none' for originals."),
+    ] = None,
+    interleave: Annotated[
+        bool, Option("--interleave", help="Take the inputs in turns, and not one after another.")
+    ] = False,
     force: Force = False,
     options: ModelOptions,
     reading: ReadOptions,
 ) -> None:
     """Learn a tree or a forest from noisy rows, in their order.
+
+    Owners may each have their own noise. Repeat --noise-file, and a Parquet file from `perturb`
+    finds its own. Pair any other input with --noise-for.
 
     A checkpoint is saved every minute. If the run stops, repeat the command with --resume,
     and without --force.
@@ -57,37 +71,44 @@ def train(
     stopped = find_checkpoints(output)
     check_destination(output, paths)
     _check_output(output, stopped, resume=resume, force=force, scoring_only=scoring_only)
-    noise = options.noise()
-    known = options.declared_classes(noise)
+    pairing = Pairing(paths, options.noise_file or [], noise_for or [])
+    known = options.declared_classes(class_noise(pairing.noises))
     model: Model | None = None
     if resume:
         model = ppfdt.load(stopped[0].path if stopped else output)
-        _require_unchanged(model, options)
-        noise, known = model.get_params()["noise"], model.classes_.tolist()
+        _require_unchanged(model, options, known)
+        pairing.fall_back_on(model._fitted())
+        known = model.classes_.tolist()
 
-    named = noise_names(noise) if model is None else learnt_names(model._fitted())
+    named = [name for noise in pairing.noises for name in noise_names(noise)]
+    named = named if model is None else learnt_names(model._fitted())
     with (
         replacing(output) if force and (stopped or output.exists()) else nullcontext(),
-        open_inputs(paths, reading, label, *named, noisy=bool(noise)) as inputs,
+        open_inputs(paths, reading, label, *named, noisy=bool(pairing.noises)) as inputs,
     ):
+        noises = pairing.of(inputs.sources)
         if model is None:
-            features = new_features(inputs, label, noise)
+            features = new_features(inputs, label, [*filter(None, distinct(noises))])
         else:
-            require_noise(inputs, noise)
             features = learnt_features(model._fitted(), inputs, label=label)
-        found = survey(inputs, label, known)
+        found = survey(inputs, label, known, interleave)
         classes, seen = found.classes, 0 if model is None else model.n_samples_seen_
-        checkpoint = Checkpoint(output, name_run(found.digest, classes, holdout), seen)
+        if model is None:
+            model = options.create(noises[0] if len(distinct(noises)) == 1 else None, classes)
+        model.set_params(n_jobs=options.jobs or -1)
+        # For a model with a noise, None would mean that noise.
+        noises = [noise or (model.noise and GaussianNoise(0)) for noise in noises]
+        owners = [noise and noise.fingerprint for noise in noises]
+        others = [owners, interleave] * (interleave or distinct(noises) != [model.noise])
+        checkpoint = Checkpoint(output, name_run(found.digest, classes, holdout, *others), seen)
         if resume and stopped:
             checkpoint = _same_run(stopped[0], checkpoint, output, seen)
-        if model is None:
-            model = options.create(noise, classes)
-        model.set_params(n_jobs=options.jobs or -1)
 
         kinds: dict[str, Kind] = features | {label: kind_of_values(classes)}
-        with inputs.stream(kinds, "Training") as batches:
+        stream = partial(inputs.stream, kinds, lengths=found.lengths if interleave else None)
+        with stream("Training") as batches:
             rows = _part(labelled(batches, label, classes), holdout, held=False)
-            _learn(model, _after(seen - checkpoint.start, rows), classes, checkpoint)
+            _learn(model, _after(seen - checkpoint.start, rows), classes, noises, checkpoint)
         if not model.__sklearn_is_fitted__():
             raise ValueError("--holdout leaves no row to learn from.")
         model.set_params(n_jobs=None).save(output, scoring_only=scoring_only)
@@ -97,8 +118,9 @@ def train(
 
         if holdout:
             model.set_params(n_jobs=options.jobs or -1)
-            with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
-                _evaluate(model, _part(labelled(batches, label, classes), holdout, held=True))
+            with stream("Evaluating", extra_width=len(classes)) as batches:
+                rows = _part(labelled(batches, label, classes), holdout, held=True)
+                _evaluate(model, rows, noises)
 
 
 def _check_output(
@@ -123,21 +145,16 @@ def _check_output(
         )
 
 
-def _require_unchanged(model: Model, options: ModelOptions) -> None:
+def _require_unchanged(model: Model, options: ModelOptions, declared: list[Any] | None) -> None:
     """Refuse an option that contradicts the model being resumed."""
-    noise, before = options.noise(), model.get_params()["noise"]
-    if noise is not None and noise != before:
-        trained = f"the noise {before.fingerprint[:12]}" if before else "no noise"
-        raise ValueError(
-            f"--noise-file describes the noise {noise.fingerprint[:12]}, but the model was "
-            f"trained with {trained}. One model learns from one noise."
-        )
     if model._fitted().scoring_only:
-        raise ValueError("The model was saved with --scoring-only, so it cannot learn more.")
+        raise ValueError(
+            "The model was merged, or saved with --scoring-only, so it cannot learn more."
+        )
     classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
     asked = options.parameters(classes).items()
     changed = [option for option, (name, value) in asked if parameters.get(name) != value]
-    if options.declared_classes(before) not in (None, classes):
+    if declared and set(map(spelling, declared)) != set(map(spelling, classes)):
         changed.append("--classes")
     if changed:
         raise ValueError(
@@ -149,7 +166,7 @@ def _require_unchanged(model: Model, options: ModelOptions) -> None:
 def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
     if stopped.run != current.run or stopped.start > seen:
         raise ValueError(
-            f"{stopped.path} is from a run with other rows or another --holdout. Repeat that "
+            f"{stopped.path} is from a run with other rows, noises or --holdout. Repeat that "
             f"command with --resume. Or, to add these rows to it, rename it to {output}."
         )
     _terminal.say(f"Going on after the {seen - stopped.start:,} rows in {stopped.path}.")
@@ -170,10 +187,12 @@ def _after(count: int, rows: Rows) -> Rows:
         count = max(0, count - len(y))
 
 
-def _learn(model: Model, rows: Rows, classes: list[Any], checkpoint: Checkpoint) -> None:
+def _learn(
+    model: Model, rows: Rows, classes: list[Any], noises: list[Noise | None], checkpoint: Checkpoint
+) -> None:
     try:
         for X, y in rows:
-            model.partial_fit(X, y, classes)
+            model.partial_fit(X, y, classes, noise=noises[file_of(X)])
             checkpoint.save_if_due(model)
     except BaseException:
         if checkpoint.path.exists():
@@ -197,12 +216,17 @@ def _report(model: Model, n_new: int, output: Path) -> None:
         _terminal.say(f"Changes found in the stream: {len(events):,}, the latest at {latest}.")
 
 
-def _evaluate(model: Model, rows: Iterable[tuple[pa.RecordBatch, np.ndarray]]) -> None:
-    noise = model.get_params()["noise"]
-    tally, noisy = Tally(len(model.classes_), noise), noise is not None
+def _evaluate(model: Model, rows: Rows, noises: list[Noise | None]) -> None:
+    """Labels that were randomised at different rates are judged apart."""
+    tallies: dict[float | None, Tally] = {}
     for X, y in rows:
-        tally.add(np.searchsorted(model.classes_, y), model.predict_proba(X, perturbed=noisy))
-    if tally.n_rows:
-        _terminal.show(describe(tally.result(model.classes_.tolist(), noisy), "held-out "))
-    else:
+        noise = noises[file_of(X)]
+        if (epsilon := noise.label_epsilon if noise else None) not in tallies:
+            tallies[epsilon] = Tally(len(model.classes_), noise)
+        shares = model.predict_proba(X, perturbed=noise or False)
+        tallies[epsilon].add(np.searchsorted(model.classes_, y), shares)
+    counting = [tally for tally in tallies.values() if tally.n_rows]
+    for tally in counting:
+        _terminal.show(describe(tally.result(model.classes_.tolist(), any(noises)), "held-out "))
+    if not counting:
         _terminal.warn("--holdout is too small to hold out any of these rows.")

@@ -11,6 +11,7 @@ from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._scoring.predictor import DriftEvent, Predictor
+from ppfdt._stream.committee import Committee
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_noise, infer_schema
 from ppfdt.evaluation import _curve
@@ -81,6 +82,8 @@ class Prequential:
         check_model(model)
         require(is_whole(step, 1, 2**62), "step", "a whole number of at least 1", step)
         self._model, self._step, self._first = model, int(step), 0
+        if isinstance(model._learner, Committee):
+            raise ValueError("A run needs a model of one noise. This one has learnt several.")
         if learner := model._learner:
             model._check_unchanged(learner, classes)
             self._labels, self._first = learner.labels, learner.n_seen

@@ -6,6 +6,7 @@ from typing import Any
 from ppfdt.explain._colours import fill
 from ppfdt.explain._rules import Room
 from ppfdt.explain._view import View
+from ppfdt.noise import Noise
 
 # Graphviz reads backslash escapes and HTML entities, even within quotes.
 ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
@@ -13,7 +14,7 @@ ROOM = Room(characters=80, categories=32)  # keeps a label within what dot will 
 
 
 def to_graphviz(
-    model: Any, *, max_depth: int | None = 10, tree: int = 0, perturbed: bool | None = None
+    model: Any, *, max_depth: int | None = 10, tree: int = 0, perturbed: bool | Noise | None = None
 ) -> str:
     """Give a tree as DOT source, for Graphviz's ``dot``. Each cut is printed exactly.
 

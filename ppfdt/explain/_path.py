@@ -11,13 +11,14 @@ from ppfdt._input.schema import Schema
 from ppfdt._output.display import table
 from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.leaves import add_probabilities
-from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.learner import Learner
+from ppfdt._scoring.pool import Scorer
+from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._shapley import MOST_FEATURES, background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking
 from ppfdt.explain._typical import typical_rows
 from ppfdt.explain._view import View, answer_kind, learner_of
+from ppfdt.noise import Noise
 
 SHOWN = 5  # classes, and features, in the text
 
@@ -116,7 +117,7 @@ class DecisionPath:
 
 
 def decision_path(
-    model: Any, row: Any, *, tree: int = 0, perturbed: bool | None = None
+    model: Any, row: Any, *, tree: int = 0, perturbed: bool | Noise | None = None
 ) -> DecisionPath:
     """Follow one row through a tree, and say what gave its prediction.
 
@@ -126,48 +127,46 @@ def decision_path(
     row : sequence, mapping from column name to value, or a table or array of one row
     tree : int, default=0
         Which of a forest's trees to follow. The prediction is the whole forest's.
-    perturbed : bool, default=None
-        Whether the row carries the noise. None takes the model's `perturbed`.
+    perturbed : bool or Noise, default=None
+        The noise that the row carries, as in `predict`.
 
     Returns
     -------
     DecisionPath
     """
     learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-    return learner.read(lambda predictor: follow(learner, predictor, row, tree, noisy))
+    return read_as(learner, noisy, lambda scorer: follow(learner, scorer, row, tree, bool(noisy)))
 
 
-def follow(
-    learner: Learner, predictor: Predictor, row: Any, tree: int, noisy: bool
-) -> DecisionPath:
-    view = View(learner, predictor, tree, noisy)
-    given = encode_row(learner.schema, row)
-    routed = given
+def follow(model: Model, scorer: Scorer, row: Any, tree: int, noisy: bool) -> DecisionPath:
+    view, classes = View(model, scorer, tree, noisy), model.labels.classes.tolist()
+    given, predictor = encode_row(model.schema, row), view.voice.predictor
+    routed = view.voice.recoding.apply(given)
     if view.restores:
-        routed = predictor.expected_originals(given)
+        routed = predictor.expected_originals(routed)
     values = routed[0].astype(np.float64)
     steps, leaf = walk(view, values)
     if predictor.bounds and not view.noisy_cuts:
         values = np.clip(values, *predictor.bounds)
 
-    own, core = np.zeros((1, len(view.classes))), predictor.trees[tree]
-    add_probabilities(core, values[None], None, view.noisy_cuts, own)
-    code = np.empty(1, np.int32)
-    predictor.classes(given, noisy, code)
+    own, at_leaf = np.zeros((1, len(view.classes))), np.zeros(len(classes))
+    add_probabilities(view.tree, values[None], None, view.noisy_cuts, own)
+    at_leaf[view.voice.classes], code = own[0], np.empty(1, np.int32)
+    scorer.classes(given, noisy, code)
     terms = []
     if view.shape.is_linear[leaf] and len(view.classes) > 1:
         terms = linear_terms(
-            core.arrays(), view, [*(step.node for step in steps), leaf], values, own[0]
+            view.tree.arrays(), view, [*(step.node for step in steps), leaf], values, own[0]
         )
-    baseline, contributions = share_out(predictor, view.schema, given[0], noisy, int(code[0]))
+    baseline, contributions = share_out(model, scorer, given[0], noisy, int(code[0]))
     return DecisionPath(
-        prediction=view.classes[code[0]],
-        classes=view.classes,
-        probabilities=predictor.probabilities(given, noisy)[0].tolist(),
+        prediction=classes[code[0]],
+        classes=classes,
+        probabilities=scorer.probabilities(given, noisy)[0].tolist(),
         steps=steps,
         leaf=leaf,
         leaf_kind=answer_kind(view.shape, leaf),
-        leaf_probabilities=own[0].tolist(),
+        leaf_probabilities=at_leaf.tolist(),
         terms=terms,
         mixture_votes=view.mixture_votes,
         notes=view.notes,
@@ -177,20 +176,21 @@ def follow(
 
 
 def share_out(
-    predictor: Predictor, schema: Schema, row: np.ndarray, noisy: bool, code: int
+    model: Model, scorer: Scorer, row: np.ndarray, noisy: bool, code: int
 ) -> tuple[float | None, list[Contribution]]:
     if len(row) > MOST_FEATURES:
         return None, []
 
     def answer(rows: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(rows, 1 + len(rows) * predictor.trees[0].classes // CHUNK_VALUES)
-        return np.hstack([predictor.probabilities(own, noisy)[:, code].copy() for own in chunks])
+        chunks = np.array_split(rows, 1 + len(rows) * len(model.labels.classes) // CHUNK_VALUES)
+        return np.hstack([scorer.probabilities(own, noisy)[:, code].copy() for own in chunks])
 
     random = np.random.default_rng(0)  # so that a row always gets the same explanation
-    background = typical_rows(predictor, schema, background_rows(len(row)), random)
-    baseline, parts = shapley_values(answer, row, background, random)
-    largest = ranking(np.abs(parts))
-    return baseline, [Contribution(feature_key(schema, j), float(parts[j])) for j in largest]
+    learner, voice, _ = voices_of(model, scorer)[0]
+    background = typical_rows(voice.predictor, learner.schema, background_rows(len(row)), random)
+    baseline, parts = shapley_values(answer, row, voice.recoding.undo(background), random)
+    keys = [(feature_key(model.schema, j), float(parts[j])) for j in ranking(np.abs(parts))]
+    return baseline, [Contribution(*pair) for pair in keys]
 
 
 def encode_row(schema: Schema, row: Any) -> np.ndarray:

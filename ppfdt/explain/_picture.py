@@ -8,6 +8,7 @@ from ppfdt._output.display import LITERAL, new_figure
 from ppfdt.explain._colours import fill
 from ppfdt.explain._rules import Room
 from ppfdt.explain._view import Branch, View
+from ppfdt.noise import Noise
 
 MOST_BOXES, MOST_LEVELS = 255, 20
 ROOM = Room(characters=22, categories=4, all_digits=False)
@@ -21,7 +22,7 @@ def plot_tree(
     *,
     max_depth: int | None = 3,
     tree: int = 0,
-    perturbed: bool | None = None,
+    perturbed: bool | Noise | None = None,
     ax: Any = None,
 ) -> Any:
     """Draw a tree. It needs the ``plot`` extra, and no Graphviz.

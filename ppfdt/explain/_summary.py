@@ -8,9 +8,9 @@ import numpy as np
 
 from ppfdt._output.display import TOO_SHORT, counted, shortened, table
 from ppfdt._priors.frozen import NAMES
-from ppfdt._scoring.importance import importances
-from ppfdt._scoring.predictor import Predictor
+from ppfdt._scoring.pool import Scorer
 from ppfdt._stream.budget import MB
+from ppfdt._stream.committee import Model, voices_of
 from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._stalls import Stall, stalls
@@ -26,6 +26,16 @@ class Importance:
 
     feature: str | int
     importance: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """One merged model, or one group of like noises."""
+
+    noise: str | None
+    n_rows: int
+    n_trees: int
+    weight: float
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,10 @@ class Summary:
     too_short : bool
         Whether the stream is too short for its noise to show what the features say, so that
         answers stay near the base rate.
+    parts : list
+        For a model that was merged or has learnt unlike noises, each part's `noise`, `n_rows`,
+        `n_trees` and `weight`, the heaviest first. Trees are numbered in that order, and `noise`,
+        `method`, `warm_up`, `stalls`, `priors` and `votes` are the first part's. Otherwise empty.
     """
 
     n_rows: int
@@ -85,6 +99,7 @@ class Summary:
     priors: dict[str, float] = field(default_factory=dict)
     votes: dict[str, dict[str, float]] = field(default_factory=dict)
     too_short: bool = False
+    parts: list[Part] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists.
@@ -97,6 +112,18 @@ class Summary:
 
     def __str__(self) -> str:
         lines = self._overview()
+        if self.parts:
+            rows = [
+                [
+                    part.noise or "no noise",
+                    f"{part.n_rows:,}",
+                    str(part.n_trees),
+                    f"{part.weight:.0%}",
+                ]
+                for part in self.parts[:SHOWN]
+            ]
+            first = f"Of {len(self.parts):,} parts, the first is described above"
+            lines += ["", *table([[first, "rows", "trees", "weight"], *rows])]
         if self.importances:
             rows = [
                 [shortened(feature_name(entry.feature), 60), f"{entry.importance:.3f}"]
@@ -161,44 +188,53 @@ def summary(model: Any) -> Summary:
     >>> summary(model).stalls[0].detail
     'It has counted 40 rows, and is checked at 200 (grace_period=200).'
     """
-    learner = learner_of(model)
-    memory_bytes = int(learner.memory_bytes())
-    waiting = [] if learner.scoring_only else learner.inspect(stalls)
-    return learner.read(lambda predictor: describe(learner, predictor, memory_bytes, waiting))
+    own = learner_of(model)
+    memory_bytes = int(own.memory_bytes())
+    first = own.read(lambda scorer: voices_of(own, scorer)[0][0])
+    waiting = [] if first.scoring_only else first.inspect(stalls)
+    return own.read(lambda scorer: describe(own, scorer, memory_bytes, waiting))
 
 
-def describe(
-    learner: Learner, predictor: Predictor, memory_bytes: int, waiting: list[Stall]
-) -> Summary:
-    settings, noise = learner.settings, learner.given["noise"]
-    shapes, gains = [Shape(tree) for tree in predictor.trees], importances(predictor.trees)
+def noise_name(learner: Learner) -> str | None:
+    return learner.given["noise"] and type(learner.given["noise"]).__name__
+
+
+def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stall]) -> Summary:
+    voices = voices_of(model, scorer)
+    learner, predictor = voices[0][0], voices[0][1].predictor
+    settings, shapes, gains = learner.settings, [*map(Shape, scorer.trees)], scorer.importances()
+    parts = [
+        Part(noise_name(member), int(member.n_seen), len(voice.predictor.trees), share)
+        for member, voice, share in voices
+    ]
     priors, votes = {}, {}
     if predictor.priors:
         priors = dict(zip(NAMES, map(float, predictor.priors.shares), strict=True))
         for rows, weights in zip(("original", "noisy"), predictor.blend.weights, strict=True):
             votes[rows] = dict(zip(("trees", *NAMES[:2]), weights[0].tolist(), strict=True))
     return Summary(
-        n_rows=int(learner.n_seen),
-        n_features=learner.schema.n_features,
+        n_rows=int(model.n_seen),
+        n_features=model.schema.n_features,
         n_trees=len(shapes),
-        n_leaves=predictor.n_leaves(),
+        n_leaves=scorer.n_leaves(),
         depth=max(int(shape.history["depth"].max()) for shape in shapes),
-        classes=learner.labels.classes.tolist(),
-        noise=None if noise is None else type(noise).__name__,
+        classes=model.labels.classes.tolist(),
+        noise=noise_name(learner),
         method=learner.given["method"] if settings.channel.is_noisy else "plain",
         linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
-        mixture_votes=predictor.mixture_votes,
+        mixture_votes=scorer.mixture_votes,
         memory_bytes=memory_bytes,
-        drift_events=len(predictor.record.events) if settings.adapt_to_drift else None,
+        drift_events=len(scorer.record.events) if settings.adapt_to_drift else None,
         warm_up=learner.budget.warm_up if learner.n_held else None,
-        scoring_only=learner.scoring_only,
+        scoring_only=model.scoring_only,
         importances=[
-            Importance(feature_key(learner.schema, j), float(gains[j]))
+            Importance(feature_key(model.schema, j), float(gains[j]))
             for j in np.argsort(-gains, kind="stable").tolist()
             if gains[j] > 0
         ],
         stalls=waiting,
         priors=priors,
         votes=votes,
-        too_short=predictor.is_doubtful,
+        too_short=scorer.is_doubtful,
+        parts=parts if len(parts) > 1 else [],
     )

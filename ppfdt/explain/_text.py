@@ -4,12 +4,13 @@ from typing import Any
 
 from ppfdt.explain._rules import Room
 from ppfdt.explain._view import View
+from ppfdt.noise import Noise
 
 DEEPEST_INDENT = 30  # or the text of a very deep tree would grow with the square of its depth
 
 
 def to_text(
-    model: Any, *, max_depth: int | None = 10, tree: int = 0, perturbed: bool | None = None
+    model: Any, *, max_depth: int | None = 10, tree: int = 0, perturbed: bool | Noise | None = None
 ) -> str:
     """Give a tree's rules, one line to a node. Each cut is printed exactly.
 
@@ -22,7 +23,7 @@ def to_text(
         A subtree below this depth takes one line. None shows every node.
     tree : int, default=0
         Which of a forest's trees.
-    perturbed : bool, default=None
+    perturbed : bool or Noise, default=None
         Whether to show the rules for noisy rows. None takes the model's `perturbed`.
 
     Returns

@@ -10,13 +10,14 @@ from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import is_whole, require
 from ppfdt._output.display import counted
 from ppfdt._scoring.importance import reach_of
-from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.learner import Learner
+from ppfdt._scoring.pool import Scorer
+from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.explain._rules import Room, categorical_rules, leading_digits, numeric_rules
+from ppfdt.noise import Noise
 
 
-def learner_of(model: Any) -> Learner:
+def learner_of(model: Any) -> Model:
     if not isinstance(model, StreamClassifier):
         raise TypeError(
             "model must be a PPFDTClassifier or a PPFDTForestClassifier, not a "
@@ -62,27 +63,35 @@ class Branch:
 class View:
     """One tree, as it treats original rows or noisy ones."""
 
-    def __init__(self, learner: Learner, predictor: Predictor, tree: int, noisy: bool) -> None:
-        last = len(predictor.trees) - 1
+    def __init__(self, model: Model, scorer: Scorer, tree: int, noisy: bool) -> None:
+        last, voices = len(scorer.trees) - 1, voices_of(model, scorer)
         require(is_whole(tree, 0, last), "tree", f"from 0 to {last}" if last else "0", tree)
-        self.shape = Shape(predictor.trees[tree])
+        learner, self.voice, share = [own for own in voices for _ in own[1].predictor.trees][tree]
+        self.tree, predictor = scorer.trees[tree], self.voice.predictor
+        self.shape = Shape(self.tree)
         self.schema, self.classes = learner.schema, learner.labels.classes.tolist()
         self.settings = learner.settings
         self.restores = noisy and bool(predictor.priors)  # such a row is routed as an original
         self.noisy_cuts = noisy and not predictor.priors
         self.mixture_votes = bool(predictor.blend.weights[int(noisy), :, 1:].any())
-        self.notes = self._notes(tree, noisy)
+        self.notes = self._notes(noisy)
+        if last:
+            place = f"This is tree {tree} of {last + 1}, whose answers are averaged."
+            if len(voices) > 1:
+                share /= len(predictor.trees)
+                place += (
+                    f" It is from {counted(learner.n_seen, 'row')}, and weighs {percent(share)}."
+                )
+            self.notes.insert(0, place)
 
     @classmethod
-    def of(cls, model: Any, tree: int, perturbed: bool | None) -> Self:
+    def of(cls, model: Any, tree: int, perturbed: bool | Noise | None) -> Self:
         learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-        return learner.read(lambda predictor: cls(learner, predictor, tree, noisy))
+        return read_as(learner, noisy, lambda scorer: cls(learner, scorer, tree, bool(noisy)))
 
-    def _notes(self, tree: int, noisy: bool) -> list[str]:
+    def _notes(self, noisy: bool) -> list[str]:
         """Say what else, beside this tree's leaves, has a part in a prediction."""
         settings, notes = self.settings, []
-        if (trees := len(settings.tree_ids)) > 1:
-            notes.append(f"This is tree {tree} of {trees}, whose answers are averaged.")
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
         if self.settings.channel.sampling and self.mixture_votes:

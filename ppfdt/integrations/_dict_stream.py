@@ -38,7 +38,7 @@ class DictStream(Feeder):
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, columns, labels, self.skips_unknown_keys = state
-        learner = _model_file.from_bytes(saved)
+        learner = _model_file.from_bytes(saved).members[0]
         learner.use_schema(columns.schema())
         self.seed = learner.settings.seed
         self._adopt(learner, columns, labels)

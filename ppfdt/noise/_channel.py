@@ -1,6 +1,6 @@
 """The channel: what a noise does to each column of one table. Learners know a noise by this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,9 @@ from .._kernels.threads import lazy
 from ._laws import GAUSSIAN, Law
 
 Bounds = tuple[np.ndarray, np.ndarray] | None
+
+LEAST_SIGNAL = 0.02  # of a column's variance, however noisy it looks
+EPSILON_AT_SNR_1 = 8  # sampled rows teach about as much there
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class Sampling:
         """The mean of (report - value)**2 for values spread evenly, between bounds 1 apart."""
         in_bins = (self.table() * self._offsets() ** 2).sum() / self.bins + 1 / 12
         return float(in_bins / self.bins**2)
+
+    @property
+    def epsilon(self) -> float:
+        return self.reported * np.log1p(self.keep / self.window * self.cells / (1 - self.keep))
 
     def _offsets(self) -> np.ndarray:
         return np.arange(self.cells)[:, None] - self.reach - np.arange(self.bins)
@@ -98,6 +105,28 @@ class Channel:
         """Give the channel of some number columns alone."""
         variance, low, high = (each[columns] for each in (self.variance, self.low, self.high))
         return type(self)(self.law, variance, low, high, {}, self.sampling)
+
+    def of_columns(self, columns: list[int]) -> Self:
+        """Give the channel of the same columns in this order."""
+        variance, low, high = (each[columns] for each in (self.variance, self.low, self.high))
+        responses = {j: self.responses[at] for j, at in enumerate(columns) if at in self.responses}
+        return replace(self, variance=variance, low=low, high=high, responses=responses)
+
+    def signal_variance(self, spread: np.ndarray) -> np.ndarray:
+        """Estimate the originals' variances from the reports' deviations."""
+        total = np.minimum(spread, 1e150) ** 2
+        return (
+            total / 4 if self.sampling else np.maximum(total - self.variance, LEAST_SIGNAL * total)
+        )
+
+    def signal_share(self, signal: np.ndarray) -> float:
+        """Give the mean share of a report's variance that is the original's, from 0 to 1."""
+        if self.sampling:
+            return self.sampling.epsilon / (self.sampling.epsilon + EPSILON_AT_SNR_1)
+        shares = (signal + 1e-300) / (signal + self.variance + 1e-300)
+        for j, (_, keep) in self.responses.items():
+            shares[j] = keep**2
+        return max(float(shares[signal > 0].mean()), 1e-6) if signal.any() else 1.0
 
     @lazy
     def is_noisy(self) -> bool:

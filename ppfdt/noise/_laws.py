@@ -36,6 +36,11 @@ class Law(ABC):
             raise ValueError(f"p must lie between 0 and 1, got {p!r}.")
         return np.where(variance > 0, self.unit_quantile(levels), 0.0) * np.sqrt(variance)
 
+    def cell_chances(self, cuts: np.ndarray, points: np.ndarray, deviation: float) -> np.ndarray:
+        """Give P(cell | bin) for the cells around `cuts`, from `points` as [bin][point]."""
+        below = self.unit_cdf((cuts[:, None, None] - points) / deviation)
+        return np.diff(below.mean(axis=2), axis=0, prepend=0, append=1)
+
     @abstractmethod
     def unit_cdf(self, r: np.ndarray) -> np.ndarray: ...
 

@@ -12,57 +12,37 @@ from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
 from ppfdt._priors.layout import Layout, Sample, first_components
 
 
-class Estimate:
-    """The M step: a mixture for each class's noisy rows, and what it implies for originals.
+class Components:
+    """Gaussians of noisy rows, and what they imply for the originals.
 
-    Each component is held in the basis that makes its covariance the identity and the noise's
-    covariance diagonal. A column without noise needs no special case there.
+    Each is held in the basis that makes its covariance the identity and the noise's covariance
+    diagonal. A column without noise needs no special case there.
     """
 
-    def __init__(self, layout: Layout, moments: Moments, classes: int) -> None:
-        self.layout, self.moments, self.classes = layout, moments, classes
-        self.starts = first_components(moments.owner, classes)
-        self.means = single(shrunk_means(layout, moments).reshape(-1, layout.width))
-        factor = np.linalg.cholesky(shrunk_covariances(layout, moments))
+    def __init__(
+        self,
+        layout: Layout,
+        means: np.ndarray,
+        covariances: np.ndarray,
+        log_weights: np.ndarray,
+        true_categories: np.ndarray,
+    ) -> None:
+        self.layout, self.means, self.log_weights = layout, means, log_weights
+        factor = np.linalg.cholesky(covariances)
         inverse = np.linalg.inv(factor)
         share, basis = np.linalg.eigh((inverse * layout.noise[:, None, :]) @ inverse.mT)
         self._noise = np.maximum(share, 0)  # the noise's share of each direction's variance
         self._whitener, self._colourer = inverse.mT @ basis, basis.mT @ factor.mT
-        count = moments.count + 0.1
-        self.log_weights = np.log(count / np.bincount(moments.owner, count)[moments.owner])
-        self._log_scale = self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
-        self.true_categories, self._reports = self._category_shares()
+        self._log_scale = log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
+        self.true_categories, (keep, chance) = true_categories, responses(layout)
+        self._reports = keep * true_categories + chance + 1e-30
 
     def _signal(self, ridge: float) -> np.ndarray:
-        """The originals' variance in each direction: floored, with a ridge against chance."""
-        values = self.layout.real.sum(axis=1)[:, None]
-        # Under strong noise the ridge is most of the variance, and would favour the components
-        # with more rows for that alone. So there they all get the same.
-        count, level = np.maximum(self.moments.count, 1), max(1 - 2 * self.layout.signal_share, 0)
-        per_class = count.sum() / np.count_nonzero(np.diff(self.starts))
-        rows = count ** (1 - level) * per_class**level
-        doubt = np.sqrt(values / rows[:, None, None])
-        return np.maximum(1 - self._noise, 0) + np.minimum(1, ridge * doubt) * self._noise
-
-    def _category_shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each category's share among the originals, and among the reports."""
-        layout, moments = self.layout, self.moments
-        if not len(layout.keep):
-            return np.ones((len(moments.count), 1)), np.ones((len(moments.count), 1))
-        sizes = np.diff(layout.offsets)
-        keep = np.repeat(layout.keep, sizes)
-        chance = (1 - keep) / np.repeat(sizes - 1, sizes)
-        chance[layout.offsets[1:] - 1] = 0  # the last place, for missing values, is never drawn
-        count = moments.count[:, None]
-        pooled = (count * moments.categories).sum(axis=0) / max(count.sum(), 1e-9)
-        prior = CATEGORY_PULL / np.maximum(keep, 1e-6) ** 2
-        true = (count * moments.categories + prior * pooled) / (count + prior)
-        true = np.maximum(true - chance, 1e-5 * keep + 1e-30)
-        true /= np.repeat(np.add.reduceat(true, layout.offsets[:-1], axis=1), sizes, axis=1)
-        return true, keep * true + chance + 1e-30
+        """The originals' variance in each direction."""
+        return np.maximum(1 - self._noise, 0)
 
     @lazy
-    def _report_arrays(self) -> mixture.Reports:
+    def reports(self) -> mixture.Reports:
         variance = np.maximum(self._noise, 1)  # of the reports, in each direction
         columns = ((self._colourer**2) * variance[..., None]).sum(axis=2)
         shapes = np.rint(np.minimum(self.layout.noise / columns, 1) * (mixture.TAIL_SHAPES - 1))
@@ -75,7 +55,7 @@ class Estimate:
             single(1 / (np.sqrt(columns) * mixture.TAIL_STEP)).reshape(self.means.shape),
         )
 
-    def _denoiser(self) -> mixture.Denoiser:
+    def denoiser(self) -> mixture.Denoiser:
         noise, signal = self._noise, self._signal(DRAW_RIDGE)
         gain = noise / (noise + signal)
         return mixture.Denoiser(
@@ -84,6 +64,32 @@ class Estimate:
             single(np.sqrt(gain * signal)).reshape(self.means.shape),
             single(self.true_categories),
         )
+
+
+class Estimate(Components):
+    """The M step: a mixture for each class's noisy rows."""
+
+    def __init__(self, layout: Layout, moments: Moments, classes: int) -> None:
+        self.moments, self.classes = moments, classes
+        self.starts, count = first_components(moments.owner, classes), moments.count + 0.1
+        super().__init__(
+            layout,
+            single(shrunk_means(layout, moments).reshape(-1, layout.width)),
+            shrunk_covariances(layout, moments),
+            np.log(count / np.bincount(moments.owner, count)[moments.owner]),
+            true_category_shares(layout, moments),
+        )
+
+    def _signal(self, ridge: float) -> np.ndarray:
+        """Add a ridge against chance."""
+        values = self.layout.real.sum(axis=1)[:, None]
+        # Under strong noise the ridge is most of the variance, and would favour the components
+        # with more rows for that alone. So there they all get the same.
+        count, level = np.maximum(self.moments.count, 1), max(1 - 2 * self.layout.signal_share, 0)
+        per_class = count.sum() / np.count_nonzero(np.diff(self.starts))
+        rows = count ** (1 - level) * per_class**level
+        doubt = np.sqrt(values / rows[:, None, None])
+        return super()._signal(ridge) + np.minimum(1, ridge * doubt) * self._noise
 
     def _originals(self, used: np.ndarray) -> mixture.Originals:
         signal = self._signal(VOTE_RIDGE)[..., None] + 1e-9
@@ -101,12 +107,35 @@ class Estimate:
     def freeze(self, used: np.ndarray) -> mixture.Mixture:
         """Finish the mixture. Values that are not `used` are left out of its vote."""
         originals = self._originals(used.reshape(self.layout.real.shape) * 1.0)
-        parts = self._report_arrays, self._denoiser(), originals
+        parts = self.reports, self.denoiser(), originals
         return mixture.Mixture(self.layout, self.classes, self.moments.owner, used, parts)
 
     def expect(self, sample: Sample, rows: ClassRows, key: int) -> tuple[Moments, np.ndarray]:
-        density = self._report_arrays.density(self.layout, self.starts)
+        density = self.reports.density(self.layout, self.starts)
         return expected_moments(density, self.moments, sample, rows, key)
+
+
+def responses(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Give, for each category, the chance that it is kept and that it is drawn uniformly."""
+    if not len(layout.keep):
+        return np.ones(1), np.zeros(1)
+    sizes = np.diff(layout.offsets)
+    keep = np.repeat(layout.keep, sizes)
+    chance = (1 - keep) / np.repeat(sizes - 1, sizes)
+    chance[layout.offsets[1:] - 1] = 0  # the last place, for missing values, is never drawn
+    return keep, chance
+
+
+def true_category_shares(layout: Layout, moments: Moments) -> np.ndarray:
+    if not len(layout.keep):
+        return np.ones((len(moments.count), 1))
+    count, (keep, chance) = moments.count[:, None], responses(layout)
+    pooled = (count * moments.categories).sum(axis=0) / max(count.sum(), 1e-9)
+    prior = CATEGORY_PULL / np.maximum(keep, 1e-6) ** 2
+    true = (count * moments.categories + prior * pooled) / (count + prior)
+    true = np.maximum(true - chance, 1e-5 * keep + 1e-30)
+    totals = np.add.reduceat(true, layout.offsets[:-1], axis=1)
+    return true / np.repeat(totals, np.diff(layout.offsets), axis=1)
 
 
 def expected_moments(

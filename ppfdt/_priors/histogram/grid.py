@@ -1,5 +1,6 @@
 """Each column's bins for originals and cells for reports, and the channel between them."""
 
+import copy
 from typing import Self
 
 import numpy as np
@@ -55,6 +56,18 @@ class Grid:
         cuts[clean] = np.pad(edges[clean, 1:-1], [(0, 0), (0, CELLS - BINS)], constant_values=2e4)
         return cls(layout, cuts.astype(np.float32), edges.astype(np.float32))
 
+    def with_cells(self, layout: Layout, cuts: np.ndarray, channel: np.ndarray) -> Self:
+        """Give the same bins, seen through another channel."""
+        twin = copy.copy(self)
+        Grid.__init__(twin, layout, cuts, self.edges)
+        vars(twin)["channel"] = channel
+        return twin
+
+    def points(self, column: int) -> np.ndarray:
+        """Give [bin][point], evenly spread in each bin."""
+        edges = self.edges[column]
+        return edges[:-1, None] + np.diff(edges)[:, None] * ((np.arange(POINTS) + 0.5) / POINTS)
+
     def outgrown(self, values: np.ndarray) -> np.ndarray:
         """Mark the columns in which too many of these reports lie beyond the grid."""
         low, high = np.where(self.deviation > 0, self.cuts.T[[0, -1]], self.edges.T[[0, -1]])
@@ -86,14 +99,11 @@ class Grid:
         """P(cell | bin), as [column][cell][bin]."""
         layout, table = self.layout, self.responses()
         table[:, -1, -1] = 1
-        where = (np.arange(POINTS) + 0.5) / POINTS
         for j, deviation in enumerate(self.deviation.astype(np.float64)):
             if not deviation:
                 table[j, : BINS - 1, :-1] = np.eye(BINS - 1)
                 continue
-            points = self.edges[j, :-1, None] + np.diff(self.edges[j])[:, None] * where
-            below = layout.law.unit_cdf((self.cuts[j, :, None, None] - points) / deviation)
-            table[j, :-1, :-1] = np.diff(below.mean(axis=2), axis=0, prepend=0, append=1)
+            table[j, :-1, :-1] = layout.law.cell_chances(self.cuts[j], self.points(j), deviation)
         return np.where(table > 1e-9, table, 0)  # tiny numbers would turn subnormal, and slow
 
     def responses(self) -> np.ndarray:

@@ -36,6 +36,9 @@ class HistogramMixture:
         self.shares = shares  # [column][bin][component]
         self.starts, self.log_weights = first_components(owner, classes), np.log(weights)
 
+    def on_grid(self, grid: Grid) -> "HistogramMixture":
+        return HistogramMixture(grid, self.classes, self.owner, self.weights, self.shares)
+
     @lazy
     def reports(self) -> np.ndarray:
         """P(cell | component), as [column][cell][component]."""

@@ -87,6 +87,12 @@ class SampledMixture(HistogramMixture):
         super().__init__(grid, classes, owner, weights.ravel(), shares)
         # For the doubt that the columns tell anything, and for their dependence.
         self.cooling, self.temperature = cooling, float(cooling.prod())
+        self.report_temperature = 1.0  # more for reports that show more columns than its own
+
+    def on_grid(self, grid: Grid) -> "SampledMixture":
+        assert isinstance(grid, SampledGrid)
+        weights = self.weights.reshape(self.classes, self.per_class)
+        return SampledMixture(grid, weights, self.shares, self.cooling)
 
     @lazy
     def present(self) -> np.ndarray:
@@ -103,6 +109,12 @@ class SampledMixture(HistogramMixture):
     @lazy
     def by_component(self) -> np.ndarray:
         return np.ascontiguousarray(self.present.transpose(2, 0, 1))
+
+    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
+        if self.report_temperature == 1:
+            return super().on_reports(sample, log_priors)
+        tables = self.log_reports, self.log_weights, self.per_class, self.grid.cells(sample)
+        return kernels.tempered_posteriors(*tables, self.report_temperature, log_priors)
 
     def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
         tables = self.log_shares, self.log_weights, self.per_class, self.grid.bins(sample)

@@ -8,9 +8,11 @@ from onnx import ModelProto, helper
 
 import ppfdt
 from ppfdt._estimator import StreamClassifier
+from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
+from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.learner import Learner
+from ppfdt._stream.committee import Model, voices_of
 from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
 from ppfdt.integrations.onnx._trees import Forest
@@ -46,21 +48,26 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
     if not isinstance(model, StreamClassifier):
         raise TypeError(f"to_onnx needs a ppfdt tree or forest, not {type(model).__name__}.")
     learner = model._fitted()
-    return learner.read(lambda predictor: export(learner, predictor))
+    return learner.read(lambda scorer: export(learner, scorer))
 
 
-def export(learner: Learner, predictor: Predictor) -> ModelProto:
-    g, schema, priors = Graph(), learner.schema, predictor.priors
+def export(learner: Model, scorer: Scorer) -> ModelProto:
+    g, schema = Graph(), learner.schema
+    voices = [own for own in voices_of(learner, scorer) if own[2]]
 
     def score(chunk: str) -> str:
-        rows = _inputs.Chunk(g, chunk, np.array(schema.categorical), predictor.bounds)
-        trees = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
-        answers = _vote.blended(g, priors, predictor.blend, rows, trees) if priors else trees
-        return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers
+        answers = []
+        for member, voice, _ in voices:
+            own = _inputs.recode(g, chunk, schema, member.schema, voice.recoding)
+            answers.append(probabilities(g, voice.predictor, member.schema, own))
+        if isinstance(scorer, Pool) and len(scorer.voices) > 1:
+            return _vote.pooled(g, scorer, answers)
+        return answers[0]
 
-    widths = [predictor.trees[0].classes]
-    if priors and predictor.mixture_votes:
-        widths += [BINS, *(mixture.starts[-1] for mixture in priors.mixtures.values())]
+    widths = [len(learner.labels.classes)]
+    for predictor in (voice.predictor for _, voice, _ in voices):
+        if predictor.priors and predictor.mixture_votes:
+            widths += [BINS, *(each.starts[-1] for each in predictor.priors.mixtures.values())]
     size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))
     shares = in_chunks(g, _inputs.encode(g, schema), size, score)
     g("Identity", shares, output="probabilities")
@@ -72,7 +79,7 @@ def export(learner: Learner, predictor: Predictor) -> ModelProto:
         tensor("probabilities", DOUBLE, ["rows", len(classes)]),
     ]
     opsets = [helper.make_opsetid("", OPSET)]
-    if schema.categories:
+    if any(member.schema.categories for member in learner.members):
         opsets.append(helper.make_opsetid(_inputs.ML_DOMAIN, ML_OPSET))
     proto = helper.make_model(
         helper.make_graph(g.nodes, "ppfdt", _inputs.declare(schema), outputs, g.constants),
@@ -86,6 +93,14 @@ def export(learner: Learner, predictor: Predictor) -> ModelProto:
     facts["classes"] = classes.tolist()
     helper.set_model_props(proto, {name: json.dumps(value) for name, value in facts.items()})
     return proto
+
+
+def probabilities(g: Graph, predictor: Predictor, schema: Schema, matrix: str) -> str:
+    rows = _inputs.Chunk(g, matrix, np.array(schema.categorical), predictor.bounds)
+    answers = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
+    if predictor.priors:
+        answers = _vote.blended(g, predictor.priors, predictor.blend, rows, answers)
+    return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers
 
 
 def in_chunks(g: Graph, matrix: str, most: int, score: Callable[[str], str]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from onnx import ValueInfoProto, numpy_helper
 
 from ppfdt._input.schema import MAX_CATEGORIES, Schema
+from ppfdt._input.union import Recoding
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, STRING, Graph, tensor
 
 ML_DOMAIN = "ai.onnx.ml"
@@ -46,22 +47,41 @@ def encode(g: Graph, schema: Schema) -> str:
     return g("Concat", *parts, axis=1)
 
 
+def recode(g: Graph, matrix: str, union: Schema, own: Schema, recoding: Recoding) -> str:
+    """Turn what `encode` gives for a union into what it would give for one of its models."""
+    if own is union:
+        return matrix
+    places = np.argsort(np.argsort(union.categorical, kind="stable"))[recoding.columns]
+    numeric = places[~np.array(own.categorical)]
+    parts = [g("Gather", matrix, numeric, axis=1)] if len(numeric) else []
+    for j, (keys, codes) in sorted(recoding.lookups.items()):
+        whole = np.nan_to_num(codes, nan=MISSING).astype(np.int64)
+        found = translate(g, g("Gather", matrix, [places[j]], axis=1), keys, whole[:-1], whole[-1])
+        parts.append(g("Cast", found, to=DOUBLE))
+    return g("Concat", *parts, axis=1)
+
+
 def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
     code_of = {value: code for code, value in enumerate(schema.categories[j])}
-    missing = code_of.pop(None, MISSING)  # a public list may give missing values a code
-    if not code_of:
-        filler = numpy_helper.from_array(np.array([missing]))
-        return g("ConstantOfShape", g("Shape", column), value=filler)
+    # A public list may give missing values a code, and a union's list may be longer than any one.
+    missing = code_of.pop(None, max(MISSING, len(code_of)))
     keys = np.array([*map(str, code_of)], object) if text else np.array([*code_of], np.float64)
     if len(set(keys)) < len(keys):
         raise ValueError(f"Two categories of {schema.column_label(j)} are the same as text.")
+    return translate(g, column, keys, np.array([*code_of.values()]), missing)
+
+
+def translate(g: Graph, column: str, keys: np.ndarray, codes: np.ndarray, otherwise: int) -> str:
+    default = numpy_helper.from_array(np.array([otherwise]))
+    if not len(keys):
+        return g("ConstantOfShape", g("Shape", column), value=default)
     return g(
         "LabelEncoder",
         column,
         domain=ML_DOMAIN,
         keys_tensor=numpy_helper.from_array(keys),
-        values_tensor=numpy_helper.from_array(np.array([*code_of.values()])),
-        default_tensor=numpy_helper.from_array(np.array([missing])),
+        values_tensor=numpy_helper.from_array(codes),
+        default_tensor=default,
     )
 
 

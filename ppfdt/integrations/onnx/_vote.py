@@ -9,6 +9,7 @@ from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.flips import Flips
+from ppfdt._scoring.pool import Pool
 from ppfdt._scoring.predictor import Blend
 from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, INT64, Graph
 from ppfdt.integrations.onnx._inputs import Chunk
@@ -40,6 +41,21 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
         return g("Sum", *parts)
     powered = g("Pow", g("Sum", *parts), blend.sharpness[0])
     return g("Div", powered, g("ReduceSum", powered, [1]))
+
+
+def pooled(g: Graph, pool: Pool, answers: list[str]) -> str:
+    """Do as `Pool.probabilities`, given the answers of the voices that it asks."""
+    parts, (ratios, says) = [], pool.asked_ratios
+    for (voice, weight), own in zip(pool.asked(), answers, strict=True):
+        places = np.zeros(len(voice.base_rate), np.int64)
+        places[voice.classes] = np.arange(len(voice.classes))
+        spread = g("Gather", g("Add", own, 1e-30), places, axis=1)
+        parts.append(g("Mul", spread, weight * (voice.base_rate > 0)))
+    mean = g("Sum", *parts)
+    shares = g("Div", mean, says.sum(axis=0))
+    for _ in range(pool.steps):
+        shares = g("Div", mean, g("MatMul", g("Reciprocal", g("MatMul", shares, ratios.T)), says))
+    return g("Div", shares, g("ReduceSum", shares, [1]))
 
 
 def tempered(g: Graph, mixture: SampledMixture, blend: Blend, rows: Chunk) -> str:

@@ -1,0 +1,122 @@
+"""The columns and classes of several models together, and the way back to each one's own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ppfdt._input.categories import Codes
+from ppfdt._input.labels import Labels
+from ppfdt._input.names import find_columns
+from ppfdt._input.schema import Schema
+
+
+class Lookup(NamedTuple):
+    """From the values of one column of the union to a model's category codes."""
+
+    keys: np.ndarray  # ascending
+    codes: np.ndarray  # for each key, and then for a gap or any other value
+
+
+class Recoding(NamedTuple):
+    """Turns rows that the union has encoded into rows as one model encodes them."""
+
+    columns: list[int]  # [the model's feature]: its place in the union
+    lookups: dict[int, Lookup]  # by the model's feature
+
+    @classmethod
+    def between(cls, union: Schema, own: Schema) -> Self:
+        columns, lookups = places_in(union, own), {}
+        for j, values in own.categories.items():
+            codes, listed = Codes(values), union.categories.get(columns[j])
+            if listed is None:  # another model takes this column for a number
+                pairs = sorted((v, k) for k, v in enumerate(values) if isinstance(v, int | float))
+            else:
+                pairs = [(at, k) for at, v in enumerate(listed) if (k := codes.find(v)) is not None]
+            keys, found = np.array(pairs, float).reshape(-1, 2).T
+            lookups[j] = Lookup(keys, np.append(found, codes.exact.get(None, np.nan)))
+        return cls(columns, lookups)
+
+    def apply(self, rows: np.ndarray) -> np.ndarray:
+        if not self.lookups and self.columns == sorted(self.columns):
+            return rows
+        own = rows[:, self.columns]
+        for j, (keys, codes) in self.lookups.items():
+            at = keys.astype(own.dtype).searchsorted(own[:, j])
+            is_listed = np.append(keys, np.nan).astype(own.dtype)[at] == own[:, j]
+            own[:, j] = codes[np.where(is_listed, at, -1)]
+        return own
+
+    def undo(self, own: np.ndarray) -> np.ndarray:
+        rows = np.empty_like(own)
+        rows[:, self.columns] = own
+        for j, (keys, codes) in self.lookups.items():
+            key_of = dict(zip(codes[:-1].tolist(), keys.tolist(), strict=True))
+            rows[:, self.columns[j]] = [key_of.get(code, np.nan) for code in own[:, j].tolist()]
+        return rows
+
+
+def places_in(union: Schema, own: Schema) -> list[int]:
+    """Match columns by name where both have names, and otherwise by their order."""
+    if own.n_features != union.n_features:
+        raise ValueError(
+            f"One model has {union.n_features:,} features and another has {own.n_features:,}."
+        )
+    if own.names and union.names and (odd := sorted(set(own.names) ^ set(union.names))):
+        raise ValueError(f"The models differ in their columns: not all of them have {odd[0]!r}.")
+    return find_columns(own.keys, union.keys, "a model has") or list(range(own.n_features))
+
+
+def unite_columns(schemas: Sequence[Schema]) -> Schema:
+    """A column is categorical if it is so in every model. It then has all their categories."""
+    union = next((schema for schema in schemas if schema.keys), schemas[0])
+    lists: dict[int, list[tuple[Any, ...]]] = {}
+    for schema in schemas:
+        columns = places_in(union, schema)
+        for j, values in schema.categories.items():
+            lists.setdefault(columns[j], []).append(values)
+    categories = {j: unite_categories(own) for j, own in lists.items() if len(own) == len(schemas)}
+    return replace(union, categories=dict(sorted(categories.items())), public=frozenset())
+
+
+def unite_categories(lists: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """A file's '1' and a table's 1 are one category."""
+    united: list[Any] = []
+    for values in dict.fromkeys(lists):
+        codes = Codes(united)
+        for value in values:
+            twin = codes.find(value)
+            is_new = twin is None or (
+                type(united[twin]) is type(value) and codes.same(value) is None
+            )
+            united += [value] * (is_new and value is not None)
+    return tuple(united)
+
+
+def refuse_text_beside_numbers(schemas: Sequence[Schema]) -> None:
+    union = unite_columns(schemas)
+    for schema in schemas:
+        columns = places_in(union, schema)
+        for j, values in schema.categories.items():
+            text = next((value for value in values if isinstance(value, str)), None)
+            if text is not None and columns[j] not in union.categories:
+                raise ValueError(
+                    f"For one model or noise {union.column_label(columns[j])} holds text, such as "
+                    f"{text!r}, and for another it holds numbers. Give it one type everywhere."
+                )
+
+
+def unite_classes(all_labels: Sequence[Labels]) -> Labels:
+    lists = [labels.classes.tolist() for labels in all_labels]
+    if all(own == lists[0] for own in lists):
+        return all_labels[0]
+    linked = set(lists[0])
+    while unlinked := [own for own in lists if not linked.issuperset(own)]:
+        if not (touching := [own for own in unlinked if not linked.isdisjoint(own)]):
+            raise ValueError(
+                f"One model has the classes {lists[0][:10]} and another has {unlinked[0][:10]}. "
+                "With none in common, their answers cannot be compared."
+            )
+        linked.update(*touching)
+    return Labels.declare(list(linked))

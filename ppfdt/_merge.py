@@ -1,0 +1,56 @@
+"""Make one model of several that were learnt apart."""
+
+from collections.abc import Iterable
+
+from ppfdt import _model_file
+from ppfdt._estimator import StreamClassifier
+from ppfdt._forest import PPFDTForestClassifier
+from ppfdt._stream.committee import Committee
+from ppfdt._stream.settings import MAX_TREES
+
+
+def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
+    """Give one forest that averages models which were learnt apart.
+
+    A model counts for more the more rows it has learnt and the less noise they had. The models
+    need the same columns, in any order. Their noises, settings, categories and classes may differ.
+
+    Parameters
+    ----------
+    models : iterable of PPFDTClassifier or PPFDTForestClassifier
+        Fitted, with at most 1,000 trees in all. They may be for scoring only, or merged
+        themselves. They are not changed.
+
+    Returns
+    -------
+    PPFDTForestClassifier
+        It holds no rows and cannot learn more. Its `noise` is None unless all have the same one.
+
+    Examples
+    --------
+    >>> from ppfdt import GaussianNoise, PPFDTClassifier, merge
+    >>> from ppfdt.datasets import make_waveform
+    >>> models = []
+    >>> for owner, noise in enumerate([GaussianNoise(0.5), GaussianNoise(1.0)]):
+    ...     X, y = make_waveform(1000, random_state=owner)
+    ...     models.append(PPFDTClassifier(noise).fit(noise.perturb(X), y))
+    >>> merge(models).n_samples_seen_
+    2000
+    """
+    if isinstance(models, StreamClassifier | str) or not isinstance(models, Iterable):
+        raise TypeError(f"merge takes a list of fitted models, not a {type(models).__name__}.")
+    members, trees = [], 0
+    for model in models:
+        if not isinstance(model, StreamClassifier):
+            raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
+        own = _model_file.from_bytes(_model_file.to_bytes(model._fitted(), scoring_only=True))
+        members += own.members
+        if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
+            raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")
+    if not members:
+        raise ValueError("merge needs at least one model.")
+    first, *others = (member.given["noise"] for member in members)
+    forest = PPFDTForestClassifier(first if others.count(first) == len(others) else None, trees)
+    given = {name: forest.get_params()[name] for name in _model_file.FIXED["forest"]}
+    forest._learner = Committee.merged(given, members)
+    return forest

@@ -1,0 +1,141 @@
+"""One learner: its columns and classes, its predictor, and its learning state."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from ppfdt._core import Grower
+from ppfdt._input.labels import Labels
+from ppfdt._input.schema import Schema
+from ppfdt._model_file import fields, grower, predictor, priors, sampled, v1
+from ppfdt._model_file.container import Arrays, Header, require
+from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
+from ppfdt._priors.base import Batch
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream.budget import Budget
+from ppfdt._stream.engine import Engine, make_growers
+from ppfdt._stream.learner import Learner, no_rows
+from ppfdt._stream.sampled import SampledEngine
+from ppfdt._stream.settings import Settings, resolve
+
+MOST_HELD = 2**20  # rows, in the warm-up or in the window
+
+
+def write(learner: Learner, scoring_only: bool) -> tuple[Header, Arrays]:
+    """Copy the state between two batches, so that training can go on while it is written."""
+    header = {
+        "seed": 0 if scoring_only else learner.settings.seed,
+        "tree_ids": learner.settings.tree_ids,
+        "classes": learner.labels.to_state(),
+        "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
+    }
+
+    def copy_state(current: Predictor) -> Arrays:
+        held = 0 if scoring_only else learner.n_held
+        header.update(columns=learner.schema.to_state(), held=held, engine=None)
+        header["predictor"], arrays = predictor.write(current)
+        if held:  # the engine is provisional, and follows from these
+            rows, labels = learner.held.rows[:held].copy(), learner.held.labels[:held].copy()
+            arrays |= finished("held", {"rows": rows, "labels": labels})
+        elif learner.engine and not scoring_only:
+            header["engine"], more = write_engine(learner.engine)
+            arrays |= more
+        return arrays
+
+    return header, learner.read(copy_state)
+
+
+def write_engine(engine: Engine) -> tuple[Header, Arrays]:
+    record: Header | None = None
+    arrays: Arrays = {}
+    if isinstance(engine, SampledEngine):
+        record, arrays = sampled.write_tally(engine.tally)
+    elif engine.priors and engine.evidence:
+        record, arrays = priors.write(engine.priors, engine.evidence)
+    for index, each in enumerate(engine.growers):
+        arrays |= grower.write(each, f"grower{index}")
+    return {"slots": [each.n_slots for each in engine.growers], "prior": record}, arrays
+
+
+def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
+    schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
+    settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
+    listed = {j: len(values) for j, (values, _) in settings.channel.responses.items()}
+    public = {j: len(schema.categories[j]) for j in schema.public}
+    require(listed == public, "its columns and its noise disagree on the public categories")
+
+    if version == 1:
+        header, stored = v1.upgrade(header, stored, settings)
+    ids = tuple(header["tree_ids"])
+    require(ids and ids == tuple(sorted({*ids} & {*settings.tree_ids})), "a tree has a bad number")
+    settings = replace(settings, tree_ids=tuple(map(int, ids)))
+    budget = read_budget(header["budget"], settings)
+
+    held = whole(header, "held", 0, budget.warm_up)
+    states = header["scoring_only"], held > 0, header["engine"] is not None
+    require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
+    own, frozen, engine = settings, None, None
+    if header["predictor"] is not None and header["predictor"]["mixture"] is None:
+        require(not settings.channel.sampling, "it lacks its mixture")
+        own = replace(settings, restored=False)  # any noise was too faint to matter
+    growers = make_growers(own, budget)
+    if header["predictor"] is not None or not held:
+        trees = [each.tree for each in growers]
+        frozen = predictor.read(own, schema, trees, budget.nodes, header["predictor"], stored)
+        require(not held or frozen.record.rows == held, "its predictor is of other rows")
+    if frozen and header["engine"] is not None:
+        read_growers(growers, budget, schema, header["engine"], stored)
+        engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
+    batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
+    require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
+    return Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
+
+
+def read_budget(record: Any, settings: Settings) -> Budget:
+    warm_up, restored = whole(record, "warm_up", 1, MOST_HELD), settings.restored
+    is_sampled = bool(settings.channel.sampling)
+    return Budget(
+        warm_up=warm_up,
+        window=whole(record, "window", warm_up * restored, MOST_HELD),
+        block=whole(record, "block", 8, 1024),
+        components=whole(record, "components", int(restored and not is_sampled), 1024),
+        histograms=whole(record, "histograms", int(is_sampled), 1024),
+        nodes=whole(record, "nodes", 3, 2**31 - 2),
+        slots=whole(record, "slots", 1, 2**31 - 2),
+        pool_bytes=whole(record, "pool_bytes", 0, 2**62),
+    )
+
+
+def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> Batch:
+    section, columns = Section(stored, "held"), list(schema.categories)
+    rows = section.take("rows", "float64", (held, schema.n_features), FINITE._replace(gaps=True))
+    known = fields.are_codes(rows[:, columns], fields.category_totals(schema)[columns])
+    section.require(known, "a row has an unknown category")
+    labels = section.take("labels", "int32", (held,), Range(0, settings.classes - 1))
+    return Batch(rows, labels, None, settings.channel)
+
+
+def read_growers(
+    growers: list[Grower], budget: Budget, schema: Schema, record: Any, stored: Arrays
+) -> None:
+    """Fill growers whose trees have been read."""
+    require(len(record["slots"]) == len(growers), "it has the wrong number of growers")
+    for index, (each, slots) in enumerate(zip(growers, record["slots"], strict=True)):
+        slots = whole({"slots": slots}, "slots", 0, budget.slots)
+        grower.read(each, schema, slots, stored, f"grower{index}")
+
+
+def read_engine(
+    settings: Settings,
+    budget: Budget,
+    growers: list[Grower],
+    frozen: Predictor,
+    record: Any,
+    stored: Arrays,
+) -> Engine:
+    if settings.channel.sampling:
+        return sampled.read_engine(settings, budget, growers, frozen, record, stored)
+    rows, centre, spread, events = frozen.record
+    engine = Engine(settings, growers, centre, spread, rows, events)
+    if frozen.priors:
+        engine.priors, engine.evidence = priors.read(settings, budget, frozen, record, stored)
+    return engine

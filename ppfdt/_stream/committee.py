@@ -1,0 +1,263 @@
+"""One model from several learners: one for each group of like noises, or each merged model."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from ppfdt._input.schema import Schema
+from ppfdt._input.union import Recoding, refuse_text_beside_numbers, unite_classes, unite_columns
+from ppfdt._kernels.signals import HeldSignals
+from ppfdt._kernels.threads import SharedLock
+from ppfdt._output.display import warn_caller
+from ppfdt._scoring.batches import Job
+from ppfdt._scoring.foreign import TREE_TRUST
+from ppfdt._scoring.pool import Pool, Scorer, Voice
+from ppfdt._stream import grouping, tuning
+from ppfdt._stream.budget import CapTooSmall
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import column_noise, infer_schema
+from ppfdt.noise import Noise
+
+Result = TypeVar("Result")
+
+MOST_GROUPS = 64
+
+
+@dataclass(eq=False)
+class Committee:
+    """Stands where a `Learner` does. Each member has its own noise, columns' codes and priors."""
+
+    given: Mapping[str, Any]  # the estimator's parameters
+    members: list[Learner]
+    latest: list[int]  # [member]: the rows that all had seen, after its last one
+    scoring_only: bool = False
+    is_full: bool = False  # the memory cap has had no room for a new member
+
+    def __post_init__(self) -> None:
+        self.labels = unite_classes([member.labels for member in self.members])
+        self._lock, self._pool = SharedLock(), Pool([])
+        self._ranked: list[Learner] = []  # the member behind each voice
+        self._joined: dict[str, int] = {}  # by a noise's fingerprint; only to save time
+        self._union: tuple[list[Schema], Schema, list[Recoding]] | None = None
+
+    @classmethod
+    def around(cls, given: Mapping[str, Any], first: Learner) -> Self:
+        return cls(dict(given), [first], [first.n_seen], first.scoring_only)
+
+    @classmethod
+    def merged(cls, given: Mapping[str, Any], learners: Sequence[Learner]) -> Self:
+        """Take over learners that have finished."""
+        rows = sum(learner.n_seen for learner in learners)
+        committee = cls(dict(given), list(learners), [rows] * len(learners), scoring_only=True)
+        committee.check()
+        return committee
+
+    @property
+    def n_seen(self) -> int:
+        return sum(member.n_seen for member in self.members)
+
+    @property
+    def schema(self) -> Schema:
+        return self._united()[0]
+
+    def learn(self, X: Any, y: Any, threads: int, noise: Noise | None) -> None:
+        self._lock.write(self._learn, X, y, threads, noise)
+
+    def read(self, action: Callable[[Pool], Result], threads: int = 1) -> Result:
+        """Call `action` on a pool that has learnt every row, and stays still meanwhile."""
+
+        def is_stale() -> bool:
+            pairs = zip(self._ranked, self._pool.voices, strict=True)
+            has_moved = any(member.predictor is not voice.predictor for member, voice in pairs)
+            return has_moved or len(self._ranked) < len(self.members)
+
+        def act() -> Result:  # a thread may still be training the first member by itself
+            return self.members[0].read(lambda _: action(self._pool), threads)
+
+        return self._lock.read(is_stale, lambda: self._convene(threads), act)
+
+    def score(
+        self, method: Callable[[Job, Scorer], Result], X: Any, noisy: bool | Noise, threads: int
+    ) -> Result:
+        def run(pool: Pool) -> Result:
+            job = Job(X, bool(noisy), threads, self.schema, self.labels.classes)
+            return method(job, self.facing(pool, noisy))
+
+        return self.read(run, threads)
+
+    def facing(self, pool: Pool, noisy: bool | Noise) -> Pool:
+        """Give the pool for rows with this noise. True is the estimator's."""
+        if not noisy:
+            return pool
+        noise = self.given["noise"] if noisy is True else noisy
+        if noise is None and any(member.given["noise"] for member in self.members):
+            warn_caller(
+                "The model has no one noise, so perturbed=True takes the rows for originals. "
+                "Pass their noise as perturbed."
+            )
+        channel, voices = column_noise(noise, self.schema), []
+        for member, voice in zip(self._ranked, pool.voices, strict=True):
+            own = channel.of_columns(voice.recoding.columns)
+            faced, weight = member.facing(voice.predictor, noise, own), voice.weight
+            if not faced.priors:  # it takes the reports for originals
+                signal = member.settings.channel.signal_variance(faced.record.spread)
+                weight *= own.signal_share(signal) ** TREE_TRUST
+            voices.append(voice._replace(predictor=faced, weight=weight))
+        return Pool(voices)
+
+    def ranked(self) -> list[Learner]:
+        """Give the member behind each voice of the pool that is being read."""
+        return self._ranked
+
+    def memory_bytes(self) -> int:
+        return self.between_batches(lambda: sum(each.memory_bytes() for each in self.members))
+
+    def between_batches(self, action: Callable[[], Result]) -> Result:
+        return self._lock.read(lambda: False, lambda: None, action)
+
+    def check(self) -> None:
+        """Refuse members that do not belong together."""
+        refuse_text_beside_numbers([member.schema for member in self.members])
+        for member in self.members:
+            is_capped = member.given["max_memory_mb"] is not None
+            fits = len(member.labels.classes) == len(self.labels.classes)
+            fits = fits and is_capped == (self.given["max_memory_mb"] is not None)
+            if not self.scoring_only and (member.scoring_only or not fits):
+                raise ValueError("a member cannot learn with the others.")
+
+    def _united(self) -> tuple[Schema, list[Recoding]]:
+        schemas, known = [member.schema for member in self.members], self._union
+        if not known or list(map(id, schemas)) != list(map(id, known[0])):
+            union = unite_columns(schemas)
+            self._union = known = schemas, union, [Recoding.between(union, own) for own in schemas]
+        return known[1:]
+
+    def _convene(self, threads: int) -> None:
+        voices, classes = [], self.labels.classes.tolist()
+        code_of = {label: code for code, label in enumerate(classes)}
+        for member, recoding, at in zip(self.members, self._united()[1], self.latest, strict=True):
+            predictor, base_rate = member.read(lambda own: own, threads), np.zeros(len(classes))
+            codes = np.array([code_of[label] for label in member.labels.classes.tolist()])
+            base_rate[codes] = grouping.base_rate_of(predictor, member.settings)
+            weight = grouping.weight_of(predictor, member.settings)
+            if self.given["adapt_to_drift"]:
+                weight *= np.exp(-min((max(self.latest) - at) / tuning.SILENT_ROWS, 100))
+            voices.append(Voice(predictor, recoding, codes, weight, base_rate))
+        order = np.argsort([-voice.weight for voice in voices], kind="stable").tolist()
+        self._ranked, self._pool = (
+            [self.members[k] for k in order],
+            Pool([voices[k] for k in order]),
+        )
+
+    def _learn(self, X: Any, y: Any, threads: int, noise: Noise | None) -> None:
+        if self.scoring_only:
+            raise ValueError(
+                "This model was merged, or saved for scoring only, so it cannot learn more."
+            )
+        if (name := noise.fingerprint if noise else "") not in self._joined:
+            index = self._group_of(noise)
+            if index is None and self._learn_apart(X, y, threads, noise):
+                return
+            if len(self._joined) > 1024:
+                self._joined.clear()
+            self._joined[name] = self._nearest(noise) if index is None else index
+        index, before = self._joined[name], self.n_seen
+        try:
+            self.members[index].learn(X, y, threads)
+        finally:
+            if self.n_seen > before:
+                self.latest[index] = self.n_seen
+
+    def _mismatches(self, noise: Noise | None) -> np.ndarray:
+        found = np.full(len(self.members), np.inf)
+        for index, member in enumerate(self.members):
+            try:
+                channel = column_noise(noise, member.schema)
+            except ValueError:  # it takes some column for the other kind, or it fits no model
+                continue
+            if not channel.labels or len(channel.labels[0]) == member.settings.classes:
+                found[index] = grouping.mismatch(member.settings.channel, channel)
+        return found
+
+    def _group_of(self, noise: Noise | None) -> int | None:
+        found = self._mismatches(noise)
+        is_alike = found.min() <= grouping.tolerance(int(np.isfinite(found).sum()))
+        return int(found.argmin()) if is_alike else None
+
+    def _nearest(self, noise: Noise | None) -> int:
+        """Find a group for a noise that there is no room to learn apart."""
+        cause = f"max_memory_mb={self.given['max_memory_mb']} has no room for another"
+        if len(self.members) == MOST_GROUPS:
+            cause = "that is the limit"
+        problem = (
+            f"This noise is unlike the model's {len(self.members)} groups of noises, and {cause}"
+        )
+        found = self._mismatches(noise)
+        if found.min() == np.inf:
+            raise ValueError(f"{problem}. Learn these rows in a model of their own, and merge.")
+        warn_caller(f"{problem}. Its rows are learnt as if they had the nearest group's noise.")
+        return int(found.argmin())
+
+    def _learn_apart(self, X: Any, y: Any, threads: int, noise: Noise | None) -> bool:
+        """Begin a new member with this batch, unless there is no room."""
+        schema = self._schema_for(X, noise)
+        if self.is_full or len(self.members) == MOST_GROUPS:
+            return False
+        caps, seed = self._shares_of_cap(), self.members[0].settings.seed
+        given = {**self.given, "noise": copy.copy(noise), "max_memory_mb": caps[-1]}
+        try:
+            member = Learner.create(given, schema, self.labels, seed)
+        except CapTooSmall:
+            self.is_full = True
+            return False
+        try:
+            member.learn(X, y, threads)
+        finally:
+            if member.n_seen:  # after an interrupt too
+                with HeldSignals():
+                    for old, cap in zip(self.members, caps, strict=False):
+                        old.lower_cap(cap)
+                    self.latest.append(self.n_seen + member.n_seen)
+                    self.members.append(member)
+                    self._joined.clear()
+        return True
+
+    def _shares_of_cap(self) -> list[float | None]:
+        """Share the cap evenly with one more member, as far as the present ones can shrink."""
+        if (cap := self.given["max_memory_mb"]) is None:
+            return [None] * (len(self.members) + 1)
+        kept = [member.cap_near(cap / (len(self.members) + 1)) for member in self.members]
+        return [*kept, max(cap - sum(kept), 1e-6)]
+
+    def _schema_for(self, X: Any, noise: Noise | None) -> Schema:
+        """Give the model's columns in its order, with this noise's public categories."""
+        union, found = self.schema, infer_schema(X, noise, self.given["categorical_features"])
+        places = union.positions_in(X)
+        public = noise._response_columns(union.keys) if noise else {}
+        text = {j for j, own in union.categories.items() if any(isinstance(v, str) for v in own)}
+        categories = {j: () for j, at in enumerate(places) if at in found.categories or j in text}
+        schema = replace(union, categories=categories).with_public(public).extend(X)[0]
+        refuse_text_beside_numbers([*(member.schema for member in self.members), schema])
+        return schema
+
+
+Model = Learner | Committee
+
+
+def voices_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Voice, float]]:
+    """Give each learner of a model that is being read, with its voice and its share."""
+    if isinstance(model, Committee) and isinstance(scorer, Pool):
+        return list(zip(model.ranked(), scorer.voices, scorer.weights.tolist(), strict=True))
+    assert isinstance(model, Learner)
+    assert not isinstance(scorer, Pool)
+    same, codes = Recoding([*range(model.schema.n_features)], {}), np.arange(model.settings.classes)
+    return [(model, Voice(scorer, same, codes, 1, np.ones(len(codes))), 1.0)]
+
+
+def read_as(model: Model, noisy: bool | Noise, action: Callable[[Scorer], Result]) -> Result:
+    """As `read`, with what scores rows that have this noise."""
+    own: Any = model
+    return own.read(lambda scorer: action(own.facing(scorer, noisy)))

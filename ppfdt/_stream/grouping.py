@@ -1,0 +1,91 @@
+"""Which noises are alike enough to be learnt as one, and how much each model's answer counts."""
+
+import numpy as np
+
+from ppfdt._scoring.flips import class_shares
+from ppfdt._scoring.importance import reach_of
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream import tuning
+from ppfdt._stream.settings import Settings
+from ppfdt.noise._channel import Channel
+
+
+def mismatch(declared: Channel, actual: Channel) -> float:
+    """Say how wrong it is to take rows for more or less noisy than they are.
+
+    At 1 that costs about as much accuracy as learning them apart. It is infinite if the reports
+    are of another form.
+    """
+    if form_of(declared) != form_of(actual):
+        return np.inf
+    columns = excess(blur_of(declared), blur_of(actual))
+    if not declared.sampling:
+        columns = np.hypot(columns, bounds_mismatch(declared, actual))
+    is_other_law = declared.law is not actual.law and declared.variance.any()
+    labels = [flip_blur(own.labels[1] if own.labels else 1) for own in (declared, actual)]
+    whole_row = excess(*np.array(labels)) ** 2 + is_other_law * tuning.OTHER_LAW**2
+    return float(np.sqrt(np.mean(columns**2) + whole_row))
+
+
+def form_of(channel: Channel) -> tuple:
+    lists = {j: set(listed) for j, (listed, _) in channel.responses.items()}
+    grid = None
+    if own := channel.sampling:
+        grid = own.reported, own.bins, own.reach, channel.low.tolist(), channel.high.tolist()
+    return lists, grid, bool(channel.labels)
+
+
+def flip_blur(keep: float) -> float:
+    """About the variance that random responses add, beside the signal's. A trace is as none."""
+    return (1.02 - keep) / keep**2
+
+
+def blur_of(channel: Channel) -> np.ndarray:
+    blur = channel.variance.copy()
+    if channel.sampling:
+        blur[:] = flip_blur(channel.sampling.keep)
+    for j, (_, keep) in channel.responses.items():
+        blur[j] = flip_blur(keep)
+    return blur
+
+
+def excess(declared: np.ndarray, actual: np.ndarray) -> np.ndarray:
+    logs = np.log(actual + 1e-300) - np.log(declared + 1e-300)
+    return np.minimum(np.maximum(logs / tuning.HEAVIER, -logs / tuning.LIGHTER), tuning.UNLIKE)
+
+
+def bounds_mismatch(declared: Channel, actual: Channel) -> np.ndarray:
+    ends = np.array([[own.low, own.high] for own in (declared, actual)])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        moved = np.abs(ends[0] - ends[1]) / (declared.high - declared.low) / tuning.MOVED_BOUND
+    return np.where(ends[0] == ends[1], 0, np.fmin(moved, tuning.UNLIKE)).max(axis=0)
+
+
+def tolerance(groups: int) -> float:
+    """The mismatch that a noise may have, beside so many groups of its form. So they stay few."""
+    return tuning.WIDENING ** max(groups - tuning.NARROW_GROUPS, 0)
+
+
+def weight_of(predictor: Predictor, settings: Settings) -> float:
+    channel = settings.channel
+    signal = channel.signal_share(channel.signal_variance(predictor.record.spread))
+    rows = predictor.record.rows * settings.label_keep**2
+    return rows**tuning.ROWS_POWER * signal**tuning.SIGNAL_POWER
+
+
+def base_rate_of(predictor: Predictor, settings: Settings) -> np.ndarray:
+    """Give the mean of a model's answers: its classes' shares, under its class weights."""
+    if predictor.priors:
+        rows, factors = predictor.blend.class_priors, predictor.blend.class_factors
+        rows = rows if settings.channel.sampling else (rows - 0.1).round(6)
+    else:
+        rows, factors = np.zeros(settings.classes), predictor.trees[0].arrays().class_weights
+        for tree in predictor.trees:
+            counts, left = tree.arrays().counts, tree.arrays().nodes["left"]
+            reach = reach_of(tree) * (left == np.arange(len(left)))
+            rows += (reach / np.maximum(counts.sum(axis=1), 1e-9)) @ counts
+    if predictor.flips:
+        reported = rows * (predictor.record.rows / rows.sum())
+        rows, factors = class_shares(reported, settings.label_keep), predictor.flips.factors
+    shares = rows * factors if (rows * factors).any() else factors
+    return shares / shares.sum()
