@@ -1,22 +1,28 @@
 """``ppfdt perturb``: write a noisy copy of a table."""
 
+import dataclasses
 from collections.abc import Iterator
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from typer import Option
 
 from ..noise import Noise
 from . import _terminal
-from ._cells import is_number
+from ._cells import Cells, is_number
 from ._classes import label_kind
 from ._duckdb import as_text
+from ._key_file import check_key_path, load_key
 from ._kinds import Kind, categorical_names
 from ._noise_file import NoiseFile, covered_features, noise_names, read_noise, require_originals
 from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
 from ._reading import open_inputs
 from ._writing import Output
+
+_Job = tuple[pa.RecordBatch, dict[str, Any]]  # rows, and the arguments that choose their randomness
 
 
 def perturb(
@@ -29,28 +35,56 @@ def perturb(
         Option(metavar="COL", help="The class column. It is randomised if the noise file says so."),
     ] = None,
     keep: Keep = None,
+    key_file: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The secret that gives an unchanged cell the same noise in every export. It is "
+            "made if it does not exist.",
+        ),
+    ] = None,
+    id_column: Annotated[
+        str | None,
+        Option(
+            "--id",
+            metavar="COL",
+            help="With --key-file, what identifies a row. It is written only if --keep names it.",
+        ),
+    ] = None,
     seed: Annotated[
-        int | None, Option(min=0, help="Repeatable noise, for simulation and never for a release.")
+        int | None, Option(min=0, help="Seeded noise, for simulation and never for a release.")
     ] = None,
     force: Force = False,
     reading: ReadOptions,
 ) -> None:
     """Add noise to a table before it leaves its owner.
 
-    Every column must be covered by the noise file, or be named in --label, --keep or --drop.
+    Every column must be covered by the noise file, or be named in --label, --id, --keep or --drop.
     """
+    if (key_file is None) != (id_column is None):
+        raise ValueError("--key-file and --id must be given together.")
+    if key_file is not None:
+        if seed is not None:
+            raise ValueError("Give --key-file or --seed, not both. The key settles all the noise.")
+        check_key_path(key_file, output, [*paths, *noise_file])
     try:
         destination = Output(output, paths, overwrite=force)
     except FileExistsError as error:
-        raise ValueError(f"{error} Each new release of the same rows weakens the last.") from None
+        risk = "" if key_file else " Each new release of the same rows weakens the last."
+        raise ValueError(f"{error}{risk}") from None
     noise = read_noise(noise_file)
     private_label = label if noise.classes else None
     if private_label in (keep or ()):
         raise ValueError(f"The noise file randomises the label, so --keep cannot copy {label!r}.")
-    with open_inputs(paths, reading, label, *keep or (), *noise_names(noise)) as inputs:
+    if id_column is not None:
+        _check_id(id_column, label, noise)
+        if id_column not in (keep or ()):  # it is read, and then dropped in any case
+            drop = [name for name in reading.drop or () if name != id_column]
+            reading = dataclasses.replace(reading, drop=drop)
+    with open_inputs(paths, reading, label, id_column, *keep or (), *noise_names(noise)) as inputs:
         require_originals(inputs, "Perturb the original rows.")
         copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
-        features = covered_features(inputs, noise, *copied, bare=Kind.STORED)
+        features = covered_features(inputs, noise, id_column, *copied, bare=Kind.STORED)
         features = inputs.resolve(features)
         for name in features.keys() - inputs.categories:
             if features[name] is Kind.TEXT and inputs.is_categorical(name):
@@ -66,33 +100,68 @@ def perturb(
         wanted = features | copied
         kinds = {name: wanted[name] for name in inputs.names if name in wanted}
         clips = noise._record_epsilon is not None
-        with inputs.stream(kinds, "Perturbing", finite=not clips) as batches:
-            noisy = _perturbed(batches, noise, features, kinds, private_label, seed)
+        key = None if key_file is None else load_key(key_file)
+        ids = [] if id_column is None else [id_column]
+        with inputs.stream(kinds, "Perturbing", copies=ids, finite=not clips) as batches:
+            keyed = _seeded(batches, seed) if key is None else _keyed(batches, key, Cells(reading))
+            noisy = _perturbed(keyed, noise, features, kinds, private_label)
             n_rows = destination.write(noisy, fingerprint=noise.fingerprint)
     _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
     if clips and label and not keep and seed is None:  # otherwise it is not the whole story
         _terminal.say(noise._guarantee())
+    if key_file is not None:
+        _terminal.say(
+            f"Under {key_file}, an unchanged cell repeats its report. Comparing exports shows "
+            "which cells changed, and each new value is a further release."
+        )
+        if id_column not in kinds:
+            _terminal.say(f"The id {id_column!r} is left out. To write it, name it in --keep.")
+
+
+def _check_id(name: str, label: str | None, noise: Noise) -> None:
+    if name == label:
+        raise ValueError(f"Column {name!r} cannot be both --id and --label.")
+    if name in noise_names(noise):
+        raise ValueError(
+            f"The noise file covers {name!r}, but an id is not a feature. Make the noise file "
+            "with --drop for that column."
+        )
+
+
+def _seeded(batches: Iterator[pa.RecordBatch], seed: int | None) -> Iterator[_Job]:
+    generator = None if seed is None else np.random.default_rng(seed)
+    return ((batch, {"random_state": generator}) for batch in batches)
+
+
+def _keyed(batches: Iterator[pa.RecordBatch], key: bytes, cells: Cells) -> Iterator[_Job]:
+    """Take the ids, which are the last column, out of each batch."""
+    done = 0
+    for batch in batches:
+        last = batch.num_columns - 1
+        ids = batch[last] if is_number(batch[last].type) else as_text([batch[last]])[0]
+        if (row := pc.index(cells.categories(ids, True, ()).is_null(), True).as_py()) >= 0:
+            raise ValueError(
+                f"Column {batch.schema.names[last]!r} has no id in data row {done + row + 1:,}. "
+                "Repeatable noise needs one for every row."
+            )
+        done += len(batch)
+        yield batch.remove_column(last), {"key": key, "ids": ids}
 
 
 def _perturbed(
-    batches: Iterator[pa.RecordBatch],
+    jobs: Iterator[_Job],
     noise: Noise,
     features: dict[str, Kind],
     kinds: dict[str, Kind],
     private_label: str | None,
-    seed: int | None,
 ) -> Iterator[pa.RecordBatch]:
-    generator = None if seed is None else np.random.default_rng(seed)
     categorical = categorical_names(features)
-    for batch in batches:
+    for batch, randomness in jobs:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         given = {name: _accepted(columns[name], kind) for name, kind in features.items()}
-        noisy = noise.perturb(
-            pa.table(given), random_state=generator, categorical_features=categorical
-        )
+        noisy = noise.perturb(pa.table(given), categorical_features=categorical, **randomness)
         if private_label:
-            labels = noise.perturb_labels(columns[private_label], random_state=generator)
-            columns[private_label] = labels
+            columns[private_label] = noise.perturb_labels(columns[private_label], **randomness)
         changed = (name for name in features if kinds[name] is not Kind.STORED)
         yield pa.record_batch(columns | {name: noisy[name].combine_chunks() for name in changed})
 

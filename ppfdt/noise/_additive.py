@@ -3,6 +3,7 @@
 import copy
 import math
 from fractions import Fraction
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._batch import Batch
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
+from ._repeatable import KeyedRows, settled
 from ._rounding import given_back, rounding_warning
 from ._settings import PerColumn, Placement
 from ._snr import signal_deviations
@@ -164,8 +166,30 @@ class _AdditiveNoise(Noise):
         for block in batch.blocks():
             if self._bounds is not None:
                 np.clip(block, numbers.low, numbers.high, out=block)
-            block += self._law.unit_quantile(stream.open_unit(block.shape)) * numbers.deviation
+            self._add_noise(stream, block, numbers.deviation)
         return self._respond(batch, channel, stream)
+
+    def _repeat(
+        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    ) -> dict[int, tables.Coded]:
+        self._warn_of_rounding(batch, channel.of_numbers(batch.numeric))
+        placement, deviation = self._placement(batch.names, batch.width), channel.deviation
+        scales = placement.resolve(self._scales, self._parameter, np.nan)
+        for j, values in zip(batch.numeric, batch.values.T, strict=True):
+            ends = channel.low[j], channel.high[j]
+            values[:] = keyed.draw(
+                partial(self._add_noise, deviation=deviation[j]),
+                [columns[j], self._kind, *ends, scales[j]],
+                settled(values, deviation[j], *ends),
+            )
+        return self._repeat_responses(batch, channel, keyed, columns)
+
+    def _add_noise(self, stream: Keystream, values: np.ndarray, deviation: Any) -> np.ndarray:
+        values += self._law.unit_quantile(stream.open_unit(values.shape)) * deviation
+        return values
+
+    def _lists_columns(self) -> bool:
+        return isinstance(self._scales, tuple) or super()._lists_columns()
 
     def _fields(self) -> dict[str, Any]:
         return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._input.names import Names
+from .._input.names import Names, find_columns
 from .._input.tables import Coded
 from .._output.display import warn_caller
 from . import _description, _discrete, _labels, _settings
@@ -21,6 +21,7 @@ from ._channel import Channel, Sampling
 from ._guarantee import guarantee
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
+from ._repeatable import KeyedRows, as_secret, column_identities
 from ._settings import Bounds, Categories, Placement
 
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
@@ -128,7 +129,15 @@ class Noise(ABC):
             return {name: function(argument, v)[()] for name, v in variance.items()}
         return function(argument, variance)[()]
 
-    def perturb(self, X: Any, *, random_state: Any = None, categorical_features: Any = None) -> Any:
+    def perturb(
+        self,
+        X: Any,
+        *,
+        key: bytes | None = None,
+        ids: Any = None,
+        random_state: Any = None,
+        categorical_features: Any = None,
+    ) -> Any:
         """Give a noisy copy of some rows. Leave the label out of `X`, and see `perturb_labels`.
 
         Columns that leave without noise are named in a warning, once for each noise object.
@@ -137,9 +146,16 @@ class Noise(ABC):
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
             It is not changed. NaN means missing.
+        key : bytes, default=None
+            32 secret bytes, which make the noise repeatable. An unchanged cell then gets the same
+            report in every export, so exports cannot be averaged. A changed cell gets unrelated
+            noise, which shows that it changed. Whoever holds the key can undo the noise.
+        ids : list, array or series of shape (n_samples,), default=None
+            Required with `key`. A whole number or a text for each row, in the order of the rows,
+            that is the same in every export. Leave it out of `X`.
         random_state : int, Generator, RandomState or None, default=None
-            None takes a fresh key from the operating system, as any real release should. A seed
-            is for simulation. It is mixed with the rows, so other rows get other noise.
+            A seed is for simulation, never for a release. It is mixed with the rows, so other rows
+            get other noise. With neither a seed nor a `key`, the noise is fresh.
         categorical_features : list of names or positions, or a mask, default=None
             Columns to treat as categorical, beside those of a text, category or boolean type.
 
@@ -147,15 +163,29 @@ class Noise(ABC):
         -------
         ndarray or table
             The kind of table given. Noisy columns are float64, or float32 if they came as
-            float32 and that type is fine enough to hold the noise.
+            float32, that type is fine enough to hold the noise, and there is no `key`.
+
+        Examples
+        --------
+        >>> import secrets
+        >>> from ppfdt.noise import GaussianNoise
+        >>> noise, key = GaussianNoise(5.0), secrets.token_bytes(32)
+        >>> may = noise.perturb([[34.0], [71.0]], key=key, ids=["ann", "bo"])
+        >>> june = noise.perturb([[71.0]], key=key, ids=["bo"])
+        >>> bool(june[0, 0] == may[1, 0])
+        True
         """
-        key = None if random_state is None else key_from_seed(random_state)
-        noisy = self._perturb(X, key, categorical_features)
-        if key is not None and self._record_epsilon is not None:
+        key = as_secret(key)
+        keyed = KeyedRows.of(key, ids, random_state)
+        seed = None if random_state is None else key_from_seed(random_state)
+        noisy = self._perturb(X, keyed or seed, categorical_features)
+        if seed is not None and self._record_epsilon is not None:
             warnings.warn(_SEEDED, stacklevel=2)
         return noisy
 
-    def perturb_labels(self, y: Any, *, random_state: Any = None) -> Any:
+    def perturb_labels(
+        self, y: Any, *, key: bytes | None = None, ids: Any = None, random_state: Any = None
+    ) -> Any:
         """Give labels by randomised response over the public classes, at `label_epsilon`.
 
         Parameters
@@ -163,8 +193,8 @@ class Noise(ABC):
         y : list or array of shape (n_samples,), or a pandas, Polars or Arrow series
             It is not changed. A label that is missing, or is not among `classes`, is reported as
             a class drawn uniformly.
-        random_state : int, Generator, RandomState or None, default=None
-            As for `perturb`. One seed gives the features and the labels unrelated noise.
+        key, ids, random_state
+            As for `perturb`. One key or seed gives the features and the labels unrelated noise.
 
         Returns
         -------
@@ -178,14 +208,16 @@ class Noise(ABC):
         >>> set(noise.perturb_labels(["well"] * 1000)) == {"ill", "well"}
         True
         """
-        key = None if random_state is None else key_from_seed(random_state)
-        noisy = self._perturb_labels(y, key)
-        if key is not None:
+        key = as_secret(key)
+        keyed = KeyedRows.of(key, ids, random_state)
+        seed = None if random_state is None else key_from_seed(random_state)
+        noisy = self._perturb_labels(y, keyed or seed)
+        if seed is not None:
             warnings.warn(_SEEDED, stacklevel=2)
         return noisy
 
-    def _perturb_labels(self, y: Any, key: bytes | None) -> Any:
-        """Do as `perturb_labels`. Under a key, equal labels get equal noise."""
+    def _perturb_labels(self, y: Any, source: KeyedRows | bytes | None) -> Any:
+        """Do as `perturb_labels`, with a `source` of randomness as for `_perturb`."""
         if (response := self._label_response()) is None:
             raise ValueError(
                 "This noise leaves labels in the clear. Give it label_epsilon and classes."
@@ -197,10 +229,13 @@ class Noise(ABC):
                 "Labels that are missing, or not among the public classes, are reported as a "
                 "class drawn uniformly."
             )
-        stream = Keystream(
-            os.urandom(KEY_BYTES) if key is None else _labels.digest(key, self.fingerprint, codes)
-        )
-        reports = _discrete.respond(stream, codes, len(classes), keep)
+        if isinstance(source, KeyedRows):
+            source.check(len(codes), self._say_once)
+            reports = source.respond(None, codes, response)
+        else:
+            seed = source and _labels.digest(source, self.fingerprint, codes)
+            stream = Keystream(seed or os.urandom(KEY_BYTES))
+            reports = _discrete.respond(stream, codes, len(classes), keep)
         return _labels.like(y, public_array(classes), reports)
 
     def _label_response(self) -> tuple[tuple, float] | None:
@@ -224,18 +259,24 @@ class Noise(ABC):
             raise ValueError(f"The key must be {KEY_BYTES} secret bytes.")
         return self._perturb(X, key, categorical_features)
 
-    def _perturb(self, X: Any, key: bytes | None, categorical_features: Any) -> Any:
+    def _perturb(self, X: Any, source: KeyedRows | bytes | None, categorical_features: Any) -> Any:
+        """Do as `perturb`. Bytes are a seed, which repeats the noise only for an equal table."""
         batch = Batch(X, categorical_features, self)
         channel = self._channel(batch.names, batch.categorical)
         batch.refuse_text_reports(channel.responses)
         self._accept(batch, channel)
-        single = self._choose_precision(batch, channel)
-        self._bind(batch.width)
-        stream = Keystream(
-            os.urandom(KEY_BYTES) if key is None else batch.keyed_digest(key, self.fingerprint)
-        )
-
-        reports = self._randomise(batch, channel, stream)
+        # float32 might hold one export's noise but not the next's, so keyed reports are float64.
+        single = batch.single_precision() & (not isinstance(source, KeyedRows))
+        single = self._choose_precision(batch, channel, single)
+        if isinstance(source, KeyedRows):
+            source.check(batch.n_rows, self._say_once)
+            columns = self._keyed_columns(batch)
+            self._bind(batch.width)
+            reports = self._repeat(batch, channel, source, columns)
+        else:
+            self._bind(batch.width)
+            seed = source and batch.keyed_digest(source, self.fingerprint)
+            reports = self._randomise(batch, channel, Keystream(seed or os.urandom(KEY_BYTES)))
 
         bare = [
             j for j in np.flatnonzero(channel.variance == 0).tolist() if j not in channel.responses
@@ -258,6 +299,29 @@ class Noise(ABC):
             reports[j] = public_array(categories), codes
         return reports
 
+    def _repeat_responses(
+        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    ) -> dict[int, Coded]:
+        """Do as `_respond`, repeatably."""
+        reports = {}
+        for j, response in channel.responses.items():
+            codes = keyed.respond(columns[j], self._codes(batch, j, response[0]), response)
+            reports[j] = public_array(response[0]), codes
+        return reports
+
+    def _keyed_columns(self, batch: Batch) -> list[str]:
+        """Give what keys each column: its name, or its position if the noise goes by that."""
+        names: Names = batch.names
+        if self._order is None:
+            names = None if self._lists_columns() else names
+        elif not find_columns(self._order, names, "the noise was made for"):
+            names = self._order if len(self._order) == batch.width else names
+        return column_identities(names or range(batch.width))
+
+    def _lists_columns(self) -> bool:
+        """Say whether a setting is a sequence in column order."""
+        return isinstance(self._bounds, tuple) and tuple in map(type, self._bounds)
+
     def _codes(self, batch: Batch, j: int, categories: tuple) -> np.ndarray:
         codes, unlisted = batch.codes(j, categories)
         if unlisted:
@@ -267,8 +331,8 @@ class Noise(ABC):
             )
         return codes
 
-    def _choose_precision(self, batch: Batch, channel: Channel) -> np.ndarray:
-        """Mark the number columns that can stay float32 without rounding swallowing the noise."""
+    def _choose_precision(self, batch: Batch, channel: Channel, single: np.ndarray) -> np.ndarray:
+        """Mark the `single` columns that can stay float32 without rounding swallowing the noise."""
         deviation = channel.deviation[batch.numeric]
         detail = self._finest_detail(channel)[batch.numeric]
         size = self._magnitudes(batch, channel)
@@ -285,7 +349,6 @@ class Noise(ABC):
                 f"in {batch.label(batch.numeric[k])}, which reaches {size[k]:g}. Use more noise, "
                 "set bounds, or subtract an offset from the column."
             )
-        single = batch.single_precision()
         widened = single & too_coarse(np.float32)
         if widened.any():
             self._say_once(
@@ -324,6 +387,12 @@ class Noise(ABC):
     @abstractmethod
     def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
         """Turn the batch's numbers into their reports, and give those of its categories."""
+
+    @abstractmethod
+    def _repeat(
+        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    ) -> dict[int, Coded]:
+        """Do as `_randomise`, by the same laws, from each cell's own bits."""
 
     @abstractmethod
     def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:

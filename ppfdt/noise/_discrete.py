@@ -2,6 +2,8 @@
 
 Every probability is a rational number and every comparison is between integers, so the
 distributions stated here are the true ones, out to any distance in the tails.
+
+A draw for only some places goes through `stream.at`, as repeatable noise has a stream for each.
 """
 
 import math
@@ -56,7 +58,7 @@ class Geometric:
         # The law has no memory: past the last threshold, the remainder is a fresh draw.
         unfinished = np.flatnonzero(draws == self._thresholds)
         while unfinished.size:
-            more = self._capped(stream, unfinished.size)
+            more = self._capped(stream.at(unfinished), unfinished.size)
             draws[unfinished] += more
             unfinished = unfinished[more == self._thresholds]
         return draws
@@ -66,11 +68,11 @@ class Geometric:
         prefixes = stream.words(count, 16)
         draws = self._by_prefix.take(prefixes).astype(np.int64)
         tied = np.flatnonzero(draws < 0)
-        words = prefixes[tied].astype(np.uint64) << 48 | stream.words(tied.size, 64) >> 16
+        words = prefixes[tied].astype(np.uint64) << 48 | stream.at(tied).words(tied.size, 64) >> 16
         not_above = np.searchsorted(self._floors, words, side="right")
         draws[tied] = self._thresholds - not_above
         for i in np.flatnonzero(self._floors[not_above - 1] == words):  # under once in 2**55
-            draws[tied[i]] = self._break_tie(stream, int(words[i]))
+            draws[tied[i]] = self._break_tie(stream.at(tied[[i]]), int(words[i]))
         return draws
 
     def _break_tie(self, stream: Keystream, word: int) -> int:
@@ -97,8 +99,7 @@ class GridLaplace:
 
     def noise(self, stream: Keystream, count: int) -> np.ndarray:
         """Give discrete Laplace draws, each the difference of two geometric ones."""
-        draws = self._geometric.sample(stream, 2 * count)
-        return draws[:count] - draws[count:]
+        return np.subtract(*stream.twice(self._geometric.sample, count))
 
     def report(self, stream: Keystream, shares: np.ndarray) -> np.ndarray:
         """Give the reports of `shares`, counted in steps."""
@@ -159,5 +160,5 @@ def _coins(stream: Keystream, count: int, chance: float) -> np.ndarray:
     prefixes = stream.words(count, 16)
     heads, tied = prefixes < leading, np.flatnonzero(prefixes == leading)
     if tied.size:
-        heads[tied] = stream.words(tied.size, 64) >> 27 < rest
+        heads[tied] = stream.at(tied).words(tied.size, 64) >> 27 < rest
     return heads

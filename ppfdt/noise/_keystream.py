@@ -1,8 +1,9 @@
 """Cryptographic random bits: the AES-256 counter-mode stream of the `cryptography` package."""
 
 import hashlib
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
@@ -22,6 +23,17 @@ class Keystream:
         size = bits // 8
         return np.frombuffer(self._cipher.update(bytes(count * size)), dtype=f"<u{size}")
 
+    def at(self, places: np.ndarray) -> Self:
+        """Give the stream for further draws at some places. Here one stream serves them all."""
+        return self
+
+    def twice(
+        self, sample: Callable[["Keystream", int], np.ndarray], count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give two independent draws at each of `count` places."""
+        draws = sample(self, 2 * count)
+        return draws[:count], draws[count:]
+
     def open_unit(self, shape: tuple[int, ...]) -> np.ndarray:
         """Give floats strictly between 0 and 1, uniform on a grid symmetric about one half."""
         steps = (self.words(int(np.prod(shape)), 64) >> 12).view(np.int64)
@@ -32,7 +44,7 @@ class Keystream:
         usable = 2**32 - 2**32 % limit
         drawn = self.words(count, 32).astype(np.int64)
         while (again := np.flatnonzero(drawn >= usable)).size:
-            drawn[again] = self.words(again.size, 32)
+            drawn[again] = self.at(again).words(again.size, 32)
         return drawn % limit
 
     def below_small(self, count: int, limit: int) -> np.ndarray:
@@ -43,7 +55,7 @@ class Keystream:
         drawn = self.words(count, 16) // np.uint32(each)
         again = np.flatnonzero(drawn >= limit)
         while again.size:
-            drawn[again] = self.words(again.size, 16) // np.uint32(each)
+            drawn[again] = self.at(again).words(again.size, 16) // np.uint32(each)
             again = again[drawn[again] >= limit]
         return drawn.view(np.int32)
 

@@ -37,8 +37,8 @@ def read(fields: dict[str, Any]) -> tuple[float | None, tuple | None]:
     return check(*found) if found else (None, None)
 
 
-def as_column(y: Any) -> tables.Column:
-    """Give labels as a column, whatever their values."""
+def as_column(y: Any, name: str = "y", item: str = "label") -> tables.Column:
+    """Give labels or ids as a column, whatever their values."""
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(y, arrow.Array):
         y = arrow.chunked_array([y])
@@ -49,7 +49,7 @@ def as_column(y: Any) -> tables.Column:
     array = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
     if array.ndim != 1:
         raise ValueError(
-            "y must be a list, a 1-D array or a series with one label per row, got "
+            f"{name} must be a list, a 1-D array or a series with one {item} per row, got "
             f"{type(y).__name__} of shape {array.shape}."
         )
     return array

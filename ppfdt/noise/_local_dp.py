@@ -12,6 +12,7 @@ from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
 from ._laws import LAPLACE
 from ._private import _PrivateNoise
+from ._repeatable import KeyedRows, settled
 
 
 class LocalDPNoise(_PrivateNoise):
@@ -20,8 +21,8 @@ class LocalDPNoise(_PrivateNoise):
     The budget is split evenly over the columns. A number is clipped to its bounds, rounded at
     random to a grid and moved by discrete Laplace noise. A category gets randomised response. A
     missing number counts as the middle of its bounds, so the output does not show that it was
-    missing. Each release of a row spends epsilon again. A model learns far more from
-    `SampledDPNoise` at the same epsilon.
+    missing. Each release of a row spends epsilon again, unless it is unchanged and `perturb` has
+    the same `key`. A model learns far more from `SampledDPNoise` at the same epsilon.
 
     Parameters
     ----------
@@ -83,10 +84,22 @@ class LocalDPNoise(_PrivateNoise):
         mechanism = self._mechanism(batch.width)
         low, high = channel.low[batch.numeric], channel.high[batch.numeric]
         for block in batch.blocks():
-            shares = (np.clip(block, low, high) - low) / (high - low)
-            shares[np.isnan(shares)] = 0.5
+            shares = _shares(np.clip(block, low, high), low, high)
             block[:] = low + mechanism.report(stream, shares) * ((high - low) / mechanism.steps)
         return self._respond(batch, channel, stream)
+
+    def _repeat(
+        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    ) -> dict[int, Coded]:
+        mechanism, deviation = self._mechanism(batch.width), channel.deviation
+        budget = str(self._response_epsilon(batch.width))
+        for j, values in zip(batch.numeric, batch.values.T, strict=True):
+            low, high = channel.low[j], channel.high[j]
+            shares = _shares(settled(values, min(deviation[j], high - low), low, high), low, high)
+            context = [columns[j], self._kind, low, high, budget, mechanism.steps]
+            points = keyed.draw(mechanism.report, context, shares)
+            values[:] = low + points * ((high - low) / mechanism.steps)
+        return self._repeat_responses(batch, channel, keyed, columns)
 
     def _fields(self) -> dict[str, Any]:
         scale = None if self._width is None else self.scale
@@ -110,3 +123,10 @@ class LocalDPNoise(_PrivateNoise):
         return self._repr(
             epsilon=self._epsilon, bounds=self._bounds, categories=self._categories or None
         )
+
+
+def _shares(clipped: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    """Give each value's place between its bounds, from 0 to 1, with the middle for NaN."""
+    shares = (clipped - low) / (high - low)
+    shares[np.isnan(shares)] = 0.5
+    return shares

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._channel import Channel, Sampling
 from ._keystream import Keystream
 from ._laws import GAUSSIAN
 from ._private import _PrivateNoise
+from ._repeatable import KeyedRows, settled
 
 _MAX_BINS = 31  # so that every cell has a place in the histogram mixture
 _BLOCK_REPORTS = 1 << 14  # the temporaries of this many reports stay in cache
@@ -28,7 +30,8 @@ class SampledDPNoise(_PrivateNoise):
     as missing. The picked columns share the budget. A number is clipped, put in one of some equal
     bins and reported as the centre of a cell, which is likelier near its bin and can lie outside
     the bounds. A category gets randomised response. A picked value that is missing is reported
-    uniformly. Each release of a row spends epsilon again.
+    uniformly. Each release of a row spends epsilon again, unless it is unchanged and `perturb` has
+    the same `key`.
 
     Parameters
     ----------
@@ -128,6 +131,36 @@ class SampledDPNoise(_PrivateNoise):
             reports[j] = public_array_with_gap(categories), codes
         return reports
 
+    def _repeat(
+        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    ) -> dict[int, Coded]:
+        sampling, ordered = self._sampling(batch.width), sorted(columns)
+
+        def pick(streams: Keystream, rows: np.ndarray) -> np.ndarray:
+            return _discrete.pick_columns(streams, len(rows), batch.width, sampling.reported)
+
+        # No value keys the choice, or a change would show it and send further columns.
+        context = [ordered, "columns", self._epsilon, sampling.reported]
+        picked = dict(
+            zip(ordered, keyed.draw(pick, context, np.zeros(batch.n_rows)).T, strict=True)
+        )
+        wave = partial(_discrete.square_wave, sampling=sampling)
+        for j, values in zip(batch.numeric.tolist(), batch.values.T, strict=True):
+            rows, low, high = np.flatnonzero(picked[columns[j]]), channel.low[j], channel.high[j]
+            sent = settled(values[rows], (high - low) / sampling.bins, low, high)
+            context = [columns[j], self._kind, low, high]
+            context += [sampling.bins, sampling.reach, sampling.keep]
+            cells = keyed.draw(wave, context, bins_of(sent, low, high, sampling.bins), rows)
+            values[:] = np.nan
+            values[rows] = _centres(cells, low, high, sampling)
+        reports = {}
+        for j, (categories, keep) in channel.responses.items():
+            rows, codes = np.flatnonzero(picked[columns[j]]), np.full(batch.n_rows, len(categories))
+            true = self._codes(batch, j, categories)[rows]
+            codes[rows] = keyed.respond(columns[j], true, (categories, keep), rows)
+            reports[j] = public_array_with_gap(categories), codes
+        return reports
+
     def _fields(self) -> dict[str, Any]:
         bins, reach = self._grid or (None, None)
         return {
@@ -199,6 +232,10 @@ def bins_of(values: np.ndarray, low: Any, high: Any, bins: int) -> np.ndarray:
     return np.fmax(places.clip(0, bins - 1), -1).astype(np.int32)
 
 
+def _centres(cells: np.ndarray, low: Any, high: Any, sampling: Sampling) -> np.ndarray:
+    return low + (cells + (0.5 - sampling.reach)) * ((high - low) / sampling.bins)
+
+
 def _report_numbers(
     block: np.ndarray, sent: np.ndarray, numbers: Channel, sampling: Sampling, stream: Keystream
 ) -> None:
@@ -207,7 +244,7 @@ def _report_numbers(
     def report(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         bins = bins_of(values, low, high, sampling.bins)
         cells = _discrete.square_wave(stream, bins.ravel(), sampling).reshape(bins.shape)
-        return low + (cells + (0.5 - sampling.reach)) * ((high - low) / sampling.bins)
+        return _centres(cells, low, high, sampling)
 
     if 2 * np.count_nonzero(sent) > sent.size:  # then it is quicker to discard the spare reports
         block[:] = report(block, numbers.low, numbers.high)

@@ -1,0 +1,87 @@
+"""Turn the ids of repeatable noise into 16 bytes each, the same in any type or file."""
+
+import hashlib
+import re
+from decimal import Decimal
+from numbers import Integral
+from typing import Any
+from unicodedata import normalize
+from uuid import UUID
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ._labels import as_column
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+# A whole number that went through a float on its way to a file. Leading zeros are part of a name.
+_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|(\.[0-9]+)?e\+[0-9]{2})")
+
+
+def id_blocks(ids: Any) -> np.ndarray:
+    """Give two 64-bit words per id: a whole number and 0, or else a hash of its text."""
+    values = _as_array(ids)
+    if values.dtype.kind == "f" and _is_exact(values).all():
+        values = values.astype(np.int64)
+    if values.dtype.kind in "iu" and values.max(initial=0) < 2**63:
+        return np.stack([values.astype("<u8"), np.zeros(len(values), "<u8")], axis=1)
+    # Floats stay NumPy's, whose type says how many digits they hold.
+    texts = list(map(_text, values if values.dtype.kind in "fmM" else values.tolist()))
+    if "" in texts:
+        raise ValueError(
+            f"The id of row {texts.index('')} is missing. Repeatable noise needs one for every row."
+        )
+    return np.frombuffer(b"".join(map(_block, texts)), "<u8").reshape(-1, 2)
+
+
+def has_repeats(blocks: np.ndarray) -> bool:
+    """Say whether two rows have one id."""
+    folded = np.sort(blocks[:, 0] ^ blocks[:, 1])
+    return bool((folded[1:] == folded[:-1]).any())
+
+
+def _as_array(ids: Any) -> np.ndarray:
+    is_typed = isinstance(ids, range) or nw.dependencies.is_pandas_index(ids)
+    column = as_column(np.asarray(ids) if is_typed else ids, "ids", "id")
+    if isinstance(column, np.ndarray):
+        return np.array(column.tolist(), object) if np.ma.is_masked(column) else np.asarray(column)
+    is_plain = column.dtype.is_numeric() and column.dtype not in (nw.Int128, nw.UInt128, nw.Decimal)
+    if is_plain and not column.null_count():
+        return column.to_numpy()
+    return np.fromiter(column.to_list(), object, len(column))
+
+
+def _is_exact(values: Any) -> Any:
+    """Mark the whole floats that no other whole number could have been rounded to."""
+    digits = min(np.finfo(values.dtype).nmant + 1, 63)
+    return (values == np.rint(values)) & (np.abs(values) < 2.0**digits)
+
+
+def _text(value: Any) -> str:
+    """Spell an id, with no characters for a missing one."""
+    if isinstance(value, str):
+        text = normalize("NFC", value.strip())
+        is_whole = _FLOAT.fullmatch(text) and (number := Decimal(text)) == int(number)
+        return str(int(number)) if is_whole else text
+    if isinstance(value, int | Integral) and not isinstance(value, bool | np.timedelta64):
+        return str(int(value))
+    if value is None or type(value).__name__ == "NAType" or value != value:
+        return ""
+    if isinstance(value, Decimal | UUID):
+        return _text(format(value, "f" if isinstance(value, Decimal) else ""))
+    if not isinstance(value, float | np.floating):
+        raise TypeError(
+            f"Ids must be whole numbers or text, not {type(value).__name__}. Convert them to text."
+        )
+    if not _is_exact(np.asarray(value)):
+        raise ValueError(
+            f"The id {value} is a float that has a fraction, or is so large that it may have lost "
+            "digits. Read the ids from their source as integers or as text."
+        )
+    return str(int(value))
+
+
+def _block(text: str) -> bytes:
+    if _WHOLE.fullmatch(text) and -(2**63) <= (number := int(text)) < 2**63:
+        return (number % 2**64).to_bytes(16, "little")
+    return hashlib.sha256(text.encode(errors="surrogatepass")).digest()[:16]
