@@ -1,6 +1,6 @@
 """What the rows held out say of each candidate blend, as sums of log likelihoods that fade."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -43,6 +43,11 @@ class Evidence:
     def first(cls, shares: tuple[float, ...], weights: np.ndarray, *options: bool) -> Self:
         beliefs = belief_in(weights.reshape(-1, 3)).T.reshape(2, 2, -1)
         return cls(belief_in(shares), beliefs, np.zeros((2, len(POWERS))), np.zeros(2), *options)
+
+    def __add__(self, other: Self) -> Self:
+        """Pool the evidence of two streams."""
+        names = "shares", "weights", "sharpness", "rivals"
+        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
 
     @property
     def best_shares(self) -> tuple[float, ...]:

@@ -12,8 +12,21 @@ from ppfdt._stream.settings import infer_schema
 Part = tuple[Any, Any]  # one partition's features and labels
 
 
+class Portable:
+    """Pickles its learner as a model file, so that it can go to another worker."""
+
+    learner: Learner | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"learner": self.learner and _model_file.to_bytes(self.learner)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state["learner"]
+        vars(self).update(state, learner=saved and _model_file.from_bytes(saved))
+
+
 @dataclass(frozen=True)
-class Lane:
+class Lane(Portable):
     """Some of a forest's trees, with a mixture of their own that equals every other lane's."""
 
     given: dict[str, Any]  # the forest's parameters
@@ -27,13 +40,6 @@ class Lane:
     def tree_ids(self) -> tuple[int, ...]:
         # The first tree tells the mixture of drift, so then every lane needs it.
         return tuple(sorted({0, *self.share}) if self.given["adapt_to_drift"] else self.share)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"learner": self.learner and _model_file.to_bytes(self.learner)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        saved = state["learner"]
-        vars(self).update(state, learner=saved and _model_file.from_bytes(saved))
 
     def __sizeof__(self) -> int:
         """Tell Dask what moving this would cost."""

@@ -1,5 +1,6 @@
 """Add noise to Dask arrays and data frames, learn from them and score them."""
 
+import copy
 import itertools
 import uuid
 from typing import Any, TypeVar
@@ -21,8 +22,10 @@ from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._output.display import warn_caller
+from ppfdt._stream.committee import Committee
+from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters
-from ppfdt.integrations import _dask_lanes, _dask_noise
+from ppfdt.integrations import _dask_lanes, _dask_noise, _dask_shards
 from ppfdt.noise import Noise
 
 __all__ = ["fit", "perturb", "perturb_labels", "predict", "predict_proba"]
@@ -103,15 +106,16 @@ def perturb_labels(noise: Noise, y: Any) -> Any:
     return _dask_noise.perturb_labels(noise, y)
 
 
-def predict(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -> Any:
+def predict(model: StreamClassifier, X: Any, *, perturbed: bool | Noise | None = None) -> Any:
     """Give each row's most probable class, lazily, by the model as it is now.
 
     Parameters
     ----------
     model : PPFDTClassifier or PPFDTForestClassifier
     X : Dask array of shape (n_samples, n_features), or Dask data frame
-    perturbed : bool, default=None
-        Whether the rows carry the noise. None takes the model's `perturbed`.
+    perturbed : bool or Noise, default=None
+        The noise that the rows carry. True is the model's, and False is none. None takes the
+        model's `perturbed`.
 
     Returns
     -------
@@ -120,14 +124,14 @@ def predict(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -
     return _score(model, X, "predict", perturbed)
 
 
-def predict_proba(model: StreamClassifier, X: Any, *, perturbed: bool | None = None) -> Any:
+def predict_proba(model: StreamClassifier, X: Any, *, perturbed: bool | Noise | None = None) -> Any:
     """Give each row's probability of each class, lazily, by the model as it is now.
 
     Parameters
     ----------
     model : PPFDTClassifier or PPFDTForestClassifier
     X : Dask array of shape (n_samples, n_features), or Dask data frame
-    perturbed : bool, default=None
+    perturbed : bool or Noise, default=None
         As in `predict`.
 
     Returns
@@ -138,12 +142,17 @@ def predict_proba(model: StreamClassifier, X: Any, *, perturbed: bool | None = N
 
 
 def fit(
-    model: _Model, X: Any, y: Any, *, classes: Any = None, n_lanes: int | None = None
+    model: _Model,
+    X: Any,
+    y: Any,
+    *,
+    classes: Any = None,
+    n_lanes: int | None = None,
+    split: str = "trees",
 ) -> _Model:
     """Learn a new model on the workers, from the partitions in their order, and wait for it.
 
-    The trees are shared among lanes that run side by side. Every tree meets every row, so the
-    trees are those that `model.fit` would grow.
+    The work is shared among lanes that run side by side.
 
     Parameters
     ----------
@@ -155,7 +164,13 @@ def fit(
     classes : array-like, default=None
         Every class. None takes the noise's, or else finds them in an extra pass over `y`.
     n_lanes : int, default=None
-        None is the number of threads that Dask has. There are never more lanes than trees.
+        None is the number of threads that Dask has. There are never more lanes than things
+        to share among them, nor more than 1,000.
+    split : {"trees", "rows"}, default="trees"
+        What the lanes share. With "trees", every lane reads every row, and the trees are those
+        that `model.fit` would grow. With "rows", each partition is read by one lane, which grows
+        trees of its own. The model then holds all the lanes' trees and the sum of their priors,
+        and cannot learn more. The rows should be in random order.
 
     Returns
     -------
@@ -166,32 +181,47 @@ def fit(
     check_parameters(parameters)
     valid = n_lanes is None or is_whole(n_lanes, 1)
     require(valid, "n_lanes", "None or a whole number of at least 1", n_lanes)
+    valid = isinstance(split, str) and split in ("trees", "rows")
+    require(valid, "split", "'trees' or 'rows'", split)
+    if split == "rows" and parameters["adapt_to_drift"]:
+        raise ValueError(
+            'adapt_to_drift follows one stream in its order, and split="rows" learns its parts '
+            'side by side. Use split="trees".'
+        )
     X, y = _paired(_rows(X), y)
     if classes is None and parameters["noise"] is not None:
         classes = parameters["noise"].classes
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
 
     given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
-    seed, trees, threads = (
-        draw_seed(given["random_state"]),
-        given.get("n_estimators", 1),
-        _threads(),
-    )
-    count = min(n_lanes or threads, trees)
+    seed, jobs = draw_seed(given["random_state"]), thread_count(model.n_jobs)
+    parts, count = _partitions(X, y), n_lanes or _threads()
+    if split == "rows":
+        learner = _dask_shards.fit_shards(parts, given, labels, seed, jobs, count)
+        model._learner = Committee.merged(copy.deepcopy(given), [learner])
+    else:
+        model._learner = _fit_lanes(parts, given, labels, seed, jobs, count)
+    model._accepted = tuple(given.values())
+    return model
+
+
+def _fit_lanes(
+    parts: list[Delayed], given: dict[str, Any], labels: Labels, seed: int, jobs: int, count: int
+) -> Learner:
+    trees = given.get("n_estimators", 1)
+    count = min(count, trees)
     ends = [trees * lane // count for lane in range(count + 1)]
     lanes = [
-        _literal(_dask_lanes.Lane(given, labels, seed, thread_count(model.n_jobs), range(*share)))
+        _literal(_dask_lanes.Lane(given, labels, seed, jobs, range(*share)))
         for share in itertools.pairwise(ends)
     ]
     # Idle workers would load the whole table ahead of the lanes, so it is offered in waves.
-    parts, wave = _partitions(X, y), max(_SHORTEST_WAVE, threads)
+    wave = max(_SHORTEST_WAVE, _threads())
     for start in range(0, len(parts), wave):
         for part in parts[start : start + wave]:
             lanes = [delayed(_dask_lanes.advance)(lane, part) for lane in lanes]
         lanes = _finished(lanes)
-    model._learner = _dask_lanes.merge(list(dask.compute(*lanes)))
-    model._accepted = tuple(given.values())
-    return model
+    return _dask_lanes.merge(list(dask.compute(*lanes)))
 
 
 def _rows(X: Any) -> Any:
@@ -234,14 +264,14 @@ def _snapshot(model: StreamClassifier) -> StreamClassifier:
     return twin
 
 
-def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | None) -> Any:
+def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | Noise | None) -> Any:
     _check_model(model)
     X = _rows(X)
     is_frame = isinstance(X, dd.DataFrame)
     # Scoring no rows refuses the wrong columns now, and gives the result's type.
     blank = X._meta if is_frame else np.empty((0, X.shape[1]), X.dtype)
     meta = _score_partition(blank, model, method, perturbed)
-    arguments = _literal(_snapshot(model)), method, perturbed
+    arguments = _literal(_snapshot(model)), method, _literal(perturbed)
     if is_frame:
         return X.map_partitions(_score_partition, *arguments, meta=meta, enforce_metadata=False)
     if meta.ndim == 1:
@@ -251,7 +281,9 @@ def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | None)
     )
 
 
-def _score_partition(X: Any, model: StreamClassifier, method: str, perturbed: bool | None) -> Any:
+def _score_partition(
+    X: Any, model: StreamClassifier, method: str, perturbed: bool | Noise | None
+) -> Any:
     result = getattr(model, method)(X, perturbed=perturbed)
     if not isinstance(X, pd.DataFrame):
         return result

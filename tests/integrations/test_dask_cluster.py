@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ppfdt import GaussianNoise, PPFDTForestClassifier
+from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier
 from ppfdt.datasets import make_waveform
 
 pytest.importorskip("distributed")
@@ -84,6 +84,34 @@ def test_the_client_receives_no_more_from_more_rows_or_partitions(client, monkey
         received.append(0)
         fit(forest().set_params(max_depth=0), perturb(NOISE, rows), rows[:, 0] > 0)
     assert 0 < received[1] < 1.1 * received[0] < rows.nbytes / 4
+
+
+def sent_between_workers(client):
+    """Give the bytes since the last call."""
+
+    def drain(dask_worker):
+        log = dask_worker.transfer_outgoing_log
+        return sum(own["compressed"] for own in (log.pop() for _ in range(len(log))) if own["who"])
+
+    return sum(client.run(drain).values())
+
+
+@pytest.mark.parametrize("persisted", [False, True])
+def test_split_rows_stay_on_their_workers(client, persisted):
+    rows = da.random.default_rng(0).normal(size=(400_000, 6), chunks=(20_000, 6))
+    rows = rows.persist() if persisted else rows
+    sent_between_workers(client)
+    with distributed.get_task_stream(client) as stream:
+        model = fit(PPFDTClassifier(), rows, rows[:, 0] > 0, classes=[False, True], split="rows")
+    assert model.n_samples_seen_ == len(rows)
+    assert len({own["worker"] for own in stream.data if str(own["key"]).startswith("study")}) == 2
+    assert 0 < sent_between_workers(client) < rows.blocks[0].nbytes / 10
+
+
+def test_split_rows_may_come_from_a_shuffle(client):
+    rows = dd.from_pandas(pd.DataFrame(X[:2000]).add_prefix("x").assign(y=y[:2000]), npartitions=4)
+    model = fit(PPFDTClassifier(), rows.shuffle("x0"), "y", classes=[0, 1, 2], split="rows")
+    assert model.n_samples_seen_ == 2000
 
 
 def test_a_task_s_error_reaches_the_caller(client):

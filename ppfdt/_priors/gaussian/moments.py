@@ -1,6 +1,6 @@
 """A mixture's sufficient statistics: all that it keeps of the noisy rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -58,6 +58,13 @@ class Moments:
             + blocks * (other.covariance - self.covariance + (1 - blocks) * outer(gap)),
             self.categories + share[:, None] * (other.categories - self.categories),
         )
+
+    def rescaled(self, scale: np.ndarray, shift: np.ndarray) -> Self:
+        """Give the moments of scale * value + shift. Both are [value], without the padding."""
+        padding, shape = (0, self.mean[0].size - len(scale)), self.mean.shape[1:]
+        scale, shift = (np.pad(own, padding).reshape(shape) for own in (scale, shift))
+        covariance = self.covariance * outer(scale)
+        return replace(self, mean=self.mean * scale + shift, covariance=covariance)
 
     def per_class(self, classes: int) -> np.ndarray:
         return np.bincount(self.owner, self.count, classes)

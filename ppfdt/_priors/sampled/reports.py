@@ -63,3 +63,24 @@ class Reports(NamedTuple):
         return self._replace(
             marginals=self.marginals - singles * (1 - most / max(singles.sum(), most))
         )
+
+
+class Thinned(NamedTuple):
+    """Reports whose `joint` has kept each row with a chance of a half to the power `halvings`."""
+
+    reports: Reports
+    halvings: int
+
+    def plus(self, other: Self, room: int, key: int) -> Self:
+        """Add another stream's. Both are thinned alike, until there are `room` distinct ones."""
+        halvings, joints = max(self.halvings, other.halvings), []
+        for side, (reports, done) in enumerate((self, other)):
+            joints.append(reports.joint)
+            for step in range(done, halvings):
+                joints[side] = joints[side].halved([key, side, step])
+        joint = joints[0].merged(joints[1])
+        while len(joint.keys) > room:
+            joint, halvings = joint.halved([key, 2, halvings]), halvings + 1
+        a, b = self.reports, other.reports
+        total = Reports(a.class_rows + b.class_rows, a.marginals + b.marginals, joint)
+        return type(self)(total, halvings)
