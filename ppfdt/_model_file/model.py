@@ -7,10 +7,11 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ppfdt._model_file import container, learner, parameters
+from ppfdt._model_file import container, learner, mixing, parameters
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
 from ppfdt._model_file.fields import MOST_ROWS, whole
 from ppfdt._output.atomic import atomic_write
+from ppfdt._scoring.pool import Pool
 from ppfdt._stream.committee import Committee, Model
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import MAX_TREES, check_parameters
@@ -56,16 +57,17 @@ def describe(model: Model, current: Mapping[str, Any], scoring_only: bool) -> tu
     if isinstance(model, Learner):
         own, arrays = learner.write(model, scoring_only)
     else:
-        own, arrays = model.between_batches(lambda: write_committee(model, scoring_only))
+        own, arrays = model.read(lambda pool: write_committee(model, pool, scoring_only))
     return header | own, arrays
 
 
-def write_committee(committee: Committee, scoring_only: bool) -> tuple[Header, Arrays]:
+def write_committee(committee: Committee, pool: Pool, scoring_only: bool) -> tuple[Header, Arrays]:
     """Each member is a model file of its own, held as an array of bytes."""
     files = [np.frombuffer(to_bytes(each, scoring_only), np.uint8) for each in committee.members]
     members = [{"latest": int(rows)} for rows in committee.latest]
-    header = {"members": members, "is_full": committee.is_full and not scoring_only}
-    return header, {f"member{index}": file for index, file in enumerate(files)}
+    header: Header = {"members": members, "is_full": committee.is_full and not scoring_only}
+    header["mixing"], arrays = mixing.write(pool.mixing)
+    return header, arrays | {f"member{index}": file for index, file in enumerate(files)}
 
 
 def read(file: IO[bytes], name: str) -> Saved:
@@ -94,14 +96,18 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
 def read_committee(header: Header, stored: Arrays, given: dict[str, Any]) -> Committee:
     latest = [whole(record, "latest", 1, MOST_ROWS) for record in header["members"]]
     names, members = [f"member{index}" for index in range(len(latest))], []
-    require(0 < len(names) <= MAX_TREES and set(names) == set(stored), "its members are miscounted")
+    require(0 < len(names) <= MAX_TREES and set(names) <= set(stored), "its members are miscounted")
     require(type(header["is_full"]) is bool, "is_full should be true or false")
     for name in names:
-        contents = container.read(io.BytesIO(stored[name].tobytes()))
+        contents = container.read(io.BytesIO(stored.pop(name).tobytes()))
         require("members" not in contents[1], "a member has members")
         member = rebuild(*contents).learner
         assert isinstance(member, Learner)
+        require(member.predictor, "a member has no predictor")
         members.append(member)
     committee = Committee(given, members, latest, header["scoring_only"], header["is_full"])
     committee.check()
+    sizes = len(members), len(committee.labels.classes), committee.schema.n_features
+    committee.convene(mixing.read(header["mixing"], stored, *sizes))
+    require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     return committee

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -14,10 +15,11 @@ from ppfdt._kernels.threads import SharedLock
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import TREE_TRUST
-from ppfdt._scoring.pool import Pool, Scorer, Voice
+from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
 from ppfdt._stream import grouping, tuning
 from ppfdt._stream.budget import CapTooSmall
 from ppfdt._stream.learner import Learner
+from ppfdt._stream.mixing import learn_mixing
 from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise
 
@@ -38,8 +40,8 @@ class Committee:
 
     def __post_init__(self) -> None:
         self.labels = unite_classes([member.labels for member in self.members])
-        self._lock, self._pool = SharedLock(), Pool([])
-        self._ranked: list[Learner] = []  # the member behind each voice
+        self._lock = SharedLock()
+        self._pool: Pool | None = None  # until a member learns a row
         self._joined: dict[str, int] = {}  # by a noise's fingerprint; only to save time
         self._union: tuple[list[Schema], Schema, list[Recoding]] | None = None
 
@@ -70,14 +72,27 @@ class Committee:
         """Call `action` on a pool that has learnt every row, and stays still meanwhile."""
 
         def is_stale() -> bool:
-            pairs = zip(self._ranked, self._pool.voices, strict=True)
-            has_moved = any(member.predictor is not voice.predictor for member, voice in pairs)
-            return has_moved or len(self._ranked) < len(self.members)
+            now = [id(member.predictor) for member in self.members]
+            return not self._pool or now != [id(voice.predictor) for voice in self._pool.voices]
 
-        def act() -> Result:  # a thread may still be training the first member by itself
-            return self.members[0].read(lambda _: action(self._pool), threads)
+        def act(_: object) -> Result:
+            assert self._pool
+            return action(self._pool)
 
-        return self._lock.read(is_stale, lambda: self._convene(threads), act)
+        # A thread may still be training the first member by itself, so that is held too.
+        held = partial(self.members[0].read, act, threads)
+        return self._lock.read(is_stale, partial(self.convene, None, threads), held)
+
+    def convene(self, mixing: Mixing | None, threads: int = 1) -> None:
+        """Pool the members as they are now, by a saved mixing or else by a new one."""
+        code_of = {label: code for code, label in enumerate(self.labels.classes.tolist())}
+        (union, recodings), voices = self._united(), []
+        for member, recoding in zip(self.members, recodings, strict=True):
+            codes = np.array([code_of[label] for label in member.labels.classes.tolist()])
+            voices.append(Voice(member.read(lambda own: own, threads), recoding, codes))
+        silence = (max(self.latest) - np.array(self.latest)) * self.given["adapt_to_drift"]
+        fading = np.exp(-np.minimum(silence / tuning.SILENT_ROWS, 30))
+        self._pool = Pool(voices, mixing or learn_mixing(self.members, voices, union, fading))
 
     def score(
         self, method: Callable[[Job, Scorer], Result], X: Any, noisy: bool | Noise, threads: int
@@ -98,25 +113,24 @@ class Committee:
                 "The model has no one noise, so perturbed=True takes the rows for originals. "
                 "Pass their noise as perturbed."
             )
-        channel, voices = column_noise(noise, self.schema), []
-        for member, voice in zip(self._ranked, pool.voices, strict=True):
+        channel, voices, shares = column_noise(noise, self.schema), [], []
+        for member, voice in zip(self.members, pool.voices, strict=True):
             own = channel.of_columns(voice.recoding.columns)
-            faced, weight = member.facing(voice.predictor, noise, own), voice.weight
-            if not faced.priors:  # it takes the reports for originals
-                signal = member.settings.channel.signal_variance(faced.record.spread)
-                weight *= own.signal_share(signal) ** TREE_TRUST
-            voices.append(voice._replace(predictor=faced, weight=weight))
-        return Pool(voices)
-
-    def ranked(self) -> list[Learner]:
-        """Give the member behind each voice of the pool that is being read."""
-        return self._ranked
+            voices.append(voice._replace(predictor=member.facing(voice.predictor, noise, own)))
+            signal = member.settings.channel.signal_variance(voice.predictor.record.spread)
+            shares.append(own.signal_share(signal))
+        # Without priors a report is taken for its original. The gate takes it so too.
+        mixing, is_blind = pool.mixing, [not voice.predictor.priors for voice in voices]
+        trust = np.array(shares) ** TREE_TRUST * (1e-6 if channel.sampling else 1)
+        weights = mixing.weights * np.where(is_blind, trust, 1)
+        slopes = mixing.slopes * (mixing.weights @ shares)
+        return Pool(voices, mixing._replace(weights=weights / weights.sum(), slopes=slopes))
 
     def memory_bytes(self) -> int:
-        return self.between_batches(lambda: sum(each.memory_bytes() for each in self.members))
+        def total() -> int:
+            return sum(member.memory_bytes() for member in self.members)
 
-    def between_batches(self, action: Callable[[], Result]) -> Result:
-        return self._lock.read(lambda: False, lambda: None, action)
+        return self._lock.read(lambda: False, lambda: None, total)
 
     def check(self) -> None:
         """Refuse members that do not belong together."""
@@ -134,23 +148,6 @@ class Committee:
             union = unite_columns(schemas)
             self._union = known = schemas, union, [Recoding.between(union, own) for own in schemas]
         return known[1:]
-
-    def _convene(self, threads: int) -> None:
-        voices, classes = [], self.labels.classes.tolist()
-        code_of = {label: code for code, label in enumerate(classes)}
-        for member, recoding, at in zip(self.members, self._united()[1], self.latest, strict=True):
-            predictor, base_rate = member.read(lambda own: own, threads), np.zeros(len(classes))
-            codes = np.array([code_of[label] for label in member.labels.classes.tolist()])
-            base_rate[codes] = grouping.base_rate_of(predictor, member.settings)
-            weight = grouping.weight_of(predictor, member.settings)
-            if self.given["adapt_to_drift"]:
-                weight *= np.exp(-min((max(self.latest) - at) / tuning.SILENT_ROWS, 100))
-            voices.append(Voice(predictor, recoding, codes, weight, base_rate))
-        order = np.argsort([-voice.weight for voice in voices], kind="stable").tolist()
-        self._ranked, self._pool = (
-            [self.members[k] for k in order],
-            Pool([voices[k] for k in order]),
-        )
 
     def _learn(self, X: Any, y: Any, threads: int, noise: Noise | None) -> None:
         if self.scoring_only:
@@ -248,13 +245,14 @@ Model = Learner | Committee
 
 
 def voices_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Voice, float]]:
-    """Give each learner of a model that is being read, with its voice and its share."""
+    """Give each learner of a model that is being read, its voice and its weight, heaviest first."""
     if isinstance(model, Committee) and isinstance(scorer, Pool):
-        return list(zip(model.ranked(), scorer.voices, scorer.weights.tolist(), strict=True))
+        weights = scorer.mixing.weights.tolist()
+        return [(model.members[m], scorer.voices[m], weights[m]) for m in scorer.ranking]
     assert isinstance(model, Learner)
     assert not isinstance(scorer, Pool)
     same, codes = Recoding([*range(model.schema.n_features)], {}), np.arange(model.settings.classes)
-    return [(model, Voice(scorer, same, codes, 1, np.ones(len(codes))), 1.0)]
+    return [(model, Voice(scorer, same, codes), 1.0)]
 
 
 def read_as(model: Model, noisy: bool | Noise, action: Callable[[Scorer], Result]) -> Result:

@@ -1,12 +1,8 @@
-"""Which noises are alike enough to be learnt as one, and how much each model's answer counts."""
+"""Which noises are alike enough to be learnt as one."""
 
 import numpy as np
 
-from ppfdt._scoring.flips import class_shares
-from ppfdt._scoring.importance import reach_of
-from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream import tuning
-from ppfdt._stream.settings import Settings
 from ppfdt.noise._channel import Channel
 
 
@@ -64,28 +60,3 @@ def bounds_mismatch(declared: Channel, actual: Channel) -> np.ndarray:
 def tolerance(groups: int) -> float:
     """The mismatch that a noise may have, beside so many groups of its form. So they stay few."""
     return tuning.WIDENING ** max(groups - tuning.NARROW_GROUPS, 0)
-
-
-def weight_of(predictor: Predictor, settings: Settings) -> float:
-    channel = settings.channel
-    signal = channel.signal_share(channel.signal_variance(predictor.record.spread))
-    rows = predictor.record.rows * settings.label_keep**2
-    return rows**tuning.ROWS_POWER * signal**tuning.SIGNAL_POWER
-
-
-def base_rate_of(predictor: Predictor, settings: Settings) -> np.ndarray:
-    """Give the mean of a model's answers: its classes' shares, under its class weights."""
-    if predictor.priors:
-        rows, factors = predictor.blend.class_priors, predictor.blend.class_factors
-        rows = rows if settings.channel.sampling else (rows - 0.1).round(6)
-    else:
-        rows, factors = np.zeros(settings.classes), predictor.trees[0].arrays().class_weights
-        for tree in predictor.trees:
-            counts, left = tree.arrays().counts, tree.arrays().nodes["left"]
-            reach = reach_of(tree) * (left == np.arange(len(left)))
-            rows += (reach / np.maximum(counts.sum(axis=1), 1e-9)) @ counts
-    if predictor.flips:
-        reported = rows * (predictor.record.rows / rows.sum())
-        rows, factors = class_shares(reported, settings.label_keep), predictor.flips.factors
-    shares = rows * factors if (rows * factors).any() else factors
-    return shares / shares.sum()

@@ -44,3 +44,10 @@ NARROW_GROUPS, WIDENING = 4, 1.25  # each further group widens the tolerance by 
 # A model's weight beside others is rows ** ROWS_POWER * (the signal's share) ** SIGNAL_POWER
 ROWS_POWER, SIGNAL_POWER = 0.75, 3
 SILENT_ROWS = 50000  # of other groups, over which a group's weight fades by e under drift
+FAINTEST = 0.02  # of the largest say. A model with less on every class and row is not asked
+MOST_POOLING_STEPS = 16
+
+# The gate, which tells whose population a row is from
+GATE_ROWS, GATE_VALUES = 1024, 2**22  # at most: made up by each model; in all the work on them
+GATE_CATEGORIES = 16  # in a column, that it tells apart
+GATE_RIDGE, GATE_STEPS = 5.0, 60

@@ -12,11 +12,11 @@ from ppfdt._output.display import table
 from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.leaves import add_probabilities
 from ppfdt._scoring.pool import Scorer
+from ppfdt._scoring.typical import typical_rows
 from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._shapley import MOST_FEATURES, background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking
-from ppfdt.explain._typical import typical_rows
 from ppfdt.explain._view import View, answer_kind, learner_of
 from ppfdt.noise import Noise
 

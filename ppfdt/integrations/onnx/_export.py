@@ -53,19 +53,19 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
 
 def export(learner: Model, scorer: Scorer) -> ModelProto:
     g, schema = Graph(), learner.schema
-    voices = [own for own in voices_of(learner, scorer) if own[2]]
+    voices = [(member, voice) for member, voice, weight in voices_of(learner, scorer) if weight]
 
     def score(chunk: str) -> str:
         answers = []
-        for member, voice, _ in voices:
+        for member, voice in voices:
             own = _inputs.recode(g, chunk, schema, member.schema, voice.recoding)
             answers.append(probabilities(g, voice.predictor, member.schema, own))
         if isinstance(scorer, Pool) and len(scorer.voices) > 1:
-            return _vote.pooled(g, scorer, answers)
+            return _vote.pooled(g, scorer, schema, chunk, answers)
         return answers[0]
 
-    widths = [len(learner.labels.classes)]
-    for predictor in (voice.predictor for _, voice, _ in voices):
+    widths = [len(learner.labels.classes), len(learner.members)]
+    for predictor in (voice.predictor for _, voice in voices):
         if predictor.priors and predictor.mixture_votes:
             widths += [BINS, *(each.starts[-1] for each in predictor.priors.mixtures.values())]
     size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))

@@ -47,11 +47,16 @@ def encode(g: Graph, schema: Schema) -> str:
     return g("Concat", *parts, axis=1)
 
 
+def places_of(schema: Schema) -> np.ndarray:
+    """Give each feature's place in what `encode` gives."""
+    return np.argsort(np.argsort(schema.categorical, kind="stable"))
+
+
 def recode(g: Graph, matrix: str, union: Schema, own: Schema, recoding: Recoding) -> str:
     """Turn what `encode` gives for a union into what it would give for one of its models."""
     if own is union:
         return matrix
-    places = np.argsort(np.argsort(union.categorical, kind="stable"))[recoding.columns]
+    places = places_of(union)[recoding.columns]
     numeric = places[~np.array(own.categorical)]
     parts = [g("Gather", matrix, numeric, axis=1)] if len(numeric) else []
     for j, (keys, codes) in sorted(recoding.lookups.items()):

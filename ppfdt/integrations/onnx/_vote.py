@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppfdt._input.schema import Schema
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.grid import BINS
@@ -9,10 +10,10 @@ from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.flips import Flips
-from ppfdt._scoring.pool import Pool
+from ppfdt._scoring.pool import GATE_FLOOR, GATE_REACH, TINY, Pool
 from ppfdt._scoring.predictor import Blend
 from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, INT64, Graph
-from ppfdt.integrations.onnx._inputs import Chunk
+from ppfdt.integrations.onnx._inputs import Chunk, places_of
 
 FARTHEST = np.float32(1e4)  # spreads from the centre, as in `projection.pyx`
 
@@ -43,18 +44,33 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
     return g("Div", powered, g("ReduceSum", powered, [1]))
 
 
-def pooled(g: Graph, pool: Pool, answers: list[str]) -> str:
+def pooled(g: Graph, pool: Pool, schema: Schema, matrix: str, answers: list[str]) -> str:
     """Do as `Pool.probabilities`, given the answers of the voices that it asks."""
-    parts, (ratios, says) = [], pool.asked_ratios
-    for (voice, weight), own in zip(pool.asked(), answers, strict=True):
-        places = np.zeros(len(voice.base_rate), np.int64)
+    mixing, ratios, (columns, centres, scales) = pool.mixing, pool.mixing.ratios, pool.mixing.inputs
+    logs = g.constant(mixing.intercepts[None])
+    if len(columns):
+        values, is_number = g("Gather", matrix, places_of(schema)[columns], axis=1), scales > 0
+        z = g("Div", g("Sub", values, centres), np.where(is_number, scales, 1))
+        numbers = g.clip(g("Where", g("IsNaN", z), 0.0, z), -GATE_REACH, GATE_REACH)
+        inputs = g("Where", is_number, numbers, g("Cast", g("Equal", z, 0.0), to=DOUBLE))
+        logs = g("Add", g("MatMul", inputs, mixing.slopes.T), logs)
+    gate = g("Add", g("Softmax", logs, axis=1), GATE_FLOOR)
+    says, parts = g("Mul", gate, mixing.weights), []
+    for (m, voice), own in zip(pool.asked(), answers, strict=True):
+        places, has_met = np.zeros(ratios.shape[1], np.int64), np.zeros(ratios.shape[1])
         places[voice.classes] = np.arange(len(voice.classes))
-        spread = g("Gather", g("Add", own, 1e-30), places, axis=1)
-        parts.append(g("Mul", spread, weight * (voice.base_rate > 0)))
+        has_met[voice.classes] = ratios[m, voice.classes] > 0
+        known = g("Mul", g("Gather", g("Add", own, 1e-30), places, axis=1), has_met)
+        parts.append(g("Mul", known, g("Gather", says, [m], axis=1)))
     mean = g("Sum", *parts)
-    shares = g("Div", mean, says.sum(axis=0))
-    for _ in range(pool.steps):
-        shares = g("Div", mean, g("MatMul", g("Reciprocal", g("MatMul", shares, ratios.T)), says))
+
+    def times(rows: str, matrix: np.ndarray) -> str:
+        return g("Add", g("MatMul", rows, matrix), TINY)
+
+    shares = g("Div", mean, times(says, ratios))
+    for _ in range(mixing.steps):
+        shares = g("Div", mean, times(g("Div", says, times(shares, ratios.T)), ratios))
+    shares = g("Mul", shares, g("MatMul", g("Mul", gate, mixing.sizes), ratios))
     return g("Div", shares, g("ReduceSum", shares, [1]))
 
 

@@ -5,17 +5,20 @@ import numpy as np
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
+from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.predictor import Predictor
-from ppfdt.explain._view import Shape
+from ppfdt._tree.predictor import TreePredictor
 
 
 def typical_rows(
     predictor: Predictor, schema: Schema, count: int, random: np.random.Generator
 ) -> np.ndarray:
     if predictor.priors and (mixture := predictor.priors.histogram):
-        return from_histograms(mixture, predictor.blend.class_priors, count, random)
-    tree = predictor.trees[0]
-    return from_leaves(Shape(tree), tree.arrays().scalings[:, 0], schema, count, random)
+        with np.errstate(over="ignore"):
+            rows = from_histograms(mixture, predictor.blend.class_priors, count, random)
+    else:
+        rows = from_leaves(predictor.trees[0], schema, count, random)
+    return np.where(np.isinf(rows), np.nan, rows)
 
 
 def in_proportion(weights: np.ndarray, count: int) -> np.ndarray:
@@ -43,24 +46,28 @@ def from_histograms(
 
 
 def from_leaves(
-    shape: Shape, centres: np.ndarray, schema: Schema, count: int, random: np.random.Generator
+    tree: TreePredictor, schema: Schema, count: int, random: np.random.Generator
 ) -> np.ndarray:
     """Scatter each row about a leaf's centre, and keep it within the rules that lead there."""
-    splits = np.flatnonzero(~shape.is_leaf)
-    parents = np.zeros(len(shape.left), int)
-    parents[shape.left[splits]] = parents[shape.left[splits] + 1] = splits
-    leaves = in_proportion(shape.reach * shape.is_leaf, count)
+    arrays, left = tree.arrays(), tree.arrays().nodes["left"]
+    is_leaf, parents = left == np.arange(len(left)), np.zeros(len(left), int)
+    splits = np.flatnonzero(~is_leaf)
+    parents[left[splits]] = parents[left[splits] + 1] = splits
+    leaves = in_proportion(reach_of(tree) * is_leaf, count)
+    centres, scales = arrays.scalings[leaves].transpose(1, 0, 2)
     with np.errstate(over="ignore"):
-        rows = centres[leaves] + random.normal(size=centres[leaves].shape) / shape.scales[leaves]
-    for row, node in zip(rows, leaves.tolist(), strict=True):
+        rows = centres + random.normal(size=centres.shape) / scales
+    distinct, firsts = np.unique(leaves, return_index=True)
+    for node, own in zip(distinct.tolist(), np.split(rows, firsts[1:]), strict=True):
         codes = {j: np.arange(len(values)) for j, values in schema.categories.items()}
         while node:
-            is_left, node = node == shape.left[parents[node]], parents[node]
-            j, cut = int(shape.nodes["feature"][node]), shape.nodes["cuts"][node, 0]
+            is_left, node = node == left[parents[node]], parents[node]
+            j, cut = int(arrays.nodes["feature"][node]), arrays.nodes["cuts"][node, 0]
             if j in codes:
-                codes[j] = codes[j][np.isin(codes[j], shape.members[node]) == is_left]
+                codes[j] = codes[j][np.isin(codes[j], arrays.members[node]) == is_left]
             else:
-                row[j] = min(row[j], cut) if is_left else max(row[j], np.nextafter(cut, np.inf))
-        for j, own in codes.items():
-            row[j] = random.choice(own) if len(own) else np.nan
-    return np.where(np.isinf(rows), np.nan, rows)
+                ends = (None, cut) if is_left else (np.nextafter(cut, np.inf), None)
+                own[:, j] = own[:, j].clip(*ends)
+        for j, passing in codes.items():
+            own[:, j] = random.choice(passing, len(own)) if len(passing) else np.nan
+    return rows

@@ -1,0 +1,131 @@
+"""Weigh learners against each other, and learn from made-up rows which of them knows which."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppfdt._input.schema import Schema
+from ppfdt._priors.layout import centre_and_spread
+from ppfdt._scoring.flips import class_shares
+from ppfdt._scoring.importance import reach_of
+from ppfdt._scoring.pool import Inputs, Mixing, Voice
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._scoring.typical import typical_rows
+from ppfdt._stream import tuning
+from ppfdt._stream.learner import Learner
+from ppfdt._stream.settings import Settings
+
+NO_INPUTS = Inputs(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+
+
+def learn_mixing(
+    members: Sequence[Learner], voices: list[Voice], union: Schema, fading: np.ndarray
+) -> Mixing:
+    """`fading` is the share of each member's rows that still count."""
+    count, classes = len(voices), 1 + max(int(voice.classes.max()) for voice in voices)
+    weights, rates = np.zeros(count), np.zeros((count, classes))
+    for m, (member, voice) in enumerate(zip(members, voices, strict=True)):
+        weights[m] = weight_of(voice.predictor, member.settings) * fading[m]
+        rates[m, voice.classes] = base_rate_of(voice.predictor, member.settings)
+    sizes = fading * [voice.predictor.record.rows for voice in voices]
+    blank = np.zeros((count, 0)), np.zeros(count), NO_INPUTS
+    mixing = Mixing(weights / weights.sum(), sizes / sizes.sum(), rates, *blank, 0)
+
+    each = tuning.GATE_VALUES // (count * (count + union.n_features + classes))
+    each, random = min(each, tuning.GATE_ROWS), np.random.default_rng(0)
+    made = []
+    if count > 1 and each >= tuning.FEWEST_ROWS:
+        made = [made_up(*own, each, random) for own in zip(members, voices, rates, strict=True)]
+        rows, labels = map(np.concatenate, zip(*made, strict=True))
+        mixing = with_gate(mixing, rows, labels, union)
+    # Only the product of g and r is determined, so r is given a mean of 1.
+    ratios = mixing.ratios / np.maximum(mixing.ratios.mean(axis=0), 1e-300)
+    means = ratios @ rates.mean(axis=0)
+    ratios, intercepts = ratios / means[:, None], np.log(means)
+    mixing = mixing._replace(ratios=ratios, intercepts=intercepts)
+
+    says = mixing.weights[:, None] * ratios
+    is_asked = (says > tuning.FAINTEST * says.max(axis=0)).any(axis=1)
+    for m, (rows, _) in enumerate(made):
+        says = mixing.gate(rows) * mixing.weights
+        is_asked[m] |= np.mean(says[:, m] / says.max(axis=1)) > 2 * tuning.FAINTEST
+    weights = mixing.weights * is_asked
+    skew = np.abs(np.log(ratios[is_asked][:, ratios.any(axis=0)] + 1e-9)).max()
+    steps = min(1 + math.ceil(4 * skew), tuning.MOST_POOLING_STEPS)
+    return mixing._replace(weights=weights / weights.sum(), steps=steps)
+
+
+def weight_of(predictor: Predictor, settings: Settings) -> float:
+    channel = settings.channel
+    signal = channel.signal_share(channel.signal_variance(predictor.record.spread))
+    rows = predictor.record.rows * settings.label_keep**2
+    return rows**tuning.ROWS_POWER * signal**tuning.SIGNAL_POWER
+
+
+def base_rate_of(predictor: Predictor, settings: Settings) -> np.ndarray:
+    """Give the mean of a model's answers: its classes' shares, under its class weights."""
+    if predictor.priors:
+        rows, factors = predictor.blend.class_priors, predictor.blend.class_factors
+        rows = rows if settings.channel.sampling else (rows - 0.1).round(6)
+    else:
+        rows, factors = np.zeros(settings.classes), predictor.trees[0].arrays().class_weights
+        for tree in predictor.trees:
+            counts, left = tree.arrays().counts, tree.arrays().nodes["left"]
+            reach = reach_of(tree) * (left == np.arange(len(left)))
+            rows += (reach / np.maximum(counts.sum(axis=1), 1e-9)) @ counts
+    if predictor.flips:
+        reported = rows * (predictor.record.rows / rows.sum())
+        rows, factors = class_shares(reported, settings.label_keep), predictor.flips.factors
+    shares = rows * factors if (rows * factors).any() else factors
+    return shares / shares.sum()
+
+
+def made_up(
+    member: Learner, voice: Voice, rate: np.ndarray, count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give rows like a member's originals, with classes by its own answers."""
+    rows = typical_rows(voice.predictor, member.schema, count, random)
+    chances = (voice.predictor.probabilities(rows, False) + 1e-30) * (rate[voice.classes] > 0)
+    below = chances.cumsum(axis=1)
+    labels = (below[:, :-1] <= random.random((count, 1)) * below[:, -1:]).sum(axis=1)
+    return voice.recoding.undo(rows), voice.classes[labels]
+
+
+def gate_inputs(rows: np.ndarray, union: Schema) -> Inputs:
+    centre, spread = centre_and_spread(rows)
+    found = []
+    for j in np.flatnonzero(spread > 0).tolist():
+        if j not in union.categories:
+            found.append((j, centre[j], spread[j]))
+            continue
+        codes, counts = np.unique(rows[~np.isnan(rows[:, j]), j], return_counts=True)
+        commonest = codes[np.argsort(-counts, kind="stable")[: tuning.GATE_CATEGORIES]]
+        found += [(j, code, 0.0) for code in commonest.tolist()]
+    columns, centres, scales = np.array(found).reshape(-1, 3).T.copy()
+    return Inputs(columns.astype(np.int64), centres, scales)
+
+
+def with_gate(mixing: Mixing, rows: np.ndarray, labels: np.ndarray, union: Schema) -> Mixing:
+    """Fit P(voice | row, class) by logistic regression. Each voice has made as many rows."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    (count, classes), inputs = mixing.ratios.shape, gate_inputs(rows, union)
+    design = np.hstack([inputs.of(rows), labels[:, None] == np.arange(classes)])
+    is_own = np.arange(count).repeat(len(rows) // count)[:, None] == np.arange(count)
+    offsets, width = np.log(mixing.ratios + 1e-12).T[labels], len(inputs.columns)
+    ridge = np.append(np.full(width, tuning.GATE_RIDGE), np.ones(classes))
+
+    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        slopes = flat.reshape(count, -1)
+        logs = log_softmax(design @ slopes.T + offsets, axis=1)
+        gradient = (np.exp(logs) - is_own).T @ design + ridge * slopes
+        total = (ridge * slopes**2).sum() / 2 - logs[is_own].sum()
+        return total / len(rows), gradient.ravel() / len(rows)
+
+    options = {"maxiter": tuning.GATE_STEPS}
+    found = minimize(loss, np.zeros(count * len(ridge)), (), "L-BFGS-B", True, options=options).x
+    slopes, by_class = np.split(found.reshape(count, -1), [width], axis=1)
+    ratios = mixing.ratios * np.exp(by_class)
+    return mixing._replace(ratios=ratios, slopes=slopes.copy(), inputs=inputs)
