@@ -20,6 +20,8 @@ from ._audit import audit
 from ._demo import demo
 from ._evaluate import evaluate
 from ._export import export
+from ._judging import judge, report
+from ._merge import merge
 from ._noise import noise
 from ._options import with_option_groups
 from ._perturb import perturb
@@ -35,8 +37,11 @@ COMMANDS = (
     tradeoff,
     perturb,
     train,
+    merge,
     prequential,
     evaluate,
+    report,
+    judge,
     score,
     show,
     export,

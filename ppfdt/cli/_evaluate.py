@@ -1,14 +1,20 @@
 """``ppfdt evaluate``: measure a model on labelled rows."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
+import numpy as np
+
+from .._stream.committee import Model
+from ..noise import Noise
 from . import _terminal
 from ._classes import LabelCodes, label_kind, warn_of_unlabelled
 from ._metrics import Tally, describe
 from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
-from ._noise_file import require_mark
+from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import InputPaths, Jobs, Json, Label, ModelPath, Perturbed, ReadOptions
-from ._reading import open_inputs
+from ._reading import Inputs, open_inputs
 from ._strangeness import Watch
 
 
@@ -18,31 +24,30 @@ def evaluate(
     *,
     label: Label,
     perturbed: Perturbed = False,
+    noise_file: RowsNoise = None,
     json: Json = False,
     jobs: Jobs = None,
     reading: ReadOptions,
 ) -> None:
     """Measure a model on labelled rows that it has not learnt."""
     learner = read_learner(model_path)
+    noise = noise_of_rows(learner, noise_file, perturbed)
     classes = learner.labels.classes.tolist()
-    coder, watch = LabelCodes(label, classes), Watch(learner, perturbed)
-    tally = Tally(len(classes), learner.given["noise"] if perturbed else None)
-    with open_inputs(paths, reading, *learnt_names(learner), label, noisy=perturbed) as inputs:
-        require_mark(inputs, learner.given["noise"], perturbed)
-        features = learnt_features(learner, inputs, label=label)
-        kinds, n_rows = features | {label: label_kind(inputs, label, classes)}, 0
+    tally, n_rows = Tally(len(classes), noise), 0
 
-        shares = partial(predict, learner, noisy=perturbed, proba=True)
-        with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
-            for batch, probabilities in in_parallel(shares, batches, jobs):
-                codes, n_rows = coder.encode(batch), n_rows + len(batch)
-                tally.add(codes[codes >= 0], probabilities[codes >= 0])
-                watch.add(batch.select(list(features)))
+    def add(codes: np.ndarray, probabilities: np.ndarray) -> None:
+        nonlocal n_rows
+        n_rows += len(codes)
+        tally.add(codes[codes >= 0], probabilities[codes >= 0])
+
+    with open_inputs(paths, reading, *learnt_names(learner), label, noisy=bool(noise)) as inputs:
+        require_mark(inputs, noise)
+        labels, watch = score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
     if not tally.n_rows:
         raise ValueError(f"The input has no row with a value in {label!r}.")
 
-    result = tally.result(coder.labels, perturbed)
-    if others := coder.labels[len(classes) :]:
+    result = tally.result(labels, bool(noise))
+    if others := labels[len(classes) :]:
         mismatch = (
             f"Column {label!r} holds {_terminal.listing(others)}, but the model's classes are "
             f"{_terminal.listing(classes)}."
@@ -56,3 +61,25 @@ def evaluate(
         _terminal.show_json(result)
     else:
         _terminal.show(describe(result))
+
+
+def score_labelled(
+    learner: Model,
+    inputs: Inputs,
+    label: str,
+    add: Callable[[np.ndarray, np.ndarray], None],
+    *,
+    noise: Noise | None = None,
+    jobs: int | None,
+) -> tuple[list[Any], Watch]:
+    """Pass each batch's class codes and probabilities to `add`. Give each code's label."""
+    classes = learner.labels.classes.tolist()
+    coder, watch = LabelCodes(label, classes), Watch(learner, noise or False)
+    features = learnt_features(learner, inputs, label=label)
+    kinds = features | {label: label_kind(inputs, label, classes)}
+    shares = partial(predict, learner, noisy=noise or False, proba=True)
+    with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
+        for batch, probabilities in in_parallel(shares, batches, jobs):
+            add(coder.encode(batch), probabilities)
+            watch.add(batch.select(list(features)))
+    return coder.labels, watch

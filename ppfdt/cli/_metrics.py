@@ -12,6 +12,7 @@ from . import _terminal
 _LEAST_PROBABILITY = 1e-15
 _LOGIT_RANGE = 35.0  # that of the least probability
 _MOST_BINS, _MOST_CELLS = 2**16, 2**22
+_SMALL_LEAD = 0.02  # in accuracy, which a reader might take for a useless model
 _WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion matrix
 
 
@@ -110,6 +111,11 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
         cells = [f"{count:,}" for count in (*counts[:width], sum(counts))]
         matrix.append([label, *cells, "-" if recall is None else f"{recall:.1%}"])
     parts = [f"{heading}:", _terminal.table(figures), _terminal.table(matrix)]
+    if result["perturbed"] and result["accuracy"] < result["majority_baseline"] + _SMALL_LEAD:
+        parts.append(
+            "Noisy rows cannot tell whether the model beats the majority on original ones. Their "
+            "owners can: see `ppfdt report`."
+        )
     if true:
         parts.append(
             f"Against the true labels, the accuracy is estimated at {true['estimate']:.1%}, with "

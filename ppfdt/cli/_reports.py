@@ -1,5 +1,6 @@
 """Print a report as a table or as JSON, and draw it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,12 +32,16 @@ class ReportOptions:
 
     def give(self, report: Any) -> None:
         """Give a report that has `to_dict`, `plot` and a text."""
+        self.give_parts(report.to_dict(), str(report), report.plot)
+
+    def give_parts(self, result: dict[str, Any], text: str, plot: Callable[[], Any]) -> None:
+        """Print the result or the text, and draw the figure if it is wanted."""
         if self.json:
-            _terminal.show_json(report.to_dict())
+            _terminal.show_json(result)
         else:
-            _terminal.show(report)
+            _terminal.show(text)
         if self.output:
-            save_picture(report.plot(), self.output)
+            save_picture(plot(), self.output)
 
 
 def save_picture(figure: Any, output: Path) -> None:

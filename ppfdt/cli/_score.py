@@ -8,7 +8,7 @@ from typer import Option
 
 from . import _terminal
 from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
-from ._noise_file import require_mark
+from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
 from ._reading import open_inputs
 from ._strangeness import Watch
@@ -21,6 +21,7 @@ def score(
     *,
     output: OutputPath,
     perturbed: Perturbed = False,
+    noise_file: RowsNoise = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     keep: Keep = None,
     force: Force = False,
@@ -30,16 +31,17 @@ def score(
     """Write each row's predicted class, in the order of the input."""
     destination = Output(output, paths, overwrite=force)
     learner = read_learner(model_path)
+    noise = noise_of_rows(learner, noise_file, perturbed)
     classes, kept = learner.labels.classes.tolist(), list(dict.fromkeys(keep or ()))
     names = [*kept, "prediction", *(f"proba_{label}" for label in classes if proba)]
-    labels, watch = pa.array(classes), Watch(learner, perturbed)
-    with open_inputs(paths, reading, *learnt_names(learner), *kept, noisy=perturbed) as inputs:
-        require_mark(inputs, learner.given["noise"], perturbed)
+    labels, watch = pa.array(classes), Watch(learner, noise or False)
+    with open_inputs(paths, reading, *learnt_names(learner), *kept, noisy=bool(noise)) as inputs:
+        require_mark(inputs, noise)
         features = learnt_features(learner, inputs, *kept)
         own = range(len(features))
 
         def answer(batch: pa.RecordBatch) -> list[pa.Array]:
-            found = predict(learner, batch, perturbed, proba=proba)
+            found = predict(learner, batch, noise or False, proba=proba)
             if proba:
                 return [labels.take(found.argmax(axis=1)), *map(pa.array, found.T)]
             return [labels.take(found)]

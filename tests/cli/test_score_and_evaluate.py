@@ -110,7 +110,7 @@ def test_refusals(ppfdt, study, command):
     table.loc[1234, "pay"] = np.inf
     table.to_parquet("infinite.parquet")
     for rest, message in [
-        ("noise.parquet", "Pass --perturbed"),
+        ("noise.parquet", "pass --perturbed"),
         ("other.parquet --perturbed", "was perturbed with the noise"),
         ("narrow.csv", "narrow.csv has no column 'pay'"),
         ("original.csv infinite.parquet", "'pay' holds infinity in data row 1,235"),
@@ -119,6 +119,7 @@ def test_refusals(ppfdt, study, command):
         assert message in result.err
         assert result.out == ""
     ppfdt(f"{command} noise.parquet --perturbed")
+    ppfdt(f"{command} other.parquet --noise-file other.json")
     Path("model.ppfdt").write_bytes(Path("model.ppfdt").read_bytes()[:-9])
     assert "model.ppfdt" in ppfdt(f"{command} original.csv", status=1).err
 

@@ -1,0 +1,117 @@
+"""``ppfdt report`` and ``ppfdt judge``: measure a model on rows that stay with their owners."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .._output.atomic import atomic_write
+from ..evaluation._decisions import plain
+from ..evaluation._judge import judge_named
+from ..evaluation._questions import find_positive
+from ..evaluation._report import Report, Reporter
+from . import _terminal
+from ._evaluate import score_labelled
+from ._models import learnt_names, read_learner
+from ._noise_file import require_originals
+from ._options import Force, InputPaths, Jobs, Label, ModelPath, ReadOptions
+from ._reading import open_inputs
+from ._reports import ReportOptions
+from ._threshold import Positive
+from ._writing import check_destination
+
+_LARGEST_REPORT = 2**26
+
+
+def report(
+    model_path: ModelPath,
+    paths: InputPaths,
+    *,
+    label: Label,
+    epsilon: Annotated[float, Option(metavar="E", help="What the report spends of each row.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="REPORT", help="A JSON file.")],
+    positive: Positive = None,
+    thresholds: Annotated[
+        str | None,
+        Option(metavar="A,B,...", help="Public thresholds.  [default: 17, from 0.001 to 0.99]"),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="For simulation, and never for a release.")
+    ] = None,
+    force: Force = False,
+    jobs: Jobs = None,
+    reading: ReadOptions,
+) -> None:
+    """Tell the analyst, privately, how a model does on your rows.
+
+    Give original rows that the model has not learnt. The report holds their number, and counts of
+    answers that are randomised under local differential privacy.
+    """
+    check_destination(output, [*paths, str(model_path)])
+    if output.exists() and not force:
+        raise ValueError(
+            f"{output} exists. Pass --force to replace it. Each report that is sent spends its "
+            "epsilon again."
+        )
+    learner = read_learner(model_path)
+    find_positive(learner.labels.classes.tolist(), positive, "--positive")  # to name the option
+    reporter = Reporter(learner, epsilon, positive, _parse_thresholds(thresholds), seed)
+    with open_inputs(paths, reading, *learnt_names(learner), label) as inputs:
+        require_originals(inputs, "A report is made from the original rows.")
+        score_labelled(learner, inputs, label, reporter.add, jobs=jobs)[1].warn()
+    made = reporter.finish()
+    with atomic_write(output, overwrite=force) as path:
+        path.write_text(made.to_json())
+    _terminal.say(f"Wrote {output}. It shows the number of rows, {made.n_rows:,}, in the clear.")
+    if seed is None:
+        _terminal.say(f"It spends epsilon {epsilon:g} of each, on top of any other release of it.")
+    else:
+        _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+
+
+def _parse_thresholds(setting: str | None) -> list[float] | None:
+    try:
+        return None if setting is None else list(map(float, setting.split(",")))
+    except ValueError:
+        raise ValueError(f"--thresholds takes numbers such as 0.1,0.25, got {setting!r}.") from None
+
+
+def judge(
+    paths: Annotated[list[Path], Argument(metavar="REPORT", help="Files from `ppfdt report`.")],
+    *,
+    model: Annotated[
+        Path | None, Option("--model", metavar="MODEL", help="Refuse reports about another model.")
+    ] = None,
+    recall: Annotated[
+        float | None, Option(metavar="SHARE", help="Find the threshold for this recall.")
+    ] = None,
+    confidence: Annotated[float, Option(metavar="SHARE", help="That of each interval.")] = 0.95,
+    forms: ReportOptions,
+) -> None:
+    """Measure a model on original rows, from their owners' reports."""
+    learner = None if model is None else read_learner(model)
+    found = judge_named(list(map(_read, paths)), list(map(str, paths)), learner, confidence)
+    result, text = found.to_dict(), str(found)
+    if recall is not None:
+        threshold = found.threshold_for(recall=recall)
+        result["threshold_for"] = {"recall": recall} | plain(threshold)
+        text += "\n\n" + _advice(recall, result["threshold_for"]["estimate"], threshold.low)
+    forms.give_parts(result, text, found.plot)
+
+
+def _advice(recall: float, estimate: float | None, safe: float) -> str:
+    wanted = f"a recall of {100 * recall:g}%"
+    if estimate is None:
+        return f"These reports cannot tell which threshold gives {wanted}."
+    shown = f"The highest that is shown to reach it is {safe:g}."
+    return f"The threshold for {wanted} is about {estimate:.3g}. " + (
+        shown if safe else "None is shown to reach it: that takes more rows or fewer thresholds."
+    )
+
+
+def _read(path: Path) -> Report:
+    with path.open("rb") as file:
+        try:
+            return Report.from_json(file.read(_LARGEST_REPORT))
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from None

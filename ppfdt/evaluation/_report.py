@@ -1,0 +1,255 @@
+"""The owner's side of judging: a private report on a model, and its file."""
+
+import hashlib
+import json
+import os
+import re
+from typing import Any, Self
+
+import numpy as np
+
+from ppfdt import _model_file
+from ppfdt._input.checks import is_whole, require
+from ppfdt._input.labels import Labels
+from ppfdt._output.display import counted, warn_caller
+from ppfdt._stream.committee import Model
+from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
+from ppfdt.noise._batch import public_codes
+from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
+from ppfdt.noise._labels import as_column
+from ppfdt.noise._settings import EPSILON_RANGE, number
+
+FORMAT, VERSION = "ppfdt-report", 1
+MOST_ROWS = 2**48  # so that sums of counts stay exact
+
+
+class Report:
+    """Counts of randomised answers about one model, which `report` makes and `judge` reads.
+
+    It holds no rows. It shows their number, and all else in it that depends on them is
+    epsilon-locally differentially private for each row.
+    """
+
+    _id: str  # random, so that a copy is recognised
+    _model: str
+    _labels: Labels
+    _questions: Questions
+    _counts: Counts
+
+    def __init__(self) -> None:
+        raise TypeError("A Report comes from report(...) or Report.from_json(...).")
+
+    @classmethod
+    def _of(cls, id: str, model: str, labels: Labels, questions: Questions) -> Self:
+        self = cls.__new__(cls)
+        self._id, self._model, self._labels, self._questions = id, model, labels, questions
+        self._counts = questions.no_counts()
+        return self
+
+    @property
+    def epsilon(self) -> float:
+        """What the report spent of each row's privacy."""
+        return self._questions.epsilon
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows, with or without a label."""
+        return sum(int(each.sum()) for topic in self._counts.values() for each in topic)
+
+    def __repr__(self) -> str:
+        rows = counted(self.n_rows, "row")
+        return f"<Report on model {self._model[:12]}: {rows} at epsilon {self.epsilon:g}>"
+
+    def to_json(self) -> str:
+        """Give the report as the text of a file to send.
+
+        Returns
+        -------
+        str
+        """
+        fields = {
+            "format": FORMAT,
+            "version": VERSION,
+            "id": self._id,
+            "model": self._model,
+            "classes": self._labels.to_state(),
+            "epsilon": self.epsilon,
+            "rows": self.n_rows,
+            "positive": self._questions.positive,
+            "thresholds": self._questions.thresholds,
+            "groups": self._questions.groups,
+            "counts": {topic: [c.tolist() for c in each] for topic, each in self._counts.items()},
+        }
+        # A line per field, for an owner to read before it is sent.
+        lines = (f'  "{name}": {json.dumps(value)}' for name, value in fields.items())
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Read what `to_json` wrote, in this release or an earlier one.
+
+        Parameters
+        ----------
+        text : str or bytes
+
+        Returns
+        -------
+        Report
+
+        Raises
+        ------
+        ValueError
+            If the text is damaged, not a report or from a newer release.
+        """
+        try:
+            fields = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"This is not a report: it is not JSON ({error}).") from None
+        if type(fields) is not dict or fields.get("format") != FORMAT:
+            raise ValueError(f'This is not a report: its "format" is not "{FORMAT}".')
+        if is_whole(version := fields.get("version"), VERSION + 1):
+            raise ValueError(f"The report has format version {version}. It needs a newer ppfdt.")
+        try:
+            return cls._read(fields)
+        except KeyError as error:
+            raise ValueError(f"The report is invalid: it lacks {error}.") from None
+        except (ValueError, TypeError, OverflowError) as error:
+            raise ValueError(f"The report is invalid: {error}") from None
+
+    @classmethod
+    def _read(cls, fields: dict[str, Any]) -> Self:
+        require(is_whole(fields["version"], 1), "version", "1", fields["version"])
+        for name, digits in (("id", 32), ("model", 64)):
+            match = re.fullmatch(f"[0-9a-f]{{{digits}}}", str(fields[name]))
+            require(match, name, f"{digits} hexadecimal digits", fields[name])
+        labels = Labels.from_state(fields["classes"])
+        questions = read_questions(fields, len(labels.classes))
+        self = cls._of(str(fields["id"]), str(fields["model"]), labels, questions)
+        for topic, totals in self._counts.items():
+            listed = fields["counts"][topic]
+            if list(map(len, listed)) != list(map(len, totals)):
+                raise ValueError(f"the counts of {topic!r} do not fit its questions.")
+            for total, given in zip(totals, listed, strict=True):
+                valid = all(is_whole(count, 0, MOST_ROWS) for count in given)
+                require(valid, "counts", "whole numbers of at least 0", given)
+                total[:] = given
+        require(is_whole(fields["rows"], 1, MOST_ROWS), "rows", "at least 1", fields["rows"])
+        require(fields["rows"] == self.n_rows, "rows", "the sum of the counts", fields["rows"])
+        return self
+
+
+def read_questions(fields: dict[str, Any], n_classes: int) -> Questions:
+    require(2 <= n_classes <= MOST_CLASSES, "classes", f"2 to {MOST_CLASSES} in number", n_classes)
+    epsilon = number(fields["epsilon"], "epsilon", *EPSILON_RANGE)
+    positive, listed, groups = fields["positive"], fields["thresholds"], fields["groups"]
+    if positive is None and n_classes > 2:
+        return Questions(epsilon, n_classes, None, (), 0)
+    require(is_whole(positive, 0, n_classes - 1), "positive", "the position of a class", positive)
+    edges = check_thresholds(listed)
+    require(list(edges) == listed, "thresholds", "in order, with 0.5 among them", listed)
+    require(is_whole(groups, 1, len(edges)), "groups", "from 1 to the thresholds' number", groups)
+    return Questions(epsilon, n_classes, positive, edges, groups)
+
+
+def model_digest(learner: Model) -> str:
+    """Name a model by its scoring-only form, which saving and loading leave as it is."""
+    return hashlib.sha256(_model_file.to_bytes(learner, scoring_only=True)).hexdigest()
+
+
+def learner_of(model: Any) -> Model:
+    from ppfdt.evaluation._prequential import check_model  # it imports scikit-learn
+
+    check_model(model)
+    return model._fitted()
+
+
+class Reporter:
+    """Makes a report batch by batch. It holds the random stream, which the report must not."""
+
+    def __init__(
+        self, learner: Model, epsilon: float, positive: Any, thresholds: Any, random_state: Any
+    ) -> None:
+        epsilon = number(epsilon, "epsilon", *EPSILON_RANGE)
+        questions = Questions.choose(epsilon, learner.labels.classes.tolist(), positive, thresholds)
+        key = os.urandom(KEY_BYTES) if random_state is None else key_from_seed(random_state)
+        self._stream = Keystream(key)
+        # From the stream, so that two reports with one seed, whose noise is the same, are caught.
+        id = self._stream.words(2, 64).tobytes().hex()
+        self._report = Report._of(id, model_digest(learner), learner.labels, questions)
+        self._unlabelled = 0
+
+    def add(self, codes: np.ndarray, probabilities: np.ndarray) -> None:
+        questions = self._report._questions
+        self._unlabelled += int(np.sum((codes < 0) | (codes >= questions.n_classes)))
+        questions.ask(self._stream, codes, probabilities, self._report._counts)
+
+    def finish(self) -> Report:
+        if not self._report.n_rows:
+            raise ValueError("There are no rows to report on.")
+        if self._unlabelled:  # not an error: a report that failed to arrive would tell of them
+            warn_caller(
+                f"The label is missing, or not among the model's classes, in {self._unlabelled:,} "
+                f"of {counted(self._report.n_rows, 'row')}. Those answer 'no label', under the "
+                "same epsilon, and count in no figure."
+            )
+        return self._report
+
+
+def report(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    epsilon: float,
+    positive: Any = None,
+    thresholds: Any = None,
+    random_state: Any = None,
+) -> Report:
+    """Score an owner's original rows, and give a private report for the analyst to `judge`.
+
+    Each row answers one question about its label and its score, by randomised response. The
+    number of rows is in the clear. Every report spends `epsilon` again, on top of what any other
+    release of these rows has spent.
+
+    Parameters
+    ----------
+    model : PPFDTClassifier or PPFDTForestClassifier
+        The analyst's model. The scoring-only form will do.
+    X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        Original rows that the model has not learnt.
+    y : array-like of shape (n_samples,)
+        Their true labels. That one is missing, or unknown to the model, is as private as the rest.
+    epsilon : float
+        The local differential privacy of each row: its features and its label together.
+    positive : class, default=None
+        The class to set against the rest. Of two classes, the default is the second. With more,
+        the default is to report on accuracy alone.
+    thresholds : sequence of float, default=None
+        The probabilities at which to measure precision and recall. 0.5 is added. They are sent in
+        the clear, so they must not come from these rows. The default is 17 from 0.001 to 0.99.
+    random_state : int or numpy.random.Generator, default=None
+        For simulation only: whoever guesses it can undo the noise. None takes a key from the
+        operating system.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from ppfdt import PPFDTClassifier
+    >>> from ppfdt.datasets import make_agrawal
+    >>> X, y = make_agrawal(3000, random_state=0)
+    >>> model = PPFDTClassifier().fit(X[:1000], y[:1000])
+    >>> text = report(model, X[1000:], y[1000:], epsilon=2).to_json()
+    >>> Report.from_json(text).n_rows
+    2000
+    """
+    learner = learner_of(model)
+    reporter = Reporter(learner, epsilon, positive, thresholds, random_state)
+    codes = public_codes(as_column(y), tuple(learner.labels.classes.tolist()))[0]
+    probabilities = model.predict_proba(X, perturbed=False)
+    if len(codes) != len(probabilities):
+        raise ValueError(f"X has {len(probabilities):,} rows and y has {len(codes):,}.")
+    reporter.add(codes, probabilities)
+    return reporter.finish()
