@@ -199,6 +199,11 @@ def test_too_little_evidence_says_so(model, three, n, epsilon):
         assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["auc"]["estimate"] is None
 
 
+def test_a_judgement_of_nothing_can_be_drawn(model):
+    roc = judge(report(model, *rows(5, 1), epsilon=1, random_state=0)).plot().axes[0]
+    assert np.isnan(roc.lines[0].get_ydata()[1:-1]).all()
+
+
 def test_reports_are_fresh_and_hold_no_key(model):
     first, second = (report(model, *rows(500, 1), epsilon=1) for _ in range(2))
     assert json.loads(first.to_json())["counts"] != json.loads(second.to_json())["counts"]

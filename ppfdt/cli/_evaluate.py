@@ -13,9 +13,11 @@ from ._classes import LabelCodes, label_kind, warn_of_unlabelled
 from ._metrics import Tally, describe
 from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
-from ._options import InputPaths, Jobs, Json, Label, ModelPath, Perturbed, ReadOptions
+from ._options import InputPaths, Jobs, Label, ModelPath, Perturbed, ReadOptions
 from ._reading import Inputs, open_inputs
+from ._reports import ReportOptions
 from ._strangeness import Watch
+from ._threshold import Positive, Threshold, read_rule
 
 
 def evaluate(
@@ -25,7 +27,9 @@ def evaluate(
     label: Label,
     perturbed: Perturbed = False,
     noise_file: RowsNoise = None,
-    json: Json = False,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    report: ReportOptions,
     jobs: Jobs = None,
     reading: ReadOptions,
 ) -> None:
@@ -33,7 +37,7 @@ def evaluate(
     learner = read_learner(model_path)
     noise = noise_of_rows(learner, noise_file, perturbed)
     classes = learner.labels.classes.tolist()
-    tally, n_rows = Tally(len(classes), noise), 0
+    tally, n_rows = Tally(len(classes), noise, read_rule(classes, positive, threshold)), 0
 
     def add(codes: np.ndarray, probabilities: np.ndarray) -> None:
         nonlocal n_rows
@@ -57,10 +61,7 @@ def evaluate(
         _terminal.warn(f"{mismatch} Those rows count as errors.")
     warn_of_unlabelled(n_rows - tally.n_rows, label)
     watch.warn()
-    if json:
-        _terminal.show_json(result)
-    else:
-        _terminal.show(describe(result))
+    report.give_parts(result, describe(result), partial(tally.plot, result))
 
 
 def score_labelled(

@@ -8,7 +8,6 @@ from typer import Argument, Option
 from .._output.atomic import atomic_write
 from ..evaluation._decisions import plain
 from ..evaluation._judge import judge_named
-from ..evaluation._questions import find_positive
 from ..evaluation._report import Report, Reporter
 from . import _terminal
 from ._evaluate import score_labelled
@@ -17,7 +16,7 @@ from ._noise_file import require_originals
 from ._options import Force, InputPaths, Jobs, Label, ModelPath, ReadOptions
 from ._reading import open_inputs
 from ._reports import ReportOptions
-from ._threshold import Positive
+from ._threshold import Positive, read_rule
 from ._writing import check_destination
 
 _LARGEST_REPORT = 2**26
@@ -54,7 +53,7 @@ def report(
             "epsilon again."
         )
     learner = read_learner(model_path)
-    find_positive(learner.labels.classes.tolist(), positive, "--positive")  # to name the option
+    read_rule(learner.labels.classes.tolist(), positive)  # its error names the option
     reporter = Reporter(learner, epsilon, positive, _parse_thresholds(thresholds), seed)
     with open_inputs(paths, reading, *learnt_names(learner), label) as inputs:
         require_originals(inputs, "A report is made from the original rows.")

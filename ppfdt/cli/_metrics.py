@@ -1,4 +1,4 @@
-"""Accuracy, recall, log loss and AUC, gathered batch by batch in bounded memory."""
+"""The figures of `evaluate`, gathered batch by batch in bounded memory."""
 
 from collections import Counter
 from typing import Any
@@ -6,27 +6,51 @@ from typing import Any
 import numpy as np
 
 from .._input.labels import MAX_CLASSES
+from .._output.display import printable
+from ..evaluation._decisions import calibration_table, cell, figure, plain, point, span
+from ..evaluation._questions import THRESHOLDS
+from ..evaluation._shares import Estimate
 from ..noise import Noise
 from . import _terminal
+from ._ranking import CONFIDENCE, Ranking, Z, wilson
+from ._threshold import Rule
 
 _LEAST_PROBABILITY = 1e-15
 _LOGIT_RANGE = 35.0  # that of the least probability
 _MOST_BINS, _MOST_CELLS = 2**16, 2**22
 _SMALL_LEAD = 0.02  # in accuracy, which a reader might take for a useless model
 _WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion matrix
+_MOST_CURVES = 10  # as many as there are colours
+_BAND_EDGES = (0.0, *THRESHOLDS, 1.0)
+_OVERALL = {
+    "accuracy": ("accuracy", ".2%"),
+    "majority_baseline": ("majority baseline", ".2%"),
+    "log_loss": ("log loss", ".4f"),
+    "auc": ("AUC", ".4f"),
+}
+_BY_CLASS = {
+    "precision": "precision, %",
+    "recall": "recall, %",
+    "average_precision": "average precision, %",
+    "class_auc": "AUC, %",
+}
 
 
 class Tally:
-    """Running totals. The AUC comes from fine histograms of each class's log-odds.
+    """Running totals. AUC and average precision come from fine histograms of each class's log-odds.
 
     `noise` is that of the rows. If it randomises labels, the figures are for the labels reported.
     """
 
-    def __init__(self, n_classes: int, noise: Noise | None = None) -> None:
+    def __init__(
+        self, n_classes: int, noise: Noise | None = None, rule: Rule | None = None
+    ) -> None:
         self.n_rows = 0
+        self._rule = rule or Rule(1 if n_classes == 2 else None)
         response = None if noise is None else noise._label_response()
         self._keep = None if response is None else response[1]
-        self._loss = 0.0
+        self._loss = np.zeros(2)  # the sum, and the sum of squares
+        self._bands = np.zeros((3, len(_BAND_EDGES) - 1))  # rows, their scores and their hits
         self._pairs: Counter[int] = Counter()
         bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
         self._histograms = np.zeros((n_classes, 2, bins), np.int64)  # of other rows, and its own
@@ -36,36 +60,97 @@ class Tally:
         n_classes, _, bins = self._histograms.shape
         own = truth[:, None] == np.arange(n_classes)
         pairs, counts = np.unique(
-            truth * MAX_CLASSES + probabilities.argmax(axis=1), return_counts=True
+            truth * MAX_CLASSES + self._rule.decide(probabilities), return_counts=True
         )
         self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
         self.n_rows += len(truth)
-        chances = (probabilities * own).sum(1)
-        if self._keep is not None:  # the model's probabilities are those of the true classes
-            chances = self._keep * chances + (1 - self._keep) / n_classes * own.any(axis=1)
-        self._loss -= np.log(np.maximum(chances, _LEAST_PROBABILITY)).sum()
+        chances = self._as_reported((probabilities * own).sum(1)) * own.any(axis=1)
+        losses = -np.log(np.maximum(chances, _LEAST_PROBABILITY))
+        self._loss += losses.sum(), losses @ losses
+
+        named = probabilities.argmax(axis=1) if self._rule.positive is None else self._rule.positive
+        scores = probabilities[np.arange(len(truth)), named]
+        bands = np.searchsorted(THRESHOLDS, scores)
+        for total, weights in zip(self._bands, (None, scores, truth == named), strict=True):
+            total += np.bincount(bands, weights, len(total))
 
         clipped = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
         places = (np.log(clipped / (1 - clipped)) + _LOGIT_RANGE) * (bins / (2 * _LOGIT_RANGE))
         cells = (2 * np.arange(n_classes) + own) * bins + places.astype(np.intp)
         np.add.at(self._histograms.reshape(-1), cells.reshape(-1), 1)
 
+    def _as_reported(self, chances: Any) -> Any:
+        """Turn the model's probabilities, which are of true classes, into those of labels."""
+        keep = 1 if self._keep is None else self._keep
+        return keep * chances + (1 - keep) / len(self._histograms)
+
     def result(self, labels: list[Any], perturbed: bool) -> dict[str, Any]:
         """Give the figures with JSON's types. `labels` names every code that was counted."""
         confusion = np.zeros((len(labels), len(labels)), np.int64)
         confusion[np.divmod(list(self._pairs), MAX_CLASSES)] = list(self._pairs.values())
         rows, right = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
+        unknown = [None] * (len(labels) - len(self._histograms))
+        aucs = [Ranking(counts).auc() for counts in self._histograms]
+        known = [auc for auc in aucs if auc]
+        averages = [Ranking(counts).average_precision() for counts in self._histograms]
+        figures = {
+            "accuracy": wilson(sum(right), self.n_rows),
+            "majority_baseline": wilson(max(rows), self.n_rows),
+            "log_loss": self._log_loss(),
+            # The classes' errors are taken to go together, which can only widen the interval.
+            "auc": Estimate(*np.mean(known, axis=0).tolist()) if known else None,
+            "precision": list(map(wilson, right, confusion.sum(axis=0).tolist())),
+            "recall": list(map(wilson, right, rows)),
+            "average_precision": averages + unknown,
+            "class_auc": aucs + unknown,
+        }
+        positive, threshold = self._rule
         return {
             "rows": self.n_rows,
             "perturbed": perturbed,
-            "accuracy": sum(right) / self.n_rows,
-            "majority_baseline": max(rows) / self.n_rows,
-            "log_loss": float(self._loss) / self.n_rows,
-            "auc": self._auc(),
             "classes": labels,
-            "recall": [hits / n if n else None for hits, n in zip(right, rows, strict=True)],
+            "positive": None if positive is None else labels[positive],
+            "threshold": threshold,
+            **{name: _estimates(each) for name, each in figures.items()},
             "confusion_matrix": confusion.tolist(),
+            "intervals": plain(figures),
+            "calibration": plain(self._calibration()),
         } | self._for_true_labels(sum(right) / self.n_rows)
+
+    def plot(self, result: dict[str, Any]) -> Any:
+        """Draw the positive class's curves, or else those of the commonest classes."""
+        rows, positive = self._histograms[:, 1].sum(axis=1), self._rule.positive
+        drawn = np.argsort(-rows, kind="stable")[:_MOST_CURVES] if positive is None else [positive]
+        names = {code: printable(result["classes"][code]) for code in sorted(drawn)}
+        curves = {name: Ranking(self._histograms[code]).curve() for code, name in names.items()}
+        if positive is None:
+            subject = "Classes against the rest, and the reliability of the most probable one"
+        else:
+            subject = f"Class {names[positive]} against the rest"
+        return figure(
+            f"{subject}. {_heading(result)}",
+            {name: curve for name, curve in curves.items() if curve},
+            result["calibration"],
+            None if positive is None else rows[positive] / self.n_rows,
+        )
+
+    def _log_loss(self) -> Estimate:
+        mean, square = (self._loss / self.n_rows).tolist()
+        reach = Z * (max(square - mean**2, 0) / self.n_rows) ** 0.5
+        return Estimate(mean, max(mean - reach, 0.0), mean + reach)
+
+    def _calibration(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "from": _BAND_EDGES[band],
+                "to": _BAND_EDGES[band + 1],
+                "share": wilson(rows, self.n_rows),
+                "predicted": Estimate(*[self._as_reported(scores / rows)] * 3),
+                "observed": wilson(hits, rows),
+            }
+            for band, (rows, scores, hits) in enumerate(self._bands.T.tolist())
+            if rows
+        ]
 
     def _for_true_labels(self, accuracy: float) -> dict[str, Any]:
         """A label that is not kept matches any prediction once in `n_classes` times."""
@@ -78,40 +163,48 @@ class Tally:
         found = {"estimate": min(max(estimate, 0.0), 1.0), "standard_error": float(error)}
         return {"true_label_accuracy": found}
 
-    def _auc(self) -> float | None:
-        """Average each class's AUC against the rest, over the classes that have one."""
-        others, own = self._histograms.astype(float).swapaxes(0, 1)
-        wins = (own * (others.cumsum(axis=1) - others / 2)).sum(axis=1)
-        pairs = own.sum(axis=1) * others.sum(axis=1)
-        return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None
+
+def _estimates(figures: Any) -> Any:
+    """Give a figure, or a list of them, without the intervals."""
+    if isinstance(figures, list):
+        return list(map(_estimates, figures))
+    return None if figures is None else figures.estimate
+
+
+def _heading(result: dict[str, Any], adjective: str = "") -> str:
+    kind = "noisy" if result["perturbed"] else "original"
+    heading = f"On {result['rows']:,} {adjective}{kind} rows"
+    if "true_label_accuracy" in result:
+        heading += ", against their randomised labels and not the true ones"
+    return heading
 
 
 def describe(result: dict[str, Any], adjective: str = "") -> str:
     """Lay out a tally's result for a reader."""
-    kind = "noisy" if result["perturbed"] else "original"
-    heading = f"On {result['rows']:,} {adjective}{kind} rows"
-    true = result.get("true_label_accuracy")
-    if true:
-        heading += ", against their randomised labels and not the true ones"
+    heading, positive = _heading(result, adjective), result["positive"]
     if result["perturbed"]:
         heading += " (original rows usually score higher)"
-    figures = [
-        ["accuracy", f"{result['accuracy']:.2%}"],
-        ["majority baseline", f"{result['majority_baseline']:.2%}"],
-        ["log loss", f"{result['log_loss']:.4f}"],
-        ["AUC", "-" if result["auc"] is None else f"{result['auc']:.4f}"],
+    if result["threshold"] is not None:
+        heading += f", predicting {positive!r} above {result['threshold']:g}"
+    intervals, labels = result["intervals"], result["classes"]
+    figures = [["", "estimate", f"{CONFIDENCE:.0%} interval"]] + [
+        [title, point(result[name], form), span(intervals[name], form)]
+        for name, (title, form) in _OVERALL.items()
     ]
-    labels = result["classes"]
-    width = len(labels) if len(labels) <= _WIDEST_MATRIX else 0
-    corner = f"{'reported' if true else 'true'} \\ predicted"
-    matrix = [[corner if width else "class", *labels[:width], "rows", "recall"]]
-    for label, counts, recall in zip(
-        labels, result["confusion_matrix"], result["recall"], strict=True
-    ):
-        cells = [f"{count:,}" for count in (*counts[:width], sum(counts))]
-        matrix.append([label, *cells, "-" if recall is None else f"{recall:.1%}"])
-    parts = [f"{heading}:", _terminal.table(figures), _terminal.table(matrix)]
-    if result["perturbed"] and result["accuracy"] < result["majority_baseline"] + _SMALL_LEAD:
+    parts = [f"{heading}:", _terminal.table(figures)]
+    true, confusion = result.get("true_label_accuracy"), result["confusion_matrix"]
+    if len(labels) <= _WIDEST_MATRIX:
+        matrix = [[f"{'reported' if true else 'true'} \\ predicted", *labels]]
+        matrix += [[label, *map("{:,}".format, confusion[k])] for k, label in enumerate(labels)]
+        parts.append(_terminal.table(matrix))
+    by_class = [
+        [label, f"{sum(confusion[k]):,}", *(cell(intervals[name][k]) for name in _BY_CLASS)]
+        for k, label in enumerate(labels)
+    ]
+    parts.append(_terminal.table([["class", "rows", *_BY_CLASS.values()], *by_class]))
+    subject = "the most probable class" if positive is None else repr(positive)
+    parts.append(f"Calibration of {subject}:\n{calibration_table(result['calibration'])}")
+    if result["perturbed"] and result["accuracy"] - result["majority_baseline"] < _SMALL_LEAD:
         parts.append(
             "Noisy rows cannot tell whether the model beats the majority on original ones. Their "
             "owners can: see `ppfdt report`."

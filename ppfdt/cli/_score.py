@@ -12,6 +12,7 @@ from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
 from ._reading import open_inputs
 from ._strangeness import Watch
+from ._threshold import Positive, Threshold, read_rule
 from ._writing import Output
 
 
@@ -23,16 +24,21 @@ def score(
     perturbed: Perturbed = False,
     noise_file: RowsNoise = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    threshold: Threshold = None,
+    positive: Positive = None,
     keep: Keep = None,
     force: Force = False,
     jobs: Jobs = None,
     reading: ReadOptions,
 ) -> None:
     """Write each row's predicted class, in the order of the input."""
+    if positive is not None and threshold is None:
+        raise ValueError("--positive changes no prediction without --threshold.")
     destination = Output(output, paths, overwrite=force)
     learner = read_learner(model_path)
     noise = noise_of_rows(learner, noise_file, perturbed)
     classes, kept = learner.labels.classes.tolist(), list(dict.fromkeys(keep or ()))
+    rule = read_rule(classes, positive, threshold)
     names = [*kept, "prediction", *(f"proba_{label}" for label in classes if proba)]
     labels, watch = pa.array(classes), Watch(learner, noise or False)
     with open_inputs(paths, reading, *learnt_names(learner), *kept, noisy=bool(noise)) as inputs:
@@ -41,10 +47,10 @@ def score(
         own = range(len(features))
 
         def answer(batch: pa.RecordBatch) -> list[pa.Array]:
-            found = predict(learner, batch, noise or False, proba=proba)
-            if proba:
-                return [labels.take(found.argmax(axis=1)), *map(pa.array, found.T)]
-            return [labels.take(found)]
+            if not proba and threshold is None:  # classes alone are faster
+                return [labels.take(predict(learner, batch, noise or False, proba=False))]
+            found = predict(learner, batch, noise or False, proba=True)
+            return [labels.take(rule.decide(found)), *map(pa.array, found.T if proba else ())]
 
         def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch, answers in in_parallel(answer, batches, jobs):

@@ -33,9 +33,12 @@ def span(figure: dict[str, Any] | None, form: str = ".1%") -> str:
     return "-" if figure is None else f"{figure['low']:z{form}} to {figure['high']:z{form}}"
 
 
-def cell(figure: dict[str, Any]) -> str:
-    if figure["estimate"] is None:
+def cell(figure: dict[str, Any] | None) -> str:
+    """Give a figure in %, with its interval unless it is exact."""
+    if figure is None or figure["estimate"] is None:
         return "-"
+    if figure["low"] == figure["high"]:
+        return f"{100 * figure['estimate']:.1f}"
     return "{:.1f} ({:.1f} to {:.1f})".format(*(100 * figure[key] for key in Estimate._fields))
 
 
@@ -50,24 +53,23 @@ def ends(rows: Rows, name: str) -> np.ndarray:
     return np.array([[row[name][key] for row in rows] for key in Estimate._fields], float)
 
 
-def figure(title: str, curves: dict[str, tuple[Rows, Rows]], prevalence: float | None) -> Any:
-    """Draw ROC, precision-recall and reliability, from each name's thresholds and bands."""
-    picture = new_figure(11, 4.1)
+def figure(title: str, curves: dict[str, Rows], bands: Rows, prevalence: float | None) -> Any:
+    """Draw each class's ROC and precision-recall curves, by rising threshold, and reliability."""
+    picture = new_figure(11 + (len(curves) > 1), 4.1)
     roc, trade, reliability = picture.subplots(1, 3)
     lines = []
-    for index, (rows, bands) in enumerate(curves.values()):
-        colour = f"C{index}"
+    for index, rows in enumerate(curves.values()):
         recall, alarms = ends(rows, "recall"), ends(rows, "false_positive_rate")
         precision = ends(rows, "precision")
-        style = {"color": colour, "marker": "." * (len(rows) < 30), "clip_on": False}
-        band = {"color": colour, "alpha": 0.15, "linewidth": 0}
+        style = {"color": f"C{index}", "marker": "." * (len(rows) < 30), "clip_on": False}
+        shade = {"color": f"C{index}", "alpha": 0.15, "linewidth": 0}
         lines += roc.plot(np.r_[1, alarms[0], 0], np.r_[1, recall[0], 0], **style)
         trade.plot(recall[0], precision[0], **style)
-        roc.fill_between(alarms[0], *recall[1:], **band)
-        trade.fill_between(recall[0], *precision[1:], where=~np.isnan(precision[0]), **band)
-        x, y = ends(bands, "predicted"), ends(bands, "observed")
-        bars = {"xerr": np.abs(x[1:] - x[0]), "yerr": np.abs(y[1:] - y[0]), "elinewidth": 0.7}
-        reliability.errorbar(x[0], y[0], **style | {"marker": "."}, **bars)
+        roc.fill_between(alarms[0], *recall[1:], **shade)
+        trade.fill_between(recall[0], *precision[1:], where=~np.isnan(precision[0]), **shade)
+    x, y = ends(bands, "predicted"), ends(bands, "observed")
+    bars = {"xerr": np.abs(x[1:] - x[0]), "yerr": np.abs(y[1:] - y[0]), "elinewidth": 0.7}
+    reliability.errorbar(x[0], y[0], marker=".", color="C0" if len(curves) < 2 else "k", **bars)
     guide = {"color": "0.6", "linestyle": ":", "zorder": 1}
     roc.axline((0, 0), slope=1, **guide)
     reliability.axline((0, 0), slope=1, **guide)

@@ -113,9 +113,9 @@ class Judgement:
         """
         self._require_scores("A plot")
         found = self.to_dict()
-        title = f"{printable(self.positive)} against the rest. {self._heading()}"
-        curves = {"": (found["by_threshold"], found["calibration"])}
-        return _decisions.figure(title, curves, found["prevalence"]["estimate"])
+        title = f"Class {printable(self.positive)} against the rest. {self._heading()}"
+        curves, prevalence = {"": found["by_threshold"]}, found["prevalence"]["estimate"]
+        return _decisions.figure(title, curves, found["calibration"], prevalence)
 
     def _require_scores(self, what: str) -> Scores:
         if self._scores is None:

@@ -6,16 +6,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from scipy import stats
 from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
-from ppfdt.cli._metrics import Tally
+from ppfdt.cli._metrics import Tally, describe
+from ppfdt.cli._ranking import Ranking
 from ppfdt.cli._sample import RowSample
 
 SCORE = "score model.ppfdt -o -"
 EVALUATE = "evaluate model.ppfdt --label y"
 
 pytestmark = pytest.mark.usefixtures("study", "small_batches")
+
+
+def assert_calibration(bands, scores, hits):
+    assert sum(band["share"]["estimate"] for band in bands) == pytest.approx(1)
+    for band in bands:
+        inside = ((band["from"] or -1) < scores) & (scores <= band["to"])
+        found = [band[name]["estimate"] for name in ("share", "predicted", "observed")]
+        assert found == pytest.approx([inside.mean(), scores[inside].mean(), hits[inside].mean()])
 
 
 @pytest.mark.parametrize("perturbed", [False, True])
@@ -25,7 +35,16 @@ def test_evaluate_agrees_with_scikit_learn(ppfdt, study, perturbed):
     shares = study.model.predict_proba(study.W if perturbed else study.X, perturbed=perturbed)
     y, predicted = study.y, study.model.classes_[shares.argmax(axis=1)]
     assert result.err == ""
-    assert json.loads(result.out) == {
+    found, own = json.loads(result.out), y.to_numpy()[:, None] == study.model.classes_
+    intervals, bands = found.pop("intervals"), found.pop("calibration")
+    assert found == {
+        "positive": None,
+        "threshold": None,
+        "precision": metrics.precision_score(y, predicted, average=None).tolist(),
+        "average_precision": pytest.approx(
+            metrics.average_precision_score(own, shares, average=None), abs=1e-3
+        ),
+        "class_auc": pytest.approx(metrics.roc_auc_score(own, shares, average=None), abs=1e-4),
         "rows": 1500,
         "perturbed": perturbed,
         "accuracy": metrics.accuracy_score(y, predicted),
@@ -36,6 +55,9 @@ def test_evaluate_agrees_with_scikit_learn(ppfdt, study, perturbed):
         "recall": metrics.recall_score(y, predicted, average=None).tolist(),
         "confusion_matrix": metrics.confusion_matrix(y, predicted).tolist(),
     }
+    wilson = stats.binomtest(sum(y == predicted), 1500).proportion_ci(method="wilson")
+    assert [intervals["accuracy"][end] for end in ("low", "high")] == pytest.approx(wilson)
+    assert_calibration(bands, shares.max(axis=1), y == predicted)
     text = ppfdt(line).out
     assert text.startswith(f"On 1,500 {'noisy' if perturbed else 'original'} rows")
     assert f"{metrics.accuracy_score(y, predicted):.2%}" in text
@@ -47,7 +69,64 @@ def test_auc_with_ties_and_certainty():
     truth = (rng.random(1000) < 0.1 + 0.8 * share).astype(np.int32)
     tally = Tally(2)
     tally.add(truth, np.column_stack([1 - share, share]))
-    assert tally.result([0, 1], False)["auc"] == pytest.approx(metrics.roc_auc_score(truth, share))
+    result = tally.result([0, 1], False)
+    assert result["auc"] == pytest.approx(metrics.roc_auc_score(truth, share))
+    average = metrics.average_precision_score(truth, share)
+    assert result["average_precision"][1] == pytest.approx(average)
+    assert_calibration(result["calibration"], share, truth)
+    roc, trade, _ = tally.plot(result).axes
+    alarms, recalls, _ = metrics.roc_curve(truth, share, drop_intermediate=False)
+    np.testing.assert_allclose(roc.lines[0].get_data(), [[1, *alarms[::-1]], [1, *recalls[::-1]]])
+    precisions, recalls, _ = metrics.precision_recall_curve(truth, share)
+    np.testing.assert_allclose(trade.lines[0].get_data(), [recalls[:-1], precisions[:-1]])
+
+
+@pytest.mark.parametrize("figure", [Ranking.auc, Ranking.average_precision])
+def test_an_interval_is_as_wide_as_the_spread_of_samples(figure):
+    scores = np.linspace(0.01, 0.9, 40) ** 3
+    chances = np.array([1 - scores, scores]) / 40
+    samples = np.random.default_rng(0).multinomial(2000, chances.ravel(), 500)
+    estimates, lows, highs = np.transpose([figure(Ranking(s.reshape(2, -1))) for s in samples])
+    assert np.mean(highs - lows) == pytest.approx(2 * 1.96 * estimates.std(), rel=0.1)
+    assert figure(Ranking(np.array([[3, 0], [0, 3]]))).low < 0.6
+
+
+def test_calibration_and_advice_on_noisy_rows():
+    noise = GaussianNoise(1.0, label_epsilon=1, classes=[0, 1])._for_simulation()
+    truth, tally = (np.arange(20_000) % 10 == 0).astype(int), Tally(2, noise)
+    tally.add(noise.perturb_labels(truth, random_state=0), np.tile([0.9, 0.1], (20_000, 1)))
+    result = tally.result([0, 1], True)
+    [band] = result["calibration"]
+    assert band["predicted"]["estimate"] == pytest.approx(band["observed"]["estimate"], abs=0.015)
+    assert "cannot tell whether the model beats" in describe(result)
+    assert "cannot tell" not in describe(tally.result([0, 1], False))
+
+
+def test_a_threshold_among_many_classes(ppfdt, study):
+    shares, options = study.model.predict_proba(study.X), "--threshold 0.2 --positive high"
+    others = study.model.classes_[1 + shares[:, 1:].argmax(axis=1)]
+    expected = np.where(shares[:, 0] > 0.2, "high", others)
+    assert (expected != study.model.predict(study.X)).any()
+    scored = pd.read_csv(io.StringIO(ppfdt(f"{SCORE} original.csv {options} --proba").out))
+    assert scored["prediction"].tolist() == expected.tolist()
+    np.testing.assert_allclose(scored.iloc[:, 1:], shares)
+    found = json.loads(ppfdt(f"{EVALUATE} original.csv {options} --json").out)
+    assert found["confusion_matrix"] == metrics.confusion_matrix(study.y, expected).tolist()
+    assert (found["positive"], found["threshold"]) == ("high", 0.2)
+    assert_calibration(found["calibration"], shares[:, 0], study.y == "high")
+    for line, message in [
+        (f"{SCORE} original.csv --threshold 0.2", "needs --positive"),
+        (f"{SCORE} original.csv --positive high", "without --threshold"),
+        (f"{EVALUATE} original.csv --positive high --threshold nan", "from 0 to 1"),
+        (f"{EVALUATE} original.csv --positive top", "one of the model's classes"),
+        (f"{EVALUATE} original.csv -o curves.txt", ".png"),
+    ]:
+        assert message in ppfdt(line, status=1).err
+
+
+def test_the_curves_of_many_classes(ppfdt):
+    ppfdt(f"{EVALUATE} original.csv -o curves.svg")
+    assert all(f"<!-- {name} -->" in Path("curves.svg").read_text() for name in ("ROC", "mid"))
 
 
 def test_labels_that_the_model_lacks(ppfdt, study):
@@ -98,6 +177,9 @@ def test_a_model_from_an_array(ppfdt, classes):
     assert "no meaning" in ppfdt(f"{SCORE} in.csv --drop y --perturbed", status=1).err
     ppfdt("score model.ppfdt in.csv --drop y -o out.parquet")
     assert pd.read_parquet("out.parquet")["prediction"].tolist() == model.predict(X).tolist()
+    for named, never in (([], classes[0]), ([f"--positive={classes[0]}"], classes[1])):
+        ppfdt("score model.ppfdt in.csv --drop y -o out.parquet --force --threshold 1", *named)
+        assert pd.read_parquet("out.parquet")["prediction"].unique().tolist() == [never]
 
 
 @pytest.mark.parametrize("command", [SCORE, EVALUATE])
