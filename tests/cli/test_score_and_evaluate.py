@@ -91,8 +91,9 @@ def test_an_interval_is_as_wide_as_the_spread_of_samples(figure):
     assert figure(Ranking(np.array([[3, 0], [0, 3]]))).low < 0.6
 
 
+@pytest.mark.filterwarnings("ignore:A seed is for simulation")
 def test_calibration_and_advice_on_noisy_rows():
-    noise = GaussianNoise(1.0, label_epsilon=1, classes=[0, 1])._for_simulation()
+    noise = GaussianNoise(1.0, label_epsilon=1, classes=[0, 1])
     truth, tally = (np.arange(20_000) % 10 == 0).astype(int), Tally(2, noise)
     tally.add(noise.perturb_labels(truth, random_state=0), np.tile([0.9, 0.1], (20_000, 1)))
     result = tally.result([0, 1], True)
