@@ -93,6 +93,8 @@ def split_trees(options: Any) -> None:
 
 
 def split_rows(options: Any) -> None:
+    # By default a worker hands freed memory back at once, and each temporary array faults anew.
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     test, size = make_waveform(100_000, random_state=1), options.rows // options.partitions
     noise = GaussianNoise.from_snr(test[0], snr=1.0)
     W = np.empty((size * options.partitions, test[0].shape[1]), np.float32)
@@ -101,24 +103,31 @@ def split_rows(options: Any) -> None:
         X, y[start : start + size] = make_waveform(size, random_state=2 + start)
         W[start : start + size] = noise.perturb(X, random_state=3 + start)
     models = [PPFDTClassifier(noise, random_state=0) for _ in range(3)]
-    times, traffic = [seconds(lambda: models[0].fit(W, y), options.repeats)], {}
+    began, traffic = time.process_time(), {}
+    took = seconds(lambda: models[0].fit(W, y), options.repeats)
+    times = [(took, (time.process_time() - began) / options.repeats)]
 
-    def measure(client: Client, model: PPFDTClassifier, partitions: int) -> float:
+    def measure(client: Client, model: PPFDTClassifier, partitions: int) -> tuple[float, float]:
+        """Give the time, and the busiest worker's processor time."""
         rows = [place(client, own[: size * partitions], partitions) for own in (W, y)]
         client.run(bytes_sent)
+        began = client.run(time.process_time)
         took = seconds(lambda: fit(model, *rows, classes=CLASSES, split="rows"), options.repeats)
+        busy = max(now - began[worker] for worker, now in client.run(time.process_time).items())
         sent = sum(client.run(bytes_sent).values()) / options.repeats
         traffic[f"{size * partitions:,}"] = np.append(rows[0].nbytes, sent) / 2**20
-        return took
+        return took, busy / options.repeats
 
-    for workers in (1, 2):  # the traffic that stays is that of two
+    # Each cluster's first run warms it up. The traffic shown is that of two workers.
+    for workers, shares in [(1, (40, 1)), (2, (40, 8, 1))]:
+        traffic.clear()
         with cluster_of(workers) as client:
-            for partitions in (max(options.partitions // share, 2) for share in (16, 4, 1)):
-                took = measure(client, models[workers], partitions)
-        times.append(took)
+            counts = [max(options.partitions // share, 2) for share in shares]
+            times.append([measure(client, models[workers], count) for count in counts][-1])
 
     print("| | no Dask, one thread | one worker | two workers | speed-up |\n|---|--:|--:|--:|--:|")
-    print("| `fit` |", *(f"{each:.2f} s |" for each in times), f"{times[1] / times[2]:.2f} |")
+    for name, *row in zip(["`fit`", "the busiest process"], *times, strict=True):
+        print(f"| {name} |", *(f"{each:.2f} s |" for each in row), f"{row[1] / row[2]:.2f} |")
     print("| accuracy |", *(f"{100 * model.score(*test):.2f}% |" for model in models), "|")
     print("| leaves |", *(f"{model.n_leaves_:,} |" for model in models), "|")
     names = ["table, MiB", "between the workers, MiB", "to the client, MiB"]
@@ -162,7 +171,7 @@ def tables(options: Any) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    sizes = [("trees", split_trees, 1_000_000, 10), ("rows", split_rows, 8_000_000, 32)]
+    sizes = [("trees", split_trees, 1_000_000, 10), ("rows", split_rows, 20_000_000, 80)]
     for name, run, rows, partitions in sizes:
         command = commands.add_parser(name)
         command.add_argument("--rows", type=int, default=rows)

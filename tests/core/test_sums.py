@@ -29,7 +29,7 @@ def test_the_nearest_are_joined():
 def test_sums_in_different_units_are_those_of_all_the_rows():
     rng, noise = np.random.default_rng(0), GaussianNoise([0.5, 0])
     y = np.arange(768) % 2
-    X = np.column_stack([rng.normal(size=len(y)) + 2 * y, 7.3 * y])
+    X = np.column_stack([rng.normal(size=len(y)) + 2 * y, 7.3 * (np.arange(len(y)) % 6)])
     X[512:, 0] = 1000 + 5 * X[512:, 0]
     W = noise.perturb(X, random_state=0)
     total = sums_of(noise, W[:512], y[:512]).plus(sums_of(noise, W[512:], y[512:]))
@@ -45,7 +45,7 @@ def test_sums_in_different_units_are_those_of_all_the_rows():
     counted = np.bincount(priors.histogram.grid.cells(layout.project(W))[:, 0], minlength=64)
     summed = total.histograms.counts[0].sum(axis=1)
     assert np.abs(summed.cumsum() - counted.cumsum()).max() < 0.03 * len(y)
-    # The clean column's two piles tell the class, and must not slip into empty bins.
+    # The clean column's piles tell the class, and must not slip into empty bins.
     X[:, 0] = np.nan
     chances = priors.histogram.on_originals(layout.project(X), np.zeros(2))
     assert chances[np.arange(len(y)), y].min() > 0.9

@@ -79,11 +79,18 @@ PRIVATE = GaussianNoise(0.5, label_epsilon=2, classes=[0, 1, 2])
         PPFDTForestClassifier(None, 3, **SMALL),
         PPFDTClassifier(NOISE, method="threshold", splitter="bst", **SMALL),
         PPFDTClassifier(GaussianNoise(1e-9), **SMALL),
-        PPFDTClassifier(NOISE, class_weight={0: 5}, **SMALL),
+        PPFDTClassifier(GaussianNoise([0.5, 0.5, 0.5, 0]), class_weight={0: 5}, **SMALL),
         PPFDTClassifier(NOISE, class_weight="balanced", **SMALL),
         PPFDTClassifier(PRIVATE, class_weight="balanced", **SMALL),
     ],
-    ids=["forest", "threshold", "negligible", "weights", "balanced", "private labels"],
+    ids=[
+        "forest",
+        "threshold",
+        "negligible",
+        "weights and a clean column",
+        "balanced",
+        "private labels",
+    ],
 )
 def test_answers_are_near_those_of_one_machine(model):
     kept = (y > 0) | (np.arange(len(y)) % 4 == 0)  # so that balancing matters
