@@ -26,10 +26,11 @@ def test_the_nearest_are_joined():
 
 
 @pytest.mark.filterwarnings("ignore:No noise is added")
-def test_sums_in_different_units_are_those_of_all_the_rows():
-    rng, noise = np.random.default_rng(0), GaussianNoise([0.5, 0])
+@pytest.mark.parametrize("seed", range(3))  # whether float32 rounds a pile up is a matter of chance
+def test_sums_in_different_units_are_those_of_all_the_rows(seed):
+    rng, noise = np.random.default_rng(seed), GaussianNoise([0.5, 0])
     y = np.arange(768) % 2
-    X = np.column_stack([rng.normal(size=len(y)) + 2 * y, 7.3 * (np.arange(len(y)) % 6)])
+    X = np.column_stack([rng.normal(size=768) + 2 * y, 7.3 * (y + 2 * rng.integers(3, size=768))])
     X[512:, 0] = 1000 + 5 * X[512:, 0]
     W = noise.perturb(X, random_state=0)
     total = sums_of(noise, W[:512], y[:512]).plus(sums_of(noise, W[512:], y[512:]))
@@ -38,8 +39,8 @@ def test_sums_in_different_units_are_those_of_all_the_rows():
     for label in (0, 1):
         own, rows = moments[moments.owner == label], values[y == label]
         mean, share = own.mean[:, 0, 0], own.count / len(rows)
-        assert share.sum() == pytest.approx(1)
-        assert share @ mean == pytest.approx(rows.mean(), abs=1e-4)
+        assert share.sum() == pytest.approx(1, abs=1e-3)  # the E step is in float32
+        assert share @ mean == pytest.approx(rows.mean(), abs=1e-3)
         squares = share @ (own.covariance[:, 0, 0, 0] + mean**2)
         assert squares == pytest.approx((rows**2).mean(), rel=1e-3)
     counted = np.bincount(priors.histogram.grid.cells(layout.project(W))[:, 0], minlength=64)
