@@ -38,7 +38,9 @@ def learn_mixing(
     if count > 1 and each >= tuning.FEWEST_ROWS:
         made = [made_up(*own, each, random) for own in zip(members, voices, rates, strict=True)]
         rows, labels = map(np.concatenate, zip(*made, strict=True))
-        mixing = with_gate(mixing, rows, labels, union)
+        inputs, free = differences(rows, voices, mixing.weights, union)
+        if free.size:
+            mixing = with_gate(mixing._replace(inputs=inputs), inputs.of(rows), labels, free)
     # Only the product of g and r is determined, so r is given a mean of 1.
     ratios = mixing.ratios / np.maximum(mixing.ratios.mean(axis=0), 1e-300)
     means = ratios @ rates.mean(axis=0)
@@ -92,40 +94,57 @@ def made_up(
     return voice.recoding.undo(rows), voice.classes[labels]
 
 
-def gate_inputs(rows: np.ndarray, union: Schema) -> Inputs:
+def differences(
+    rows: np.ndarray, voices: list[Voice], weights: np.ndarray, union: Schema
+) -> tuple[Inputs, np.ndarray]:
+    """Find the inputs in which some voice's population plainly differs, and mark [voice][input].
+
+    Made-up rows also differ by their models' noise and errors. Noise leaves a mean as it is, so a
+    number must differ in that. A category must be one that some voice has never met.
+    """
     centre, spread = centre_and_spread(rows)
-    found = []
+    found, marks, each = [], [], len(rows) // len(voices)
     for j in np.flatnonzero(spread > 0).tolist():
-        if j not in union.categories:
-            found.append((j, centre[j], spread[j]))
+        values = rows[:, j]
+        if j in union.categories:
+            lists = [own.recoding.lookups[own.recoding.columns.index(j)].keys for own in voices]
+            codes, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+            for code in codes[counts > tuning.GATE_CATEGORY_SHARE * each].tolist():
+                if not all(code in keys for keys in lists):
+                    found.append((j, code, 0.0))
+                    marks.append(np.ones(len(voices), bool))
             continue
-        codes, counts = np.unique(rows[~np.isnan(rows[:, j]), j], return_counts=True)
-        commonest = codes[np.argsort(-counts, kind="stable")[: tuning.GATE_CATEGORIES]]
-        found += [(j, code, 0.0) for code in commonest.tolist()]
+        z = np.nan_to_num((values / 2 - centre[j] / 2) / spread[j]).reshape(len(voices), -1)
+        gaps = np.abs(z.mean(axis=1) - weights @ z.mean(axis=1)) / (z.std() + 1e-300)
+        if (differs := gaps > tuning.GATE_SHIFT + 3 / np.sqrt(each)).any():
+            found.append((j, centre[j], spread[j]))
+            marks.append(differs)
     columns, centres, scales = np.array(found).reshape(-1, 3).T.copy()
-    return Inputs(columns.astype(np.int64), centres, scales)
+    return Inputs(columns.astype(np.int64), centres, scales), np.array(marks).T
 
 
-def with_gate(mixing: Mixing, rows: np.ndarray, labels: np.ndarray, union: Schema) -> Mixing:
-    """Fit P(voice | row, class) by logistic regression. Each voice has made as many rows."""
+def with_gate(mixing: Mixing, design: np.ndarray, labels: np.ndarray, free: np.ndarray) -> Mixing:
+    """Fit P(voice | inputs, class) by logistic regression. Each voice has made as many rows.
+
+    `free` marks the slopes that may differ from 0.
+    """
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
-    (count, classes), inputs = mixing.ratios.shape, gate_inputs(rows, union)
-    design = np.hstack([inputs.of(rows), labels[:, None] == np.arange(classes)])
-    is_own = np.arange(count).repeat(len(rows) // count)[:, None] == np.arange(count)
-    offsets, width = np.log(mixing.ratios + 1e-12).T[labels], len(inputs.columns)
+    (count, classes), (n, width) = mixing.ratios.shape, design.shape
+    design = np.hstack([design, labels[:, None] == np.arange(classes)])
+    free = np.hstack([free, free.any(axis=1, keepdims=True).repeat(classes, axis=1)])
+    is_own = np.arange(count).repeat(n // count)[:, None] == np.arange(count)
+    offsets = np.log(mixing.ratios + 1e-12).T[labels]
     ridge = np.append(np.full(width, tuning.GATE_RIDGE), np.ones(classes))
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
         slopes = flat.reshape(count, -1)
         logs = log_softmax(design @ slopes.T + offsets, axis=1)
-        gradient = (np.exp(logs) - is_own).T @ design + ridge * slopes
-        total = (ridge * slopes**2).sum() / 2 - logs[is_own].sum()
-        return total / len(rows), gradient.ravel() / len(rows)
+        gradient = ((np.exp(logs) - is_own).T @ design + ridge * slopes) * free
+        return ((ridge * slopes**2).sum() / 2 - logs[is_own].sum()) / n, gradient.ravel() / n
 
     options = {"maxiter": tuning.GATE_STEPS}
-    found = minimize(loss, np.zeros(count * len(ridge)), (), "L-BFGS-B", True, options=options).x
+    found = minimize(loss, np.zeros(free.size), (), "L-BFGS-B", True, options=options).x
     slopes, by_class = np.split(found.reshape(count, -1), [width], axis=1)
-    ratios = mixing.ratios * np.exp(by_class)
-    return mixing._replace(ratios=ratios, slopes=slopes.copy(), inputs=inputs)
+    return mixing._replace(ratios=mixing.ratios * np.exp(by_class), slopes=slopes.copy())

@@ -118,7 +118,7 @@ class SampledEngine(Engine):
         """A finished tree never changes, so copies share it."""
         tally = self.tally.widen(settings.classes)
         twin = replace(self, settings=settings, budget=budget, growers=growers, tally=tally)
-        if settings.classes > self.settings.classes:
+        if settings.classes > self.settings.classes or budget != self.budget:
             twin._checkpoint()
         return twin
 

@@ -49,5 +49,6 @@ MOST_POOLING_STEPS = 16
 
 # The gate, which tells whose population a row is from
 GATE_ROWS, GATE_VALUES = 1024, 2**22  # at most: made up by each model; in all the work on them
-GATE_CATEGORIES = 16  # in a column, that it tells apart
+GATE_SHIFT = 0.3  # deviations, by which a model's mean must differ from the others'
+GATE_CATEGORY_SHARE = 0.05  # of one model's rows, that a category must have
 GATE_RIDGE, GATE_STEPS = 5.0, 60
