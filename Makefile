@@ -9,6 +9,11 @@ COMPILED_TESTS := tests/core tests/model_file
 BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
 USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
 
+# A process for each core, with one BLAS thread each. One that is done takes tests from another.
+PARALLEL := --numprocesses=logical --maxprocesses=8 --dist=worksteal
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+	PYTEST_ADDOPTS="$(PARALLEL) $$PYTEST_ADDOPTS" "$(BIN)/pytest"
+
 # Packages are compiled to bytecode on first use, and not by every process that a test starts.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -19,7 +24,7 @@ demo: $(VENV)/has-cli $(VENV)/built
 	"$(BIN)/ppfdt" demo
 
 test: $(VENV)/has-dev $(VENV)/built
-	"$(BIN)/pytest"
+	$(PYTEST)
 
 lint: $(VENV)/has-dev
 	"$(BIN)/ruff" check .
@@ -36,7 +41,7 @@ build-checked: $(VENV)/has-cython
 	$(call BUILD_COPY,checked)
 
 test-checked: $(VENV)/has-dev build-checked
-	$(call USE_COPY,checked) "$(BIN)/pytest" $(COMPILED_TESTS)
+	$(call USE_COPY,checked) $(PYTEST) $(COMPILED_TESTS)
 
 # For GCC on Linux. CPython never frees everything, so leaks are not looked for. With the C++
 # library loaded late, ASan would abort when one of SciPy's or Arrow's modules throws.
@@ -62,7 +67,7 @@ extras-dev := test,lint
 extras-bench := bench
 
 $(VENV)/has-cython: pyproject.toml | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" -m pip install --quiet --upgrade setuptools Cython
+	"$(BIN)/python" -m pip install --quiet --no-compile --upgrade setuptools Cython
 	touch $@
 
 $(VENV)/has-%: pyproject.toml | $(VENV)/has-cython

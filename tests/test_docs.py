@@ -4,12 +4,13 @@ A page's `python` and `sh` blocks run in order, in one namespace and one empty f
 `console` or `text` for what cannot run here.
 """
 
-import os
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -28,14 +29,32 @@ def tokens(page):
     return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
 
 
+@pytest.fixture(scope="module")
+def _warm_command():
+    """Put a `ppfdt` that starts quickly, and this Python, first on the path."""
+    helper = str(ROOT / "tests/warm_start.py")
+    with (
+        TemporaryDirectory() as folder,  # pytest's may be too long for a socket's address
+        socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        call = shlex.join([sys.executable, "-S", helper, "call", f"{folder}/socket"])
+        Path(folder, "ppfdt").write_text(f'#!/bin/sh\nexec {call} "$@"\n')
+        Path(folder, "ppfdt").chmod(0o700)
+        patch.setenv("PATH", f"{folder}:{Path(sys.executable).parent}", prepend=":")
+        patch.setenv("PYTHONPATH", str(Path(ppfdt.__file__).parent.parent))
+        # Python's streams remember whether they can seek, so the server's must be pipes.
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        serve = [sys.executable, helper, "serve", str(listener.fileno())]
+        with subprocess.Popen(serve, pass_fds=[listener.fileno()], **streams) as server:
+            listener.close()  # so that callers fail, and do not wait, if the server dies
+            yield
+            server.kill()
+
+
 def run_shell(script):
-    command = f'ppfdt() {{ {shlex.quote(sys.executable)} -m ppfdt "$@"; }}\n{script}'
-    environment = os.environ | {
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "PYTHONPATH": str(Path(ppfdt.__file__).parent.parent),
-    }
-    shell = ["bash", "-e", "-o", "pipefail", "-c", command]
-    subprocess.run(shell, env=environment, stdin=subprocess.DEVNULL, check=True, timeout=300)
+    shell = ["bash", "-e", "-o", "pipefail", "-c", script]
+    subprocess.run(shell, stdin=subprocess.DEVNULL, check=True, timeout=300)
 
 
 def run_examples(page):
@@ -70,6 +89,7 @@ def broken_links(page):
 
 
 @every_page
+@pytest.mark.usefixtures("_warm_command")
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -92,3 +112,20 @@ def test_a_broken_page_is_caught(tmp_path):
     page.write_text("```sh\nfalse | cat\ntrue\n```")
     with pytest.raises(subprocess.CalledProcessError):
         run_examples(page)
+
+
+@pytest.mark.usefixtures("_warm_command")
+def test_the_warm_command_has_real_pipes_statuses_and_signals(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_shell("""
+        ends_with() { wait $! && status=0 || status=$?; test $status = $1; }
+        ppfdt --version | grep '^ppfdt '
+        ppfdt show missing.ppfdt 2> error & ends_with 1
+        grep missing.ppfdt error
+        ppfdt noise <(echo x,y; seq -f %g,a 99) --label y --snr 1 -o - > noise.json
+        mkfifo pipe
+        ppfdt perturb pipe --label y --noise-file noise.json -o out.csv &
+        exec 3> pipe  # returns once the command has opened the other end
+        kill -TERM $!
+        ends_with 143
+    """)

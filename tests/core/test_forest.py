@@ -59,13 +59,13 @@ def test_a_tiny_share_of_few_features_still_grows_trees():
     assert forest.score(X, y) > 0.9
 
 
-@pytest.mark.parametrize("n_jobs", [2, 7, -1])
-def test_any_number_of_threads_gives_the_same_forest(n_jobs):
+def test_any_number_of_threads_gives_the_same_forest():
     noise, (X, y) = GaussianNoise(0.1), checkerboard(9000)
-    first, second = (
+    first, *others = (
         PPFDTForestClassifier(noise, 5, max_memory_mb=1, n_jobs=own, random_state=0).fit(
             perturb(noise, X), y
         )
-        for own in (None, n_jobs)
+        for own in (None, 2, 7, -1)
     )
-    assert_same(first, second, X)
+    for other in others:
+        assert_same(first, other, X)

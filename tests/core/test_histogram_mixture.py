@@ -1,5 +1,7 @@
 """The histogram mixture's kernels and tables, against slow and obvious versions."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -13,7 +15,8 @@ from ppfdt._priors.histogram.mixture import UNEXPLAINED
 from .support import NOISES, checkerboard, perturb, predictor, with_gaps
 
 
-def fitted(law="gaussian"):
+@cache
+def fitted(law):
     """A mixture of two noisy numbers, a clean one and a randomised category, with gaps."""
     X, y = checkerboard(5000)
     X = with_gaps(np.column_stack([X, (y + (X[:, 2] > 0)) % 4]), 0.05)
@@ -30,7 +33,7 @@ def log_terms(mixture, table, places):
 
 
 def test_values_fall_in_the_cells_that_a_search_finds():
-    mixture, _, W, _ = fitted()
+    mixture, _, W, _ = fitted("gaussian")
     grid, sample = mixture.grid, mixture.grid.layout.project(W)
     for found, edges, gap in (
         (grid.cells(sample), grid.cuts, CELLS - 1),
@@ -55,7 +58,7 @@ def test_the_channel_turns_the_originals_bins_into_the_reports_cells(law):
 
 
 def test_posteriors_and_the_e_step_follow_bayes_rule(kernel):
-    mixture, _, W, y = fitted()
+    mixture, _, W, y = fitted("gaussian")
     grid, sample, priors = mixture.grid, mixture.grid.layout.project(W), np.log([0.5, 0.2, 0.3])
     reports, cells = grid.channel @ mixture.shares, grid.cells(sample)
     for found, table, places in (
@@ -70,7 +73,7 @@ def test_posteriors_and_the_e_step_follow_bayes_rule(kernel):
 
 
 def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel):
-    mixture, _, W, y = fitted()
+    mixture, _, W, y = fitted("gaussian")
     grid, row = mixture.grid, np.flatnonzero(~np.isnan(W).any(axis=1))[0]
     rows, labels = np.repeat(W[[row]], 20_000, axis=0), np.repeat(y[row], 20_000)
     sample, draws = grid.layout.project(rows), rows.copy()

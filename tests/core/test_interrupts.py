@@ -17,6 +17,8 @@ from ppfdt._stream import engine
 
 from .support import waveform
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE, X, W, Y = waveform(40_000)
 Y = (Y + (np.arange(len(Y)) > 20_000)) % 3
 SMALL = {"max_memory_mb": 3, "random_state": 0}  # a short warm-up

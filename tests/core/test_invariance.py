@@ -15,8 +15,11 @@ from ppfdt import (
     Restorer,
     load,
 )
+from ppfdt._model_file import to_bytes
 
 from .support import assert_same, assert_whole, checkerboard, feed, perturb, with_gaps
+
+pytestmark = pytest.mark.usefixtures("brief_fits")
 
 NOISE = GaussianNoise([0.1, 0.1, 0.3, 0])
 COMMON = {"random_state": 3, "categorical_features": [3]}
@@ -71,22 +74,18 @@ def test_batch_sizes_change_nothing(whole):
     assert_identical(whole, feed(clone(whole), W, Y, [1, 1, 7, 199, 1000, 63, 64, 129, 2048]))
 
 
-def test_threads_and_predictions_in_between_change_nothing(whole):
-    def ask(model):
+def test_threads_saves_and_predictions_in_between_change_nothing(whole, tmp_path):
+    def reload_and_ask(model):  # in this order, since loading could undo what a prediction did
+        model.save(tmp_path / "model.ppfdt")
+        model = load(tmp_path / "model.ppfdt").set_params(n_jobs=3)
         model.predict(PROBES)
         model.predict_proba(PROBES, perturbed=True)
         return model
 
-    threaded = feed(clone(whole).set_params(n_jobs=3), W, Y, [5, 300, 20, 11_000], ask)
-    assert_identical(whole, threaded.set_params(n_jobs=None))
-
-
-def test_saving_and_loading_in_between_change_nothing(whole, tmp_path):
-    def reload(model):
-        model.save(tmp_path / "model.ppfdt")
-        return load(tmp_path / "model.ppfdt")
-
-    assert_same(whole, feed(clone(whole), W, Y, [3, 777, 5001, 2500], reload), PROBES)
+    sizes = [3, 777, 20, 5001, 11_000]
+    threaded = feed(clone(whole).set_params(n_jobs=3), W, Y, sizes, reload_and_ask)
+    assert_same(whole, threaded, PROBES)
+    assert to_bytes(threaded._learner) == to_bytes(whole._learner)
 
 
 @pytest.mark.parametrize("name", ["default", "no noise", "drift", "forest"])

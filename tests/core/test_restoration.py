@@ -141,9 +141,9 @@ def test_rows_with_less_noise_than_declared_are_still_learnt(sigma):
 def test_past_a_hundred_features_memory_grows_linearly():
     random, noise, sizes = np.random.default_rng(0), GaussianNoise(1.0), []
     y = random.integers(2, size=1000)
-    for features in (200, 800):
+    for features in (120, 480):
         X = random.normal(size=(len(y), features))
-        X[:, ::20] += 1.5 * y[:, None]
+        X[:, ::12] += 1.5 * y[:, None]
         model = fitted(noise, perturb(noise, X[:600]), y[:600], max_depth=0)
         assert model.score(X[600:], y[600:]) > 0.9
         sizes.append(model.memory_bytes_)

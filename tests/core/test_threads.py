@@ -12,6 +12,8 @@ from ppfdt import PPFDTClassifier, PPFDTForestClassifier
 
 from .support import EAGER, assert_same, unseen, waveform
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE, _, W, Y = waveform(40_000)
 PROBES = unseen().X[:300]
 MODELS = {

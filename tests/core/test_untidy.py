@@ -79,8 +79,8 @@ def test_the_grid_follows_a_column_whose_range_moves():
 
 
 def test_histograms_forget_under_drift():
-    (X, y), noise = checkerboard(30_000), GaussianNoise(0.1)
-    y[15_000:] = (y[15_000:] + 1) % 3
+    (X, y), noise = checkerboard(12_000), GaussianNoise(0.1)
+    y[6000:] = (y[6000:] + 1) % 3
     for adapts in (False, True):
         model = PPFDTClassifier(noise, adapt_to_drift=adapts, random_state=0)
         priors = predictor(model.fit(perturb(noise, X), y)).priors

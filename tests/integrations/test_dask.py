@@ -19,6 +19,8 @@ import dask.dataframe as dd
 from ppfdt.integrations import _dask_lanes, _dask_noise
 from ppfdt.integrations.dask import fit, perturb, predict, predict_proba
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE = GaussianNoise(0.5)
 X, y = make_waveform(12_000, random_state=0)
 X = X[:, 4:16:3]

@@ -16,6 +16,8 @@ from .cases import CASES, probe, stream, trained
 from .make_fixtures import FIXTURES, MODELS
 from .tampering import MAGIC, assemble, mutant, parse, sealed
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 MUTANTS = int(os.environ.get("PPFDT_MUTANTS", "20"))  # for each model
 LEARNT = 3000
 

@@ -1,0 +1,35 @@
+import gc
+from importlib import import_module
+
+import pytest
+
+BRIEF = {
+    "_priors.gaussian": {"TRIAL_STEPS": 2, "FINAL_STEPS": 2, "GAP_STEPS": 2},
+    "_priors.histogram": {
+        "POOL_DECONVOLUTIONS": 10,
+        "EM_STEPS": 2,
+        "DECONVOLUTIONS": 2,
+        "REFRESH_DECONVOLUTIONS": 2,
+        "MOST_SLOWNESS": 1,
+        "STREAM_STEPS": 2,
+    },
+    "_stream": {"MOST_PILOT_PASSES": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def brief_fits():
+    """Cut short the loops that fit the priors, which take most of a small model's time.
+
+    Every step still runs. This is for files that test what holds however well the priors fit:
+    never accuracy, stored answers, or a model that another process or file has fitted.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        for package, constants in BRIEF.items():
+            for name, value in constants.items():
+                patch.setattr(import_module(f"ppfdt.{package}.tuning"), name, value)
+        yield
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that the tests have imported
