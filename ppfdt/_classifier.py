@@ -44,13 +44,16 @@ class PPFDTClassifier(StreamClassifier):
         Weights for the classes, in splits and in predictions. "balanced" follows the stream.
     adapt_to_drift : bool, default=False
         Watch for change, replace stale subtrees, and let the leaves and the priors forget.
+    shuffle : bool, default=False
+        Whether `fit` takes the rows in a random order. Rows sorted by class need it.
+        `partial_fit` always keeps their order.
     perturbed : bool, default=False
         Whether rows to be scored carry the noise, when the call does not say.
     n_jobs : int, default=None
         Threads. None is one and -1 is every core. One tree trains on two at most, and only
         under restoration without `adapt_to_drift`.
     random_state : int, Generator, RandomState or None, default=None
-        Seeds the posterior draws.
+        Seeds the posterior draws and the shuffling.
 
     Attributes
     ----------
@@ -91,6 +94,7 @@ class PPFDTClassifier(StreamClassifier):
         categorical_features: Any = None,
         class_weight: Any = None,
         adapt_to_drift: bool = False,
+        shuffle: bool = False,
         perturbed: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -109,6 +113,7 @@ class PPFDTClassifier(StreamClassifier):
         self.categorical_features = categorical_features
         self.class_weight = class_weight
         self.adapt_to_drift = adapt_to_drift
+        self.shuffle = shuffle
         self.perturbed = perturbed
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -12,14 +12,27 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from ppfdt import _model_file
+from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.labels import Labels
+from ppfdt._input.order import looks_sorted
+from ppfdt._input.records import as_labels
+from ppfdt._input.tables import is_sparse
+from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import DriftEvent
 from ppfdt._stream.committee import Committee, Model
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_noise, check_parameters, infer_schema, with_public_classes
+from ppfdt._stream.settings import (
+    check_noise,
+    check_parameters,
+    class_weights,
+    first_labels,
+    infer_schema,
+)
 from ppfdt.noise import Noise
+
+SHUFFLING = 0x73687566  # sets the order apart from what NumPy makes of the same seed
 
 _starting = threading.Lock()  # so that two first calls of partial_fit share one learner
 
@@ -37,25 +50,27 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     noise: Noise | None
     perturbed: bool
+    shuffle: bool
     n_jobs: int | None
 
     _learner: Model | None = None
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn a new model from noisy rows, in one pass and in their order.
+        """Learn a new model from noisy rows, in one pass: in their order, unless `shuffle`.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
-            The rows with their noise. NaN means missing.
+            The rows with their noise. NaN means missing. Here and in every other method, X may
+            also be a SciPy sparse matrix, a list of dicts, or one dict for one row.
         y : array-like of shape (n_samples,)
 
         Returns
         -------
         self
         """
-        learner = self._begin(X, y, None, None)
+        learner = self._begin(X, as_labels(X, y), None, None, is_whole=True)
         learner.read(lambda predictor: None, thread_count(self.n_jobs))
         return self
 
@@ -69,7 +84,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
         y : array-like of shape (n_samples,)
         classes : array-like, default=None
-            Every class that the stream may hold. The first call needs it.
+            Every class that the stream may hold. Any other label is then an error. Without it, a
+            class is added when it first appears.
         noise : Noise, default=None
             This batch's noise, where it is not the estimator's. ``GaussianNoise(0)`` is no noise.
             Like noises are learnt together and unlike ones apart, and the answers are averaged.
@@ -81,24 +97,26 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         if noise is not None:
             check_noise(noise)
             noise = None if noise is self.noise or noise == self.noise else noise
+        if type(X) is not np.ndarray:
+            y = as_labels(X, y)
         if self._learner is None:
             with _starting:
                 if self._learner is None:
-                    if classes is None:
-                        raise ValueError("classes must be passed on the first call to partial_fit.")
-                    self._begin(X, y, classes, noise)
+                    self._begin(X, y, classes, noise, is_whole=False)
                     return self
         learner = self._learner
-        self._check_unchanged(learner, classes)
+        self._check_unchanged(learner)
+        if classes is None and noise and learner.labels.is_open:
+            classes = noise.classes
         if isinstance(learner, Learner) and noise:
             with _starting:
                 if isinstance(self._learner, Learner):
                     self._learner = Committee.around(learner.given, self._learner)
                 learner = self._learner
         if isinstance(learner, Learner):
-            learner.learn(X, y, thread_count(self.n_jobs))
+            learner.learn(X, y, thread_count(self.n_jobs), classes)
         else:
-            learner.learn(X, y, thread_count(self.n_jobs), noise or learner.given["noise"])
+            learner.learn(X, y, thread_count(self.n_jobs), classes, noise or learner.given["noise"])
         return self
 
     def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
@@ -149,7 +167,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         float
         """
-        predicted = self.predict(X, perturbed=perturbed)
+        predicted, y = self.predict(X, perturbed=perturbed), as_labels(X, y)
         if predicted.dtype == object:  # scikit-learn reads objects only if they are text
             predicted, y = np.array(predicted.tolist()), np.array(np.asarray(y).tolist())
         if predicted.dtype.kind == "S":  # nor does it read bytes
@@ -229,29 +247,47 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
         return self._fitted().read(lambda predictor: list(predictor.record.events))
 
-    def _begin(self, X: Any, y: Any, classes: Any, noise: Noise | None) -> Model:
+    def _begin(self, X: Any, y: Any, classes: Any, noise: Noise | None, is_whole: bool) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
         given = self.get_params(deep=False)
         check_parameters(given)
-        threads = self._scoring(None)[1]
-        schema = infer_schema(X, noise or given["noise"], given["categorical_features"])
-        labels = Labels.infer(y) if classes is None else Labels.declare(classes)
-        labels = with_public_classes(given["noise"], labels) if classes is None else labels
+        threads, seed, order = self._scoring(None)[1], draw_seed(given["random_state"]), None
+        shuffles, first = check_flag("shuffle", self.shuffle) and is_whole, by_rows(X)
+        X, count = first, first.shape[0]
+        if shuffles:
+            order = np.random.default_rng([seed, SHUFFLING]).permutation(count)
+        if shuffles or is_sparse(X):
+            first = next(blocks(X, order))[1]
+        schema = infer_schema(first, noise or given["noise"], given["categorical_features"])
+        if classes is None:
+            labels = first_labels(y, count, noise or given["noise"], is_whole)
+        else:
+            labels = Labels.declare(classes)
+        if is_whole:  # every class is at hand, so a weight for another one is a mistake
+            class_weights(given["class_weight"], Labels(labels.classes))
+        if is_whole and not shuffles and looks_sorted(labels.encode(y, count), len(labels.classes)):
+            warn_caller(
+                "The rows look sorted by class. A stream learner settles on what it sees first, so "
+                "set shuffle=True for a better model."
+            )
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
         own = copies | ({"noise": copy.copy(noise)} if noise else {})
-        learner = Learner.create(own, schema, labels, draw_seed(given["random_state"]))
+        learner, is_refused = Learner.create(own, schema, labels, seed), False
         try:
-            learner.learn(X, y, threads)
+            learner.learn(X, y, threads, order=order)
+        except (ValueError, TypeError):
+            is_refused = True
+            raise
         finally:
-            if learner.n_seen:  # after an interrupt too
+            if learner.n_seen and not is_refused:  # after an interrupt too
                 model: Model = Committee.around(copies, learner) if noise else learner
                 self._learner, self._accepted = model, tuple(fixed.values())
         if not learner.n_seen:
             raise ValueError("The first batch must hold at least one row.")
         return model
 
-    def _check_unchanged(self, learner: Model, classes: Any) -> None:
+    def _check_unchanged(self, learner: Model) -> None:
         values = tuple(map(self.__dict__.__getitem__, learner.given))
         if not (self._accepted and all(map(operator.is_, values, self._accepted))):
             accepted = self._accepted or tuple(learner.given.values())
@@ -264,14 +300,6 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                         * (name == "noise")
                     )
             self._accepted = values
-        if classes is None:
-            return
-        known = learner.labels.classes.tolist()
-        listed = classes.tolist() if type(classes) is np.ndarray else classes
-        if (type(listed) is not list or listed != known) and (
-            Labels.declare(classes).classes.tolist() != known
-        ):
-            raise ValueError(f"classes={classes!r} is not the same as on the first call: {known}.")
 
     def _fitted(self) -> Model:
         if self._learner is None:
@@ -303,5 +331,5 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

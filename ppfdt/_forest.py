@@ -20,12 +20,14 @@ class PPFDTForestClassifier(StreamClassifier):
         The share of the features that each leaf may split on, drawn anew for each leaf.
     method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
         As in `PPFDTClassifier`.
-    max_depth, max_memory_mb, categorical_features, class_weight, adapt_to_drift, perturbed
+    max_depth, max_memory_mb, categorical_features, class_weight, adapt_to_drift
+        As in `PPFDTClassifier`.
+    shuffle, perturbed
         As in `PPFDTClassifier`.
     n_jobs : int, default=None
         Threads, each of which trains whole trees. None is one and -1 is every core.
     random_state : int, Generator, RandomState or None, default=None
-        Seeds the bagging, the feature subsets and the posterior draws.
+        Seeds the bagging, the feature subsets, the posterior draws and the shuffling.
 
     Examples
     --------
@@ -57,6 +59,7 @@ class PPFDTForestClassifier(StreamClassifier):
         categorical_features: Any = None,
         class_weight: Any = None,
         adapt_to_drift: bool = False,
+        shuffle: bool = False,
         perturbed: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,

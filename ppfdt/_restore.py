@@ -10,6 +10,7 @@ from ppfdt._classifier import PPFDTClassifier
 from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
 from ppfdt._input.labels import Labels
+from ppfdt._input.records import are_records, like_records
 from ppfdt._input.schema import Schema
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
@@ -145,11 +146,12 @@ def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> An
     if not isinstance(table, np.ndarray):
         return tables.replace_columns(table, columns)
     if not schema.categories:
-        return restored
-    array = table.astype(np.float64 if table.dtype.kind in "biuf" else object)
-    for j, column in columns.items():
-        array[:, j] = column
-    return array
+        array = restored
+    else:
+        array = table.astype(np.float64 if table.dtype.kind in "biuf" else object)
+        for j, column in columns.items():
+            array[:, j] = column
+    return like_records(X, array) if are_records(X) else array
 
 
 def posterior_means(

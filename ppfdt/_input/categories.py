@@ -32,6 +32,22 @@ class Codes:
         code = self.same(value)
         return self._spelt.get(spelling(value)) if code is None else code
 
+    def plus(self, values: Iterable[Any]) -> "Codes":
+        """Give a copy with more categories, none of them `same` as another."""
+        twin, start = Codes(()), len(self.exact)
+        twin.exact = self.exact | (new := {value: code for code, value in enumerate(values, start)})
+        vars(twin)["_composed"] = self._composed | {composed(v): code for v, code in new.items()}
+        vars(twin)["first_like"] = first = self.first_like.copy()
+        for value in new:
+            if isinstance(value, str):
+                first.setdefault(resemblance(value), value)
+        return twin
+
+    @lazy
+    def first_like(self) -> dict[str, str]:
+        """The first text category of each resemblance."""
+        return {resemblance(v): v for v in reversed(self.exact) if isinstance(v, str)}
+
     @lazy
     def _composed(self) -> dict[Any, int]:
         return {composed(value): code for value, code in reversed(self.exact.items())}

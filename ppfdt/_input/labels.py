@@ -6,6 +6,7 @@ import math
 import sys
 import warnings
 from collections.abc import Set
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -27,14 +28,21 @@ _NUMBER_DTYPES = {np.dtype(code).name for code in "?bhiqBHIQefd"}
 _FAMILIES = {bool: "boolean", int: "number", float: "number", str: "text", bytes: "bytes"}
 
 
+class Undeclared(ValueError):
+    """A label is not among the classes."""
+
+
 class Labels:
-    """The sorted classes. A label's code is its position among them."""
+    """The sorted classes. A label's code is its position among them.
 
-    __slots__ = ("_classes", "_run")
+    They are open if nobody has declared them, so that a stream may add more.
+    """
 
-    def __init__(self, classes: np.ndarray) -> None:
+    __slots__ = ("_classes", "_run", "is_open")
+
+    def __init__(self, classes: np.ndarray, is_open: bool = False) -> None:
         classes.setflags(write=False)
-        self._classes = classes
+        self._classes, self.is_open = classes, is_open
         # The ends of a run of small consecutive integers, whose codes are found by subtraction.
         self._run: tuple[int, int] | None = None
         if classes.dtype in _INTEGERS:
@@ -43,7 +51,7 @@ class Labels:
                 self._run = low, high
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Labels.from_state, (self.to_state(),)
+        return Labels.from_state, (self.to_state(), self.is_open)
 
     @property
     def classes(self) -> np.ndarray:
@@ -64,6 +72,54 @@ class Labels:
     def declare(cls, classes: Any) -> Labels:
         """Take the classes from a collection, in any order."""
         return cls(_find_classes(list(classes) if isinstance(classes, Set) else classes, "classes"))
+
+    def extend(self, y: Any, n_rows: int) -> tuple[Labels, np.ndarray]:
+        """Encode y. Open classes take in its new ones, which may move the codes of the old."""
+        try:
+            return self, self.encode(y, n_rows)
+        except Undeclared:
+            if not self.is_open:
+                raise
+        labels = Labels(self._joined(_find_classes(y, "y")), True)
+        return labels, labels.encode(y, n_rows)
+
+    def declaring(self, classes: Any) -> Labels:
+        """Check a list of every class against these. Open ones take it, and are closed."""
+        known = self._classes.tolist()
+        listed = classes.tolist() if type(classes) is np.ndarray else classes
+        if type(listed) is not list or listed != known:
+            declared = Labels.declare(classes).classes
+            if self.is_open and set(known) <= set(declared.tolist()):
+                return Labels(self._joined(declared))
+            if self.is_open:
+                raise ValueError(f"classes={classes!r} lacks some that have been learnt: {known}.")
+            if declared.tolist() != known:
+                raise ValueError(
+                    f"classes={classes!r} is not the same as on the first call: {known}."
+                )
+        return Labels(self._classes) if self.is_open else self
+
+    def codes_of(self, some: Labels) -> np.ndarray:
+        """Give the code here of each of some of these classes."""
+        code_of = {value: code for code, value in enumerate(self._classes.tolist())}
+        return np.array([code_of[value] for value in some.classes.tolist()], np.int32)
+
+    def _joined(self, others: np.ndarray) -> np.ndarray:
+        """Add classes, in the present type if that can hold them."""
+        known, dtype = self._classes.tolist(), self._classes.dtype
+        new = sorted(set(others.tolist()) - set(known))
+        if new and _FAMILIES[type(new[0])] != _FAMILIES[type(known[0])]:
+            raise ValueError(
+                f"Unknown label type: mixed. The classes so far are like {known[0]!r}, but y now "
+                f"holds {new[0]!r}."
+            )
+        values = sorted(known + new)
+        _check_count(len(values), "y")
+        if dtype.kind not in "US":
+            with suppress(OverflowError), np.errstate(over="ignore"):
+                if (same := np.array(values, dtype)).tolist() == values:
+                    return same
+        return _pack(values)
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
         """Give the code of each label, as contiguous int32."""
@@ -93,7 +149,7 @@ class Labels:
         for index, value in enumerate(values):
             if value not in code_of:
                 listing = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
-                raise ValueError(
+                raise Undeclared(
                     f"The label {value!r} in row {_first_row(indices, index)} of y is not among "
                     f"the declared classes [{listing}]."
                 )
@@ -109,7 +165,7 @@ class Labels:
         return {"dtype": name, "classes": values}
 
     @classmethod
-    def from_state(cls, state: Any) -> Labels:
+    def from_state(cls, state: Any, is_open: bool = False) -> Labels:
         """Rebuild the labels from `to_state`'s result. Anything else raises ValueError."""
         try:
             name, values = state["dtype"], list(state["classes"])
@@ -121,7 +177,7 @@ class Labels:
             elif name in _NUMBER_DTYPES:
                 with np.errstate(over="raise"):
                     classes = classes.astype(name)
-            labels = cls(classes)
+            labels = cls(classes, is_open)
             if labels.to_state() != state:
                 raise ValueError("they are out of order, repeated or not of the stated type")
         except (TypeError, KeyError, ValueError, ArithmeticError) as error:
@@ -193,11 +249,15 @@ def _find_classes(y: Any, name: str) -> np.ndarray:
         from_array = isinstance(column, np.ndarray) and not isinstance(y, list | tuple)
         is_series_text = isinstance(column, nw.Series) and isinstance(values[0], str | bytes)
         classes = np.array(values, object) if from_array or is_series_text else _pack(values)
-    if len(classes) > MAX_CLASSES:
+    _check_count(len(classes), name)
+    return classes
+
+
+def _check_count(count: int, name: str) -> None:
+    if count > MAX_CLASSES:
         raise ValueError(
             f"{name} has more than {MAX_CLASSES:,} classes. Is it an identifier or a measurement?"
         )
-    return classes
 
 
 def _pack(values: list[Any]) -> np.ndarray:

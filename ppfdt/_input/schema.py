@@ -7,22 +7,28 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ppfdt._input import tables
-from ppfdt._input.categories import Codes, composed, first_twins, spelling
+from ppfdt._input.blocks import by_rows
+from ppfdt._input.categories import Codes, resemblance, spelling
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns
+from ppfdt._input.rare import MAX_CATEGORIES, Counts, assign_codes
+from ppfdt._input.records import Records, are_records, check_keys
 from ppfdt._input.tables import Column, Table
+from ppfdt._input.times import TIMES, seconds
 from ppfdt._kernels.threads import lazy
 from ppfdt._output.display import warn_caller
 
 MAX_FEATURES = 100_000
-MAX_CATEGORIES = 10_000
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
+_PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64})
+_PLAIN_VALUES = _PLAIN_NUMBERS | {str, bool, np.str_}
+_EXAMPLES = 32
 _KINDS = {str: "text", bool: "booleans", int: "numbers", float: "numbers"}
 
 Categories = dict[int, tuple[Any, ...]]
@@ -35,13 +41,18 @@ class Schema:
     `categories` has an entry for every categorical column, with its values in code order.
     Those of the `public` columns come from a fixed list and never grow. A pandas frame's names
     that are not text go in `other_names`, since scikit-learn does not count them as names.
+    An `empty` column has had no value, and stands as a number column until it has one.
     """
+
+    infers_kinds: ClassVar[bool] = True  # from each column's first value
 
     names: tuple[str, ...] | None
     n_features: int
     categories: Categories = field(default_factory=dict)
     public: frozenset[int] = frozenset()
     other_names: Names = None
+    empty: frozenset[int] = frozenset()
+    rare: dict[int, Counts] = field(default_factory=dict)  # of values that have no code
 
     @property
     def keys(self) -> Names:
@@ -60,7 +71,7 @@ class Schema:
         categorical_features: Any = None,
         public_categories: Callable[[Names], Mapping[int, Any]] | None = None,
     ) -> Schema:
-        """Describe X, with the categories that it holds."""
+        """Describe X, with the categories that get a code at first sight."""
         table = tables.as_table(X)
         names, width = tables.column_names(table), table.shape[1]
         if width > MAX_FEATURES:
@@ -74,10 +85,19 @@ class Schema:
         schema = cls(text, width, {**empty}, frozenset(), None if text else names).with_public(
             public
         )
-        categories = schema.categories
-        for j, column in zip(categories, tables.get_columns(table, list(categories)), strict=True):
-            categories[j] += schema._unseen(j, schema._factorize(j, column)[1])
-        return replace(schema)  # without what it cached of the empty lists
+        grown, own = {}, [j for j in schema.categories if j not in public]
+        for j, column in zip(own, tables.get_columns(table, own), strict=True):
+            values = schema._factorize(j, column)[1]
+            grown[j] = assign_codes(Codes(()), {}, np.zeros(0, int), values)[0]
+        return schema._with_categories(grown, {})
+
+    def with_empty(self, columns: Iterable[int]) -> Schema:
+        """Say which columns have had no value. They lose any type that a table gave them."""
+        if (empty := frozenset(columns)) == self.empty and empty.isdisjoint(self.categories):
+            return self
+        categories = {j: own for j, own in self.categories.items() if j not in empty}
+        rare = {j: own for j, own in self.rare.items() if j not in empty}
+        return replace(self, categories=categories, empty=empty, rare=rare)
 
     def with_public(self, public: Mapping[int, Any]) -> Schema:
         """Give these columns fixed lists of categories."""
@@ -97,20 +117,32 @@ class Schema:
         """Give X as an aligned float32 or float64 matrix. An unseen category counts as missing."""
         if self._is_ready(X):
             return X
+        if type(X) is dict and (row := self._familiar_row(X, False)) is not None:
+            return row
         return self._encode(*self._match(X), grow=False)[1]
 
     def extend(self, X: Any) -> tuple[Schema, np.ndarray]:
-        """Encode X, giving new categories the next codes in order of first appearance."""
+        """Encode X, giving new categories the next codes. An empty column may become categorical."""
         if self._is_ready(X):
             return self, X
-        return self._encode(*self._match(X), grow=True)
+        if type(X) is dict and (row := self._familiar_row(X, True)) is not None:
+            return self, row
+        return self._encode(*self._match(X, learning=True), grow=True)
 
     def chunks(self, X: Any, rows: int) -> tuple[int, Callable[[int, int], np.ndarray]]:
         """Give the number of rows and ``get(start, stop)``, which encodes only those rows.
 
         `get` may be called from several threads. An X of at most `rows` rows is encoded at once.
         """
-        if not self._is_ready(X):
+        if type(X) is dict:
+            X = self.encode(X)
+        elif not self._is_ready(X):
+            if tables.is_sparse(X):
+                sparse = by_rows(X)
+                self.encode(sparse[:1])
+                return sparse.shape[0], lambda start, stop: self.encode(
+                    sparse[start:stop].toarray()
+                )
             table, positions = self._match(X)
 
             def get(start: int, stop: int) -> np.ndarray:
@@ -131,9 +163,42 @@ class Schema:
             and X.flags.aligned
         )
 
-    def _match(self, X: Any) -> tuple[Table, Sequence[int]]:
+    def _familiar_row(self, row: dict[Any, Any], learning: bool) -> np.ndarray | None:
+        """Encode one dict quickly, unless something in it needs the general rules."""
+        keys = self.keys or range(self.n_features)
+        if not row.keys() <= self._key_set and (learning or not row.keys() >= self._key_set):
+            return None
+        values: list[Any] = list(map(row.get, keys))
+        for j, codes in self._codes.items():
+            if type(value := values[j]) not in _PLAIN_VALUES:
+                return None
+            values[j] = code = codes.exact.get(value)
+            if code is None and value is not None:
+                if learning or not (type(value) is str and codes.first_like) or j in self.public:
+                    return None
+                values[j] = codes.find(value)
+        if not _PLAIN_NUMBERS.issuperset(map(type, values)):
+            for j, value in enumerate(values):
+                if type(value) not in _PLAIN_NUMBERS:
+                    if not isinstance(value, TIMES):
+                        return None
+                    values[j] = seconds(value)
+        try:
+            return np.array([values], np.float64)
+        except OverflowError:
+            return None
+
+    @lazy
+    def _key_set(self) -> frozenset[Any]:
+        return frozenset(self.keys or range(self.n_features))
+
+    def _match(self, X: Any, learning: bool = False) -> tuple[Table, Sequence[int]]:
         """Find the position of each feature in X: by name if both have names, else in order."""
-        table = tables.as_table(X)
+        table = tables.as_table(X) if not are_records(X) else Records.of(X)
+        if isinstance(table, Records):
+            keys = self.keys or range(self.n_features)
+            check_keys(table, keys, learning)
+            return table.with_columns(keys), range(self.n_features)
         names, strict = tables.column_names(table), bool(self.names and tables.text_names(table))
         if found := find_columns(self.keys, names, "the model was trained on", strict=strict):
             return table, found
@@ -147,26 +212,53 @@ class Schema:
     def _encode(
         self, table: Table, positions: Sequence[int], *, grow: bool
     ) -> tuple[Schema, np.ndarray]:
-        if not self.categories:
+        texts = [j for j in self.empty if tables.holds_categories(table, positions[j])]
+        if grow and texts:
+            categories = dict(sorted((self.categories | dict.fromkeys(texts, ())).items()))
+            typed = replace(self, categories=categories, empty=self.empty - {*texts})
+            return typed._encode(table, positions, grow=True)
+        if not self.categories and not texts:
             if self._is_ready(table):  # an array that came wrapped, such as a list of floats
                 return self, np.asarray(table)
             return self, tables.numeric_matrix(table, positions)
         matrix = np.empty((len(table), self.n_features), order="F")
         grown: Categories = {}
+        rare: dict[int, Counts] = {}
         for j, column in enumerate(tables.get_columns(table, positions)):
             if j not in self.categories:
-                matrix[:, j] = tables.numeric_column(column, self.column_label(j))
+                label = self.column_label(j)
+                matrix[:, j] = np.nan if j in texts else tables.numeric_column(column, label)
                 continue
             indices, values = self._factorize(j, column)
             codes = self._codes[j]
-            if grow and (unseen := self._unseen(j, values)):
-                grown[j] = self.categories[j] + unseen
-                codes = Codes(grown[j])
+            if grow and j not in self.public:
+                before = self.rare.get(j, {})
+                grown[j], counts, matrix[:, j] = assign_codes(codes, before, indices, values)
+                rare |= {} if counts is before else {j: counts}
+                continue
             # The last entry is for index -1, a gap.
             found = np.array([*map(codes.find, values), None], float)
             found[np.isnan(found)] = codes.exact.get(None, np.nan)
             found.take(indices, out=matrix[:, j], mode="wrap")
-        return replace(self, categories=self.categories | grown) if grown else self, matrix
+        return self._with_categories(grown, rare), matrix
+
+    def _with_categories(self, new: Categories, rare: dict[int, Counts]) -> Schema:
+        """Append categories. The look-up tables are carried over, as they are slow to make."""
+        if not (new := {j: own for j, own in new.items() if own}) and not rare:
+            return self
+        categories = self.categories | {j: self.categories[j] + own for j, own in new.items()}
+        schema = replace(self, categories=categories, rare=self.rare | rare)
+        codes = self._codes | {j: self._codes[j].plus(own) for j, own in new.items()}
+        vars(schema)["_codes"] = codes
+        for j, own in new.items():
+            texts = (value for value in own if isinstance(value, str))
+            pairs = ((codes[j].first_like[resemblance(value)], value) for value in texts)
+            if twins := next((pair for pair in pairs if pair[0] != pair[1]), None):
+                warn_caller(
+                    f"In {self.column_label(j)}, {twins[0]!r} and {twins[1]!r} are taken as two "
+                    "categories. If they are one, spell them alike."
+                )
+        return schema
 
     @lazy
     def _codes(self) -> dict[int, Codes]:
@@ -181,8 +273,11 @@ class Schema:
             raise TypeError(f"The values of {label} cannot be categories: {error}.") from None
         values, codes = [_category(value, label) for value in found], self._codes[j]
         if unseen := [value for value in values if value not in codes.exact]:
-            known = [value for value in self.categories[j] if value is not None]
-            if not isinstance(unseen[0], str) and _spell_numbers(known):
+            # Only a public list may mix kinds, so otherwise a few stand for all.
+            some = self.categories[j][: None if j in self.public else _EXAMPLES]
+            known = [value for value in some if value is not None]
+            is_text = any(isinstance(value, str) for value in known)
+            if is_text and not isinstance(unseen[0], str) and _spell_numbers(self.categories[j]):
                 listed = {
                     value: code for value in values if (code := codes.find(value)) is not None
                 }
@@ -193,21 +288,6 @@ class Schema:
             _check_kinds(known or values[:1], unseen, label)
         return indices, values
 
-    def _unseen(self, j: int, values: list[Any]) -> tuple[Any, ...]:
-        known, new = self.categories[j], dict[Any, Any]()
-        for value in () if j in self.public else values:
-            if self._codes[j].same(value) is None:
-                new.setdefault(composed(value), value)
-        _check_count(len(known) + len(new), self.column_label(j))
-        unseen = tuple(new.values())
-        is_text = unseen and isinstance(unseen[0], str)
-        if is_text and (twins := first_twins(known + unseen)) and twins[1] in unseen:
-            warn_caller(
-                f"In {self.column_label(j)}, {twins[0]!r} and {twins[1]!r} are taken as two "
-                "categories. If they are one, spell them alike."
-            )
-        return unseen
-
     def to_state(self) -> dict[str, Any]:
         """Describe the schema with JSON's types only."""
         return {
@@ -217,12 +297,14 @@ class Schema:
                 {"column": j, "values": list(values), "public": j in self.public}
                 for j, values in sorted(self.categories.items())
             ],
-        } | ({"other_names": list(self.other_names)} if self.other_names else {})
+            **({"other_names": list(self.other_names)} if self.other_names else {}),
+            **({"empty": sorted(self.empty)} if self.empty else {}),
+        }
 
     @classmethod
     def from_state(cls, state: Any) -> Schema:
         """Rebuild a schema from `to_state`'s result. Anything else raises ValueError."""
-        extra = ["other_names"] * (type(state) is dict and "other_names" in state)
+        extra = [key for key in ("other_names", "empty") if type(state) is dict and key in state]
         _require(_has_keys(state, "names", "n_features", "categories", *extra), "fields")
         width = state["n_features"]
         _require(type(width) is int and 1 <= width <= MAX_FEATURES, "number of features")
@@ -238,7 +320,10 @@ class Schema:
             _require(all(value is None or type(value) in _KINDS for value in values), "categories")
             categories[j] = _category_list(values, column_label(names, j), public=public)
         fixed = frozenset(entry["column"] for entry in state["categories"] if entry["public"])
-        return cls(names, width, categories, fixed, others)
+        empty = state.get("empty", [])
+        _require(type(empty) is list and all(type(j) is int for j in empty), "empty columns")
+        _require(all(0 <= j < width and j not in categories for j in empty), "empty columns")
+        return cls(names, width, categories, fixed, others, frozenset(empty))
 
 
 def _read_names(names: Any, width: int, *types: type) -> Any:
@@ -249,7 +334,7 @@ def _read_names(names: Any, width: int, *types: type) -> Any:
     return tuple(names)
 
 
-def _spell_numbers(categories: list[Any]) -> bool:
+def _spell_numbers(categories: Iterable[Any]) -> bool:
     """Say whether categories are text that stands for numbers or booleans, as a file gives them."""
     texts = (spelling(value) for value in categories if isinstance(value, str))
     return any(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false", text) for text in texts)
@@ -275,20 +360,13 @@ def _category(value: Any, label: str) -> str | bool | int | float:
 
 def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[Any, ...]:
     result = tuple(None if value is None else _category(value, label) for value in values)
-    _check_count(len(result), label)
+    if len(result) > MAX_CATEGORIES:
+        raise ValueError(f"The list for {label} has more than {MAX_CATEGORIES:,} categories.")
     if len(set(result)) < len(result):
         raise ValueError(f"The categories of {label} list a value twice.")
     if None in result and not public:
         raise ValueError(f"The categories of {label} list a missing value.")
     return result
-
-
-def _check_count(count: int, label: str) -> None:
-    if count > MAX_CATEGORIES:
-        raise ValueError(
-            f"There are more than {MAX_CATEGORIES:,} categories in {label}. If it is an "
-            "identifier, drop it; if it holds measurements, convert it to numbers."
-        )
 
 
 def _check_kinds(known: list[Any], unseen: list[Any], label: str) -> None:

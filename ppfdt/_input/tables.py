@@ -1,7 +1,7 @@
 """Read the columns of arrays and of pandas, Polars and Arrow tables.
 
-A `Table` is a narwhals frame or a 2-D array, and a `Column` is one of its columns. Columns are
-addressed by position throughout, since arrays and some pandas frames have no names.
+A `Table` is a narwhals frame or a 2-D array, which may be `Records`. A `Column` is one of its
+columns. They are addressed by position, since arrays and some pandas frames have no names.
 """
 
 from __future__ import annotations
@@ -16,7 +16,9 @@ from typing import Any, Literal, TypeAlias
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ppfdt._input import times
 from ppfdt._input.names import Names, column_label, plain_names
+from ppfdt._input.records import Records, are_records
 
 Frame: TypeAlias = "nw.DataFrame[Any]"
 Table: TypeAlias = "nw.DataFrame[Any] | np.ndarray"
@@ -25,6 +27,7 @@ Coded: TypeAlias = tuple[np.ndarray, np.ndarray]  # values, which set the type, 
 Kind: TypeAlias = Literal["number", "category", "empty"]
 
 _CATEGORY_TYPES = (nw.String, nw.Categorical, nw.Enum, nw.Boolean)
+_TIME_TYPES = ("date", "timestamp", "duration", "timedelta")  # how the libraries' names begin
 
 
 def as_frame(X: Any) -> Frame | None:
@@ -56,7 +59,9 @@ def _check_names(names: list[Any]) -> None:
 
 
 def as_table(X: Any) -> Table:
-    """Give X as a frame or a 2-D array with at least one column. No array is copied."""
+    """Give X as a frame or a 2-D array with at least one column. No plain array is copied."""
+    if are_records(X):
+        X = Records.of(X)
     frame = as_frame(X)
     table = _as_array(X) if frame is None else frame
     if table.shape[1] == 0:
@@ -66,18 +71,19 @@ def as_table(X: Any) -> Table:
     return table
 
 
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
 def _as_array(X: Any) -> np.ndarray:
     if X is None:
         raise ValueError("X is None. Pass an array or a table with one row per record.")
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(X):
-        raise TypeError(
-            "Sparse data was passed for X, but dense data is required. "
-            "Use '.toarray()' to convert to a dense numpy array."
-        )
-    array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
-    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
-        array = np.asarray(X, dtype=object)  # or numbers beside text would become text
+    if is_sparse(X):
+        X = X.toarray()
+    array = X if isinstance(X, np.ma.MaskedArray | Records) else np.asarray(X)
+    if array.dtype.kind in "USmM" and not isinstance(X, np.ndarray):
+        array = np.asarray(X, dtype=object)  # or numbers beside text or durations would become so
     if array.ndim != 2:
         advice = " Reshape your data with reshape(-1, 1) for one feature, (1, -1) for one row."
         raise ValueError(
@@ -86,6 +92,8 @@ def _as_array(X: Any) -> np.ndarray:
         )
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
+    if array.dtype.kind in "mM":
+        return times.array_seconds(array)
     if array.dtype.kind not in "biufOUST":
         raise TypeError(f"X has the unsupported type {array.dtype}. Convert it to numbers.")
     return array
@@ -93,11 +101,15 @@ def _as_array(X: Any) -> np.ndarray:
 
 def column_names(table: Table) -> Names:
     """Give the names, or None for an array."""
+    if isinstance(table, Records):
+        return table.names
     return None if isinstance(table, np.ndarray) else plain_names(table.columns)
 
 
 def text_names(table: Table) -> tuple[str, ...] | None:
     """Give the names if they are text, which either all are or none."""
+    if isinstance(table, Records):
+        return tuple(map(str, table.names)) if any(type(n) is str for n in table.names) else None
     if isinstance(table, np.ndarray) or not isinstance((names := table.columns)[0], str):
         return None
     return tuple(map(str, names))
@@ -119,7 +131,7 @@ def column_kind(column: Column, label: str) -> Kind:
     An array's columns count as numbers: only `categorical_features` says otherwise.
     """
     if isinstance(column, np.ndarray):
-        return "number"
+        return _object_kind(np.asarray(column), label) if isinstance(column, Records) else "number"
     dtype = column.dtype
     if dtype.is_numeric():
         return "number"
@@ -129,9 +141,17 @@ def column_kind(column: Column, label: str) -> Kind:
         return "category"
     if is_all_missing(column):
         return "empty"
-    if _native_type(column).lower().startswith(("float16", "halffloat", "decimal")):
+    if _native_type(column).lower().startswith(("float16", "halffloat", "decimal", *_TIME_TYPES)):
         return "number"
     raise _unsupported(label, _native_type(column))
+
+
+def holds_categories(table: Table, j: int) -> bool:
+    """Say whether a column is of a categorical type, and has a value."""
+    if isinstance(table, np.ndarray) and not isinstance(table, Records):
+        return False
+    column, label = get_columns(table, [j])[0], column_label(column_names(table), j)
+    return column_kind(column, label) == "category" and not is_all_missing(column)
 
 
 def is_all_missing(column: Column) -> bool:
@@ -153,7 +173,7 @@ def _holds_objects(column: nw.Series[Any]) -> bool:
 def _object_kind(values: np.ndarray, label: str) -> Kind:
     types = set(map(type, values[~_missing_objects(values)]))
     for found in types:
-        if not issubclass(found, str | np.bool_ | Real | Decimal):
+        if not issubclass(found, str | np.bool_ | Real | Decimal | times.TIMES):
             raise _unsupported(label, found.__name__)
     categorical = {issubclass(found, str | bool | np.bool_) for found in types}
     if len(categorical) > 1:
@@ -167,7 +187,7 @@ def _object_kind(values: np.ndarray, label: str) -> Kind:
 def _unsupported(label: str, type_name: str) -> TypeError:
     return TypeError(
         f"The type of {label}, {type_name}, is not supported. "
-        "Convert it to numbers or text, or drop it."
+        "Convert it to numbers, text or dates, or drop it."
     )
 
 
@@ -181,7 +201,7 @@ def _missing_objects(values: np.ndarray) -> np.ndarray:
 def categorical_columns(table: Table, listed: Set[int]) -> tuple[bool, ...]:
     """Mark the columns that are listed, or whose type is text, category, enum or boolean."""
     names, width = column_names(table), table.shape[1]
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) and not isinstance(table, Records):
         return tuple(j in listed for j in range(width))
     return tuple(
         j in listed or column_kind(column, column_label(names, j)) == "category"
@@ -191,6 +211,10 @@ def categorical_columns(table: Table, listed: Set[int]) -> tuple[bool, ...]:
 
 def numeric_column(column: Column, label: str) -> np.ndarray:
     """Give a column as a 1-D array of some numeric type, NaN for gaps. It may be a view."""
+    if isinstance(column, Records):
+        if column_kind(column, label) == "category":
+            raise ValueError(f"Numbers were expected in {label}, but it holds text or booleans.")
+        column = np.asarray(column)
     if isinstance(column, np.ndarray):
         return _numeric_array(column, label)
     kind = column_kind(column, label)
@@ -202,6 +226,8 @@ def numeric_column(column: Column, label: str) -> np.ndarray:
         )
     if _holds_objects(column):
         return _numeric_array(column.to_numpy(), label)
+    if not column.dtype.is_numeric() and _native_type(column).lower().startswith(_TIME_TYPES):
+        return times.column_seconds(column.to_native())
     if column.implementation.is_pandas_like():
         native = column.to_native()
         if isinstance(native.dtype, np.dtype):
@@ -221,6 +247,7 @@ def _numeric_array(values: np.ndarray, label: str) -> np.ndarray:
     values = np.ma.getdata(values)
     if values.dtype == object:
         present &= ~_missing_objects(values)
+        values = times.with_seconds(values)
     numbers = np.full(len(values), np.nan)
     try:
         numbers[present] = values[present].astype(np.float64)

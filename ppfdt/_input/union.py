@@ -36,6 +36,9 @@ class Recoding(NamedTuple):
                 pairs = [(at, k) for at, v in enumerate(listed) if (k := codes.find(v)) is not None]
             keys, found = np.array(pairs, float).reshape(-1, 2).T
             lookups[j] = Lookup(keys, np.append(found, codes.exact.get(None, np.nan)))
+        for j in own.empty:
+            if columns[j] in union.categories:
+                lookups[j] = Lookup(np.zeros(0), np.array([np.nan]))
         return cls(columns, lookups)
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
@@ -69,15 +72,20 @@ def places_in(union: Schema, own: Schema) -> list[int]:
 
 
 def unite_columns(schemas: Sequence[Schema]) -> Schema:
-    """A column is categorical if it is so in every model. It then has all their categories."""
+    """A column is categorical if it is so in every model that has met it, with all their values."""
     union = next((schema for schema in schemas if schema.keys), schemas[0])
     lists: dict[int, list[tuple[Any, ...]]] = {}
+    met = np.full(union.n_features, len(schemas))
     for schema in schemas:
         columns = places_in(union, schema)
+        met[[columns[j] for j in schema.empty]] -= 1
         for j, values in schema.categories.items():
             lists.setdefault(columns[j], []).append(values)
-    categories = {j: unite_categories(own) for j, own in lists.items() if len(own) == len(schemas)}
-    return replace(union, categories=dict(sorted(categories.items())), public=frozenset())
+    categories = {
+        j: unite_categories(own) for j, own in sorted(lists.items()) if len(own) == met[j]
+    }
+    empty = frozenset(np.flatnonzero(met == 0).tolist())
+    return replace(union, categories=categories, public=frozenset(), empty=empty, rare={})
 
 
 def unite_categories(lists: list[tuple[Any, ...]]) -> tuple[Any, ...]:
@@ -119,4 +127,5 @@ def unite_classes(all_labels: Sequence[Labels]) -> Labels:
                 "With none in common, their answers cannot be compared."
             )
         linked.update(*touching)
-    return Labels.declare(list(linked))
+    whole = (labels for labels in all_labels if len(labels.classes) == len(linked))
+    return next(whole, None) or Labels.declare(list(linked))

@@ -6,13 +6,14 @@ from typing import Any
 from ppfdt._core import Grower
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import fields, grower, predictor, priors, sampled, v1
+from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.engine import Engine, make_growers
+from ppfdt._stream.late import Waiting
 from ppfdt._stream.learner import Learner, no_rows
 from ppfdt._stream.sampled import SampledEngine
 from ppfdt._stream.settings import Settings, resolve
@@ -22,17 +23,20 @@ MOST_HELD = 2**20  # rows, in the warm-up or in the window
 
 def write(learner: Learner, scoring_only: bool) -> tuple[Header, Arrays]:
     """Copy the state between two batches, so that training can go on while it is written."""
-    header = {
+    header: Header = {
         "seed": 0 if scoring_only else learner.settings.seed,
         "tree_ids": learner.settings.tree_ids,
-        "classes": learner.labels.to_state(),
-        "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
     }
 
     def copy_state(current: Predictor) -> Arrays:
         held = 0 if scoring_only else learner.n_held
         header.update(columns=learner.schema.to_state(), held=held, engine=None)
         header["predictor"], arrays = predictor.write(current)
+        header["classes"] = learner.labels.to_state()
+        header["budget"] = {name: int(value) for name, value in asdict(learner.budget).items()}
+        if not scoring_only:
+            header["growth"], more = growth.write(learner)
+            arrays |= more
         if held:  # the engine is provisional, and follows from these
             rows, labels = learner.held.rows[:held].copy(), learner.held.labels[:held].copy()
             arrays |= finished("held", {"rows": rows, "labels": labels})
@@ -58,6 +62,11 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
 
 def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
     schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
+    late = Waiting()
+    if version > 1 and not header["scoring_only"]:
+        schema, labels, late = growth.read(header["growth"], stored, schema, labels)
+    else:  # class_weight may name classes that had not yet come
+        labels = Labels(labels.classes, version > 1)
     settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
     listed = {j: len(values) for j, (values, _) in settings.channel.responses.items()}
     public = {j: len(schema.categories[j]) for j in schema.public}
@@ -87,7 +96,8 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
     batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
-    return Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
+    require(engine or not late.values, "a column waits in the warm-up")
+    return Learner(given, schema, labels, settings, budget, batch, held, engine, frozen, late)
 
 
 def read_budget(record: Any, settings: Settings) -> Budget:

@@ -18,9 +18,9 @@ WHEN_ABSENT = {
     "leaf_prediction": "adaptive", "criterion": "entropy", "delta": 1e-3, "tau": 0.1,
     "grace_period": 200, "max_depth": None, "max_memory_mb": 1024, "categorical_features": None,
     "class_weight": None, "adapt_to_drift": False, "random_state": None, "perturbed": False,
-    "n_jobs": None, "n_estimators": 10, "max_features": 0.7,
+    "n_jobs": None, "n_estimators": 10, "max_features": 0.7, "shuffle": False,
 }  # fmt: skip
-FREE = ("perturbed", "n_jobs")  # these may change in the middle of a stream
+FREE = ("perturbed", "n_jobs", "shuffle")  # these may change in the middle of a stream
 FOREST = tuple(name for name in WHEN_ABSENT if name not in FREE)
 FIXED = {
     "tree": tuple(name for name in FOREST if name not in ("n_estimators", "max_features")),
@@ -74,7 +74,9 @@ def decode(value: Any) -> Any:
 def write(parameters: Mapping[str, Any], names: tuple[str, ...], seeded: bool) -> dict[str, Any]:
     encoded = {}
     for name in names:
-        value = parameters[name] if seeded or name != "random_state" else None
+        value = (
+            parameters.get(name, WHEN_ABSENT[name]) if seeded or name != "random_state" else None
+        )
         try:
             encoded[name] = encode(value)
         except TypeError:

@@ -64,8 +64,8 @@ class Prior(Protocol):
     def refresh(self) -> None:
         """Make `frozen` anew from the statistics."""
 
-    def widen(self, classes: int, components: int) -> Self:
-        """Give a copy with room for more classes, which may each have fewer components."""
+    def widen(self, codes: np.ndarray, classes: int, components: int) -> Self:
+        """Give a copy whose classes have these ascending codes, and perhaps fewer components."""
 
     def memory_bytes(self) -> int: ...
 

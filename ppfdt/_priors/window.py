@@ -124,17 +124,35 @@ class Priors:
         for prior in self.learning:
             prior.fit(self.window, self._by_class(positions), True)
 
-    def widen(self, classes: int, components: tuple[int, int]) -> Self:
-        """Give a copy, with room for more classes if need be."""
-        twin, added = copy.copy(self), [(0, 0), (0, classes - len(self.class_rows))]
-        twin.window, twin.labels = copy.deepcopy((self.window, self.labels))
-        twin.class_rows, twin.fitted_rows = np.pad([self.class_rows, self.fitted_rows], added)
-        twin.gaussian, twin.histogram = self.gaussian.widen(classes, components[0]), None
+    def widen(self, codes: np.ndarray, classes: int, components: tuple[int, int]) -> Self:
+        """Give a copy in which the classes have these ascending codes, among so many."""
+        twin = copy.copy(self)
+        twin.window, twin.labels = copy.deepcopy(self.window), codes[self.labels]
+        twin.class_rows, twin.fitted_rows = np.zeros((2, classes))
+        twin.class_rows[codes], twin.fitted_rows[codes] = self.class_rows, self.fitted_rows
+        twin.gaussian, twin.histogram = self.gaussian.widen(codes, classes, components[0]), None
         if self.histogram and components[1]:
-            twin.histogram = self.histogram.widen(classes, components[1])
+            twin.histogram = self.histogram.widen(codes, classes, components[1])
         else:
             twin.shares = 1 - self.shares[2], 0, self.shares[2]
         return twin
+
+    def widen_into(self, blank: Self, codes: np.ndarray, position: int) -> None:
+        """Start priors of another layout from the rows of this window. They may add columns."""
+        positions = self.remembered(position)[-len(blank.labels) :]
+        old, new = positions % len(self.labels), positions % len(blank.labels)
+        rows = np.full((len(positions), len(blank.layout.centre)), np.nan)
+        rows[:, : len(self.layout.centre)] = self.layout.unproject(self.window[old])
+        sample = blank.layout.project(rows.clip(-1e308, 1e308))
+        blank.window.values[new], blank.window.categories[new] = sample.values, sample.categories
+        blank.labels[new] = codes[self.labels[old]]
+        blank.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
+        blank.shares = self.shares if blank.histogram else (1 - self.shares[2], 0, self.shares[2])
+        blank.oldest, blank.summed = int(positions[0]), position
+        blank.class_rows += np.bincount(blank.labels[new], minlength=len(blank.class_rows))
+        blank.fitted_rows = blank.class_rows.copy()
+        for prior in blank.learning:
+            prior.fit(blank.window, blank._by_class(positions), True)
 
     def memory_bytes(self, position: int) -> int:
         rows = min(position, len(self.labels)) * self.layout.row_bytes()

@@ -1,13 +1,16 @@
 """One model from several learners: one for each group of like noises, or each merged model."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.labels import Labels
+from ppfdt._input.records import Records
 from ppfdt._input.schema import Schema
 from ppfdt._input.union import Recoding, refuse_text_beside_numbers, unite_classes, unite_columns
 from ppfdt._kernels.signals import HeldSignals
@@ -18,6 +21,7 @@ from ppfdt._scoring.foreign import TREE_TRUST
 from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
 from ppfdt._stream import grouping, tuning
 from ppfdt._stream.budget import CapTooSmall
+from ppfdt._stream.late import first_values
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.mixing import learn_mixing
 from ppfdt._stream.settings import column_noise, infer_schema
@@ -39,7 +43,7 @@ class Committee:
     is_full: bool = False  # the memory cap has had no room for a new member
 
     def __post_init__(self) -> None:
-        self.labels = unite_classes([member.labels for member in self.members])
+        self.labels = self._all_classes()
         self._lock = SharedLock()
         self._pool: Pool | None = None  # until a member learns a row
         self._joined: dict[str, int] = {}  # by a noise's fingerprint; only to save time
@@ -65,8 +69,8 @@ class Committee:
     def schema(self) -> Schema:
         return self._united()[0]
 
-    def learn(self, X: Any, y: Any, threads: int, noise: Noise | None) -> None:
-        self._lock.write(self._learn, X, y, threads, noise)
+    def learn(self, X: Any, y: Any, threads: int, classes: Any, noise: Noise | None) -> None:
+        self._lock.write(self._learn, X, y, threads, classes, noise)
 
     def read(self, action: Callable[[Pool], Result], threads: int = 1) -> Result:
         """Call `action` on a pool that has learnt every row, and stays still meanwhile."""
@@ -137,10 +141,15 @@ class Committee:
         refuse_text_beside_numbers([member.schema for member in self.members])
         for member in self.members:
             is_capped = member.given["max_memory_mb"] is not None
-            fits = len(member.labels.classes) == len(self.labels.classes)
+            fits = member.labels.is_open or len(member.labels.classes) == len(self.labels.classes)
             fits = fits and is_capped == (self.given["max_memory_mb"] is not None)
             if not self.scoring_only and (member.scoring_only or not fits):
                 raise ValueError("a member cannot learn with the others.")
+
+    def _all_classes(self) -> Labels:
+        """A member adds a class when it meets one. They are declared once any member's are."""
+        own = [member.labels for member in self.members]
+        return Labels(unite_classes(own).classes, all(labels.is_open for labels in own))
 
     def _united(self) -> tuple[Schema, list[Recoding]]:
         schemas, known = [member.schema for member in self.members], self._union
@@ -149,24 +158,41 @@ class Committee:
             self._union = known = schemas, union, [Recoding.between(union, own) for own in schemas]
         return known[1:]
 
-    def _learn(self, X: Any, y: Any, threads: int, noise: Noise | None) -> None:
+    def _learn(self, X: Any, y: Any, threads: int, classes: Any, noise: Noise | None) -> None:
         if self.scoring_only:
             raise ValueError(
                 "This model was merged, or saved for scoring only, so it cannot learn more."
             )
+        labels = self.labels if classes is None else self.labels.declaring(classes)
         if (name := noise.fingerprint if noise else "") not in self._joined:
             index = self._group_of(noise)
-            if index is None and self._learn_apart(X, y, threads, noise):
+            if index is None and self._learn_apart(X, y, threads, labels, noise):
                 return
             if len(self._joined) > 1024:
                 self._joined.clear()
             self._joined[name] = self._nearest(noise) if index is None else index
         index, before = self._joined[name], self.n_seen
+        member = self.members[index]
+        known, empty = member.labels, member.schema.empty
+        if empty:
+            self._refuse_other_kinds(member.schema, X, empty)
         try:
-            self.members[index].learn(X, y, threads)
+            member.learn(X, y, threads, labels.classes if known.is_open > labels.is_open else None)
         finally:
             if self.n_seen > before:
                 self.latest[index] = self.n_seen
+            if member.labels is not known:
+                self.labels = self._all_classes()
+            if member.schema.empty != empty:
+                self._joined.clear()
+
+    def _refuse_other_kinds(self, schema: Schema, X: Any, empty: Set[int]) -> None:
+        """Refuse rows that would put text in a column where a member has numbers, or the reverse."""
+        for _, block in blocks(by_rows(X)):
+            schema, rows = schema.extend(block)
+            empty = {j for j, at in first_values(rows, empty).items() if at == len(rows)}
+        others = [member.schema for member in self.members]
+        refuse_text_beside_numbers([*others, schema.with_empty(empty)])
 
     def _mismatches(self, noise: Noise | None) -> np.ndarray:
         found = np.full(len(self.members), np.inf)
@@ -198,7 +224,9 @@ class Committee:
         warn_caller(f"{problem}. Its rows are learnt as if they had the nearest group's noise.")
         return int(found.argmin())
 
-    def _learn_apart(self, X: Any, y: Any, threads: int, noise: Noise | None) -> bool:
+    def _learn_apart(
+        self, X: Any, y: Any, threads: int, labels: Labels, noise: Noise | None
+    ) -> bool:
         """Begin a new member with this batch, unless there is no room."""
         schema = self._schema_for(X, noise)
         if self.is_full or len(self.members) == MOST_GROUPS:
@@ -206,7 +234,7 @@ class Committee:
         caps, seed = self._shares_of_cap(), self.members[0].settings.seed
         given = {**self.given, "noise": copy.copy(noise), "max_memory_mb": caps[-1]}
         try:
-            member = Learner.create(given, schema, self.labels, seed)
+            member = Learner.create(given, schema, labels, seed)
         except CapTooSmall:
             self.is_full = True
             return False
@@ -219,6 +247,7 @@ class Committee:
                         old.lower_cap(cap)
                     self.latest.append(self.n_seen + member.n_seen)
                     self.members.append(member)
+                    self.labels = self._all_classes()
                     self._joined.clear()
         return True
 
@@ -231,13 +260,18 @@ class Committee:
 
     def _schema_for(self, X: Any, noise: Noise | None) -> Schema:
         """Give the model's columns in its order, with this noise's public categories."""
-        union, found = self.schema, infer_schema(X, noise, self.given["categorical_features"])
-        places = union.positions_in(X)
+        union, first = self.schema, next(blocks(by_rows(X)))[1]
+        if isinstance(first, Records):
+            first = first.with_columns(union.keys or range(union.n_features))
+        found = infer_schema(first, noise, self.given["categorical_features"])
+        places = union.positions_in(first)
         public = noise._response_columns(union.keys) if noise else {}
         text = {j for j, own in union.categories.items() if any(isinstance(v, str) for v in own)}
         categories = {j: () for j, at in enumerate(places) if at in found.categories or j in text}
-        schema = replace(union, categories=categories).with_public(public).extend(X)[0]
-        refuse_text_beside_numbers([*(member.schema for member in self.members), schema])
+        schema = replace(union, categories=categories, empty=frozenset()).with_public(public)
+        unsettled = set(range(schema.n_features)) - schema.public - set(categories)
+        schema = schema.with_empty(unsettled & union.empty)
+        self._refuse_other_kinds(schema, X, unsettled | text - schema.public)
         return schema
 
 

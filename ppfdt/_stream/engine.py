@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
@@ -22,9 +23,10 @@ from ppfdt._stream import tuning
 from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.evidence import Evidence
+from ppfdt._stream.late import Units
 from ppfdt._stream.pilots import weigh_priors
 from ppfdt._stream.settings import Settings
-from ppfdt._tree.copying import copy_into
+from ppfdt._tree.copying import Widening, copy_into
 from ppfdt._tree.learn import judge_leaves, learn, pretrain
 from ppfdt._tree.prune import replace_subtree
 from ppfdt.noise._channel import Channel
@@ -152,15 +154,42 @@ class Engine:
             self.priors.review(self.position, final=True)
         return self.priors.freeze() if self.priors else None
 
-    def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
-        """Copy with these growers, for settings that may add classes after the present ones."""
-        settings = replace(settings, restored=self.settings.restored)
+    def copy(
+        self,
+        settings: Settings,
+        budget: Budget,
+        growers: list[Grower],
+        codes: np.ndarray | None = None,
+        units: Units | None = None,
+    ) -> Self:
+        """Copy with these growers, for settings that may add classes and columns.
+
+        The classes move to `codes`. The columns with `units` have had no value so far.
+        """
+        old, units, kinds = self.settings, units or {}, settings.categorical
+        codes = np.arange(old.classes, dtype=np.int32) if codes is None else codes
+        settings = replace(settings, restored=old.restored and settings.restored)
         twin = replace(self, settings=settings, growers=make_growers(settings, budget))
-        for new, old in zip(twin.growers, growers, strict=True):
-            copy_into(new, old)
-        if self.priors and self.evidence:
-            components = budget.components, budget.histograms
-            twin.priors = self.priors.widen(settings.classes, components)
+        twin.centre, twin.spread = (resized(own, len(kinds)) for own in (self.centre, self.spread))
+        for j, own in units.items():
+            twin.centre[j], twin.spread[j] = own
+        scale = 1 / usable_spread(twin.centre, twin.spread)
+        change = Widening(codes, {j: (twin.centre[j], scale[j]) for j in units})
+        for new, grower in zip(twin.growers, growers, strict=True):
+            copy_into(new, grower, change)
+        twin.priors = twin.evidence = None
+        if self.priors and self.evidence and settings.restored:
+            was, channel = self.priors, settings.channel
+            shape = was.layout.size, len(was.labels), bool(was.histogram or budget.histograms)
+            fits = shape == (budget.block, budget.window, bool(was.histogram))
+            if fits and not units and np.array_equal(channel.variance, old.channel.variance):
+                components = budget.components, budget.histograms
+                twin.priors = was.widen(codes, settings.classes, components)
+            else:
+                spread = usable_spread(twin.centre, np.maximum(twin.spread, channel.deviation))
+                layout = Layout(channel, kinds, twin.centre, spread, budget.block)
+                twin.priors = make_priors(settings, budget, layout)
+                was.widen_into(twin.priors, codes, self.position)
             twin.evidence = replace(self.evidence, has_histogram=bool(twin.priors.histogram))
         return twin
 

@@ -1,16 +1,21 @@
 """One stream's model: its columns and classes, the rows held back at the start, and its engine."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import copy
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.labels import Labels
+from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
+from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.arrays import resized
+from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
@@ -19,6 +24,7 @@ from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream import budget as budgets
 from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
+from ppfdt._stream.late import BLOCK_ROWS, Arrivals, Units, Waiting, first_values, units_of
 from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
 from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
@@ -46,6 +52,7 @@ class Learner:
     n_held: int = 0  # 0 once the warm-up is over
     engine: Engine | None = None
     predictor: Predictor | None = None  # from a file or from the engine, until the next row
+    late: Waiting = field(default_factory=Waiting)  # number columns that were empty in the warm-up
 
     def __post_init__(self) -> None:
         self._lock, self._warned = SharedLock(), False
@@ -70,14 +77,29 @@ class Learner:
     def scoring_only(self) -> bool:
         return bool(self.predictor and not self.n_held and not self.engine)
 
-    def learn(self, X: Any, y: Any, threads: int) -> None:
-        self._lock.write(self._learn, X, y, threads)
+    def learn(
+        self, X: Any, y: Any, threads: int, classes: Any = None, order: np.ndarray | None = None
+    ) -> None:
+        """Learn rows, in this `order` if one is given. `classes` declares every class."""
+        self._lock.write(self._learn, X, y, threads, classes, order)
 
     def learn_encoded(
-        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
+        self,
+        schema: Schema,
+        rows: np.ndarray,
+        codes: np.ndarray,
+        threads: int,
+        labels: Labels | None = None,
     ) -> None:
-        """Learn some of the rows that `self.schema.extend` gave, with the schema that it gave."""
-        self._lock.write(self._learn_encoded, schema, rows, codes, threads)
+        """Learn some of the rows and codes that `extend` gave, with its schema and its labels."""
+        known = schema, labels or self.labels, self.schema.empty
+        self._lock.write(self._learn_encoded, *known, rows, codes, threads)
+
+    def blank(self, schema: Schema, labels: Labels) -> Self:
+        """Give a learner like this one that has seen no row. It refuses what would not fit."""
+        settings = resolve(self.given, schema, labels, self.settings.seed)
+        budget, settings = plan(settings), replace(settings, tree_ids=self.settings.tree_ids)
+        return type(self)(self.given, schema, labels, settings, budget, no_rows(settings))
 
     def use_schema(self, schema: Schema) -> None:
         """Take the same columns, with the categories of a caller that encodes its own rows."""
@@ -148,24 +170,22 @@ class Learner:
         """Give a learner that goes on apart from this one."""
         return self._with(self.settings, self.engine.growers if self.engine else [])
 
-    def widen(self, blank: Self, columns: Sequence[int], codes: np.ndarray) -> Self:
+    def widen(self, blank: Self, columns: Sequence[int], codes: np.ndarray, units: Units) -> Self:
         """Give a copy with the columns and classes of a learner that has seen no row.
 
-        The present ones move to these places. After the warm-up, classes can only be appended.
+        The present ones move to these places. After the warm-up, classes keep their order, columns
+        keep their places, and `units` are those of the columns that now begin to count.
         """
+        blank._warned = self._warned
+        if self.engine and not self.n_held:
+            growers = self.engine.growers
+            engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)
+            return replace(blank, engine=engine, late=self.late)
+        rows = np.full((self.n_held, blank.schema.n_features), np.nan)
+        rows[:, columns] = self.held.rows[: self.n_held, : len(columns)]
         if self.n_held:
-            rows = np.full((self.n_held, blank.schema.n_features), np.nan)
-            rows[:, columns] = self.held.rows[: self.n_held, : len(columns)]
-            blank.learn(rows, codes[self.held.labels[: self.n_held]], 1)
-            return blank
-        assert self.engine
-        if blank.budget.block != self.budget.block and self.settings.restored:
-            raise ValueError(
-                f"max_memory_mb={blank.settings.max_memory_mb} leaves the mixture no room for "
-                f"{blank.settings.classes:,} classes. Start again with a higher cap."
-            )
-        engine = self.engine.copy(blank.settings, blank.budget, self.engine.growers)
-        return replace(blank, engine=engine)
+            blank._learn_rows(blank.schema, rows, codes[self.held.labels[: self.n_held]], 1)
+        return blank
 
     def part(self, tree_ids: tuple[int, ...]) -> Self:
         """Give a learner for only some of the trees of this one, which has seen no row."""
@@ -201,8 +221,8 @@ class Learner:
         engine = None
         if self.engine and not self.n_held:
             engine = self.engine.copy(settings, self.budget, growers)
-        held = self.held[np.arange(self.n_held)]
-        return replace(self, settings=settings, held=held, engine=engine, predictor=None)
+        held, late = self.held[np.arange(self.n_held)], copy.deepcopy(self.late)
+        return replace(self, settings=settings, held=held, engine=engine, predictor=None, late=late)
 
     def _lower_cap(self, megabytes: float) -> None:
         given, cap = {**self.given, "max_memory_mb": megabytes}, self.settings.max_memory_mb
@@ -210,7 +230,7 @@ class Learner:
         if self.n_held:
             twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
             twin._warned, twin.held, held = True, no_rows(settings), self.held[: self.n_held]
-            twin._learn_encoded(self.schema, held.rows, held.labels, 1)
+            twin._learn_rows(self.schema, held.rows, held.labels, 1)
             self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
             self.engine = twin.engine
         else:
@@ -224,19 +244,122 @@ class Learner:
             self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
         self.given, self.settings, self.predictor = given, settings, None
 
-    def _learn(self, X: Any, y: Any, threads: int) -> None:
-        schema, rows = self.schema.extend(X)
-        self._learn_encoded(schema, rows, self.labels.encode(y, len(rows)), threads)
+    def _learn(self, X: Any, y: Any, threads: int, classes: Any, order: np.ndarray | None) -> None:
+        known = self.labels if classes is None else self.labels.declaring(classes)
+        if order is None and (type(X) is np.ndarray or not is_sparse(X)):
+            schema, rows = self.schema.extend(X)
+            self._learn_table(X, schema, rows, *known.extend(y, len(rows)), threads)
+            return
+        table = by_rows(X)
+        labels, codes = known.extend(y, table.shape[0])
+        self.blank(self.schema, labels)
+        if order is None:  # otherwise this learner is new, and is dropped if a block is refused
+            self._check_blocks(table)
+        try:
+            for places, block in blocks(table, order):
+                self._learn_table(block, *self.schema.extend(block), labels, codes[places], threads)
+        except ValueError:
+            self._check_blocks(table)  # to name the row by its place in X
+            raise
+
+    def _check_blocks(self, table: Any) -> None:
+        for places, block in blocks(table):
+            if len(rows := self.schema.encode(block)):
+                refuse_infinity(rows, self.schema, places.start)
+                refuse_unsampled(rows, self.settings.channel)
+
+    def _learn_table(
+        self,
+        X: Any,
+        schema: Schema,
+        rows: np.ndarray,
+        labels: Labels,
+        codes: np.ndarray,
+        threads: int,
+    ) -> None:
+        before, start, empty = self.schema, self.n_seen, self.schema.empty
+        if not start and schema.infers_kinds and not self.settings.channel.sampling:
+            # A column's kind is settled by its first value, whatever else the first batch shows.
+            listed = listed_columns(self.given["categorical_features"], schema.keys, rows.shape[1])
+            empty = frozenset(range(schema.n_features)) - listed - schema.public
+        try:
+            self._learn_encoded(schema, labels, empty, rows, codes, threads)
+        except KeyboardInterrupt:
+            if schema.rare and self.n_seen > start:  # those not learnt will be counted again
+                learnt = before.extend(by_rows(X)[: self.n_seen - start])[0]
+                self.schema = learnt.with_empty(self.schema.empty)
+            raise
 
     def _learn_encoded(
-        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
+        self,
+        schema: Schema,
+        labels: Labels,
+        empty: Set[int],
+        rows: np.ndarray,
+        codes: np.ndarray,
+        threads: int,
     ) -> None:
+        """Learn a batch, or refuse all of it. The `empty` columns have had no value before it."""
         if self.scoring_only:
             raise ValueError("This model was saved for scoring only, so it cannot learn more.")
         if not len(rows):
             return
         refuse_infinity(rows, schema)
         refuse_unsampled(rows, self.settings.channel)
+        if labels is not self.labels or empty or schema.empty:
+            arrivals = Arrivals.find(schema, labels, first_values(rows, empty), self.labels, codes)
+            self._learn_arrivals(arrivals, rows, codes, threads)
+        else:
+            self._learn_rows(schema, rows, codes, threads)
+
+    def _learn_arrivals(
+        self, arrivals: Arrivals, rows: np.ndarray, codes: np.ndarray, threads: int
+    ) -> None:
+        """Widen the model at each row that brings something new, so that batches cannot matter."""
+        starts, last = sorted({0, *arrivals.rows(len(rows))}), len(rows) - 1
+        final = self._fitting(*arrivals.after(last))
+        while starts:
+            start = starts.pop(0)
+            self._widen_to(*arrivals.after(start))
+            # Rows that are held back can be widened all at once, if as many will be.
+            if (self.n_held or not self.engine) and final.budget.warm_up == self.budget.warm_up:
+                held = [at for at in starts if at - start < self.budget.warm_up - self.n_held]
+                starts = starts[len(held) :]
+            stop = starts[0] if starts else len(rows)
+            schema, labels = arrivals.after(stop - 1)
+            self._widen_to(schema, labels)
+            own = arrivals.codes(stop - 1)[codes[start:stop]]
+            self._learn_rows(schema, rows[start:stop], own, threads)
+
+    def _fitting(self, schema: Schema, labels: Labels) -> Self:
+        """Give this learner if its settings hold for these columns and classes, or a blank one."""
+        old, same_noise = self.schema, schema.empty == self.schema.empty or not self.given["noise"]
+        if len(labels.classes) != self.settings.classes or schema.categorical != old.categorical:
+            return self.blank(schema, labels)
+        if same_noise or np.array_equal(
+            column_noise(self.given["noise"], schema).variance, self.settings.channel.variance
+        ):
+            return self
+        return self.blank(schema, labels)
+
+    def _widen_to(self, schema: Schema, labels: Labels) -> None:
+        begun = sorted(self.schema.empty - schema.empty) if self.engine and not self.n_held else []
+        if (twin := self._fitting(schema, labels)) is not self:
+            units = {j: (0.0, 1.0) for j in begun if j in schema.categories}
+            twin = self.widen(twin, range(schema.n_features), labels.codes_of(self.labels), units)
+        with HeldSignals():
+            self._become(twin)
+            self.schema, self.labels = schema, labels
+            for j in begun:
+                if j not in schema.categories:
+                    self.late.enter(j, self.n_seen)
+
+    def _become(self, twin: Self) -> None:
+        vars(self).update({each.name: getattr(twin, each.name) for each in fields(twin)})
+
+    def _learn_rows(
+        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
+    ) -> None:
         batch = Batch(rows, codes, None, self.settings.channel)
         if self.n_held or self.engine is None:
             batch = batch[self._hold(batch, schema) :]
@@ -245,7 +368,28 @@ class Learner:
             self._with_held_rows(threads)
         assert self.engine
         self.schema, self.predictor = schema, None
+        while self.late.values and len(batch):
+            batch = batch[self._learn_without_late(batch[:BLOCK_ROWS], threads) :]
         self.engine.learn(batch, threads)
+
+    def _learn_without_late(self, batch: Batch, threads: int) -> int:
+        """Learn rows until some waiting columns are ready, or else let those join. Count them."""
+        assert self.engine
+        start, late = self.n_seen, self.late
+        if not (count := late.rows_until_due(batch.rows, start)):
+            units = {j: units_of(values) for j, values in late.ready().items()}
+            engine = self.engine.copy(self.settings, self.budget, self.engine.growers, None, units)
+            self.engine, self.late = engine, late.without(units, start)
+            return 0
+        rows = batch.rows[:count].copy()
+        rows[:, list(late.values)] = np.nan
+        try:
+            self.engine.learn(replace(batch[:count], rows=rows), threads)
+        finally:
+            for j in late.values:
+                values = batch.rows[: self.n_seen - start, j]
+                late.collect(j, values[~np.isnan(values)].tolist())
+        return count
 
     def _hold(self, batch: Batch, schema: Schema) -> int:
         """Copy as many rows as the warm-up still needs, and return how many that is."""

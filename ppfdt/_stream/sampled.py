@@ -31,6 +31,7 @@ from ppfdt._stream.engine import (
     make_growers,
     rebuilds,
 )
+from ppfdt._stream.late import Units
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.learn import judge_leaves, learn
 
@@ -114,9 +115,17 @@ class SampledEngine(Engine):
         self.catch_up(1)
         return FrozenPriors(None, self.mixture, (0, 1, 0))
 
-    def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
-        """A finished tree never changes, so copies share it."""
-        tally = self.tally.widen(settings.classes)
+    def copy(
+        self,
+        settings: Settings,
+        budget: Budget,
+        growers: list[Grower],
+        codes: np.ndarray | None = None,
+        units: Units | None = None,
+    ) -> Self:
+        """A finished tree never changes, so copies share it. The noise fixes the columns."""
+        codes = np.arange(self.settings.classes, dtype=np.int32) if codes is None else codes
+        tally = self.tally.widen(codes, settings.classes)
         twin = replace(self, settings=settings, budget=budget, growers=growers, tally=tally)
         if settings.classes > self.settings.classes or budget != self.budget:
             twin._checkpoint()

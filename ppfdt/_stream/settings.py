@@ -1,6 +1,7 @@
 """Check an estimator's parameters, and resolve them against one stream's columns and classes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,16 @@ def with_public_classes(noise: Noise | None, labels: Labels) -> Labels:
     return labels
 
 
+def first_labels(y: Any, n_rows: int, noise: Noise | None, every_row: bool) -> Labels:
+    """Give the classes to start with if the caller lists none: y's, or only its first label."""
+    labels = Labels.infer(y)
+    if noise and noise.classes:
+        return with_public_classes(noise, labels)
+    return Labels(
+        labels.classes if every_row else labels.classes[labels.encode(y, n_rows)[:1]], True
+    )
+
+
 def check_noise(noise: Any) -> None:
     valid = noise is None or isinstance(noise, Noise)
     require(valid, "noise", "None or a noise such as GaussianNoise(1.0)", noise)
@@ -110,9 +121,14 @@ def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Sche
 
 
 def column_noise(noise: Noise | None, schema: Schema) -> Channel:
-    if noise is not None:
-        return noise._channel(schema.keys, schema.categorical)
-    return Channel.clean(schema.n_features)
+    if noise is None:
+        return Channel.clean(schema.n_features)
+    if schema.empty:
+        with suppress(ValueError):
+            return noise._channel(schema.keys, schema.categorical)
+    # A noise need not mention text, which a column that has had no value may turn out to hold.
+    flags = [flag or j in schema.empty for j, flag in enumerate(schema.categorical)]
+    return noise._channel(schema.keys, flags)
 
 
 def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
@@ -121,13 +137,13 @@ def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
     classes = labels.classes.tolist()
     complete = all(label in given for label in classes)  # a fold may then lack a class
     for label, weight in given.items():
-        known = complete or label in classes
+        known = complete or labels.is_open or label in classes
         require(known, "Each key of class_weight", "one of the classes", label)
         valid = is_number(weight) and (weight == 0 or 1e-12 <= weight <= 1e12)
         require(valid, f"class_weight[{label!r}]", "0 or from 1e-12 to 1e12", weight)
     weights = tuple(float(given.get(label, 1)) for label in classes)
-    require(any(weights), "class_weight", "above 0 for some class", given)
-    return weights
+    require(any(weights) or labels.is_open, "class_weight", "above 0 for some class", given)
+    return weights if any(weights) else (1.0,) * len(classes)  # until a class with weight comes
 
 
 def cut_offsets(given: Mapping[str, Any], noise: Channel) -> np.ndarray | None:

@@ -4,16 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppfdt._audit._trial import take_rows
 from ppfdt._estimator import StreamClassifier
-from ppfdt._input import tables
+from ppfdt._input.blocks import by_rows
 from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
+from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_noise, infer_schema
+from ppfdt._stream.settings import check_noise, first_labels, infer_schema
 from ppfdt.evaluation import _curve
 
 CHUNK_ROWS = 8192  # scored at once, so that a long step needs no more memory than a short one
@@ -24,10 +24,12 @@ def check_model(model: Any) -> None:
         raise TypeError(f"model must be one of ppfdt's classifiers, not a {type(model).__name__}.")
 
 
-def encode(known: Schema, X: Any, original: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
-    """Encode and check a whole batch: the grown schema, the rows to learn and those to test."""
-    schema, rows = known.extend(X)
-    tested = rows if original is None else schema.encode(original)
+def encode(
+    known: Schema, X: Any, original: Any, skipped: int = 0
+) -> tuple[Schema, np.ndarray, np.ndarray]:
+    """Encode and check a batch: the grown schema, the rows to learn and those to test."""
+    schema, rows = known.extend(by_rows(X)[skipped:] if skipped else X)
+    tested = rows if original is None else schema.encode(original)[skipped:]
     if len(tested) != len(rows):
         raise ValueError(f"original has {len(tested):,} rows, but X has {len(rows):,}.")
     refuse_infinity(rows, schema)
@@ -36,15 +38,15 @@ def encode(known: Schema, X: Any, original: Any) -> tuple[Schema, np.ndarray, np
 
 
 def without_unlearnt_categories(
-    known: Schema, rows: np.ndarray, tested: np.ndarray, starts: np.ndarray
+    known: Schema, grown: Schema, rows: np.ndarray, tested: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
     """Make a category missing, as `predict` would, until a step that holds it has been learnt."""
-    if not known.categories or not len(rows):
+    if not grown.categories or not len(rows):
         return tested
     tested, sizes = tested.copy(), np.diff(starts, append=len(rows))
-    for j, categories in known.categories.items():
-        # Codes are given in order of first appearance, so those learnt are the lowest.
-        highest = np.fmax.accumulate(np.append(len(categories) - 1, rows[:, j]))
+    for j in grown.categories:
+        # Codes are given in ascending order, so those learnt are the lowest.
+        highest = np.fmax.accumulate(np.append(len(known.categories.get(j, ())) - 1, rows[:, j]))
         tested[tested[:, j] > np.repeat(highest[starts], sizes), j] = np.nan
     return tested
 
@@ -60,7 +62,7 @@ class Prequential:
     model : PPFDTClassifier or PPFDTForestClassifier
         It is trained in place. A fitted one carries on with its stream.
     classes : array-like, default=None
-        Every class that the stream may hold. A new model needs it.
+        Every class that the stream may hold. Without it, a class is added when it first appears.
     step : int, default=100
         The most rows that are predicted before the model learns them. A step also ends with
         its batch. Smaller is slower, and more accurate on a stream that changes.
@@ -84,15 +86,13 @@ class Prequential:
         self._model, self._step, self._first = model, int(step), 0
         if isinstance(model._learner, Committee):
             raise ValueError("A run needs a model of one noise. This one has learnt several.")
+        self._labels = None if classes is None else Labels.declare(classes)
         if learner := model._learner:
-            model._check_unchanged(learner, classes)
-            self._labels, self._first = learner.labels, learner.n_seen
-        elif classes is None:
-            raise ValueError("classes must be passed, since the model is not fitted yet.")
-        else:
-            self._labels = Labels.declare(classes)
+            model._check_unchanged(learner)
+            self._labels = learner.labels if classes is None else learner.labels.declaring(classes)
+            self._first = learner.n_seen
         self._curve, self._events = _curve.Curve(), list[DriftEvent]()
-        self._counts = np.zeros(len(self._labels.classes), np.int64)
+        self._counts = np.zeros(len(self._labels.classes) if self._labels else 0, np.int64)
         self._last_label = -1
         self._has_originals: bool | None = None
 
@@ -114,29 +114,56 @@ class Prequential:
         """
         if self._has_originals not in (None, original is not None):
             raise ValueError("Give original with every batch or with none.")
-        model, table, done = self._model, tables.as_table(X), 0
-        codes = self._labels.encode(y, len(table))
-        if not len(codes):
+        model, table, y = self._model, by_rows(X), as_labels(X, y)
+        if not (count := table.shape[0]):
+            (self._labels or Labels.declare([0])).encode(y, 0)  # it must be empty too
             return self
-        if model._learner is None:
+        learner, done = model._learner, 0
+        known = self._labels
+        if learner:  # it may have been refitted, or have learnt by itself
+            model._check_unchanged(learner)
+            is_declared = known and not known.is_open
+            known = learner.labels.declaring(known.classes) if is_declared else learner.labels
+        else:
             check_noise(model.noise)
+            known = known or first_labels(y, count, model.noise, True)
+        labels, codes = known.extend(y, count)
+        if learner is None:
             # The whole batch is checked before any of it is learnt.
             encode(infer_schema(X, model.noise, model.categorical_features), X, original)
-            classes, done = self._labels.classes, min(self._step, len(codes))
-            model.partial_fit(take_rows(table, slice(done)), classes[codes[:done]], classes)
+            classes, done = labels.classes, min(self._step, count)
+            model.partial_fit(
+                table[:done], classes[codes[:done]], None if labels.is_open else classes
+            )
+            self._use(labels)
             self._remember(codes[:done])
-        learner = model._learner
-        model._check_unchanged(learner, self._labels.classes)  # it may have been refitted
-        schema, rows, tested = encode(learner.schema, X, original)
+            learner = model._learner
+        schema, rows, tested = encode(learner.schema, X, original, done)
+        if labels is not learner.labels:
+            learner.blank(schema, labels)
+        self._use(labels)
         self._has_originals = original is not None
-        self._run(learner, schema, rows[done:], tested[done:], codes[done:])
+        self._run(learner, schema, labels, rows, tested, codes[done:])
         self._events = [event for event in model.drift_events_ if event.position > self._first]
         return self
+
+    def _use(self, labels: Labels) -> None:
+        """Move the baselines to the codes of these classes, which may be more."""
+        if labels is self._labels:
+            return
+        counts, old = np.zeros(len(labels.classes), np.int64), self._labels
+        if old and self._last_label >= 0:
+            if not set(old.classes.tolist()) <= set(labels.classes.tolist()):
+                raise ValueError("The model has been refitted with other classes during this run.")
+            places = labels.codes_of(old)
+            counts[places], self._last_label = self._counts, int(places[self._last_label])
+        self._labels, self._counts = labels, counts
 
     def _run(
         self,
         learner: Learner,
         schema: Schema,
+        labels: Labels,
         rows: np.ndarray,
         tested: np.ndarray,
         codes: np.ndarray,
@@ -144,7 +171,7 @@ class Prequential:
         noisy, threads = self._model._scoring(not self._has_originals)
         position, done = self.n_rows, 0
         starts = np.arange(-(position % self._step), len(codes), self._step).clip(0)
-        tested = without_unlearnt_categories(learner.schema, rows, tested, starts)
+        tested = without_unlearnt_categories(learner.schema, schema, rows, tested, starts)
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
         guesses[1] = np.append(self._last_label, codes)[:-1]
 
@@ -157,8 +184,10 @@ class Prequential:
             while done < len(codes):
                 stop = min(done + self._step - (position + done) % self._step, len(codes))
                 learner.read(predict, threads)
+                if len(learner.labels.classes) < len(labels.classes):
+                    guesses[0, done:stop] = labels.codes_of(learner.labels)[guesses[0, done:stop]]
                 guesses[2, done:stop] = self._counts.argmax()
-                learner.learn_encoded(schema, rows[done:stop], codes[done:stop], threads)
+                learner.learn_encoded(schema, rows[done:stop], codes[done:stop], threads, labels)
                 self._remember(codes[done:stop])
                 done = stop
         finally:  # an interrupt keeps the steps that were finished
@@ -255,14 +284,11 @@ def prequential(
     X, y, original
         As in `Prequential.update`.
     classes : array-like, default=None
-        For a new model, None takes those of `y`.
+        As in `Prequential`.
 
     Returns
     -------
     Prequential
         Its `update` takes further batches.
     """
-    check_model(model)
-    if classes is None and model._learner is None:
-        classes = Labels.infer(y).classes
     return Prequential(model, classes=classes, step=step).update(X, y, original=original)

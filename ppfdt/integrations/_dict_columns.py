@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, Self
@@ -13,7 +13,10 @@ import pandas as pd
 
 from ppfdt._input.categories import Codes as CategoryList
 from ppfdt._input.names import plain_names
-from ppfdt._input.schema import Schema, _category, _check_count, _check_kinds
+from ppfdt._input.rare import Counts, earns_code
+from ppfdt._input.schema import Schema, _category, _check_kinds
+from ppfdt._input.times import TIMES, column_seconds, seconds
+from ppfdt._kernels.threads import lazy
 from ppfdt.noise import Noise, SampledDPNoise
 
 Codes = dict[Any, int]
@@ -21,6 +24,8 @@ Codes = dict[Any, int]
 
 class EncodedSchema(Schema):
     """Describes rows whose categories are codes already, so that they pass through unchanged."""
+
+    infers_kinds = False
 
     def _is_ready(self, X: Any) -> bool:
         return True
@@ -37,6 +42,10 @@ def is_missing(value: Any) -> bool:
     return pd.isna(value) is True
 
 
+def is_category(value: Any) -> bool:
+    return isinstance(value, str | bool | np.bool_)
+
+
 def describe(key: Hashable) -> str:
     return f"feature {key!r}"
 
@@ -45,11 +54,20 @@ def describe(key: Hashable) -> str:
 class DictColumns:
     """The keys that are features, and the code of each category."""
 
-    keys: tuple[Any, ...] = ()  # sorted, since the order of a dict means nothing
+    keys: tuple[Any, ...] = ()  # sorted, since a dict's order means nothing. Late ones follow
     codes: dict[Any, Codes] = field(default_factory=dict)  # of the categorical keys
     public: frozenset[Any] = frozenset()  # keys whose categories the noise fixes
     untyped: frozenset[Any] = frozenset()  # keys that the noise names, and that no row has held
     positional: bool = False  # the noise knows its columns by number
+    rare: dict[Any, Counts] = field(default_factory=dict)  # of values that have no code
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"rare": {}} | state)  # which released pickles lack
+
+    @lazy
+    def typed(self) -> frozenset[Any]:
+        """The keys whose values are learnt."""
+        return frozenset(self.keys) - self.untyped
 
     @classmethod
     def declare(
@@ -82,17 +100,13 @@ class DictColumns:
         keys = tuple(sorted(named | set(codes), key=rank))
         return cls(keys, codes, frozenset(public), frozenset(untyped), bool(numbers))
 
-    def with_row(self, row: Mapping[Any, Any], take_keys: bool) -> Self:
-        """Give these columns, or a copy if the row adds a key or is the first to hold one."""
-        known = set(self.keys) - self.untyped
-        new = {
-            key: value
-            for key, value in row.items()
-            if key not in known and (take_keys or key in self.untyped) and not is_missing(value)
-        }
-        if not new:
-            return self
-        keys = {*self.keys, *new}
+    def unknown(self, row: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Give the values of a row that are not yet learnt."""
+        typed = self.typed
+        return {key: v for key, v in row.items() if key not in typed and not is_missing(v)}
+
+    def with_keys(self, new: Mapping[Any, Any], is_late: bool) -> Self:
+        """Give a copy that learns these keys, each of the kind of the value given."""
         if self.positional:
             for key in new:
                 if not isinstance(key, Integral) or int(key) < 0:
@@ -100,18 +114,17 @@ class DictColumns:
                         "The noise gives its columns by position, so keys must be 0, 1, 2 and so "
                         f"on, not {key!r}. Give the noise by name."
                     )
-        text = [key for key, value in new.items() if isinstance(value, str | bool | np.bool_)]
-        codes: dict[Any, Codes] = self.codes | {key: {} for key in text if take_keys}
-        ordered = tuple(sorted(keys, key=rank))
-        return type(self)(ordered, codes, self.public, self.untyped - set(new), self.positional)
+        codes: dict[Any, Codes] = self.codes | {k: {} for k, v in new.items() if is_category(v)}
+        keys = (*self.keys, *sorted(new.keys() - set(self.keys), key=rank))
+        keys = keys if is_late else tuple(sorted(keys, key=rank))
+        return replace(self, keys=keys, codes=codes, untyped=self.untyped - set(new))
 
     def plain(self, row: Mapping[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any]]:
         """Check a row. Give its floats and known categories, and apart from them its new ones."""
         known: dict[Any, Any] = {}
         new = {}
-        for key in self.keys:
-            value = row.get(key)
-            if key in self.untyped or is_missing(value):
+        for key, value in row.items():
+            if key not in self.typed or is_missing(value):
                 continue
             if (codes := self.codes.get(key)) is None:
                 known[key] = number(value, key)
@@ -135,13 +148,13 @@ class DictColumns:
         forms = [normalize("NFC", value), normalize("NFD", value)] if type(value) is str else []
         return next((form for form in forms if form in codes), value)
 
-    def check_room(self, categories: Mapping[Any, Any]) -> None:
-        for key in categories:
-            _check_count(len(self.codes[key]) + 1, describe(key))
-
-    def add(self, categories: Mapping[Any, Any]) -> None:
+    def add(self, categories: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Count new categories, and give those that get a code."""
+        coded = {}
         for key, value in categories.items():
-            self.codes[key][value] = len(self.codes[key])
+            if earns_code(self.rare.setdefault(key, {}), value, len(self.codes[key])):
+                self.codes[key][value], coded[key] = len(self.codes[key]), value
+        return coded
 
     def padded_keys(self) -> tuple[Any, ...]:
         """The core needs a column even while every row has been empty."""
@@ -173,6 +186,8 @@ class DictColumns:
                 lossy |= bool(column.notna().any())
             elif key not in self.codes and column.dtype.kind in "biuf":
                 out[:, place[key]] = column.to_numpy(np.float64, na_value=np.nan)
+            elif key not in self.codes and column.dtype.kind in "mM":
+                out[:, place[key]] = column_seconds(column)
             else:
                 try:
                     indices, values = column.factorize()
@@ -209,10 +224,12 @@ def number(value: Any, key: Hashable) -> float:
             f"Numbers were expected in {describe(key)}, not {value!r}. If it holds categories, "
             "list it in categorical_features."
         )
+    if isinstance(value, TIMES):
+        return seconds(value)
     if not isinstance(value, Real | Decimal | np.bool_):
         raise TypeError(
             f"The type of {describe(key)}, {type(value).__name__}, is not supported. Convert it "
-            "to a number or text, or drop it."
+            "to a number, text or a date, or drop it."
         )
     if math.isinf(value):
         raise ValueError(f"x holds infinity in {describe(key)}. Use None for a missing value.")

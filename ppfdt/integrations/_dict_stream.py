@@ -1,7 +1,6 @@
-"""A learner fed with dicts, whose classes and first columns need no declaring."""
+"""A learner fed with dicts, whose classes and columns need no declaring."""
 
 import copy
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,15 +10,26 @@ import pandas as pd
 from ppfdt import _model_file
 from ppfdt._input.checks import draw_seed
 from ppfdt._input.labels import MAX_CLASSES, Labels
-from ppfdt._input.schema import MAX_FEATURES
+from ppfdt._input.schema import MAX_FEATURES, _category
+from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream.late import FEWEST_VALUES, Units, Waiting, units_of
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters
-from ppfdt.integrations._dict_columns import DictColumns, describe, is_missing, rank
+from ppfdt.integrations._dict_columns import (
+    DictColumns,
+    describe,
+    is_category,
+    is_missing,
+    number,
+    rank,
+)
 from ppfdt.integrations._feeder import Feeder
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
+MOST_KEYS = 2_000  # beyond which no late one joins, since rows are stored densely
+MOST_WAITING = 10_000  # late keys. Beyond that, those that have had few values start again
 
 
 class DictStream(Feeder):
@@ -32,12 +42,15 @@ class DictStream(Feeder):
         self.columns = DictColumns()
         self.labels: tuple[Any, ...] = ()  # by code
         self.learner: Learner | None = None
+        self.late = Waiting()  # keys that first had a value after the warm-up
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.given,), self.alone(self._state)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        saved, columns, labels, self.skips_unknown_keys = state
+        saved, columns, labels, is_full, *late = state
+        if late:  # a released pickle has none, and skipped every late key
+            self.skips_unknown_keys, self.late = is_full, late[0]
         learner = _model_file.from_bytes(saved).members[0]
         learner.use_schema(columns.schema())
         self.seed = learner.settings.seed
@@ -49,20 +62,20 @@ class DictStream(Feeder):
         self.drain()
         self.learner.use_schema(self.columns.schema())  # with the latest categories
         saved = _model_file.to_bytes(self.learner)
-        return saved, copy.deepcopy(self.columns), self.labels, self.skips_unknown_keys
+        columns, late = copy.deepcopy((self.columns, self.late))
+        return saved, columns, self.labels, self.skips_unknown_keys, late
 
     def retune(self, given: Mapping[str, Any]) -> None:
         """Go on under other rules for growth, with what has been learnt."""
         assert self.learner
         self.drain()
         self.given = dict(given)
-        self._adopt(self._widened(self.columns, self.labels), self.columns, self.labels)
+        self._adopt(self._widened(self.columns, self.labels, {}), self.columns, self.labels)
 
     def admit(self, x: Any, y: Any) -> dict[Any, Any]:
         """Make room for what is new in a row, unless it is refused. Gives it in plain types."""
         check_row(x)
         check_label(y)
-        self.drain()
         columns, labels = self.columns, self.labels
         noise = self.given["noise"]
         public = noise.classes if noise else None
@@ -73,21 +86,73 @@ class DictStream(Feeder):
             columns = DictColumns.declare(noise, self.given["categorical_features"], x)
             weights = self.given["class_weight"]
             labels = public or (tuple(weights) if isinstance(weights, Mapping) else ())
-        warming_up = self.learner is None or self.learner.n_held == self.learner.n_seen
-        columns = columns.with_row(x, take_keys=warming_up)
-        known, categories = columns.plain(x)
-        columns.check_room(categories)
+        new = columns.unknown(x)
+        if self.skips_unknown_keys:
+            new = {key: value for key, value in new.items() if key in columns.untyped}
         if y not in {*labels}:
             labels = (*labels, y)
-        if not warming_up and not self.skips_unknown_keys:
-            self._warn_of_late_keys(x)
+        if new or labels is not self.labels:
+            self.drain()
+        warming_up = self.learner is None or self.learner.n_held == self.learner.n_seen
+        if new and warming_up:
+            columns, new = columns.with_keys(new, is_late=False), {}
+        known, categories = columns.plain(x)
+        new = {key: self._late_value(key, value) for key, value in new.items()}
         if columns is not self.columns or labels is not self.labels:
             if warming_up:
                 labels = tuple(sorted(labels, key=rank))
-            same = self.learner if labels is self.labels and not warming_up else None
-            self._adopt(same or self._widened(columns, labels), columns, labels)
-        columns.add(categories)
-        return known | categories
+            self._adopt(self._widened(columns, labels, {}), columns, labels)
+        if new and self._wait(new):
+            known, categories = self.columns.plain(x)
+        return known | self.columns.add(categories)
+
+    def _late_value(self, key: Any, value: Any) -> Any:
+        """Check the value of a key that waits against its first, as if it were a feature."""
+        first = (self.late.values.get(key) or [value])[0]
+        if not is_category(first):
+            return number(value, key)
+        DictColumns((key,), {key: {_category(first, describe(key)): 0}}).plain({key: value})
+        return first
+
+    def _wait(self, new: dict[Any, Any]) -> bool:
+        """Note the values of late keys, and tell whether some keys have now joined."""
+        assert self.learner
+        position, late = self.learner.n_seen, self.late
+        if len(late.values) >= MOST_WAITING:
+            often = sorted(late.values, key=lambda key: -len(late.values[key]))
+            late.values = {key: late.values[key] for key in often[: MOST_WAITING // 2]}
+        for key in sorted(new, key=rank):
+            late.enter(key, position)
+            late.collect(key, [new[key]])
+        if position < late.due or all(len(late.values[key]) < FEWEST_VALUES for key in new):
+            return False
+        ready, named = late.ready(), self.columns.untyped
+        others = [key for key in ready if key not in named]
+        room = 0 if self.skips_unknown_keys else max(MOST_KEYS - len(self.columns.keys), 0)
+        problem = f"late keys join only up to {MOST_KEYS:,} features."
+        try:
+            self._join({key: ready[key] for key in (*(named & ready.keys()), *others[:room])})
+        except ValueError as error:  # the noise or the memory cap has no place for them
+            problem, room = str(error), 0
+        self.late = late.without(ready, position)
+        if others[room:] and not self.skips_unknown_keys:
+            self.skips_unknown_keys = True
+            warn_caller(f"The {describe(others[room])} is ignored, as is any later one: {problem}")
+        return True
+
+    def _join(self, ready: dict[Any, list[Any]]) -> None:
+        assert self.learner
+        if not ready:
+            return
+        if self.learner.settings.channel.sampling:
+            raise ValueError("the noise fixes the features.")
+        columns = self.columns.with_keys({key: own[0] for key, own in ready.items()}, is_late=True)
+        units = {
+            j: (0.0, 1.0) if key in columns.codes else units_of(ready[key])
+            for j, key in enumerate(columns.keys)
+            if key in ready
+        }
+        self._adopt(self._widened(columns, self.labels, units), columns, self.labels)
 
     def plain(self, x: Any) -> dict[Any, Any]:
         check_row(x)
@@ -162,18 +227,6 @@ class DictStream(Feeder):
         self.learner.learn(rows, codes, 1)
         return True
 
-    def _warn_of_late_keys(self, x: Mapping[Any, Any]) -> None:
-        assert self.learner
-        known = set(self.columns.keys)
-        if late := [key for key, value in x.items() if key not in known and not is_missing(value)]:
-            warnings.warn(
-                f"The {describe(late[0])} is ignored, as is any other that was not in the first "
-                f"{self.learner.budget.warm_up:,} rows. To keep one, give it a value in them.",
-                UserWarning,
-                stacklevel=4,
-            )
-            self.skips_unknown_keys = True
-
     def _blank(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:
         """Make a learner whose labels are the codes of these."""
         if len(labels) > MAX_CLASSES:
@@ -193,14 +246,14 @@ class DictStream(Feeder):
             given["noise"] = noise._with_class_codes()
         return Learner.create(given, schema, Labels(np.arange(len(labels))), self.seed)
 
-    def _widened(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:
+    def _widened(self, columns: DictColumns, labels: tuple[Any, ...], units: Units) -> Learner:
         blank = self._blank(columns, labels)
         if self.learner is None:
             return blank
         place = {key: j for j, key in enumerate(columns.keys)}
         code = {label: k for k, label in enumerate(labels)}
-        codes = np.array([code[label] for label in self.labels])
-        return self.learner.widen(blank, [place[key] for key in self.columns.keys], codes)
+        codes = np.array([code[label] for label in self.labels], np.int32)
+        return self.learner.widen(blank, [place[key] for key in self.columns.keys], codes, units)
 
     def _adopt(self, learner: Learner, columns: DictColumns, labels: tuple[Any, ...]) -> None:
         self.describe(columns.padded_keys(), columns.code_tables(), labels)

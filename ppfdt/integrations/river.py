@@ -22,9 +22,8 @@ _CHANGEABLE = {"delta", "tau", "grace_period", "max_depth", "perturbed"}
 class PPFDTClassifier(base.MiniBatchClassifier):
     """`ppfdt.PPFDTClassifier` with river's interface.
 
-    A class may first appear at any time. A key becomes a feature if it has a value during the
-    warm-up, and is otherwise ignored, with a warning. Text and booleans are categories. An absent
-    key, None and NaN are missing values.
+    A class, a key or a category may first appear at any time. Text and booleans are categories,
+    and dates and durations count in seconds. An absent key, None and NaN are missing values.
 
     Parameters
     ----------

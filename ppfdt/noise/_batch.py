@@ -11,6 +11,7 @@ import numpy as np
 from .._input import tables
 from .._input.categories import Codes
 from .._input.names import column_label, listed_columns
+from .._input.records import are_records, like_records
 
 _BLOCK_VALUES = 1 << 15
 
@@ -49,7 +50,7 @@ class Batch:
     """A table, with a float64 copy of its number columns that the noise changes in place."""
 
     def __init__(self, X: Any, categorical_features: Any = None, noise: Any = None) -> None:
-        self.table = tables.as_table(X)
+        self.table, self._records = tables.as_table(X), X if are_records(X) else None
         self.names = tables.column_names(self.table)
         self.n_rows, self.width = self.table.shape
         self.declared = listed_columns(categorical_features, self.names, self.width)
@@ -86,13 +87,16 @@ class Batch:
     def refuse_numbers_as_text(self, j: int) -> None:
         """Refuse a text column that mostly holds numbers, unless it is declared categorical."""
         column = self.column(j)
-        if j in self.declared or isinstance(column, np.ndarray):
+        if j in self.declared:
             return
-        if column.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
+        if isinstance(column, np.ndarray):  # of `Records`, since it is not declared
+            distinct = tables.factorize(column)[1][:_INSPECTED_ROWS]
+        elif column.dtype in (nw.Categorical, nw.Enum, nw.Boolean):
             return
-        if column.implementation.is_pyarrow():  # it cannot filter the text views that Polars gives
-            column = column.cast(nw.String)
-        distinct = tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
+        else:
+            if column.implementation.is_pyarrow():  # it cannot filter the text views of Polars
+                column = column.cast(nw.String)
+            distinct = tables.factorize(column.drop_nulls().head(_INSPECTED_ROWS))[1]
         numbers = sum(bool(_NUMBER.fullmatch(str(value).strip())) for value in distinct)
         if 2 * numbers > len(distinct):
             raise ValueError(
@@ -159,4 +163,6 @@ class Batch:
                 if np.ma.is_masked(categories):
                     categories = np.array(categories.tolist(), dtype=array.dtype)
                 array[:, j] = categories[rows]
+        if self._records is not None:
+            return like_records(self._records, array)
         return array.astype(np.float32) if self.table.dtype == "f4" and single.all() else array

@@ -61,13 +61,12 @@ class GaussianPrior:
     def refresh(self) -> None:
         self.frozen = Estimate(self.layout, self.moments, self.classes).freeze(self.used)
 
-    def widen(self, classes: int, components: int) -> Self:
+    def widen(self, codes: np.ndarray, classes: int, components: int) -> Self:
         twin = copy.copy(self)
         if classes > self.classes:
             twin.classes, twin.components = classes, components
-            twin.moments = self.moments[
-                heaviest(self.moments.owner, self.moments.count, components)
-            ]
+            kept = self.moments[heaviest(self.moments.owner, self.moments.count, components)]
+            twin.moments = replace(kept, owner=codes[kept.owner])
             twin.refresh()
         return twin
 

@@ -80,11 +80,15 @@ class HistogramPrior:
     def refresh(self) -> None:
         self.frozen = self._maximised(self.frozen, tuning.REFRESH_DECONVOLUTIONS)
 
-    def widen(self, classes: int, components: int) -> Self:
+    def widen(self, codes: np.ndarray, classes: int, components: int) -> Self:
         twin = copy.copy(self)
         if classes > self.classes:
             twin.classes, twin.components = classes, components
-            twin._keep(heaviest(self.frozen.owner, self.frozen.weights, components))
+            old = self.frozen
+            twin.frozen = HistogramMixture(
+                old.grid, classes, codes[old.owner], old.weights, old.shares
+            )
+            twin._keep(heaviest(old.owner, old.weights, components))
             twin.refresh()
         return twin
 

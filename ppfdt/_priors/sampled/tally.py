@@ -86,13 +86,32 @@ class Tally:
         waiting = self._waiting.take(np.s_[: self._n_waiting])
         return lambda: Reports(class_rows, marginals, joint.merged(waiting))
 
-    def widen(self, classes: int) -> Self:
-        """Give a copy, with room for more classes if need be."""
+    def widen(self, codes: np.ndarray, classes: int) -> Self:
+        """Give a copy in which the classes have these codes, among so many."""
+
+        def moved(counts: np.ndarray) -> np.ndarray:
+            wider = np.zeros((classes, *counts.shape[1:]), counts.dtype)
+            wider[codes] = counts
+            return wider
+
+        def recoded(joint: Joint) -> Joint:
+            """A report's key is a hash of its label too, so the kernel makes it again."""
+            keys, labels, scratch = joint.keys.copy(), codes[joint.labels], moved(self.marginals)
+            changed = np.flatnonzero(labels != joint.labels)
+            for part in np.array_split(changed, 1 + len(changed) * self.grid.columns // 2**22):
+                cells = np.full((len(part), self.grid.columns), CELLS - 1, np.uint8)
+                row, sent = np.nonzero(joint.places[part] >= 0)
+                column, cell = np.divmod(joint.places[part[row], sent], scratch.shape[2])
+                cells[row, column] = cell
+                known = labels[part], self.grid.sampling.reported, CELLS - 1, scratch
+                keys[part] = kernels.compact(cells, *known)[1]
+            return joint._replace(keys=keys, labels=labels)
+
         twin = copy.copy(self)
-        twin.class_rows = resized(self.class_rows, classes)
-        twin.marginals = resized(self.marginals, classes)
-        twin.marks = {at: resized(own, classes) for at, own in self.marks.items()}
-        twin._waiting = self._waiting.take(np.arange(self._n_waiting))
+        twin.class_rows, twin.marginals = moved(self.class_rows), moved(self.marginals)
+        twin.marks = {at: moved(own) for at, own in self.marks.items()}
+        twin.joint = Joint.empty(self.grid.sampling.reported).merged(recoded(self.joint))
+        twin._waiting = recoded(self._waiting.take(np.arange(self._n_waiting)))
         return twin
 
     def memory_bytes(self, position: int) -> int:

@@ -1,0 +1,23 @@
+"""Take the rows of a table or a sparse matrix a few at a time, so that it is never copied whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ppfdt._input import tables
+
+BLOCK_VALUES = 2**21
+
+
+def by_rows(X: Any) -> Any:
+    """Give X in a form whose rows can be picked."""
+    return X.tocsr() if tables.is_sparse(X) and X.ndim == 2 else tables.as_table(X)
+
+
+def blocks(table: Any, order: np.ndarray | None = None) -> Iterator[tuple[Any, Any]]:
+    """Give each block's places and its dense rows, from the result of `by_rows`."""
+    size = max(1, BLOCK_VALUES // max(table.shape[1], 1))
+    for start in range(0, max(table.shape[0], 1), size):
+        places = slice(start, start + size) if order is None else order[start : start + size]
+        yield places, tables.as_table(table[places])
