@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ._duckdb import as_text
 from ._options import ReadOptions
+from ._times import is_time, iso_seconds, seconds
 
 GAPS = ("", "?")
 # These mean a gap among numbers only: among categories, NA is a country and None is an answer.
@@ -50,6 +51,8 @@ class Cells:
 
     def numbers(self, column: pa.Array, *, exact: bool = False) -> pa.Array:
         """Give numbers. With `exact` they are whole, and may be beyond what a float holds."""
+        if is_time(column.type):
+            return seconds(column)
         if exact and not is_number(column.type):
             return self.present(column).cast(pa.decimal128(38))
         if pa.types.is_decimal(column.type) and not exact:
@@ -60,6 +63,10 @@ class Cells:
         if not is_number(column.type):
             column = self._parsed(self.present(column))
         return self.without_codes(column)
+
+    def dates(self, column: pa.Array) -> pa.Array:
+        """Give the seconds of dates that are written as text."""
+        return iso_seconds(self.present(column))
 
     def booleans(self, column: pa.Array) -> pa.Array:
         """Give booleans."""
@@ -97,7 +104,11 @@ class Cells:
     def advice(self, value: str) -> str:
         """Say how to have a value read as a number."""
         readings: dict[float, str] = {}
-        for marks in () if self._options.has_marks else _MARKS:
+        for marks in (
+            _MARKS
+            if re.search(r"\d\W\d|^\W+\d|\d\W$", value) and not self._options.has_marks
+            else ()
+        ):
             if (number := Cells(ReadOptions(**marks)).numbers(pa.array([value]))[0]).is_valid:
                 words = (f"--{option} {shlex.quote(mark)}" for option, mark in marks.items())
                 readings.setdefault(number.as_py(), " ".join(words))

@@ -12,8 +12,8 @@ from ._kinds import Kind
 class Census:
     """Counts what the cells of one column look like."""
 
-    def __init__(self, lenient: bool) -> None:
-        self._lenient = lenient
+    def __init__(self, lenient: bool, dates: bool) -> None:
+        self._lenient, self._reads_dates, self.dates = lenient, dates, 0
         self.present = self._numbers = self._finite = self._booleans = self._alike = 0
         self._amounts: set[str] = set()
 
@@ -33,6 +33,7 @@ class Census:
             self._booleans += count(pc.is_in(pc.ascii_lower(distinct), pa.array(["true", "false"])))
             alike = pc.match_substring_regex(distinct, f"^{NUMBER_LIKE}$")
             self._alike += count(alike)
+            self.dates += count(cells.dates(distinct).is_valid()) if self._reads_dates else 0
             self._amounts.update(distinct.filter(alike)[: 100 - len(self._amounts)].to_pylist())
 
     @property
@@ -48,7 +49,7 @@ class Census:
     @property
     def kind(self) -> Kind:
         """The kind of the cells so far. Reading them as a NUMBER finds any that spoils it."""
-        if self._numbers == self.present:
+        if self.present in (self._numbers, self.dates):
             return Kind.NUMBER
         if not self._lenient and (self._finite or self._holds_amounts()):
             return Kind.NUMBER

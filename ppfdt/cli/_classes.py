@@ -61,10 +61,19 @@ class Survey:
     lengths: list[int]  # of the files, in rows
 
 
-def survey(inputs: Inputs, label: str, known: list[Any] | None, mixed: bool = False) -> Survey:
+def survey(
+    inputs: Inputs,
+    label: str,
+    known: list[Any] | None,
+    *,
+    fixed: bool = True,
+    mixed: bool = False,
+    shuffled: bool = False,
+) -> Survey:
     """Find the classes, or check the labels against those `known`, and warn of trouble.
 
-    `mixed` says that the files will be interleaved.
+    Unless they are `fixed`, new classes join those. `mixed` says that the files will be
+    interleaved, and `shuffled` that the rows will be.
     """
     coder, digest = LabelCodes(label, known or ()), hashlib.sha256()
     counts, last = np.zeros(MAX_CLASSES, np.int64), np.empty(0, np.int32)
@@ -93,11 +102,11 @@ def survey(inputs: Inputs, label: str, known: list[Any] | None, mixed: bool = Fa
         _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
         _terminal.warn(f"Every row has the class {labels[0]!r}. Name the others in --classes.")
-    is_mixed = mixed and changes < len(lengths)  # each file has about one class
+    is_mixed = shuffled or (mixed and changes < len(lengths))  # each file has about one class
     if not is_mixed and _is_sorted(counts[counts > 0], changes):
         _terminal.warn(
             "The rows look sorted by class. A stream learner settles on what it sees first, so "
-            "shuffle them for a better model."
+            "shuffle them for a better model: `train --shuffle` does, for files of any size."
         )
     return Survey(known or sorted(as_classes(labels)), n_labelled, digest.hexdigest(), lengths)
 

@@ -23,6 +23,7 @@ from ._kinds import Kind
 from ._noise_file import require_originals
 from ._reading import Inputs
 from ._sample import RowSample
+from ._times import iso_seconds
 
 _SAMPLE_VALUES = 2**22
 
@@ -197,7 +198,7 @@ def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
         name, _, ends = setting.rpartition("=")
         try:
             low_text, high_text = ends.split(":")
-            low, high = float(low_text or "-inf"), float(high_text or "inf")
+            low, high = _bound(low_text or "-inf"), _bound(high_text or "inf")
         except ValueError:
             raise ValueError(f"--bounds takes LOW:HIGH or COL=LOW:HIGH, got {setting!r}.") from None
         if not low < high:
@@ -207,6 +208,12 @@ def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
         if given.setdefault(name, (low, high)) != (low, high):
             raise ValueError(f"--bounds {setting} contradicts an earlier --bounds.")
     return {name: pair for name in numbers if (pair := given.get(name, given.get("")))}
+
+
+def _bound(text: str) -> float:
+    """Read a number, or a date such as 2024-01-31."""
+    date = iso_seconds(pa.array([text]))[0]
+    return date.as_py() if date.is_valid else float(text)
 
 
 def _parse_categories(

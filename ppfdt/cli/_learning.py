@@ -115,14 +115,14 @@ class ModelOptions:
         return weights
 
 
-def new_features(inputs: Inputs, label: str, noises: list[Noise]) -> dict[str, Kind]:
+def new_features(inputs: Inputs, others: list[str], noises: list[Noise]) -> dict[str, Kind]:
     """Settle how a new model reads each feature, and say what was assumed."""
     if not noises:
         _terminal.say("With no --noise-file, the rows are taken as originals.")
-        return inputs.resolve(dict.fromkeys(inputs.features(label), Kind.AUTO))
+        return inputs.resolve(dict.fromkeys(inputs.features(*others), Kind.AUTO))
     asked: dict[str, Kind] = {}
     for noise in noises:
-        own = covered_features(inputs, noise, label, bare=Kind.LENIENT)
+        own = covered_features(inputs, noise, *others, bare=Kind.LENIENT)
         asked = own | {n: k for n, k in asked.items() if k not in (Kind.AUTO, Kind.LENIENT)}
     kinds = inputs.resolve(asked)
     if codes := [n for n in asked if asked[n] is Kind.LENIENT and kinds[n] is Kind.NUMBER]:

@@ -39,6 +39,8 @@ def learnt_features(
     """Give the columns that a model needs, as it learnt them."""
     schema = learner.schema
     inputs.require(kept if label is None else [*kept, label])
+    if not schema.keys:
+        inputs.require_order("The model")
     if schema.names or find_columns(schema.keys, inputs.names, "the model was trained on"):
         names = learnt_names(learner)
     elif len(names := inputs.features(*kept, label, width=schema.n_features)) != schema.n_features:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,8 @@ from ._key_file import check_key_path, load_key
 from ._kinds import Kind, categorical_names
 from ._noise_file import NoiseFile, covered_features, noise_names, read_noise, require_originals
 from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
-from ._reading import open_inputs
+from ._pipe import FollowOptions, Pipe, open_pipe
+from ._reading import Fault, open_inputs
 from ._writing import Output
 
 _Job = tuple[pa.RecordBatch, dict[str, Any]]  # rows, and the arguments that choose their randomness
@@ -55,12 +57,18 @@ def perturb(
         int | None, Option(min=0, help="Seeded noise, for simulation and never for a release.")
     ] = None,
     force: Force = False,
+    following: FollowOptions,
     reading: ReadOptions,
 ) -> None:
     """Add noise to a table before it leaves its owner.
 
     Every column must be covered by the noise file, or be named in --label, --id, --keep or --drop.
     """
+    following.check(paths, output, key_file, *noise_file)
+    if following.follow and seed is not None:
+        raise ValueError(
+            "--seed cannot repeat its noise under --follow, where batches vary. Use --key-file."
+        )
     if (key_file is None) != (id_column is None):
         raise ValueError("--key-file and --id must be given together.")
     if key_file is not None:
@@ -81,11 +89,18 @@ def perturb(
         if id_column not in (keep or ()):  # it is read, and then dropped in any case
             drop = [name for name in reading.drop or () if name != id_column]
             reading = dataclasses.replace(reading, drop=drop)
-    with open_inputs(paths, reading, label, id_column, *keep or (), *noise_names(noise)) as inputs:
+    opened = (
+        partial(open_pipe, following, strict=True)
+        if following.follow
+        else partial(open_inputs, paths)
+    )
+    with opened(reading, label, id_column, *keep or (), *noise_names(noise)) as inputs:
         require_originals(inputs, "Perturb the original rows.")
         copied = dict.fromkeys(keep or (), Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
         features = covered_features(inputs, noise, id_column, *copied, bare=Kind.STORED)
         features = inputs.resolve(features)
+        if isinstance(inputs, Pipe):  # a column must not escape noise by starting with text
+            features |= {name: Kind.NUMBER for name in features if features[name] is Kind.AUTO}
         for name in features.keys() - inputs.categories:
             if features[name] is Kind.TEXT and inputs.is_categorical(name):
                 copied[name] = Kind.STORED  # so that the output declares its categories too
@@ -102,11 +117,23 @@ def perturb(
         clips = noise._record_epsilon is not None
         key = None if key_file is None else load_key(key_file)
         ids = [] if id_column is None else [id_column]
-        with inputs.stream(kinds, "Perturbing", copies=ids, finite=not clips) as batches:
-            keyed = _seeded(batches, seed) if key is None else _keyed(batches, key, Cells(reading))
-            noisy = _perturbed(keyed, noise, features, kinds, private_label)
-            n_rows = destination.write(noisy, fingerprint=noise.fingerprint)
-    _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
+        how: dict[str, Any] = {"copies": ids, "finite": not clips}
+        how["checks"] = [partial(_absent_ids, Cells(reading))] * len(ids)
+
+        def noisy(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            keyed = _seeded(batches, seed) if key is None else _keyed(batches, key)
+            return _perturbed(keyed, noise, features, kinds, private_label)
+
+        if isinstance(inputs, Pipe):
+            rows = (
+                each for block in inputs.blocks() for each in inputs.batches(block, kinds, **how)
+            )
+            plain = {name for name in kinds if kinds[name] in (Kind.STORED, Kind.VERBATIM)}
+            n_rows = inputs.write(noisy(rows), plain, noisy=True)
+        else:
+            with inputs.stream(kinds, "Perturbing", **how) as batches:
+                n_rows = destination.write(noisy(batches), fingerprint=noise.fingerprint)
+        _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
     if clips and label and not keep and seed is None:  # otherwise it is not the whole story
         _terminal.say(noise._guarantee())
     if key_file is not None:
@@ -133,19 +160,20 @@ def _seeded(batches: Iterator[pa.RecordBatch], seed: int | None) -> Iterator[_Jo
     return ((batch, {"random_state": generator}) for batch in batches)
 
 
-def _keyed(batches: Iterator[pa.RecordBatch], key: bytes, cells: Cells) -> Iterator[_Job]:
-    """Take the ids, which are the last column, out of each batch."""
-    done = 0
+def _keyed(batches: Iterator[pa.RecordBatch], key: bytes) -> Iterator[_Job]:
     for batch in batches:
-        last = batch.num_columns - 1
-        ids = batch[last] if is_number(batch[last].type) else as_text([batch[last]])[0]
-        if (row := pc.index(cells.categories(ids, True, ()).is_null(), True).as_py()) >= 0:
-            raise ValueError(
-                f"Column {batch.schema.names[last]!r} has no id in data row {done + row + 1:,}. "
-                "Repeatable noise needs one for every row."
-            )
-        done += len(batch)
-        yield batch.remove_column(last), {"key": key, "ids": ids}
+        yield batch.remove_column(batch.num_columns - 1), {"key": key, "ids": _ids(batch)}
+
+
+def _ids(batch: pa.RecordBatch) -> pa.Array:
+    ids = batch.columns[-1]
+    return ids if is_number(ids.type) else as_text([ids])[0]
+
+
+def _absent_ids(cells: Cells, batch: pa.RecordBatch) -> Iterator[Fault]:
+    what = f"Column {batch.schema.names[-1]!r} has no id"
+    for row in pc.indices_nonzero(cells.categories(_ids(batch), True, ()).is_null()).to_pylist():
+        yield Fault(row, what, ". Repeatable noise needs one for every row.")
 
 
 def _perturbed(

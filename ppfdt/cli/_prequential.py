@@ -33,7 +33,7 @@ def prequential(
     noise = options.noise()
     with open_inputs(paths, reading, label, *noise_names(noise), noisy=bool(noise)) as inputs:
         require_noise(inputs, noise)
-        features = new_features(inputs, label, [noise] if noise else [])
+        features = new_features(inputs, [label], [noise] if noise else [])
         classes = survey(inputs, label, options.declared_classes(noise)).classes
         model = options.create(noise, classes).set_params(n_jobs=options.jobs or -1)
         run = Prequential(model, classes=classes, step=step)

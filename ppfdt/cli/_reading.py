@@ -5,9 +5,18 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Generator,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,12 +33,28 @@ from ._kinds import Kind
 from ._options import ReadOptions
 from ._parquet import open_parquet
 from ._sources import File, Source, blamed
+from ._times import is_time
 
 _BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880
 _CENSUS_ROWS = 8192  # at a time, since most columns are settled by their first
 _FILE = b"file"
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
+
+
+class Fault(NamedTuple):
+    """What is wrong with a row of a batch, in two parts that its place can go between."""
+
+    row: int
+    what: str
+    why: str
+
+    def message(self, place: str = "") -> str:
+        """Join the parts."""
+        return f"{self.what}{place}{self.why}"
+
+
+Check = Callable[[pa.RecordBatch], Iterable[Fault]]
 
 
 @contextmanager
@@ -65,6 +90,7 @@ class Inputs:
     def __init__(self, sources: list[Source], options: ReadOptions, named: Set[str]) -> None:
         self.sources, self.options, self._cells = sources, options, Cells(options)
         self.categories: dict[str, Collection[Any]] = {}  # those of the model or the noise
+        self._dated: dict[tuple[str, str], bool] = {}  # by file and column
         listed = {key: getattr(options, key) or () for key in ("drop", "categorical", "numeric")}
         named = {*named, *(name for names in listed.values() for name in names)}
         self._files = [(source, _positions(source, named)) for source in sources]
@@ -86,6 +112,13 @@ class Inputs:
             _require(names, list(at), source.title)
         for name in set(names) - set(self.names):
             raise ValueError(f"Column {name!r} is needed, but --drop leaves it out.")
+
+    def require_order(self, owner: str) -> None:
+        """Refuse to match columns by position where they have none."""
+        if any(source.format == "json" for source in self.sources):
+            raise ValueError(
+                f"{owner} knows columns by position, and JSON keys have none. Use CSV."
+            )
 
     def features(self, *others: str | None, width: int | None = None) -> list[str]:
         """Give the columns that are not dropped, row names or among `others`, which must exist.
@@ -112,12 +145,13 @@ class Inputs:
         """Replace AUTO and LENIENT by what the options, the types or the cells call for."""
         self.require(kinds)
         resolved, counts = dict(kinds), {}
+        is_typed = all(source.format != "text" for source in self.sources)
         for name, kind in kinds.items():
             if kind in (Kind.AUTO, Kind.LENIENT):
                 if declared := self._declared_kind(name, kind):
                     resolved[name] = declared
                 else:
-                    counts[name] = Census(lenient=kind is Kind.LENIENT)
+                    counts[name] = Census(kind is Kind.LENIENT, kind is Kind.AUTO and not is_typed)
         for source, at in self._files:
             names = [name for name, census in counts.items() if not census.is_settled]
             width = max(len(names), _BATCH_VALUES // _CENSUS_ROWS)
@@ -126,13 +160,19 @@ class Inputs:
                     for name in names:
                         counts[name].add(columns[at[name]], self._cells)
                     names = [name for name in names if not counts[name].is_settled]
-        is_typed = all(source.format != "text" for source in self.sources)
         for name, census in counts.items():
             resolved[name] = Kind.TEXT if is_typed and not census.present else census.kind
             if is_typed and resolved[name] is Kind.NUMBER and kinds[name] is Kind.AUTO:
                 raise ValueError(
                     f"Column {name!r} is stored as text but holds numbers. Name it in --numeric "
                     "if they are amounts, or in --categorical if they are codes, with no noise."
+                )
+            if census.dates == census.present > 0:
+                _terminal.say(f"Column {name!r} holds dates, which count as seconds since 1970.")
+            elif resolved[name] is Kind.TEXT and 2 * census.dates > census.present:
+                _terminal.warn(
+                    f"Column {name!r} is read as categories, since not all of it is dates. Name it "
+                    "in --numeric to find the first cell that is not."
                 )
         return resolved
 
@@ -141,6 +181,8 @@ class Inputs:
         if name in (self.options.categorical or ()):
             return Kind.TEXT
         if name in (self.options.numeric or ()) or any(map(is_number, types)) or pa.null() in types:
+            return Kind.NUMBER
+        if any(map(is_time, types)) and asked is Kind.AUTO:
             return Kind.NUMBER
         if pa.bool_() in types:
             return Kind.BOOLEAN
@@ -164,19 +206,21 @@ class Inputs:
         copies: Sequence[str] = (),
         extra_width: int = 0,
         finite: bool = True,
+        checks: Sequence[Check] = (),
         lengths: Sequence[int] | None = None,
     ) -> Iterator[Iterator[pa.RecordBatch]]:
         """Give the columns in `kinds`, then `copies` as typed, in batches under a progress bar.
 
         With no rows there is one empty batch. `extra_width` counts the values that the caller
-        will make for each row, so that those fit in memory too. Given the files' `lengths`, they
-        are interleaved. `file_of` tells where a batch is from.
+        will make for each row, so that those fit in memory too. `checks` find more bad rows. Given
+        the files' `lengths`, they are interleaved. `file_of` tells where a batch is from.
         """
         wanted = [*self.resolve(kinds).items(), *((name, Kind.VERBATIM) for name in copies)]
         counts = [source.n_rows for source in self.sources if source.n_rows is not None]
         total = sum(counts) if len(counts) == len(self.sources) else None
+        width = len(wanted) + extra_width
         with (
-            closing(self._batches(wanted, len(wanted) + extra_width, finite, lengths)) as batches,
+            closing(self._batches(wanted, width, finite, checks, lengths)) as batches,
             _terminal.progress(batches, description, total) as counted,
         ):
             yield counted
@@ -186,13 +230,16 @@ class Inputs:
         wanted: list[tuple[str, Kind]],
         width: int,
         finite: bool,
+        checks: Sequence[Check],
         lengths: Sequence[int] | None,
     ) -> Generator[pa.RecordBatch, None, None]:
         width, total = width * (len(self._files) if lengths else 1), 0
         with ExitStack() as open_files:
             files = [
-                open_files.enter_context(closing(self._file_batches(index, wanted, width, finite)))
-                for index in range(len(self._files))
+                open_files.enter_context(
+                    closing(self._file_batches(j, wanted, width, finite, checks))
+                )
+                for j in range(len(self._files))
             ]
             for batch in interleaved(files, lengths) if lengths else itertools.chain(*files):
                 total += len(batch)
@@ -202,10 +249,15 @@ class Inputs:
             blank = [
                 self._values(pa.nulls(0, source.types[at[n]]), n, k, source) for n, k in wanted
             ]
-            yield pa.record_batch(blank, [name for name, _ in wanted], metadata={_FILE: "0"})
+            yield from_file(pa.record_batch(blank, [name for name, _ in wanted]), 0)
 
     def _file_batches(
-        self, index: int, wanted: list[tuple[str, Kind]], width: int, finite: bool
+        self,
+        index: int,
+        wanted: list[tuple[str, Kind]],
+        width: int,
+        finite: bool,
+        checks: Sequence[Check],
     ) -> Generator[pa.RecordBatch, None, None]:
         (source, at), names, done = self._files[index], [name for name, _ in wanted], 0
         for name, kind in wanted:
@@ -218,16 +270,34 @@ class Inputs:
         with closing(self._stored(source, [at[name] for name in names], width)) as batches:
             for stored in batches:
                 with blamed(source.title, self.options):
-                    values = [self._values(stored[at[n]], n, k, source) for n, k in wanted]
-                    for (name, kind), column in zip(wanted, values, strict=True):
-                        self._check(stored[at[name]], column, name, kind, done, finite)
-                done += len(values[0])
-                yield pa.record_batch(values, names, metadata={_FILE: str(index)})
+                    batch, faults = self._converted(stored, wanted, source, finite, checks)
+                    for fault in faults:
+                        raise ValueError(fault.message(f" in data row {done + fault.row + 1:,}"))
+                done += len(batch)
+                yield from_file(batch, index)
+
+    def _converted(
+        self,
+        stored: dict[int, pa.Array],
+        wanted: list[tuple[str, Kind]],
+        source: Source,
+        finite: bool,
+        checks: Sequence[Check],
+    ) -> tuple[pa.RecordBatch, Iterator[Fault]]:
+        """Turn cells into values, and find the rows that are to be refused."""
+        at = next(at for each, at in self._files if each is source)
+        values = [self._values(stored[at[name]], name, kind, source) for name, kind in wanted]
+        batch = pa.record_batch(values, [name for name, _ in wanted])
+        found = [
+            self._faults(stored[at[name]], column, name, kind, finite)
+            for (name, kind), column in zip(wanted, values, strict=True)
+        ]
+        return batch, itertools.chain(*found, *(check(batch) for check in checks))
 
     def _stored(
         self, source: Source, positions: list[int], width: int
     ) -> Generator[dict[int, pa.Array], None, None]:
-        positions, rows = sorted(set(positions)), min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))
+        positions, rows = sorted(set(positions)), batch_rows(width)
         with blamed(source.title, self.options), closing(source.read(positions, rows)) as batches:
             for batch in batches:
                 yield dict(zip(positions, batch.columns, strict=True))
@@ -238,6 +308,8 @@ class Inputs:
         cells = cells.cast(min(types, key=str)) if cells.type == pa.null() else cells
         if kind is Kind.NUMBER:
             exact = any(isinstance(code, int) and abs(code) > 2**53 for code in known)
+            if self._holds_dates(cells, name, source):
+                return self._cells.dates(cells)
             numbers = self._cells.numbers(cells, exact=exact)
             common = pa.decimal128(38) if exact else pa.float64()
             return numbers if len(types) == 1 else numbers.cast(common, safe=False)
@@ -247,30 +319,53 @@ class Inputs:
             is_coded = kind is Kind.STORED and is_number(cells.type)
             return self._cells.without_codes(cells) if is_coded else cells
         if kind is not Kind.VERBATIM:
-            cells = self._cells.categories(cells, source.format == "text", known)
+            cells = self._cells.categories(cells, source.format in ("text", "json"), known)
         if kind is Kind.TEXT:
             return cells
         text = as_text([cells])[0]  # a stored dictionary may list values that no row has
         return text.dictionary_encode() if self.is_categorical(name) else text
 
-    def _check(
-        self, cells: pa.Array, values: pa.Array, name: str, kind: Kind, done: int, finite: bool
-    ) -> None:
-        """Refuse the first cell that is not of its column's kind, and say what would settle it."""
+    def _holds_dates(self, cells: pa.Array, name: str, source: Source) -> bool:
+        """Go by a file's first value, so that a stray date among amounts is still refused."""
+        key = source.title, name
+        is_text = cells.type == pa.string() or pa.types.is_dictionary(cells.type)
+        if is_text and key not in self._dated:
+            present = (
+                self._cells.present(cells[:1]).drop_null() or self._cells.present(cells).drop_null()
+            )
+            if present:
+                self._dated[key] = self._cells.dates(present[:1])[0].is_valid
+        return self._dated.get(key, False)
+
+    def _faults(
+        self, cells: pa.Array, values: pa.Array, name: str, kind: Kind, finite: bool
+    ) -> Iterator[Fault]:
+        """Find the cells that are not of their column's kind, and say what would settle it."""
         if kind in (Kind.NUMBER, Kind.BOOLEAN) and values.null_count > cells.null_count:
             text = self._cells.present(cells) if cells.type != values.type else values
-            if (row := pc.index(pc.and_(text.is_valid(), values.is_null()), True).as_py()) >= 0:
+            is_dated = any(self._dated.get((each.title, name)) for each in self.sources)
+            for row in pc.indices_nonzero(pc.and_(text.is_valid(), values.is_null())).to_pylist():
                 value = text[row].as_py()
-                raise ValueError(
-                    f"Column {name!r} holds {value[:60]!r} in data row {done + row + 1:,}, which "
-                    f"is not {kind.value}. {self._cells.advice(value)}. If the column holds "
-                    "categories, name it in --categorical, from the first command on."
+                what = "a date such as 2024-01-31" if is_dated else kind.value
+                yield Fault(
+                    row,
+                    f"Column {name!r} holds {value[:60]!r}",
+                    f", which is not {what}. {self._cells.advice(value)}. If the column holds "
+                    "categories, name it in --categorical, from the first command on.",
                 )
         if finite and kind is Kind.NUMBER and (infinite := pc.is_inf(values)).true_count:
-            row = done + pc.index(infinite, True).as_py() + 1
-            raise ValueError(
-                f"Column {name!r} holds infinity in data row {row:,}. Correct or empty the cell."
-            )
+            for row in pc.indices_nonzero(infinite).to_pylist():
+                yield Fault(row, f"Column {name!r} holds infinity", ". Correct or empty the cell.")
+
+
+def batch_rows(width: int) -> int:
+    """Give the number of rows of so many values that make a batch."""
+    return min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))
+
+
+def from_file(batch: pa.RecordBatch, index: int) -> pa.RecordBatch:
+    """Mark rows for `file_of`."""
+    return batch.replace_schema_metadata({_FILE: str(index)})
 
 
 def file_of(batch: pa.RecordBatch) -> int:

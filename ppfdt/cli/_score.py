@@ -1,8 +1,11 @@
 """``ppfdt score``: write a prediction for each row."""
 
 from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import pyarrow as pa
 from typer import Option
 
@@ -10,10 +13,14 @@ from . import _terminal
 from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
+from ._pipe import FollowOptions, Pipe, open_pipe
 from ._reading import open_inputs
+from ._reload import Reloader
 from ._strangeness import Watch
 from ._threshold import Positive, Threshold, read_rule
 from ._writing import Output
+
+_WATCHED_ROWS = 2048  # of a pipe, whose end may never come
 
 
 def score(
@@ -29,35 +36,107 @@ def score(
     keep: Keep = None,
     force: Force = False,
     jobs: Jobs = None,
+    reload: Annotated[
+        bool, Option("--reload", help="With --follow, wait for MODEL, and take up each newer one.")
+    ] = False,
+    following: FollowOptions,
     reading: ReadOptions,
 ) -> None:
     """Write each row's predicted class, in the order of the input."""
     if positive is not None and threshold is None:
         raise ValueError("--positive changes no prediction without --threshold.")
-    destination = Output(output, paths, overwrite=force)
-    learner = read_learner(model_path)
-    noise = noise_of_rows(learner, noise_file, perturbed)
-    classes, kept = learner.labels.classes.tolist(), list(dict.fromkeys(keep or ()))
-    rule = read_rule(classes, positive, threshold)
-    names = [*kept, "prediction", *(f"proba_{label}" for label in classes if proba)]
-    labels, watch = pa.array(classes), Watch(learner, noise or False)
-    with open_inputs(paths, reading, *learnt_names(learner), *kept, noisy=bool(noise)) as inputs:
-        require_mark(inputs, noise)
-        features = learnt_features(learner, inputs, *kept)
-        own = range(len(features))
-
-        def answer(batch: pa.RecordBatch) -> list[pa.Array]:
-            if not proba and threshold is None:  # classes alone are faster
-                return [labels.take(predict(learner, batch, noise or False, proba=False))]
-            found = predict(learner, batch, noise or False, proba=True)
-            return [labels.take(rule.decide(found)), *map(pa.array, found.T if proba else ())]
+    following.check(paths, output, model_path, *noise_file or (), reload=reload)
+    destination, kept = Output(output, paths, overwrite=force), list(dict.fromkeys(keep or ()))
+    load = partial(_Scorer, model_path, noise_file, perturbed, proba, positive, threshold)
+    reloader = Reloader(model_path, load) if reload else None
+    scorer = reloader.first() if reloader else load()
+    opened = partial(open_pipe, following) if following.follow else partial(open_inputs, paths)
+    with opened(reading, *learnt_names(scorer.learner), *kept, noisy=bool(scorer.noise)) as inputs:
+        require_mark(inputs, scorer.noise)
+        features, watch = learnt_features(scorer.learner, inputs, *kept), scorer.watch()
 
         def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch, answers in in_parallel(answer, batches, jobs):
-                watch.add(batch.select(own))
-                yield pa.record_batch([*batch.columns[len(own) :], *answers], names)
+            for batch, answers in in_parallel(scorer.answer, batches, jobs):
+                watch.add(batch.select(range(len(features))))
+                yield answers
 
-        with inputs.stream(features, "Scoring", copies=kept, extra_width=len(classes)) as batches:
-            n_rows = destination.write(scored(batches))
-    watch.warn()
-    _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")
+        if isinstance(inputs, Pipe):
+            n_rows = inputs.write(_followed(inputs, scorer, reloader, kept), set(kept))
+        else:
+            width = len(scorer.classes)
+            with inputs.stream(features, "Scoring", copies=kept, extra_width=width) as batches:
+                n_rows = destination.write(scored(batches))
+            watch.warn()
+        _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")
+
+
+class _Scorer:
+    """A model file, and the options that say how it answers."""
+
+    def __init__(
+        self,
+        path: Path,
+        noise_file: list[Path] | None,
+        perturbed: bool,
+        proba: bool,
+        positive: str | None,
+        threshold: float | None,
+    ) -> None:
+        self.learner = read_learner(path)
+        self.noise = noise_of_rows(self.learner, noise_file, perturbed)
+        self.classes = self.learner.labels.classes.tolist()
+        self.shown = self.classes if proba else []  # the classes that have a column
+        self._rule = read_rule(self.classes, positive, threshold)
+
+    def watch(self) -> Watch:
+        return Watch(self.learner, self.noise or False)
+
+    def answer(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Replace the features, which come first, by the answers, which come last."""
+        width, noisy = self.learner.schema.n_features, self.noise or False
+        shares = []
+        if self.shown or self._rule.threshold is not None:
+            found = predict(self.learner, batch, noisy, proba=True)
+            codes, by_class = (
+                self._rule.decide(found),
+                dict(zip(self.classes, found.T, strict=True)),
+            )
+            zeros = np.zeros(len(batch))
+            shares = [pa.array(by_class.get(label, zeros)) for label in self.shown]
+        else:  # classes alone are faster
+            codes = predict(self.learner, batch, noisy, proba=False)
+        return pa.record_batch(
+            [*batch.columns[width:], pa.array(self.classes).take(codes), *shares],
+            [*batch.schema.names[width:], "prediction", *(f"proba_{each}" for each in self.shown)],
+        )
+
+
+def _followed(
+    pipe: Pipe, scorer: _Scorer, reloader: Reloader[_Scorer] | None, kept: list[str]
+) -> Iterator[pa.RecordBatch]:
+    """Answer each block before the next is read, with the newest model that fits the pipe."""
+    features, n_rows = learnt_features(scorer.learner, pipe, *kept), 0
+    watch: Watch | None = scorer.watch()
+
+    def adopt(newer: _Scorer) -> None:
+        nonlocal scorer, features, watch
+        features = learnt_features(newer.learner, pipe, *kept)
+        if n_rows and not pipe.is_json:  # the header has left
+            if unshown := _terminal.listing(c for c in newer.shown if c not in scorer.shown):
+                _terminal.warn(f"The header has no column for the probability of {unshown}.")
+            newer.shown = scorer.shown
+        scorer, watch = newer, watch and newer.watch()
+
+    for block in pipe.blocks():
+        if reloader:
+            reloader.offer(adopt)
+        for batch in pipe.batches(block, features, copies=kept, extra_width=len(scorer.classes)):
+            yield scorer.answer(batch)
+            n_rows += len(batch)
+            if watch:
+                watch.add(batch.select(range(len(features))))
+                if n_rows >= _WATCHED_ROWS:
+                    watch.warn()
+                    watch = None
+    if watch:
+        watch.warn()

@@ -3,7 +3,7 @@
 import resource
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -18,12 +18,11 @@ def stopping_cleanly() -> Iterator[None]:
         received.append(number)
         raise KeyboardInterrupt
 
-    ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else ()  # nohup
-    previous = {number: signal.signal(number, stop) for number in _SIGNALS if number not in ignored}
     core = resource.getrlimit(resource.RLIMIT_CORE)
     resource.setrlimit(resource.RLIMIT_CORE, (0, core[1]))  # a dump would hold original rows
     try:
-        yield
+        with handled_by(stop):
+            yield
     except BaseException:  # libraries each report an interruption in a type of their own
         if not received:
             raise
@@ -32,5 +31,15 @@ def stopping_cleanly() -> Iterator[None]:
         sys.exit(128 + received[0])
     finally:
         resource.setrlimit(resource.RLIMIT_CORE, core)
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+
+
+@contextmanager
+def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
+    """Pass the signals that ask a command to stop to one handler."""
+    ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else ()  # nohup
+    previous = {each: signal.signal(each, handler) for each in _SIGNALS if each not in ignored}
+    try:
+        yield
+    finally:
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -39,8 +39,7 @@ class Watch:
 
     def warn(self) -> None:
         """Report each strange column."""
-        table = self._sample.rows()[0]
-        if not len(table):
+        if not self._sample.n_seen or not len(table := self._sample.rows()[0]):
             return
         messages = []
         for j, column in enumerate(table.columns):

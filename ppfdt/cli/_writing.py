@@ -2,16 +2,17 @@
 
 import gzip
 import itertools
+import json
 import os
 import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +26,7 @@ from ._parquet import FINGERPRINT_KEY
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _HARMLESS = r"^[+-](\d+\.?\d*|\.\d+)?$"
+_ENCODE = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def ending_among(path: str | Path, endings: Collection[str]) -> str:
@@ -66,9 +68,7 @@ class Output:
         """
         rest, n_rows = iter(batches), 0
         first = next(rest)
-        for name, count in Counter(first.schema.names).items():
-            if count > 1:
-                raise ValueError(f"The output cannot have {count} columns named {name!r}.")
+        check_names(first.schema.names)
         with self._destination() as file, self._writer(file, first.schema, fingerprint) as write:
             for batch in itertools.chain([first], rest):
                 write(batch)
@@ -88,8 +88,7 @@ class Output:
         separator, noisy = "\t" if "tsv" in self._ending else ",", fingerprint is not None
         zipped = self._ending.endswith(".gz")
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as text:
-            header = _quoted(pa.array(schema.names), separator, noisy).to_pylist()
-            text.write(f"{separator.join(header)}\n".encode())
+            text.write(_header(schema.names, separator, noisy))
             yield lambda batch: text.write(_lines(batch.columns, separator, noisy))
 
     @contextmanager
@@ -109,6 +108,42 @@ class Output:
                 sys.stdout.buffer.flush()
 
 
+def check_names(names: list[str]) -> None:
+    """Refuse an output whose columns could not be told apart."""
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"The output cannot have {count} columns named {name!r}.")
+
+
+def csv_lines(batch: pa.RecordBatch, noisy: bool, *, header: bool) -> bytes:
+    """Give rows as a CSV file holds them."""
+    return _header(batch.schema.names, ",", noisy) * header + _lines(batch.columns, ",", noisy)
+
+
+def json_lines(batch: pa.RecordBatch, typed: Mapping[str, list[Any]]) -> pa.Buffer:
+    """Give an object for each row. `typed` has the values, as parsed, of columns that are copied."""
+    parts: list[Any] = []
+    for name, column, text in zip(
+        batch.schema.names, batch.columns, as_text(batch.columns), strict=True
+    ):
+        if name in typed:  # a number was parsed as the bytes that spell it
+            spelt = [v if isinstance(v, bytes) else _ENCODE(v) for v in typed[name]]
+            text = pc.if_else(text.is_valid(), pa.array(spelt, pa.string()), None)
+        elif pa.types.is_floating(column.type):
+            text = pc.if_else(pc.is_finite(column), text, None)
+        elif not is_number(column.type) and column.type != pa.bool_():
+            coded = text.dictionary_encode()
+            text = pa.array(map(_ENCODE, coded.dictionary.to_pylist()), pa.string()).take(
+                coded.indices
+            )
+        parts += [f"{',' if parts else '{'}{_ENCODE(name)}:", text.fill_null("null")]
+    return _joined(pc.binary_join_element_wise(*parts, "}", ""))
+
+
+def _header(names: list[str], separator: str, noisy: bool) -> bytes:
+    return f"{separator.join(_quoted(pa.array(names), separator, noisy).to_pylist())}\n".encode()
+
+
 def _lines(columns: list[pa.Array], separator: str, noisy: bool) -> pa.Buffer:
     """Give rows as delimited text. Arrow's own writer would quote all text or none."""
     cells = [
@@ -121,6 +156,10 @@ def _lines(columns: list[pa.Array], separator: str, noisy: bool) -> pa.Buffer:
     rows = pc.binary_join_element_wise(
         *cells, separator, null_handling="replace", null_replacement=gap
     )
+    return _joined(rows)
+
+
+def _joined(rows: pa.Array) -> pa.Buffer:
     lines = pa.ListArray.from_arrays([0, len(rows) + 1], pa.concat_arrays([rows, pa.array([""])]))
     return pc.binary_join(lines, "\n")[0].as_buffer()
 

@@ -1,0 +1,142 @@
+"""What every run of `train` does: make or resume a model, match it to the input, and save it."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import ppfdt
+
+from .._input.categories import spelling
+from .._output.display import TOO_SHORT
+from ..noise import GaussianNoise, Noise
+from . import _terminal
+from ._checkpoint import Checkpoint, find_checkpoints, replacement_marker, replacing
+from ._kinds import Kind
+from ._learning import Model, ModelOptions, new_features
+from ._models import learnt_features, learnt_names
+from ._noise_file import noise_names
+from ._pairing import Pairing, class_noise, distinct
+from ._reading import Inputs
+from ._weights import Weights
+
+
+class Run:
+    """Make it first: it refuses an output or options that do not suit, before any row is read."""
+
+    def __init__(
+        self,
+        output: Path,
+        label: str,
+        weights: Weights,
+        pairing: Pairing,
+        options: ModelOptions,
+        *,
+        resume: bool,
+        force: bool,
+        scoring_only: bool,
+    ) -> None:
+        self.output, self.label, self.weights = output, label, weights
+        self._pairing, self._options, self._scoring_only = pairing, options, scoring_only
+        self.stopped = find_checkpoints(output)
+        _check_output(output, self.stopped, resume=resume, force=force, scoring_only=scoring_only)
+        self.known = options.declared_classes(class_noise(pairing.noises))
+        self.fixed, self.n_seen = self.known is not None, 0
+        self.resumed: Model | None = None
+        self.named = [name for noise in pairing.noises for name in noise_names(noise)]
+        if resume:
+            self.resumed = model = ppfdt.load(self.stopped[0].path if self.stopped else output)
+            _require_unchanged(model, options, self.known)
+            pairing.fall_back_on(model._fitted())
+            self.known, self.n_seen = model.classes_.tolist(), model.n_samples_seen_
+            self.named, self.fixed = learnt_names(model._fitted()), True
+        self.noisy = bool(pairing.noises)
+
+    def guard(self) -> AbstractContextManager[None]:
+        """Keep a later --resume from adding to the model that this run replaces."""
+        replaces = self.resumed is None and (self.stopped or self.output.exists())
+        return replacing(self.output) if replaces else nullcontext()
+
+    def features(self, inputs: Inputs) -> dict[str, Kind]:
+        """Settle each input's noise, and how each feature is read."""
+        self._noises, others = self._pairing.of(inputs.sources), list(self.weights.kinds)
+        if self.resumed is None:
+            return new_features(
+                inputs, [self.label, *others], [*filter(None, distinct(self._noises))]
+            )
+        features = learnt_features(self.resumed._fitted(), inputs, *others, label=self.label)
+        for name in features.keys() & others:
+            raise ValueError(
+                f"{name!r} is one of the model's features, so it cannot be the weight."
+            )
+        return features
+
+    def start(self, classes: list[Any]) -> tuple[Model, list[Noise | None]]:
+        """Give the model, and what to tell it of each input's noise."""
+        model, noises = self.resumed, self._noises
+        if model is None:
+            model = self._options.create(noises[0] if len(distinct(noises)) == 1 else None, classes)
+        model.set_params(n_jobs=self._options.jobs or -1)
+        # For a model with a noise, None would mean that noise.
+        return model, [noise or (model.noise and GaussianNoise(0)) for noise in noises]
+
+    def save(self, model: Model) -> None:
+        """Write the output, which makes every checkpoint stale."""
+        try:
+            model.set_params(n_jobs=None).save(self.output, scoring_only=self._scoring_only)
+        finally:
+            model.set_params(n_jobs=self._options.jobs or -1)
+        for path in (*(each.path for each in self.stopped), replacement_marker(self.output)):
+            path.unlink(missing_ok=True)
+
+    def report(self, model: Model, n_new: int) -> None:
+        """Say what was learnt."""
+        total = "" if n_new == model.n_samples_seen_ else f" ({model.n_samples_seen_:,} in all)"
+        _terminal.say(
+            f"Learnt {n_new:,} rows{total}. Wrote {self.output}. Features: {model.n_features_in_:,}, "
+            f"classes: {len(model.classes_):,}, leaves: {model.n_leaves_:,}."
+        )
+        if model._fitted().read(lambda predictor: predictor.is_doubtful):
+            _terminal.warn(TOO_SHORT)
+        if events := model.drift_events_:
+            latest = ", ".join(f"row {event.position:,}" for event in events[-5:])
+            _terminal.say(f"Changes found in the stream: {len(events):,}, the latest at {latest}.")
+
+
+def _check_output(
+    output: Path, stopped: list[Checkpoint], *, resume: bool, force: bool, scoring_only: bool
+) -> None:
+    if resume and not stopped and not output.exists():
+        raise ValueError(f"There is no {output}, and no checkpoint of it, to resume.")
+    if resume and (marker := replacement_marker(output)).exists():
+        raise ValueError(
+            f"The run that was to replace {output} stopped before it saved anything. Repeat it "
+            f"with --force. To go on with the old model instead, remove {marker}."
+        )
+    if resume and scoring_only and not stopped:
+        raise ValueError(
+            f"--scoring-only would replace {output} with a model that cannot learn. Resume without "
+            "it, then make a copy with `ppfdt export`."
+        )
+    if not resume and not force and (stopped or output.exists()):
+        raise ValueError(
+            f"{stopped[0].path if stopped else output} exists. Pass --resume to go on with it, or "
+            "--force to start again."
+        )
+
+
+def _require_unchanged(model: Model, options: ModelOptions, declared: list[Any] | None) -> None:
+    """Refuse an option that contradicts the model being resumed."""
+    if model._fitted().scoring_only:
+        raise ValueError(
+            "The model was merged, or saved with --scoring-only, so it cannot learn more."
+        )
+    classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
+    asked = options.parameters(classes).items()
+    changed = [option for option, (name, value) in asked if parameters.get(name) != value]
+    if declared and set(map(spelling, declared)) != set(map(spelling, classes)):
+        changed.append("--classes")
+    if changed:
+        raise ValueError(
+            f"{', '.join(changed)} cannot change with --resume: the model keeps the settings that "
+            "it started with."
+        )

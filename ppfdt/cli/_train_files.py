@@ -1,0 +1,128 @@
+"""`train` on files: find the classes, learn with checkpoints, and evaluate the rows held out."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..noise import Noise
+from . import _terminal
+from ._checkpoint import Checkpoint, name_run
+from ._classes import LabelCodes, survey
+from ._kinds import kind_of_values
+from ._learning import Model, labelled
+from ._metrics import Tally, describe
+from ._pairing import distinct
+from ._reading import Inputs, file_of
+from ._run import Run
+from ._shuffle import shuffled
+from ._weights import Rows, Weights
+
+
+def train_on_files(
+    run: Run, inputs: Inputs, *, holdout: float, interleave: bool, shuffle: bool
+) -> None:
+    """Learn every row once, skipping those that a checkpoint has."""
+    label, weights = run.label, run.weights
+    features = run.features(inputs)
+    found = survey(inputs, label, run.known, mixed=interleave, shuffled=shuffle, fixed=run.fixed)
+    classes, seen = found.classes, run.n_seen
+    model, noises = run.start(classes)
+    owners = [noise and noise.fingerprint for noise in noises]
+    others: list[Any] = [owners, interleave] * (interleave or distinct(noises) != [model.noise])
+    others += [shuffle, weights.name] * bool(shuffle or weights.kinds)
+    checkpoint = Checkpoint(run.output, name_run(found.digest, classes, holdout, *others), seen)
+    if run.resumed and run.stopped:
+        checkpoint = _same_run(run.stopped[0], checkpoint, run.output, seen)
+
+    kinds = features | weights.kinds | {label: kind_of_values(classes)}
+    lengths = found.lengths if interleave else None
+    stream = partial(inputs.stream, kinds, checks=[weights.faults], lengths=lengths)
+    with stream("Shuffling" if shuffle else "Training") as batches:
+        batches = _part(batches, label, classes, holdout, held=False)
+        if shuffle:
+            seed = model.random_state if isinstance(model.random_state, int) else 0
+            batches = shuffled(batches, seed, [*map(owners.index, owners)], found.n_labelled)
+        rows = _after(seen - checkpoint.start, weights.counting(labelled(batches, label, classes)))
+        _learn(model, rows, classes, noises, weights, checkpoint)
+    if not model.__sklearn_is_fitted__():
+        raise ValueError(f"{'--holdout' if holdout else '--weight'} leaves no row to learn from.")
+    run.stopped.append(checkpoint)
+    run.save(model)
+    run.report(model, model.n_samples_seen_ - checkpoint.start)
+
+    if holdout:
+        with stream("Evaluating", extra_width=len(classes)) as batches:
+            held = labelled(_part(batches, label, classes, holdout, held=True), label, classes)
+            _evaluate(model, ((weights.features(X), y) for X, y in held), noises)
+
+
+def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
+    if stopped.run != current.run or stopped.start > seen:
+        raise ValueError(
+            f"{stopped.path} is from a run with other rows, noises, --shuffle or --weight, or "
+            "another --holdout. Repeat that "
+            f"command with --resume. Or, to add these rows to it, rename it to {output}."
+        )
+    _terminal.say(f"Going on after the {seen - stopped.start:,} rows in {stopped.path}.")
+    return Checkpoint(output, stopped.run, stopped.start)
+
+
+def _part(
+    batches: Iterator[pa.RecordBatch], label: str, classes: list[Any], share: float, *, held: bool
+) -> Iterator[pa.RecordBatch]:
+    """Give the rows held out, or the others. A row's place among the labelled decides which."""
+    generator, coder = np.random.default_rng(0x686F6C64), LabelCodes(label, classes)
+    for batch in batches:
+        if share:
+            chosen = coder.encode(batch) >= 0
+            chosen[chosen.copy()] = (generator.random(chosen.sum()) < share) == held
+            batch = batch.filter(chosen)
+        yield batch
+
+
+def _after(count: int, rows: Rows) -> Rows:
+    for X, y in rows:
+        if count < len(y):
+            yield X.slice(count), y[count:]
+        count = max(0, count - len(y))
+
+
+def _learn(
+    model: Model,
+    rows: Rows,
+    classes: list[Any],
+    noises: list[Noise | None],
+    weights: Weights,
+    checkpoint: Checkpoint,
+) -> None:
+    try:
+        for X, y in rows:
+            weights.learn(model, X, y, classes, noises[file_of(X)])
+            checkpoint.save_if_due(model)
+    except BaseException:
+        if checkpoint.path.exists():
+            _terminal.say(
+                f"{checkpoint.path} is kept. To go on, repeat the command with --resume, "
+                "and without --force."
+            )
+        raise
+
+
+def _evaluate(model: Model, rows: Rows, noises: list[Noise | None]) -> None:
+    """Labels that were randomised at different rates are judged apart."""
+    tallies: dict[float | None, Tally] = {}
+    for X, y in rows:
+        noise = noises[file_of(X)]
+        if (epsilon := noise.label_epsilon if noise else None) not in tallies:
+            tallies[epsilon] = Tally(len(model.classes_), noise)
+        shares = model.predict_proba(X, perturbed=noise or False)
+        tallies[epsilon].add(np.searchsorted(model.classes_, y), shares)
+    counting = [tally for tally in tallies.values() if tally.n_rows]
+    for tally in counting:
+        _terminal.show(describe(tally.result(model.classes_.tolist(), any(noises)), "held-out "))
+    if not counting:
+        _terminal.warn("--holdout is too small to hold out any of these rows.")

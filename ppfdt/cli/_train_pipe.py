@@ -1,0 +1,102 @@
+"""``ppfdt train --follow``: learn from a pipe, and save the model as it goes."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._input.categories import Codes, composed, spelling
+from . import _terminal
+from ._classes import as_classes, warn_of_unlabelled
+from ._kinds import Kind
+from ._pipe import Pipe
+from ._reading import Fault
+from ._run import Run
+
+
+class StreamLabels:
+    """Reads labels one at a time. The first says whether the classes are whole numbers or text."""
+
+    def __init__(self, name: str, known: list[Any], *, fixed: bool, text: bool) -> None:
+        self.name, self.known, self.fixed = name, known, fixed
+        self._codes = Codes(known)
+        self._whole = not isinstance(known[0], str) if known else False if text else None
+
+    def faults(self, batch: pa.RecordBatch) -> Iterator[Fault]:
+        """Find the labels that cannot be classes."""
+        column = batch[self.name]
+        for code, text in enumerate(column.dictionary.to_pylist()):
+            try:
+                self._class(text)
+            except ValueError as error:
+                for row in pc.indices_nonzero(pc.equal(column.indices, code)).to_pylist():
+                    yield Fault(row, f"Column {self.name!r} holds {text[:60]!r}", str(error))
+
+    def split(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
+        """Give the other columns and the classes of the rows that have a label."""
+        batch = batch.filter(batch[self.name].is_valid())
+        coded = batch[self.name].dictionary_decode().dictionary_encode()
+        classes = np.array([*map(self._class, coded.dictionary.to_pylist())])
+        return batch.drop_columns([self.name]), classes[coded.indices.to_numpy()]
+
+    def _class(self, text: str) -> Any:
+        if (code := self._codes.find(text)) is not None:
+            return self.known[code]
+        if self.fixed:
+            raise ValueError(f", but the classes are fixed as {_terminal.listing(self.known)}.")
+        if self._whole is None:
+            self._whole = as_classes([text]) != [text]
+        if not self._whole:
+            return composed(text)
+        if isinstance(number := as_classes([spelling(text)])[0], str):
+            raise ValueError(
+                ", but the classes began as whole numbers. For classes that are text, name the "
+                "label in --categorical from the start."
+            )
+        return number
+
+
+def train_on_pipe(run: Run, pipe: Pipe, seconds: float) -> None:
+    """Learn until the input ends, a signal comes or a line is bad, and save in each case."""
+    known, weights, is_text = (
+        run.known or [],
+        run.weights,
+        run.label in (pipe.options.categorical or ()),
+    )
+    kinds = run.features(pipe) | weights.kinds | {run.label: Kind.TEXT}
+    labels = StreamLabels(run.label, known, fixed=run.fixed, text=is_text)
+    pipe.categories[run.label], classes = known, known if run.fixed else None
+    model, (noise,) = run.start(known)
+    due, saved_line, unlabelled = time.monotonic() + seconds, 0, 0
+
+    def save_if_new() -> None:
+        nonlocal saved_line, unlabelled
+        warn_of_unlabelled(unlabelled, labels.name)
+        unlabelled = 0
+        if pipe.last_line > saved_line and model.__sklearn_is_fitted__():
+            run.save(model)
+            saved_line = pipe.last_line
+            _terminal.say(f"Saved {model.n_samples_seen_:,} rows, up to line {saved_line:,}.")
+
+    try:
+        for block in pipe.blocks():
+            for batch in pipe.batches(block, kinds, checks=[labels.faults, weights.faults]):
+                X, y = labels.split(batch)
+                unlabelled += len(batch) - len(y)
+                for rows in weights.counting([(X, y)]):
+                    weights.learn(model, *rows, classes, noise)
+            if time.monotonic() >= due:
+                try:
+                    save_if_new()
+                except OSError as error:  # stopping would lose the rows since the last save
+                    _terminal.warn(f"The model is not saved, and will be tried again: {error}")
+                due = time.monotonic() + seconds
+    finally:
+        save_if_new()
+    if saved_line:
+        run.report(model, model.n_samples_seen_ - run.n_seen)
+    elif not pipe.signal:
+        raise ValueError(f"The input has no row to learn, with a value in {run.label!r}.")
