@@ -21,6 +21,7 @@ cdef class Grower:
     cdef const double[::1] offsets
     cdef int max_depth
     cdef bint restored, balanced, watching
+    cdef bint waiting  # leaves count rows, but only `split_level` checks them
     cdef uint64_t seed  # of each leaf's choice of features
 
     cdef readonly Py_ssize_t max_nodes, max_slots
@@ -45,5 +46,7 @@ cdef class Grower:
     cdef void make_room(self, int32_t leaf) noexcept nogil
     cdef double promise(self, int32_t leaf) noexcept nogil
     cdef void flush(self, int32_t leaf, bint eager) noexcept nogil
+    cdef int find_split(self, int32_t leaf, Split* best, double* evidence) noexcept nogil
     cdef void check(self, int32_t leaf, bint last) noexcept nogil
-    cdef void split(self, int32_t leaf, int feature, const Split* split) noexcept nogil
+    cdef void split(self, int32_t leaf, int feature, const Split* split,
+                    bint on_trial) noexcept nogil

@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, log
 from ppfdt._kernels.random cimport mix
 from ppfdt._kernels.simd cimport BINS
 from ppfdt._tree.drift cimport WATCHED
-from ppfdt._tree.growth cimport MIXED, NO_LABEL, SPLIT, UNCHECKED
+from ppfdt._tree.growth cimport MIXED, NO_LABEL, SPLIT, UNCHECKED, beyond_chance
 from ppfdt._tree.nodes cimport History, Node
 from ppfdt._tree.split cimport Column, gain_tolerance
 
@@ -29,7 +29,7 @@ cdef class Grower:
     """Grows one `TreePredictor`. There is no node until `plant` or `bind_nodes`."""
 
     def __init__(self, settings, seed=0, max_nodes=2**31 - 2, max_slots=2**31 - 2,
-                 pool_bytes=2**62):
+                 pool_bytes=2**62, most_places=0):
         categorical, classes = np.array(settings.categorical, np.uint8), settings.classes
         self.settings, self.seed, self.categorical = settings, seed, categorical
         self.max_nodes, self.max_slots, self.pool_bytes = max_nodes, max_slots, pool_bytes
@@ -38,7 +38,8 @@ cdef class Grower:
         self.restored, self.watching = settings.restored, settings.adapt_to_drift
         self.balanced = settings.class_weight == "balanced"
 
-        self.tree = TreePredictor(categorical, classes, settings.linear)
+        self.tree = TreePredictor(categorical, classes, settings.linear, settings.quadratic)
+        self.tree.most_places = most_places * (settings.linear and categorical.any())
         self.models = LeafModels(self.tree, settings)
         self.splitter = (SearchTrees(len(categorical), classes) if settings.splitter == "bst"
                          else Histograms(categorical, classes))
@@ -77,6 +78,28 @@ cdef class Grower:
         return {"class_totals": self.class_totals.base, "windows": self.windows.base,
                 "prior_shift": self.models.prior_shift.base}
 
+    def place_arrays(self):
+        """The arrays with a row per place of the categories' effects, at their full capacity."""
+        return {"effects": self.tree.effects.base,
+                "effect_gradients": self.models.effect_gradients.base}
+
+    def bind_places(self, arrays, Py_ssize_t n_places):
+        self.tree.bind_effects(arrays["effects"], n_places)
+        self.models.effect_gradients = arrays["effect_gradients"]
+
+    def reserve_places(self):
+        """Make the room that the last row wanted."""
+        cdef Py_ssize_t room = len(self.models.effect_gradients)
+        if self.models.wanted_places > room:
+            room = min(max(self.models.wanted_places, GROWTH_FACTOR * room), self.tree.most_places)
+            arrays = {k: resized(a, room) for k, a in self.place_arrays().items()}
+            self.bind_places(arrays, self.tree.n_places)
+
+    def forget_effects(self):
+        """Before rows come again, or a category that has one row would give its label away."""
+        for array in self.place_arrays().values():
+            array[:self.tree.n_places] = 0
+
     def bind_nodes(self, arrays):
         self.tree.bind(arrays)
         self.growth = arrays["growth"]
@@ -94,7 +117,8 @@ cdef class Grower:
                 self.splitter.row_bytes, fixed + self.scan.left.nbytes)
 
     def memory_bytes(self):
-        return self.unit_bytes()[3] + self.pool_bytes - self.spare_bytes(0, 0)
+        effects = self.tree.n_places * row_bytes(self.place_arrays())
+        return self.unit_bytes()[3] + self.pool_bytes - self.spare_bytes(0, 0) + effects
 
     def reserve(self, Py_ssize_t nodes, Py_ssize_t slots):
         """Make room, within the limits. A failed allocation changes nothing that matters."""
@@ -118,6 +142,50 @@ cdef class Grower:
         self.reserve(0, self.n_slots + 1)
         self.start_leaf(node, self.tree.clock, self.tree.history[node].depth)
         self.start_counting(node)
+
+    def rewind(self, Py_ssize_t n_nodes):
+        """Keep so many nodes and their models, and forget every count, so that rows can come again.
+
+        Until `resume`, only `split_level` splits a leaf.
+        """
+        cdef int32_t node
+        for node in range(self.tree.n_nodes):
+            self.stop_counting(node)
+        self.tree.n_nodes, self.tree.clock, self.n_slots, self.waiting = n_nodes, 0, 0, True
+        self.reserve(0, (n_nodes + 1) // 2)
+        self.forget_effects()
+        self.class_totals[:] = 0
+        for node in range(n_nodes):
+            if not node < self.tree.nodes[node].left < n_nodes:
+                self.tree.counts[node, :] = 0
+                self.start_leaf(node, 0, self.tree.history[node].depth)
+                self.start_counting(node)
+
+    def resume(self):
+        cdef int32_t node
+        cdef Growth* growth
+        self.waiting = False
+        for node in range(self.tree.n_nodes):
+            growth = &self.growth[node]
+            if growth.slot >= 0 and growth.rows >= growth.next_check:
+                growth.next_check = self.rule.next_check(growth.rows, self.tree.clock, False)
+
+    def split_level(self, double least_evidence, int64_t least_rows):
+        """Split each leaf that has these rows and this evidence. Give the number split."""
+        cdef Py_ssize_t before = self.tree.n_nodes
+        cdef int32_t leaf
+        cdef int feature
+        cdef Split best
+        cdef double evidence
+        self.reserve(2 * before + 1, self.n_slots + before)
+        with nogil:
+            for leaf in range(before):
+                if self.growth[leaf].slot >= 0 and self.growth[leaf].rows >= least_rows:
+                    feature = self.find_split(leaf, &best, &evidence)
+                    if feature >= 0 and evidence > least_evidence:
+                        self.tree.history[leaf].verdict = SPLIT
+                        self.split(leaf, feature, &best, False)
+        return (self.tree.n_nodes - before) // 2
 
     def prune(self, int32_t node, leaves, arrays, const int32_t[::1] renumbered):
         """Take node arrays that lack all below `node`, where these leaves were."""
@@ -181,7 +249,7 @@ cdef class Grower:
                 node.majority = k
         self.models.credit(leaf, 0)
         self.tree.history[leaf] = History(since, 0, depth, UNCHECKED)
-        self.growth[leaf] = Growth(since, 0, 0, 0, 0, -1, NO_LABEL)
+        self.growth[leaf] = Growth(since, 0, 0, 0, 0, -1, NO_LABEL, False)
 
     cdef void start_counting(self, int32_t leaf) noexcept nogil:
         """Give the leaf the first free slot, if there is one and the leaf may still split."""
@@ -235,19 +303,18 @@ cdef class Grower:
         if self.splitter.flush(self.growth[leaf].slot, eager):
             self.models.rescale(leaf, &self.splitter.shift[0], &self.splitter.spread[0])
 
-    cdef void check(self, int32_t leaf, bint last) noexcept nogil:
-        """Find the leaf's best split and the runner-up's gain, and split if the rule says so."""
+    cdef int find_split(self, int32_t leaf, Split* best, double* evidence) noexcept nogil:
+        """Give the feature of the best split: -1 if none gains, -2 if the leaf cannot split."""
         cdef Column column
         cdef Growth* growth = &self.growth[leaf]
         cdef History* history = &self.tree.history[leaf]
-        cdef Split best, candidate
+        cdef Split candidate
         cdef double runner_up = 0
-        cdef int j, k, feature = -1
+        cdef int j, k, feature = -1, categories = 0
         cdef uint64_t key = mix(mix(self.seed, growth.opened), history.depth)
-        growth.next_check = self.rule.next_check(growth.rows, self.tree.clock, last)
         self.flush(leaf, True)
         if growth.only_label != MIXED or self.tree.n_nodes + 2 > self.max_nodes:
-            return
+            return -2
         self.balance()
         best.gain = 0
         for j in range(self.tree.features):
@@ -256,21 +323,43 @@ cdef class Grower:
             column = self.splitter.column(growth.slot, j, &self.tree.scalings[leaf, 0, 0])
             if self.categorical[j]:
                 candidate = self.scan.categorical(&column)
+                if self.tree.linear and candidate.gain > 0:  # or an id would win every time
+                    candidate.gain *= beyond_chance(&self.scan.best_left[0],
+                                                    &self.scan.best_right[0], self.tree.classes,
+                                                    column.size)
             else:
                 candidate = self.scan.numeric(&column, self.offsets[j], runner_up)
             if candidate.gain > best.gain + gain_tolerance() * (feature >= 0):
-                runner_up, best, feature = best.gain, candidate, j
+                runner_up, best[0], feature = best.gain, candidate, j
+                categories = column.size * self.categorical[j]
                 for k in range(self.tree.classes):
                     self.sides[0, k] = self.scan.best_left[k]
                     self.sides[1, k] = self.scan.best_right[k]
             else:
                 runner_up = max(runner_up, candidate.gain)
         history.gain, growth.runner_up, growth.last_check = best.gain, runner_up, growth.rows
-        history.verdict = self.rule.decide(growth, self.tree.clock, last, best.gain, self.sides)
-        if history.verdict == SPLIT:
-            self.split(leaf, feature, &best)
+        evidence[0] = self.rule.evidence(self.sides, categories)
+        return feature
 
-    cdef void split(self, int32_t leaf, int feature, const Split* split) noexcept nogil:
+    cdef void check(self, int32_t leaf, bint last) noexcept nogil:
+        """Split the leaf if the rule says so."""
+        cdef Growth* growth = &self.growth[leaf]
+        cdef History* history = &self.tree.history[leaf]
+        cdef Split best
+        cdef double evidence
+        cdef bint is_root = history.depth == 0
+        growth.next_check = self.rule.next_check(growth.rows, self.tree.clock, last)
+        cdef int feature = self.find_split(leaf, &best, &evidence)
+        if feature < -1:
+            return
+        history.verdict = self.rule.decide(growth, self.tree.clock, last, best.gain, evidence,
+                                           is_root)
+        if history.verdict == SPLIT:
+            self.split(leaf, feature, &best,
+                       self.rule.limits_trials and evidence <= is_root * self.rule.log_doubt)
+
+    cdef void split(self, int32_t leaf, int feature, const Split* split,
+                    bint on_trial) noexcept nogil:
         cdef Node* node = &self.tree.nodes[leaf]
         cdef int side, k
         node.cuts[0], node.cuts[1] = split.cut, split.noisy_cut
@@ -286,6 +375,7 @@ cdef class Grower:
             self.models.inherit(node.left + side, leaf)
             self.start_leaf(node.left + side, self.growth[leaf].opened,
                             self.tree.history[leaf].depth + 1)
+            self.growth[node.left + side].on_trial = on_trial
         side = self.promise(node.left + 1) > self.promise(node.left)
         self.start_counting(node.left + side)
         self.start_counting(node.left + 1 - side)

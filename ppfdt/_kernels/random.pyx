@@ -10,7 +10,7 @@ cdef enum:
 
 def poisson(uint64_t seed, int64_t position, Py_ssize_t n, double mean):
     """Draw a count for each of n rows, for online bagging (Oza and Russell, 2001)."""
-    cdef uint8_t[::1] out = np.zeros(n, np.uint8)
+    cdef float[::1] out = np.zeros(n, np.float32)
     cdef double chances[MOST_REPEATS]  # of each count or fewer
     cdef double point, mass = np.exp(-mean)
     cdef Py_ssize_t i

@@ -17,7 +17,7 @@ class Batch:
 
     rows: np.ndarray  # [row][feature], with categories as codes
     labels: np.ndarray  # [row]: int32 codes
-    weights: np.ndarray | None  # [row]: how often a tree counts it, as uint8. None is once
+    weights: np.ndarray | None  # [row]: the rows that it counts as, in float32. None is 1
     channel: Channel  # that the rows came through
 
     def __len__(self) -> int:

@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free
 from ppfdt._kernels.rows cimport TILE, Tile, Tiles
 from ppfdt._kernels.simd cimport HAS_INFINITY, Kernels, LeafTable, kernels, padded
 from ppfdt._tree.nodes cimport Node, Walk, route, tabulate
-from ppfdt._tree.predictor cimport TreePredictor, add_indicators, first_largest
+from ppfdt._tree.predictor cimport TreePredictor, add_indicators, add_squares, first_largest
 
 
 cdef enum Job:
@@ -23,7 +23,7 @@ cdef struct Scoring:
     double* probabilities  # the output otherwise; it is added to
     bint weighted, biased  # whether any class weight is not 1, and any bias not 0
     float* z  # [row of the tile][input]
-    float* inputs
+    float* inputs  # scratch: two widths, and the classes
     float* outputs  # [row of the tile][class], padded
 
 
@@ -38,6 +38,9 @@ cdef void model_scores(TreePredictor tree, const Tile* tile, const int32_t* leav
     for i in range(tile.count if tree.coded.shape[0] else 0):
         add_indicators(tree, &tree.weights[leaves[i], 0, 0], scoring.z + i * width,
                        scoring.outputs + i * classes)
+    for i in range(tile.count if tree.quadratic else 0):
+        add_squares(tree, &tree.weights[leaves[i], 0, 0], scoring.z + i * width, scoring.inputs,
+                    scoring.outputs + i * classes)
     for i in range(tile.count if scoring.biased else 0):
         for k in range(tree.classes):
             scoring.outputs[i * classes + k] += tree.bias[k]
@@ -122,11 +125,12 @@ cdef int score(TreePredictor tree, Tiles rows, bint noisy, Scoring* scoring) exc
     cdef Tile tile
     if rows.width != tree.features:
         raise ValueError("the rows do not fit the tree")
-    scratch = <float*>calloc((n + 1) * (width + classes), sizeof(float))
+    scratch = <float*>calloc((n + 3) * (width + classes), sizeof(float))
     if scratch == NULL:
         raise MemoryError("no memory to score in")
     scoring.walk, scoring.weighted, scoring.biased = tree.walk(noisy), False, False
-    scoring.inputs, scoring.z, scoring.outputs = scratch, scratch + width, scratch + (n + 1) * width
+    scoring.inputs, scoring.z = scratch, scratch + 2 * width + classes
+    scoring.outputs = scoring.z + n * width
     for k in range(n):
         scoring.z[k * width + tree.features] = 1
     for k in range(tree.classes):

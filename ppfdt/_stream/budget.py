@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._input.schema import MAX_CATEGORIES
 from ppfdt._priors.gaussian.tuning import FULL_COVARIANCE, MOST_COMPONENTS
 from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.histogram.mixture import table_bytes
@@ -15,7 +16,7 @@ from ppfdt._priors.sampled.tally import MOST_MARKS, report_bytes
 from ppfdt._priors.sampled.tuning import JOINT_PLACES
 from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._stream.settings import Settings
-from ppfdt._stream.tuning import BRIEF_WARM_UP, FEWEST_ROWS
+from ppfdt._stream.tuning import BRIEF_WARM_UP, FEWEST_ROWS, LEVEL_VALUES
 
 MB = 2**20
 UNLIMITED = 2**60
@@ -37,6 +38,7 @@ class Budget:
     nodes: int  # per tree, as are the next two
     slots: int  # leaves with counters
     pool_bytes: int  # that nodes, slots and the values of search trees share
+    places: int = 0  # for the effects of each categorical column's rarer categories
 
 
 def held_row_bytes(settings: Settings) -> int:
@@ -58,6 +60,8 @@ def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:
         mixture = settings.classes * (components * layout.component_bytes() + 16) + tables
         row += layout.row_bytes()
     most_rows = WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
+    if settings.replayed and not settings.adapt_to_drift:
+        most_rows = min(max(LEVEL_VALUES // len(settings.categorical), most_rows), WINDOW_ROWS)
     rows = min(max(cap // 4 // row, FEWEST_ROWS), most_rows)
     warm_up = min(rows, BRIEF_WARM_UP) if settings.adapt_to_drift else rows
     budget = Budget(warm_up, rows * settings.restored, block, components, histograms, 0, 0, 0)
@@ -90,7 +94,10 @@ def share_out(settings: Settings, cap: int, tree_units: tuple[int, ...]) -> Budg
         budget, taken = for_sampling(settings, cap, sampling.reported)
     else:
         budget, taken = for_draws(settings, cap)
-    return with_trees(budget, (cap - taken) // len(settings.tree_ids) - tree_units[3], tree_units)
+    room = (cap - taken) // len(settings.tree_ids) - tree_units[3]
+    place = 4 * int(settings.categorical.sum()) * (settings.classes + 1) * settings.linear
+    places = place and min(max(room, 0) // 8 // place, MAX_CATEGORIES)
+    return with_trees(replace(budget, places=places), room - places * place, tree_units)
 
 
 def with_trees(budget: Budget, room: int, tree_units: tuple[int, ...]) -> Budget | None:

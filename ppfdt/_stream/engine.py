@@ -18,7 +18,7 @@ from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_sprea
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
-from ppfdt._stream import tuning
+from ppfdt._stream import levels, tuning
 from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.evidence import Evidence
@@ -38,7 +38,7 @@ FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
 
 
 def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
-    limits = budget.nodes, budget.slots, budget.pool_bytes
+    limits = budget.nodes, budget.slots, budget.pool_bytes, budget.places
     return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
 
@@ -91,12 +91,12 @@ class Engine:
             engine = cls.start(plain, budget, batch[:brief], threads)
             engine.learn(batch[brief:], threads)
             return engine
-        scale = 1 / usable_spread(centre, spread)
-        centre[settings.categorical], scale[settings.categorical] = 0, 1
-        engine = cls(settings, make_growers(settings, budget), centre, spread)
-        for grower in engine.growers:
-            grower.plant(centre, scale)
-        if settings.restored:
+        centre[settings.categorical] = 0
+        engine = cls(settings, [], centre, spread)
+        engine.growers = engine._planted(settings, budget)
+        if settings.replayed and engine.growers:
+            engine._start_by_levels(budget, batch, threads)
+        elif settings.restored:
             units = centre, usable_spread(centre, np.maximum(spread, channel.deviation))
             layout = Layout(channel, settings.categorical, *units, budget.block)
             engine._start_restoring(make_priors(settings, budget, layout), batch, threads)
@@ -154,7 +154,8 @@ class Engine:
 
     def copy(self, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
         """Copy with these growers, for settings that may add classes after the present ones."""
-        settings = replace(settings, restored=self.settings.restored)
+        own = self.settings
+        settings = replace(settings, restored=own.restored, quadratic=own.quadratic)
         twin = replace(self, settings=settings, growers=make_growers(settings, budget))
         for new, old in zip(twin.growers, growers, strict=True):
             copy_into(new, old)
@@ -167,6 +168,41 @@ class Engine:
     def memory_bytes(self) -> int:
         trees = sum(grower.memory_bytes() for grower in self.growers)
         return trees + (self.priors.memory_bytes(self.position) if self.priors else 0)
+
+    def _planted(self, settings: Settings, budget: Budget) -> list[Grower]:
+        scale = np.where(settings.categorical, 1, 1 / usable_spread(self.centre, self.spread))
+        growers = make_growers(settings, budget)
+        for grower in growers:
+            grower.plant(self.centre, scale)
+        return growers
+
+    def _start_by_levels(self, budget: Budget, batch: Batch, threads: int) -> None:
+        """One tree on unbagged rows finds the depth, and whether leaves should have squares."""
+        held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
+        known, unseen = batch[np.delete(np.arange(len(batch)), held_out)], batch[held_out]
+        alone = replace(self.settings, tree_ids=(0,), feature_share=1.0)
+        [pilot] = self._planted(alone, budget)
+        level = levels.find_depth(pilot, known, unseen)
+        if len(unseen):
+            [rival], few = self._planted(replace(alone, quadratic=True), budget), known[: tuning.SQUARES_ROWS]
+            levels.train_root(rival, few, levels.shuffler(few))
+            if levels.lead(levels.losses_of(rival, unseen), level.losses) > tuning.SQUARES_LEAD:
+                self.settings, pilot = replace(self.settings, quadratic=True), rival
+                level = levels.find_depth(pilot, known, unseen)
+                self.growers = self._planted(self.settings, budget)
+        self.position = len(batch)
+        if not self.settings.bagged:
+            self.growers = [pilot]
+            levels.finish(pilot, batch, level.n_nodes)
+            return
+
+        def grow(tree: int) -> None:
+            own = self._rows_for(tree, batch, None, None, 0)
+            levels.grow_to(self.growers[tree], own, level)
+            levels.finish(self.growers[tree], own, None)
+
+        with mapper(min(threads, len(self.growers))) as run:
+            list(run(grow, range(len(self.growers))))
 
     def _pretrain(self, batch: Batch) -> None:
         passes = min(tuning.MOST_PRETRAININGS, tuning.PRETRAINED_ROWS // len(batch))
@@ -199,6 +235,7 @@ class Engine:
         sample, trees = priors.layout.project(batch.rows), range(len(self.growers))
 
         def replay(rows: Batch, sample: Sample, at: int, tree: int) -> None:
+            self.growers[tree].forget_effects()
             self._grow(tree, partial(self._rows_for, tree, rows, sample, priors, at), None)
 
         with mapper(min(threads, len(trees))) as run:
@@ -244,10 +281,10 @@ class Engine:
             sparing = settings.restored and not settings.adapt_to_drift
             mean = tuning.BAGGING_MEAN_ON_DRAWS if sparing else tuning.BAGGING_MEAN
             counts = poisson(bagging, at, len(batch), mean)
-            counts[0] |= not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
+            counts[0] += not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
             weights = counts if weights is None else counts * weights
         if priors and at >= 0:
-            weights = np.ones(len(batch), np.uint8) if weights is None else weights.copy()
+            weights = np.ones(len(batch), np.float32) if weights is None else weights.copy()
             weights[-at % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
         own = Batch(batch.rows, batch.labels, weights, batch.channel)
         if priors and sample:

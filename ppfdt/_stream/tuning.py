@@ -6,6 +6,18 @@ FEWEST_ROWS = 64  # held back, however little memory there is
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32  # the held rows are drawn again until trees see so many
 PRETRAINED_ROWS, MOST_PRETRAININGS = 4096, 8  # without draws, only the root's model sees them again
 
+# The start of a tree with leaf models and without draws
+LEVEL_VALUES = 2**21  # at most, in the rows held back for it
+HELD_OUT_SHARE = 0.125  # of those, that choose its depth
+ROOT_ROWS, MOST_ROOT_PASSES = 16384, 16  # that the root's model learns before it may split
+MOST_LEVELS, LEVEL_PATIENCE = 16, 4  # levels in all, and past the best
+LEVEL_DELTA = 1e-3  # the `delta` at which a split needs an evidence of 0
+ROOT_EVIDENCE = 2  # more, for the first split
+LEVEL_GRACE = 0.25  # of the grace period, in rows that a leaf needs
+TOLERATED_LOSS, PROOF = 1, 3  # standard errors: behind the best level; ahead, after a trial
+SQUARES_LEAD, SQUARES_ROWS = 2, 16384  # likewise, of a root with squares over the tree without
+LEAST_CHANCE = 1e-3  # so that one row held out cannot decide
+
 # Bagging. Trees on a shared prior's draws are as accurate with half the rows each. That is
 # measured on steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5

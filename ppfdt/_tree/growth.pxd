@@ -10,6 +10,7 @@ cdef struct Growth:
     double runner_up  # the second feature's gain at the last check
     int32_t slot  # of its counters, or -1
     int32_t only_label  # the one class in its counters, or one of the two values below
+    int64_t on_trial  # whether the split above it was made without evidence
 
 
 cdef enum:
@@ -33,6 +34,8 @@ cdef class GrowthRule:
     cdef int64_t grace_period
     cdef bint patient  # ties wait, and checks thin out. The paper's splitter does neither
     cdef bint linear, tests_chance
+    cdef bint limits_trials  # a split without evidence may not follow another
+    cdef double log_doubt  # ln(1 / delta)
 
     cpdef double bound(self, double rows) noexcept nogil
     cpdef double tie_rows(self, int64_t clock) noexcept nogil
@@ -41,4 +44,9 @@ cdef class GrowthRule:
     cdef int64_t next_check(self, int64_t rows, int64_t clock, bint last) noexcept nogil
     cdef bint may_use(self, uint64_t bits, int64_t rows, int64_t clock) noexcept nogil
     cdef Verdict decide(self, const Growth* leaf, int64_t clock, bint last, double gain,
-                        const double[:, ::1] sides) noexcept nogil
+                        double evidence, bint is_root) noexcept nogil
+    cdef double evidence(self, const double[:, ::1] sides, int categories) noexcept nogil
+
+
+cdef double beyond_chance(const double* left, const double* right, int classes,
+                          int categories) noexcept nogil

@@ -12,7 +12,7 @@ include "tuning.pxi"
 
 GROWTH = np.dtype([
     ("opened", "i8"), ("rows", "i8"), ("last_check", "i8"), ("next_check", "i8"),
-    ("runner_up", "f8"), ("slot", "i4"), ("only_label", "i4"),
+    ("runner_up", "f8"), ("slot", "i4"), ("only_label", "i4"), ("on_trial", "i8"),
 ])
 VERDICTS = ("grace_period", "no_gain", "close_gains", "tie", "weak_gain", "split")
 
@@ -28,6 +28,7 @@ cdef class GrowthRule:
         self.feature_share, self.linear = settings.feature_share, settings.linear
         self.log_candidates = log(len(settings.categorical) * <double>BINS)
         self.patient, self.tests_chance = not exact, settings.restored or not exact
+        self.limits_trials, self.log_doubt = settings.replayed, -np.log(settings.delta)
 
     cpdef double bound(self, double rows) noexcept nogil:
         """The Hoeffding bound on the error of a gain."""
@@ -57,32 +58,56 @@ cdef class GrowthRule:
         return uniform(bits) < self.feature_share or not rows < 2 * self.tie_rows(clock)
 
     cdef Verdict decide(self, const Growth* leaf, int64_t clock, bint last, double gain,
-                        const double[:, ::1] sides) noexcept nogil:
-        """Judge a leaf's best split, given its class counts on each side."""
+                        double evidence, bint is_root) noexcept nogil:
+        """Judge a leaf's best split."""
         cdef double bound = self.bound(leaf.rows)
         if not gain > 0:
             return NO_GAIN
         if not (gain - leaf.runner_up > bound or self.accepts_tie(leaf.rows, clock, last)):
             return TIE if bound < self.tau else CLOSE_GAINS
-        # Some patterns, such as parity, show no gain until after a split.
-        if not self.tests_chance or leaf.rows >= PATIENCE * self.tie_rows(clock):
+        # Where nothing has been found yet, check after check would find something by chance.
+        if evidence > (self.log_doubt if self.limits_trials and (leaf.on_trial or is_root) else 0):
             return SPLIT
-        return SPLIT if is_significant(sides, self.log_candidates) else WEAK_GAIN
+        # Some patterns, such as parity, show no gain until after a split.
+        if leaf.rows >= PATIENCE * self.tie_rows(clock) and not leaf.on_trial:
+            return SPLIT
+        return WEAK_GAIN if self.tests_chance else SPLIT
+
+    cdef double evidence(self, const double[:, ::1] sides, int categories) noexcept nogil:
+        """A G-test: give minus the log of a bound on the chance of so good a best split."""
+        cdef double freedom, root
+        cdef double statistic = g_statistic(&sides[0, 0], &sides[1, 0], sides.shape[1], &freedom)
+        freedom += subset_freedom(categories) * self.linear
+        if statistic <= freedom:
+            return -self.log_candidates
+        # The chi-squared law exceeds freedom + 2 sqrt(freedom x) + 2 x with a chance below
+        # exp(-x) (Laurent and Massart, 2000).
+        root = (sqrt(2 * statistic - freedom) - sqrt(max(freedom, 0.0))) / 2
+        return root * root - self.log_candidates
 
 
-cdef bint is_significant(const double[:, ::1] sides, double level) noexcept nogil:
-    """A G-test that the best of exp(level) candidates is more than chance would give."""
-    cdef double left = 0, right = 0, statistic = 0, freedom = -1, both
+cdef double beyond_chance(const double* left, const double* right, int classes,
+                          int categories) noexcept nogil:
+    """Give the share of a split's gain that the choice among subsets does not explain."""
+    cdef double freedom, statistic = g_statistic(left, right, classes, &freedom)
+    return max(1 - subset_freedom(categories) / max(statistic, 1e-9), 0.0)
+
+
+cdef inline double subset_freedom(int categories) noexcept nogil:
+    return SUBSET_FREEDOM * max(categories - 2, 0)
+
+
+cdef double g_statistic(const double* left, const double* right, int classes,
+                        double* freedom) noexcept nogil:
+    cdef double on_left = 0, on_right = 0, half = 0
     cdef int k
-    for k in range(sides.shape[1]):
-        left += sides[0, k]
-        right += sides[1, k]
-        both = sides[0, k] + sides[1, k]
-        freedom += both > 0
-        statistic += xlogx(sides[0, k]) + xlogx(sides[1, k]) - xlogx(both)
-    statistic += xlogx(left + right) - xlogx(left) - xlogx(right)
-    # The chi-squared law exceeds this with a chance below exp(-level) (Laurent and Massart, 2000).
-    return 2 * statistic > freedom + 2 * sqrt(freedom * level) + 2 * level
+    freedom[0] = -1
+    for k in range(classes):
+        on_left += left[k]
+        on_right += right[k]
+        freedom[0] += left[k] + right[k] > 0
+        half += xlogx(left[k]) + xlogx(right[k]) - xlogx(left[k] + right[k])
+    return 2 * (half + xlogx(on_left + on_right) - xlogx(on_left) - xlogx(on_right))
 
 
 cdef inline double xlogx(double x) noexcept nogil:

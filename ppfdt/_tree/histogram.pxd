@@ -29,3 +29,4 @@ cdef class Histograms(Splitter):
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint refine(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil
     cdef void bin_categories(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil
+    cdef void admit_category(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil

@@ -324,7 +324,7 @@ cdef class Histograms(Splitter):
         return True
 
     cdef void bin_categories(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil:
-        """Give the first BINS categories met a bin each. Later ones count as missing."""
+        """Give up to BINS categories a bin each. The others count as missing."""
         cdef Axis* axis = &self.axes[slot, feature]
         cdef float* codes = &self.edges[slot, feature, 0]
         cdef float code
@@ -338,6 +338,42 @@ cdef class Histograms(Splitter):
                 axis.edges += 1
                 found = axis.edges
             bins[i] = found - 1 if 0 < found <= BINS else BINS
+        if axis.edges == BINS:
+            self.admit_category(slot, feature, bins)
+
+    cdef void admit_category(self, Py_ssize_t slot, int feature, int32_t* bins) noexcept nogil:
+        """Give the queue's commonest stranger the bin of a category that is rarer."""
+        cdef float strangers[QUEUE]
+        cdef uint8_t is_queued[BINS + 1]
+        cdef uint32_t* counts = &self.counts[slot, feature, 0, 0]
+        cdef int i, b, k, rows, most = 1, lightest = -1, n = self.queued[slot]
+        cdef float code = 0
+        cdef double weight, total = 0, least = INFINITY
+        memset(is_queued, 0, sizeof(is_queued))
+        for i in range(QUEUE):
+            strangers[i] = self.queue[slot, i, feature] if i < n and bins[i] == BINS else NAN
+        for i in range(n):
+            is_queued[bins[i]], rows = True, 0
+            for k in range(QUEUE if bins[i] == BINS else 0):
+                rows += strangers[k] == strangers[i]
+            if rows > most:
+                most, code = rows, strangers[i]
+        for b in range(BINS + 1 if most > 1 else 0):
+            weight = 0
+            for k in range(self.classes):
+                weight += counts[b * self.classes + k]
+            total += weight
+            if b < BINS and not is_queued[b] and weight < least:
+                lightest, least = b, weight
+        # One of the stranger's rows is discounted, since it was chosen for having many.
+        if lightest < 0 or 2 * least * n >= (most - 1) * total:
+            return
+        for k in range(self.classes):
+            counts[BINS * self.classes + k] += counts[lightest * self.classes + k]
+            counts[lightest * self.classes + k] = 0
+        self.edges[slot, feature, lightest] = code
+        for i in range(n):
+            bins[i] = lightest if strangers[i] == code else bins[i]
 
     cdef void halve(self, Py_ssize_t slot) noexcept nogil:
         cdef Py_ssize_t i

@@ -17,6 +17,7 @@ cdef class LeafModels:
     cdef TreePredictor tree  # its weights are the running average of the iterates
     cdef bint forgetful
     cdef float rate
+    cdef Py_ssize_t wanted_places  # by the row for which there was no room
     cdef float[:, :, ::1] iterates  # [node][class][input]: the weights that descend
     cdef Descent[::1] descents
     # [class]: added to all models' logits, to follow sudden changes in the classes' shares.
@@ -25,9 +26,13 @@ cdef class LeafModels:
     cdef float[::1] z  # the row in hand, as its leaf scales it, and then 1
     cdef float[::1] inputs  # scratch, as is the next
     cdef float[::1] outputs
+    cdef float[::1] squares  # as `add_squares` leaves them
+    cdef float[:, ::1] effect_gradients  # [place][categorical feature]: sums of squares
 
     cdef int guess(self, const float* weights) noexcept nogil
-    cdef int learn(self, Py_ssize_t node, int label) noexcept nogil
+    cdef int learn(self, Py_ssize_t node, int label, float weight) noexcept nogil
+    cdef bint has_places(self, const float* z) noexcept nogil
+    cdef void learn_effects(self, float miss) noexcept nogil
     cdef void average(self, Py_ssize_t node) noexcept nogil
     cdef void credit(self, Py_ssize_t node, int advantage) noexcept nogil
     cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent) noexcept nogil

@@ -5,7 +5,7 @@ from libc.math cimport fabs, sqrtf
 from libc.string cimport memcpy
 
 from ppfdt._kernels.simd cimport Kernels, kernels, padded
-from ppfdt._tree.predictor cimport add_indicators, first_largest, indicator
+from ppfdt._tree.predictor cimport add_indicators, add_squares, first_largest, indicator, place_of
 
 import numpy as np
 
@@ -28,6 +28,8 @@ cdef class LeafModels:
         self.z[tree.features] = 1
         self.prior_shift = np.zeros(tree.classes, np.float32)
         self.outputs = np.zeros(padded(tree.classes), np.float32)
+        self.squares = np.zeros(2 * tree.width + padded(tree.classes), np.float32)
+        self.effect_gradients = np.zeros((0, len(tree.coded)), np.float32)
         self.iterates, self.descents = tree.weights.base[:0].copy(), np.zeros(0, DESCENT)
 
     cdef int guess(self, const float* weights) noexcept nogil:
@@ -35,10 +37,13 @@ cdef class LeafModels:
         kernels().logits(&self.z[0], &self.tree.limits[0], &self.inputs[0], weights,
                          self.tree.width, self.tree.stride, self.tree.classes, &self.outputs[0])
         add_indicators(self.tree, weights, &self.z[0], &self.outputs[0])
+        if self.tree.quadratic:
+            add_squares(self.tree, weights, &self.z[0], &self.squares[0], &self.outputs[0])
         return first_largest(&self.outputs[0], self.tree.classes)
 
-    cdef int learn(self, Py_ssize_t node, int label) noexcept nogil:
-        """Take one step on the log loss, and return the class predicted before it."""
+    cdef int learn(self, Py_ssize_t node, int label, float weight) noexcept nogil:
+        """Take one step on the log loss, times a weight of at most 1,
+        and return the class predicted before it."""
         cdef const Kernels* simd = kernels()
         cdef Descent* descent = &self.descents[node]
         cdef float* weights = &self.iterates[node, 0, 0]
@@ -50,17 +55,26 @@ cdef class LeafModels:
         simd.softmax(errors, classes)
         miss = 1 - errors[label]
         errors[label] = -miss
+        if weight != 1:
+            miss *= weight
+            for k in range(classes):
+                errors[k] *= weight
+        if self.tree.most_places:
+            self.learn_effects(miss)
         if self.forgetful:
             for k in range(classes):
                 self.prior_shift[k] -= (SHIFT_RATE * errors[k]
                                         + self.prior_shift[k] * (1 / SHIFT_ROWS))
             descent.squared_gradients *= 1 - 1 / FORGETFUL_ROWS
         descent.squared_gradients += miss * miss
-        step = self.rate / sqrtf(
-            (START_GRADIENTS + descent.squared_gradients) * (self.tree.features + 1))
+        step = self.rate / sqrtf((START_GRADIENTS + descent.squared_gradients)
+                                 * (self.tree.features * (1 + self.tree.quadratic) + 1))
         for k in range(classes):
             errors[k] *= step
         simd.descend(weights, &self.inputs[0], errors, self.tree.width, self.tree.stride, classes)
+        if self.tree.quadratic:
+            simd.descend(weights + self.tree.stride - self.tree.width, &self.squares[0], errors,
+                         self.tree.width, self.tree.stride, classes)
         for which in range(self.tree.coded.shape[0]):
             at = indicator(self.tree, &self.z[0], which)
             for k in range(classes):
@@ -69,6 +83,31 @@ cdef class LeafModels:
         if descent.pending >= AVERAGE_EVERY or descent.steps < AVERAGE_EVERY:
             self.average(node)
         return guess
+
+    cdef bint has_places(self, const float* z) noexcept nogil:
+        """Tell whether the effects have room for a row's categories."""
+        cdef int which
+        self.wanted_places = 0
+        for which in range(self.tree.coded.shape[0]):
+            self.wanted_places = max(self.wanted_places, place_of(self.tree, z, which) + 1)
+        return self.wanted_places <= self.effect_gradients.shape[0]
+
+    cdef void learn_effects(self, float miss) noexcept nogil:
+        """Each category has its own step, which starts large since most have few rows."""
+        cdef int k, which
+        cdef Py_ssize_t place
+        cdef float step
+        cdef float* gradients
+        for which in range(self.tree.coded.shape[0]):
+            place = place_of(self.tree, &self.z[0], which)
+            if not 0 <= place < self.effect_gradients.shape[0]:
+                continue
+            self.tree.n_places = max(self.tree.n_places, place + 1)
+            gradients = &self.effect_gradients[place, which]
+            gradients[0] += miss * miss - self.forgetful * gradients[0] * (1 / FORGETFUL_ROWS)
+            step = EFFECT_RATE / sqrtf(EFFECT_GRADIENTS + gradients[0])
+            for k in range(self.tree.classes):
+                self.tree.effects[place, which, k] -= step * self.outputs[k]
 
     cdef void average(self, Py_ssize_t node) noexcept nogil:
         cdef Descent* descent = &self.descents[node]
@@ -103,7 +142,7 @@ cdef class LeafModels:
     cdef void rescale(self, Py_ssize_t node, const float* shift,
                       const float* spread) noexcept nogil:
         """Make z (z - shift) / spread, and rewrite the weights so that the model stays the same."""
-        cdef int j, k, intercept = self.tree.features
+        cdef int j, k
         cdef double* centres = &self.tree.scalings[node, 0, 0]
         cdef double* scales = &self.tree.scalings[node, 1, 0]
         cdef float moved, stretch
@@ -117,7 +156,17 @@ cdef class LeafModels:
             moved = min(max(shift[j], -CLIP), CLIP)
             stretch = min(spread[j], CLIP) if moved == shift[j] else 0
             for k in range(self.tree.classes if self.tree.linear else 0):
-                self.tree.weights[node, k, intercept] += self.tree.weights[node, k, j] * moved
-                self.iterates[node, k, intercept] += self.iterates[node, k, j] * moved
-                self.tree.weights[node, k, j] *= stretch
-                self.iterates[node, k, j] *= stretch
+                rewrite(self.tree, &self.tree.weights[node, k, 0], j, moved, stretch)
+                rewrite(self.tree, &self.iterates[node, k, 0], j, moved, stretch)
+
+
+cdef inline void rewrite(TreePredictor tree, float* weights, int j, float moved,
+                         float stretch) noexcept nogil:
+    """Put moved + stretch * z in the place of one input z."""
+    cdef float* curve = weights + tree.stride - tree.width + j
+    weights[tree.features] += weights[j] * moved
+    if tree.quadratic:
+        weights[tree.features] += curve[0] * (moved * moved + stretch * stretch - 1) / 2
+        weights[j] += curve[0] * moved
+        curve[0] *= stretch * stretch
+    weights[j] *= stretch

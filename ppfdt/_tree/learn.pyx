@@ -1,10 +1,12 @@
 """Stream a batch of rows through a grower: route each, count it, and let its leaf decide."""
 
 from cython cimport floating
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.math cimport ceilf
+from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
 from ppfdt._core cimport Grower
+from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.rows cimport TILE, Tile, Tiles, standardise
 from ppfdt._tree.drift cimport WATCHED, locate, observe
 from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
@@ -23,7 +25,7 @@ cdef enum Status:
 
 cdef struct Progress:
     const int32_t* labels
-    const uint8_t* weights  # how often to count each row, or NULL for once
+    const float* weights  # the rows that each one counts as, or NULL for 1
     Py_ssize_t done
 
 
@@ -59,40 +61,49 @@ cdef void watch(Grower grower, const floating* row, int label) noexcept nogil:
 
 
 cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
-                             int label) noexcept nogil:
+                             int label, float weight, bint is_counted) noexcept nogil:
+    """The splitter's counts are whole, so a light row is counted there only by chance."""
     cdef Growth* growth = &grower.growth[leaf]
     cdef Node* node = &grower.tree.nodes[leaf]
     cdef double* counts = &grower.tree.counts[leaf, 0]
     cdef Counted counted = COUNTED
     cdef int guess
+    cdef bint is_due
     if grower.splitter.row_bytes:
         grower.make_room(leaf)
-    if growth.slot >= 0:
+    if growth.slot >= 0 and is_counted:
         counted = grower.splitter.count(growth.slot, row, floating is float,
                                         &grower.tree.scalings[leaf, 0, 0], label)
         if counted == NO_MEMORY:
             return FAILED
     if grower.tree.linear:
         take_row(grower, leaf, row)
-        guess = grower.models.learn(leaf, label)
-        if not grower.restored:  # a draw has seen its label, which would flatter the model
+        guess = grower.models.learn(leaf, label, weight)
+        # A draw has seen its label, and so has the model if the row comes again.
+        if is_counted and not grower.restored and not grower.waiting:
             credit(grower, leaf, guess, label)
-    grower.class_totals[label] += 1
-    counts[label] += 1
-    if counts[label] + 0.5 * (label < node.majority) > counts[node.majority]:
+    grower.class_totals[label] += weight
+    counts[label] += weight
+    if (counts[label] > counts[node.majority]
+            or counts[label] == counts[node.majority] and label < node.majority):
         node.majority = label
-    if growth.slot < 0:
+    if growth.slot < 0 or not is_counted:
         return CARRY_ON
     if growth.only_label != MIXED and growth.only_label != label:
         growth.only_label = label if growth.only_label == NO_LABEL else MIXED
     growth.rows += 1
-    if counted == QUEUE_FULL and growth.rows < growth.next_check:
+    is_due = growth.rows >= growth.next_check and not grower.waiting
+    if counted == QUEUE_FULL and not is_due:
         grower.flush(leaf, False)
     if growth.rows & 0x3FFFFFFF == 0:
         grower.splitter.halve(growth.slot)
-    if growth.rows >= growth.next_check:
+    if is_due:
         grower.check(leaf, False)
     return CARRY_ON
+
+
+cdef inline int repeats_of(float weight) noexcept nogil:
+    return <int>ceilf(min(weight, <float>MOST_REPEATS))
 
 
 cdef inline bint has_room(Grower grower, int splits) noexcept nogil:
@@ -114,7 +125,8 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
     cdef int32_t leaf
     cdef const floating* row
     cdef const char* probe
-    cdef int i, label, weight, _repeat
+    cdef int i, label, repeats, _repeat
+    cdef float weight
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(tile.count):
         if progress.weights == NULL or progress.weights[progress.done + i]:
@@ -123,18 +135,26 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = progress.labels[progress.done], leaves[i]
         weight = 1 if progress.weights == NULL else progress.weights[progress.done]
-        if not has_room(grower, weight):
+        repeats = repeats_of(weight)
+        if not has_room(grower, repeats):
             return PAUSE
+        if grower.tree.most_places and repeats:
+            take_row(grower, leaf, row)
+            if not grower.models.has_places(&grower.models.z[0]):
+                return PAUSE
         if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0:
             probe = noisy.data + i * noisy.stride
             if noisy.single:
                 watch(grower, <const float*>probe, label)
             else:
                 watch(grower, <const double*>probe, label)
-        for _repeat in range(weight):
+        for _repeat in range(repeats):
             leaf = descend(walk, leaf, row)  # it may have split since the table was made
-            if learn_row(grower, leaf, row, label) == FAILED:
+            if learn_row(grower, leaf, row, label, min(weight, <float>1),
+                         weight >= 1 or uniform(mix(grower.seed, ~grower.tree.clock)) < weight
+                         ) == FAILED:
                 return FAILED
+            weight -= 1
         progress.done += 1
         grower.tree.clock += 1
         if grower.alarm_place or grower.tree.clock % REVIEW_EVERY == 0:
@@ -166,7 +186,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
     return status
 
 
-def learn(Grower grower, X, const int32_t[::1] labels, const uint8_t[::1] weights=None,
+def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=None,
           noisy=None):
     """Learn rows until they end, drift is detected or memory runs out. Returns how many.
 
@@ -186,7 +206,10 @@ def learn(Grower grower, X, const int32_t[::1] labels, const uint8_t[::1] weight
     grower.alarm_place = 0
     try:
         while progress.done < rows.count and not grower.alarm_place:
-            splits, clock = 1 if weights is None else weights[progress.done], grower.tree.clock
+            splits = 1 if weights is None else repeats_of(weights[progress.done])
+            clock = grower.tree.clock
+            if grower.tree.most_places:
+                grower.reserve_places()
             if not has_room(grower, splits):
                 grower.reserve(grower.tree.n_nodes + 2 * splits, grower.n_slots + splits)
             with nogil:
@@ -209,7 +232,7 @@ def pretrain(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels
     with nogil:
         for i in range(rows.shape[0]):
             take_row(grower, 0, &rows[i, 0])
-            grower.models.learn(0, labels[i])
+            grower.models.learn(0, labels[i], 1)
 
 
 def judge_leaves(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):

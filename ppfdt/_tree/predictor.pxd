@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from ppfdt._kernels.simd cimport BINS
+from ppfdt._kernels.simd cimport BINS, kernels
 from ppfdt._tree.nodes cimport History, Node, Walk
 
 
@@ -9,6 +9,7 @@ from ppfdt._tree.nodes cimport History, Node, Walk
 cdef class TreePredictor:
     cdef readonly int features, classes
     cdef readonly bint linear  # whether leaves have models
+    cdef readonly bint quadratic  # whether those also have the squares of their inputs
     cdef public Py_ssize_t n_nodes
     cdef public int64_t clock  # rows offered to the tree
     cdef Node[::1] nodes
@@ -19,13 +20,18 @@ cdef class TreePredictor:
 
     # A leaf's model is multinomial logistic. Its first `width` inputs are the features as
     # z = (x - centre) * scale, then a constant 1, then padding. BINS indicators follow for each
-    # categorical feature, up to `stride`.
+    # categorical feature. If it is quadratic, `width` squares end the `stride`.
     cdef int width, stride
     cdef const int32_t[::1] coded  # the categorical features
     cdef double[:, :, ::1] scalings  # [node][centre, scale][feature]
     cdef float[::1] limits  # [input]: z is clipped to plus or minus this; 0 hides a code
+    cdef const float[::1] square_limits  # infinite, since z has been clipped
     cdef float[:, :, ::1] weights  # [node][class][input]
     cdef float[::1] bias  # [class]: added to every model's logits
+    # Categories without an indicator have an effect that all the leaves share.
+    cdef float[:, :, ::1] effects  # [place][categorical feature][class]
+    cdef public Py_ssize_t n_places  # in use
+    cdef public Py_ssize_t most_places  # beyond so many, categories share places
 
     cdef Walk walk(self, bint noisy) noexcept nogil
 
@@ -36,13 +42,41 @@ cdef inline int indicator(TreePredictor tree, const float* z, int which) noexcep
     return tree.width + which * BINS + (<int>code if 0 <= code < BINS - 1 else BINS - 1)
 
 
+cdef inline Py_ssize_t place_of(TreePredictor tree, const float* z, int which) noexcept nogil:
+    """The place of a rare category's effect, or -1."""
+    cdef float code = z[tree.coded[which]]
+    if not BINS - 1 <= code < 1e9 or not tree.most_places:
+        return -1
+    return (<Py_ssize_t>code - (BINS - 1)) % tree.most_places
+
+
+cdef inline void add_squares(TreePredictor tree, const float* weights, const float* z,
+                             float* scratch, float* out) noexcept nogil:
+    """Add the logits of the squares, which are left in `scratch`: two `width`s and the classes."""
+    cdef int j, k, width = tree.width
+    cdef const float* limits = &tree.limits[0]
+    cdef float value
+    for j in range(width):
+        value = min(z[j] * z[j], limits[j] * limits[j]) if z[j] == z[j] else 0
+        scratch[j] = (value - 1) * <float>0.5 if limits[j] else 0
+    kernels().logits(scratch, &tree.square_limits[0], scratch + width,
+                     weights + tree.stride - width, width, tree.stride, tree.classes,
+                     scratch + 2 * width)
+    for k in range(tree.classes):
+        out[k] += scratch[2 * width + k]
+
+
 cdef inline void add_indicators(TreePredictor tree, const float* weights, const float* z,
                                 float* out) noexcept nogil:
     cdef int which, k, at
+    cdef Py_ssize_t place
     for which in range(tree.coded.shape[0]):
         at = indicator(tree, z, which)
         for k in range(tree.classes):
             out[k] += weights[<Py_ssize_t>k * tree.stride + at]
+        place = place_of(tree, z, which)
+        for k in range(tree.classes if 0 <= place < tree.n_places else 0):
+            out[k] += tree.effects[place, which, k]
 
 
 cdef inline int first_largest(const float* values, int n) noexcept nogil:

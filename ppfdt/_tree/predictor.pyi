@@ -12,14 +12,19 @@ class TreeArrays(NamedTuple):
     limits: np.ndarray
     class_weights: np.ndarray
     bias: np.ndarray
+    effects: np.ndarray
 
 class TreePredictor:
     features: int
     classes: int
     linear: bool
+    quadratic: bool
+    n_places: int
+    most_places: int
     n_nodes: int
     clock: int
-    def __init__(self, categorical: np.ndarray, classes: int, linear: bool) -> None: ...
+    def __init__(self, categorical: np.ndarray, classes: int, linear: bool, quadratic: bool = False) -> None: ...
+    def bind_effects(self, effects: np.ndarray, n_places: int) -> None: ...
     def node_arrays(self) -> dict[str, np.ndarray]: ...
     def bind(self, arrays: dict[str, np.ndarray]) -> None: ...
     def arrays(self) -> TreeArrays: ...

@@ -15,18 +15,20 @@ NODE = np.dtype([
 HISTORY = np.dtype([("since", "i8"), ("gain", "f8"), ("depth", "i4"), ("verdict", "i4")])
 
 TreeArrays = namedtuple(
-    "TreeArrays", "nodes history members counts scalings weights limits class_weights bias")
+    "TreeArrays", "nodes history members counts scalings weights limits class_weights bias effects")
 
 
 @cython.final
 cdef class TreePredictor:
     """A finished tree, which holds no rule of learning. It has no node until `bind`."""
 
-    def __init__(self, categorical, int classes, bint linear):
+    def __init__(self, categorical, int classes, bint linear, bint quadratic=False):
         self.features, self.classes, self.linear = len(categorical), classes, linear
         self.coded = np.flatnonzero(categorical).astype(np.int32)
         self.width = padded(self.features + 1)
-        self.stride = self.width + BINS * len(self.coded) if linear else 0
+        self.quadratic, self.square_limits = quadratic, np.full(self.width, np.inf, np.float32)
+        self.stride = self.width * (1 + quadratic) + BINS * len(self.coded) if linear else 0
+        self.effects = np.zeros((0, len(self.coded), classes), np.float32)
         self.limits, self.bias = np.zeros(self.width, np.float32), np.zeros(classes, np.float32)
         self.limits[self.features] = 1
         self.class_weights = np.ones(classes)
@@ -50,10 +52,14 @@ cdef class TreePredictor:
         self.members, self.counts = arrays["members"], arrays["counts"]
         self.scalings, self.weights = arrays["scalings"], arrays["weights"]
 
+    def bind_effects(self, effects, Py_ssize_t n_places):
+        self.effects, self.n_places = effects, n_places
+
     def arrays(self):
         """Views of all that is in use."""
         return TreeArrays(*[array[:self.n_nodes] for array in self.node_arrays().values()],
-                          self.limits.base, self.class_weights.base, self.bias.base)
+                          self.limits.base, self.class_weights.base, self.bias.base,
+                          self.effects.base[:self.n_places])
 
     cdef Walk walk(self, bint noisy) noexcept nogil:
         cdef const int32_t* members = &self.members[0, 0] if self.coded.shape[0] else NULL

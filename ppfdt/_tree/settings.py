@@ -1,6 +1,6 @@
 """What decides how one tree grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,3 +23,9 @@ class TreeSettings:
     class_weight: tuple[float, ...] | str | None
     adapt_to_drift: bool
     feature_share: float  # of the features, that a leaf may split on
+    quadratic: bool = field(default=False, kw_only=True)  # leaves' models have squared inputs too
+
+    @property
+    def replayed(self) -> bool:
+        """Whether the tree starts from several passes over rows that are not draws."""
+        return self.linear and not self.restored and self.splitter == "histogram"

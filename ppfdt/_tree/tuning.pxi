@@ -6,6 +6,7 @@ cdef double TIE_ROOTS = 2  # the same for other leaves, in square roots of the s
 cdef double PATIENCE = 16  # times the rows that a tie needs, after which any gain splits
 cdef double CHECK_GROWTH = 1.5  # in a large leaf's rows, from one split check to the next
 cdef int CATEGORY_ORDERS = 4  # classes by whose share the categories are sorted and tried
+cdef double SUBSET_FREEDOM = 0.64  # per category, that the best of their subsets gains by chance
 
 # Memory
 cdef long long REVIEW_EVERY = 1 << 14  # rows, after which the counters go to the best leaves
@@ -21,6 +22,10 @@ cdef int AVERAGE_EVERY = 8  # rows between updates of that average
 cdef float INHERITED = 0.25  # a child's share of its parent's gradients, steps and advantage
 cdef float HEAD_START = 4  # a leaf drops its model once the majority is right this much more often
 cdef float ADVANTAGE_LIMIT = 64  # so that it can soon change back
+cdef float EFFECT_RATE = 0.4, EFFECT_GRADIENTS = 0.25  # as RATE and START_GRADIENTS, for a category
+
+# Weights
+cdef int MOST_REPEATS = 64  # of one row, however heavy
 
 # Drift
 cdef int WATCH_EVERY = 4  # rows, for each that the detectors see
