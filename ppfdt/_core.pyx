@@ -52,6 +52,9 @@ cdef class Grower:
         self.class_totals, self.sides = np.zeros(classes), np.zeros((2, classes))
         self.windows = np.zeros(WATCHED * self.watching, WINDOW)
         self.node_bytes, self.slot_bytes, _, _ = self.unit_bytes()
+        if settings.quadratic:  # the limits may be for smaller nodes
+            fitting = (pool_bytes - max_slots * self.slot_bytes) // self.node_bytes
+            self.max_nodes = max(min(max_nodes, fitting), 1)
 
     def freeze(self):
         """Finish the predictor, in time that does not grow with the tree. It holds until the

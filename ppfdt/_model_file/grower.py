@@ -6,8 +6,9 @@ from ppfdt._core import Grower
 from ppfdt._input.schema import Schema
 from ppfdt._model_file import counters, fields
 from ppfdt._model_file.container import Arrays
-from ppfdt._model_file.fields import COUNT, Field, Range, Section
-from ppfdt._model_file.tree import GAIN, WEIGHT, numeric_part
+from ppfdt._model_file.fields import COUNT, FLAG, Field, Range, Section
+from ppfdt._model_file.tree import GAIN, WEIGHT
+from ppfdt._tree.weights import indicator_part, numeric_part, square_part
 
 BUCKETS = 64  # in a drift detector
 
@@ -19,6 +20,8 @@ NODE_FIELDS = (
     Field("runner_up", "float64", lambda p: p["growth"]["runner_up"], GAIN),
     Field("slot", "int32", lambda p: p["growth"]["slot"], "slot"),
     Field("only_label", "int32", lambda p: p["growth"]["only_label"], "only_label"),
+    Field("on_trial", "uint8", lambda p: p["growth"]["on_trial"], FLAG),
+    Field("square_iterates", "float32", lambda p: p["square_iterates"], WEIGHT),
     Field("iterates", "float32", lambda p: p["iterates"], WEIGHT),
     Field("category_iterates", "float32", lambda p: p["category_iterates"], WEIGHT),
     Field("squared_gradients", "float32", lambda p: p["descents"]["squared_gradients"], COUNT),
@@ -38,13 +41,16 @@ STREAM_FIELDS = (
 
 def parts(grower: Grower) -> Arrays:
     arrays, tree = grower.node_arrays() | grower.stream_arrays(), grower.tree.arrays()
-    arrays["category_iterates"] = arrays["iterates"][:, :, len(tree.limits) :]
+    arrays["category_iterates"] = indicator_part(arrays["iterates"], tree)
+    arrays["square_iterates"] = square_part(arrays["iterates"], tree)
     return arrays | {"iterates": numeric_part(arrays["iterates"], tree)}
 
 
 def write(grower: Grower, prefix: str) -> Arrays:
     arrays = fields.snapshot(NODE_FIELDS, parts(grower), grower.tree.n_nodes)
     arrays |= fields.snapshot(STREAM_FIELDS, parts(grower))
+    gradients = grower.place_arrays()["effect_gradients"]
+    arrays["effect_gradients"] = gradients[: grower.tree.n_places].copy()
     unused = np.arange(BUCKETS) > arrays["drift_full"][:, None]
     arrays["drift_rows"][unused] = arrays["drift_errors"][unused] = 0
     arrays["drift_starts"][arrays["drift_rows"] == 0] = 0
@@ -69,3 +75,6 @@ def read(grower: Grower, schema: Schema, slots: int, stored: Arrays, prefix: str
     counters.read(grower, schema, section, slots, counting, arrays["slot"][counting])
     grower.reserve(tree.n_nodes, 0)
     fields.fill(NODE_FIELDS + STREAM_FIELDS, parts(grower), arrays)
+    effects = tree.arrays().effects
+    gradients = section.take("effect_gradients", "float32", effects.shape[:2], COUNT)
+    grower.bind_places({"effects": effects, "effect_gradients": gradients}, tree.n_places)

@@ -53,7 +53,8 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
         record, arrays = priors.write(engine.priors, engine.evidence)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
-    return {"slots": [each.n_slots for each in engine.growers], "prior": record}, arrays
+    slots = [each.n_slots for each in engine.growers]
+    return {"slots": slots, "prior": record, "unit": engine.unit}, arrays
 
 
 def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
@@ -77,6 +78,10 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     if header["predictor"] is not None and header["predictor"]["mixture"] is None:
         require(not settings.channel.sampling, "it lacks its mixture")
         own = replace(settings, restored=False)  # any noise was too faint to matter
+    if header["predictor"] is not None:
+        quadratic = header["predictor"]["quadratic"]
+        require(quadratic is False or (quadratic is True and own.linear), "quadratic is invalid")
+        own = replace(own, quadratic=quadratic)
     growers = make_growers(own, budget)
     if header["predictor"] is not None or not held:
         trees = [each.tree for each in growers]
@@ -85,6 +90,8 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     if frozen and header["engine"] is not None:
         read_growers(growers, budget, schema, header["engine"], stored)
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
+        engine.unit = header["engine"]["unit"]
+        require(type(engine.unit) is float and 1e-100 <= engine.unit <= 1e100, "unit is invalid")
     batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     return Learner(given, schema, labels, settings, budget, batch, held, engine, frozen)
@@ -102,6 +109,7 @@ def read_budget(record: Any, settings: Settings) -> Budget:
         nodes=whole(record, "nodes", 3, 2**31 - 2),
         slots=whole(record, "slots", 1, 2**31 - 2),
         pool_bytes=whole(record, "pool_bytes", 0, 2**62),
+        places=whole(record, "places", 0, 2**20),
     )
 
 

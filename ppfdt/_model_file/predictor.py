@@ -19,6 +19,7 @@ from ppfdt._tree.predictor import TreePredictor
 def write(predictor: Predictor) -> tuple[Header, Arrays]:
     rows, centre, spread, events = predictor.record
     header: Header = {"rows": int(rows), "events": len(events), "trees": [], "mixture": None}
+    header["quadratic"] = predictor.trees[0].quadratic
     own = {"centre": centre, "spread": spread, "events": np.array(events, np.int64)}
     arrays: Arrays = {}
     if priors := predictor.priors:

@@ -27,6 +27,7 @@ CLASS_FIELDS = (
 WINDOW_FIELDS = (
     Field("window_values", "float32", lambda p: p.window.values[:, : p.layout.values], VALUE),
     Field("window_labels", "int32", lambda p: p.labels, "label"),
+    Field("window_repeats", "uint8", lambda p: p.repeats, COUNT),
 )
 EVIDENCE_FIELDS = (
     Field("shares", "float64", lambda e: e.shares, SCORE),

@@ -10,15 +10,11 @@ from ppfdt._model_file import fields
 from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, NOT_NAN, Field, Range, Section, whole
 from ppfdt._tree.growth import VERDICTS
-from ppfdt._tree.predictor import TreeArrays, TreePredictor
+from ppfdt._tree.predictor import TreePredictor
+from ppfdt._tree.weights import indicator_part, numeric_part, square_part
 
 WEIGHT = Range(-1e20, 1e20)  # a logit stays finite in float32
 GAIN = Range(0, 1e6)
-
-
-def numeric_part(weights: np.ndarray, tree: TreeArrays) -> np.ndarray:
-    """The weights of the features and the intercept, without the kernels' padding."""
-    return weights[:, :, : tree.scalings.shape[2] + 1]
 
 
 NODE_FIELDS = (
@@ -33,7 +29,8 @@ NODE_FIELDS = (
     Field("centre", "float64", lambda t: t.scalings[:, 0], FINITE),
     Field("scale", "float64", lambda t: t.scalings[:, 1], Range(1e-308, 1e308)),
     Field("weights", "float32", lambda t: numeric_part(t.weights, t), WEIGHT),
-    Field("category_weights", "float32", lambda t: t.weights[:, :, len(t.limits) :], WEIGHT),
+    Field("category_weights", "float32", lambda t: indicator_part(t.weights, t), WEIGHT),
+    Field("square_weights", "float32", lambda t: square_part(t.weights, t), WEIGHT),
     Field("depth", "int32", lambda t: t.history["depth"], "node"),
     Field("since", "int64", lambda t: t.history["since"], "clock"),
     Field("gain", "float64", lambda t: t.history["gain"], GAIN),
@@ -49,7 +46,8 @@ TREE_FIELDS = (
 def write(tree: TreePredictor, prefix: str) -> tuple[Header, Arrays]:
     arrays = fields.snapshot(NODE_FIELDS + TREE_FIELDS, tree.arrays())
     arrays["members"][tree.arrays().nodes["categorical"] == 0] = -1
-    return {"nodes": tree.n_nodes, "clock": tree.clock}, fields.finished(prefix, arrays)
+    sizes = {"nodes": tree.n_nodes, "clock": tree.clock, "places": tree.n_places}
+    return sizes, fields.finished(prefix, arrays | {"effects": tree.arrays().effects.copy()})
 
 
 def read(
@@ -69,7 +67,9 @@ def read(
     section.require(weights.max() > 0 and weights[weights > 0].min() > 1e-30, "no class has weight")
 
     tree.bind({name: resized(array, nodes) for name, array in tree.node_arrays().items()})
-    tree.n_nodes, tree.clock = nodes, clock
+    tree.n_nodes, tree.clock, places = nodes, clock, whole(record, "places", 0, tree.most_places)
+    shape = places, *tree.arrays().effects.shape[1:]
+    tree.bind_effects(section.take("effects", "float32", shape, WEIGHT), places)
     fields.fill(NODE_FIELDS + TREE_FIELDS, tree.arrays(), arrays)
     tree.arrays().nodes["categorical"] = by_category
 

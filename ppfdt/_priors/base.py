@@ -8,6 +8,8 @@ import numpy as np
 from ppfdt._priors.layout import Sample
 from ppfdt.noise._channel import Channel
 
+GOLDEN_RATIO = 0.6180339887  # its multiples mix places without a seed
+
 ClassRows = dict[int, np.ndarray]  # for some classes, the places of their rows in a sample
 
 
@@ -28,6 +30,13 @@ class Batch:
             return self  # so that a batch of one row stays cheap
         weights = None if self.weights is None else self.weights[rows]
         return type(self)(self.rows[rows], self.labels[rows], weights, self.channel)
+
+    def repeats(self, position: int) -> np.ndarray:
+        """Round the weights up or down, by the rows' positions, so that their sums stay."""
+        if self.weights is None:
+            return np.ones(len(self), np.uint8)
+        dither = (position % 2**20 + np.arange(len(self))) % 2**20 * GOLDEN_RATIO % 1
+        return (self.weights + dither).astype(np.uint8)
 
 
 class FrozenPrior(Protocol):

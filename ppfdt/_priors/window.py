@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ppfdt._priors import tuning
-from ppfdt._priors.base import ClassRows, Prior
+from ppfdt._priors.base import Batch, ClassRows, Prior
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.histogram.prior import HistogramPrior
@@ -26,6 +26,7 @@ class Priors:
     ) -> None:
         self.layout, self.forgetful = layout, forgetful
         self.window, self.labels = layout.blank(rows), np.zeros(rows, np.int32)
+        self.repeats = np.ones(rows, np.uint8)  # how often each row counts
         self.gaussian = GaussianPrior(layout, classes, components[0], forgetful)
         self.histogram = None
         if components[1]:
@@ -45,9 +46,10 @@ class Priors:
         return FrozenPriors(self.gaussian.frozen, histogram, self.shares)
 
     @contextmanager
-    def starting(self, sample: Sample, labels: np.ndarray, held_out: np.ndarray) -> Iterator[None]:
+    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[None]:
         """Fit to the first rows of the stream. Within the block, those held out are left out."""
-        self.absorb(sample, labels, 0)
+        sample, labels = self.layout.project(batch.rows), batch.labels
+        self.absorb(sample, batch, 0)
         self.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
         self.summed, self.fitted_rows = len(labels), self.class_rows.copy()
         places = np.arange(len(labels))
@@ -71,13 +73,19 @@ class Priors:
         step, size = tuning.YOUNG_STOP_EVERY if is_young else tuning.STOP_EVERY, len(self.labels)
         return min(position - position % step + step, position - position % size + size)
 
-    def absorb(self, sample: Sample, labels: np.ndarray, position: int) -> None:
+    def absorb(self, sample: Sample, batch: Batch, position: int) -> None:
         """Take reports that begin at `position` and end by the next stop."""
         start = position % len(self.labels)
-        rows = slice(start, start + len(labels))
+        rows = slice(start, start + len(batch))
         self.window.values[rows], self.window.categories[rows] = sample.values, sample.categories
-        self.labels[rows] = labels
-        self.class_rows += np.bincount(labels, minlength=len(self.class_rows))
+        repeats = None if batch.weights is None else batch.repeats(position)
+        self.labels[rows], self.repeats[rows] = batch.labels, 1 if repeats is None else repeats
+        self.class_rows += np.bincount(batch.labels, repeats, len(self.class_rows))
+
+    def places(self, positions: np.ndarray) -> np.ndarray:
+        """Give where these rows are in the window, each as often as it counts."""
+        places = positions % len(self.labels)
+        return places.repeat(self.repeats[places])
 
     def remembered(self, position: int) -> np.ndarray:
         """Give the positions of the rows that are in the window, and not forgotten."""
@@ -116,9 +124,11 @@ class Priors:
 
     def forget(self, onset: int, position: int) -> None:
         """Start again from the rows since the onset."""
-        self.oldest, self.summed = max(min(onset, position - tuning.YOUNG_STOP_EVERY), 0), position
-        positions = self.remembered(position)
-        self.oldest, labels = int(positions[0]), self.labels[positions % len(self.labels)]
+        first = max(min(onset, position - tuning.YOUNG_STOP_EVERY), position - len(self.labels), 0)
+        positions = np.arange(first, position)
+        if not len(labels := self.labels[self.places(positions)]):  # they weigh next to nothing
+            return
+        self.oldest, self.summed = first, position
         self.class_rows = np.bincount(labels, minlength=len(self.class_rows)).astype(np.float64)
         self.fitted_rows = self.class_rows.copy()
         for prior in self.learning:
@@ -128,6 +138,7 @@ class Priors:
         """Give a copy, with room for more classes if need be."""
         twin, added = copy.copy(self), [(0, 0), (0, classes - len(self.class_rows))]
         twin.window, twin.labels = copy.deepcopy((self.window, self.labels))
+        twin.repeats = self.repeats.copy()
         twin.class_rows, twin.fitted_rows = np.pad([self.class_rows, self.fitted_rows], added)
         twin.gaussian, twin.histogram = self.gaussian.widen(classes, components[0]), None
         if self.histogram and components[1]:
@@ -141,7 +152,7 @@ class Priors:
         return rows + 16 * len(self.class_rows) + sum(p.memory_bytes() for p in self.learning)
 
     def _by_class(self, positions: np.ndarray) -> ClassRows:
-        places = positions % len(self.labels)
+        places = self.places(positions)
         labels = self.labels[places]
         order = np.argsort(labels.astype(np.uint16), kind="stable")
         groups = np.split(places[order], np.cumsum(np.bincount(labels))[:-1])

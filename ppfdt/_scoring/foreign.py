@@ -52,11 +52,12 @@ def facing(
 def shifted(tree: TreePredictor, categorical: np.ndarray, offsets: np.ndarray) -> TreePredictor:
     """Share all of a tree but its cuts for noisy rows."""
     arrays = tree.arrays()
-    twin = TreePredictor(categorical, tree.classes, tree.linear)
+    twin = TreePredictor(categorical, tree.classes, tree.linear, tree.quadratic)
     nodes = arrays.nodes.copy()
     nodes["cuts"][:, 1] = nodes["cuts"][:, 0] + offsets[nodes["feature"]]
     twin.bind(tree.node_arrays() | {"nodes": nodes})
-    twin.n_nodes, twin.clock = tree.n_nodes, tree.clock
+    twin.bind_effects(arrays.effects, tree.n_places)
+    twin.n_nodes, twin.clock, twin.most_places = tree.n_nodes, tree.clock, tree.most_places
     for name in ("limits", "class_weights", "bias"):
         getattr(twin.arrays(), name)[:] = getattr(arrays, name)
     return twin

@@ -12,7 +12,8 @@ from ppfdt._core import Grower
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
-from ppfdt._priors.base import Batch
+from ppfdt._output.display import warn_caller
+from ppfdt._priors.base import GOLDEN_RATIO, Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
@@ -33,7 +34,6 @@ EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
 THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
 NO_WORKERS = Workers(0)
-GOLDEN_RATIO = 0.6180339887  # its multiples mix places without a seed
 FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
 
 
@@ -50,6 +50,14 @@ def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
 def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
     faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
     return bool(faint.size and faint.all()) and not channel.responses
+
+
+def unit_of(batch: Batch) -> float:
+    """Give sum(w^2) / sum(w). In that unit, weights add up to Kish's effective number of rows."""
+    if batch.weights is None:
+        return 1.0
+    relative = batch.weights / (largest := batch.weights.max())
+    return float(largest * (relative**2).sum() / relative.sum())
 
 
 def rebuilds(rows: int, bits: int = 4) -> tuple[int, int]:
@@ -75,6 +83,7 @@ class Engine:
     events: list[DriftEvent] = field(default_factory=list)
     priors: Priors | None = None
     evidence: Evidence | None = None  # with the priors
+    unit: float = 1.0  # the weight that counts as one row
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -84,7 +93,7 @@ class Engine:
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         """Build from the first rows of a stream, which are all at hand and can be used again."""
-        centre, spread = centre_and_spread(batch.rows)
+        (centre, spread), given = centre_and_spread(batch.rows), batch
         channel = batch.channel
         if settings.restored and is_negligible(channel, spread):
             plain, brief = replace(settings, restored=False), tuning.BRIEF_WARM_UP
@@ -92,7 +101,8 @@ class Engine:
             engine.learn(batch[brief:], threads)
             return engine
         centre[settings.categorical] = 0
-        engine = cls(settings, [], centre, spread)
+        engine = cls(settings, [], centre, spread, unit=unit_of(batch))
+        batch = engine._in_units(batch)
         engine.growers = engine._planted(settings, budget)
         if settings.replayed and engine.growers:
             engine._start_by_levels(budget, batch, threads)
@@ -102,7 +112,7 @@ class Engine:
             engine._start_restoring(make_priors(settings, budget, layout), batch, threads)
         else:
             engine._pretrain(batch)
-            engine.learn(batch, threads)
+            engine.learn(given, threads)
         return engine
 
     def learn(self, batch: Batch, threads: int) -> None:
@@ -110,7 +120,7 @@ class Engine:
 
         The batch is cut into pieces, and signals are handled only between them.
         """
-        trees, first = len(self.growers), self.position
+        trees, first, batch = len(self.growers), self.position, self._in_units(batch)
         can_share = (trees > 1 or self.priors) and len(batch) * trees > THREADED_ROWS
         can_share = can_share and not self.settings.channel.sampling
         count = min(threads, trees) if threads > 1 and can_share else 0
@@ -169,6 +179,18 @@ class Engine:
         trees = sum(grower.memory_bytes() for grower in self.growers)
         return trees + (self.priors.memory_bytes(self.position) if self.priors else 0)
 
+    def _in_units(self, batch: Batch) -> Batch:
+        if batch.weights is None and self.unit == 1:
+            return batch
+        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        if (weights > tuning.HEAVIEST * self.unit).any():
+            warn_caller(
+                f"A weight counts for at most {tuning.HEAVIEST} times {self.unit:.3g}, the typical "
+                "one at the start of the stream. Shuffle the rows, so that heavy ones come early."
+            )
+        weights = weights.clip(tuning.LIGHTEST * self.unit, tuning.HEAVIEST * self.unit) / self.unit
+        return replace(batch, weights=weights.astype(np.float32))
+
     def _planted(self, settings: Settings, budget: Budget) -> list[Grower]:
         scale = np.where(settings.categorical, 1, 1 / usable_spread(self.centre, self.spread))
         growers = make_growers(settings, budget)
@@ -184,7 +206,10 @@ class Engine:
         [pilot] = self._planted(alone, budget)
         level = levels.find_depth(pilot, known, unseen)
         if len(unseen):
-            [rival], few = self._planted(replace(alone, quadratic=True), budget), known[: tuning.SQUARES_ROWS]
+            [rival], few = (
+                self._planted(replace(alone, quadratic=True), budget),
+                known[: tuning.SQUARES_ROWS],
+            )
             levels.train_root(rival, few, levels.shuffler(few))
             if levels.lead(levels.losses_of(rival, unseen), level.losses) > tuning.SQUARES_LEAD:
                 self.settings, pilot = replace(self.settings, quadratic=True), rival
@@ -214,14 +239,15 @@ class Engine:
         """Learn the shares and the blend from some of the rows, and then learn those too."""
         settings, n = self.settings, len(batch)
         held_out = spaced(rows_to_judge(n, batch.rows.shape[1], settings.classes), n)
-        known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
+        known = batch[np.delete(np.arange(n), held_out)]
+        unseen = replace(batch, weights=None)[held_out.repeat(batch.repeats(0)[held_out])]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
         # Without gaps there is no first belief about them, so that the vote can end.
         weights = np.array(tuning.FIRST_WEIGHTS)[:, None] * [[1], [np.isnan(batch.rows).any()]]
         first = weights, bool(priors.histogram), settings.linear
         self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
-        with priors.starting(priors.layout.project(batch.rows), batch.labels, held_out):
+        with priors.starting(batch, held_out):
             mixed = known[np.random.default_rng(key).permutation(len(known))]
             self.evidence = weigh_priors(self.evidence, priors, settings, mixed, unseen, key)
             priors.shares = self.evidence.best_shares
@@ -263,7 +289,7 @@ class Engine:
                 rows = partial(replace, rows())
             workers.add(tree, self._grow, tree, rows, batch.rows)
         if priors and sample:
-            priors.absorb(sample[: len(batch)], batch.labels, at)
+            priors.absorb(sample[: len(batch)], batch, at)
         self.position += len(batch)
         if leads and self.growers[0].alarm_place:
             self._respond_to_drift(self.growers[0])
@@ -314,13 +340,13 @@ class Engine:
         most = rows_to_judge(4 * len(positions), len(self.centre), settings.classes)
 
         def rows_at(positions: np.ndarray) -> Batch:
-            places = positions % len(priors.labels)
+            places = priors.places(positions)
             rows = priors.layout.unproject(priors.window[places])
             return Batch(rows, priors.labels[places], None, settings.channel)
 
         new = positions[positions >= priors.summed]
-        if self.growers and len(skipped := new[new % tuning.HOLD_OUT_EVERY == 0][-most:]):
-            predictor, unseen = self.freeze(), rows_at(skipped)
+        if self.growers and len(unseen := rows_at(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])):
+            predictor = self.freeze()
             evidence = weigh_members(evidence, predictor, unseen, key)
             originals = predictor.expected_originals(unseen.rows)
             originals[np.isinf(originals)] = np.nan

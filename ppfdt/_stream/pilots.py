@@ -42,7 +42,7 @@ def weigh_priors(
         pilot.plant(layout.centre, scale)
         for count in range(min(max(tuning.PILOT_ROWS // len(known), 1), tuning.MOST_PILOT_PASSES)):
             rows = alone.draw(known, sample, key, -(count + 1) * len(known))
-            learn(pilot, rows, known.labels, None, None)
+            learn(pilot, rows, known.labels, known.weights, None)
         shares = np.zeros((len(draws), len(unseen), settings.classes))
         for rows, out in zip(draws, shares, strict=True):
             add_probabilities(pilot.freeze(), rows, None, False, out)

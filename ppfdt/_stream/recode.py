@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ppfdt._input.schema import Schema
+from ppfdt._input.schema import MAX_CATEGORIES, Schema
 from ppfdt._tree.predictor import TreeArrays, TreePredictor
 
 Recoding = dict[int, np.ndarray]  # for some columns, the new code of each old one
@@ -34,20 +34,28 @@ class LooseTree(NamedTuple):
 
     arrays: list[np.ndarray]  # as in TreeArrays
     clock: int
+    quadratic: bool
+    most_places: int
 
     @classmethod
     def of(cls, tree: TreePredictor) -> Self:
-        return cls([array.copy() for array in tree.arrays()], tree.clock)
+        return cls(
+            [array.copy() for array in tree.arrays()], tree.clock, tree.quadratic, tree.most_places
+        )
 
-    def built(self, schema: Schema, linear: bool, codes: Recoding) -> TreePredictor:
+    def built(
+        self, schema: Schema, linear: bool, quadratic: bool, codes: Recoding
+    ) -> TreePredictor:
         """Give the tree for a schema in which its categories have these codes.
 
         Splits stay exact. A leaf's model has a weight for each of a column's first codes and one
         for all the rest, so a category that moves from the first to the rest loses its own.
         """
         old = TreeArrays(*self.arrays)
-        tree = TreePredictor(np.array(schema.categorical), len(old.bias), linear)
-        tree.bind({name: getattr(old, name).copy() for name in tree.node_arrays()})
+        tree = TreePredictor(np.array(schema.categorical), len(old.bias), linear, quadratic)
+        arrays = {name: getattr(old, name).copy() for name in tree.node_arrays()}
+        squares = (0, len(old.limits) * (quadratic - self.quadratic))
+        tree.bind(arrays | {"weights": np.pad(old.weights, [(0, 0), (0, 0), squares])})
         tree.n_nodes, tree.clock = len(old.nodes), self.clock
         new, size = tree.arrays(), old.members.shape[1]
         new.limits[:], new.class_weights[:], new.bias[:] = old.limits, old.class_weights, old.bias
@@ -59,4 +67,21 @@ class LooseTree(NamedTuple):
                 sources, kept = np.full(size, size - 1), np.flatnonzero(own[: size - 1] < size - 1)
                 sources[own[kept]] = kept
                 new.weights[..., start : start + size] = old.weights[..., start + sources]
+        if len(old.effects):
+            effects = self._effects(schema, codes)
+            tree.bind_effects(effects, len(effects))
+        tree.most_places = MAX_CATEGORIES
         return tree
+
+    def _effects(self, schema: Schema, codes: Recoding) -> np.ndarray:
+        """Give every rare category a place of its own."""
+        old = TreeArrays(*self.arrays)
+        first = old.members.shape[1] - 1  # the code that has the first place
+        places = max(map(len, schema.categories.values())) - first
+        new = np.zeros((places, *old.effects.shape[1:]), np.float32)
+        for which, (j, values) in enumerate(sorted(schema.categories.items())):
+            targets = codes.get(j, np.arange(len(values)))[first:] - first
+            sources = np.arange(len(targets)) % self.most_places
+            kept = (targets >= 0) & (sources < len(old.effects))
+            new[targets[kept], which] = old.effects[sources[kept], which]
+        return new

@@ -30,6 +30,7 @@ from ppfdt._stream.engine import (
     Engine,
     make_growers,
     rebuilds,
+    unit_of,
 )
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.learn import judge_leaves, learn
@@ -64,6 +65,7 @@ class SampledEngine(Engine):
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         engine = cls.blank(settings, budget, [])
+        engine.unit = unit_of(batch)
         engine.learn(batch, threads)
         engine._checkpoint()
         return engine

@@ -99,9 +99,10 @@ def summed_learner(
     forest = {"max_features": 1.0, **given, "n_estimators": count, "max_memory_mb": None}
     learner, trees = Learner.create(forest, schema, labels, seed), []
     settings = learner.settings
+    quadratic = any(tree.quadratic for grove in groves for tree in grove.trees)
     for grove in groves:
         codes = united(schema, grove.schema)[1]
-        trees += [tree.built(schema, settings.linear, codes) for tree in grove.trees]
+        trees += [tree.built(schema, settings.linear, quadratic, codes) for tree in grove.trees]
     lengths, centres, spreads, _ = zip(*(grove.record for grove in groves), strict=True)
     units = pooled_units(np.array(centres), np.array(spreads), np.array(lengths)[:, None])
     predictor = Predictor(trees, settings.channel.bounds, Record(rows, *units, []))

@@ -22,6 +22,8 @@ LEAST_CHANCE = 1e-3  # so that one row held out cannot decide
 # measured on steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 
+LIGHTEST, HEAVIEST = 1e-6, 64  # rows, that one may count as. Each whole one costs a row's time
+
 NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn, cannot show it
 
 # Rows held out

@@ -39,6 +39,8 @@ def copy_into(new: Grower, old: Grower) -> None:
         new.splitter.restore(*contents)
     for name, array in old.stream_arrays().items():
         new.stream_arrays()[name][: len(array)] = array
+    n_places = min(old.tree.n_places, new.tree.most_places)
+    new.bind_places(padded(old.place_arrays(), new.place_arrays(), n_places), n_places)
     new.tree.arrays().limits[:] = old.tree.arrays().limits
     new.tree.clock, new.tree.n_nodes, new.n_slots = old.tree.clock, n_nodes, n_slots
     new.n_counting = int((slots["owners"] >= 0).sum())

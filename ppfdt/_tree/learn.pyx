@@ -103,7 +103,7 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
 
 
 cdef inline int repeats_of(float weight) noexcept nogil:
-    return <int>ceilf(min(weight, <float>MOST_REPEATS))
+    return <int>ceilf(weight)
 
 
 cdef inline bint has_room(Grower grower, int splits) noexcept nogil:

@@ -24,9 +24,6 @@ cdef float HEAD_START = 4  # a leaf drops its model once the majority is right t
 cdef float ADVANTAGE_LIMIT = 64  # so that it can soon change back
 cdef float EFFECT_RATE = 0.4, EFFECT_GRADIENTS = 0.25  # as RATE and START_GRADIENTS, for a category
 
-# Weights
-cdef int MOST_REPEATS = 64  # of one row, however heavy
-
 # Drift
 cdef int WATCH_EVERY = 4  # rows, for each that the detectors see
 cdef double DRIFT_DELTA = 1e-5  # ADWIN's confidence

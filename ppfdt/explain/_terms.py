@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppfdt._tree.predictor import TreeArrays
+from ppfdt._tree.weights import indicator_part, square_part
 from ppfdt.explain._rules import feature_key
 from ppfdt.explain._view import View
 
@@ -34,17 +35,25 @@ def linear_terms(
     centre, scale = tree.scalings[leaf]
     with np.errstate(over="ignore"):
         inputs = np.clip((values - centre) * scale, -limits[:width], limits[:width])
-    terms = weights[:width] * np.nan_to_num(inputs)
+    inputs = np.nan_to_num(inputs)
+    terms = weights[:width] * inputs
+    if (curves := square_part(weights, tree)).size:
+        curves = curves * (limits[:width] > 0) / 2
+        terms, intercept = terms + curves * inputs**2, intercept - curves.sum()
 
     categorical = sorted(view.schema.categories)
     for k, j in enumerate(categorical):
-        own = weights[len(limits) :].reshape(len(categorical), -1)[k]
+        own = indicator_part(weights, tree).reshape(len(categorical), -1)[k]
         last = len(own) - 1  # the weight that rare categories and gaps share
         weight = own[int(np.fmin(values[j], last))]
         # What every category that reaches the leaf would add says nothing about this row.
         rivals = own[np.unique(np.minimum(codes_that_pass(view, path, j), last))]
         common = rivals.mean() if len(rivals) else weight
         terms[j], intercept = weight - common, intercept + common
+        if len(tree.effects) and values[j] >= last:
+            place = (int(values[j]) - last) % view.tree.most_places
+            for effect in tree.effects[place : place + 1, k]:
+                terms[j] += effect[first] - effect[second]
     named = [Term(feature_key(view.schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
     return [*named, Term(None, float(intercept))]
 

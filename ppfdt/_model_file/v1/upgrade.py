@@ -25,7 +25,7 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
     """What this does not itself compute with is left for the current reader to check."""
     old, only = header["engine"], header["scoring_only"] is True
     units = Units(settings, whole(header["budget"], "block", 8, 1024))
-    budget = header["budget"] | {"block": units.size, "histograms": 0}
+    budget = header["budget"] | {"block": units.size, "histograms": 0, "places": 0}
     budget["pool_bytes"] = budget["pool_bytes"] or 2**62  # histograms had no pool
     header = header | {"budget": budget, "tree_ids": list(settings.tree_ids), "predictor": None}
     if old is None:
@@ -44,9 +44,13 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
                 arrays[f"tree{index}{name}"] = array
             elif not only:
                 arrays[f"grower{index}.{RENAMED.get(name[1:], name[1:])}"] = array
-    predictor = {"rows": old["position"], "events": old["events"], "trees": old["trees"]}
-    predictor["mixture"] = None
+        if not only:
+            arrays[f"grower{index}.on_trial"] = np.zeros_like(made["verdict"])
+    trees = [sizes | {"places": 0} for sizes in old["trees"]]
+    predictor = {"rows": old["position"], "events": old["events"], "trees": trees}
+    predictor |= {"mixture": None, "quadratic": False}
     engine: Header = {"slots": [sizes["slots"] for sizes in old["trees"]], "prior": None}
+    engine["unit"] = 1.0
 
     if settings.restored:
         record, section = old["restoration"], Section(stored, "restoration")
@@ -66,6 +70,7 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
             fitted = section.take("modelled", "float64", seen.shape, COUNT)
             arrays |= {"prior.class_rows": seen, "prior.fitted_rows": fitted}
             arrays |= moved(stored, "restoration", "prior") | moved(stored, "running", "prior")
+            arrays["prior.window_repeats"] = np.ones(arrays["prior.window_labels"].shape, np.uint8)
     return header | {"predictor": predictor, "engine": None if only else engine}, arrays | stored
 
 

@@ -9,8 +9,8 @@ from ppfdt._kernels.simd cimport LANES, kernels
 import numpy as np
 
 
-def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, int reported, int unsent,
-            int64_t[:, :, ::1] marginals):
+def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, const int64_t[::1] counts,
+            int reported, int unsent, int64_t[:, :, ::1] marginals):
     """Count each row's cells in [label][column][cell]. Give its places, and a hash with its label.
 
     No row may have sent more than `reported` columns.
@@ -24,7 +24,7 @@ def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, int reported
             sent, keys[i] = 0, mix(0, labels[i])
             for j in range(cells.shape[1]):
                 if cells[i, j] != unsent and cells[i, j] < marginals.shape[2] and sent < reported:
-                    marginals[labels[i], j, cells[i, j]] += 1
+                    marginals[labels[i], j, cells[i, j]] += counts[i]
                     places[i, sent] = j * marginals.shape[2] + cells[i, j]
                     keys[i] = mix(keys[i], places[i, sent])
                     sent += 1

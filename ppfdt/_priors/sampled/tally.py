@@ -44,13 +44,17 @@ class Tally:
         """Take rows that begin at `position` and end by the next stop."""
         cells = self.grid.cells(self.grid.layout.project(batch.rows))
         reported = self.grid.sampling.reported
-        places, keys = kernels.compact(cells, batch.labels, reported, CELLS - 1, self.marginals)
-        np.add.at(self.class_rows, batch.labels, 1.0)
+        counts = batch.repeats(position).astype(np.int64)
+        known = cells, batch.labels, counts, reported, CELLS - 1
+        places, keys = kernels.compact(*known, self.marginals)
+        np.add.at(self.class_rows, batch.labels, counts * 1.0)
         if reported == 1:
             return
-        new = Joint(keys, places, batch.labels, np.ones(len(batch), np.int64))
+        new = Joint(keys, places, batch.labels, counts)
         if self.halvings:
             new = new.take(choices(key, position, len(batch), 0.5**self.halvings, 0) == 0)
+        if batch.weights is not None:
+            new = new.take(new.counts > 0)
         start, stop = self._n_waiting, self._n_waiting + len(new.keys)
         if stop > len(self._waiting.keys):
             self._waiting = Joint(*(resized(own, max(stop, 2 * start)) for own in self._waiting))

@@ -97,7 +97,7 @@ def export(learner: Model, scorer: Scorer) -> ModelProto:
 
 def probabilities(g: Graph, predictor: Predictor, schema: Schema, matrix: str) -> str:
     rows = _inputs.Chunk(g, matrix, np.array(schema.categorical), predictor.bounds)
-    answers = Forest(g, [tree.arrays() for tree in predictor.trees], rows).probabilities()
+    answers = Forest(g, predictor.trees, rows).probabilities()
     if predictor.priors:
         answers = _vote.blended(g, predictor.priors, predictor.blend, rows, answers)
     return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppfdt._tree.predictor import TreeArrays
+from ppfdt._tree.predictor import TreeArrays, TreePredictor
+from ppfdt._tree.weights import indicator_part, square_part
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, Graph
-from ppfdt.integrations.onnx._inputs import LARGEST, Chunk
+from ppfdt.integrations.onnx._inputs import LARGEST, MISSING, Chunk
 
 
 def frequencies(tree: TreeArrays, alone: bool) -> np.ndarray:
@@ -28,8 +29,9 @@ def frequencies(tree: TreeArrays, alone: bool) -> np.ndarray:
 class Forest:
     """One or more trees, with their nodes numbered as one list."""
 
-    def __init__(self, g: Graph, trees: Sequence[TreeArrays], rows: Chunk) -> None:
-        self.g, self.trees, self.rows = g, trees, rows
+    def __init__(self, g: Graph, predictors: Sequence[TreePredictor], rows: Chunk) -> None:
+        trees = [each.arrays() for each in predictors]
+        self.g, self.trees, self.rows, self.most_places = g, trees, rows, predictors[0].most_places
         sizes = [len(tree.nodes) for tree in trees]
         self.roots = np.cumsum([0, *sizes[:-1]])
         self.joined = TreeArrays(*map(np.concatenate, zip(*trees, strict=True)))
@@ -107,11 +109,32 @@ class Forest:
             gathered(weights[:, :, len(rows.order)], leaf),
             g("Gather", np.array([each.bias for each in trees], np.float64), tree),
         ]
+        if (curves := square_part(weights, trees[0])).size:
+            squares = g("Mul", g("Sub", g("Mul", z, z), 1.0), (limits[rows.order] > 0) / 2)
+            curves = gathered(curves[:, :, rows.order], leaf)
+            terms.append(g.total(g("Mul", curves, g("Unsqueeze", squares, [1])), 2))
+        if len(self.joined.effects):
+            terms.append(self._effects(tree))
         if len(rows.coded):
-            table = weights[:, :, len(limits) :].mT
+            table = indicator_part(weights, trees[0]).mT
             per_leaf, per_column = table.shape[1], table.shape[1] // len(rows.coded)
             starts = np.arange(0, per_leaf, per_column)
             first = g("Add", g("Unsqueeze", g("Mul", leaf, per_leaf), [1]), starts)
             places = g("Add", first, g("Min", rows.codes, per_column - 1))
             terms.append(g.total(gathered(table.reshape(-1, classes), places), 1))
         return g("Sum", *terms)
+
+    def _effects(self, tree: str) -> str:
+        """Add up the rarer categories' effects. The table's last row is zeros, for all the rest."""
+        g, effects, first = self.g, self.joined.effects, self.joined.members.shape[1] - 1
+        sizes, width = np.array([len(each.effects) for each in self.trees]), effects.shape[1]
+        codes = g("Sub", self.rows.codes, first)
+        places = g("Mod", codes, self.most_places)
+        is_rare = g("And", g("GreaterOrEqual", codes, 0), g("Less", self.rows.codes, MISSING))
+        is_known = g("And", is_rare, g("Less", places, g("Gather", sizes, tree)))
+        places = g("Add", places, g("Gather", np.cumsum(sizes) - sizes, tree))
+        places = g(
+            "Add", g("Mul", g("Where", is_known, places, len(effects)), width), np.arange(width)
+        )
+        table = np.pad(effects, [(0, 1), (0, 0), (0, 0)]).reshape(-1, effects.shape[2])
+        return g.total(g("Cast", g("Gather", table, places), to=DOUBLE), 1)
