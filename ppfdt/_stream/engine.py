@@ -13,13 +13,14 @@ from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
-from ppfdt._priors.base import Batch
+from ppfdt._output.display import warn_caller
+from ppfdt._priors.base import GOLDEN_RATIO, Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
-from ppfdt._stream import tuning
+from ppfdt._stream import levels, tuning
 from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.evidence import Evidence
@@ -35,12 +36,11 @@ EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
 THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
 NO_WORKERS = Workers(0)
-GOLDEN_RATIO = 0.6180339887  # its multiples mix places without a seed
 FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
 
 
 def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
-    limits = budget.nodes, budget.slots, budget.pool_bytes
+    limits = budget.nodes, budget.slots, budget.pool_bytes, budget.places
     return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
 
@@ -52,6 +52,14 @@ def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
 def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
     faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
     return bool(faint.size and faint.all()) and not channel.responses
+
+
+def unit_of(batch: Batch) -> float:
+    """Give sum(w^2) / sum(w). In that unit, weights add up to Kish's effective number of rows."""
+    if batch.weights is None:
+        return 1.0
+    relative = batch.weights / (largest := batch.weights.max())
+    return float(largest * (relative**2).sum() / relative.sum())
 
 
 def rebuilds(rows: int, bits: int = 4) -> tuple[int, int]:
@@ -77,6 +85,7 @@ class Engine:
     events: list[DriftEvent] = field(default_factory=list)
     priors: Priors | None = None
     evidence: Evidence | None = None  # with the priors
+    unit: float = 1.0  # the weight that counts as one row
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -86,25 +95,26 @@ class Engine:
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         """Build from the first rows of a stream, which are all at hand and can be used again."""
-        centre, spread = centre_and_spread(batch.rows)
+        (centre, spread), given = centre_and_spread(batch.rows), batch
         channel = batch.channel
         if settings.restored and is_negligible(channel, spread):
             plain, brief = replace(settings, restored=False), tuning.BRIEF_WARM_UP
             engine = cls.start(plain, budget, batch[:brief], threads)
             engine.learn(batch[brief:], threads)
             return engine
-        scale = 1 / usable_spread(centre, spread)
-        centre[settings.categorical], scale[settings.categorical] = 0, 1
-        engine = cls(settings, make_growers(settings, budget), centre, spread)
-        for grower in engine.growers:
-            grower.plant(centre, scale)
-        if settings.restored:
+        centre[settings.categorical] = 0
+        engine = cls(settings, [], centre, spread, unit=unit_of(batch))
+        batch = engine._in_units(batch)
+        engine.growers = engine._planted(settings, budget)
+        if settings.replayed and engine.growers:
+            engine._start_by_levels(budget, batch, threads)
+        elif settings.restored:
             units = centre, usable_spread(centre, np.maximum(spread, channel.deviation))
             layout = Layout(channel, settings.categorical, *units, budget.block)
             engine._start_restoring(make_priors(settings, budget, layout), batch, threads)
         else:
             engine._pretrain(batch)
-            engine.learn(batch, threads)
+            engine.learn(given, threads)
         return engine
 
     def learn(self, batch: Batch, threads: int) -> None:
@@ -112,7 +122,7 @@ class Engine:
 
         The batch is cut into pieces, and signals are handled only between them.
         """
-        trees, first = len(self.growers), self.position
+        trees, first, batch = len(self.growers), self.position, self._in_units(batch)
         can_share = (trees > 1 or self.priors) and len(batch) * trees > THREADED_ROWS
         can_share = can_share and not self.settings.channel.sampling
         count = min(threads, trees) if threads > 1 and can_share else 0
@@ -168,7 +178,8 @@ class Engine:
         """
         old, units, kinds = self.settings, units or {}, settings.categorical
         codes = np.arange(old.classes, dtype=np.int32) if codes is None else codes
-        settings = replace(settings, restored=old.restored and settings.restored)
+        restored = old.restored and settings.restored
+        settings = replace(settings, restored=restored, quadratic=old.quadratic)
         twin = replace(self, settings=settings, growers=make_growers(settings, budget))
         twin.centre, twin.spread = (resized(own, len(kinds)) for own in (self.centre, self.spread))
         for j, own in units.items():
@@ -197,6 +208,56 @@ class Engine:
         trees = sum(grower.memory_bytes() for grower in self.growers)
         return trees + (self.priors.memory_bytes(self.position) if self.priors else 0)
 
+    def _in_units(self, batch: Batch) -> Batch:
+        if batch.weights is None and self.unit == 1:
+            return batch
+        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
+        if (weights > tuning.HEAVIEST * self.unit).any():
+            warn_caller(
+                f"A weight counts for at most {tuning.HEAVIEST} times {self.unit:.3g}, the typical "
+                "one at the start of the stream. Shuffle the rows, so that heavy ones come early."
+            )
+        weights = weights.clip(tuning.LIGHTEST * self.unit, tuning.HEAVIEST * self.unit) / self.unit
+        return replace(batch, weights=weights.astype(np.float32))
+
+    def _planted(self, settings: Settings, budget: Budget) -> list[Grower]:
+        scale = np.where(settings.categorical, 1, 1 / usable_spread(self.centre, self.spread))
+        growers = make_growers(settings, budget)
+        for grower in growers:
+            grower.plant(self.centre, scale)
+        return growers
+
+    def _start_by_levels(self, budget: Budget, batch: Batch, threads: int) -> None:
+        """One tree on unbagged rows finds the depth, and whether leaves should have squares."""
+        held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
+        known, unseen = batch[np.delete(np.arange(len(batch)), held_out)], batch[held_out]
+        alone = replace(self.settings, tree_ids=(0,), feature_share=1.0)
+        [pilot] = self._planted(alone, budget)
+        level = levels.find_depth(pilot, known, unseen)
+        if len(unseen):
+            [rival], few = (
+                self._planted(replace(alone, quadratic=True), budget),
+                known[: tuning.SQUARES_ROWS],
+            )
+            levels.train_root(rival, few, levels.shuffler(few))
+            if levels.lead(levels.losses_of(rival, unseen), level.losses) > tuning.SQUARES_LEAD:
+                self.settings, pilot = replace(self.settings, quadratic=True), rival
+                level = levels.find_depth(pilot, known, unseen)
+                self.growers = self._planted(self.settings, budget)
+        self.position = len(batch)
+        if not self.settings.bagged:
+            self.growers = [pilot]
+            levels.finish(pilot, batch, level.n_nodes)
+            return
+
+        def grow(tree: int) -> None:
+            own = self._rows_for(tree, batch, None, None, 0)
+            levels.grow_to(self.growers[tree], own, level)
+            levels.finish(self.growers[tree], own, None)
+
+        with mapper(min(threads, len(self.growers))) as run:
+            list(run(grow, range(len(self.growers))))
+
     def _pretrain(self, batch: Batch) -> None:
         passes = min(tuning.MOST_PRETRAININGS, tuning.PRETRAINED_ROWS // len(batch))
         mixed = batch[np.argsort(np.arange(len(batch)) * GOLDEN_RATIO % 1, kind="stable")]
@@ -207,14 +268,15 @@ class Engine:
         """Learn the shares and the blend from some of the rows, and then learn those too."""
         settings, n = self.settings, len(batch)
         held_out = spaced(rows_to_judge(n, batch.rows.shape[1], settings.classes), n)
-        known, unseen = batch[np.delete(np.arange(n), held_out)], batch[held_out]
+        known = batch[np.delete(np.arange(n), held_out)]
+        unseen = replace(batch, weights=None)[held_out.repeat(batch.repeats(0)[held_out])]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
         # Without gaps there is no first belief about them, so that the vote can end.
         weights = np.array(tuning.FIRST_WEIGHTS)[:, None] * [[1], [np.isnan(batch.rows).any()]]
         first = weights, bool(priors.histogram), settings.linear
         self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
-        with priors.starting(priors.layout.project(batch.rows), batch.labels, held_out):
+        with priors.starting(batch, held_out):
             mixed = known[np.random.default_rng(key).permutation(len(known))]
             self.evidence = weigh_priors(self.evidence, priors, settings, mixed, unseen, key)
             priors.shares = self.evidence.best_shares
@@ -228,6 +290,7 @@ class Engine:
         sample, trees = priors.layout.project(batch.rows), range(len(self.growers))
 
         def replay(rows: Batch, sample: Sample, at: int, tree: int) -> None:
+            self.growers[tree].forget_effects()
             self._grow(tree, partial(self._rows_for, tree, rows, sample, priors, at), None)
 
         with mapper(min(threads, len(trees))) as run:
@@ -255,7 +318,7 @@ class Engine:
                 rows = partial(replace, rows())
             workers.add(tree, self._grow, tree, rows, batch.rows)
         if priors and sample:
-            priors.absorb(sample[: len(batch)], batch.labels, at)
+            priors.absorb(sample[: len(batch)], batch, at)
         self.position += len(batch)
         if leads and self.growers[0].alarm_place:
             self._respond_to_drift(self.growers[0])
@@ -273,10 +336,10 @@ class Engine:
             sparing = settings.restored and not settings.adapt_to_drift
             mean = tuning.BAGGING_MEAN_ON_DRAWS if sparing else tuning.BAGGING_MEAN
             counts = poisson(bagging, at, len(batch), mean)
-            counts[0] |= not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
+            counts[0] += not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
             weights = counts if weights is None else counts * weights
         if priors and at >= 0:
-            weights = np.ones(len(batch), np.uint8) if weights is None else weights.copy()
+            weights = np.ones(len(batch), np.float32) if weights is None else weights.copy()
             weights[-at % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
         own = Batch(batch.rows, batch.labels, weights, batch.channel)
         if priors and sample:
@@ -306,13 +369,13 @@ class Engine:
         most = rows_to_judge(4 * len(positions), len(self.centre), settings.classes)
 
         def rows_at(positions: np.ndarray) -> Batch:
-            places = positions % len(priors.labels)
+            places = priors.places(positions)
             rows = priors.layout.unproject(priors.window[places])
             return Batch(rows, priors.labels[places], None, settings.channel)
 
         new = positions[positions >= priors.summed]
-        if self.growers and len(skipped := new[new % tuning.HOLD_OUT_EVERY == 0][-most:]):
-            predictor, unseen = self.freeze(), rows_at(skipped)
+        if self.growers and len(unseen := rows_at(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])):
+            predictor = self.freeze()
             evidence = weigh_members(evidence, predictor, unseen, key)
             originals = predictor.expected_originals(unseen.rows)
             originals[np.isinf(originals)] = np.nan

@@ -12,6 +12,7 @@ CATEGORY_INPUTS = 32  # of a leaf's model, for each categorical column
 # The axes whose entries move. Along any other, an array only grows at the end.
 CLASS_AXIS = {
     "counts": 1, "weights": 1, "iterates": 1, "bin_counts": 3, "class_totals": 0, "prior_shift": 0,
+    "effects": 2,
 }  # fmt: skip
 INPUT_AXIS = {"weights": 2, "iterates": 2}
 
@@ -65,6 +66,10 @@ def copy_into(new: Grower, old: Grower, change: Widening) -> None:
         new.splitter.restore(*contents)
     for name, array in moved(old.stream_arrays(), new.stream_arrays()).items():
         new.stream_arrays()[name][: len(array)] = array
+    n_places, coded = min(old.tree.n_places, new.tree.most_places), new.settings.categorical
+    columns = (coded.cumsum() - 1)[np.flatnonzero(old.settings.categorical)]
+    places = {k: spread_out(a, 1, columns, coded.sum()) for k, a in old.place_arrays().items()}
+    new.bind_places(moved(places, new.place_arrays(), n_places), n_places)
     kept = [j for j in range(old.tree.features) if j not in change.scalings]
     new.tree.arrays().limits[kept] = old.tree.arrays().limits[kept]
     new.tree.clock, new.tree.n_nodes, new.n_slots = old.tree.clock, n_nodes, n_slots
@@ -94,7 +99,7 @@ def input_places(new: Grower, old: Grower) -> np.ndarray:
     places[: features + 1] = *range(features), len(now)  # the intercept follows the features
     indicators = (wider + CATEGORY_INPUTS * blocks[:, None] + np.arange(CATEGORY_INPUTS)).ravel()
     places[width : width + len(indicators)] = indicators
-    rest = places[width + len(indicators) :][:features]  # any further inputs go by feature
+    rest = places[width + len(indicators) :][:features]  # the squares, if any
     rest[:] = wider + CATEGORY_INPUTS * now.sum() + np.arange(len(rest))
     return places
 
