@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score
 from ppfdt import _model_file
 from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
+from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.order import looks_sorted
 from ppfdt._input.records import as_labels
@@ -45,6 +46,12 @@ def _forget_lock() -> None:
 os.register_at_fork(after_in_child=_forget_lock)
 
 
+def _choice(X: Any, sample_weight: Any) -> Choice:
+    if sample_weight is None:
+        return EVERY_ROW
+    return Choice.weighing(sample_weight, by_rows(X).shape[0])
+
+
 class StreamClassifier(ClassifierMixin, BaseEstimator):
     """The methods and fitted attributes of `PPFDTClassifier` and `PPFDTForestClassifier`."""
 
@@ -56,7 +63,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     _learner: Model | None = None
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn a new model from noisy rows, in one pass: in their order, unless `shuffle`.
 
         Parameters
@@ -65,17 +72,27 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             The rows with their noise. NaN means missing. Here and in every other method, X may
             also be a SciPy sparse matrix, a list of dicts, or one dict for one row.
         y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts beside the others. Only their ratios matter, so a weight is
+            not evidence of more rows. A row of weight 0 is left out.
 
         Returns
         -------
         self
         """
-        learner = self._begin(X, as_labels(X, y), None, None, is_whole=True)
+        choice = _choice(X, sample_weight)
+        learner = self._begin(X, as_labels(X, y), None, choice, None, is_whole=True)
         learner.read(lambda predictor: None, thread_count(self.n_jobs))
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, *, noise: Noise | None = None
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        *,
+        noise: Noise | None = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Learn the next rows of the stream. How it is cut into batches changes nothing.
 
@@ -89,6 +106,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         noise : Noise, default=None
             This batch's noise, where it is not the estimator's. ``GaussianNoise(0)`` is no noise.
             Like noises are learnt together and unlike ones apart, and the answers are averaged.
+        sample_weight : array-like of shape (n_samples,), default=None
+            As in `fit`, on one scale for the whole stream. None is 1 for each row.
 
         Returns
         -------
@@ -99,10 +118,11 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             noise = None if noise is self.noise or noise == self.noise else noise
         if type(X) is not np.ndarray:
             y = as_labels(X, y)
+        choice = _choice(X, sample_weight)
         if self._learner is None:
             with _starting:
                 if self._learner is None:
-                    self._begin(X, y, classes, noise, is_whole=False)
+                    self._begin(X, y, classes, choice, noise, is_whole=False)
                     return self
         learner = self._learner
         self._check_unchanged(learner)
@@ -114,9 +134,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     self._learner = Committee.around(learner.given, self._learner)
                 learner = self._learner
         if isinstance(learner, Learner):
-            learner.learn(X, y, thread_count(self.n_jobs), classes)
+            learner.learn(X, y, thread_count(self.n_jobs), classes, choice)
         else:
-            learner.learn(X, y, thread_count(self.n_jobs), classes, noise or learner.given["noise"])
+            noise = noise or learner.given["noise"]
+            learner.learn(X, y, thread_count(self.n_jobs), classes, choice, noise)
         return self
 
     def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
@@ -247,20 +268,25 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
         return self._fitted().read(lambda predictor: list(predictor.record.events))
 
-    def _begin(self, X: Any, y: Any, classes: Any, noise: Noise | None, is_whole: bool) -> Model:
+    def _begin(
+        self, X: Any, y: Any, classes: Any, choice: Choice, noise: Noise | None, is_whole: bool
+    ) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
         given = self.get_params(deep=False)
         check_parameters(given)
-        threads, seed, order = self._scoring(None)[1], draw_seed(given["random_state"]), None
+        threads, seed = self._scoring(None)[1], draw_seed(given["random_state"])
         shuffles, first = check_flag("shuffle", self.shuffle) and is_whole, by_rows(X)
         X, count = first, first.shape[0]
         if shuffles:
-            order = np.random.default_rng([seed, SHUFFLING]).permutation(count)
-        if shuffles or is_sparse(X):
-            first = next(blocks(X, order))[1]
+            choice = choice.shuffled(count, np.random.default_rng([seed, SHUFFLING]))
+        if count and choice.order is not None and not len(choice.order):
+            raise ValueError("Every weight is zero. The first batch needs a row with weight.")
+        if choice.order is not None or is_sparse(X):
+            first = next(blocks(X, choice.order))[1]
         schema = infer_schema(first, noise or given["noise"], given["categorical_features"])
         if classes is None:
-            labels = first_labels(y, count, noise or given["noise"], is_whole)
+            start = 0 if choice.order is None or not count else int(choice.order[0])
+            labels = first_labels(y, count, noise or given["noise"], None if is_whole else start)
         else:
             labels = Labels.declare(classes)
         if is_whole:  # every class is at hand, so a weight for another one is a mistake
@@ -275,7 +301,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         own = copies | ({"noise": copy.copy(noise)} if noise else {})
         learner, is_refused = Learner.create(own, schema, labels, seed), False
         try:
-            learner.learn(X, y, threads, order=order)
+            learner.learn(X, y, threads, None, choice)
         except (ValueError, TypeError):
             is_refused = True
             raise

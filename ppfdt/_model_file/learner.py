@@ -3,7 +3,10 @@
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from ppfdt._core import Grower
+from ppfdt._input.choice import WEIGHT_RANGE
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1
@@ -38,8 +41,10 @@ def write(learner: Learner, scoring_only: bool) -> tuple[Header, Arrays]:
             header["growth"], more = growth.write(learner)
             arrays |= more
         if held:  # the engine is provisional, and follows from these
-            rows, labels = learner.held.rows[:held].copy(), learner.held.labels[:held].copy()
-            arrays |= finished("held", {"rows": rows, "labels": labels})
+            batch = learner.held[np.arange(held)]
+            weights = np.ones(held) if batch.weights is None else batch.weights
+            own = {"rows": batch.rows, "labels": batch.labels, "weights": weights}
+            arrays |= finished("held", own)
         elif learner.engine and not scoring_only:
             header["engine"], more = write_engine(learner.engine)
             arrays |= more
@@ -100,7 +105,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
         read_growers(growers, budget, schema, header["engine"], stored)
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
         engine.unit = header["engine"]["unit"]
-        require(type(engine.unit) is float and 1e-100 <= engine.unit <= 1e100, "unit is invalid")
+        require(type(engine.unit) is float and 1e-101 <= engine.unit <= 1e101, "unit is invalid")
     batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     require(engine or not late.values, "a column waits in the warm-up")
@@ -129,7 +134,8 @@ def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> 
     known = fields.are_codes(rows[:, columns], fields.category_totals(schema)[columns])
     section.require(known, "a row has an unknown category")
     labels = section.take("labels", "int32", (held,), Range(0, settings.classes - 1))
-    return Batch(rows, labels, None, settings.channel)
+    weights = section.take("weights", "float64", (held,), Range(*WEIGHT_RANGE))
+    return Batch(rows, labels, weights if (weights != 1).any() else None, settings.channel)
 
 
 def read_growers(

@@ -19,7 +19,7 @@ class Batch:
 
     rows: np.ndarray  # [row][feature], with categories as codes
     labels: np.ndarray  # [row]: int32 codes
-    weights: np.ndarray | None  # [row]: the rows that it counts as, in float32. None is 1
+    weights: np.ndarray | None  # [row]: None is 1. Past `Engine.learn`, float32 rows' worth
     channel: Channel  # that the rows came through
 
     def __len__(self) -> int:

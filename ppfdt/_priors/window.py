@@ -160,7 +160,9 @@ class Priors:
         blank.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
         blank.shares = self.shares if blank.histogram else (1 - self.shares[2], 0, self.shares[2])
         blank.oldest, blank.summed = int(positions[0]), position
-        blank.class_rows += np.bincount(blank.labels[new], blank.repeats[new], len(blank.class_rows))
+        blank.class_rows += np.bincount(
+            blank.labels[new], blank.repeats[new], len(blank.class_rows)
+        )
         blank.fitted_rows = blank.class_rows.copy()
         for prior in blank.learning:
             prior.fit(blank.window, blank._by_class(positions), True)

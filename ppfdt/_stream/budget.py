@@ -42,7 +42,7 @@ class Budget:
 
 
 def held_row_bytes(settings: Settings) -> int:
-    return 8 * len(settings.categorical) + 4
+    return 8 * len(settings.categorical) + 12  # with its label and its weight
 
 
 def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:

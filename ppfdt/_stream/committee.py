@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import Records
 from ppfdt._input.schema import Schema
@@ -69,8 +70,10 @@ class Committee:
     def schema(self) -> Schema:
         return self._united()[0]
 
-    def learn(self, X: Any, y: Any, threads: int, classes: Any, noise: Noise | None) -> None:
-        self._lock.write(self._learn, X, y, threads, classes, noise)
+    def learn(
+        self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
+    ) -> None:
+        self._lock.write(self._learn, X, y, threads, classes, choice, noise)
 
     def read(self, action: Callable[[Pool], Result], threads: int = 1) -> Result:
         """Call `action` on a pool that has learnt every row, and stays still meanwhile."""
@@ -158,7 +161,9 @@ class Committee:
             self._union = known = schemas, union, [Recoding.between(union, own) for own in schemas]
         return known[1:]
 
-    def _learn(self, X: Any, y: Any, threads: int, classes: Any, noise: Noise | None) -> None:
+    def _learn(
+        self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
+    ) -> None:
         if self.scoring_only:
             raise ValueError(
                 "This model was merged, or saved for scoring only, so it cannot learn more."
@@ -166,7 +171,7 @@ class Committee:
         labels = self.labels if classes is None else self.labels.declaring(classes)
         if (name := noise.fingerprint if noise else "") not in self._joined:
             index = self._group_of(noise)
-            if index is None and self._learn_apart(X, y, threads, labels, noise):
+            if index is None and self._learn_apart(X, y, threads, labels, choice, noise):
                 return
             if len(self._joined) > 1024:
                 self._joined.clear()
@@ -177,7 +182,8 @@ class Committee:
         if empty:
             self._refuse_other_kinds(member.schema, X, empty)
         try:
-            member.learn(X, y, threads, labels.classes if known.is_open > labels.is_open else None)
+            declared = labels.classes if known.is_open > labels.is_open else None
+            member.learn(X, y, threads, declared, choice)
         finally:
             if self.n_seen > before:
                 self.latest[index] = self.n_seen
@@ -225,7 +231,7 @@ class Committee:
         return int(found.argmin())
 
     def _learn_apart(
-        self, X: Any, y: Any, threads: int, labels: Labels, noise: Noise | None
+        self, X: Any, y: Any, threads: int, labels: Labels, choice: Choice, noise: Noise | None
     ) -> bool:
         """Begin a new member with this batch, unless there is no room."""
         schema = self._schema_for(X, noise)
@@ -239,7 +245,7 @@ class Committee:
             self.is_full = True
             return False
         try:
-            member.learn(X, y, threads)
+            member.learn(X, y, threads, None, choice)
         finally:
             if member.n_seen:  # after an interrupt too
                 with HeldSignals():

@@ -10,6 +10,7 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.checks import refuse_infinity
+from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
@@ -78,10 +79,10 @@ class Learner:
         return bool(self.predictor and not self.n_held and not self.engine)
 
     def learn(
-        self, X: Any, y: Any, threads: int, classes: Any = None, order: np.ndarray | None = None
+        self, X: Any, y: Any, threads: int, classes: Any = None, choice: Choice = EVERY_ROW
     ) -> None:
-        """Learn rows, in this `order` if one is given. `classes` declares every class."""
-        self._lock.write(self._learn, X, y, threads, classes, order)
+        """Learn the chosen rows. `classes` declares every class."""
+        self._lock.write(self._learn, X, y, threads, classes, choice)
 
     def learn_encoded(
         self,
@@ -93,7 +94,7 @@ class Learner:
     ) -> None:
         """Learn some of the rows and codes that `extend` gave, with its schema and its labels."""
         known = schema, labels or self.labels, self.schema.empty
-        self._lock.write(self._learn_encoded, *known, rows, codes, threads)
+        self._lock.write(self._learn_encoded, *known, self._batch(rows, codes, None), threads)
 
     def blank(self, schema: Schema, labels: Labels) -> Self:
         """Give a learner like this one that has seen no row. It refuses what would not fit."""
@@ -182,9 +183,10 @@ class Learner:
             engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)
             return replace(blank, engine=engine, late=self.late)
         rows = np.full((self.n_held, blank.schema.n_features), np.nan)
-        rows[:, columns] = self.held.rows[: self.n_held, : len(columns)]
+        held = self.held[: self.n_held]
+        rows[:, columns] = held.rows[:, : len(columns)]
         if self.n_held:
-            blank._learn_rows(blank.schema, rows, codes[self.held.labels[: self.n_held]], 1)
+            blank._learn_rows(blank.schema, replace(held, rows=rows, labels=codes[held.labels]), 1)
         return blank
 
     def part(self, tree_ids: tuple[int, ...]) -> Self:
@@ -203,15 +205,16 @@ class Learner:
         return self._with(settings, [growers[tree] for tree in ids if growers])
 
     def lend_grower(self) -> tuple[Grower, int] | None:
-        """Lend a grower that needs no engine, and say how many rows it is good for.
+        """Lend a grower that needs no engine, and say how many unweighted rows it is good for.
 
         In the warm-up those rows must be given to `learn` too, after `take_back`.
         """
         settings = self.settings
         if settings.restored or settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
             return None
-        stop = min(rebuilds(self.n_held)[1], self.budget.warm_up) if self.n_held else 2**62
-        return self.inspect(lambda engine: engine.growers[0]), stop - self.n_held - 1
+        stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
+        grower, unit = self.inspect(lambda engine: (engine.growers[0], engine.unit))
+        return (grower, stop - self.n_held - 1) if unit == 1 else None
 
     def take_back(self, grower: Grower) -> None:
         if self.engine and self.engine.position != grower.tree.clock:
@@ -230,7 +233,7 @@ class Learner:
         if self.n_held:
             twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
             twin._warned, twin.held, held = True, no_rows(settings), self.held[: self.n_held]
-            twin._learn_rows(self.schema, held.rows, held.labels, 1)
+            twin._learn_rows(self.schema, held, 1)
             self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
             self.engine = twin.engine
         else:
@@ -244,20 +247,28 @@ class Learner:
             self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
         self.given, self.settings, self.predictor = given, settings, None
 
-    def _learn(self, X: Any, y: Any, threads: int, classes: Any, order: np.ndarray | None) -> None:
+    def _batch(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Batch:
+        return Batch(rows, codes, weights, self.settings.channel)
+
+    def _learn(self, X: Any, y: Any, threads: int, classes: Any, choice: Choice) -> None:
         known = self.labels if classes is None else self.labels.declaring(classes)
+        order, weights = choice
         if order is None and (type(X) is np.ndarray or not is_sparse(X)):
             schema, rows = self.schema.extend(X)
-            self._learn_table(X, schema, rows, *known.extend(y, len(rows)), threads)
+            labels, codes = known.extend(y, len(rows))
+            self._learn_table(X, schema, labels, self._batch(rows, codes, weights), threads)
             return
         table = by_rows(X)
         labels, codes = known.extend(y, table.shape[0])
         self.blank(self.schema, labels)
-        if order is None:  # otherwise this learner is new, and is dropped if a block is refused
+        if self.n_seen:  # a new learner is dropped if a block is refused
             self._check_blocks(table)
         try:
             for places, block in blocks(table, order):
-                self._learn_table(block, *self.schema.extend(block), labels, codes[places], threads)
+                schema, rows = self.schema.extend(block)
+                own = None if weights is None else weights[places]
+                batch = self._batch(rows, codes[places], own)
+                self._learn_table(block, schema, labels, batch, threads)
         except ValueError:
             self._check_blocks(table)  # to name the row by its place in X
             raise
@@ -269,21 +280,17 @@ class Learner:
                 refuse_unsampled(rows, self.settings.channel)
 
     def _learn_table(
-        self,
-        X: Any,
-        schema: Schema,
-        rows: np.ndarray,
-        labels: Labels,
-        codes: np.ndarray,
-        threads: int,
+        self, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
     ) -> None:
         before, start, empty = self.schema, self.n_seen, self.schema.empty
         if not start and schema.infers_kinds and not self.settings.channel.sampling:
             # A column's kind is settled by its first value, whatever else the first batch shows.
-            listed = listed_columns(self.given["categorical_features"], schema.keys, rows.shape[1])
+            listed = listed_columns(
+                self.given["categorical_features"], schema.keys, schema.n_features
+            )
             empty = frozenset(range(schema.n_features)) - listed - schema.public
         try:
-            self._learn_encoded(schema, labels, empty, rows, codes, threads)
+            self._learn_encoded(schema, labels, empty, batch, threads)
         except KeyboardInterrupt:
             if schema.rare and self.n_seen > start:  # those not learnt will be counted again
                 learnt = before.extend(by_rows(X)[: self.n_seen - start])[0]
@@ -291,32 +298,25 @@ class Learner:
             raise
 
     def _learn_encoded(
-        self,
-        schema: Schema,
-        labels: Labels,
-        empty: Set[int],
-        rows: np.ndarray,
-        codes: np.ndarray,
-        threads: int,
+        self, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
     ) -> None:
         """Learn a batch, or refuse all of it. The `empty` columns have had no value before it."""
         if self.scoring_only:
             raise ValueError("This model was saved for scoring only, so it cannot learn more.")
-        if not len(rows):
+        if not len(batch):
             return
-        refuse_infinity(rows, schema)
-        refuse_unsampled(rows, self.settings.channel)
+        refuse_infinity(batch.rows, schema)
+        refuse_unsampled(batch.rows, self.settings.channel)
         if labels is not self.labels or empty or schema.empty:
-            arrivals = Arrivals.find(schema, labels, first_values(rows, empty), self.labels, codes)
-            self._learn_arrivals(arrivals, rows, codes, threads)
+            firsts = first_values(batch.rows, empty)
+            arrivals = Arrivals.find(schema, labels, firsts, self.labels, batch.labels)
+            self._learn_arrivals(arrivals, batch, threads)
         else:
-            self._learn_rows(schema, rows, codes, threads)
+            self._learn_rows(schema, batch, threads)
 
-    def _learn_arrivals(
-        self, arrivals: Arrivals, rows: np.ndarray, codes: np.ndarray, threads: int
-    ) -> None:
+    def _learn_arrivals(self, arrivals: Arrivals, batch: Batch, threads: int) -> None:
         """Widen the model at each row that brings something new, so that batches cannot matter."""
-        starts, last = sorted({0, *arrivals.rows(len(rows))}), len(rows) - 1
+        starts, last = sorted({0, *arrivals.rows(len(batch))}), len(batch) - 1
         final = self._fitting(*arrivals.after(last))
         while starts:
             start = starts.pop(0)
@@ -325,11 +325,11 @@ class Learner:
             if (self.n_held or not self.engine) and final.budget.warm_up == self.budget.warm_up:
                 held = [at for at in starts if at - start < self.budget.warm_up - self.n_held]
                 starts = starts[len(held) :]
-            stop = starts[0] if starts else len(rows)
+            stop = starts[0] if starts else len(batch)
             schema, labels = arrivals.after(stop - 1)
             self._widen_to(schema, labels)
-            own = arrivals.codes(stop - 1)[codes[start:stop]]
-            self._learn_rows(schema, rows[start:stop], own, threads)
+            own = arrivals.codes(stop - 1)[batch.labels[start:stop]]
+            self._learn_rows(schema, replace(batch[start:stop], labels=own), threads)
 
     def _fitting(self, schema: Schema, labels: Labels) -> Self:
         """Give this learner if its settings hold for these columns and classes, or a blank one."""
@@ -357,10 +357,8 @@ class Learner:
     def _become(self, twin: Self) -> None:
         vars(self).update({each.name: getattr(twin, each.name) for each in fields(twin)})
 
-    def _learn_rows(
-        self, schema: Schema, rows: np.ndarray, codes: np.ndarray, threads: int
-    ) -> None:
-        batch = Batch(rows, codes, None, self.settings.channel)
+    def _learn_rows(self, schema: Schema, batch: Batch, threads: int) -> None:
+        batch = self._batch(batch.rows, batch.labels, batch.weights)  # the channel may have widened
         if self.n_held or self.engine is None:
             batch = batch[self._hold(batch, schema) :]
             if self.n_held < self.budget.warm_up:
@@ -397,13 +395,21 @@ class Learner:
         stop = min(start + len(batch), self.budget.warm_up)
         if stop > len(held):
             room = min(max(stop, 2 * start), self.budget.warm_up)
-            held = replace(held, rows=resized(held.rows, room), labels=resized(held.labels, room))
+            weights = None if held.weights is None else resized(held.weights, room)
+            held = self._batch(resized(held.rows, room), resized(held.labels, room), weights)
+        if batch.weights is not None and held.weights is None:
+            held = replace(held, weights=np.ones(len(held)))
+        if held.weights is not None:
+            held.weights[start:stop] = 1 if batch.weights is None else batch.weights[: stop - start]
         held.rows[start:stop] = batch.rows[: stop - start]
         held.labels[start:stop] = batch.labels[: stop - start]
         if stop.bit_length() > start.bit_length() and not self._warned:
             self._warned = warn_of_narrow_columns(held.rows[:stop], batch.channel, schema)
         self.schema, self.held, self.n_held, self.predictor = schema, held, stop, None
         return stop - start
+
+    def _rebuilds(self) -> tuple[int, int]:
+        return rebuilds(self.n_held, 3 if self.settings.replayed else 4)
 
     def _is_behind(self) -> bool:
         return self.engine is None or self.engine.position < self.n_held or self.engine.is_behind
@@ -418,7 +424,7 @@ class Learner:
         if self.engine and self.engine.position >= self.n_held:
             return self.engine
         is_final = self.n_held == self.budget.warm_up
-        rows = self.n_held if is_final else rebuilds(self.n_held)[0]
+        rows = self.n_held if is_final else self._rebuilds()[0]
         engine, self.engine = self.engine, None  # an interrupt must not leave half of it behind
         if engine is None or engine.position < rows:
             del engine  # so that two are never in memory together

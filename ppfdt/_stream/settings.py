@@ -62,14 +62,14 @@ def with_public_classes(noise: Noise | None, labels: Labels) -> Labels:
     return labels
 
 
-def first_labels(y: Any, n_rows: int, noise: Noise | None, every_row: bool) -> Labels:
-    """Give the classes to start with if the caller lists none: y's, or only its first label."""
+def first_labels(y: Any, n_rows: int, noise: Noise | None, row: int | None) -> Labels:
+    """Give the classes to start with if the caller lists none: y's, or only this row's."""
     labels = Labels.infer(y)
     if noise and noise.classes:
         return with_public_classes(noise, labels)
-    return Labels(
-        labels.classes if every_row else labels.classes[labels.encode(y, n_rows)[:1]], True
-    )
+    if row is None:
+        return Labels(labels.classes, True)
+    return Labels(labels.classes[labels.encode(y, n_rows)[row : row + 1]], True)
 
 
 def check_noise(noise: Any) -> None:

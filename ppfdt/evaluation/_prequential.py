@@ -126,7 +126,7 @@ class Prequential:
             known = learner.labels.declaring(known.classes) if is_declared else learner.labels
         else:
             check_noise(model.noise)
-            known = known or first_labels(y, count, model.noise, True)
+            known = known or first_labels(y, count, model.noise, None)
         labels, codes = known.extend(y, count)
         if learner is None:
             # The whole batch is checked before any of it is learnt.

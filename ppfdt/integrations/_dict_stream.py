@@ -9,6 +9,7 @@ import pandas as pd
 
 from ppfdt import _model_file
 from ppfdt._input.checks import draw_seed
+from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.schema import MAX_FEATURES, _category
 from ppfdt._output.display import warn_caller
@@ -166,13 +167,18 @@ class DictStream(Feeder):
             return
         assert self.learner
         before, queued = self.learner.n_seen, self.queued
+        queues = self.queue, self.queue_labels, self.queue_weights
         try:
-            self.learner.learn(self.queue[:queued], self.queue_labels[:queued], 1)
+            self._learn(*(own[:queued] for own in queues))
         finally:
             self.queued = left = queued - (self.learner.n_seen - before)
-            if left:  # after an interrupt
-                self.queue[:left] = self.queue[queued - left : queued]
-                self.queue_labels[:left] = self.queue_labels[queued - left : queued]
+            for own in queues if left else ():  # after an interrupt
+                own[:left] = own[queued - left : queued]
+
+    def _learn(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
+        assert self.learner
+        choice = Choice.weighing(weights, len(rows)) if (weights != 1).any() else EVERY_ROW
+        self.learner.learn(rows, codes, 1, None, choice)
 
     def current_predictor(self) -> Predictor:
         assert self.learner
@@ -182,15 +188,15 @@ class DictStream(Feeder):
             self.connect(loan[0], predictor, loan[1], self.learner.n_held > 0)
         return predictor
 
-    def learn_frame(self, X: pd.DataFrame, y: list[Any]) -> None:
+    def learn_frame(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> None:
         for start in range(0, len(X), FRAME_ROWS):
             rows, labels = X.iloc[start : start + FRAME_ROWS], y[start : start + FRAME_ROWS]
-            if self._learn_if_familiar(rows, labels):
+            if self._learn_if_familiar(rows, labels, w[start : start + FRAME_ROWS]):
                 continue
             keys, values = list(rows.columns), rows.to_numpy(object).tolist()
             for at, (row, label) in enumerate(zip(values, labels, strict=True), start):
                 try:
-                    self.push(dict(zip(keys, row, strict=True)), label)
+                    self.push(dict(zip(keys, row, strict=True)), label, w[at])
                 except (ValueError, TypeError) as error:
                     error.add_note(f"This is row {at} of X. The rows before it have been learnt.")
                     raise
@@ -209,7 +215,7 @@ class DictStream(Feeder):
         codes = self.learner.score(Job.predict, self.columns.matrix(X)[0], noisy, 1)
         return pd.Series(self.labels).take(codes).set_axis(X.index)
 
-    def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any]) -> bool:
+    def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> bool:
         """Learn rows all at once if none adds anything or is at fault. Otherwise learn none."""
         if self.learner is None:
             return False
@@ -224,7 +230,7 @@ class DictStream(Feeder):
         if lossy or np.isinf(rows).any():
             return False
         self.drain()
-        self.learner.learn(rows, codes, 1)
+        self._learn(rows, codes, w)
         return True
 
     def _blank(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:

@@ -31,9 +31,10 @@ cdef class Feeder:
     cdef dict class_codes
     cdef public bint skips_unknown_keys
     cdef public Py_ssize_t queued
-    cdef readonly object queue, queue_labels
+    cdef readonly object queue, queue_labels, queue_weights
     cdef double[:, ::1] rows
     cdef int32_t[::1] labels
+    cdef double[::1] weights
     cdef double[:, ::1] latest
     cdef int32_t[::1] latest_label
     cdef double[:, ::1] query
@@ -61,6 +62,7 @@ cdef class Feeder:
         cdef Py_ssize_t width = len(keys), room = max(1, QUEUE_VALUES // width)
         self.rows = self.queue = np.empty((room, width))
         self.labels = self.queue_labels = np.empty(room, np.int32)
+        self.weights = self.queue_weights = np.empty(room)
         self.query = self.query_array = np.empty((1, width))
         self.answer = self.answer_array = np.empty(1, np.int32)
         self.shares = np.empty((1, len(classes)))
@@ -84,9 +86,9 @@ cdef class Feeder:
         with self.mutex:
             return action(*arguments)
 
-    def learn(self, x, y):
+    def learn(self, x, y, double weight):
         with self.mutex:
-            self.push(x, y)
+            self.push(x, y, weight)
 
     def predict(self, x, bint noisy):
         with self.mutex:
@@ -114,8 +116,10 @@ cdef class Feeder:
                               self.shares_view)
             return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
 
-    cpdef push(self, x, y):
+    cpdef push(self, x, y, double weight):
         """Queue a row. The caller holds the mutex."""
+        if not weight:
+            return
         if self.classes and self.queued == self.rows.shape[0]:
             self.drain()
         code = self.class_codes.get(y) if self.classes else None
@@ -123,7 +127,7 @@ cdef class Feeder:
             x = self.admit(x, y)
             code = self.class_codes[y]
             self.read(x, &self.rows[self.queued, 0], True)
-        self.labels[self.queued] = code
+        self.labels[self.queued], self.weights[self.queued] = code, weight
         self.queued += 1
 
     cdef prepare(self, x):
@@ -133,6 +137,8 @@ cdef class Feeder:
         if self.tree is None or self.queued - self.kept > min(self.allowance, 1):
             return self.current_predictor()
         if self.queued > self.kept:
+            if self.weights[self.kept] != 1:
+                return self.current_predictor()
             memcpy(&self.latest[0, 0], &self.rows[self.kept, 0], self.rows.strides[0])
             self.latest_label[0], before = self.labels[self.kept], self.grower.tree.clock
             try:

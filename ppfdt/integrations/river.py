@@ -11,6 +11,7 @@ except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
 
 from ppfdt._input.checks import check_flag
+from ppfdt._input.choice import checked_weights
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 
@@ -103,7 +104,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
             twin._stream.retune(fresh.given)
         return twin
 
-    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+    def learn_one(self, x: Mapping[Any, Any], y: Any, *, w: float = 1.0) -> None:
         """Learn the next row of the stream. A row that is refused changes nothing.
 
         Parameters
@@ -111,8 +112,12 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         x : dict
             The features, with their noise.
         y : hashable
+        w : float, default=1
+            River's name for the row's `sample_weight`.
         """
-        self._stream.learn(x, y)
+        if type(w) not in (float, int) or not 0 <= w < 1e308:
+            w = checked_weights(w, 1, "w")[0]
+        self._stream.learn(x, y, w)
 
     def predict_one(
         self, x: Mapping[Any, Any], perturbed: bool | None = None, **kwargs: Any
@@ -153,7 +158,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         """
         return self._stream.predict_proba(x, self._noisy(perturbed))
 
-    def learn_many(self, X: pd.DataFrame, y: pd.Series) -> None:
+    def learn_many(self, X: pd.DataFrame, y: pd.Series, w: Any = 1.0) -> None:
         """Learn the next rows, exactly as `learn_one` would in turn.
 
         Parameters
@@ -161,11 +166,13 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         X : pandas.DataFrame
         y : pandas.Series
             Matched to the rows by position.
+        w : float or pandas.Series, default=1
+            The rows' weights, likewise.
         """
         labels = pd.Series(y).tolist()
         if len(_checked(X)) != len(labels):
             raise ValueError(f"X has {len(X)} rows and y has {len(labels)}.")
-        self._stream.alone(self._stream.learn_frame, X, labels)
+        self._stream.alone(self._stream.learn_frame, X, labels, checked_weights(w, len(X), "w"))
 
     def predict_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.Series:
         """Give each row's most probable class.

@@ -28,6 +28,8 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
     budget = header["budget"] | {"block": units.size, "histograms": 0, "places": 0}
     budget["pool_bytes"] = budget["pool_bytes"] or 2**62  # histograms had no pool
     header = header | {"budget": budget, "tree_ids": list(settings.tree_ids), "predictor": None}
+    if "held.labels" in stored:
+        stored["held.weights"] = np.ones(stored["held.labels"].shape)
     if old is None:
         return header, stored
 
