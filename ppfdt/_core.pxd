@@ -46,7 +46,7 @@ cdef class Grower:
     cdef void make_room(self, int32_t leaf) noexcept nogil
     cdef double promise(self, int32_t leaf) noexcept nogil
     cdef void flush(self, int32_t leaf, bint eager) noexcept nogil
-    cdef int find_split(self, int32_t leaf, Split* best, double* evidence) noexcept nogil
+    cdef int find_split(self, int32_t leaf, int only, Split* best, double* evidence) noexcept nogil
     cdef void check(self, int32_t leaf, bint last) noexcept nogil
     cdef void split(self, int32_t leaf, int feature, const Split* split,
                     bint on_trial) noexcept nogil

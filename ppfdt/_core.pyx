@@ -6,7 +6,7 @@ from libc.math cimport INFINITY, log
 from ppfdt._kernels.random cimport mix
 from ppfdt._kernels.simd cimport BINS
 from ppfdt._tree.drift cimport WATCHED
-from ppfdt._tree.growth cimport MIXED, NO_LABEL, SPLIT, UNCHECKED, beyond_chance
+from ppfdt._tree.growth cimport HELD_OUT, MIXED, NO_LABEL, SPLIT, UNCHECKED, beyond_chance
 from ppfdt._tree.nodes cimport History, Node
 from ppfdt._tree.split cimport Column, gain_tolerance
 
@@ -165,15 +165,23 @@ cdef class Grower:
                 self.start_counting(node)
 
     def resume(self):
+        """Let leaves check themselves again. Those that are overdue only get their verdict."""
         cdef int32_t node
         cdef Growth* growth
+        cdef Split best
+        cdef double evidence
+        cdef int verdict
         self.waiting = False
         for node in range(self.tree.n_nodes):
             growth = &self.growth[node]
             if growth.slot >= 0 and growth.rows >= growth.next_check:
                 growth.next_check = self.rule.next_check(growth.rows, self.tree.clock, False)
+                if self.find_split(node, -1, &best, &evidence) >= -1:
+                    verdict = self.rule.decide(growth, self.tree.clock, False, best.gain, evidence,
+                                               node == 0)
+                    self.tree.history[node].verdict = HELD_OUT if verdict == SPLIT else verdict
 
-    def split_level(self, double least_evidence, int64_t least_rows):
+    def split_level(self, double least_evidence, int64_t least_rows, int only):
         """Split each leaf that has these rows and this evidence. Give the number split."""
         cdef Py_ssize_t before = self.tree.n_nodes
         cdef int32_t leaf
@@ -184,7 +192,7 @@ cdef class Grower:
         with nogil:
             for leaf in range(before):
                 if self.growth[leaf].slot >= 0 and self.growth[leaf].rows >= least_rows:
-                    feature = self.find_split(leaf, &best, &evidence)
+                    feature = self.find_split(leaf, only, &best, &evidence)
                     if feature >= 0 and evidence > least_evidence:
                         self.tree.history[leaf].verdict = SPLIT
                         self.split(leaf, feature, &best, False)
@@ -306,8 +314,11 @@ cdef class Grower:
         if self.splitter.flush(self.growth[leaf].slot, eager):
             self.models.rescale(leaf, &self.splitter.shift[0], &self.splitter.spread[0])
 
-    cdef int find_split(self, int32_t leaf, Split* best, double* evidence) noexcept nogil:
-        """Give the feature of the best split: -1 if none gains, -2 if the leaf cannot split."""
+    cdef int find_split(self, int32_t leaf, int only, Split* best, double* evidence) noexcept nogil:
+        """Give the feature of the best split: -1 if none gains, -2 if the leaf cannot split.
+
+        Unless `only` is -1, no other feature is tried.
+        """
         cdef Column column
         cdef Growth* growth = &self.growth[leaf]
         cdef History* history = &self.tree.history[leaf]
@@ -321,7 +332,8 @@ cdef class Grower:
         self.balance()
         best.gain = 0
         for j in range(self.tree.features):
-            if not self.rule.may_use(mix(key, j), growth.rows, self.tree.clock):
+            if j != only and (only >= 0
+                              or not self.rule.may_use(mix(key, j), growth.rows, self.tree.clock)):
                 continue
             column = self.splitter.column(growth.slot, j, &self.tree.scalings[leaf, 0, 0])
             if self.categorical[j]:
@@ -352,14 +364,14 @@ cdef class Grower:
         cdef double evidence
         cdef bint is_root = history.depth == 0
         growth.next_check = self.rule.next_check(growth.rows, self.tree.clock, last)
-        cdef int feature = self.find_split(leaf, &best, &evidence)
+        cdef int feature = self.find_split(leaf, -1, &best, &evidence)
         if feature < -1:
             return
         history.verdict = self.rule.decide(growth, self.tree.clock, last, best.gain, evidence,
                                            is_root)
         if history.verdict == SPLIT:
             self.split(leaf, feature, &best,
-                       self.rule.limits_trials and evidence <= is_root * self.rule.log_doubt)
+                       self.rule.limits_trials and is_root and evidence <= self.rule.log_doubt)
 
     cdef void split(self, int32_t leaf, int feature, const Split* split,
                     bint on_trial) noexcept nogil:

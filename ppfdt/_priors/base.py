@@ -83,3 +83,8 @@ def heaviest(owner: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
     """List the components that stay if each class keeps only so many."""
     rank = np.arange(len(owner)) - np.searchsorted(owner, owner)
     return np.sort(np.lexsort((-rows, owner))[rank < most])
+
+
+def spaced(count: int, among: int) -> np.ndarray:
+    """Pick places without a period, which the rows might share."""
+    return np.sort(np.argsort(np.arange(among) * GOLDEN_RATIO % 1, kind="stable")[:count])

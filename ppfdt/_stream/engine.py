@@ -14,7 +14,7 @@ from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
 from ppfdt._output.display import warn_caller
-from ppfdt._priors.base import GOLDEN_RATIO, Batch
+from ppfdt._priors.base import GOLDEN_RATIO, Batch, spaced
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
@@ -66,11 +66,6 @@ def rebuilds(rows: int, bits: int = 4) -> tuple[int, int]:
     """The last and the next size of a model that is made afresh: so many significant bits."""
     step = 1 << max(rows.bit_length() - bits, 0)
     return rows - rows % step, rows - rows % step + step
-
-
-def spaced(count: int, among: int) -> np.ndarray:
-    """Pick places without a period, which the rows might share."""
-    return np.sort(np.argsort(np.arange(among) * GOLDEN_RATIO % 1, kind="stable")[:count])
 
 
 @dataclass
@@ -228,22 +223,14 @@ class Engine:
         return growers
 
     def _start_by_levels(self, budget: Budget, batch: Batch, threads: int) -> None:
-        """One tree on unbagged rows finds the depth, and whether leaves should have squares."""
-        held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
-        known, unseen = batch[np.delete(np.arange(len(batch)), held_out)], batch[held_out]
+        """One tree on unbagged rows shows the way for all."""
         alone = replace(self.settings, tree_ids=(0,), feature_share=1.0)
-        [pilot] = self._planted(alone, budget)
-        level = levels.find_depth(pilot, known, unseen)
-        if len(unseen):
-            [rival], few = (
-                self._planted(replace(alone, quadratic=True), budget),
-                known[: tuning.SQUARES_ROWS],
-            )
-            levels.train_root(rival, few, levels.shuffler(few))
-            if levels.lead(levels.losses_of(rival, unseen), level.losses) > tuning.SQUARES_LEAD:
-                self.settings, pilot = replace(self.settings, quadratic=True), rival
-                level = levels.find_depth(pilot, known, unseen)
-                self.growers = self._planted(self.settings, budget)
+        pilot, level = levels.pilot_tree(
+            lambda quadratic: self._planted(replace(alone, quadratic=quadratic), budget)[0], batch
+        )
+        if pilot.tree.quadratic:
+            self.settings = replace(self.settings, quadratic=True)
+            self.growers = self._planted(self.settings, budget)
         self.position = len(batch)
         if not self.settings.bagged:
             self.growers = [pilot]

@@ -10,7 +10,7 @@ cdef struct Growth:
     double runner_up  # the second feature's gain at the last check
     int32_t slot  # of its counters, or -1
     int32_t only_label  # the one class in its counters, or one of the two values below
-    int64_t on_trial  # whether the split above it was made without evidence
+    int64_t on_trial  # whether its parent is the root, and was split without evidence
 
 
 cdef enum:
@@ -25,6 +25,7 @@ cdef enum Verdict:  # in the order of VERDICTS
     TIE
     WEAK_GAIN
     SPLIT
+    HELD_OUT  # it would split, but a deeper tree did no better on the rows held out
 
 
 @cython.final
@@ -34,7 +35,7 @@ cdef class GrowthRule:
     cdef int64_t grace_period
     cdef bint patient  # ties wait, and checks thin out. The paper's splitter does neither
     cdef bint linear, tests_chance
-    cdef bint limits_trials  # a split without evidence may not follow another
+    cdef bint limits_trials  # if the root split without evidence, its children need strong evidence
     cdef double log_doubt  # ln(1 / delta)
 
     cpdef double bound(self, double rows) noexcept nogil

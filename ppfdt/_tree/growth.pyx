@@ -14,7 +14,7 @@ GROWTH = np.dtype([
     ("opened", "i8"), ("rows", "i8"), ("last_check", "i8"), ("next_check", "i8"),
     ("runner_up", "f8"), ("slot", "i4"), ("only_label", "i4"), ("on_trial", "i8"),
 ])
-VERDICTS = ("grace_period", "no_gain", "close_gains", "tie", "weak_gain", "split")
+VERDICTS = ("grace_period", "no_gain", "close_gains", "tie", "weak_gain", "split", "held_out")
 
 
 @cython.final

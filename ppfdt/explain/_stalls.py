@@ -72,4 +72,8 @@ def describe(reason: str, grower: Grower, leaf: int, settings: Settings) -> str:
         + f" With tau={settings.tau:g} that is a tie at {tie_rows}." * (settings.tau > 0),
         "tie": f"{close} That is a tie, which this late in the stream waits for {tie_rows}.",
         "weak_gain": f"Chance could give its best gain, {gain:.3g}.",
+        "held_out": (
+            "A deeper tree did no better on rows held out from the start of the stream. It is "
+            f"checked again at {growth['next_check']:,} rows."
+        ),
     }.get(reason, "")
