@@ -58,10 +58,10 @@ def as_dicts(X: np.ndarray) -> Iterator[dict[int, float]]:
     return (dict(enumerate(row)) for row in X.tolist())
 
 
-def river_probabilities(task: Task) -> tuple[np.ndarray, np.ndarray]:
+def river_probabilities(task: Task, coded: list[int] | None = None) -> tuple[np.ndarray, ...]:
     from river.tree import HoeffdingTreeClassifier
 
-    model = HoeffdingTreeClassifier()
+    model = HoeffdingTreeClassifier(nominal_attributes=coded)
     for row, label in zip(as_dicts(task.train), task.train_labels.tolist(), strict=True):
         model.learn_one(row, label)
     classes = np.unique(task.train_labels).tolist()

@@ -1,0 +1,41 @@
+"""Find features that tell the class only together, as in parity, where none shows a gain alone."""
+
+import numpy as np
+
+from ppfdt._priors.base import Batch
+from ppfdt._stream import tuning
+
+
+def halves(rows: np.ndarray) -> np.ndarray:
+    """Code each column by its side of the median, with mean 0 and variance 1. A gap is low."""
+    middle = np.sort(rows, axis=0)[(~np.isnan(rows)).sum(axis=0) // 2, np.arange(rows.shape[1])]
+    above, from_middle = rows > middle, rows >= middle
+    sides = np.where(above.var(axis=0) > from_middle.var(axis=0), above, from_middle)
+    return ((sides - sides.mean(axis=0)) / (sides.std(axis=0) + 1e-9)).astype(np.float32)
+
+
+def interacting_features(batch: Batch) -> list[int]:
+    """Give the features whose product of signs correlates best with the commonest class.
+
+    Products of up to four are tried, or of fewer in a wide table. There are none if chance
+    explains the best.
+    """
+    batch = batch[: tuning.INTERACTION_ROWS]
+    signs = np.column_stack([halves(batch.rows), np.ones(len(batch), np.float32)])
+    n, ones = signs.shape[1], signs.shape[1] - 1
+    pairs = np.column_stack(np.triu_indices(n, 1)) if n**3 <= 2 * tuning.INTERACTIONS else None
+    singles = np.column_stack([np.arange(ones), np.full(ones, ones)])
+    left = singles if pairs is None else pairs
+    right = left if len(left) ** 2 <= tuning.INTERACTIONS else singles
+    if len(left) * len(right) > tuning.INTERACTIONS:
+        return []
+    is_common = batch.labels == np.bincount(batch.labels).argmax()
+    residuals = (is_common - is_common.mean()).astype(np.float32)[:, None]
+    first, second = (signs[:, own[:, 0]] * signs[:, own[:, 1]] for own in (left, right))
+    first *= residuals
+    scores = (first.T @ second) ** 2 / ((first**2).T @ second**2 + 1e-9)  # squared standard errors
+    a, b = np.unravel_index(scores.argmax(), scores.shape)
+    if scores[a, b] < 2 * np.log(scores.size / tuning.LEVEL_DELTA):
+        return []
+    features, times = np.unique([*left[a], *right[b]], return_counts=True)
+    return features[(times == 1) & (features != ones)].tolist()
