@@ -34,6 +34,8 @@ def as_frame(X: Any) -> Frame | None:
     """Wrap a pandas, Polars or Arrow table; give None for anything else."""
     if isinstance(X, np.ndarray | list | tuple):
         return None
+    if isinstance(X, nw.DataFrame):
+        return X
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(X, arrow.RecordBatch):
         X = arrow.Table.from_batches([X])
