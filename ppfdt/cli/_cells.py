@@ -24,6 +24,7 @@ NUMBER_LIKE = (
 )
 
 _FLOAT = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
+_WHOLE = r"^[-+]?\d{1,30}(\.0{0,8})?$"
 _TRUE, _FALSE = ["true", "t", "yes", "y", "1", "1.0"], ["false", "f", "no", "n", "0", "0.0"]
 _MARKS: list[dict[str, Any]] = [{"decimal": ","}, *({"thousands": mark} for mark in ",. '")]
 _MARKS += [{"decimal": ",", "thousands": mark} for mark in " '"]
@@ -54,7 +55,9 @@ class Cells:
         if is_time(column.type):
             return seconds(column)
         if exact and not is_number(column.type):
-            return self.present(column).cast(pa.decimal128(38))
+            text = self.present(column)
+            others = pc.invert(pc.match_substring_regex(text, _WHOLE))
+            return _blanked(text, others).cast(pa.decimal128(38))
         if pa.types.is_decimal(column.type) and not exact:
             column = column.cast(pa.string()).cast(pa.float64())  # gives the nearest float
         elif column.type == pa.string() and not self._options.has_marks:

@@ -16,6 +16,7 @@ from .._input.labels import MAX_CLASSES
 from .._input.tables import as_table, factorize, get_columns
 from . import _terminal
 from ._cells import GAPS
+from ._columns import Columns
 from ._kinds import Kind, kind_of_values
 from ._reading import Inputs, file_of
 
@@ -92,26 +93,33 @@ def survey(
     if not n_labelled:
         raise ValueError(f"The input has no row with a value in {label!r}.")
     if known and (others := labels[len(known) :]):
-        raise ValueError(
+        mismatch = (
             f"Column {label!r} holds {_terminal.listing(others)}, but the classes are "
-            f"{_terminal.listing(known)}. They are fixed when training starts, or by a noise "
-            "file with a label epsilon: see --classes."
+            f"{_terminal.listing(known)}."
         )
+        if fixed:
+            raise ValueError(
+                f"{mismatch} They are fixed, as by --classes or a noise file with a label epsilon."
+            )
+        if any(isinstance(other, float) for other in others):
+            raise ValueError(f"{mismatch} A new one must be a whole number too.")
+        _terminal.say(f"New classes: {_terminal.listing(others)}.")
     warn_of_unlabelled(sum(lengths) - n_labelled, label)
     if twins := first_twins(labels):
         _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
-        _terminal.warn(f"Every row has the class {labels[0]!r}. Name the others in --classes.")
+        _terminal.warn(f"Every row has the class {labels[0]!r}.")
     is_mixed = shuffled or (mixed and changes < len(lengths))  # each file has about one class
     if not is_mixed and _is_sorted(counts[counts > 0], changes):
         _terminal.warn(
             "The rows look sorted by class. A stream learner settles on what it sees first, so "
             "shuffle them for a better model: `train --shuffle` does, for files of any size."
         )
-    return Survey(known or sorted(as_classes(labels)), n_labelled, digest.hexdigest(), lengths)
+    classes = sorted(labels if known else as_classes(labels))
+    return Survey(known if known and fixed else classes, n_labelled, digest.hexdigest(), lengths)
 
 
-def label_kind(inputs: Inputs, label: str, known: list[Any] | None) -> Kind:
+def label_kind(inputs: Columns, label: str, known: list[Any] | None) -> Kind:
     """Give the kind whose values equal the `known` classes, or else the one to find classes in."""
     inputs.require([label])
     if known:

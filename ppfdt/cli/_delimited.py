@@ -26,6 +26,7 @@ LONGEST_LINE = 2**23  # bytes
 _BLOCK = 2**20  # characters
 _MOST_THREADS = 4  # each holds a block of text
 _GUARD = re.compile(f"""^"'(?='*{FORMULA})""")  # as `perturb` writes it
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _HOLE = "\ud800"  # no decoded text holds half a surrogate pair
 
 Opener = Callable[[], AbstractContextManager[IO[str]]]
@@ -36,6 +37,8 @@ def open_delimited(file: File, named: Set[str], noisy: bool) -> Source:
     with file.text() as text:
         count = _HEAD_LINES + (file.options.skip or 0)
         head = list(itertools.islice(iter(partial(text.readline, LONGEST_LINE), ""), count))
+    if head and _JSON_OBJECT.match(head[0]):
+        raise ValueError("It is JSON. JSON Lines are read from standard input, with --follow.")
     layout = table_layout(file.title, head, file.options, named)
     return Source(
         file.title,

@@ -17,6 +17,9 @@ class Kind(Enum):
     LENIENT = "lenient"  # numbers if every value is one, else text
 
 
+UNSETTLED = (Kind.AUTO, Kind.LENIENT)
+
+
 def kind_of_values(values: Iterable[Any]) -> Kind:
     """Give the kind whose values will equal these categories or classes."""
     first = next((value for value in values if value is not None), "")

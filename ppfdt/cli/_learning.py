@@ -15,10 +15,10 @@ from .._input.categories import spelling
 from ..noise import Noise
 from . import _terminal
 from ._classes import LabelCodes, parse_classes
+from ._columns import Columns
 from ._kinds import Kind
 from ._noise_file import covered_features, read_noise
 from ._options import Jobs
-from ._reading import Inputs
 
 if TYPE_CHECKING:
     from .._estimator import StreamClassifier
@@ -47,7 +47,7 @@ class ModelOptions:
         float | None, Option(metavar="MB", help="The cap on the model's size.  [default: 1024]")
     ] = None
     classes: Annotated[
-        str | None, Option(metavar="A,B,...", help="Every class, if these rows may lack some.")
+        str | None, Option(metavar="A,B,...", help="Every class. Any other label is then an error.")
     ] = None
     class_weight: Annotated[
         list[str] | None, Option(metavar="CLASS=W", help="One class's weight, or 'balanced'.")
@@ -115,7 +115,7 @@ class ModelOptions:
         return weights
 
 
-def new_features(inputs: Inputs, others: list[str], noises: list[Noise]) -> dict[str, Kind]:
+def new_features(inputs: Columns, others: list[str], noises: list[Noise]) -> dict[str, Kind]:
     """Settle how a new model reads each feature, and say what was assumed."""
     if not noises:
         _terminal.say("With no --noise-file, the rows are taken as originals.")

@@ -15,8 +15,8 @@ from .._model_file import read_file
 from .._scoring.pool import Scorer
 from .._stream.committee import Model, read_as
 from ..noise import Noise
+from ._columns import Columns
 from ._kinds import Kind, kind_of_values
-from ._reading import Inputs
 
 Result = TypeVar("Result")
 
@@ -34,7 +34,7 @@ def learnt_names(learner: Model) -> list[str]:
 
 
 def learnt_features(
-    learner: Model, inputs: Inputs, *kept: str, label: str | None = None
+    learner: Model, inputs: Columns, *kept: str, label: str | None = None
 ) -> dict[str, Kind]:
     """Give the columns that a model needs, as it learnt them."""
     schema = learner.schema
@@ -50,6 +50,8 @@ def learnt_features(
         )
     known = {names[j]: values for j, values in schema.categories.items()}
     kinds = dict.fromkeys(names, Kind.NUMBER) | {n: kind_of_values(known[n]) for n in known}
+    # The model ignores a column that has had no value, and as text it may hold anything.
+    kinds |= {names[j]: Kind.TEXT for j in schema.empty}
     inputs.categories |= known
     if label in kinds:
         raise ValueError(f"{label!r} is one of the model's features, so it cannot be the label.")

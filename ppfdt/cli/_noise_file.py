@@ -10,9 +10,9 @@ from typer import Option
 from .._stream.committee import Model
 from ..noise import Noise
 from . import _terminal
+from ._columns import Columns
 from ._kinds import Kind, kind_of_values
 from ._options import ReadOptions
-from ._reading import Inputs
 from ._sources import Source, blamed
 
 NoiseFile = Annotated[
@@ -56,7 +56,7 @@ def noise_names(noise: Noise | None) -> list[str]:
 
 
 def covered_features(
-    inputs: Inputs, noise: Noise, *others: str | None, bare: Kind
+    inputs: Columns, noise: Noise, *others: str | None, bare: Kind
 ) -> dict[str, Kind]:
     """Give the kind of each column but `others`, with `bare` for those that get no noise.
 
@@ -88,21 +88,21 @@ def covered_features(
     return kinds
 
 
-def require_originals(inputs: Inputs, advice: str) -> None:
+def require_originals(inputs: Columns, advice: str) -> None:
     """Refuse a file that `perturb` has marked. Text files carry no mark, and always pass."""
     for source in inputs.sources:
         if source.fingerprint:
             raise ValueError(f"{source.title} holds rows that already have noise. {advice}")
 
 
-def require_mark(inputs: Inputs, noise: Noise | None) -> None:
+def require_mark(inputs: Columns, noise: Noise | None) -> None:
     """Refuse to score a file as what its mark says it is not."""
     if noise is None:
         require_originals(inputs, "To score them as noisy rows, pass --perturbed or --noise-file.")
     require_noise(inputs, noise)
 
 
-def require_noise(inputs: Inputs, noise: Noise | None) -> None:
+def require_noise(inputs: Columns, noise: Noise | None) -> None:
     """Refuse a file that is marked with any noise but this one."""
     expected = None if noise is None else noise.fingerprint
     for source in inputs.sources:

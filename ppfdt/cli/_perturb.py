@@ -16,12 +16,14 @@ from . import _terminal
 from ._cells import Cells, is_number
 from ._classes import label_kind
 from ._duckdb import as_text
+from ._follow import FollowOptions, open_pipe
 from ._key_file import check_key_path, load_key
 from ._kinds import Kind, categorical_names
 from ._noise_file import NoiseFile, covered_features, noise_names, read_noise, require_originals
 from ._options import Force, InputPaths, Keep, OutputPath, ReadOptions
-from ._pipe import FollowOptions, Pipe, open_pipe
-from ._reading import Fault, open_inputs
+from ._pipe import Pipe
+from ._reading import open_inputs
+from ._values import Fault
 from ._writing import Output
 
 _Job = tuple[pa.RecordBatch, dict[str, Any]]  # rows, and the arguments that choose their randomness

@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from . import _terminal
 from ._delimited import LONGEST_LINE, is_guarded, row_fault, split_rows, table_layout
 from ._options import ReadOptions
 from ._sources import Source
@@ -31,7 +30,12 @@ class Record:
     number: int
     raw: bytes
     content: Any
-    fault: str | None = None
+    fault: str | None = None  # it goes to a log, so it never quotes the line
+
+    @property
+    def is_ended(self) -> bool:
+        """Whether it has a line end."""
+        return self.raw.endswith((b"\n", b"\r"))
 
 
 def _unread(*_: object) -> Any:
@@ -39,12 +43,12 @@ def _unread(*_: object) -> Any:
 
 
 class Delimited:
-    """The header alone gives the layout, since the rows under it may be long in coming."""
+    """The first line alone gives the layout, since the rows under it may be long in coming."""
 
     def __init__(self, first: Record, options: ReadOptions, named: Set[str], noisy: bool) -> None:
-        has_header = options.header is not False
-        known = dataclasses.replace(options, header=has_header, skip=0)
-        layout = table_layout("standard input", [first.content], known, named)
+        skipped = dataclasses.replace(options, skip=0)
+        layout = table_layout("standard input", [first.content], skipped, named)
+        has_header = bool(layout.lines_above)
         names = [name or f"column{j + 1}" for j, name in enumerate(layout.names)]
         ignored = has_header and not layout.names[-1]  # a separator ends each line
         self.header = first.raw if has_header else b""
@@ -70,8 +74,6 @@ class Delimited:
                 continue
             if line.fault:
                 pass
-            elif text[-1:] not in ("\n", "\r"):
-                line.fault = "It has no line end, so it may be cut short."
             elif text.strip() == self._heading:
                 line.fault = "It repeats the header."
             elif '"' in text or separator == " " or text.count(separator) != width - 1:
@@ -92,7 +94,7 @@ class Delimited:
             size = 0
             for line in lines:
                 size += len(line.raw)
-                if line.fault or size > LONGEST_LINE or line.raw[-1:] not in b"\r\n":
+                if line.fault or size > LONGEST_LINE:
                     return
                 yield line.content.strip() if separator == " " else line.content
             starved = not ended and len(lines) < _MOST_LINES
@@ -150,10 +152,10 @@ class JsonLines:
     def cells(self, rows: list[Record], positions: list[int]) -> pa.Table:
         """Give some keys' values as text, with null where one is absent."""
         objects, columns = [row.content for row in rows], {}
-        if self._known and (others := set().union(*objects) - self._known):
+        if self._known and not self._known.issuperset(set().union(*objects)):
             raise ValueError(
-                f"It has {_terminal.listing(sorted(others))}, which the first row lacked. Name "
-                "such a key in --drop or, if it is a feature, in --numeric or --categorical."
+                "It has a key that the first row lacked. Name such a key in --drop or, if it is a "
+                "feature, in --numeric or --categorical."
             )
         for name in (self._names[j] for j in positions):
             values = [each.get(name) for each in objects]

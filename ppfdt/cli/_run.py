@@ -11,12 +11,12 @@ from .._output.display import TOO_SHORT
 from ..noise import GaussianNoise, Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, replacement_marker, replacing
+from ._columns import Columns
 from ._kinds import Kind
 from ._learning import Model, ModelOptions, new_features
 from ._models import learnt_features, learnt_names
 from ._noise_file import noise_names
 from ._pairing import Pairing, class_noise, distinct
-from ._reading import Inputs
 from ._weights import Weights
 
 
@@ -39,8 +39,9 @@ class Run:
         self._pairing, self._options, self._scoring_only = pairing, options, scoring_only
         self.stopped = find_checkpoints(output)
         _check_output(output, self.stopped, resume=resume, force=force, scoring_only=scoring_only)
-        self.known = options.declared_classes(class_noise(pairing.noises))
-        self.fixed, self.n_seen = self.known is not None, 0
+        # Unless every class is declared, the model takes each in when it first appears.
+        self.declared = self.known = options.declared_classes(class_noise(pairing.noises))
+        self.n_seen = 0
         self.resumed: Model | None = None
         self.named = [name for noise in pairing.noises for name in noise_names(noise)]
         if resume:
@@ -48,7 +49,9 @@ class Run:
             _require_unchanged(model, options, self.known)
             pairing.fall_back_on(model._fitted())
             self.known, self.n_seen = model.classes_.tolist(), model.n_samples_seen_
-            self.named, self.fixed = learnt_names(model._fitted()), True
+            self.named = learnt_names(model._fitted())
+            if self.declared or not model._fitted().labels.is_open:
+                self.declared = self.known
         self.noisy = bool(pairing.noises)
 
     def guard(self) -> AbstractContextManager[None]:
@@ -56,7 +59,7 @@ class Run:
         replaces = self.resumed is None and (self.stopped or self.output.exists())
         return replacing(self.output) if replaces else nullcontext()
 
-    def features(self, inputs: Inputs) -> dict[str, Kind]:
+    def features(self, inputs: Columns) -> dict[str, Kind]:
         """Settle each input's noise, and how each feature is read."""
         self._noises, others = self._pairing.of(inputs.sources), list(self.weights.kinds)
         if self.resumed is None:
@@ -68,7 +71,16 @@ class Run:
             raise ValueError(
                 f"{name!r} is one of the model's features, so it cannot be the weight."
             )
-        return features
+        return features | inputs.resolve(self._still_empty(self.resumed, list(features)))
+
+    def _still_empty(self, model: Model, names: list[str]) -> dict[str, Kind]:
+        """Give the columns that have had no value the kinds that a new model would."""
+        by_name = [n.variance for n in self._noises if n and isinstance(n.variance, dict)]
+        bare = Kind.LENIENT if by_name else Kind.AUTO
+        return {
+            names[j]: Kind.NUMBER if any(each.get(names[j]) for each in by_name) else bare
+            for j in model._fitted().schema.empty
+        }
 
     def start(self, classes: list[Any]) -> tuple[Model, list[Noise | None]]:
         """Give the model, and what to tell it of each input's noise."""
@@ -92,8 +104,9 @@ class Run:
         """Say what was learnt."""
         total = "" if n_new == model.n_samples_seen_ else f" ({model.n_samples_seen_:,} in all)"
         _terminal.say(
-            f"Learnt {n_new:,} rows{total}. Wrote {self.output}. Features: {model.n_features_in_:,}, "
-            f"classes: {len(model.classes_):,}, leaves: {model.n_leaves_:,}."
+            f"Learnt {n_new:,} rows{total}. Wrote {self.output}. "
+            f"Features: {model.n_features_in_:,}, classes: {len(model.classes_):,}, "
+            f"leaves: {model.n_leaves_:,}."
         )
         if model._fitted().read(lambda predictor: predictor.is_doubtful):
             _terminal.warn(TOO_SHORT)
@@ -131,7 +144,8 @@ def _require_unchanged(model: Model, options: ModelOptions, declared: list[Any] 
             "The model was merged, or saved with --scoring-only, so it cannot learn more."
         )
     classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
-    asked = options.parameters(classes).items()
+    weighted = model.class_weight if isinstance(model.class_weight, dict) else ()
+    asked = options.parameters([*classes, *weighted]).items()  # some may be yet to come
     changed = [option for option, (name, value) in asked if parameters.get(name) != value]
     if declared and set(map(spelling, declared)) != set(map(spelling, classes)):
         changed.append("--classes")

@@ -10,10 +10,11 @@ import pyarrow as pa
 from typer import Option
 
 from . import _terminal
+from ._follow import FollowOptions, open_pipe
 from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
-from ._pipe import FollowOptions, Pipe, open_pipe
+from ._pipe import Pipe
 from ._reading import open_inputs
 from ._reload import Reloader
 from ._strangeness import Watch

@@ -43,6 +43,8 @@ class Watch:
             return
         messages = []
         for j, column in enumerate(table.columns):
+            if j in self._schema.empty:
+                continue
             if j in self._schema.categories:
                 problem = self._strange_categories(j, column)
             else:

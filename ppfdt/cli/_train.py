@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from ._follow import FollowOptions, open_pipe
 from ._learning import ModelOptions
 from ._options import Force, InputPaths, Label, ReadOptions
 from ._pairing import Pairing
-from ._pipe import FollowOptions, open_pipe
 from ._reading import open_inputs
 from ._run import Run
 from ._train_files import train_on_files

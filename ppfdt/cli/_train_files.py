@@ -28,7 +28,8 @@ def train_on_files(
     """Learn every row once, skipping those that a checkpoint has."""
     label, weights = run.label, run.weights
     features = run.features(inputs)
-    found = survey(inputs, label, run.known, mixed=interleave, shuffled=shuffle, fixed=run.fixed)
+    fixed = run.declared is not None
+    found = survey(inputs, label, run.known, mixed=interleave, shuffled=shuffle, fixed=fixed)
     classes, seen = found.classes, run.n_seen
     model, noises = run.start(classes)
     owners = [noise and noise.fingerprint for noise in noises]
@@ -47,7 +48,7 @@ def train_on_files(
             seed = model.random_state if isinstance(model.random_state, int) else 0
             batches = shuffled(batches, seed, [*map(owners.index, owners)], found.n_labelled)
         rows = _after(seen - checkpoint.start, weights.counting(labelled(batches, label, classes)))
-        _learn(model, rows, classes, noises, weights, checkpoint)
+        _learn(model, rows, run.declared, noises, weights, checkpoint)
     if not model.__sklearn_is_fitted__():
         raise ValueError(f"{'--holdout' if holdout else '--weight'} leaves no row to learn from.")
     run.stopped.append(checkpoint)
@@ -57,7 +58,7 @@ def train_on_files(
     if holdout:
         with stream("Evaluating", extra_width=len(classes)) as batches:
             held = labelled(_part(batches, label, classes, holdout, held=True), label, classes)
-            _evaluate(model, ((weights.features(X), y) for X, y in held), noises)
+            _evaluate(model, ((weights.features(X), y) for X, y in held), classes, noises)
 
 
 def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
@@ -94,7 +95,7 @@ def _after(count: int, rows: Rows) -> Rows:
 def _learn(
     model: Model,
     rows: Rows,
-    classes: list[Any],
+    classes: list[Any] | None,
     noises: list[Noise | None],
     weights: Weights,
     checkpoint: Checkpoint,
@@ -112,17 +113,20 @@ def _learn(
         raise
 
 
-def _evaluate(model: Model, rows: Rows, noises: list[Noise | None]) -> None:
+def _evaluate(model: Model, rows: Rows, classes: list[Any], noises: list[Noise | None]) -> None:
     """Labels that were randomised at different rates are judged apart."""
     tallies: dict[float | None, Tally] = {}
+    # A class may have been held out altogether. It comes last, and is always missed.
+    names = list(dict.fromkeys([*model.classes_.tolist(), *classes]))
+    order = np.argsort(names)
     for X, y in rows:
         noise = noises[file_of(X)]
         if (epsilon := noise.label_epsilon if noise else None) not in tallies:
             tallies[epsilon] = Tally(len(model.classes_), noise)
         shares = model.predict_proba(X, perturbed=noise or False)
-        tallies[epsilon].add(np.searchsorted(model.classes_, y), shares)
+        tallies[epsilon].add(order[np.searchsorted(names, y, sorter=order)], shares)
     counting = [tally for tally in tallies.values() if tally.n_rows]
     for tally in counting:
-        _terminal.show(describe(tally.result(model.classes_.tolist(), any(noises)), "held-out "))
+        _terminal.show(describe(tally.result(names, any(noises)), "held-out "))
     if not counting:
         _terminal.warn("--holdout is too small to hold out any of these rows.")

@@ -13,8 +13,8 @@ from . import _terminal
 from ._classes import as_classes, warn_of_unlabelled
 from ._kinds import Kind
 from ._pipe import Pipe
-from ._reading import Fault
 from ._run import Run
+from ._values import Fault
 
 
 class StreamLabels:
@@ -33,7 +33,7 @@ class StreamLabels:
                 self._class(text)
             except ValueError as error:
                 for row in pc.indices_nonzero(pc.equal(column.indices, code)).to_pylist():
-                    yield Fault(row, f"Column {self.name!r} holds {text[:60]!r}", str(error))
+                    yield Fault(row, f"Column {self.name!r} holds a new class", str(error))
 
     def split(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
         """Give the other columns and the classes of the rows that have a label."""
@@ -61,14 +61,11 @@ class StreamLabels:
 
 def train_on_pipe(run: Run, pipe: Pipe, seconds: float) -> None:
     """Learn until the input ends, a signal comes or a line is bad, and save in each case."""
-    known, weights, is_text = (
-        run.known or [],
-        run.weights,
-        run.label in (pipe.options.categorical or ()),
-    )
+    known, weights = run.known or [], run.weights
+    is_text = run.label in (pipe.options.categorical or ())
     kinds = run.features(pipe) | weights.kinds | {run.label: Kind.TEXT}
-    labels = StreamLabels(run.label, known, fixed=run.fixed, text=is_text)
-    pipe.categories[run.label], classes = known, known if run.fixed else None
+    labels = StreamLabels(run.label, known, fixed=run.declared is not None, text=is_text)
+    pipe.categories[run.label] = known
     model, (noise,) = run.start(known)
     due, saved_line, unlabelled = time.monotonic() + seconds, 0, 0
 
@@ -87,7 +84,7 @@ def train_on_pipe(run: Run, pipe: Pipe, seconds: float) -> None:
                 X, y = labels.split(batch)
                 unlabelled += len(batch) - len(y)
                 for rows in weights.counting([(X, y)]):
-                    weights.learn(model, *rows, classes, noise)
+                    weights.learn(model, *rows, run.declared, noise)
             if time.monotonic() >= due:
                 try:
                     save_if_new()

@@ -9,13 +9,13 @@ import pyarrow as pa
 from ..noise import Noise
 from ._kinds import Kind
 from ._learning import Model, rows_where
-from ._reading import Fault
+from ._values import Fault
 
 Rows = Iterator[tuple[pa.RecordBatch, np.ndarray]]
 
 
 class Weights:
-    """The column travels with the features until they are learnt. With no name, rows count alike."""
+    """The column stays with the features until they are learnt. With none, rows count alike."""
 
     def __init__(self, name: str | None) -> None:
         self.name, self.kinds = name, {} if name is None else {name: Kind.NUMBER}
@@ -25,7 +25,7 @@ class Weights:
         if self.name is not None:
             values = self._of(batch)
             for row in np.flatnonzero(~(values >= 0)).tolist():
-                what = f"{values[row]:g}" if values[row] < 0 else "no value"
+                what = "a negative number" if values[row] < 0 else "no value"
                 yield Fault(row, f"Column {self.name!r} holds {what}", ". A weight is 0 or more.")
 
     def counting(self, rows: Iterable[tuple[pa.RecordBatch, np.ndarray]]) -> Rows:
@@ -43,8 +43,8 @@ class Weights:
         self, model: Model, X: pa.RecordBatch, y: np.ndarray, classes: Any, noise: Noise | None
     ) -> None:
         """Pass the rows to a model."""
-        weighted: dict[str, Any] = {} if self.name is None else {"sample_weight": self._of(X)}
-        model.partial_fit(self.features(X), y, classes, noise=noise, **weighted)
+        weights = None if self.name is None else self._of(X)
+        model.partial_fit(self.features(X), y, classes, noise=noise, sample_weight=weights)
 
     def _of(self, batch: pa.RecordBatch) -> np.ndarray:
         return batch[self.name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -121,7 +121,7 @@ def csv_lines(batch: pa.RecordBatch, noisy: bool, *, header: bool) -> bytes:
 
 
 def json_lines(batch: pa.RecordBatch, typed: Mapping[str, list[Any]]) -> pa.Buffer:
-    """Give an object for each row. `typed` has the values, as parsed, of columns that are copied."""
+    """Give an object for each row. `typed` has the parsed values of the columns that are copied."""
     parts: list[Any] = []
     for name, column, text in zip(
         batch.schema.names, batch.columns, as_text(batch.columns), strict=True

@@ -57,8 +57,7 @@ def test_strings_and_dates():
     )
     assert read(text, drop=["id", "day"]) == {"n": [1]}
     assert read(text, Kind.VERBATIM)["day"] == [datetime(2020, 1, 2, 3, 4)]
-    with pytest.raises(ValueError, match=r"'day' has the type timestamp.*--drop"):
-        read(text)
+    assert read(text)["day"] == [1_577_934_240]
 
 
 @pytest.mark.parametrize(

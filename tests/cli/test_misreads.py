@@ -168,7 +168,7 @@ def test_accents_are_one_class_and_case_draws_a_warning(ppfdt):
 def test_nothing_is_repeated_or_overridden_in_silence(ppfdt, study):
     write(GaussianNoise(1.0).to_json(), "other.json")
     both = "--label y --noise-file noise.json --noise-file other.json"
-    assert "differ" in ppfdt(f"train noisy.csv noisy.csv {both} -o m.ppfdt", status=1).err
+    assert "--noise-for" in ppfdt(f"train noisy.csv noisy.csv {both} -o m.ppfdt", status=1).err
     Path("link.csv").symlink_to("original.csv")
     line = "perturb original.csv link.csv --label job --label y --noise-file noise.json -o -"
     messages = ppfdt(line).err
@@ -179,11 +179,11 @@ def test_nothing_is_repeated_or_overridden_in_silence(ppfdt, study):
 def test_resume_never_adds_to_a_model_that_was_being_replaced(ppfdt, study, monkeypatch):
     line = "train noisy.csv --label y --noise-file noise.json -o model.ppfdt"
 
-    def fail(*_):
+    def fail(*_, **__):
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("ppfdt.cli._train.survey", fail)
+        patch.setattr("ppfdt.cli._train_files.survey", fail)
         ppfdt(f"{line} --force", status=1)
     assert "Repeat it with --force" in ppfdt(f"{line} --resume", status=1).err
     ppfdt(f"{line} --force")

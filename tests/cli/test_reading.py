@@ -165,13 +165,15 @@ def test_parquet_types():
         "code": [3.0],
         "digits": ["007"],
         "day": [datetime.date(2020, 1, 2)],
+        "list": [[1]],
     }
     pq.write_table(pa.table(columns), "in.parquet")
-    with pytest.raises(ValueError, match=r"'day' has the type date32.*--drop"):
+    with pytest.raises(ValueError, match=r"'list' has the type list.*--drop"):
         read("in.parquet")
     with pytest.raises(ValueError, match="'digits' is stored as text but holds numbers"):
-        read("in.parquet", drop=["day"])
-    table = read("in.parquet", drop=["day"], numeric=["digits"], categorical=["code"])
+        read("in.parquet", drop=["list"])
+    table = read("in.parquet", drop=["list"], numeric=["digits"], categorical=["code"])
+    assert table.pop("day") == [1_577_923_200]
     assert table == {"a": [1.5], "b": [True], "c": ["x"], "code": ["3"], "digits": [7]}
 
 

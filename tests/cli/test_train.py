@@ -57,25 +57,27 @@ def test_resume_adds_rows_as_one_run_would(ppfdt, study):
     assert state() == whole
 
 
-@pytest.mark.parametrize("earlier_runs", [0, 1])
-def test_a_stopped_run_goes_on_from_its_checkpoint(ppfdt, monkeypatch, earlier_runs):
+@pytest.mark.parametrize(("earlier_runs", "order"), [(0, ""), (1, ""), (0, "--shuffle")])
+def test_a_stopped_run_goes_on_from_its_checkpoint(ppfdt, monkeypatch, earlier_runs, order):
+    monkeypatch.setattr("ppfdt.cli._shuffle._BATCH_ROWS", 350)
+
     def start(line):
         Path("m.ppfdt").unlink(missing_ok=True)
         for _ in range(earlier_runs):
             ppfdt(f"{TRAIN} noisy.csv")
         return line + " --resume" * earlier_runs
 
-    line = f"{TRAIN} noisy.csv --holdout 0.1"
+    line = f"{TRAIN} noisy.csv --holdout 0.1 {order}"
     expected = ppfdt(start(line)).out, state()
     first = start(line)
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
     calls, learn = iter(range(2)), PPFDTClassifier.partial_fit
 
-    def fail_on_the_third_batch(*arguments):
+    def fail_on_the_third_batch(*arguments, **keywords):
         if next(calls, None) is None:
             raise MemoryError
-        return learn(*arguments)
+        return learn(*arguments, **keywords)
 
     with monkeypatch.context() as patch:
         patch.setattr("ppfdt.cli._checkpoint._SECONDS_BETWEEN", 0)
@@ -133,12 +135,15 @@ def test_scoring_only(ppfdt, study):
         (f"{TRAIN} noisy.csv -o absent/m.ppfdt", "no folder"),
         (f"{TRAIN} noisy.csv -o -", "must be a file"),
         (f"{TRAIN} noisy.csv -o model.ppfdt", "model.ppfdt exists"),
-        (f"{TRAIN} noisy.csv -o model.ppfdt --resume --noise-file other.json", "one noise"),
+        (f"{TRAIN} noisy.csv -o model.ppfdt --resume --noise-file other.json", "--noise-for"),
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --paper --seed 1", "--paper, --seed cannot"),
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --classes a,b", "--classes cannot"),
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --label job", "one of the model's features"),
         (f"{TRAIN} noisy.csv in.csv", "in.csv: Column 'pay' holds infinity in data row 2"),
         (f"{TRAIN} noisy.csv -o model.ppfdt --resume --scoring-only", "ppfdt export"),
+        (f"{TRAIN} noisy.csv --shuffle --interleave", "Leave out --interleave"),
+        (f"{TRAIN} noisy.csv --weight y", "both --weight and --label"),
+        (f"{TRAIN} noisy.csv -o model.ppfdt --resume --weight pay", "cannot be the weight"),
         (f"{TRAIN} empty.csv", "no row with a value in 'y'"),
     ],
 )
@@ -204,7 +209,7 @@ def test_trouble_in_the_labels_is_reported(ppfdt):
     assert "identifier or a measurement" in ppfdt(PLAIN, status=1).err
 
 
-def test_a_class_that_comes_later_must_be_declared(ppfdt):
+def test_declared_classes_are_fixed(ppfdt):
     write_labels([1, 2])
     ppfdt(f"{PLAIN} --classes 3,2,1")
     write_labels([3, 1])
