@@ -23,13 +23,13 @@ from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import DriftEvent
 from ppfdt._stream.committee import Committee, Model
+from ppfdt._stream.intake import first_schema
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import (
     check_noise,
     check_parameters,
     class_weights,
     first_labels,
-    infer_schema,
 )
 from ppfdt.noise import Noise
 
@@ -283,7 +283,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("Every weight is zero. The first batch needs a row with weight.")
         if choice.order is not None or is_sparse(X):
             first = next(blocks(X, choice.order))[1]
-        schema = infer_schema(first, noise or given["noise"], given["categorical_features"])
+        schema = first_schema(first, noise or given["noise"], given["categorical_features"])
         if classes is None:
             start = 0 if choice.order is None or not count else int(choice.order[0])
             labels = first_labels(y, count, noise or given["noise"], None if is_whole else start)
@@ -291,7 +291,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             labels = Labels.declare(classes)
         if is_whole:  # every class is at hand, so a weight for another one is a mistake
             class_weights(given["class_weight"], Labels(labels.classes))
-        if is_whole and not shuffles and looks_sorted(labels.encode(y, count), len(labels.classes)):
+        may_mislead = is_whole and not shuffles and count >= given["grace_period"]
+        if may_mislead and looks_sorted(labels.encode(y, count), len(labels.classes)):
             warn_caller(
                 "The rows look sorted by class. A stream learner settles on what it sees first, so "
                 "set shuffle=True for a better model."

@@ -88,9 +88,22 @@ def test_a_batch_of_gaps_has_no_kind(table):
         assert np.isnan(schema.encode(table({name: [gap] for name in DATA}))).all()
 
 
-def test_dates_are_refused_by_name(table):
+def test_dates_and_durations_are_seconds(table):
+    zone = datetime.timezone(datetime.timedelta(hours=1))
+    X = table(
+        {
+            "day": [datetime.date(1970, 1, 2), None],
+            "moment": [datetime.datetime(1970, 1, 1, 0, 1, 0, 500_000), None],
+            "zoned": [datetime.datetime(1970, 1, 1, 3, tzinfo=zone), None],
+            "wait": [datetime.timedelta(minutes=-2), None],
+        }
+    )
+    assert_array_equal(Schema.infer(X).encode(X), [[86_400, 60.5, 7200, -120], [NAN] * 4])
+
+
+def test_a_time_of_day_is_refused_by_name(table):
     with pytest.raises(TypeError, match="column 'when'"):
-        Schema.infer(table({"when": [datetime.date(2020, 1, 1)]}))
+        Schema.infer(table({"when": [datetime.time(12)]}))
 
 
 def test_codes_do_not_depend_on_batches():
@@ -150,7 +163,7 @@ def test_masked_values_and_none_are_missing():
         (np.zeros((2, 0)), ValueError, r"0 feature\(s\)"),
         (np.zeros((2, 3)), ValueError, "X has 3 features, but ppfdt is expecting 2"),
         (np.zeros((2, 2), complex), ValueError, "Complex data"),
-        (scipy.sparse.eye(2), TypeError, "Sparse data"),
+        (scipy.sparse.eye(3), ValueError, "X has 3 features"),
         ([[1, "a"]], ValueError, "column 1.*categorical_features"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), ValueError, "'a' appears 2 times"),
         (pl.LazyFrame({"a": [1]}), TypeError, "collect"),
@@ -169,8 +182,8 @@ def test_bad_categorical_features(listed):
 
 def test_limits():
     schema = Schema.infer(pl.DataFrame({"id": range(10_000)}), ["id"])
-    with pytest.raises(ValueError, match=r"column 'id'.*identifier"):
-        schema.extend(pl.DataFrame({"id": [-1]}))
+    codes = schema.extend(pl.DataFrame({"id": [-1, -1, -2, -1, -1, 7]}))[1]
+    assert_array_equal(codes[:, 0], [NAN, NAN, NAN, 10_000, 10_000, 7])
     with pytest.raises(ValueError, match="limit is 100,000"):
         Schema.infer(np.zeros((1, 100_001)))
 

@@ -38,6 +38,8 @@ class Records(np.ndarray):
     def of(cls, X: Any) -> Self:
         """Take the keys in order of first appearance."""
         rows = [X] if isinstance(X, Mapping) else X
+        if isinstance(X, Mapping) and X and all(map(_is_column, X.values())):
+            raise TypeError("A dict is one row, but X holds columns. Make a data frame of them.")
         for at, row in enumerate(rows):
             if type(row) is not dict and not isinstance(row, Mapping):
                 raise TypeError(f"X is a list of dicts, but row {at} is a {type(row).__name__}.")
@@ -57,6 +59,10 @@ class Records(np.ndarray):
                 table[:, j] = self[:, place[str(name)]]
         table.names = tuple(names)
         return table
+
+
+def _is_column(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes)
 
 
 def like_records(X: Any, table: np.ndarray) -> Any:

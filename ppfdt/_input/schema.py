@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +11,7 @@ import numpy as np
 from ppfdt._input import tables
 from ppfdt._input.blocks import by_rows
 from ppfdt._input.categories import Codes, resemblance, spelling
+from ppfdt._input.kinds import KINDS, as_category, check_kinds, spell_numbers
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns
 from ppfdt._input.rare import MAX_CATEGORIES, Counts, assign_codes
 from ppfdt._input.records import Records, are_records, check_keys
@@ -29,7 +27,6 @@ _PLAIN_ARRAYS = (np.ndarray, np.memmap)
 _PLAIN_NUMBERS = frozenset({float, int, type(None), np.float64, np.float32, np.int64})
 _PLAIN_VALUES = _PLAIN_NUMBERS | {str, bool, np.str_}
 _EXAMPLES = 32
-_KINDS = {str: "text", bool: "booleans", int: "numbers", float: "numbers"}
 
 Categories = dict[int, tuple[Any, ...]]
 
@@ -122,7 +119,7 @@ class Schema:
         return self._encode(*self._match(X), grow=False)[1]
 
     def extend(self, X: Any) -> tuple[Schema, np.ndarray]:
-        """Encode X, giving new categories the next codes. An empty column may become categorical."""
+        """Encode X, giving new categories the next codes. An empty column may turn to text."""
         if self._is_ready(X):
             return self, X
         if type(X) is dict and (row := self._familiar_row(X, True)) is not None:
@@ -271,13 +268,13 @@ class Schema:
             indices, found = tables.factorize(column)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(f"The values of {label} cannot be categories: {error}.") from None
-        values, codes = [_category(value, label) for value in found], self._codes[j]
+        values, codes = [as_category(value, label) for value in found], self._codes[j]
         if unseen := [value for value in values if value not in codes.exact]:
             # Only a public list may mix kinds, so otherwise a few stand for all.
             some = self.categories[j][: None if j in self.public else _EXAMPLES]
             known = [value for value in some if value is not None]
             is_text = any(isinstance(value, str) for value in known)
-            if is_text and not isinstance(unseen[0], str) and _spell_numbers(self.categories[j]):
+            if is_text and not isinstance(unseen[0], str) and spell_numbers(self.categories[j]):
                 listed = {
                     value: code for value in values if (code := codes.find(value)) is not None
                 }
@@ -285,7 +282,7 @@ class Schema:
                     self.categories[j][listed[value]] if value in listed else spelling(value)
                     for value in values
                 ]
-            _check_kinds(known or values[:1], unseen, label)
+            check_kinds(known or values[:1], unseen, label)
         return indices, values
 
     def to_state(self) -> dict[str, Any]:
@@ -317,7 +314,7 @@ class Schema:
             j, values, public = entry["column"], entry["values"], entry["public"]
             _require(type(j) is int and 0 <= j < width and j not in categories, "column numbers")
             _require(type(public) is bool and type(values) is list, "categories")
-            _require(all(value is None or type(value) in _KINDS for value in values), "categories")
+            _require(all(value is None or type(value) in KINDS for value in values), "categories")
             categories[j] = _category_list(values, column_label(names, j), public=public)
         fixed = frozenset(entry["column"] for entry in state["categories"] if entry["public"])
         empty = state.get("empty", [])
@@ -334,32 +331,8 @@ def _read_names(names: Any, width: int, *types: type) -> Any:
     return tuple(names)
 
 
-def _spell_numbers(categories: Iterable[Any]) -> bool:
-    """Say whether categories are text that stands for numbers or booleans, as a file gives them."""
-    texts = (spelling(value) for value in categories if isinstance(value, str))
-    return any(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false", text) for text in texts)
-
-
-def _category(value: Any, label: str) -> str | bool | int | float:
-    """Give the one spelling of a category that every table library agrees on."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if type(value) in (str, bool, int):
-        return value
-    if isinstance(value, str):
-        return str.__str__(value)
-    if not isinstance(value, int | float | Decimal):
-        raise TypeError(
-            f"Categories must be text, booleans or numbers, but {label} holds a value of type "
-            f"{type(value).__name__}."
-        )
-    if not math.isfinite(value):
-        raise ValueError(f"{value} cannot be a category of {label}.")
-    return int(value) if value == int(value) else float(value)
-
-
 def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[Any, ...]:
-    result = tuple(None if value is None else _category(value, label) for value in values)
+    result = tuple(None if value is None else as_category(value, label) for value in values)
     if len(result) > MAX_CATEGORIES:
         raise ValueError(f"The list for {label} has more than {MAX_CATEGORIES:,} categories.")
     if len(set(result)) < len(result):
@@ -367,18 +340,6 @@ def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[
     if None in result and not public:
         raise ValueError(f"The categories of {label} list a missing value.")
     return result
-
-
-def _check_kinds(known: list[Any], unseen: list[Any], label: str) -> None:
-    """Refuse '1' where 1 was learnt, and the like: every row would pass for missing."""
-    kinds = {_KINDS[type(value)] for value in known}
-    for value in unseen:
-        kind = _KINDS[type(value)]
-        if kind not in kinds and not (value in (0, 1) and kinds != {"text"}):
-            raise ValueError(
-                f"The categories of {label} are {' and '.join(sorted(kinds))}, such as "
-                f"{known[0]!r}, but it now holds {kind}, such as {value!r}."
-            )
 
 
 def _has_keys(state: Any, *keys: str) -> bool:

@@ -25,10 +25,11 @@ def array_seconds(values: np.ndarray) -> np.ndarray:
 
 def column_seconds(native: Any) -> np.ndarray:
     """Convert a pandas, Polars or Arrow column."""
-    if hasattr(native, "array"):  # pandas, whose to_numpy gives objects if there is a zone
-        is_arrow = hasattr(native.dtype, "pyarrow_dtype")
-        values = native.array.__arrow_array__().to_numpy() if is_arrow else native.values
-        return array_seconds(values)
+    dtype = getattr(native, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):
+        native = native.array.__arrow_array__()
+    elif hasattr(dtype, "tz"):  # pandas would give objects
+        native = native.dt.tz_convert(None)
     return array_seconds(native.to_numpy())
 
 

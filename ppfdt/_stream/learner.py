@@ -1,32 +1,28 @@
 """One stream's model: its columns and classes, the rows held back at the start, and its engine."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._input.blocks import blocks, by_rows
-from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
-from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
-from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.arrays import resized
-from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream import budget as budgets
+from ppfdt._stream import intake
 from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
-from ppfdt._stream.late import BLOCK_ROWS, Arrivals, Units, Waiting, first_values, units_of
-from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
+from ppfdt._stream.late import BLOCK_ROWS, Units, Waiting, units_of
+from ppfdt._stream.mismatch import warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
 from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
 from ppfdt.noise import Noise
@@ -70,6 +66,10 @@ class Learner:
         return held or (engine.position if engine else predictor.record.rows if predictor else 0)
 
     @property
+    def is_warming_up(self) -> bool:
+        return bool(self.n_held) or self.engine is None
+
+    @property
     def members(self) -> list["Learner"]:
         """As a committee's."""
         return [self]
@@ -82,7 +82,7 @@ class Learner:
         self, X: Any, y: Any, threads: int, classes: Any = None, choice: Choice = EVERY_ROW
     ) -> None:
         """Learn the chosen rows. `classes` declares every class."""
-        self._lock.write(self._learn, X, y, threads, classes, choice)
+        self._lock.write(intake.learn, self, X, y, threads, classes, choice)
 
     def learn_encoded(
         self,
@@ -94,7 +94,8 @@ class Learner:
     ) -> None:
         """Learn some of the rows and codes that `extend` gave, with its schema and its labels."""
         known = schema, labels or self.labels, self.schema.empty
-        self._lock.write(self._learn_encoded, *known, self._batch(rows, codes, None), threads)
+        batch = self.batch_of(rows, codes, None)
+        self._lock.write(intake.learn_encoded, self, *known, batch, threads)
 
     def blank(self, schema: Schema, labels: Labels) -> Self:
         """Give a learner like this one that has seen no row. It refuses what would not fit."""
@@ -186,7 +187,7 @@ class Learner:
         held = self.held[: self.n_held]
         rows[:, columns] = held.rows[:, : len(columns)]
         if self.n_held:
-            blank._learn_rows(blank.schema, replace(held, rows=rows, labels=codes[held.labels]), 1)
+            blank.learn_rows(blank.schema, replace(held, rows=rows, labels=codes[held.labels]), 1)
         return blank
 
     def part(self, tree_ids: tuple[int, ...]) -> Self:
@@ -220,6 +221,27 @@ class Learner:
         if self.engine and self.engine.position != grower.tree.clock:
             self.engine.position, self.predictor = grower.tree.clock, None
 
+    def batch_of(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Batch:
+        return Batch(rows, codes, weights, self.settings.channel)
+
+    def become(self, twin: Self) -> None:
+        """Take over the state of a widened copy, and keep the lock."""
+        vars(self).update({each.name: getattr(twin, each.name) for each in fields(twin)})
+
+    def learn_rows(self, schema: Schema, batch: Batch, threads: int) -> None:
+        """Learn checked rows that bring no new class or column. The caller holds the lock."""
+        batch = replace(batch, channel=self.settings.channel)  # which may have widened
+        if self.is_warming_up:
+            batch = batch[self._hold(batch, schema) :]
+            if self.n_held < self.budget.warm_up:
+                return
+            self._with_held_rows(threads)
+        assert self.engine
+        self.schema, self.predictor = schema, None
+        while self.late.values and len(batch):
+            batch = batch[self._learn_without_late(batch[:BLOCK_ROWS], threads) :]
+        self.engine.learn(batch, threads)
+
     def _with(self, settings: Settings, growers: list[Grower]) -> Self:
         engine = None
         if self.engine and not self.n_held:
@@ -233,7 +255,7 @@ class Learner:
         if self.n_held:
             twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
             twin._warned, twin.held, held = True, no_rows(settings), self.held[: self.n_held]
-            twin._learn_rows(self.schema, held, 1)
+            twin.learn_rows(self.schema, held, 1)
             self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
             self.engine = twin.engine
         else:
@@ -246,129 +268,6 @@ class Learner:
             assert budget
             self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
         self.given, self.settings, self.predictor = given, settings, None
-
-    def _batch(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Batch:
-        return Batch(rows, codes, weights, self.settings.channel)
-
-    def _learn(self, X: Any, y: Any, threads: int, classes: Any, choice: Choice) -> None:
-        known = self.labels if classes is None else self.labels.declaring(classes)
-        order, weights = choice
-        if order is None and (type(X) is np.ndarray or not is_sparse(X)):
-            schema, rows = self.schema.extend(X)
-            labels, codes = known.extend(y, len(rows))
-            self._learn_table(X, schema, labels, self._batch(rows, codes, weights), threads)
-            return
-        table = by_rows(X)
-        labels, codes = known.extend(y, table.shape[0])
-        self.blank(self.schema, labels)
-        if self.n_seen:  # a new learner is dropped if a block is refused
-            self._check_blocks(table)
-        try:
-            for places, block in blocks(table, order):
-                schema, rows = self.schema.extend(block)
-                own = None if weights is None else weights[places]
-                batch = self._batch(rows, codes[places], own)
-                self._learn_table(block, schema, labels, batch, threads)
-        except ValueError:
-            self._check_blocks(table)  # to name the row by its place in X
-            raise
-
-    def _check_blocks(self, table: Any) -> None:
-        for places, block in blocks(table):
-            if len(rows := self.schema.encode(block)):
-                refuse_infinity(rows, self.schema, places.start)
-                refuse_unsampled(rows, self.settings.channel)
-
-    def _learn_table(
-        self, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
-    ) -> None:
-        before, start, empty = self.schema, self.n_seen, self.schema.empty
-        if not start and schema.infers_kinds and not self.settings.channel.sampling:
-            # A column's kind is settled by its first value, whatever else the first batch shows.
-            listed = listed_columns(
-                self.given["categorical_features"], schema.keys, schema.n_features
-            )
-            empty = frozenset(range(schema.n_features)) - listed - schema.public
-        try:
-            self._learn_encoded(schema, labels, empty, batch, threads)
-        except KeyboardInterrupt:
-            if schema.rare and self.n_seen > start:  # those not learnt will be counted again
-                learnt = before.extend(by_rows(X)[: self.n_seen - start])[0]
-                self.schema = learnt.with_empty(self.schema.empty)
-            raise
-
-    def _learn_encoded(
-        self, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
-    ) -> None:
-        """Learn a batch, or refuse all of it. The `empty` columns have had no value before it."""
-        if self.scoring_only:
-            raise ValueError("This model was saved for scoring only, so it cannot learn more.")
-        if not len(batch):
-            return
-        refuse_infinity(batch.rows, schema)
-        refuse_unsampled(batch.rows, self.settings.channel)
-        if labels is not self.labels or empty or schema.empty:
-            firsts = first_values(batch.rows, empty)
-            arrivals = Arrivals.find(schema, labels, firsts, self.labels, batch.labels)
-            self._learn_arrivals(arrivals, batch, threads)
-        else:
-            self._learn_rows(schema, batch, threads)
-
-    def _learn_arrivals(self, arrivals: Arrivals, batch: Batch, threads: int) -> None:
-        """Widen the model at each row that brings something new, so that batches cannot matter."""
-        starts, last = sorted({0, *arrivals.rows(len(batch))}), len(batch) - 1
-        final = self._fitting(*arrivals.after(last))
-        while starts:
-            start = starts.pop(0)
-            self._widen_to(*arrivals.after(start))
-            # Rows that are held back can be widened all at once, if as many will be.
-            if (self.n_held or not self.engine) and final.budget.warm_up == self.budget.warm_up:
-                held = [at for at in starts if at - start < self.budget.warm_up - self.n_held]
-                starts = starts[len(held) :]
-            stop = starts[0] if starts else len(batch)
-            schema, labels = arrivals.after(stop - 1)
-            self._widen_to(schema, labels)
-            own = arrivals.codes(stop - 1)[batch.labels[start:stop]]
-            self._learn_rows(schema, replace(batch[start:stop], labels=own), threads)
-
-    def _fitting(self, schema: Schema, labels: Labels) -> Self:
-        """Give this learner if its settings hold for these columns and classes, or a blank one."""
-        old, same_noise = self.schema, schema.empty == self.schema.empty or not self.given["noise"]
-        if len(labels.classes) != self.settings.classes or schema.categorical != old.categorical:
-            return self.blank(schema, labels)
-        if same_noise or np.array_equal(
-            column_noise(self.given["noise"], schema).variance, self.settings.channel.variance
-        ):
-            return self
-        return self.blank(schema, labels)
-
-    def _widen_to(self, schema: Schema, labels: Labels) -> None:
-        begun = sorted(self.schema.empty - schema.empty) if self.engine and not self.n_held else []
-        if (twin := self._fitting(schema, labels)) is not self:
-            units = {j: (0.0, 1.0) for j in begun if j in schema.categories}
-            twin = self.widen(twin, range(schema.n_features), labels.codes_of(self.labels), units)
-        with HeldSignals():
-            self._become(twin)
-            self.schema, self.labels = schema, labels
-            for j in begun:
-                if j not in schema.categories:
-                    self.late.enter(j, self.n_seen)
-
-    def _become(self, twin: Self) -> None:
-        vars(self).update({each.name: getattr(twin, each.name) for each in fields(twin)})
-
-    def _learn_rows(self, schema: Schema, batch: Batch, threads: int) -> None:
-        batch = self._batch(batch.rows, batch.labels, batch.weights)  # the channel may have widened
-        if self.n_held or self.engine is None:
-            batch = batch[self._hold(batch, schema) :]
-            if self.n_held < self.budget.warm_up:
-                return
-            self._with_held_rows(threads)
-        assert self.engine
-        self.schema, self.predictor = schema, None
-        while self.late.values and len(batch):
-            batch = batch[self._learn_without_late(batch[:BLOCK_ROWS], threads) :]
-        self.engine.learn(batch, threads)
 
     def _learn_without_late(self, batch: Batch, threads: int) -> int:
         """Learn rows until some waiting columns are ready, or else let those join. Count them."""
@@ -396,7 +295,7 @@ class Learner:
         if stop > len(held):
             room = min(max(stop, 2 * start), self.budget.warm_up)
             weights = None if held.weights is None else resized(held.weights, room)
-            held = self._batch(resized(held.rows, room), resized(held.labels, room), weights)
+            held = self.batch_of(resized(held.rows, room), resized(held.labels, room), weights)
         if batch.weights is not None and held.weights is None:
             held = replace(held, weights=np.ones(len(held)))
         if held.weights is not None:

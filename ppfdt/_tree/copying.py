@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._tree.weights import square_part
 
 Arrays = dict[str, np.ndarray]
 
@@ -57,6 +58,9 @@ def copy_into(new: Grower, old: Grower, change: Widening) -> None:
         widen_histograms(slots, codes, old.tree.features)
     for j, scaling in change.scalings.items():
         nodes["scalings"][:, :, j] = scaling
+    if new.tree.quadratic:
+        for weights in (nodes["weights"], nodes["iterates"]):
+            clear_squares(weights, new, [*change.scalings])
     if new.tree.linear:  # a new class starts as unlikely as its absence so far suggests
         intercepts = np.s_[:, np.delete(np.arange(new.tree.classes), codes), new.tree.features]
         nodes["weights"][intercepts] = nodes["iterates"][intercepts] = -np.log1p(old.tree.clock)
@@ -102,6 +106,13 @@ def input_places(new: Grower, old: Grower) -> np.ndarray:
     rest = places[width + len(indicators) :][:features]  # the squares, if any
     rest[:] = wider + CATEGORY_INPUTS * now.sum() + np.arange(len(rest))
     return places
+
+
+def clear_squares(weights: np.ndarray, grower: Grower, columns: list[int]) -> None:
+    """A gap's square is -1/2, so an empty column's has learnt a part of the intercept."""
+    squares = square_part(weights, grower.tree.arrays())
+    weights[..., grower.tree.features] -= squares[..., columns].sum(axis=-1) / 2
+    squares[..., columns] = 0
 
 
 def widen_histograms(slots: Arrays, codes: np.ndarray, features: int) -> None:

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ppfdt._input.categories import Codes as CategoryList
+from ppfdt._input.kinds import as_category, check_kinds
 from ppfdt._input.names import plain_names
 from ppfdt._input.rare import Counts, earns_code
-from ppfdt._input.schema import Schema, _category, _check_kinds
+from ppfdt._input.schema import Schema
 from ppfdt._input.times import TIMES, column_seconds, seconds
 from ppfdt._kernels.threads import lazy
 from ppfdt.noise import Noise, SampledDPNoise
@@ -128,11 +129,11 @@ class DictColumns:
                 continue
             if (codes := self.codes.get(key)) is None:
                 known[key] = number(value, key)
-            elif (value := self._as_listed(key, _category(value, describe(key)))) in codes:
+            elif (value := self._as_listed(key, as_category(value, describe(key)))) in codes:
                 known[key] = value
             else:
                 example = next((each for each in codes if each is not None), value)
-                _check_kinds([example], [value], describe(key))
+                check_kinds([example], [value], describe(key))
                 if key not in self.public:
                     new[key] = value
         return known, new

@@ -10,8 +10,9 @@ import pandas as pd
 from ppfdt import _model_file
 from ppfdt._input.checks import draw_seed
 from ppfdt._input.choice import EVERY_ROW, Choice
+from ppfdt._input.kinds import as_category
 from ppfdt._input.labels import MAX_CLASSES, Labels
-from ppfdt._input.schema import MAX_FEATURES, _category
+from ppfdt._input.schema import MAX_FEATURES
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
@@ -112,7 +113,7 @@ class DictStream(Feeder):
         first = (self.late.values.get(key) or [value])[0]
         if not is_category(first):
             return number(value, key)
-        DictColumns((key,), {key: {_category(first, describe(key)): 0}}).plain({key: value})
+        DictColumns((key,), {key: {as_category(first, describe(key)): 0}}).plain({key: value})
         return first
 
     def _wait(self, new: dict[Any, Any]) -> bool:

@@ -45,14 +45,14 @@ BAD_BATCHES = [
     (W, None, "y "),
     (W + 1j, Y, "[Cc]omplex"),
     (spoilt(W.astype(object), (11, 1), "n/a"), Y, "column 1"),
-    (sparse.csr_array(W), Y, "[Ss]parse"),
+    (sparse.csr_array(spoilt(W, (19_876, 2), np.inf)), Y, "infinity in row 19876, column 2"),
 ]
 
 
 @pytest.mark.parametrize("seen", [100, 20_000], ids=["warming up", "under way"])
 @pytest.mark.parametrize("estimator", [PPFDTClassifier, PPFDTForestClassifier])
 def test_a_refused_batch_leaves_the_model_as_it_was(estimator, seen):
-    model = estimator(NOISE).fit(W[:seen], Y[:seen])
+    model = estimator(NOISE).partial_fit(W[:seen], Y[:seen], classes=[0, 1, 2])
     before = pickle.dumps(model)
     for rows, labels, message in BAD_BATCHES:
         with pytest.raises((ValueError, TypeError), match=message):
@@ -66,8 +66,8 @@ def test_a_refused_batch_leaves_the_model_as_it_was(estimator, seen):
 
 def test_a_refused_first_batch_leaves_the_model_unfitted():
     model = PPFDTClassifier(NOISE)
-    with pytest.raises(ValueError, match="classes must be passed"):
-        model.partial_fit(W, Y)
+    with pytest.raises(ValueError, match="infinity"):
+        model.partial_fit(*BAD_BATCHES[0][:2])
     with pytest.raises(ValueError, match="not among the declared classes"):
         model.partial_fit(W, Y, classes=[0, 1])
     with pytest.raises(ValueError, match=r"row|sample"):

@@ -57,8 +57,9 @@ PROBES = W[::97]
 
 @pytest.fixture(scope="module", params=MODELS)
 def whole(request):
-    """A model that learnt the stream in one call."""
-    model = clone(MODELS[request.param]).fit(W, Y)
+    """A model that learnt the stream in one call, but for a row that declares the classes."""
+    model = clone(MODELS[request.param]).fit(W[:-1], Y[:-1])
+    model.partial_fit(W[-1:], Y[-1:], classes=np.unique(Y))
     assert_whole(model)
     assert model.n_leaves_ > 2
     assert bool(model.drift_events_) == model.adapt_to_drift

@@ -16,6 +16,10 @@ from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restore
 from .support import unseen, waveform
 
 SMALL = GaussianNoise(0.01)
+UNLIKE_REPEATS = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")],
+    "A stream learner depends on the order and number of rows, so a weight is not a repeat.",
+)
 
 
 @pytest.mark.filterwarnings(
@@ -27,7 +31,8 @@ SMALL = GaussianNoise(0.01)
         PPFDTClassifier(SMALL),
         PPFDTForestClassifier(n_estimators=3),
         PPFDTForestClassifier(SMALL, n_estimators=3),
-    ]
+    ],
+    expected_failed_checks=lambda estimator: UNLIKE_REPEATS,
 )
 def test_estimator_checks(estimator, check):
     assert not get_tags(estimator).classifier_tags.poor_score

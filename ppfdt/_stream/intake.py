@@ -1,0 +1,155 @@
+"""Turn a caller's table into a learner's batches, and widen the learner for what is new in them.
+
+The caller holds the learner's lock.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.checks import refuse_infinity
+from ppfdt._input.choice import Choice
+from ppfdt._input.labels import Labels
+from ppfdt._input.names import listed_columns
+from ppfdt._input.schema import Schema
+from ppfdt._input.tables import is_sparse
+from ppfdt._kernels.signals import HeldSignals
+from ppfdt._priors.base import Batch
+from ppfdt._stream.late import Arrivals, first_values
+from ppfdt._stream.mismatch import refuse_unsampled
+from ppfdt._stream.settings import column_noise, infer_schema
+from ppfdt.noise import Noise, SampledDPNoise
+
+if TYPE_CHECKING:
+    from ppfdt._stream.learner import Learner
+
+
+def first_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
+    """Describe the table that starts a stream, whose gaps may yet turn out to be text."""
+    schema = infer_schema(X, noise, categorical_features)
+    if noise is None or isinstance(noise, SampledDPNoise) or not len(X):
+        return schema
+    gaps = np.flatnonzero(np.isnan(schema.encode(X[:1])[0])).tolist()
+    return schema.with_empty(_inferred(schema, categorical_features).intersection(gaps))
+
+
+def _inferred(schema: Schema, categorical_features: Any) -> frozenset[int]:
+    """Give the columns whose kind nobody has declared."""
+    listed = listed_columns(categorical_features, schema.keys, schema.n_features)
+    return frozenset(range(schema.n_features)) - listed - schema.public
+
+
+def learn(learner: Learner, X: Any, y: Any, threads: int, classes: Any, choice: Choice) -> None:
+    """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
+    known = learner.labels if classes is None else learner.labels.declaring(classes)
+    order, weights = choice
+    if order is None and (type(X) is np.ndarray or not is_sparse(X)):
+        schema, rows = learner.schema.extend(X)
+        labels, codes = known.extend(y, len(rows))
+        _learn_table(learner, X, schema, labels, learner.batch_of(rows, codes, weights), threads)
+        return
+    table = by_rows(X)
+    labels, codes = known.extend(y, table.shape[0])
+    learner.blank(learner.schema, labels)
+    if learner.n_seen:  # a new learner is dropped if a block is refused
+        _check_blocks(learner, table)
+    try:
+        for places, block in blocks(table, order):
+            schema, rows = learner.schema.extend(block)
+            own = None if weights is None else weights[places]
+            batch = learner.batch_of(rows, codes[places], own)
+            _learn_table(learner, block, schema, labels, batch, threads)
+    except ValueError:
+        _check_blocks(learner, table)  # to name the row by its place in X
+        raise
+
+
+def _check_blocks(learner: Learner, table: Any) -> None:
+    for places, block in blocks(table):
+        if len(rows := learner.schema.encode(block)):
+            refuse_infinity(rows, learner.schema, places.start)
+            refuse_unsampled(rows, learner.settings.channel)
+
+
+def _learn_table(
+    learner: Learner, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
+) -> None:
+    before, start, empty = learner.schema, learner.n_seen, learner.schema.empty
+    if not start and schema.infers_kinds and not learner.settings.channel.sampling:
+        # A column's kind is settled by its first value, whatever else the first batch shows.
+        empty = _inferred(schema, learner.given["categorical_features"])
+    try:
+        learn_encoded(learner, schema, labels, empty, batch, threads)
+    except KeyboardInterrupt:
+        if schema.rare and learner.n_seen > start:  # those not learnt will be counted again
+            learnt = before.extend(by_rows(X)[: learner.n_seen - start])[0]
+            learner.schema = learnt.with_empty(learner.schema.empty)
+        raise
+
+
+def learn_encoded(
+    learner: Learner, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
+) -> None:
+    """Learn a batch, or refuse all of it. The `empty` columns have had no value before it."""
+    if learner.scoring_only:
+        raise ValueError("This model was saved for scoring only, so it cannot learn more.")
+    if not len(batch):
+        return
+    refuse_infinity(batch.rows, schema)
+    refuse_unsampled(batch.rows, learner.settings.channel)
+    if labels is not learner.labels or empty or schema.empty:
+        firsts = first_values(batch.rows, empty)
+        arrivals = Arrivals.find(schema, labels, firsts, learner.labels, batch.labels)
+        _learn_arrivals(learner, arrivals, batch, threads)
+    else:
+        learner.learn_rows(schema, batch, threads)
+
+
+def _learn_arrivals(learner: Learner, arrivals: Arrivals, batch: Batch, threads: int) -> None:
+    """Widen the model at each row that brings something new, so that batches cannot matter."""
+    starts, last = sorted({0, *arrivals.rows(len(batch))}), len(batch) - 1
+    final = _fitting(learner, *arrivals.after(last))
+    while starts:
+        start = starts.pop(0)
+        _widen_to(learner, *arrivals.after(start))
+        # Rows that are held back can be widened all at once, if as many will be.
+        if learner.is_warming_up and final.budget.warm_up == learner.budget.warm_up:
+            held = [at for at in starts if at - start < learner.budget.warm_up - learner.n_held]
+            starts = starts[len(held) :]
+        stop = starts[0] if starts else len(batch)
+        schema, labels = arrivals.after(stop - 1)
+        _widen_to(learner, schema, labels)
+        own = arrivals.codes(stop - 1)[batch.labels[start:stop]]
+        learner.learn_rows(schema, replace(batch[start:stop], labels=own), threads)
+
+
+def _fitting(learner: Learner, schema: Schema, labels: Labels) -> Learner:
+    """Give this learner if its settings hold for these columns and classes, or a blank one."""
+    old, noise = learner.schema, learner.given["noise"]
+    if len(labels.classes) != learner.settings.classes or schema.categorical != old.categorical:
+        return learner.blank(schema, labels)
+    if (
+        not noise
+        or schema.empty == old.empty
+        or np.array_equal(column_noise(noise, schema).variance, learner.settings.channel.variance)
+    ):
+        return learner
+    return learner.blank(schema, labels)
+
+
+def _widen_to(learner: Learner, schema: Schema, labels: Labels) -> None:
+    begun = [] if learner.is_warming_up else sorted(learner.schema.empty - schema.empty)
+    if (twin := _fitting(learner, schema, labels)) is not learner:
+        units = {j: (0.0, 1.0) for j in begun if j in schema.categories}
+        twin = learner.widen(twin, range(schema.n_features), labels.codes_of(learner.labels), units)
+    with HeldSignals():
+        learner.become(twin)
+        learner.schema, learner.labels = schema, labels
+        for j in begun:
+            if j not in schema.categories:
+                learner.late.enter(j, learner.n_seen)
