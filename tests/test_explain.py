@@ -308,7 +308,7 @@ TWINS = np.repeat(np.tile([[0.0], [1.0]], (500, 1)), 2, axis=1), [0, 1] * 500
         ("grace_period", {}, TWINS[0][:150], TWINS[1][:150], "150 rows, and is checked at 200"),
         ("pure", {}, TWINS[0], [1] * 1000, "1,000 rows"),
         ("no_gain", {}, np.ones((1000, 2)), TWINS[1], "No split"),
-        ("close_gains", {"tau": 0}, *TWINS, "1 and 1"),
+        ("close_gains", {"tau": 0, "leaf_prediction": "majority"}, *TWINS, "1 and 1"),
         ("close_gains", {"splitter": "bst", "delta": 1e-7, "tau": 0.05}, *TWINS, "0.0898 after"),
         ("weak_gain", {}, TWINS[0], [0] + [0, 0, 1, 1] * 249 + [0, 1, 1], "Chance"),
         ("max_depth", {"max_depth": 0}, *TWINS, "max_depth=0"),

@@ -36,6 +36,6 @@ def checked_weights(given: Any, n_rows: int, name: str = "sample_weight") -> np.
     weights = np.broadcast_to(weights, n_rows)
     if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
         raise ValueError(
-            f"{name} is {weights[bad[0]]:g} in row {bad[0]}. A weight is a finite number, 0 or more."
+            f"{name} is {weights[bad[0]]:g} in row {bad[0]}. A weight is finite, and 0 or more."
         )
     return weights

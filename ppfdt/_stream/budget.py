@@ -45,6 +45,12 @@ def held_row_bytes(settings: Settings) -> int:
     return 8 * len(settings.categorical) + 12  # with its label and its weight
 
 
+def most_held(settings: Settings) -> int:
+    if settings.replayed and not settings.adapt_to_drift:
+        return min(max(LEVEL_VALUES // len(settings.categorical), BRIEF_WARM_UP), WINDOW_ROWS)
+    return WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
+
+
 def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:
     """Rows and Gaussians get up to a quarter each, and histograms an eighth. Give their bytes."""
     block, components, histograms, mixture, row = 8, 0, 0, 0, held_row_bytes(settings)
@@ -59,10 +65,7 @@ def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:
         histograms, tables = histograms_within(settings, cap // 8, 0)
         mixture = settings.classes * (components * layout.component_bytes() + 16) + tables
         row += layout.row_bytes()
-    most_rows = WINDOW_ROWS if settings.restored else BRIEF_WARM_UP
-    if settings.replayed and not settings.adapt_to_drift:
-        most_rows = min(max(LEVEL_VALUES // len(settings.categorical), most_rows), WINDOW_ROWS)
-    rows = min(max(cap // 4 // row, FEWEST_ROWS), most_rows)
+    rows = min(max(cap // 4 // row, FEWEST_ROWS), most_held(settings))
     warm_up = min(rows, BRIEF_WARM_UP) if settings.adapt_to_drift else rows
     budget = Budget(warm_up, rows * settings.restored, block, components, histograms, 0, 0, 0)
     return budget, rows * row + mixture

@@ -22,7 +22,7 @@ from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
 from ppfdt._stream import levels, tuning
 from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
-from ppfdt._stream.budget import Budget
+from ppfdt._stream.budget import Budget, most_held
 from ppfdt._stream.evidence import Evidence
 from ppfdt._stream.late import Units
 from ppfdt._stream.pilots import weigh_priors
@@ -93,7 +93,8 @@ class Engine:
         (centre, spread), given = centre_and_spread(batch.rows), batch
         channel = batch.channel
         if settings.restored and is_negligible(channel, spread):
-            plain, brief = replace(settings, restored=False), tuning.BRIEF_WARM_UP
+            plain = replace(settings, restored=False)
+            brief = most_held(plain)
             engine = cls.start(plain, budget, batch[:brief], threads)
             engine.learn(batch[brief:], threads)
             return engine
@@ -234,13 +235,10 @@ class Engine:
         self.position = len(batch)
         if not self.settings.bagged:
             self.growers = [pilot]
-            levels.finish(pilot, batch, level.n_nodes)
             return
 
         def grow(tree: int) -> None:
-            own = self._rows_for(tree, batch, None, None, 0)
-            levels.grow_to(self.growers[tree], own, level)
-            levels.finish(self.growers[tree], own, None)
+            levels.grow_to(self.growers[tree], self._rows_for(tree, batch, None, None, 0), level)
 
         with mapper(min(threads, len(self.growers))) as run:
             list(run(grow, range(len(self.growers))))

@@ -1,27 +1,43 @@
 """Find features that tell the class only together, as in parity, where none shows a gain alone."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ppfdt._priors.base import Batch
 from ppfdt._stream import tuning
 
 
-def halves(rows: np.ndarray) -> np.ndarray:
-    """Code each column by its side of the median, with mean 0 and variance 1. A gap is low."""
+class Trial(NamedTuple):
+    """A split that needs no evidence."""
+
+    feature: int = -1  # or whichever gains most
+    cut: float = np.nan
+
+
+def upper_halves(rows: np.ndarray) -> np.ndarray:
+    """Mark the values above their column's median, and those at it if that is more even."""
     middle = np.sort(rows, axis=0)[(~np.isnan(rows)).sum(axis=0) // 2, np.arange(rows.shape[1])]
     above, from_middle = rows > middle, rows >= middle
-    sides = np.where(above.var(axis=0) > from_middle.var(axis=0), above, from_middle)
-    return ((sides - sides.mean(axis=0)) / (sides.std(axis=0) + 1e-9)).astype(np.float32)
+    return np.where(above.var(axis=0) > from_middle.var(axis=0), above, from_middle)
 
 
-def interacting_features(batch: Batch) -> list[int]:
-    """Give the features whose product of signs correlates best with the commonest class.
+def halving(rows: np.ndarray, is_upper: np.ndarray, feature: int) -> Trial:
+    values, upper = rows[:, feature], is_upper[:, feature]
+    above = values[upper].min()
+    return Trial(feature, above / 2 + np.fmax.reduce(values[~upper]) / 2)
+
+
+def interacting_features(batch: Batch) -> list[Trial]:
+    """Halve the features whose product of signs correlates best with the commonest class.
 
     Products of up to four are tried, or of fewer in a wide table. There are none if chance
     explains the best.
     """
     batch = batch[: tuning.INTERACTION_ROWS]
-    signs = np.column_stack([halves(batch.rows), np.ones(len(batch), np.float32)])
+    is_upper = upper_halves(batch.rows)
+    signs = (is_upper - is_upper.mean(axis=0)) / (is_upper.std(axis=0) + 1e-9)
+    signs = np.column_stack([signs, np.ones(len(batch))]).astype(np.float32)
     n, ones = signs.shape[1], signs.shape[1] - 1
     pairs = np.column_stack(np.triu_indices(n, 1)) if n**3 <= 2 * tuning.INTERACTIONS else None
     singles = np.column_stack([np.arange(ones), np.full(ones, ones)])
@@ -38,4 +54,5 @@ def interacting_features(batch: Batch) -> list[int]:
     if scores[a, b] < 2 * np.log(scores.size / tuning.LEVEL_DELTA):
         return []
     features, times = np.unique([*left[a], *right[b]], return_counts=True)
-    return features[(times == 1) & (features != ones)].tolist()
+    found = features[(times == 1) & (features != ones)].tolist()
+    return [halving(batch.rows, is_upper, feature) for feature in found]

@@ -13,10 +13,8 @@ from ppfdt._core import Grower
 from ppfdt._priors.base import Batch, spaced
 from ppfdt._scoring.leaves import add_probabilities
 from ppfdt._stream import tuning
-from ppfdt._stream.interaction import interacting_features
-from ppfdt._tree.learn import learn
-
-ANY_FEATURE = -1
+from ppfdt._stream.interaction import Trial, interacting_features
+from ppfdt._tree.learn import judge_leaves, learn
 
 
 class Level(NamedTuple):
@@ -24,8 +22,9 @@ class Level(NamedTuple):
 
     depth: int
     n_nodes: int
-    losses: np.ndarray  # on the rows held out
-    trials: tuple[int, ...]  # the feature of each level that was split without evidence
+    shares: np.ndarray  # [row held out][class]
+    losses: np.ndarray  # [row held out]
+    trials: tuple[Trial, ...]  # of the first levels, if they were split without evidence
 
 
 def lead(first: np.ndarray, second: np.ndarray) -> float:
@@ -41,10 +40,37 @@ def go_over(grower: Grower, batch: Batch, n_nodes: int | None = None) -> None:
         batch = batch[learn(grower, batch.rows, batch.labels, batch.weights, None) :]
 
 
-def losses_of(grower: Grower, unseen: Batch) -> np.ndarray:
+def base_rate_of(batch: Batch, classes: int) -> np.ndarray:
+    rows = np.bincount(batch.labels, batch.weights, classes) + 1e-3
+    return rows / rows.sum()
+
+
+def tested(grower: Grower, unseen: Batch, depth: int, trials: tuple[Trial, ...]) -> Level:
+    """Class weights are undone, since labels know none."""
     shares = np.zeros((len(unseen), grower.tree.classes))
     add_probabilities(grower.freeze(), unseen.rows, None, True, shares)
-    return losses_under(shares, unseen)
+    class_weights = grower.tree.arrays().class_weights
+    shares /= np.where(class_weights > 0, class_weights, 1)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return Level(depth, grower.tree.n_nodes, shares, losses_under(shares, unseen), trials)
+
+
+def soften(grower: Grower, shares: np.ndarray, batch: Batch, unseen: Batch) -> None:
+    """Pull the models to the base rate, as far as their `shares` on rows held out ask for.
+
+    Many passes over few rows make them too sure. The answer becomes p^power * base^(1 - power).
+    """
+    log_base = np.log(base_rate_of(batch, grower.tree.classes))
+    losses = []
+    for power in tuning.POWERS:
+        softer = np.exp(power * np.log(shares + 1e-30) + (1 - power) * log_base)
+        losses.append(losses_under(softer / softer.sum(axis=1, keepdims=True), unseen))
+    best = int(np.argmin([own.sum() for own in losses]))
+    if lead(losses[best], losses[-1]) > tuning.TOLERATED_LOSS:
+        for name in ("weights", "iterates"):
+            weights = grower.node_arrays()[name][: grower.tree.n_nodes]
+            weights *= tuning.POWERS[best]
+            weights[..., grower.tree.features] += (1 - tuning.POWERS[best]) * log_base
 
 
 def losses_under(shares: np.ndarray, unseen: Batch) -> np.ndarray:
@@ -63,15 +89,19 @@ def train_root(grower: Grower, batch: Batch, mixed: Callable[[], Batch]) -> None
         go_over(grower, mixed())
 
 
-def split_level(grower: Grower, trial: int | None) -> int:
-    """A `trial` needs no evidence, and names its feature or is `ANY_FEATURE`."""
+def split_level(grower: Grower, trial: Trial | None) -> int:
     settings = grower.settings
     least = np.log(tuning.LEVEL_DELTA / settings.delta)
     least += tuning.ROOT_EVIDENCE * (grower.tree.n_nodes == 1)
     rows = int(settings.grace_period * tuning.LEVEL_GRACE)
     if trial is None:
-        return grower.split_level(least, rows, ANY_FEATURE)
-    return grower.split_level(-np.inf, rows, trial)
+        return grower.split_level(least, rows, -1)
+    before, count = grower.tree.n_nodes, grower.split_level(-np.inf, rows, trial.feature)
+    if not np.isnan(trial.cut):  # no gain shows where to cut
+        nodes = grower.tree.arrays().nodes[:before]
+        moved = (nodes["left"] >= before) & (nodes["categorical"] == 0)
+        nodes["cuts"][moved] = trial.cut, trial.cut + settings.offsets[trial.feature]
+    return count
 
 
 def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
@@ -83,22 +113,23 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
     """
     mixed = shuffler(known)
     train_root(grower, known, mixed)
-    root = best = chosen = last = Level(0, 1, losses_of(grower, unseen), ())
+    root = best = chosen = last = tested(grower, unseen, 0, ())
     if len(known) + len(unseen) < grower.settings.grace_period:
         return root
-    rows = np.bincount(known.labels, known.weights, grower.tree.classes)
-    base_rate = losses_under(np.tile(rows / rows.sum(), (len(unseen), 1)), unseen)
-    is_blind = lead(root.losses, base_rate) < tuning.PROOF
+    base_rate = base_rate_of(known, grower.tree.classes)
+    can_prove = (unseen.labels != base_rate.argmax()).sum() >= tuning.FEWEST_OTHERS
+    blind = losses_under(np.tile(base_rate, (len(unseen), 1)), unseen)
+    is_blind = can_prove and lead(root.losses, blind) < tuning.PROOF
     suspects = interacting_features(mixed())[:-1] if is_blind else []
     while last.depth < min(best.depth + tuning.LEVEL_PATIENCE, tuning.MOST_LEVELS):
         trials = last.trials
         if suspects or not split_level(grower, None):
-            trials += (suspects.pop() if suspects else ANY_FEATURE,)
-            if len(trials) <= last.depth or not split_level(grower, trials[-1]):
+            trials += (suspects.pop() if suspects else Trial(),)
+            if not can_prove or len(trials) <= last.depth or not split_level(grower, trials[-1]):
                 break
         go_over(grower, mixed())
-        losses = losses_of(grower, unseen)
-        last = Level(last.depth + 1, grower.tree.n_nodes, losses, trials)
+        last = tested(grower, unseen, last.depth + 1, trials)
+        losses = last.losses
         if last.trials and lead(losses, root.losses) < tuning.PROOF:
             continue
         best = last if losses.sum() < best.losses.sum() else best
@@ -107,28 +138,35 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
 
 
 def pilot_tree(plant: Callable[[bool], Grower], batch: Batch) -> tuple[Grower, Level]:
-    """Find the depth, and whether leaves should have squares. `plant` is told the latter."""
+    """Grow a tree that finds its own depth, and whether leaves have squares, as `plant` is told."""
     held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
     known, unseen = batch[np.delete(np.arange(len(batch)), held_out)], batch[held_out]
-    level = find_depth(pilot := plant(False), known, unseen)
+    pilot = plant(False)
+    unseen = unseen[pilot.freeze().arrays().class_weights[unseen.labels] > 0]
+    level = find_depth(pilot, known, unseen)
     if len(unseen):
         few = known[: tuning.SQUARES_ROWS]
         train_root(rival := plant(True), few, shuffler(few))
-        if lead(losses_of(rival, unseen), level.losses) > tuning.SQUARES_LEAD:
-            return rival, find_depth(rival, known, unseen)
+        if lead(tested(rival, unseen, 0, ()).losses, level.losses) > tuning.SQUARES_LEAD:
+            pilot, level = rival, find_depth(rival, known, unseen)
+    finish(pilot, batch, unseen, level.n_nodes)
+    soften(pilot, level.shares, known, unseen)
     return pilot, level
 
 
 def grow_to(grower: Grower, batch: Batch, level: Level) -> None:
-    """Grow a tree as deep as another has proved useful."""
+    """Grow a bagged tree as deep as another has proved useful."""
     mixed = shuffler(batch)
     train_root(grower, batch, mixed)
     for depth in range(level.depth):
         split_level(grower, level.trials[depth] if depth < len(level.trials) else None)
         go_over(grower, mixed())
+    assert batch.weights is not None
+    finish(grower, batch, batch[batch.weights == 0])
 
 
-def finish(grower: Grower, batch: Batch, n_nodes: int | None) -> None:
-    """Count every row once, and leave the rest to the stream."""
+def finish(grower: Grower, batch: Batch, unseen: Batch, n_nodes: int | None = None) -> None:
+    """Count every row once, and leave the rest to the stream. Rows held out judge the leaves."""
     go_over(grower, shuffler(batch)(), n_nodes)
+    judge_leaves(grower, unseen.rows, unseen.labels)
     grower.resume()

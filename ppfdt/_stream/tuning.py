@@ -17,6 +17,8 @@ LEVEL_GRACE = 0.25  # of the grace period, in rows that a leaf needs
 TOLERATED_LOSS, PROOF = 1, 3  # standard errors: behind the best level; ahead, after a trial
 SQUARES_LEAD, SQUARES_ROWS = 2, 16384  # likewise, of a root with squares over the tree without
 INTERACTION_ROWS, INTERACTIONS = 4096, 2**17  # at most, where products of features are screened
+FEWEST_OTHERS = 6  # rows held out that are not of the commonest class, for a proof to count
+POWERS = 0, 0.2, 0.35, 0.5, 0.65, 0.8, 1  # that calibrate the answers, beside the base rate
 LEAST_CHANCE = 1e-3  # so that one row held out cannot decide
 
 # Bagging. Trees on a shared prior's draws are as accurate with half the rows each. That is

@@ -3,7 +3,6 @@
 import inspect
 
 import numpy as np
-import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier
 
@@ -46,7 +45,7 @@ def test_max_features_varies_the_first_split():
 
     def first_splits(share):
         forest = PPFDTForestClassifier(None, 20, max_features=share, random_state=0)
-        forest.fit(X, X[:, 0] + 0.6 * X[:, 1] > 0)
+        forest.set_params(leaf_prediction="majority").fit(X, X[:, 0] + 0.6 * X[:, 1] > 0)
         return {int(nodes(forest, k)["nodes"]["feature"][0]) for k in range(20)}
 
     assert first_splits(1.0) == {0}

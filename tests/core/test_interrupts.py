@@ -49,7 +49,7 @@ def interrupt_after(seconds):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_going_on_after_ctrl_c_gives_the_model_of_an_unbroken_run(name):
-    began, whole = time.perf_counter(), clone(MODELS[name]).fit(W, Y)
+    began, whole = time.perf_counter(), clone(MODELS[name]).partial_fit(W, Y, [0, 1, 2])
     seconds, random, stops = time.perf_counter() - began, np.random.default_rng(0), []
     model = clone(MODELS[name]).partial_fit(W[:10], Y[:10], [0, 1, 2])
     while (seen := model.n_samples_seen_) < len(Y):

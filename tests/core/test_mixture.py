@@ -204,7 +204,9 @@ def test_randomised_response_is_undone_in_distribution():
 def test_bagging_counts_are_poisson_and_tied_to_positions(mean):
     counts = poisson(7, 2**40, 100_000, mean)
     expected = stats.poisson.pmf(range(5), mean)
-    np.testing.assert_allclose(np.bincount(counts)[:5] / len(counts), expected, atol=0.006)
+    np.testing.assert_allclose(
+        np.bincount(counts.astype(int))[:5] / len(counts), expected, atol=0.006
+    )
     np.testing.assert_array_equal(poisson(7, 2**40 + 99, 50, mean), counts[99:149])
 
 

@@ -49,9 +49,8 @@ def test_rows_reach_the_leaves_of_a_slow_walk(dtype, gaps):
 def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, classes):
     random = np.random.default_rng(0)
     X = random.normal(size=(6000, features))
-    y = (X @ random.normal(size=(features, classes)) + random.gumbel(size=(6000, classes))).argmax(
-        1
-    )
+    logits = X @ random.normal(size=(features, classes)) * np.sign(X[:, :1] - 0.5)
+    y = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     X = X * np.logspace(-3, 3, features) + 100
     model = PPFDTClassifier(delta=0.5, tau=1.0).fit(X, y)
     assert model.n_leaves_ > 1
@@ -64,6 +63,9 @@ def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, class
     z = np.nan_to_num(np.clip((rows - centre) * scale, -limits[:features], limits[:features]))
     weights = arrays["weights"][leaves].astype(float)
     logits = np.einsum("rkj,rj->rk", weights[:, :, :features], z) + weights[:, :, features]
+    if grower(model).tree.quadratic:
+        squares = weights[:, :, -len(limits) :][:, :, :features]
+        logits += np.einsum("rkj,rj->rk", squares, (z**2 - 1) / 2)
     modelled = arrays["nodes"]["uses_model"][leaves] > 0
     assert modelled.sum() > 50
     probabilities = model.predict_proba(rows)

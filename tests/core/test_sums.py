@@ -66,7 +66,9 @@ def test_a_recoded_tree_gives_the_same_answers():
 
     rows.loc[:50, "town"], rows.loc[50:100, "town"] = "new", None
     answers = np.zeros((2, len(rows), 2))
-    moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(schema, True, recoding)
+    moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(
+        schema, True, tree.quadratic, recoding
+    )
     add_probabilities(tree, own.schema.encode(rows), None, False, answers[0])
     add_probabilities(moved, schema.encode(rows), None, False, answers[1])
     np.testing.assert_array_equal(*answers)
