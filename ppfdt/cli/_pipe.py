@@ -38,6 +38,7 @@ class Pipe(Columns):
     ) -> None:
         self.last_line = 0  # of the rows that the caller has finished with
         self._rejects, self._header, self._rows = rejects, b"", list[Record]()
+        self._is_blank = False
         self._lines, self._arriving = lines, _decoded(lines, options)
         head = self._next_filled(options.skip or 0)
         self.is_json = head[0].content.lstrip().startswith("{")
@@ -95,6 +96,9 @@ class Pipe(Columns):
         for lines in self._arriving:
             yield list(self._format.rows(lines, False))
         yield list(self._format.rows([], True))
+        if not self._rows:  # one more block, so that a table of no rows still gets its header
+            self._is_blank = True
+            yield []
 
     def batches(
         self,
@@ -111,6 +115,9 @@ class Pipe(Columns):
         source, at = self.files[0]
         positions = sorted({at[name] for name, _ in wanted})
         size = batch_rows(len(wanted) + extra_width)
+        if self._is_blank:
+            nothing = dict.fromkeys(positions, pa.array([], pa.string()))
+            yield self._converter.convert(nothing, wanted, source, finite, ())[0]
         for start in range(0, len(block), size):
             records = block[start : start + size]
             tables = self._split([each for each in records if not each.fault], positions)

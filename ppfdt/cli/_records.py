@@ -11,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from . import _terminal
 from ._delimited import LONGEST_LINE, is_guarded, row_fault, split_rows, table_layout
 from ._options import ReadOptions
 from ._sources import Source
@@ -49,6 +50,12 @@ class Delimited:
         skipped = dataclasses.replace(options, skip=0)
         layout = table_layout("standard input", [first.content], skipped, named)
         has_header = bool(layout.lines_above)
+        folded = {name.casefold() for name in layout.names if name}
+        if has_header and len(named) > 1 and folded.isdisjoint(map(str.casefold, named)):
+            raise ValueError(  # listing its cells as columns might give a row away
+                f"Line {first.number:,} is neither a JSON object nor a header with "
+                f"{_terminal.listing(sorted(named))}. Pass over a title with --skip."
+            )
         names = [name or f"column{j + 1}" for j, name in enumerate(layout.names)]
         ignored = has_header and not layout.names[-1]  # a separator ends each line
         self.header = first.raw if has_header else b""

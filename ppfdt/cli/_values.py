@@ -1,6 +1,7 @@
 """Turn a batch of stored cells into values, and find the rows that must be refused."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from ._columns import Columns
 from ._duckdb import as_text
 from ._kinds import UNSETTLED, Kind
 from ._sources import Source
+
+_DATE_LIKE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b")
 
 
 class Fault(NamedTuple):
@@ -105,11 +108,13 @@ class Converter:
             is_dated = any(self._dated.get((each.title, name)) for each in self._columns.sources)
             for row in pc.indices_nonzero(pc.and_(text.is_valid(), values.is_null())).to_pylist():
                 value = text[row].as_py()
-                what = "a date such as 2024-01-31" if is_dated else kind.value
+                is_date = is_dated or (kind is Kind.NUMBER and _DATE_LIKE.match(value))
+                what = "a date such as 2024-01-31" if is_date else kind.value
+                advice = "Correct it" if is_date else self._cells.advice(value)
                 yield Fault(
                     row,
                     f"Column {name!r} holds {value[:60]!r}",
-                    f", which is not {what}. {self._cells.advice(value)}. If the column holds "
+                    f", which is not {what}. {advice}. If the column holds "
                     "categories, name it in --categorical, from the first command on.",
                     f"Column {name!r} does not hold {what}. See --missing, --decimal, --thousands "
                     "and --categorical.",

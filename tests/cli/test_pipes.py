@@ -101,6 +101,7 @@ def test_a_pipe_goes_on_with_its_model(follow, study):
     "text",
     [
         '\ufeffdays;pay;job\r\n9000;;"v\r\n\r\net"\r\n\r\n;;\r\n25000;1;"a;""b"""\r\n',
+        "days,pay,job\n",
         "days,pay,job,\r9000,NA,vet,\r  \r25000,50, cook ,",
     ],
 )
@@ -121,6 +122,13 @@ def test_rows_with_no_header_are_not_quoted_as_names(follow):
     result = follow(PERTURB, b"31337,50,secret,low\n", status=1)
     assert "seems to have no header" in result.err
     assert "secret" not in result.err
+    result = follow(PERTURB, b'cret", "job": "secret", "y": "low"}\n' + OBJECT, status=1)
+    assert "Line 1 is neither a JSON object nor a header" in result.err
+    assert "secret" not in result.err
+
+
+def test_a_table_of_no_rows_keeps_its_header(follow):
+    assert follow(PERTURB, HEADER).out == HEADER.decode()
 
 
 @pytest.mark.parametrize(
@@ -205,6 +213,7 @@ def test_a_bad_line_stops_the_command_after_the_rows_before_it(follow):
         ("", "1,1,0\n2,1,c\n", "began as whole numbers"),
         ("", "x,1,a\n2,1,b\n", "'v' holds a number, but began with text"),
         ("", "2024-01-31,1,a\n2,1,b\n", "does not hold a date"),
+        ("", "1,1,a\n31/01/2024,1,b\n", "a date such as 2024-01-31"),
         ("--weight w", "1,1,a\n2,-1,b\n", "A weight is 0 or more"),
     ],
 )
