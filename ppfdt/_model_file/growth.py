@@ -16,7 +16,7 @@ from ppfdt._stream.learner import Learner
 
 def write(learner: Learner) -> tuple[Header, Arrays]:
     late, rare = learner.late, learner.schema.rare
-    arrays = {f"late{j}": np.array(own, np.float64) for j, own in late.values.items()}
+    arrays: Arrays = {f"late{j}": np.array(own, np.float64) for j, own in late.values.items()}
     arrays |= {
         f"rare{j}": np.array([*own.items()], np.int64).reshape(-1, 2)
         for j, own in sorted(rare.items())

@@ -193,7 +193,7 @@ class Committee:
                 self._joined.clear()
 
     def _refuse_other_kinds(self, schema: Schema, X: Any, empty: Set[int]) -> None:
-        """Refuse rows that would put text in a column where a member has numbers, or the reverse."""
+        """Refuse text in a column where a member has numbers, or the reverse."""
         for _, block in blocks(by_rows(X)):
             schema, rows = schema.extend(block)
             empty = {j for j, at in first_values(rows, empty).items() if at == len(rows)}

@@ -151,5 +151,5 @@ def _widen_to(learner: Learner, schema: Schema, labels: Labels) -> None:
         learner.become(twin)
         learner.schema, learner.labels = schema, labels
         for j in begun:
-            if j not in schema.categories:
+            if j not in schema.categories and learner.settings.needs_units:
                 learner.late.enter(j, learner.n_seen)

@@ -44,6 +44,11 @@ class Settings(TreeSettings):
     def undoes_flips(self) -> bool:
         return learns_reported_labels(self.channel)
 
+    @property
+    def needs_units(self) -> bool:
+        """Whether a column's centre and spread matter. To the published algorithm they do not."""
+        return self.linear or self.restored or self.splitter != "bst"
+
     def key(self, *purpose: int) -> int:
         """Derive 64 bits for one purpose, unrelated to what NumPy makes of the same seed."""
         sequence = np.random.SeedSequence(self.seed, spawn_key=(0x70706664, *purpose))

@@ -16,6 +16,8 @@ CLASS_AXIS = {
     "effects": 2,
 }  # fmt: skip
 INPUT_AXIS = {"weights": 2, "iterates": 2}
+YOUNG_STEPS = 256  # that a leaf's average of weights keeps, so that something new soon shows
+RECOUNT_AFTER = 4  # grace periods. Younger leaves go on, so that frequent widening stalls none
 
 
 class Widening(NamedTuple):
@@ -64,6 +66,8 @@ def copy_into(new: Grower, old: Grower, change: Widening) -> None:
     if new.tree.linear:  # a new class starts as unlikely as its absence so far suggests
         intercepts = np.s_[:, np.delete(np.arange(new.tree.classes), codes), new.tree.features]
         nodes["weights"][intercepts] = nodes["iterates"][intercepts] = -np.log1p(old.tree.clock)
+    if change.scalings or new.tree.classes > old.tree.classes:
+        nodes["descents"]["steps"] = np.minimum(nodes["descents"]["steps"], YOUNG_STEPS)
     new.bind_nodes(nodes)
     new.bind_slots(slots)
     if contents:
@@ -80,6 +84,20 @@ def copy_into(new: Grower, old: Grower, change: Widening) -> None:
     new.n_counting = int((slots["owners"] >= 0).sum())
     for node in np.flatnonzero(nodes["nodes"]["left"] >= n_nodes).tolist():
         new.make_leaf(node)
+    if change.scalings and not contents:
+        recount(new)
+
+
+def recount(grower: Grower) -> None:
+    """Empty the fuller leaves' histograms, whose rows lack the new columns and would drown them."""
+    growth, history = (grower.node_arrays()[name] for name in ("growth", "history"))
+    is_full = growth["rows"] > RECOUNT_AFTER * grower.settings.grace_period
+    for leaf in np.flatnonzero(is_full & (growth["slot"] >= 0)).tolist():
+        kept = history["since"][leaf], growth["on_trial"][leaf]
+        grower.slot_arrays()["owners"][growth["slot"][leaf]] = -1
+        grower.n_counting -= 1
+        grower.make_leaf(leaf)
+        history["since"][leaf], growth["on_trial"][leaf] = kept
 
 
 def spread_out(array: np.ndarray, axis: int, places: np.ndarray, size: int) -> np.ndarray:
@@ -87,8 +105,7 @@ def spread_out(array: np.ndarray, axis: int, places: np.ndarray, size: int) -> n
     if np.array_equal(places, np.arange(size)):
         return array
     wider = np.zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
-    kept = (slice(None),) * axis
-    wider[(*kept, places[places >= 0])] = array[(*kept, places >= 0)]
+    wider.swapaxes(0, axis)[places[places >= 0]] = array.swapaxes(0, axis)[places >= 0]
     return wider
 
 

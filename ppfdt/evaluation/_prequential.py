@@ -122,8 +122,8 @@ class Prequential:
         known = self._labels
         if learner:  # it may have been refitted, or have learnt by itself
             model._check_unchanged(learner)
-            is_declared = known and not known.is_open
-            known = learner.labels.declaring(known.classes) if is_declared else learner.labels
+            declared = known.classes if known and not known.is_open else None
+            known = learner.labels if declared is None else learner.labels.declaring(declared)
         else:
             check_noise(model.noise)
             known = known or first_labels(y, count, model.noise, None)

@@ -19,6 +19,7 @@ from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.late import FEWEST_VALUES, Units, Waiting, units_of
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters
+from ppfdt._stream.tuning import BRIEF_WARM_UP
 from ppfdt.integrations._dict_columns import (
     DictColumns,
     describe,
@@ -35,7 +36,7 @@ MOST_WAITING = 10_000  # late keys. Beyond that, those that have had few values 
 
 
 class DictStream(Feeder):
-    """Builds a learner afresh for each new key or class of the warm-up, and widens it after."""
+    """Builds a learner afresh for each early key or class, and widens it for later ones."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.given = _model_file.completed(dict(given), _model_file.FIXED["tree"])
@@ -44,7 +45,7 @@ class DictStream(Feeder):
         self.columns = DictColumns()
         self.labels: tuple[Any, ...] = ()  # by code
         self.learner: Learner | None = None
-        self.late = Waiting()  # keys that first had a value after the warm-up
+        self.late = Waiting()  # keys that first had a value too late to join at once
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.given,), self.alone(self._state)
@@ -96,7 +97,7 @@ class DictStream(Feeder):
         if new or labels is not self.labels:
             self.drain()
         warming_up = self.learner is None or self.learner.n_held == self.learner.n_seen
-        if new and warming_up:
+        if new and warming_up and not self._is_settled():
             columns, new = columns.with_keys(new, is_late=False), {}
         known, categories = columns.plain(x)
         new = {key: self._late_value(key, value) for key, value in new.items()}
@@ -107,6 +108,11 @@ class DictStream(Feeder):
         if new and self._wait(new):
             known, categories = self.columns.plain(x)
         return known | self.columns.add(categories)
+
+    def _is_settled(self) -> bool:
+        """A plain tree's warm-up is long, and rebuilding it for every key would be slow."""
+        learner = self.learner
+        return bool(learner and learner.settings.replayed and learner.n_seen >= BRIEF_WARM_UP)
 
     def _late_value(self, key: Any, value: Any) -> Any:
         """Check the value of a key that waits against its first, as if it were a feature."""

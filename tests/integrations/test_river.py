@@ -18,6 +18,7 @@ from ppfdt.datasets import make_waveform
 pytest.importorskip("river")
 from river import checks, compose, datasets, ensemble, evaluate, metrics, preprocessing
 
+from ppfdt.integrations import _dict_stream
 from ppfdt.integrations.river import PPFDTClassifier
 
 SMALL = {"max_memory_mb": 1}  # a short warm-up under restoration too
@@ -63,7 +64,7 @@ def test_river_checks(parameters):
 
 def test_parameters_and_defaults_are_the_estimators():
     ours = {p.name: p.default for p in inspect.signature(PPFDTClassifier).parameters.values()}
-    ours |= {"random_state": ours.pop("seed"), "n_jobs": None}
+    ours |= {"random_state": ours.pop("seed"), "n_jobs": None, "shuffle": False}
     assert ours == ppfdt.PPFDTClassifier().get_params()
 
 
@@ -156,15 +157,34 @@ def test_a_key_of_the_warm_up_is_missing_in_earlier_rows():
     np.testing.assert_array_equal(model.predict_proba_many(X), expected)
 
 
-@pytest.mark.parametrize("many", [False, True])
-def test_a_later_key_is_ignored_with_one_warning(many):
-    X, y = table(5000, seed=2)
-    model, reference = trained(), feed(trained(), dicts(X), y)
-    X = X.assign(late=y, later=1.0)
-    with pytest.warns(UserWarning, match=r"feature 'late' is ignored.* first 1,024 rows") as caught:
-        model.learn_many(X, y) if many else feed(model, dicts(X), y)
+@pytest.mark.parametrize("parameters", [{}, {"adapt_to_drift": True}], ids=["in", "after"])
+def test_late_one_hot_keys_are_learnt_in_the_warm_up_and_after_it(parameters):
+    rng = np.random.default_rng(0)
+    shops = np.r_[rng.integers(0, 4, 3000), rng.integers(0, 8, 3000)]
+    rows, y = [{f"shop{shop}": 1} for shop in shops], pd.Series(shops % 2)
+    model = feed(PPFDTClassifier(seed=0, **parameters), rows[:3050], y[:3050])
+    many = pickle.loads(pickle.dumps(model))
+    feed(model, rows[3050:], y[3050:])
+    many.learn_many(pd.DataFrame(rows[3050:]), y[3050:])
+    assert [model.predict_one({f"shop{shop}": 1}) for shop in range(8)] == [0, 1] * 4
+    X = pd.DataFrame(rows[-50:])
+    assert many.predict_proba_many(X).equals(model.predict_proba_many(X))
+
+
+@pytest.mark.parametrize("values", [("low", "top"), (1000.0, 1001.0)], ids=["text", "numbers"])
+def test_a_key_that_comes_after_the_warm_up_is_learnt(values):
+    model, y = trained(adapt_to_drift=True), ["low", "top"] * 1000
+    feed(model, [{"late": value} for value in values] * 1000, y)
+    assert [model.predict_one({"late": value}) for value in values] == y[:2]
+
+
+def test_keys_beyond_the_limit_are_ignored_with_one_warning(monkeypatch):
+    monkeypatch.setattr(_dict_stream, "MOST_KEYS", 6)
+    model = trained(adapt_to_drift=True)
+    with pytest.warns(UserWarning, match="feature 'later' is ignored.* up to 6") as caught:
+        feed(model, [{"late": 1, "later": 2, "latest": 3}] * 500, ["low"] * 500)
     assert len(caught) == 1
-    assert model.predict_proba_many(X).equals(reference.predict_proba_many(X))
+    assert model._stream.columns.keys[5:] == ("late",)
 
 
 def test_a_category_may_be_new_at_any_time():

@@ -54,7 +54,7 @@ def test_the_tree_is_the_one_that_declared_classes_would_give(splitter):
     ids=str,
 )
 def test_a_new_class_is_learnt_and_the_old_ones_are_kept(parameters):
-    model = PPFDTClassifier(seed=0, **parameters)
+    model = PPFDTClassifier(seed=0, **{"max_memory_mb": 1} | parameters)  # a short warm-up
     model.learn_many(*blobs(np.resize([1, 2, 3], 10_000)))
     old, new = blobs(np.resize([1, 2, 3], 1000), 1), blobs(np.zeros(300, int), 2)
     before = model.predict_many(old[0])
