@@ -152,7 +152,7 @@ def test_a_run_with_nothing_tested():
 
 def test_a_refused_batch_leaves_the_run_and_the_model_as_they_were():
     X, W, y = waveform(600)
-    run = prequential(model := PPFDTClassifier(), W, y, original=X)
+    run = prequential(model := PPFDTClassifier(), W, y, original=X, classes=[0, 1, 2])
     before, broken = run.to_dict(), np.where(np.arange(600)[:, None] == 450, np.inf, X)
     for call, message in [
         (lambda: run.update(W, y), "every batch or with none"),
@@ -164,7 +164,6 @@ def test_a_refused_batch_leaves_the_run_and_the_model_as_they_were():
         (lambda: run.update(W, y, original=broken), "row 450"),
         (lambda: Prequential(model, classes=[0, 1]), "not the same"),
         (lambda: Prequential(model, step=0), "step"),
-        (lambda: Prequential(PPFDTClassifier()), "classes must be passed"),
         (lambda: prequential(SGDClassifier(), W, y), "not a SGDClassifier"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):

@@ -156,6 +156,7 @@ class Priors:
         rows[:, : len(self.layout.centre)] = self.layout.unproject(self.window[old])
         sample = blank.layout.project(rows.clip(-1e308, 1e308))
         blank.window.values[new], blank.window.categories[new] = sample.values, sample.categories
+        blank.repeats[:] = 0  # drift may yet be dated to before these rows
         blank.labels[new], blank.repeats[new] = codes[self.labels[old]], self.repeats[old]
         blank.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
         blank.shares = self.shares if blank.histogram else (1 - self.shares[2], 0, self.shares[2])

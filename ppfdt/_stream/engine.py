@@ -62,7 +62,7 @@ def unit_of(batch: Batch) -> float:
     return float(largest * (relative**2).sum() / relative.sum())
 
 
-def rebuilds(rows: int, bits: int = 4) -> tuple[int, int]:
+def rebuilds(rows: int, bits: int) -> tuple[int, int]:
     """The last and the next size of a model that is made afresh: so many significant bits."""
     step = 1 << max(rows.bit_length() - bits, 0)
     return rows - rows % step, rows - rows % step + step

@@ -18,7 +18,7 @@ from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream import budget as budgets
-from ppfdt._stream import intake
+from ppfdt._stream import intake, tuning
 from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
 from ppfdt._stream.late import BLOCK_ROWS, Units, Waiting, units_of
@@ -308,7 +308,7 @@ class Learner:
         return stop - start
 
     def _rebuilds(self) -> tuple[int, int]:
-        return rebuilds(self.n_held, 3 if self.settings.replayed else 4)
+        return rebuilds(self.n_held, tuning.REBUILD_BITS)
 
     def _is_behind(self) -> bool:
         return self.engine is None or self.engine.position < self.n_held or self.engine.is_behind

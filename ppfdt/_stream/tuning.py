@@ -3,6 +3,7 @@
 # The start
 BRIEF_WARM_UP = 1024  # rows held back where no prior needs them, or where change is expected
 FEWEST_ROWS = 64  # held back, however little memory there is
+REBUILD_BITS = 4  # significant, in the rows from which a model that is read meanwhile is built
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32  # the held rows are drawn again until trees see so many
 PRETRAINED_ROWS, MOST_PRETRAININGS = 4096, 8  # without draws, only the root's model sees them again
 

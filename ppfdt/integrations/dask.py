@@ -192,6 +192,7 @@ def fit(
     if classes is None and parameters["noise"] is not None:
         classes = parameters["noise"].classes
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
+    labels = Labels(labels.classes, classes is None)
 
     given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
     seed, jobs = draw_seed(given["random_state"]), thread_count(model.n_jobs)

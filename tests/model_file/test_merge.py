@@ -133,7 +133,11 @@ def test_models_that_do_not_belong_together_are_refused(monkeypatch):
         ([first, model({"a": [1, 2], "b": [1, 2]})], ValueError, "1 features and another has 2"),
         ([first, model({"a": ["x", "y"]})], ValueError, "'a' holds text"),
         ([first, model({"a": [1, 2]}, ("no", "yes"))], ValueError, "none in common"),
-        ([PPFDTForestClassifier(None, 3).fit([[1], [2]], [0, 1])] * 2, ValueError, "more than 5 trees"),
+        (
+            [PPFDTForestClassifier(None, 3).fit([[1], [2]], [0, 1])] * 2,
+            ValueError,
+            "more than 5 trees",
+        ),
     ]:
         with pytest.raises(error, match=message):
             merge(models)

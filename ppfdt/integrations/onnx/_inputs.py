@@ -59,7 +59,11 @@ def recode(g: Graph, matrix: str, union: Schema, own: Schema, recoding: Recoding
     places = places_of(union)[recoding.columns]
     numeric = places[~np.array(own.categorical)]
     parts = [g("Gather", matrix, numeric, axis=1)] if len(numeric) else []
-    for j, (keys, codes) in sorted(recoding.lookups.items()):
+    if unmet := list(recoding.lookups.keys() - own.categories.keys()):  # they stay missing
+        is_unmet = np.isin(numeric, places[unmet])
+        parts = [g("Where", is_unmet, np.nan, *parts)]
+    for j in sorted(own.categories):
+        keys, codes = recoding.lookups[j]
         whole = np.nan_to_num(codes, nan=MISSING).astype(np.int64)
         found = translate(g, g("Gather", matrix, [places[j]], axis=1), keys, whole[:-1], whole[-1])
         parts.append(g("Cast", found, to=DOUBLE))
