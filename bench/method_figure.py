@@ -32,7 +32,7 @@ if __name__ == "__main__":
     panels = {"originals": X, "reports, at SNR 4": W}
     for name, shares in (("Gaussian", (1, 0, 0)), ("histogram", (0, 1, 0))):
         alone = replace(priors, shares=shares)
-        panels[f"draws: {name} mixture"] = alone.draw(batch, priors.layout.project(W), 0, 0)
+        panels[f"draws: {name} mixture"] = alone.draw(batch, 0, 0)
     figure = Figure(figsize=(10, 2.9), layout="constrained")
     for axes, name in zip(figure.subplots(1, 4, sharex=True, sharey=True), panels, strict=True):
         colours = np.where(y[:SHOWN], "C1", "C0")

@@ -90,8 +90,7 @@ class Restorer(BaseEstimator):
         if priors:
             for at in range(0, len(batch), CHUNK):
                 piece = batch[at : at + CHUNK]
-                sample = priors.layout.project(piece.rows)
-                restored[at : at + CHUNK] = priors.draw(piece, sample, settings.key(DRAWS), at)
+                restored[at : at + CHUNK] = priors.draw(piece, settings.key(DRAWS), at)
         if settings.undoes_flips:
             batch.labels = draw_classes(learner, batch, restored, noisy=False)
         labels = like(y, learner.labels.classes, batch.labels) if channel.labels else y

@@ -169,7 +169,7 @@ def test_a_refused_batch_leaves_the_run_and_the_model_as_they_were():
         with pytest.raises((ValueError, TypeError), match=message):
             call()
     assert (run.to_dict(), model.n_samples_seen_) == (before, 600)
-    model.fit(W, y % 2)
+    model.fit(W, y + 5)
     with pytest.raises(ValueError, match="classes"):
         run.update(W, y, original=X)
 

@@ -13,6 +13,16 @@ cdef inline double uniform(uint64_t bits) noexcept nogil:
     return <long long>(bits >> 11) * (1.0 / 9007199254740992.0)
 
 
+cdef inline void uniforms(uint64_t key, float* out, int n) noexcept nogil:
+    """Write n numbers between 0 and 1, rounded up to four, of 16 bits each."""
+    cdef int group, i
+    cdef uint64_t bits
+    for group in range((n + 3) // 4):
+        bits = mix(key, group)
+        for i in range(4):
+            out[4 * group + i] = (<int>(bits >> 16 * i & 0xFFFF) + <float>0.5) * <float>(1. / 65536)
+
+
 cdef inline int pick(const float* shares, int n, double point) noexcept nogil:
     """The index whose share holds a point from 0 to 1."""
     cdef int k, found = 0

@@ -28,13 +28,11 @@ def poisson(uint64_t seed, int64_t position, Py_ssize_t n, double mean):
     return np.asarray(out)
 
 
-def choices(uint64_t seed, int64_t position, Py_ssize_t n, double first, double second):
-    """Choose 0, 1 or 2 for each of n rows, with these chances for the first two."""
+def tosses(uint64_t seed, int64_t position, Py_ssize_t n, double chance):
+    """Mark each of n rows with this chance."""
     cdef uint8_t[::1] out = np.empty(n, np.uint8)
     cdef Py_ssize_t i
-    cdef double point
     with nogil:
         for i in range(n):
-            point = uniform(mix(mix(seed, 0), position + i))
-            out[i] = (point >= first) + (point >= first + second)
-    return np.asarray(out)
+            out[i] = uniform(mix(mix(seed, 0), position + i)) < chance
+    return np.asarray(out).view(bool)

@@ -2,7 +2,7 @@
 
 from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
-from libc.math cimport isinf
+from libc.math cimport INFINITY, fabs
 
 from ppfdt._kernels.simd cimport HAS_INFINITY, kernels
 
@@ -34,6 +34,17 @@ cdef inline void gather(Tiles rows, const floating* first, int count, copied* ou
             j += 1
 
 
+cdef inline void clip(double* row, const double* low, const double* high, int n) noexcept nogil:
+    """NaN stays, and so does infinity, so that it is still refused."""
+    cdef int j
+    cdef double value, least, most
+    for j in range(n):
+        least, most = low[j], high[j]
+        value = least if row[j] < least else row[j]
+        value = most if value > most else value
+        row[j] = value if fabs(row[j]) < INFINITY else row[j]
+
+
 cdef class Tiles:
     """One thread's view of a matrix, clipped to `bounds`, a (low, high) pair of arrays."""
 
@@ -59,9 +70,8 @@ cdef class Tiles:
             self.copy = np.empty((min(self.tile_rows, self.count), self.width))
 
     cdef Tile tile(self, Py_ssize_t start) noexcept nogil:
-        cdef int i, j, count = min(self.tile_rows, self.count - start)
+        cdef int i, count = min(self.tile_rows, self.count - start)
         cdef const char* first = self.data + start * self.row_stride
-        cdef double value
         if self.in_place:
             return Tile(first, self.row_stride, count, self.single)
         if self.single_tiles():
@@ -73,13 +83,7 @@ cdef class Tiles:
             gather(self, <const double*>first, count, &self.copy[0, 0])
         if self.clipped:
             for i in range(count):
-                for j in range(self.width):
-                    value = self.copy[i, j]
-                    # Infinity stays, so that it is still refused.
-                    if value < self.low[j] and not isinf(value):
-                        self.copy[i, j] = self.low[j]
-                    elif value > self.high[j] and not isinf(value):
-                        self.copy[i, j] = self.high[j]
+                clip(&self.copy[i, 0], &self.low[0], &self.high[0], self.width)
         return Tile(<const char*>&self.copy[0, 0], self.width * sizeof(double), count, False)
 
     cdef bint single_tiles(self) noexcept nogil:

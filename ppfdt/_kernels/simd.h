@@ -1,4 +1,4 @@
-/* The vector kernels, compiled once for any processor and once for AVX2 with FMA. */
+/* The vector kernels, compiled for any processor, for AVX2 with FMA, and for AVX-512. */
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -8,33 +8,34 @@
 /* Unaligned, so that any array can be read through them. */
 typedef float f32x8 __attribute__((vector_size(32), aligned(4), may_alias));
 typedef int32_t i32x8 __attribute__((vector_size(32), aligned(4), may_alias));
-typedef double f64x4 __attribute__((vector_size(32), aligned(8), may_alias));
 #define AT(pointer) (*(f32x8 *)(pointer))
 
 #define KERNEL(name) name##_baseline
 #define TARGET
-#include "simd_lanes.h"
-#include "simd_tree.h"
-#include "simd_algebra.h"
-#include "simd_histogram.h"
-static const Kernels baseline_kernels = KERNEL_TABLE;
-#undef KERNEL
-#undef TARGET
+#define WIDE 4
+#include "simd_set.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
 #define WITH_AVX2
 #define KERNEL(name) name##_avx2
-#define TARGET __attribute__((target("avx2,fma")))
-#include "simd_lanes.h"
-#include "simd_tree.h"
-#include "simd_algebra.h"
-#include "simd_histogram.h"
-static const Kernels avx2_table = KERNEL_TABLE;
+#define TARGET __attribute__((target("avx2,fma,popcnt")))
+#define WIDE 8
+#include "simd_set.h"
 
-static const Kernels *avx2_kernels(void) {
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? &avx2_table : NULL;
+#define KERNEL(name) name##_avx512
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,avx512bw,avx2,fma,popcnt")))
+#define WIDE 16
+#include "simd_set.h"
+
+#define HAS __builtin_cpu_supports
+static const Kernels *kernels_of_width(int lanes) {
+    int avx2 = HAS("avx2") && HAS("fma");
+    int avx512 = avx2 && HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw");
+    if (lanes == 16) return avx512 ? &table_avx512 : NULL;
+    if (lanes == 8) return avx2 ? &table_avx2 : NULL;
+    return &table_baseline;
 }
 #else
-static const Kernels *avx2_kernels(void) { return NULL; }
+static const Kernels *kernels_of_width(int lanes) { return lanes == 4 ? &table_baseline : NULL; }
 #endif

@@ -4,10 +4,12 @@ from libc.stdint cimport int32_t, uint8_t
 
 cdef extern from "simd_table.h" nogil:
     enum:
-        LANES  # floats in a vector; a "width" is a multiple of it
+        LANES  # floats to which a row is padded; a "width" is a multiple of it
+        WIDEST  # floats in the widest register; a "pitch" is a multiple of it
+        MIXTURE_BINS  # per column of the histogram mixture, for originals
+        CELLS  # likewise, for reports
         BINS  # histogram bins per feature; missing values count in one more
         QUEUE  # rows that a leaf gathers before it bins them together
-        ROWS_ABREAST  # rows whose distances are measured together
         HAS_NAN
         HAS_INFINITY
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
@@ -17,8 +19,33 @@ cdef extern from "simd_table.h" nogil:
         const double* scalings
         const float* weights
         const float* limit
-        float* inputs
+        const float* bias
+        float* inputs  # WIDEST * (width + WIDEST)
         int features, width, stride, classes
+
+    ctypedef struct GaussianTable:
+        # The arrays and sizes of a `Gaussians`. `tails` may be NULL.
+        const float* triangles
+        const float* means
+        const float* log_scales
+        const float* tails
+        const float* steps
+        const int32_t* shapes
+        int values, blocks, size, triangle_size, tail_size
+
+    ctypedef struct CellTable:
+        # A histogram mixture. A whole register can be read from any class's first component.
+        const float* logs  # [column][cell][component]
+        const float* log_weights
+        const int32_t* starts
+        ptrdiff_t per_column, per_cell
+        int columns
+
+    ctypedef struct Deconvolution:
+        const int32_t* starts
+        const float* pool_smoothing  # [component]: its strength against the pool of all classes
+        int classes, stride
+        float smoothing, pull, faint, unexplained
 
     ctypedef struct Kernels:
         # HAS_INFINITY if any value is infinite, else HAS_NAN if any is missing, else 0.
@@ -41,9 +68,9 @@ cdef extern from "simd_table.h" nogil:
         # inputs = z clipped to +-limit, with 0 for NaN; out[k] = weights[k] . inputs.
         void (*logits)(const float* z, const float* limit, float* inputs, const float* weights,
                        int width, int stride, int classes, float* out) noexcept nogil
-        # `standardise` and `logits` for n rows at their leaves. Rows of `out` are padded.
+        # `standardise` and `logits` for n rows at their leaves, as out[class][pitch].
         void (*tile_logits)(const LeafTable* table, const char* rows, ptrdiff_t stride, int single,
-                            int n, const int32_t* leaves, float* z, float* out) noexcept nogil
+                            int n, const int32_t* leaves, float* out, int pitch) noexcept nogil
         # In place, on an array padded to LANES. Returns the largest input.
         float (*softmax)(float* values, int n) noexcept nogil
         # weights[k] -= steps[k] * inputs.
@@ -52,6 +79,9 @@ cdef extern from "simd_table.h" nogil:
         # out = row @ matrix for a block-diagonal matrix. Returns the squared length of out.
         float (*transform)(const float* matrix, const float* row, float* out, int blocks,
                            int size) noexcept nogil
+        # out = root * (row - mean); sums += root * out.
+        void (*weigh_residual)(const float* row, const float* mean, float root, int width,
+                               float* out, float* sums) noexcept nogil
         # Adds rows.T @ rows to the lower triangle of each diagonal block.
         void (*add_gram)(const float* rows, int n, int blocks, int size,
                          double* gram) noexcept nogil
@@ -62,18 +92,69 @@ cdef extern from "simd_table.h" nogil:
         void (*denoise64)(const double* row, const float* noise, const double* spread,
                           const double* reach, const double* low, const double* high,
                           double* out, int n) noexcept nogil
-        # out[row] += |triangle @ columns[:, row] - shift|^2 over the first n values.
-        void (*add_distances)(const double* triangle, const double* shift, const double* columns,
-                              int stride, int n, double* out) noexcept nogil
-        # out[:n] += table[column][cells[column]][:n] over the columns, with n rounded up to LANES.
-        void (*gather_sum)(const float* table, const uint8_t* cells, int columns,
-                           ptrdiff_t per_column, ptrdiff_t per_cell, int n,
+        # `standardise` n rows, or those `picked`, and clip them. Padding is 0 or is left alone.
+        void (*project)(const char* rows, ptrdiff_t stride, int single, const int32_t* picked,
+                        int n, const double* scaling, int features, float farthest, float* out,
+                        int width) noexcept nogil
+
+        # The rest may read and write rows beyond n, up to a multiple of WIDEST.
+        # columns[j][i] = rows[i][j], for j up to a multiple of LANES.
+        void (*to_columns)(const float* rows, int stride, int n, int width, float* columns,
+                           int pitch) noexcept nogil
+        # The log of the sum of exp(logs[component][pitch]) over each class's components.
+        void (*class_logs)(const float* logs, const int32_t* starts, int classes, int n, int pitch,
                            float* out) noexcept nogil
-        # table[column][cells[column]][:n] += values[:n] for each column, likewise.
-        void (*scatter_add)(float* table, const uint8_t* cells, int columns, ptrdiff_t per_column,
-                            ptrdiff_t per_cell, int n, const float* values) noexcept nogil
-        # An index below n, a multiple of LANES, with a chance in proportion to a * b there.
-        int (*pick_product)(const float* a, const float* b, int n, float uniform) noexcept nogil
+        # A softmax over the classes, in place: of scores * factor + offsets, if there are offsets.
+        void (*to_shares)(float* scores, float factor, const float* offsets, int classes, int n,
+                          int pitch) noexcept nogil
+        void (*to_power)(float* shares, float power, int classes, int n, int pitch) noexcept nogil
+        # The first class with the largest score, and how far the next one is behind.
+        void (*find_leaders)(const float* scores, int classes, int n, int pitch, int32_t* leaders,
+                             float* leads) noexcept nogil
+        # out[row][class] = each share over the row's total. It writes only n rows.
+        void (*write_shares)(const float* shares, int classes, int n, int pitch,
+                             double* out) noexcept nogil
+        # logs[component - first][pitch], and each row's least squared distance. A gap counts as
+        # the mean. The scratch is 4 * WIDEST * (size + 2).
+        void (*gaussian_logs)(const GaussianTable* table, int first, int count,
+                              const float* columns, int n, int pitch, float* scratch, float* logs,
+                              float* nearest) noexcept nogil
+        # For one row, make [P[missing, missing] | P[missing] @ residual] upper triangular in
+        # work[gap][stride], with the pivots inverted. Gives the log of their product.
+        float (*eliminate)(const float* precision, int size, const float* residual,
+                           const int32_t* missing, int gaps, float* work, int stride) noexcept nogil
+        # cells[row][value] = the number of edges below it. Edges are in the order of a heap.
+        void (*locate)(const float* edges, const float* columns, int values, int n, int pitch,
+                       int missing, uint8_t* cells, int stride) noexcept nogil
+
+        # These touch only n rows.
+        # out[row][per_cell] = each component's log weight and log likelihood.
+        void (*cell_logs)(const CellTable* table, const uint8_t* cells, int n, int components,
+                          float* out) noexcept nogil
+        # out[row][stride] = the posterior of the components of the row's class, and then zeros.
+        void (*responsibilities)(const CellTable* table, const uint8_t* cells,
+                                 const int32_t* labels, int n, float* out,
+                                 int stride) noexcept nogil
+        # Add those to `counts`, which is laid out as the logs, at each row's cells.
+        void (*count_cells)(const CellTable* table, const uint8_t* cells, const int32_t* labels,
+                            int n, const float* responsibilities, int stride,
+                            float* counts) noexcept nogil
+
+        # For one row, with outputs and uniforms padded to WIDEST.
+        # out[column] = values[column][cell] . weights, where `values` is laid out as the logs.
+        void (*weigh_cells)(const CellTable* table, const float* values, const uint8_t* cells,
+                            int columns, const float* weights, int components,
+                            float* out) noexcept nogil
+        # A bin for each column, with a chance in proportion to shares[column] * channel[cell].
+        void (*pick_bins)(const float* shares, const float* channel, const uint8_t* cells,
+                          const float* uniforms, int columns, int32_t* bins) noexcept nogil
+        # The noise that puts each original in its bin, between limits[column][bin] and the next.
+        void (*noise_into_bins)(const float* reports, const float* limits, const int32_t* bins,
+                                const float* uniforms, const float* deviations, float reach, int n,
+                                float* noise) noexcept nogil
+        # One smoothed step of Richardson and Lucy's, on one column's shares[bin][stride].
+        void (*deconvolve)(const Deconvolution* step, const float* channel, const float* counts,
+                           int is_number, float* shares) noexcept nogil
 
 
 cdef const Kernels* kernels() noexcept nogil
@@ -81,3 +162,7 @@ cdef const Kernels* kernels() noexcept nogil
 
 cdef inline int padded(int n) noexcept nogil:
     return (n + LANES - 1) // LANES * LANES
+
+
+cdef inline Py_ssize_t widened(Py_ssize_t n) noexcept nogil:
+    return (n + WIDEST - 1) // WIDEST * WIDEST

@@ -4,11 +4,12 @@ import os
 
 
 cdef extern from "simd.h":
-    const Kernels baseline_kernels
-    const Kernels* avx2_kernels()
+    const Kernels* kernels_of_width(int lanes)
 
 
-cdef const Kernels* chosen = &baseline_kernels
+WIDTHS = {"avx512": 16, "avx2": 8, "baseline": 4}
+
+cdef const Kernels* chosen = NULL
 
 
 cdef const Kernels* kernels() noexcept nogil:
@@ -17,7 +18,7 @@ cdef const Kernels* kernels() noexcept nogil:
 
 def available():
     """Name the kernels that this processor can run, fastest first."""
-    return ("avx2", "baseline") if avx2_kernels() != NULL else ("baseline",)
+    return tuple([name for name, lanes in WIDTHS.items() if kernels_of_width(lanes) != NULL])
 
 
 def use(name):
@@ -27,20 +28,20 @@ def use(name):
         raise ValueError(
             f"PPFDT_KERNEL must be {' or '.join(available())} on this processor, not {name!r}"
         )
-    chosen = avx2_kernels() if name == "avx2" else &baseline_kernels
+    chosen = kernels_of_width(WIDTHS[name])
 
 
 def active_kernel():
     """Name the vector kernels in use.
 
-    Set the environment variable ``PPFDT_KERNEL=baseline`` before the import to force the
-    portable ones.
+    Set the environment variable ``PPFDT_KERNEL`` to one of these before the import to force
+    it. ``baseline`` is portable.
 
     Returns
     -------
-    {"avx2", "baseline"}
+    {"avx512", "avx2", "baseline"}
     """
-    return "baseline" if chosen == &baseline_kernels else "avx2"
+    return [name for name, lanes in WIDTHS.items() if kernels_of_width(lanes) == chosen][0]
 
 
 use(os.environ.get("PPFDT_KERNEL") or available()[0])

@@ -1,5 +1,4 @@
-/* Small dense algebra for leaf models and mixtures. Included once per instruction set.
-   Every sum runs in a fixed order, so no result depends on batches or threads. */
+/* Small dense algebra on one row at a time, for leaf models and mixtures. */
 
 HELPER f32x8 KERNEL(clip)(f32x8 value, f32x8 bound) {
     f32x8 clipped = KERNEL(least)(KERNEL(most)(value, -bound), bound);
@@ -11,16 +10,15 @@ HELPER f32x8 KERNEL(clip)(f32x8 value, f32x8 bound) {
 #endif
 }
 
-/* With a limit, the inputs are clipped as they are read. */
-HELPER void KERNEL(dots)(const float *inputs, const float *limit, const float *weights,
-                         ptrdiff_t width, ptrdiff_t stride, int classes, float *out) {
+HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t width,
+                         ptrdiff_t stride, int classes, float *out) {
     for (int k = 0; k < classes; k += 4) {
         /* A last group of under four classes repeats the final class. */
         const float *a = weights + (ptrdiff_t)k * stride, *b = k + 1 < classes ? a + stride : a;
         const float *c = k + 2 < classes ? b + stride : b, *d = k + 3 < classes ? c + stride : c;
         f32x8 sa = {0}, sb = {0}, sc = {0}, sd = {0};
         for (ptrdiff_t j = 0; j < width; j += LANES) {
-            f32x8 value = limit ? KERNEL(clip)(AT(inputs + j), AT(limit + j)) : AT(inputs + j);
+            f32x8 value = AT(inputs + j);
             sa += value * AT(a + j);
             sb += value * AT(b + j);
             sc += value * AT(c + j);
@@ -43,26 +41,7 @@ static TARGET void KERNEL(logits)(const float *z, const float *limit, float *inp
                                   const float *weights, int width, int stride, int classes,
                                   float *out) {
     for (int j = 0; j < width; j += LANES) AT(inputs + j) = KERNEL(clip)(AT(z + j), AT(limit + j));
-    KERNEL(dots)(inputs, NULL, weights, width, stride, classes, out);
-}
-
-/* Two passes, because a vector read just after it was written in halves would stall. */
-static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows, ptrdiff_t stride,
-                                       int single, int n, const int32_t *leaves, float *z,
-                                       float *out) {
-    const LeafTable t = *table;
-    ptrdiff_t features = t.features, size = (ptrdiff_t)t.classes * t.stride;
-    for (int i = 0; i < n; i++, rows += stride) {
-        const double *centre = t.scalings + 2 * features * leaves[i], *scale = centre + features;
-        float *own = z + i * t.width;
-        if (single) KERNEL(standardise32)((const float *)rows, centre, scale, own, features);
-        else KERNEL(standardise64)((const double *)rows, centre, scale, own, features);
-    }
-    for (int i = 0; i < n; i++, z += t.width, out += (t.classes + LANES - 1) & -LANES) {
-        const float *weights = t.weights + size * leaves[i];
-        if (t.classes <= 4) KERNEL(dots)(z, t.limit, weights, t.width, t.stride, t.classes, out);
-        else KERNEL(logits)(z, t.limit, t.inputs, weights, t.width, t.stride, t.classes, out);
-    }
+    KERNEL(dots)(inputs, weights, width, stride, classes, out);
 }
 
 static TARGET float KERNEL(softmax)(float *values, int n) {
@@ -117,6 +96,14 @@ static TARGET float KERNEL(transform)(const float *matrix, const float *in, floa
     return KERNEL(total)(squares);
 }
 
+static TARGET void KERNEL(weigh_residual)(const float *row, const float *mean, float root, int width,
+                                          float *out, float *sums) {
+    for (int j = 0; j < width; j += LANES) {
+        f32x8 value = AT(out + j) = root * (AT(row + j) - AT(mean + j));
+        AT(sums + j) += root * value;
+    }
+}
+
 static TARGET void KERNEL(add_gram)(const float *rows, int n, int blocks, int size, double *gram) {
     ptrdiff_t stride = (ptrdiff_t)blocks * size;
     for (int b = 0; b < blocks; b++, rows += size, gram += size * size)
@@ -148,23 +135,3 @@ static TARGET void KERNEL(add_gram)(const float *rows, int n, int blocks, int si
 DENOISE(denoise32, float)
 DENOISE(denoise64, double)
 #undef DENOISE
-
-static TARGET void KERNEL(add_distances)(const double *triangle, const double *shift,
-                                         const double *columns, int stride, int n, double *out) {
-    enum { VECTORS = ROWS_ABREAST / 4 };
-    const f64x4 *in = (const f64x4 *)columns;
-    f64x4 squares[VECTORS] = {{0}};
-    for (int i = 0; i < n; i += 2, triangle += 2 * stride) { /* `stride` is even */
-        f64x4 a[VECTORS] = {{0}}, b[VECTORS] = {{0}};
-        for (int j = 0; j <= i + 1; j++)
-            for (int v = 0; v < VECTORS; v++) {
-                a[v] += triangle[j] * in[j * VECTORS + v];
-                b[v] += triangle[stride + j] * in[j * VECTORS + v];
-            }
-        for (int v = 0; v < VECTORS; v++) {
-            f64x4 first = a[v] - shift[i], second = b[v] - shift[i + 1];
-            squares[v] += first * first + second * second;
-        }
-    }
-    for (int v = 0; v < VECTORS; v++) ((f64x4 *)out)[v] += squares[v];
-}

@@ -1,40 +1,209 @@
-/* The histogram mixture's tables, with components in the lanes. Included once per instruction set. */
+/* The histogram mixture's kernels. A table is [column][cell or bin][component], and except in
+   `locate` and `pick_bins` the components are in the lanes. */
 
-static TARGET void KERNEL(gather_sum)(const float *table, const uint8_t *cells, int columns,
-                                      ptrdiff_t per_column, ptrdiff_t per_cell, int n, float *out) {
-    int k = 0;
-    for (; k + LANES < n; k += 2 * LANES) {
-        f32x8 first = AT(out + k), second = AT(out + k + LANES);
-        for (int j = 0; j < columns; j++) {
-            const float *entry = table + j * per_column + cells[j] * per_cell + k;
-            first += AT(entry), second += AT(entry + LANES);
+static TARGET void KERNEL(locate)(const float *edges, const float *columns, int values, int n,
+                                  int pitch, int missing, uint8_t *cells, int stride) {
+    for (int j = 0; j < values; j++, edges += CELLS, columns += pitch)
+        for (int i = 0; i < n; i += WIDE) {
+            floats x = WIDE_AT(columns + i);
+            ints at = 2 - (x > edges[1]), present = x == x;
+#pragma GCC unroll 5
+            for (int level = 1; level < 6; level++) at += at - (x > looked_up(edges, 1 << level, at));
+            int32_t found[WIDE];
+            *(ints *)found = ((at - CELLS) & present) | (missing & ~present);
+            uint8_t *out = cells + (ptrdiff_t)i * stride + j;
+#pragma GCC unroll 16
+            for (int row = 0; row < WIDE; row++) out[(ptrdiff_t)row * stride] = found[row];
         }
-        AT(out + k) = first, AT(out + k + LANES) = second;
+}
+
+/* out = the log weights, plus each column's logs at its cell, for `count` vectors of components. */
+HELPER void KERNEL(add_up)(const CellTable *t, const uint8_t *cells, int first, float *out,
+                           const int count) {
+    floats even[4], odd[4] = {{0}};
+    const float *logs = t->logs + first;
+    ptrdiff_t step = t->per_column, j = 0;
+    for (int v = 0; v < count; v++) even[v] = WIDE_AT(t->log_weights + first + v * WIDE);
+    for (; j + 1 < t->columns; j += 2, logs += 2 * step) {
+        const float *a = logs + cells[j] * t->per_cell, *b = logs + step + cells[j + 1] * t->per_cell;
+        for (int v = 0; v < count; v++) even[v] += WIDE_AT(a + v * WIDE), odd[v] += WIDE_AT(b + v * WIDE);
     }
-    if (k < n) {
-        f32x8 sum = AT(out + k);
-        for (int j = 0; j < columns; j++) sum += AT(table + j * per_column + cells[j] * per_cell + k);
-        AT(out + k) = sum;
+    for (int v = 0; v < count; v++) {
+        if (j < t->columns) even[v] += WIDE_AT(logs + cells[j] * t->per_cell + v * WIDE);
+        WIDE_AT(out + v * WIDE) = even[v] + odd[v];
     }
 }
 
-static TARGET void KERNEL(scatter_add)(float *table, const uint8_t *cells, int columns,
-                                       ptrdiff_t per_column, ptrdiff_t per_cell, int n,
-                                       const float *values) {
-    for (int k = 0; k < n; k += LANES) {
-        f32x8 added = AT(values + k);
-        for (int j = 0; j < columns; j++) AT(table + j * per_column + cells[j] * per_cell + k) += added;
+HELPER void KERNEL(row_logs)(const CellTable *t, const uint8_t *cells, int first, int count,
+                             float *out) {
+    for (int c = 0; c < count; c += 4 * WIDE) {
+        if (count - c <= WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 1);
+        else if (count - c <= 2 * WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 2);
+        else if (count - c <= 3 * WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 3);
+        else KERNEL(add_up)(t, cells, first + c, out + c, 4);
     }
 }
 
-/* Picks a lane by its total, and then a place within that lane. */
-static TARGET int KERNEL(pick_product)(const float *a, const float *b, int n, float uniform) {
-    f32x8 lanes = {0};
-    for (int k = 0; k < n; k += LANES) lanes += AT(a + k) * AT(b + k);
-    float point = uniform * KERNEL(total)(lanes), below[LANES] = {0};
-    int lane = 0, group = 0;
-    for (int i = 1; i < LANES; i++) lane += (below[i] = below[i - 1] + lanes[i - 1]) <= point;
-    point -= below[lane];
-    for (int k = lane; k < n - LANES; k += LANES) group += (point -= a[k] * b[k]) >= 0;
-    return group * LANES + lane;
+static TARGET void KERNEL(cell_logs)(const CellTable *table, const uint8_t *cells, int n,
+                                     int components, float *out) {
+    const CellTable t = *table;
+    for (ptrdiff_t i = 0; i < n; i++)
+        KERNEL(row_logs)(&t, cells + i * t.columns, 0, components, out + i * t.per_cell);
+}
+
+/* Each pass runs over all the rows, so that none waits for the one before. */
+static TARGET void KERNEL(responsibilities)(const CellTable *table, const uint8_t *cells,
+                                            const int32_t *labels, int n, float *out, int stride) {
+    const CellTable t = *table;
+#define EACH_ROW                                                                       \
+    for (ptrdiff_t i = 0; i < n; i++)                                                  \
+        for (int first = t.starts[labels[i]], count = t.starts[labels[i] + 1] - first; \
+             count; count = 0)
+#define OWN(c) WIDE_AT(out + i * stride + (c))
+    EACH_ROW KERNEL(row_logs)(&t, cells + i * t.columns, first, count, out + i * stride);
+    EACH_ROW {
+        floats tops = ALL(-INFINITY);
+        for (int c = 0; c < count; c += WIDE) tops = where(LANE < count - c, larger(OWN(c), tops), tops);
+        float top = largest_of(tops);
+        for (int c = 0; c < count; c += WIDE) OWN(c) -= top;
+    }
+    EACH_ROW for (int c = 0; c < count; c += WIDE) OWN(c) = where(LANE < count - c, exp_of(OWN(c)), ALL(0));
+    EACH_ROW {
+        floats totals = {0};
+        for (int c = 0; c < count; c += WIDE) totals += OWN(c);
+        float scale = 1 / sum_of(totals);
+        for (int c = 0; c < count; c += WIDE) OWN(c) *= scale;
+    }
+}
+
+static TARGET void KERNEL(count_cells)(const CellTable *table, const uint8_t *cells,
+                                       const int32_t *labels, int n, const float *out, int stride,
+                                       float *counts) {
+    const CellTable t = *table;
+    EACH_ROW for (int c = 0; c < count; c += WIDE) {
+        floats added = OWN(c);
+        float *column = counts + first + c;
+#pragma GCC unroll 4
+        for (int j = 0; j < t.columns; j++, column += t.per_column)
+            WIDE_AT(column + cells[i * t.columns + j] * t.per_cell) += added;
+    }
+#undef OWN
+#undef EACH_ROW
+}
+
+static TARGET void KERNEL(weigh_cells)(const CellTable *t, const float *values, const uint8_t *cells,
+                                       int columns, const float *weights, int components,
+                                       float *out) {
+    for (int first = 0; first < columns; first += WIDE) {
+        floats sums[WIDE] = {{0}};
+        for (int j = first; j < first + WIDE && j < columns; j++) {
+            const float *own = values + j * t->per_column + cells[j] * t->per_cell;
+            floats sum = {0};
+            for (int c = 0; c < components; c += WIDE) sum += WIDE_AT(own + c) * WIDE_AT(weights + c);
+            sums[j - first] = sum;
+        }
+        WIDE_AT(out + first) = sums_of(sums);
+    }
+}
+
+/* The bins are taken lane by lane, so that one running sum across the lanes serves them all. */
+HELPER int KERNEL(pick_bin)(const float *shares, const float *channel, float uniform) {
+    enum { PARTS = MIXTURE_BINS / WIDE };
+    floats below[PARTS], sum = {0};
+    for (int v = 0; v < PARTS; v++) below[v] = sum += WIDE_AT(shares + v * WIDE) * WIDE_AT(channel + v * WIDE);
+    floats through = running_sums(sum), point = uniform * through[WIDE - 1] - (through - sum);
+    unsigned place = 0;
+    for (int v = 0; v < PARTS; v++) place += count_up_to(below[v], point);
+    int bin = place < MIXTURE_BINS ? place % PARTS * WIDE + place / PARTS : 0;
+    if (shares[bin] * channel[bin] > 0) return bin;
+    for (bin = 0; bin < MIXTURE_BINS - 1 && !(shares[bin] * channel[bin] > 0);) bin++; /* rounding */
+    return bin;
+}
+
+static TARGET void KERNEL(pick_bins)(const float *shares, const float *channel, const uint8_t *cells,
+                                     const float *uniforms, int columns, int32_t *bins) {
+    for (ptrdiff_t j = 0; j < columns; j++)
+        bins[j] = KERNEL(pick_bin)(shares + j * MIXTURE_BINS,
+                                   channel + (j * CELLS + cells[j]) * MIXTURE_BINS, uniforms[j]);
+}
+
+/* A bin that is wide beside the noise is entered by no more than one deviation. There is no noise
+   if the report is in the bin, out of reach or missing. */
+static TARGET void KERNEL(noise_into_bins)(const float *reports, const float *limits,
+                                           const int32_t *bins, const float *uniforms,
+                                           const float *deviations, float reach, int n, float *noise) {
+    for (int j = 0; j < n; j += WIDE) {
+        floats report = first_floats(reports + j, n - j), deviation = first_floats(deviations + j, n - j);
+        ints bin = *(const ints *)(bins + j);
+        ints at = ((j + LANE) * MIXTURE_BINS + bin + (bin == MIXTURE_BINS - 1)) & (LANE < n - j);
+        floats low = gathered(limits, at), high = gathered(limits + 1, at);
+        floats depth = WIDE_AT(uniforms + j) * smaller(high - low, deviation);
+        floats shift = report - where(report <= low, low + depth, high - depth);
+        ints moves = ((report <= low) | (report > high)) & (larger(shift, -shift) <= reach * deviation);
+        WIDE_AT(noise + j) = where(moves & (bin < MIXTURE_BINS - 1), shift, ALL(0));
+    }
+}
+
+/* out[i] = the sum over k of matrix[i * across + k * along] * in[k], for one vector of components. */
+HELPER void KERNEL(mix_rows)(const float *matrix, const int across, const int along, const floats *in,
+                             const int inputs, floats *out, const int outputs) {
+    for (int i = 0; i < outputs; i += 8) {
+        floats sums[8] = {{0}};
+        for (int k = 0; k < inputs; k++)
+#pragma GCC unroll 8
+            for (int u = 0; u < 8; u++) sums[u] += matrix[(i + u) * across + k * along] * in[k];
+        for (int u = 0; u < 8; u++) out[i + u] = sums[u];
+    }
+}
+
+/* Even out the ratio to a pool between neighbouring bins. That leaves piles as they are. */
+HELPER void KERNEL(smooth)(float *shares, ptrdiff_t stride, const floats *pool, floats strength) {
+    floats ratio = WIDE_AT(shares) / pool[0];
+    for (int b = 0; b < MIXTURE_BINS - 2; b++, shares += stride) {
+        floats next = WIDE_AT(shares + stride) / pool[b + 1];
+        floats flow = (next - ratio) * smaller(pool[b], pool[b + 1]) * (0.5f * strength);
+        WIDE_AT(shares) += flow, WIDE_AT(shares + stride) -= flow, ratio = next;
+    }
+}
+
+static TARGET void KERNEL(deconvolve)(const Deconvolution *step, const float *channel,
+                                      const float *counts, int is_number, float *shares) {
+    const Deconvolution d = *step;
+    const int components = d.starts[d.classes];
+    floats own[MIXTURE_BINS], cells[CELLS], gains[MIXTURE_BINS], pool[MIXTURE_BINS] = {{0}};
+#define SHARE(b) WIDE_AT(shares + (ptrdiff_t)(b) * d.stride + c)
+#define EACH_BIN for (int b = 0; b < MIXTURE_BINS; b++)
+    for (int c = 0; c < components; c += WIDE) {
+        EACH_BIN own[b] = SHARE(b);
+        KERNEL(mix_rows)(channel, MIXTURE_BINS, 1, own, MIXTURE_BINS, cells, CELLS);
+        for (ptrdiff_t r = 0; r < CELLS; r++)
+            cells[r] = WIDE_AT(counts + r * d.stride + c) / (cells[r] + d.unexplained);
+        KERNEL(mix_rows)(channel, 1, MIXTURE_BINS, cells, CELLS, gains, MIXTURE_BINS);
+        EACH_BIN pool[b] += SHARE(b) = own[b] * gains[b];
+    }
+    float total = 0;
+    EACH_BIN pool[b] = ALL(sum_of(pool[b]) + d.faint), total += pool[b][0];
+    EACH_BIN pool[b] *= 1 / total;
+    for (int c = 0; c < components; c += WIDE) {
+        EACH_BIN SHARE(b) += d.pull * pool[b];
+        if (is_number) KERNEL(smooth)(shares + c, d.stride, pool, WIDE_AT(d.pool_smoothing + c));
+    }
+    for (int k = 0; k < d.classes && is_number; k++) {
+        int first = d.starts[k], end = d.starts[k + 1];
+        EACH_BIN {
+            floats sum = {0};
+            for (int c = first; c < end; c += WIDE) sum += where(LANE < end - c, SHARE(b), ALL(0));
+            pool[b] = ALL(sum_of(sum));
+        }
+        for (int c = first; c < end && end - first > 1; c += WIDE)
+            KERNEL(smooth)(shares + c, d.stride, pool, where(LANE < end - c, ALL(d.smoothing), ALL(0)));
+    }
+    for (int c = 0; c < components; c += WIDE) {
+        floats sum = {0};
+        EACH_BIN sum += SHARE(b);
+        sum = where(LANE < components - c, 1 / sum, ALL(0));
+        EACH_BIN SHARE(b) *= sum;
+    }
+#undef EACH_BIN
+#undef SHARE
 }

@@ -35,12 +35,14 @@ HELPER float KERNEL(total)(f32x8 a) {
 
 /* e^x for x <= 0, as 2^whole times a Taylor series of the rest. The floor keeps later
    arithmetic clear of subnormal numbers, which are slow. */
-HELPER f32x8 KERNEL(exp_of_negative)(f32x8 x) {
-    x = KERNEL(most)(x, KERNEL(splat)(-30.0f));
-    i32x8 whole = __builtin_convertvector(x * 1.44269504f - 0.5f, i32x8);
-    f32x8 r = x - __builtin_convertvector(whole, f32x8) * 0.693147181f;
-    f32x8 r2 = r * r;
-    f32x8 high = (1.0f / 24 + r * (1.0f / 120)) + r2 * (1.0f / 720);
-    f32x8 series = (1.0f + r) + r2 * ((0.5f + r * (1.0f / 6)) + r2 * high);
-    return series * (f32x8)((whole + 127) << 23);
-}
+#define EXP_OF_NEGATIVE(name, reals, whole_t, most)                                 \
+    HELPER reals name(reals x) {                                                    \
+        x = most(x, -30.0f - (reals){0});                                           \
+        whole_t whole = __builtin_convertvector(x * 1.44269504f - 0.5f, whole_t);   \
+        reals r = x - __builtin_convertvector(whole, reals) * 0.693147181f;         \
+        reals r2 = r * r;                                                           \
+        reals high = (1.0f / 24 + r * (1.0f / 120)) + r2 * (1.0f / 720);            \
+        reals series = (1.0f + r) + r2 * ((0.5f + r * (1.0f / 6)) + r2 * high);     \
+        return series * (reals)((whole + 127) << 23);                               \
+    }
+EXP_OF_NEGATIVE(KERNEL(exp_of_negative), f32x8, i32x8, KERNEL(most))

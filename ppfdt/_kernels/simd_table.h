@@ -3,15 +3,35 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { LANES = 8, BINS = 32, QUEUE = 64, ROWS_ABREAST = 16 };
+enum { LANES = 8, WIDEST = 16, BINS = 32, QUEUE = 64, MIXTURE_BINS = 48, CELLS = 64 };
 enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
     const double *scalings;
-    const float *weights, *limit;
+    const float *weights, *limit, *bias;
     float *inputs;
     int features, width, stride, classes;
 } LeafTable;
+
+typedef struct {
+    const float *triangles, *means, *log_scales, *tails, *steps;
+    const int32_t *shapes;
+    int values, blocks, size, triangle_size, tail_size;
+} GaussianTable;
+
+typedef struct {
+    const float *logs, *log_weights;
+    const int32_t *starts;
+    ptrdiff_t per_column, per_cell;
+    int columns;
+} CellTable;
+
+typedef struct {
+    const int32_t *starts;
+    const float *pool_smoothing;
+    int classes, stride;
+    float smoothing, pull, faint, unexplained;
+} Deconvolution;
 
 typedef struct {
     int (*non_finite32)(const float *, ptrdiff_t);
@@ -22,24 +42,46 @@ typedef struct {
     void (*add_xlogx)(const double *, double, double, const double *, double *, int);
     void (*logits)(const float *, const float *, float *, const float *, int, int, int, float *);
     void (*tile_logits)(const LeafTable *, const char *, ptrdiff_t, int, int, const int32_t *,
-                        float *, float *);
+                        float *, int);
     float (*softmax)(float *, int);
     void (*descend)(float *, const float *, const float *, int, int, int);
     float (*transform)(const float *, const float *, float *, int, int);
+    void (*weigh_residual)(const float *, const float *, float, int, float *, float *);
     void (*add_gram)(const float *, int, int, int, double *);
     void (*denoise32)(const float *, const float *, const double *, const double *, const double *,
                       const double *, double *, int);
     void (*denoise64)(const double *, const float *, const double *, const double *, const double *,
                       const double *, double *, int);
-    void (*add_distances)(const double *, const double *, const double *, int, int, double *);
-    void (*gather_sum)(const float *, const uint8_t *, int, ptrdiff_t, ptrdiff_t, int, float *);
-    void (*scatter_add)(float *, const uint8_t *, int, ptrdiff_t, ptrdiff_t, int, const float *);
-    int (*pick_product)(const float *, const float *, int, float);
+    void (*project)(const char *, ptrdiff_t, int, const int32_t *, int, const double *, int, float,
+                    float *, int);
+    void (*to_columns)(const float *, int, int, int, float *, int);
+    void (*class_logs)(const float *, const int32_t *, int, int, int, float *);
+    void (*to_shares)(float *, float, const float *, int, int, int);
+    void (*to_power)(float *, float, int, int, int);
+    void (*find_leaders)(const float *, int, int, int, int32_t *, float *);
+    void (*write_shares)(const float *, int, int, int, double *);
+    void (*gaussian_logs)(const GaussianTable *, int, int, const float *, int, int, float *,
+                          float *, float *);
+    float (*eliminate)(const float *, int, const float *, const int32_t *, int, float *, int);
+    void (*locate)(const float *, const float *, int, int, int, int, uint8_t *, int);
+    void (*cell_logs)(const CellTable *, const uint8_t *, int, int, float *);
+    void (*responsibilities)(const CellTable *, const uint8_t *, const int32_t *, int, float *, int);
+    void (*count_cells)(const CellTable *, const uint8_t *, const int32_t *, int, const float *,
+                        int, float *);
+    void (*weigh_cells)(const CellTable *, const float *, const uint8_t *, int, const float *, int,
+                        float *);
+    void (*pick_bins)(const float *, const float *, const uint8_t *, const float *, int, int32_t *);
+    void (*noise_into_bins)(const float *, const float *, const int32_t *, const float *,
+                            const float *, float, int, float *);
+    void (*deconvolve)(const Deconvolution *, const float *, const float *, int, float *);
 } Kernels;
 
-#define KERNEL_TABLE                                                                           \
-    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64), \
-     KERNEL(find_bins),    KERNEL(add_xlogx),    KERNEL(logits),        KERNEL(tile_logits),   \
-     KERNEL(softmax),      KERNEL(descend),      KERNEL(transform),     KERNEL(add_gram),      \
-     KERNEL(denoise32),    KERNEL(denoise64),    KERNEL(add_distances), KERNEL(gather_sum),    \
-     KERNEL(scatter_add),  KERNEL(pick_product)}
+#define KERNEL_TABLE                                                                              \
+    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),    \
+     KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(logits), KERNEL(tile_logits), KERNEL(softmax),  \
+     KERNEL(descend), KERNEL(transform), KERNEL(weigh_residual), KERNEL(add_gram),                \
+     KERNEL(denoise32), KERNEL(denoise64), KERNEL(project), KERNEL(to_columns),                   \
+     KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), KERNEL(find_leaders),               \
+     KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(eliminate), KERNEL(locate),              \
+     KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells), KERNEL(weigh_cells),       \
+     KERNEL(pick_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}

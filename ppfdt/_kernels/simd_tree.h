@@ -46,7 +46,7 @@ STANDARDISE(standardise64, double)
 #undef BY_FOURS
 
 #ifdef WITH_AVX2
-HELPER void transpose_eight(const float *rows, int stride, __m256 *columns) {
+HELPER void KERNEL(transpose_eight)(const float *rows, int stride, __m256 *columns) {
     for (int half = 0; half < LANES; half += 4) {
         __m256 r[4];
         for (int i = 0; i < 4; i++)
@@ -62,10 +62,10 @@ HELPER void transpose_eight(const float *rows, int stride, __m256 *columns) {
 }
 
 /* A binary search of eight values at once, with one feature's edges held in registers. */
-HELPER void search_eight(const float *queue, int stride, const float *edges, int32_t *bins) {
+HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *edges, int32_t *bins) {
     __m256 columns[QUEUE / LANES][LANES];
     for (int g = 0; g < QUEUE / LANES; g++)
-        transpose_eight(queue + g * LANES * stride, stride, columns[g]);
+        KERNEL(transpose_eight)(queue + g * LANES * stride, stride, columns[g]);
     for (int j = 0; j < LANES; j++) {
         const float *e = edges + j * BINS;
         __m256 coarse = _mm256_setr_ps(0, e[15], e[7], e[23], e[3], e[11], e[19], e[27]);
@@ -98,7 +98,7 @@ static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float
     AT(range) = low;
     AT(range + LANES) = high;
 #ifdef WITH_AVX2
-    search_eight(queue, stride, edges, bins);
+    KERNEL(search_eight)(queue, stride, edges, bins);
 #else
     for (int i = 0; i < QUEUE; i++)
         for (int j = 0; j < LANES; j++) {

@@ -5,6 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from ppfdt._priors.evaluator import Evaluator
 from ppfdt._priors.layout import Sample
 from ppfdt.noise._channel import Channel
 
@@ -44,17 +45,11 @@ class FrozenPrior(Protocol):
 
     starts: np.ndarray  # each class's first component, and then the number of them all
 
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int, out: np.ndarray) -> None:
-        """Draw an original for each row with a weight, by its label and its position's bits."""
+    @property
+    def on_reports(self) -> Evaluator: ...
 
-    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        """Give P(class | report)."""
-
-    def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        """Give P(class | original)."""
-
-    def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
-        """Give E[original | report], for a class that is known only by these shares."""
+    @property
+    def on_originals(self) -> Evaluator: ...
 
     def memory_bytes(self) -> int: ...
 

@@ -1,14 +1,17 @@
 """The priors at one moment, and the share of the draws that each has earned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from ppfdt._kernels.random import choices
+from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import Batch, FrozenPrior
+from ppfdt._priors.drawer import Drawer
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
+from ppfdt._priors.sampled.mixture import SampledMixture
 
 NAMES = ("gaussian", "histogram", "flat")
 
@@ -34,39 +37,44 @@ class FrozenPriors:
         both: tuple[FrozenPrior | None, ...] = self.gaussian, self.histogram
         return {index: mixture for index, mixture in enumerate(both) if mixture}
 
+    @lazy
+    def modelled(self) -> np.ndarray:
+        """The features that the Gaussian mixture has as numbers."""
+        numeric = self.layout.numeric
+        return numeric[self.gaussian.used[: len(numeric)]] if self.gaussian else numeric[:0]
+
     def has_gaps(self, sample: Sample) -> np.ndarray:
         """Mark the rows that lack a number which the Gaussian mixture models."""
         if self.gaussian and (missing := np.isnan(sample.values)).any():
             return missing[:, self.gaussian.used].any(axis=1)
         return np.zeros(len(sample.values), bool)
 
-    def flat(self, X: np.ndarray) -> np.ndarray:
-        out, bounds = X.astype(np.float64, order="C"), self.layout.channel.bounds
-        return out if bounds is None else out.clip(*bounds, out=out)
+    @lazy
+    def drawer(self) -> Drawer:
+        found = {k: own.on_reports for k, own in self.mixtures.items() if self.shares[k]}
+        return Drawer(self.layout.projection, found.get(0), found.get(1), self.shares)
 
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int) -> np.ndarray:
+    def only(self, index: int) -> Self:
+        """Give all the draws to one prior."""
+        return replace(self, shares=tuple(np.eye(len(NAMES))[index]))
+
+    def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         """Draw each row's original from one prior, given its label."""
-        out, chosen = self.flat(batch.rows), choices(key, position, len(batch), *self.shares[:2])
-        if batch.weights is not None:
-            chosen[batch.weights == 0] = len(NAMES)
-        for index, mixture in self.mixtures.items():
-            if self.shares[index]:
-                own = Batch(
-                    batch.rows, batch.labels, (chosen == index).view(np.uint8), batch.channel
-                )
-                mixture.draw(own, sample, key, position, out)
+        if isinstance(self.histogram, SampledMixture):
+            return self.histogram.draw(batch, key, position)
+        out = np.empty(batch.rows.shape)
+        self.drawer.draw(batch.rows, batch.labels, batch.weights, key, position, out)
         return out
 
     def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
         """Give E[original | report], from each mixture's belief about the class."""
-        out = self.flat(X)
-        flat = out.copy()
+        if isinstance(self.histogram, SampledMixture):
+            return self.histogram.expected(X, sample, classes[1])
+        noise = np.zeros_like(sample.values)
         for index, mixture in self.mixtures.items():
-            if (share := self.shares[index]) == 1:
-                return mixture.expected(X, sample, classes[index])
-            if share:  # as a difference, so that codes and clean columns stay exact
-                out += share * (mixture.expected(X, sample, classes[index]) - flat)
-        return out
+            if share := self.shares[index]:
+                mixture.on_reports.add_noise(sample, classes[index], share, noise)
+        return self.layout.projection.denoise(X, noise)
 
     def memory_bytes(self) -> int:
         return sum(mixture.memory_bytes() for mixture in self.mixtures.values())

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from ppfdt._priors.gaussian.tuning import BLOCK, CLEAN_FLOOR
-from ppfdt._priors.projection import Projection, project
-from ppfdt.noise._channel import Bounds, Channel
+from ppfdt._priors.projection import Projection
+from ppfdt.noise._channel import Channel
 
 CATEGORIES = 32  # per column without a public list; later ones share the last place
 
@@ -78,10 +78,7 @@ class Layout:
         self.floor = self._blocked(np.where(deviation > 0, 1e-5, CLEAN_FLOOR), 1)
         self.real = self._blocked(np.ones(self.values), 0)  # 0 marks the padding
         self.signal_share = max(1 - self.noise.sum() / max(self.values, 1), 1e-3)
-        self.projection = Projection(
-            numeric, centre[numeric], spread[numeric], deviation > 0, channel.reach[numeric],
-            channel.low[numeric], channel.high[numeric], columns, self.offsets, self.keep,
-        )  # fmt: skip
+        self.projection = Projection(self)
 
     def row_bytes(self) -> int:
         return 4 * (self.width + max(1, len(self.keep)) + 1)
@@ -100,9 +97,9 @@ class Layout:
             np.zeros((rows, max(1, len(self.keep))), np.int32),
         )
 
-    def project(self, X: np.ndarray, bounds: Bounds = None) -> Sample:
+    def project(self, X: np.ndarray) -> Sample:
         out = self.blank(len(X))
-        project(self.projection, X, bounds, out.values, out.categories)
+        self.projection.project(X, out.values, out.categories)
         return out
 
     def unproject(self, sample: Sample) -> np.ndarray:

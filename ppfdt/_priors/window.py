@@ -12,7 +12,7 @@ from ppfdt._priors.base import Batch, ClassRows, Prior
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.histogram.prior import HistogramPrior
-from ppfdt._priors.layout import Layout, Sample
+from ppfdt._priors.layout import Layout
 
 
 class Priors:
@@ -34,6 +34,7 @@ class Priors:
         self.shares: tuple[float, ...] = (1, 0, 0)
         self.class_rows = np.zeros(classes)  # absorbed, and not forgotten
         self.fitted_rows = np.zeros(classes)  # `class_rows` at the last refresh
+        self._frozen: FrozenPriors | None = None
         self.oldest = 0  # the position of the oldest row that is not forgotten
         self.summed = 0  # the position up to which the priors have been offered rows
 
@@ -43,14 +44,17 @@ class Priors:
 
     def freeze(self) -> FrozenPriors:
         histogram = self.histogram.frozen if self.histogram else None
-        return FrozenPriors(self.gaussian.frozen, histogram, self.shares)
+        last = self._frozen
+        now = FrozenPriors(self.gaussian.frozen, histogram, self.shares)
+        self._frozen = now = last if last and last == now else now  # with what it has worked out
+        return now
 
     @contextmanager
     def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[None]:
         """Fit to the first rows of the stream. Within the block, those held out are left out."""
-        sample, labels = self.layout.project(batch.rows), batch.labels
-        self.absorb(sample, batch, 0)
-        self.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
+        labels = batch.labels
+        self.absorb(batch, 0)
+        self.gaussian.used &= ~np.isnan(self.window.values[: len(labels)]).all(axis=0)
         self.summed, self.fitted_rows = len(labels), self.class_rows.copy()
         places = np.arange(len(labels))
         known, unseen = self._by_class(np.delete(places, held_out)), self._by_class(held_out)
@@ -73,11 +77,12 @@ class Priors:
         step, size = tuning.YOUNG_STOP_EVERY if is_young else tuning.STOP_EVERY, len(self.labels)
         return min(position - position % step + step, position - position % size + size)
 
-    def absorb(self, sample: Sample, batch: Batch, position: int) -> None:
+    def absorb(self, batch: Batch, position: int) -> None:
         """Take reports that begin at `position` and end by the next stop."""
         start = position % len(self.labels)
         rows = slice(start, start + len(batch))
-        self.window.values[rows], self.window.categories[rows] = sample.values, sample.categories
+        window = self.window
+        self.layout.projection.project(batch.rows, window.values[rows], window.categories[rows])
         repeats = None if batch.weights is None else batch.repeats(position)
         self.labels[rows], self.repeats[rows] = batch.labels, 1 if repeats is None else repeats
         self.class_rows += np.bincount(batch.labels, repeats, len(self.class_rows))

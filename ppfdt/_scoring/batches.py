@@ -34,7 +34,7 @@ class Job:
 
     def predict_proba(self, predictor: Scorer) -> np.ndarray:
         def fill(rows: np.ndarray, out: np.ndarray) -> None:
-            out[:] = predictor.probabilities(rows, self.noisy)
+            predictor.probabilities(rows, self.noisy, out)
 
         return self._in_chunks(predictor, self.classes.shape, np.float64, fill)
 

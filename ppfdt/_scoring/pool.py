@@ -100,9 +100,12 @@ class Pool:
     def asked(self) -> list[tuple[int, Voice]]:
         return [(m, self.voices[m]) for m in self.ranking if self.mixing.weights[m]]
 
-    def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
+    def probabilities(
+        self, X: np.ndarray, noisy: bool, out: np.ndarray | None = None
+    ) -> np.ndarray:
         if len(self.voices) == 1:
-            return self.voices[0].predictor.probabilities(self.voices[0].recoding.apply(X), noisy)
+            only = self.voices[0]
+            return only.predictor.probabilities(only.recoding.apply(X), noisy, out)
         mixing, ratios = self.mixing, self.mixing.ratios
         gate, mean = mixing.gate(X), np.zeros((len(X), ratios.shape[1]))
         says = gate * mixing.weights
@@ -113,7 +116,7 @@ class Pool:
         for _ in range(mixing.steps):
             shares = mean / ((says / (shares @ ratios.T + TINY)) @ ratios + TINY)
         shares *= (gate * mixing.sizes) @ ratios
-        return shares / shares.sum(axis=1, keepdims=True)
+        return np.divide(shares, shares.sum(axis=1, keepdims=True), out=out)
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
         if len(self.voices) == 1:

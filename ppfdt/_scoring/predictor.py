@@ -1,17 +1,15 @@
 """A finished model: trees, frozen priors, and the weights that blend their answers."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.layout import Sample
 from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._scoring.ballot import Ballot
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.importance import importances
-from ppfdt._scoring.leaves import add_probabilities, find_indices
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Bounds
 
@@ -83,76 +81,52 @@ class Predictor:
         trust = (1 - self.blend.doubt[0]) * (self.flips.trust if self.flips else 1)
         return bool(trust < 1 / DOUBTFUL)
 
-    def probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
-        if self.priors and (noisy or self.mixture_votes):
-            out = self._blended(X, noisy, self.priors)
-        else:
-            out = self.tree_probabilities(X, noisy)
-        if self.blend.doubt:
-            out += self.blend.doubt * (self.blend.base_rate - out)
-        if self.priors and (power := self.blend.sharpness[int(noisy)]) != 1:
-            out **= power
-            out /= out.sum(axis=1, keepdims=True)
-        return self.flips.undo(out) if self.flips else out
+    def ballot(self, noisy: bool) -> Ballot:
+        return Ballot(self.trees, self.bounds, noisy, self.priors, self.blend)
+
+    def probabilities(
+        self, X: np.ndarray, noisy: bool, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        out = np.empty((len(X), self.trees[0].classes)) if out is None else out
+        self.ballot(noisy).probabilities(X, out)
+        if self.flips:
+            out[:] = self.flips.undo(out)
+        return out
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
-        if self.flips or self.blend.doubt:
+        if self.flips:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
-        elif self.priors and (noisy or self.mixture_votes):
-            out[:] = self._blended(X, noisy, self.priors).argmax(axis=1)
-        elif len(self.trees) > 1:
-            out[:] = self.tree_probabilities(X, noisy).argmax(axis=1)
         else:
-            find_indices(self.trees[0], X, self.bounds, noisy, False, out)
+            self.ballot(noisy).classes(X, out)
 
     def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         """Give each row's leaf in each tree."""
         if noisy and self.priors:
             X, noisy = self.expected_originals(X), False
-        out = np.empty((len(self.trees), len(X)), np.int32)
-        for tree, own in zip(self.trees, out, strict=True):
-            find_indices(tree, X, self.bounds, noisy, True, own)
-        return out.T
+        out = np.empty((len(X), len(self.trees)), np.int32)
+        Ballot(self.trees, self.bounds, noisy).leaves(X, out)
+        return out
 
     def expected_originals(self, X: np.ndarray) -> np.ndarray:
         """Give E[original | report], which uses no label."""
         assert self.priors
         sample, log_priors = self.priors.layout.project(X), np.log(self.blend.class_priors)
-        shares = {k: own.on_reports(sample, log_priors) for k, own in self.priors.mixtures.items()}
+        shares = {
+            index: mixture.on_reports.posteriors(sample, log_priors)
+            for index, mixture in self.priors.mixtures.items()
+            if self.priors.shares[index]
+        }
         return self.priors.expected(X, sample, shares)
 
-    def tree_probabilities(self, X: np.ndarray, noisy: bool) -> np.ndarray:
-        out = np.zeros((len(X), self.trees[0].classes))
-        for tree in self.trees:
-            add_probabilities(tree, X, self.bounds, noisy, out)
-        if len(self.trees) > 1:
-            out /= len(self.trees)
-        return out
-
-    def answers(
-        self, X: np.ndarray, sample: Sample, noisy: bool, asked: Sequence[bool]
-    ) -> dict[int, np.ndarray]:
-        """Give the probabilities of the members that are asked."""
-        priors, blend, found = self.priors, self.blend, {}
-        assert priors
-        if not noisy:
-            if asked[0]:
-                found[0] = self.tree_probabilities(X, False)
-            for index, mixture in priors.mixtures.items():
-                if asked[index + 1]:
-                    found[index + 1] = mixture.on_originals(sample, blend.log_priors)
-            return found
-        shares, log_priors = {}, np.log(blend.class_priors)
-        for index, mixture in priors.mixtures.items():
-            if asked[index + 1] or (asked[0] and priors.shares[index]):
-                shares[index] = mixture.on_reports(sample, log_priors)
-        if asked[0]:  # the trees know only originals
-            found[0] = self.tree_probabilities(priors.expected(X, sample, shares), False)
-        for member in (index + 1 for index in shares if asked[index + 1]):
-            found[member] = own = shares[member - 1]
-            if (blend.class_factors != 1).any():
-                own *= blend.class_factors
-                own /= own.sum(axis=1, keepdims=True)
+    def answers(self, X: np.ndarray, noisy: bool) -> dict[int, np.ndarray]:
+        """Give the probabilities of each member that there is."""
+        assert self.priors
+        originals = self.expected_originals(X) if noisy else X
+        found = {0: tree_probabilities(self.trees, originals, self.bounds)}
+        sample = self.priors.layout.project(X)
+        for index, mixture in self.priors.mixtures.items():
+            evaluator = mixture.on_reports if noisy else mixture.on_originals
+            found[index + 1] = evaluator.posteriors(sample, self.blend.log_priors)
         return found
 
     def n_leaves(self) -> int:
@@ -165,20 +139,10 @@ class Predictor:
         trees = sum(array.nbytes for tree in self.trees for array in tree.arrays())
         return trees + (self.priors.memory_bytes() if self.priors else 0)
 
-    def _blended(self, X: np.ndarray, noisy: bool, priors: FrozenPriors) -> np.ndarray:
-        sample = priors.layout.project(X, None if noisy else self.bounds)
-        gaps, (complete, with_gaps) = priors.has_gaps(sample), self.blend.weights[int(noisy)]
-        if not gaps.any():
-            return self._average(X, sample, noisy, complete)
-        out = np.empty((len(X), self.trees[0].classes))
-        for rows, weights in ((~gaps, complete), (gaps, with_gaps)):
-            if rows.any():
-                out[rows] = self._average(X[rows], sample[rows], noisy, weights)
-        return out
 
-    def _average(self, X: np.ndarray, sample: Sample, noisy: bool, weights: Any) -> np.ndarray:
-        answers = self.answers(X, sample, noisy, (weights > 0).tolist())
-        out, *others = (np.multiply(own, weights[k], out=own) for k, own in answers.items())
-        for own in others:
-            out += own
-        return out
+def tree_probabilities(
+    trees: list[TreePredictor], X: np.ndarray, bounds: Bounds = None, noisy: bool = False
+) -> np.ndarray:
+    out = np.empty((len(X), trees[0].classes))
+    Ballot(trees, bounds, noisy).probabilities(X, out)
+    return out

@@ -32,7 +32,7 @@ def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> 
         factors = tree.arrays().class_weights * np.exp(np.clip(shift / len(growers), -30, 30))
     weights = evidence.best_weights if priors.covers_every_class() else TREES_ALONE.weights
     return Blend(
-        weights, evidence.best_sharpness, priors.class_rows + 0.1, factors, evidence.best_doubt
+        weights, evidence.best_sharpness, priors.fitted_rows + 0.1, factors, evidence.best_doubt
     )
 
 
@@ -41,15 +41,15 @@ def blind_draws(
 ) -> np.ndarray:
     """Give [draw][row][feature]: each mixture draws a class, and then an original."""
     count, sample = tuning.DRAWS_PER_MIXTURE, priors.layout.project(reports.rows)
-    random, draws = np.random.default_rng(key), []
-    for mixture in priors.mixtures.values():
-        below = mixture.on_reports(sample, np.log(class_rows + 0.1)).cumsum(axis=1)[:, :-1]
+    random, log_priors, draws = np.random.default_rng(key), np.log(class_rows + 0.1), []
+    for index, mixture in priors.mixtures.items():
+        alone = priors.only(index)
+        below = mixture.on_reports.posteriors(sample, log_priors).cumsum(axis=1)[:, :-1]
         for draw in range(count):  # each from its own stretch of the classes' probabilities
             point = (draw + random.random((len(reports), 1))) / count
             classes = (below < point).sum(axis=1, dtype=np.int32)
-            guessed = replace(reports, labels=classes, weights=np.ones(len(classes), np.uint8))
-            draws.append(priors.flat(reports.rows))
-            mixture.draw(guessed, sample, key, len(draws) * len(reports), draws[-1])
+            guessed = replace(reports, labels=classes, weights=None)
+            draws.append(alone.draw(guessed, key, len(draws) * len(reports)))
     return np.where(np.isinf(draws), np.nan, draws)
 
 
@@ -69,7 +69,7 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     draws = blind_draws(priors, reports, class_rows, key).reshape(-1, reports.rows.shape[1])
     gaps, answers = priors.has_gaps(priors.layout.project(reports.rows)), []
     for noisy, rows in enumerate((draws, reports.rows)):
-        found = predictor.answers(rows, priors.layout.project(rows), bool(noisy), [True] * 3)
+        found = predictor.answers(rows, bool(noisy))
         found[0] = found[0] * np.divide(known, class_weights, where=known, out=known * 0.0) + 1e-30
         found[0] /= found[0].sum(axis=1, keepdims=True)
         members = [found.get(member, 0 * found[0]) for member in range(3)]

@@ -16,7 +16,7 @@ from ppfdt._kernels.threads import Workers, mapper
 from ppfdt._output.display import warn_caller
 from ppfdt._priors.base import GOLDEN_RATIO, Batch, spaced
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.layout import Layout, Sample, centre_and_spread, usable_spread
+from ppfdt._priors.layout import Layout, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
@@ -25,6 +25,7 @@ from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget, most_held
 from ppfdt._stream.evidence import Evidence
 from ppfdt._stream.late import Units
+from ppfdt._stream.loan import Loan
 from ppfdt._stream.pilots import weigh_priors
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.copying import Widening, copy_into
@@ -132,6 +133,25 @@ class Engine:
                 elif self.position - first == done + rows:
                     self._piece_rows = min(rows * 2, 2**15)
 
+    def note(self, batch: Batch) -> None:
+        """Pass over rows that the trees have learnt. They end by the priors' next stop."""
+        if self.priors:
+            self.priors.absorb(batch, self.position)
+        self.position += len(batch)
+
+    def lend(self, rows: int) -> Loan | None:
+        """Lend the tree for up to so many unweighted rows, if nothing else must follow each."""
+        settings, priors = self.settings, self.priors
+        if settings.adapt_to_drift or settings.bagged or settings.undoes_flips or self.unit != 1:
+            return None
+        if not priors:
+            return None if settings.restored else Loan(self.growers[0], rows)
+        if settings.class_weight == "balanced" or priors.gaussian.frozen.absent:
+            return None
+        rows = min(rows, priors.next_stop(self.position) - self.position - 1)
+        draws = priors.freeze().drawer, self._keys[0][0], self.position, tuning.HOLD_OUT_EVERY
+        return Loan(self.growers[0], rows, *draws)
+
     @property
     def is_behind(self) -> bool:
         """Whether work has been put off, which `catch_up` must do before the model is read."""
@@ -238,7 +258,7 @@ class Engine:
             return
 
         def grow(tree: int) -> None:
-            levels.grow_to(self.growers[tree], self._rows_for(tree, batch, None, None, 0), level)
+            levels.grow_to(self.growers[tree], self._rows_for(tree, batch, None, 0), level)
 
         with mapper(min(threads, len(self.growers))) as run:
             list(run(grow, range(len(self.growers))))
@@ -272,47 +292,42 @@ class Engine:
 
     def _replay(self, batch: Batch, passes: range, priors: FrozenPriors, threads: int) -> None:
         """Learn fresh draws of rows from the warm-up several times, at positions below 0."""
-        sample, trees = priors.layout.project(batch.rows), range(len(self.growers))
+        trees = range(len(self.growers))
 
-        def replay(rows: Batch, sample: Sample, at: int, tree: int) -> None:
+        def replay(rows: Batch, at: int, tree: int) -> None:
             self.growers[tree].forget_effects()
-            self._grow(tree, partial(self._rows_for, tree, rows, sample, priors, at), None)
+            self._grow(tree, partial(self._rows_for, tree, rows, priors, at), None)
 
         with mapper(min(threads, len(trees))) as run:
             for count in passes:
                 random = np.random.default_rng(self.settings.key(ORDER, count))
                 order, at = random.permutation(len(batch)), -(count + 1) * self.position
-                list(run(partial(replay, batch[order], sample[order], at), trees))
+                list(run(partial(replay, batch[order], at), trees))
 
     def _learn_piece(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
         """Learn rows up to the priors' next stop, or until the first tree detects drift."""
         at, priors, trees = self.position, self.priors, range(len(self.growers))
-        frozen = sample = stop = None
+        frozen = stop = None
         if priors:
             frozen, stop = priors.freeze(), priors.next_stop(at)
             batch = batch[: stop - at]
-            sample = frozen.layout.project(batch.rows)
         # A leading tree may end the piece early: at its alarm, or if memory runs out.
         leads = self.settings.adapt_to_drift or (len(trees) == 1 and not workers.count)
         if leads:
-            own = self._rows_for(0, batch, sample, frozen, at)
+            own = self._rows_for(0, batch, frozen, at)
             batch = batch[: learn(self.growers[0], own.rows, own.labels, own.weights, batch.rows)]
         for tree in trees[leads:]:
-            rows: Callable[[], Batch] = partial(self._rows_for, tree, batch, sample, frozen, at)
+            rows: Callable[[], Batch] = partial(self._rows_for, tree, batch, frozen, at)
             if has_spare_thread and workers.is_behind():  # then this thread makes the draws
                 rows = partial(replace, rows())
             workers.add(tree, self._grow, tree, rows, batch.rows)
-        if priors and sample:
-            priors.absorb(sample[: len(batch)], batch, at)
-        self.position += len(batch)
+        self.note(batch)
         if leads and self.growers[0].alarm_place:
             self._respond_to_drift(self.growers[0])
         elif priors and self.position == stop:
             self._review(priors, workers)
 
-    def _rows_for(
-        self, tree: int, batch: Batch, sample: Sample | None, priors: FrozenPriors | None, at: int
-    ) -> Batch:
+    def _rows_for(self, tree: int, batch: Batch, priors: FrozenPriors | None, at: int) -> Batch:
         """What one tree learns of the rows from position `at`: bagged, and drawn."""
         settings, weights, (draws, bagging) = self.settings, batch.weights, self._keys[tree]
         if not priors and not settings.bagged:
@@ -327,8 +342,8 @@ class Engine:
             weights = np.ones(len(batch), np.float32) if weights is None else weights.copy()
             weights[-at % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
         own = Batch(batch.rows, batch.labels, weights, batch.channel)
-        if priors and sample:
-            own.rows = priors.draw(own, sample, draws, at)
+        if priors:
+            own.rows = priors.draw(own, draws, at)
         return own
 
     def _grow(self, tree: int, rows: Callable[[], Batch], watched: np.ndarray | None) -> None:

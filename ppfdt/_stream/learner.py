@@ -22,6 +22,7 @@ from ppfdt._stream import intake, tuning
 from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
 from ppfdt._stream.late import BLOCK_ROWS, Units, Waiting, units_of
+from ppfdt._stream.loan import Loan
 from ppfdt._stream.mismatch import warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
 from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
@@ -205,21 +206,16 @@ class Learner:
         settings = replace(self.settings, tree_ids=ids)
         return self._with(settings, [growers[tree] for tree in ids if growers])
 
-    def lend_grower(self) -> tuple[Grower, int] | None:
-        """Lend a grower that needs no engine, and say how many unweighted rows it is good for.
-
-        In the warm-up those rows must be given to `learn` too, after `take_back`.
-        """
-        settings = self.settings
-        if settings.restored or settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
-            return None
+    def lend(self) -> Loan | None:
+        """Lend the tree, unless it needs its engine for every row."""
         stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
-        grower, unit = self.inspect(lambda engine: (engine.growers[0], engine.unit))
-        return (grower, stop - self.n_held - 1) if unit == 1 else None
+        return self.inspect(lambda engine: engine.lend(stop - self.n_held - 1))
 
-    def take_back(self, grower: Grower) -> None:
-        if self.engine and self.engine.position != grower.tree.clock:
-            self.engine.position, self.predictor = grower.tree.clock, None
+    def take_back(self, rows: np.ndarray, codes: np.ndarray) -> None:
+        """Note what the tree has learnt on loan. In the warm-up, `learn` must have it too."""
+        assert self.engine
+        self.engine.note(self.batch_of(rows, codes, None))
+        self.predictor = None
 
     def batch_of(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Batch:
         return Batch(rows, codes, weights, self.settings.channel)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppfdt._core import Grower
 from ppfdt._priors.base import Batch, spaced
-from ppfdt._scoring.leaves import add_probabilities
+from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._stream import tuning
 from ppfdt._stream.interaction import Trial, interacting_features
 from ppfdt._tree.learn import judge_leaves, learn
@@ -47,8 +47,7 @@ def base_rate_of(batch: Batch, classes: int) -> np.ndarray:
 
 def tested(grower: Grower, unseen: Batch, depth: int, trials: tuple[Trial, ...]) -> Level:
     """Class weights are undone, since labels know none."""
-    shares = np.zeros((len(unseen), grower.tree.classes))
-    add_probabilities(grower.freeze(), unseen.rows, None, True, shares)
+    shares = tree_probabilities([grower.freeze()], unseen.rows, noisy=True)
     class_weights = grower.tree.arrays().class_weights
     shares /= np.where(class_weights > 0, class_weights, 1)
     shares /= shares.sum(axis=1, keepdims=True)

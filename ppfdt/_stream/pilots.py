@@ -7,7 +7,7 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._priors.base import Batch
 from ppfdt._priors.window import Priors
-from ppfdt._scoring.leaves import add_probabilities
+from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._stream import tuning
 from ppfdt._stream.blend import blind_draws, unsettled
 from ppfdt._stream.evidence import TRIPLES, Evidence, faded, log_likelihoods
@@ -33,19 +33,18 @@ def weigh_priors(
     if not len(unseen) or not len(known):
         return evidence
     draws = blind_draws(frozen, unseen, priors.class_rows, key)
-    sample, chances = layout.project(known.rows), np.zeros((3, len(unseen)))
+    chances = np.zeros((3, len(unseen)))
     scale = np.where(settings.categorical, 1, 1 / layout.spread)
     for index in (0, 1, 2) if frozen.histogram else (0, 2):
-        alone = replace(frozen, shares=tuple(np.eye(3)[index]))
+        alone = frozen.only(index)
         pilot = Grower(replace(settings, **PILOT))  # type: ignore[arg-type]
         pilot = Grower(pilot.settings, 0, 2**20, max(1, PILOT_BYTES // pilot.unit_bytes()[1]))
         pilot.plant(layout.centre, scale)
         for count in range(min(max(tuning.PILOT_ROWS // len(known), 1), tuning.MOST_PILOT_PASSES)):
-            rows = alone.draw(known, sample, key, -(count + 1) * len(known))
+            rows = alone.draw(known, key, -(count + 1) * len(known))
             learn(pilot, rows, known.labels, known.weights, None)
-        shares = np.zeros((len(draws), len(unseen), settings.classes))
-        for rows, out in zip(draws, shares, strict=True):
-            add_probabilities(pilot.freeze(), rows, None, False, out)
+        shares = tree_probabilities([pilot.freeze()], draws.reshape(-1, draws.shape[2]))
+        shares = shares.reshape(len(draws), len(unseen), settings.classes)
         chances[index] = shares[:, np.arange(len(unseen)), unseen.labels].mean(axis=0)
     # The flat prior's tree is the softest, and so gains most from the scatter of the draws.
     doubt = tuning.FLAT_DOUBT * len(unseen) * unsettled(shares) * TRIPLES[:, 2]

@@ -163,7 +163,8 @@ class SampledEngine(Engine):
         count = max(min(tuning.MOST_REPLAYS * rows, tuning.IMITATED_ROWS, most), tuning.FEWEST_ROWS)
         unsent = np.full((count, len(self.centre)), CELLS - 1, np.uint8)
         X = mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
-        below = mixture.on_originals(layout.project(X), np.log(priors)).cumsum(axis=1)[:, :-1]
+        below = mixture.on_originals.posteriors(layout.project(X), np.log(priors))
+        below = below.cumsum(axis=1)[:, :-1]
         labels, judged = (below < random.random((count, 1))).sum(axis=1, dtype=np.int32), count // 8
         grower.plant(self.centre, np.where(self.settings.categorical, 1, 2 / self.spread))
         while grower.tree.clock < count - judged:  # it stops short only if memory runs out

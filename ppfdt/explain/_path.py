@@ -10,8 +10,8 @@ from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import table
 from ppfdt._scoring.batches import CHUNK_VALUES
-from ppfdt._scoring.leaves import add_probabilities
 from ppfdt._scoring.pool import Scorer
+from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._scoring.typical import typical_rows
 from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
@@ -149,8 +149,8 @@ def follow(model: Model, scorer: Scorer, row: Any, tree: int, noisy: bool) -> De
     if predictor.bounds and not view.noisy_cuts:
         values = np.clip(values, *predictor.bounds)
 
-    own, at_leaf = np.zeros((1, len(view.classes))), np.zeros(len(classes))
-    add_probabilities(view.tree, values[None], None, view.noisy_cuts, own)
+    own = tree_probabilities([view.tree], values[None], noisy=view.noisy_cuts)
+    at_leaf = np.zeros(len(classes))
     at_leaf[view.voice.classes], code = own[0], np.empty(1, np.int32)
     scorer.classes(given, noisy, code)
     terms = []

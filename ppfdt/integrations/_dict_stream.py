@@ -13,6 +13,7 @@ from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.kinds import as_category
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.schema import MAX_FEATURES
+from ppfdt._kernels.signals import HeldSignals
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
@@ -167,16 +168,18 @@ class DictStream(Feeder):
         return self.columns.plain(x)[0]
 
     def drain(self) -> None:
-        if self.learner and self.grower:
-            self.learner.take_back(self.grower)
-            self.disconnect()
         if not self.queued:
+            self.end_loan()
             return
         assert self.learner
         before, queued = self.learner.n_seen, self.queued
         queues = self.queue, self.queue_labels, self.queue_weights
         try:
-            self._learn(*(own[:queued] for own in queues))
+            with HeldSignals():
+                if lent := self.end_loan():
+                    self.learner.take_back(self.queue[:lent], self.queue_labels[:lent])
+            if (done := self.learner.n_seen - before) < queued:
+                self._learn(*(own[done:queued] for own in queues))
         finally:
             self.queued = left = queued - (self.learner.n_seen - before)
             for own in queues if left else ():  # after an interrupt
@@ -191,8 +194,7 @@ class DictStream(Feeder):
         assert self.learner
         self.drain()
         predictor = self.learner.read(lambda current: current)
-        if loan := self.learner.lend_grower():
-            self.connect(loan[0], predictor, loan[1], self.learner.n_held > 0)
+        self.borrow(self.learner.lend(), predictor)
         return predictor
 
     def learn_frame(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> None:

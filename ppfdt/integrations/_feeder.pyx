@@ -5,15 +5,14 @@ from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.object cimport PyObject
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
-from libc.string cimport memcpy
+
+from ppfdt._stream.loan cimport Loan
 
 from threading import Lock
 
 import numpy as np
 
 from ppfdt._kernels.threads import TornLock, lock_owners
-from ppfdt._scoring.leaves import add_probabilities, find_indices
-from ppfdt._tree.learn import learn
 
 cdef Py_ssize_t QUEUE_VALUES = 1 << 14
 cdef tuple NUMBERS = (int, np.integer, np.floating)
@@ -35,19 +34,15 @@ cdef class Feeder:
     cdef double[:, ::1] rows
     cdef int32_t[::1] labels
     cdef double[::1] weights
-    cdef double[:, ::1] latest
-    cdef int32_t[::1] latest_label
     cdef double[:, ::1] query
     cdef int32_t[::1] answer
     cdef double[:, ::1] shares
     cdef object query_array, answer_array
     # Cython takes its own views as arguments several times as fast as it takes arrays.
-    cdef object latest_view, latest_label_view, query_view, answer_view, shares_view
-    cdef readonly object grower  # only while rows may go straight to it
-    cdef object tree, bounds  # its predictor's
-    cdef Py_ssize_t allowance  # rows that it may yet learn
-    cdef bint provisional  # if so, what it learns stays queued for the real engine
-    cdef Py_ssize_t kept  # such rows
+    cdef object query_view, answer_view, shares_view
+    cdef Loan loan  # while rows may go straight to the tree. They stay queued too
+    cdef object predictor  # which follows that tree
+    cdef list ballots  # its own, for original and noisy rows, once they are needed
 
     def __cinit__(self):
         self.mutex = Lock()
@@ -66,20 +61,19 @@ cdef class Feeder:
         self.query = self.query_array = np.empty((1, width))
         self.answer = self.answer_array = np.empty(1, np.int32)
         self.shares = np.empty((1, len(classes)))
-        self.latest, self.latest_label = np.empty((1, width)), np.empty(1, np.int32)
-        self.latest_view, self.latest_label_view = self.latest[:1], self.latest_label[:1]
         self.query_view, self.answer_view = self.query[:1], self.answer[:1]
         self.shares_view = self.shares[:1]
         self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
-        self.disconnect()
+        self.end_loan()
 
-    def connect(self, grower, predictor, Py_ssize_t allowance, bint provisional):
-        self.grower, self.tree, self.bounds = grower, predictor.trees[0], predictor.bounds
-        self.allowance, self.provisional, self.kept = allowance, provisional, 0
+    def borrow(self, Loan loan, predictor):
+        self.loan, self.predictor, self.ballots = loan, predictor if loan else None, [None, None]
 
-    def disconnect(self):
-        self.grower = self.tree = None
+    def end_loan(self):
+        """Count the queued rows that the tree has learnt."""
+        loan, self.loan, self.predictor, self.ballots = self.loan, None, None, None
+        return 0 if loan is None else loan.learnt
 
     def alone(self, action, *arguments):
         """Call `action` while no other thread uses the model."""
@@ -95,11 +89,10 @@ cdef class Feeder:
             if not self.classes:
                 return None
             predictor = self.prepare(x)
-            if self.tree is None:
+            if self.loan is None:
                 predictor.classes(self.query_array, noisy, self.answer_array)
             else:
-                find_indices(self.tree, self.query_view, self.bounds, noisy,
-                             False, self.answer_view)
+                self.ballot(noisy).classes(self.query_view, self.answer_view)
             return self.classes[self.answer[0]]
 
     def predict_proba(self, x, bint noisy):
@@ -108,12 +101,10 @@ cdef class Feeder:
             if not self.classes:
                 return {}
             predictor = self.prepare(x)
-            if self.tree is None:
+            if self.loan is None:
                 return dict(zip(self.classes,
                                 predictor.probabilities(self.query_array, noisy)[0].tolist()))
-            self.shares[:, :] = 0
-            add_probabilities(self.tree, self.query_view, self.bounds, noisy,
-                              self.shares_view)
+            self.ballot(noisy).probabilities(self.query_view, self.shares_view)
             return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
 
     cpdef push(self, x, y, double weight):
@@ -131,24 +122,20 @@ cdef class Feeder:
         self.queued += 1
 
     cdef prepare(self, x):
-        """Put the row in `query`, and learn the queue. Gives a predictor unless `tree` is set."""
+        """Put the row in `query`, and learn the queue. Gives a predictor if there is no loan."""
         if not self.read(x, &self.query[0, 0], True):
             self.read(self.plain(x), &self.query[0, 0], True)
-        if self.tree is None or self.queued - self.kept > min(self.allowance, 1):
+        if self.loan is None or self.queued > min(self.loan.allowance, self.loan.learnt + 1):
             return self.current_predictor()
-        if self.queued > self.kept:
-            if self.weights[self.kept] != 1:
+        if self.queued > self.loan.learnt:
+            if self.weights[self.queued - 1] != 1:
                 return self.current_predictor()
-            memcpy(&self.latest[0, 0], &self.rows[self.kept, 0], self.rows.strides[0])
-            self.latest_label[0], before = self.labels[self.kept], self.grower.tree.clock
-            try:
-                learn(self.grower, self.latest_view, self.latest_label_view)
-            finally:
-                self.tree = self.grower.freeze()
-                if self.tree.clock != before:
-                    self.allowance -= 1
-                    self.kept += self.provisional
-                    self.queued = self.kept
+            self.loan.teach(&self.rows[self.queued - 1, 0], self.labels[self.queued - 1])
+
+    cdef ballot(self, bint noisy):
+        if self.ballots[noisy] is None:
+            self.ballots[noisy] = self.predictor.ballot(noisy)
+        return self.ballots[noisy]
 
     cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
         """Encode a row. False if anything in it is unfamiliar."""

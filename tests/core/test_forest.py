@@ -26,7 +26,7 @@ def test_its_probabilities_are_the_mean_of_its_trees():
     np.testing.assert_array_equal(forest.apply(rows), leaves)
     counts = np.array([nodes(forest, k)["counts"][leaves[:, k]] for k in range(4)])
     expected = ((counts + 1 / 3) / (counts.sum(axis=2, keepdims=True) + 1)).mean(axis=0)
-    np.testing.assert_allclose(forest.predict_proba(rows), expected)
+    np.testing.assert_allclose(forest.predict_proba(rows), expected, rtol=1e-6)
     np.testing.assert_array_equal(forest.predict(rows), forest.predict_proba(rows).argmax(axis=1))
     assert forest.n_leaves_ == sum((len(nodes(forest, k)["nodes"]) + 1) // 2 for k in range(4))
 

@@ -8,8 +8,10 @@ from scipy.special import softmax
 
 from ppfdt import PPFDTClassifier
 from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.histogram.fit import rebinned
 from ppfdt._priors.histogram.grid import BINS, CELLS
+from ppfdt._priors.histogram.kernels import deconvolve
 from ppfdt._priors.histogram.mixture import UNEXPLAINED
 
 from .support import NOISES, checkerboard, perturb, predictor, with_gaps
@@ -32,7 +34,7 @@ def log_terms(mixture, table, places):
     return np.log(chances).sum(axis=1) + np.log(mixture.weights)
 
 
-def test_values_fall_in_the_cells_that_a_search_finds():
+def test_values_fall_in_the_cells_that_a_search_finds(kernel):
     mixture, _, W, _ = fitted("gaussian")
     grid, sample = mixture.grid, mixture.grid.layout.project(W)
     for found, edges, gap in (
@@ -62,8 +64,8 @@ def test_posteriors_and_the_e_step_follow_bayes_rule(kernel):
     grid, sample, priors = mixture.grid, mixture.grid.layout.project(W), np.log([0.5, 0.2, 0.3])
     reports, cells = grid.channel @ mixture.shares, grid.cells(sample)
     for found, table, places in (
-        (mixture.on_reports(sample, priors), reports, cells),
-        (mixture.on_originals(sample, priors), mixture.shares, grid.bins(sample)),
+        (mixture.on_reports.posteriors(sample, priors), reports, cells),
+        (mixture.on_originals.posteriors(sample, priors), mixture.shares, grid.bins(sample)),
     ):
         shares = softmax(log_terms(mixture, table, places) + priors[mixture.owner], axis=1)
         np.testing.assert_allclose(found, shares @ np.eye(3)[mixture.owner], atol=1e-4)
@@ -76,8 +78,8 @@ def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel)
     mixture, _, W, y = fitted("gaussian")
     grid, row = mixture.grid, np.flatnonzero(~np.isnan(W).any(axis=1))[0]
     rows, labels = np.repeat(W[[row]], 20_000, axis=0), np.repeat(y[row], 20_000)
-    sample, draws = grid.layout.project(rows), rows.copy()
-    mixture.draw(Batch(rows, labels, np.ones(len(rows), np.uint8), None), sample, 1, 0, draws)
+    sample, alone = grid.layout.project(rows), FrozenPriors(None, mixture, (0, 1, 0))
+    draws = alone.draw(Batch(rows, labels, None, None), 1, 0)
     cells, bins = grid.cells(sample)[:1], grid.bins(grid.layout.project(draws))
     logs = log_terms(mixture, grid.channel @ mixture.shares, cells)[0]
     belongs = softmax(np.where(mixture.owner == y[row], logs, -np.inf))
@@ -87,8 +89,31 @@ def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel)
         found = np.bincount(bins[:, j], minlength=BINS) / len(rows)
         assert np.abs(np.cumsum(found - expected)).max() < 0.015
     assert (draws[:, 2] == W[row, 2]).all()
-    mean = mixture.expected(rows[:1], sample[:1], np.eye(3)[labels[:1]])
+    mean = alone.expected(rows[:1], sample[:1], {1: np.eye(3)[labels[:1]]})
     np.testing.assert_allclose(mean[0, :3], draws[:, :3].mean(axis=0), atol=0.04)
+
+
+def smoothed(shares, pool, strength):
+    """Of [bin][component]. The last bin is for gaps."""
+    flows = np.diff(shares[:-1] / pool[:-1, None], axis=0) * strength / 2
+    flows *= np.minimum(pool[:-2], pool[1:-1])[:, None]
+    return shares + np.pad(flows, [(0, 2), (0, 0)]) - np.pad(flows, [(1, 1), (0, 0)])
+
+
+def test_a_deconvolution_is_a_smoothed_step_of_richardson_and_lucy(kernel):
+    mixture, _, W, y = fitted("gaussian")
+    grid, starts = mixture.grid, mixture.starts
+    counts, strengths = mixture.count(grid.cells(grid.layout.project(W)), y), mixture.weights / 2
+    tables = grid.channel, counts, mixture.shares
+    found = deconvolve(*tables, starts, 3, 1, strengths, 0.15, 2, 1e-4, UNEXPLAINED)
+    for j, (channel, seen, shares) in enumerate(zip(*tables, strict=True)):
+        rows = shares * (channel.T @ (seen / (channel @ shares.astype(float) + UNEXPLAINED)))
+        pool = rows.sum(axis=1) + 1e-4
+        rows += 2 * pool[:, None] / pool.sum()
+        if j < 3:
+            classes = np.split(smoothed(rows, pool, strengths), starts[1:-1], axis=1)
+            rows = np.hstack([smoothed(own, own.sum(axis=1), 0.15) for own in classes])
+        np.testing.assert_allclose(found[j], rows / rows.sum(axis=0), rtol=1e-3, atol=1e-7)
 
 
 def test_rebinning_keeps_the_mass_and_the_gaps():

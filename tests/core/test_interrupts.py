@@ -1,5 +1,6 @@
 """Ctrl-C, and a fork, in the middle of training."""
 
+import gc
 import os
 import pickle
 import signal
@@ -52,6 +53,7 @@ def test_going_on_after_ctrl_c_gives_the_model_of_an_unbroken_run(name):
     began, whole = time.perf_counter(), clone(MODELS[name]).partial_fit(W, Y, [0, 1, 2])
     seconds, random, stops = time.perf_counter() - began, np.random.default_rng(0), []
     model = clone(MODELS[name]).partial_fit(W[:10], Y[:10], [0, 1, 2])
+    gc.collect()  # Python drops an interrupt that lands in the callback of a weak reference
     while (seen := model.n_samples_seen_) < len(Y):
         stops.append(seen)
         try:  # the wait grows, so that in the end the start has time to finish

@@ -11,10 +11,12 @@ from scipy.special import logsumexp, softmax
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
 from ppfdt._kernels.random import poisson
 from ppfdt._priors.base import Batch
-from ppfdt._priors.gaussian import density as _density
+from ppfdt._priors.gaussian.density import Density
 from ppfdt._priors.gaussian.estimate import Estimate
+from ppfdt._priors.gaussian.expect import Sums
 from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
 from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
+from ppfdt._priors.layout import Layout, Sample
 from ppfdt._stream.evidence import Evidence
 
 from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
@@ -53,7 +55,10 @@ def random_density(blocks, size):
     log_weights, shares = np.log([1, 0.2, 0.3, 0.5]), np.log(random.dirichlet(np.ones(5), 4))
     log_scales = log_weights + np.linalg.slogdet(whiteners)[1].sum(axis=1)
     arrays = means, whiteners, log_scales.astype("f4"), shares.astype("f4")
-    density = _density.Density(1, means[:0], starts, *arrays, means.astype("i4"), means)
+    kinds = np.arange(blocks * size + 1) == blocks * size
+    channel = PPFDTClassifier().fit([kinds], [0])._learner.settings.channel
+    projection = Layout(channel, kinds, 0.0 * kinds, 1.0 + kinds, size).projection
+    density = Density(projection, starts, means[:0], (*arrays, means.astype("i4"), means))
 
     def joint(rows, codes):
         pairs = list(zip(means, covariances, strict=True))
@@ -75,7 +80,7 @@ def test_class_posteriors_match_scipy(kernel, blocks, size, gaps):
     rows[0] = np.nan if gaps else 0
     logs = joint(rows, codes)
     by_class = np.column_stack([logs[:, 0], np.full(37, -np.inf), logsumexp(logs[:, 1:], axis=1)])
-    found = _density.class_posteriors(density, rows, codes, priors)
+    found = density.posteriors(Sample(rows, codes), priors)
     np.testing.assert_allclose(found, softmax(by_class + priors, axis=1), atol=5e-4)
 
 
@@ -84,7 +89,7 @@ def test_the_e_step_matches_numpy(kernel, blocks, size):
     density, means, joint, rows, codes = random_density(blocks, size)
     counts, sums, categories = np.zeros(4), np.zeros(means.shape), np.zeros((4, 5))
     squares, chosen = np.zeros((4, blocks, size, size)), np.arange(3, len(rows))
-    _density.expect(density, 2, rows, codes, chosen, 0, counts, sums, squares, categories)
+    Sums(density, counts, sums, squares, categories).expect(2, rows, codes, chosen, 0)
 
     shares = softmax(joint(rows[chosen], codes[chosen])[:, 1:], axis=1)
     residuals = (rows[chosen, None] - means[1:]).reshape(len(chosen), 3, blocks, size)
@@ -163,7 +168,7 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     ]
     owner = prior.moments.owner
     shares = softmax(np.transpose(logs) + fit.log_weights + frozen.blend.log_priors[owner], axis=1)
-    found = frozen.priors.gaussian.on_originals(prior.layout.project(rows), frozen.blend.log_priors)
+    found = frozen.answers(rows, False)[1]
     np.testing.assert_allclose(found, shares @ np.eye(3)[owner], atol=1e-4)
 
 
@@ -214,8 +219,8 @@ def test_skipping_unwanted_rows_changes_no_other_draw():
     _, W, y = two_gaussians(3000)
     y = y.astype(np.int32)
     priors = predictor(PPFDTClassifier(NOISE, random_state=0).fit(W, y)).priors
-    priors, sample = replace(priors, shares=(0.5, 0.5, 0)), priors.layout.project(W)
+    priors = replace(priors, shares=(0.5, 0.5, 0))
     wanted = poisson(7, 0, len(y), 0.5)
-    every, some = (priors.draw(Batch(W, y, w, None), sample, 3, 0) for w in (None, wanted))
+    every, some = (priors.draw(Batch(W, y, w, None), 3, 0) for w in (None, wanted))
     assert (every != W).any(axis=1).mean() > 0.95
     np.testing.assert_array_equal(some, np.where(wanted[:, None], every, W))

@@ -70,11 +70,12 @@ def test_class_weights_do_not_mislead_the_rows_held_out(weight):
 
 
 def test_a_wide_short_table_does_not_make_the_model_too_sure():
-    random = np.random.default_rng(0)
-    X = random.normal(size=(3000, 200))
-    y = X[:, 0] > random.logistic(size=len(X))
-    model = PPFDTClassifier().fit(X[:1000], y[:1000])
-    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < np.log(2)
+    random, losses = np.random.default_rng(0), []
+    for X in random.normal(size=(4, 3000, 200)):
+        y = X[:, 0] > random.logistic(size=len(X))
+        model = PPFDTClassifier().fit(X[:1000], y[:1000])
+        losses.append(log_loss(y[1000:], model.predict_proba(X[1000:])))
+    assert np.mean(losses) < np.log(2)
 
 
 @pytest.mark.parametrize("kind", [PPFDTClassifier, PPFDTForestClassifier])

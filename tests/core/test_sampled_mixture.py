@@ -99,7 +99,7 @@ def test_posteriors_of_originals(mixture, kernel):
     for (i, j), place in np.ndenumerate(places):
         slow[i] += 0 if np.isnan(place) else np.log(mixture.present[j, int(place)])
     slow = logsumexp(slow.reshape(50, 3, -1), axis=2) / mixture.temperature + log_priors
-    found = mixture.on_originals(mixture.grid.layout.project(rows), log_priors)
+    found = mixture.on_originals.posteriors(mixture.grid.layout.project(rows), log_priors)
     np.testing.assert_allclose(found, softmax(slow, axis=1), atol=1e-4)
 
 

@@ -10,7 +10,7 @@ from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt._priors.nearest import join_nearest
 from ppfdt._priors.sampled.reports import Joint, Reports, Thinned
 from ppfdt._priors.sums import PriorSums
-from ppfdt._scoring.leaves import add_probabilities
+from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._stream.recode import LooseTree, united
 
 
@@ -48,7 +48,7 @@ def test_sums_in_different_units_are_those_of_all_the_rows(seed):
     assert np.abs(summed.cumsum() - counted.cumsum()).max() < 0.03 * len(y)
     # The clean column's piles tell the class, and must not slip into empty bins.
     X[:, 0] = np.nan
-    chances = priors.histogram.on_originals(layout.project(X), np.zeros(2))
+    chances = priors.histogram.on_originals.posteriors(layout.project(X), np.zeros(2))
     assert chances[np.arange(len(y)), y].min() > 0.9
 
 
@@ -65,13 +65,11 @@ def test_a_recoded_tree_gives_the_same_answers():
     assert (recoding[2] != np.arange(12)).any()
 
     rows.loc[:50, "town"], rows.loc[50:100, "town"] = "new", None
-    answers = np.zeros((2, len(rows), 2))
     moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(
         schema, True, tree.quadratic, recoding
     )
-    add_probabilities(tree, own.schema.encode(rows), None, False, answers[0])
-    add_probabilities(moved, schema.encode(rows), None, False, answers[1])
-    np.testing.assert_array_equal(*answers)
+    expected = tree_probabilities([tree], own.schema.encode(rows))
+    np.testing.assert_array_equal(tree_probabilities([moved], schema.encode(rows)), expected)
 
 
 def test_sampled_reports_are_thinned_alike_until_they_fit():

@@ -84,7 +84,9 @@ def test_histograms_forget_under_drift():
     for adapts in (False, True):
         model = PPFDTClassifier(noise, adapt_to_drift=adapts, random_state=0)
         priors = predictor(model.fit(perturb(noise, X), y)).priors
-        shares = priors.histogram.on_originals(priors.layout.project(X[-2000:]), np.zeros(3))
+        shares = priors.histogram.on_originals.posteriors(
+            priors.layout.project(X[-2000:]), np.zeros(3)
+        )
         assert (np.mean(shares.argmax(axis=1) == y[-2000:]) > 0.9) == adapts
 
 

@@ -49,7 +49,8 @@ def assert_agrees(model, X):
     labels, probabilities = run(session_of(model), X)
     expected = model.predict_proba(X, perturbed=False)
     np.testing.assert_allclose(probabilities, expected, rtol=0, atol=1e-5)
-    assert labels.tolist() == model.predict(X, perturbed=False).tolist()
+    is_tied = (expected > expected.max(axis=1, keepdims=True) - 1e-6).sum(axis=1) > 1
+    assert labels[~is_tied].tolist() == model.predict(X, perturbed=False)[~is_tied].tolist()
 
 
 def predictor(model):

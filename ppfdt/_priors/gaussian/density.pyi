@@ -1,9 +1,6 @@
-from numpy import ndarray
+from typing import Any
 
-class Density:
-    classes: int
-    means: ndarray
-    def __init__(self, categoricals: int, tails: ndarray, *arrays: ndarray) -> None: ...
+from ppfdt._priors.evaluator import Evaluator
 
-def expect(density: Density, label: int, *rows_key_and_sums: object) -> float: ...
-def class_posteriors(density: Density, *sample_and_log_priors: ndarray) -> ndarray: ...
+class Density(Evaluator):
+    def __init__(self, *arrays: Any) -> None: ...

@@ -1,9 +1,10 @@
-"""Evaluate class-conditional mixtures on rows: the E step, and class posteriors."""
+"""The mixture's density of reports, which may have gaps."""
 
-from libc.math cimport INFINITY, exp, fabsf, isnan, log, logf, sqrt, sqrtf
+from libc.math cimport fabsf, isnan, logf, sqrtf
 
 from ppfdt._kernels.random cimport mix
-from ppfdt._kernels.simd cimport Kernels, kernels, padded
+from ppfdt._kernels.simd cimport kernels, widened
+from ppfdt._priors.evaluator cimport Block
 
 from statistics import NormalDist
 
@@ -16,8 +17,6 @@ cdef float NORMALS[LEVELS]
 quantiles = np.array(list(map(NormalDist().inv_cdf, (np.arange(LEVELS) + 0.5) / LEVELS)))
 NORMALS[:] = quantiles / quantiles.std()
 
-cdef float NEGLIGIBLE = 1e-3  # a share of a row that is not worth adding to a component
-
 
 cdef void normals(uint64_t key, float* out, int n) noexcept nogil:
     """Write n standard normals, rounded up to six, each one of LEVELS quantiles."""
@@ -27,87 +26,6 @@ cdef void normals(uint64_t key, float* out, int n) noexcept nogil:
         bits = mix(key, group)
         for i in range(6):
             out[6 * group + i] = NORMALS[(bits >> (10 * i)) & (LEVELS - 1)]
-
-
-cdef class Density:
-    """A read-only view of a mixture's arrays, which the caller has checked."""
-
-    def __init__(self, int categoricals, tails, starts, means, whiteners, log_scales,
-                 log_categories, shapes, steps):
-        self.starts, self.means, self.whiteners = starts, means, whiteners
-        self.log_scales, self.log_categories = log_scales, log_categories
-        self.tails, self.shapes, self.steps = tails, shapes, steps
-        self.classes, self.categoricals = len(starts) - 1, categoricals
-        self.blocks, self.size = whiteners.shape[1:3]
-        self.width, self.most = self.blocks * self.size, max(1, np.diff(starts).max())
-
-
-cdef class Workspace:
-    def __init__(self, Density density):
-        self.residuals = np.zeros((density.most, density.width), np.float32)
-        self.whitened = np.zeros((density.most, density.width), np.float32)
-        self.shares = np.zeros(padded(density.most), np.float32)
-        self.factor = np.zeros((density.size, density.size))
-        self.solution = np.zeros(density.size)
-        self.missing = np.zeros(density.size, np.int32)
-
-
-cdef double fill_block(Workspace work, const float* whitener, int size, int gaps, float* residual,
-                       float* whitened, uint64_t key) noexcept nogil:
-    """Fill one block's missing values by their conditional mean or, given a key, by a draw.
-
-    Returns what that adds to -2 log density, so that the total is the marginal's.
-    """
-    cdef int a, b, i
-    cdef double value, change = 0
-    cdef float noise[6]
-    cdef const float* direction
-    for a in range(gaps):
-        direction = whitener + work.missing[a] * size
-        for b in range(a + 1):
-            value = 0
-            for i in range(size):
-                value += <double>direction[i] * whitener[work.missing[b] * size + i]
-            for i in range(b):
-                value -= work.factor[a, i] * work.factor[b, i]
-            work.factor[a, b] = value / work.factor[b, b] if b < a else sqrt(max(value, 1e-12))
-        value = 0
-        for i in range(size):
-            value -= <double>direction[i] * whitened[i]
-        for i in range(a):
-            value -= work.factor[a, i] * work.solution[i]
-        work.solution[a] = value / work.factor[a, a]
-        change += 2 * log(work.factor[a, a]) - work.solution[a] * work.solution[a]
-    for a in reversed(range(gaps)):
-        value = work.solution[a]
-        if key:
-            normals(mix(key, a), noise, 1)
-            value += noise[0]
-        for b in range(a + 1, gaps):
-            value -= work.factor[b, a] * work.solution[b]
-        work.solution[a] = value / work.factor[a, a]
-        residual[work.missing[a]] = work.solution[a]
-        for i in range(size):
-            whitened[i] += work.solution[a] * whitener[work.missing[a] * size + i]
-    return change
-
-
-cdef float whiten_with_gaps(Density density, Workspace work, int component, const float* row,
-                            float* residual, float* whitened, uint64_t key) noexcept nogil:
-    cdef int block, j, gaps, first, size = density.size
-    cdef const float* whitener
-    cdef double distance = 0
-    for block in range(density.blocks):
-        first, gaps = block * size, 0
-        for j in range(size):
-            if isnan(row[first + j]):
-                residual[first + j], work.missing[gaps] = 0, j
-                gaps += 1
-        whitener = &density.whiteners[component, block, 0, 0]
-        distance += kernels().transform(whitener, residual + first, whitened + first, 1, size)
-        distance += fill_block(work, whitener, size, gaps, residual + first, whitened + first,
-                               mix(key, block) if key else 0)
-    return distance
 
 
 cdef inline float tail_correction(Density density, int component, const float* row) noexcept nogil:
@@ -120,120 +38,143 @@ cdef inline float tail_correction(Density density, int component, const float* r
     return total
 
 
-cdef float evaluate(Density density, Workspace work, int label, const float* row,
-                    const int32_t* categories, bint complete, uint64_t key) noexcept nogil:
-    """Fill the workspace for one class's components, and return the best one's log density."""
-    cdef const Kernels* simd = kernels()
-    cdef int j, k, first = density.starts[label], count = density.starts[label + 1] - first
-    cdef int width = density.width
-    cdef float* residual
-    cdef const float* mean
-    cdef float distance
-    if count == 0:
-        return -INFINITY
-    for k in range(count):
-        residual, mean = &work.residuals[k, 0], &density.means[first + k, 0]
-        for j in range(width):
-            residual[j] = row[j] - mean[j]
-        if complete:
-            distance = simd.transform(&density.whiteners[first + k, 0, 0, 0], residual,
-                                      &work.whitened[k, 0], density.blocks, density.size)
-        else:
-            distance = whiten_with_gaps(density, work, first + k, row, residual,
-                                        &work.whitened[k, 0], key)
-        if density.tails.shape[0]:
-            distance -= 2 * tail_correction(density, first + k, row)
-        work.shares[k] = density.log_scales[first + k] - distance / 2
-        for j in range(density.categoricals):
-            work.shares[k] += density.log_categories[first + k, categories[j]]
-    if count > 1:
-        return simd.softmax(&work.shares[0], count)
-    distance, work.shares[0] = work.shares[0], 1
-    return distance
+cdef inline void subtract_mean(Density density, const Workspace* work, int component,
+                               const float* row, bint has_gaps, float* out) noexcept nogil:
+    cdef const float* mean = &density.means[component, 0]
+    cdef const int32_t* missing
+    cdef int j, block
+    for j in range(density.width):
+        out[j] = row[j] - mean[j]
+    for block in range(density.blocks if has_gaps else 0):
+        missing = work.missing + block * (work.stride + 1)
+        for j in range(missing[0]):
+            out[block * density.size + missing[1 + j]] = 0
 
 
-cdef inline float log_density(Density density, Workspace work, int label,
-                              float best) noexcept nogil:
-    """Turn the best component's log density into the whole class's."""
-    cdef int k, count = density.starts[label + 1] - density.starts[label]
-    cdef float largest = 0
-    if count < 2:
-        return best
-    for k in range(count):
-        largest = max(largest, work.shares[k])
-    return best - logf(largest)
+cdef float condition(Density density, const Workspace* work, int component, float* residual,
+                     bint fill, uint64_t key) noexcept nogil:
+    """Give what the gaps add to -2 log density, so that the total is the marginal's.
 
-
-def expect(Density density, int label, const float[:, ::1] rows, const int32_t[:, ::1] categories,
-           const Py_ssize_t[::1] chosen, uint64_t key, double[::1] weights, double[:, ::1] sums,
-           double[:, :, :, ::1] squares, double[:, ::1] category_counts):
-    """Add the chosen rows of one class to its components' sums, taken about their means.
-
-    Returns the log likelihood of those rows.
+    With `fill`, the total is of the residual with its gaps filled: by a draw if there is a key,
+    and otherwise by their conditional mean.
     """
-    cdef Workspace work = Workspace(density)
-    cdef int first = density.starts[label], count = density.starts[label + 1] - first
-    cdef int j, k, width = density.width, room = max(1, min(128, 16384 // width))
-    cdef float[:, :, ::1] waiting = np.empty((count, room, width), np.float32)
-    cdef float[:, ::1] partial_sums = np.zeros((count, width), np.float32)
-    cdef int32_t[::1] waited = np.zeros(count, np.int32)
-    cdef Py_ssize_t i
+    cdef int a, b, block, gaps
+    cdef const int32_t* missing
     cdef const float* row
-    cdef const float* residual
-    cdef const int32_t* codes = NULL
-    cdef float* out
-    cdef float* partial
-    cdef float share, root
-    cdef double likelihood = 0
-    with nogil:
-        for i in range(chosen.shape[0] + 1):
-            if i < chosen.shape[0]:
-                row, codes = &rows[chosen[i], 0], &categories[chosen[i], 0]
-                share = evaluate(density, work, label, row, codes,
-                                 not kernels().non_finite32(row, width), mix(key, chosen[i]) | 1)
-                likelihood += log_density(density, work, label, share)
-            for k in range(count):
-                share, partial = work.shares[k], &partial_sums[k, 0]
-                if i < chosen.shape[0] and share > NEGLIGIBLE:
-                    root, residual = sqrtf(share), &work.residuals[k, 0]
-                    out = &waiting[k, waited[k], 0]
-                    for j in range(width):
-                        out[j] = root * residual[j]
-                    for j in range(width):
-                        partial[j] += root * out[j]
-                    for j in range(density.categoricals):
-                        category_counts[first + k, codes[j]] += share
-                    weights[first + k] += share
-                    waited[k] += 1
-                if waited[k] == room or i == chosen.shape[0]:
-                    kernels().add_gram(&waiting[k, 0, 0], waited[k], density.blocks, density.size,
-                                       &squares[first + k, 0, 0, 0])
-                    for j in range(width):
-                        sums[first + k, j] += partial[j]
-                        partial[j] = 0
-                    waited[k] = 0
-    return likelihood
+    cdef float value, change = 0
+    for block in range(density.blocks):
+        missing = work.missing + block * (work.stride + 1)
+        gaps, missing = missing[0], missing + 1
+        if gaps:
+            change += kernels().eliminate(&density.precisions[component, block, 0, 0], density.size,
+                                          residual, missing, gaps, work.system, work.stride)
+        if key:
+            normals(mix(key, block), work.solution, gaps)
+        for a in reversed(range(gaps)):
+            row = work.system + a * work.stride
+            if not fill:
+                change -= row[gaps] * row[gaps] * row[a]
+                continue
+            value = row[gaps]
+            for b in reversed(range(a + 1, gaps)):
+                value += row[b] * work.solution[b]
+            value *= -row[a]
+            if key:
+                value += work.solution[a] * sqrtf(row[a])
+                change -= work.solution[a] * work.solution[a]
+            residual[missing[a]] = work.solution[a] = value
+        residual += density.size
+    return change
 
 
-def class_posteriors(Density density, const float[:, ::1] rows, const int32_t[:, ::1] categories,
-                     const double[::1] log_priors):
-    """Give each row's probability of each class."""
-    cdef Workspace work = Workspace(density)
-    cdef double[:, ::1] out = np.empty((rows.shape[0], density.classes))
-    cdef Py_ssize_t i
-    cdef int k
-    cdef bint complete
-    cdef double top, total
-    with nogil:
-        for i in range(rows.shape[0]):
-            complete, top, total = not kernels().non_finite32(&rows[i, 0], density.width), -1e300, 0
-            for k in range(density.classes):
-                out[i, k] = log_priors[k] + log_density(density, work, k, evaluate(
-                    density, work, k, &rows[i, 0], &categories[i, 0], complete, 0))
-                top = max(top, out[i, k])
-            for k in range(density.classes):
-                out[i, k] = exp(out[i, k] - top if out[i, k] - top > -30 else -30)
-                total += out[i, k]
-            for k in range(density.classes):
-                out[i, k] /= total
-    return np.asarray(out)
+cdef class Density(Gaussians):
+    """A read-only view of a mixture's arrays, which the caller has checked."""
+
+    def __init__(self, projection, starts, tails, reports):
+        means, whiteners, log_scales, log_categories, self.shapes, self.steps = reports
+        self.whiteners, self.tails = whiteners, tails
+        self.precisions = whiteners @ whiteners.mT
+        # A triangle gives the same distances as a whitener, for half the work.
+        triangles = np.flip(np.linalg.qr(np.flip(whiteners.mT, 3), mode="r"), (2, 3))
+        Gaussians.__init__(self, projection, starts, means, triangles, 0, log_scales,
+                           log_categories)
+        if self.components and len(tails):
+            self.table.tails, self.table.tail_size = &self.tails[0, 0], self.tails.shape[1]
+            self.table.shapes, self.table.steps = &self.shapes[0, 0], &self.steps[0, 0]
+
+    cdef Workspace workspace(self, float* scratch) noexcept nogil:
+        cdef Workspace work
+        work.stride = widened(self.size + 6)
+        work.residuals, work.whitened = scratch, scratch + self.most * self.width
+        work.shares = work.whitened + self.most * self.width
+        work.system = work.shares + widened(self.most)
+        work.solution = work.system + self.size * work.stride
+        work.missing = <int32_t*>work.solution + work.stride
+        work.rest = <float*>work.missing + widened(self.blocks * (work.stride + 1))
+        return work
+
+    cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
+        """A workspace, whose `rest` serves a block or else two rows."""
+        cdef Py_ssize_t stride = widened(self.size + 6)
+        return (2 * self.most * self.width + widened(self.most) + (self.size + 1) * stride
+                + widened(self.blocks * (stride + 1))
+                + max(self.lanes_size(pitch), 2 * self.width + 6))
+
+    cdef bint find_gaps(self, const Workspace* work, const float* row) noexcept nogil:
+        cdef int32_t* missing
+        cdef int block, j, gaps
+        if not kernels().non_finite32(row, self.width):
+            return False
+        for block in range(self.blocks):
+            missing, gaps = work.missing + block * (work.stride + 1), 0
+            for j in range(self.size):
+                missing[1 + gaps] = j
+                gaps += row[block * self.size + j] != row[block * self.size + j]
+            missing[0] = gaps
+        return True
+
+    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+        cdef Workspace work = self.workspace(scratch)
+        cdef const float* row
+        cdef Py_ssize_t i, c
+        self.some_logs(block, 0, self.components, work.rest, logs)
+        if not kernels().non_finite32(block.values, block.count * self.width):
+            return
+        for i in range(block.count):
+            row = block.values + i * self.width
+            for c in range(self.components if self.find_gaps(&work, row) else 0):
+                subtract_mean(self, &work, c, row, True, work.residuals)
+                logs[c * block.pitch + i] -= condition(self, &work, c, work.residuals, False, 0) / 2
+
+    cdef float whiten(self, const Workspace* work, int component, int slot, const float* row,
+                      bint has_gaps, uint64_t key) noexcept nogil:
+        """Fill one slot of `residuals` and `whitened`, and give -2 log density but for a constant.
+        """
+        cdef float* residual = work.residuals + slot * self.width
+        subtract_mean(self, work, component, row, has_gaps, residual)
+        cdef float change = condition(self, work, component, residual, True, key) if has_gaps else 0
+        return change + kernels().transform(&self.whiteners[component, 0, 0, 0], residual,
+                                            work.whitened + slot * self.width, self.blocks,
+                                            self.size)
+
+    cdef float evaluate(self, const Workspace* work, int label, const float* row,
+                        const int32_t* categories, uint64_t key) noexcept nogil:
+        """Fill the workspace for a class that has components, and give the row's log density."""
+        cdef int j, k, first = self.starts[label], count = self.starts[label + 1] - first
+        cdef bint has_gaps = self.find_gaps(work, row)
+        cdef float total, largest = 0
+        for k in range(count):
+            total = self.whiten(work, first + k, k, row, has_gaps, key)
+            total = self.log_scales[first + k] - total / 2
+            if self.tails.shape[0]:
+                total += tail_correction(self, first + k, row)
+            for j in range(self.projection.n_coded):
+                total += self.log_categories[first + k, categories[j]]
+            work.shares[k] = total
+        if count == 1:
+            work.shares[0] = 1
+            return total
+        total = kernels().softmax(work.shares, count)
+        for k in range(count):
+            largest = max(largest, work.shares[k])
+        return total - logf(largest)

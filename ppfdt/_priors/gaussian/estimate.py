@@ -5,7 +5,8 @@ import numpy as np
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import ClassRows
 from ppfdt._priors.gaussian import mixture
-from ppfdt._priors.gaussian.density import Density, expect
+from ppfdt._priors.gaussian.density import Density
+from ppfdt._priors.gaussian.expect import Sums
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
 from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
@@ -112,7 +113,7 @@ class Estimate(Components):
 
     def expect(self, sample: Sample, rows: ClassRows, key: int) -> tuple[Moments, np.ndarray]:
         density = self.reports.density(self.layout, self.starts)
-        return expected_moments(density, self.moments, sample, rows, key)
+        return expected_moments(density, self.means, self.moments, sample, rows, key)
 
 
 def responses(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
@@ -139,21 +140,21 @@ def true_category_shares(layout: Layout, moments: Moments) -> np.ndarray:
 
 
 def expected_moments(
-    density: Density, old: Moments, sample: Sample, rows: ClassRows, key: int
+    density: Density, means: np.ndarray, old: Moments, sample: Sample, rows: ClassRows, key: int
 ) -> tuple[Moments, np.ndarray]:
     """The E step on each given class's rows: their moments, and each class's log likelihood."""
-    count, sums = np.zeros(len(old.count)), np.zeros(density.means.shape)
+    count, sums = np.zeros(len(old.count)), np.zeros(means.shape)
     squares, categories = np.zeros(old.covariance.shape), np.zeros(old.categories.shape)
-    likelihood, totals = np.zeros(density.classes), (count, sums, squares, categories)
+    likelihood, totals = np.zeros(density.classes), Sums(density, count, sums, squares, categories)
     for k, chosen in rows.items():
-        likelihood[k] = expect(density, k, sample.values, sample.categories, chosen, key, *totals)
+        likelihood[k] = totals.expect(k, sample.values, sample.categories, chosen, key)
     per_row = 1 / np.where(count > 0, count, 1)
     shift = (sums * per_row[:, None]).reshape(old.mean.shape)
     squares = (np.tril(squares) + np.tril(squares, -1).mT) * per_row[:, None, None, None]
     covariance = squares - outer(shift)
     # The sums were rounded to float32, which must not leave a negative eigenvalue.
     covariance += diagonal(np.einsum("cbii->cbi", squares) * 1e-5)
-    mean = np.reshape(density.means, shift.shape) + shift
+    mean = means.reshape(shift.shape) + shift
     return Moments(old.owner, count, mean, covariance, categories * per_row[:, None]), likelihood
 
 

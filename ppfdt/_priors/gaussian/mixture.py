@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppfdt._priors.base import Batch
-from ppfdt._priors.gaussian.density import Density, class_posteriors
-from ppfdt._priors.gaussian.draw import Posterior, draw, expected
-from ppfdt._priors.gaussian.originals import original_posteriors
-from ppfdt._priors.layout import Layout, Sample, first_components
+from ppfdt._kernels.threads import lazy
+from ppfdt._priors.gaussian.density import Density
+from ppfdt._priors.gaussian.draw import Posterior
+from ppfdt._priors.gaussian.originals import OriginalDensity
+from ppfdt._priors.layout import Layout, first_components
 from ppfdt.noise._laws import Law, log_normal
 
 # The grid of `tail_table`, which model files refer to.
@@ -32,7 +32,7 @@ def tail_table(law: Law) -> np.ndarray:
 
 
 class Reports(NamedTuple):
-    """Each component's density of noisy rows. density.pxd explains the arrays."""
+    """Each component's density of noisy rows. lanes.pxd and density.pxd explain the arrays."""
 
     means: np.ndarray
     whiteners: np.ndarray
@@ -42,7 +42,7 @@ class Reports(NamedTuple):
     tail_steps: np.ndarray
 
     def density(self, layout: Layout, starts: np.ndarray) -> Density:
-        return Density(len(layout.keep), tail_table(layout.law), starts, *self)
+        return Density(layout.projection, starts, tail_table(layout.law), self)
 
 
 class Denoiser(NamedTuple):
@@ -83,22 +83,16 @@ class Mixture:
         self.reports, self.denoiser, self.originals = self.parts = parts
         self.starts = first_components(owner, classes)
         self.absent = np.flatnonzero(np.diff(self.starts) == 0).tolist()  # classes
-        self.density = self.reports.density(layout, self.starts)
-        self._posterior = Posterior(layout.projection, self.density, *self.denoiser)
 
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int, out: np.ndarray) -> None:
-        reports = batch.rows, sample.values, sample.categories, batch.labels
-        draw(self._posterior, *reports, batch.weights, key, position, out)
+    @lazy
+    def on_reports(self) -> Posterior:
+        tails = tail_table(self.layout.law)
+        return Posterior(self.layout.projection, self.starts, tails, self.reports, self.denoiser)
 
-    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        return class_posteriors(self.density, sample.values, sample.categories, log_priors)
-
-    def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        """A row with a gap gets zeros."""
-        return original_posteriors(self, sample.values, sample.categories, log_priors)
-
-    def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
-        return expected(self._posterior, X, sample.values, sample.categories, class_shares)
+    @lazy
+    def on_originals(self) -> OriginalDensity:
+        arrays = self.reports.means, self.used, self.originals
+        return OriginalDensity(self.layout.projection, self.starts, *arrays)
 
     def memory_bytes(self) -> int:
         return sum(array.nbytes for part in self.parts for array in part)

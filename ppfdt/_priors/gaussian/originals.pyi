@@ -1,3 +1,6 @@
-from numpy import ndarray
+from typing import Any
 
-def original_posteriors(mixture: object, *sample_and_log_priors: ndarray) -> ndarray: ...
+from ppfdt._priors.evaluator import Evaluator
+
+class OriginalDensity(Evaluator):
+    def __init__(self, *arrays: Any) -> None: ...

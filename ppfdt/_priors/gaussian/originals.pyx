@@ -1,69 +1,63 @@
-"""The mixture's class posterior for original rows."""
+"""The mixture's density of original rows."""
 
-from libc.math cimport isnan
 from libc.stdint cimport int32_t, uint8_t
 
-from ppfdt._kernels.simd cimport ROWS_ABREAST, Kernels, kernels, padded
+from ppfdt._priors.evaluator cimport Block
+from ppfdt._priors.gaussian.lanes cimport Gaussians
 
 import numpy as np
 
 
-def original_posteriors(mixture, const float[:, ::1] values, const int32_t[:, ::1] categories,
-                        const double[::1] log_priors):
-    cdef double[:, ::1] out = np.zeros((values.shape[0], log_priors.shape[0]))
-    cdef const Kernels* simd = kernels()
-    cdef const int32_t[::1] owner = mixture.owner
-    cdef const uint8_t[::1] used = mixture.used.view(np.uint8)
-    cdef const double[:, :, :, ::1] triangles = mixture.originals.triangles
-    cdef const double[:, :, ::1] shifts = mixture.originals.shifts
-    cdef const double[::1] log_scales = mixture.originals.log_scales
-    cdef const double[:, ::1] log_categories = mixture.originals.log_categories
-    cdef int categoricals = len(mixture.layout.keep), components = owner.shape[0]
-    cdef int size = triangles.shape[2], n = mixture.layout.values, c, i, j, count, block
-    cdef double[:, ::1] columns = np.zeros((values.shape[1], ROWS_ABREAST))
-    cdef double[:, ::1] distances = np.zeros((components, ROWS_ABREAST))
-    cdef float[:, ::1] shares = np.zeros((ROWS_ABREAST, padded(components)), np.float32)
-    cdef double tops[ROWS_ABREAST]
-    cdef double* logs
-    cdef Py_ssize_t first = 0
-    cdef double prior, total
-    with nogil:
-        while first < values.shape[0]:
-            count = min(<Py_ssize_t>ROWS_ABREAST, values.shape[0] - first)
-            for j in range(n):
-                for i in range(count if used[j] else 0):
-                    columns[j, i] = values[first + i, j]
-            distances[:, :] = 0
-            for c in range(components):
-                for block in range(triangles.shape[1]):
-                    simd.add_distances(&triangles[c, block, 0, 0], &shifts[c, block, 0],
-                                       &columns[block * size, 0], size,
-                                       min(size, n - block * size), &distances[c, 0])
-            # Each pass runs over all the rows, so that none waits for the one before.
-            for i in range(ROWS_ABREAST):
-                tops[i] = -1e300
-            for c in range(components):
-                logs, prior = &distances[c, 0], log_priors[owner[c]] + log_scales[c]
-                for i in range(ROWS_ABREAST):
-                    logs[i] = prior - logs[i] / 2
-                for j in range(categoricals):
-                    for i in range(count):
-                        logs[i] += log_categories[c, categories[first + i, j]]
-                for i in range(ROWS_ABREAST):
-                    tops[i] = max(tops[i], logs[i])
-            for c in range(components):
-                for i in range(count):
-                    shares[i, c] = max(distances[c, i] - tops[i], -100.0)
-            for i in range(count):
-                simd.softmax(&shares[i, 0], components)
-            for i in range(count):
-                if isnan(distances[0, i]):  # the row has a gap
-                    continue
-                total = 0
-                for c in range(components):
-                    total += shares[i, c]
-                total = 1 / total
-                for c in range(components):
-                    out[first + i, owner[c]] += shares[i, c] * total
-            first += count
-    return np.asarray(out)
+cdef class OriginalDensity(Gaussians):
+    """Its answer for a row with a gap means little."""
+
+    cdef const double[:, :, :, ::1] exact_triangles
+    cdef const double[:, :, ::1] shifts
+    cdef const uint8_t[::1] used
+    cdef float far  # squared distance, at which float32 begins to blur the differences
+
+    def __init__(self, projection, starts, means, used, originals):
+        triangles, shifts, log_scales, log_categories = originals
+        self.exact_triangles, self.shifts, self.used = triangles, shifts, used.view(np.uint8)
+        seen = triangles * used.reshape(shifts.shape[1:])[:, None]
+        offsets = np.einsum("cbij,cbj->cbi", seen, means.reshape(shifts.shape)) - shifts
+        Gaussians.__init__(self, projection, starts, means, seen, offsets, log_scales,
+                           log_categories)
+        self.far = 200 + 4 * self.projection.n_values
+
+    cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
+        return self.lanes_size(pitch) + 2 * (self.components + self.width)
+
+    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+        cdef Py_ssize_t i
+        self.some_logs(block, 0, self.components, scratch, logs)
+        for i in range(block.count):
+            if not scratch[i] < self.far:
+                self.exact_logs(block.values + i * self.width,
+                                block.categories + i * self.projection.n_coded,
+                                <double*>(scratch + self.lanes_size(block.pitch)), logs + i,
+                                block.pitch)
+
+    cdef void exact_logs(self, const float* row, const int32_t* categories, double* scratch,
+                         float* logs, Py_ssize_t pitch) noexcept nogil:
+        """Work in float64, and give the logs beside the largest."""
+        cdef double* values = scratch + self.components
+        cdef double whitened, total, top = -1e300
+        cdef const double* own
+        cdef Py_ssize_t c, i, j, first
+        for j in range(self.projection.n_values):
+            values[j] = row[j] if self.used[j] and row[j] == row[j] else 0
+        for c in range(self.components):
+            total = self.log_scales[c]
+            for j in range(self.projection.n_coded):
+                total += self.log_categories[c, categories[j]]
+            for i in range(self.projection.n_values):
+                first = i - i % self.size
+                own = &self.exact_triangles[c, i // self.size, i - first, 0]
+                whitened = -self.shifts[c, i // self.size, i - first]
+                for j in range(first, i + 1):
+                    whitened += own[j - first] * values[j]
+                total -= whitened * whitened / 2
+            scratch[c], top = total, max(top, total)
+        for c in range(self.components):
+            logs[c * pitch] = max(scratch[c] - top, -1e30)

@@ -50,7 +50,8 @@ class GaussianPrior:
             return
         if self.forgetful:
             rows = {k: own[-int(enough[k] // 4) :] for k, own in rows.items()}
-        new, _ = expected_moments(self.frozen.density, moments, window, rows, key)
+        mixture = self.frozen.on_reports, self.frozen.reports.means
+        new, _ = expected_moments(*mixture, moments, window, rows, key)
         added = new.per_class(self.classes)
         # Rows were shared among components by an older mixture, so they fade slowly.
         kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)

@@ -4,53 +4,34 @@ import numpy as np
 
 from ppfdt._priors.histogram import tuning
 from ppfdt._priors.histogram.grid import BINS, Grid
+from ppfdt._priors.histogram.kernels import deconvolve
 from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture
+from ppfdt._priors.layout import first_components
 
-FAINT = np.float32(1e-4)  # rows in every bin of the pool, so that none is ever ruled out
-
-
-def expected_rows(grid: Grid, counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Share each cell's reports among the bins that they may have come from."""
-    return shares * (grid.channel.mT @ (counts / (grid.channel @ shares + np.float32(UNEXPLAINED))))
+FAINT = 1e-4  # rows in every bin of the pool, so that none is ever ruled out
+ALL_POOL = 1e15  # a pull that leaves nothing of a component's own rows
 
 
 def pooled_shares(grid: Grid, counts: np.ndarray) -> np.ndarray:
     """Deconvolve all the reports together. Many steps make the piles sharp."""
-    counts = counts.sum(axis=2, keepdims=True).astype(np.float32)
-    shares = np.ones((grid.columns, BINS, 1), np.float32)
-    for _ in range(tuning.POOL_DECONVOLUTIONS):
-        shares = expected_rows(grid, counts, shares) + FAINT
-        shares /= shares.sum(axis=1, keepdims=True)
-    return shares
-
-
-def smooth(rows: np.ndarray, pool: np.ndarray, strength: np.ndarray | np.float32) -> None:
-    """Even out the ratio to the pool between neighbouring bins. That leaves piles as they are."""
-    flow = np.diff(rows / pool, axis=1)
-    flow *= np.minimum(pool[:, 1:], pool[:, :-1]) * (strength / 2)
-    rows[:, :-1] += flow
-    rows[:, 1:] -= flow
+    tables = grid.channel, counts.sum(axis=2, keepdims=True), np.ones((grid.columns, BINS, 1))
+    starts, steps = np.arange(2, dtype=np.int32), tuning.POOL_DECONVOLUTIONS
+    return deconvolve(*tables, starts, 0, steps, np.zeros(1), 0, ALL_POOL, FAINT, UNEXPLAINED)
 
 
 def maximise(
     grid: Grid, classes: int, owner: np.ndarray, counts: np.ndarray, shares: np.ndarray, steps: int
 ) -> HistogramMixture:
     """The M step, from the present shares."""
-    counts, numeric = counts.astype(np.float32), np.s_[: grid.layout.values, :-1]
-    sizes, strength = counts[0].sum(axis=0) + 1, np.float32(tuning.SMOOTHING)
-    class_sizes = np.bincount(owner, sizes)[owner].astype(np.float32)
-    same_class = (owner[:, None] == owner).astype(np.float32)
+    sizes = counts[0].sum(axis=0) + 1
+    class_sizes = np.bincount(owner, sizes)[owner]
     slowness = np.clip((0.5 / grid.layout.signal_share) ** 2, 1, tuning.MOST_SLOWNESS)
-    for _ in range(round(steps * slowness)):
-        rows = expected_rows(grid, counts, shares)
-        pool = rows.sum(axis=2, keepdims=True) + FAINT
-        pool /= pool.sum(axis=1, keepdims=True)
-        shares = rows + np.float32(tuning.POOL_PULL) * pool
-        own = shares[numeric]
-        smooth(own, pool[numeric], strength * np.minimum(1, tuning.SMOOTHED_ROWS / class_sizes))
-        smooth(own, own @ same_class, strength)
-        shares /= shares.sum(axis=1, keepdims=True)
-    return HistogramMixture(grid, classes, owner, sizes / class_sizes, shares)
+    against_all = tuning.SMOOTHING * np.minimum(1, tuning.SMOOTHED_ROWS / class_sizes)
+    shares = deconvolve(
+        grid.channel, counts, shares, first_components(owner, classes), grid.layout.values,
+        round(steps * slowness), against_all, tuning.SMOOTHING, tuning.POOL_PULL, FAINT, UNEXPLAINED
+    )  # fmt: skip
+    return HistogramMixture(grid, classes, owner, (sizes / class_sizes).astype(np.float32), shares)
 
 
 def cluster(cells: np.ndarray, count: int) -> np.ndarray:

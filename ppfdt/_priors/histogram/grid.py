@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 
+from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
-from ppfdt._priors.histogram import kernels, tuning
-from ppfdt._priors.layout import Layout, Sample
+from ppfdt._priors.histogram import tuning
+from ppfdt._priors.histogram.cells import Locator
+from ppfdt._priors.layout import Layout
 
 # Model files refer to these.
 BINS, CELLS = 48, 64  # per column. The last of each is for gaps
@@ -42,7 +44,8 @@ class Grid:
         self.edges = edges  # [value][BINS]: around the bins. Values beyond count in the outer two
         self.deviation = np.sqrt(layout.noise.ravel()[: layout.values]).astype(np.float32)
         self.columns = layout.values + len(layout.keep)
-        self._cuts, self._edges = searchable(cuts), searchable(edges[:, 1:-1])
+        self.cells = Locator(layout.projection, cuts, CELLS - 1)
+        self.bins = Locator(layout.projection, edges[:, 1:-1], BINS - 1)
 
     @classmethod
     def around(cls, layout: Layout, quantiles: np.ndarray) -> Self:
@@ -60,7 +63,8 @@ class Grid:
         """Give the same bins, seen through another channel."""
         twin = copy.copy(self)
         Grid.__init__(twin, layout, cuts, self.edges)
-        vars(twin)["channel"] = channel
+        vars(twin)["channel"] = for_vectors(channel)
+        vars(twin).pop("noise_channel", None)
         return twin
 
     def points(self, column: int) -> np.ndarray:
@@ -79,14 +83,6 @@ class Grid:
             return np.pad(self.cuts[column], 1, "edge")
         return np.pad(self.edges[column], (0, CELLS - BINS), "edge")
 
-    def cells(self, sample: Sample) -> np.ndarray:
-        projection = self.layout.projection
-        return kernels.locate(self._cuts, CELLS - 1, projection, sample.values, sample.categories)
-
-    def bins(self, sample: Sample) -> np.ndarray:
-        projection = self.layout.projection
-        return kernels.locate(self._edges, BINS - 1, projection, sample.values, sample.categories)
-
     @lazy
     def limits(self) -> np.ndarray:
         """The edges, with the outer bins open, so that a far report stays where it is."""
@@ -104,7 +100,19 @@ class Grid:
                 table[j, : BINS - 1, :-1] = np.eye(BINS - 1)
                 continue
             table[j, :-1, :-1] = layout.law.cell_chances(self.cuts[j], self.points(j), deviation)
-        return np.where(table > 1e-9, table, 0)  # tiny numbers would turn subnormal, and slow
+        return for_vectors(table * (table > 1e-9))  # tiny numbers would turn subnormal, and slow
+
+    @lazy
+    def noise_channel(self) -> np.ndarray:
+        """The values' `channel`, times the mean of report - original."""
+        deviation, ends = self.deviation[:, None, None], np.pad(self.cuts, [(0, 0), (1, 1)], "edge")
+        reports = (ends[:, 1:, None] + ends[:, :-1, None]) / 2
+        low, high = self.limits[:, None, :-1], self.limits[:, None, 1:]
+        depth = np.minimum(high - low, deviation) / 2  # as in a draw
+        noise = reports - np.where(reports <= low, low + depth, high - depth)
+        noise[(reports > low) & (reports <= high)] = 0
+        noise[np.abs(noise) > self.layout.law.reach * deviation] = 0
+        return self.channel[: len(noise)] * np.pad(noise, [(0, 0), (0, 1), (0, 1)])
 
     def responses(self) -> np.ndarray:
         """Give the channel's part for categories, and zeros elsewhere."""
@@ -125,7 +133,3 @@ class Grid:
 def standard_bounds(layout: Layout) -> np.ndarray:
     bounds = np.array([layout.channel.low, layout.channel.high])
     return ((bounds - layout.centre) / layout.spread)[:, layout.numeric]
-
-
-def searchable(edges: np.ndarray) -> np.ndarray:
-    return np.pad(edges, [(0, 0), (0, 64 - edges.shape[1])], constant_values=np.inf)

@@ -1,195 +1,175 @@
-"""The histogram mixture's work on each row.
+"""The histogram mixture's work on each row. Its tables come from `for_vectors`."""
 
-A table is [column][cell or bin][component], and has LANES - 1 spare components at its end, so that
-a vector can start at any class's first component.
-"""
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from libc.math cimport fabsf, isnan
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
-
-from ppfdt._kernels.random cimport mix, pick, uniform
-from ppfdt._kernels.rows cimport Tile, Tiles
-from ppfdt._kernels.simd cimport LANES, kernels
-from ppfdt._priors.projection cimport Projection, write
+from ppfdt._kernels.arrays import for_vectors
+from ppfdt._kernels.random cimport pick, uniform, uniforms
+from ppfdt._kernels.rows cimport TILE
+from ppfdt._kernels.scratch cimport Scratch
+from ppfdt._kernels.simd cimport MIXTURE_BINS, WIDEST, CellTable, Deconvolution, kernels, widened
+from ppfdt._priors.evaluator cimport Block, Evaluator, transpose
+from ppfdt._priors.histogram.cells cimport Locator
 
 import numpy as np
 
-cdef enum:
-    EDGES = 64  # per column, padded with infinity
+
+cdef struct Workspace:
+    float* by_row  # [row][component], padded
+    float* by_column  # three padded rows
+    uint8_t* cells  # [row][column]
 
 
-cdef inline int locate_value(const float* edges, float value) noexcept nogil:
-    cdef int level, below = 0
-    for level in range(6):
-        below += (value > edges[below + (EDGES >> (level + 1)) - 1]) << (5 - level)
-    return below
+cdef class Likelihood(Evaluator):
+    """Each component's chance of a row, from a table of logs: [column][cell or bin][component]."""
+
+    cdef Locator locator
+    cdef const float[:, :, ::1] logs
+    cdef const float[::1] log_weights
+    cdef CellTable table
+
+    def __init__(self, Locator locator, starts, logs, log_weights, double temperature=1):
+        Evaluator.__init__(self, locator.projection, starts, temperature)
+        self.locator, self.logs, self.log_weights = locator, logs, for_vectors(log_weights)
+        if self.components:
+            self.table = CellTable(&self.logs[0, 0, 0], &self.log_weights[0], &self.starts[0],
+                                   self.logs.shape[1] * self.logs.shape[2], self.logs.shape[2],
+                                   self.logs.shape[0])
+
+    cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
+        cdef Py_ssize_t columns = widened(self.projection.features)
+        return pitch * (widened(self.components) + columns // 4) + 3 * columns
+
+    cdef inline Workspace workspace(self, float* scratch, int pitch) noexcept nogil:
+        cdef float* by_column = scratch + pitch * widened(self.components)
+        return Workspace(scratch, by_column,
+                         <uint8_t*>(by_column + 3 * widened(self.projection.features)))
+
+    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+        cdef Workspace work = self.workspace(scratch, block.pitch)
+        cdef Py_ssize_t first = 0, n, stride = self.table.per_cell
+        self.locator.locate(block, work.cells)
+        while first < block.count:  # a few rows at a time, so that they stay in the cache
+            n = min(block.count - first, <Py_ssize_t>WIDEST)
+            kernels().cell_logs(&self.table, work.cells + first * self.table.columns, n,
+                                self.components, work.by_row)
+            kernels().to_columns(work.by_row, stride, n, self.components, logs + first, block.pitch)
+            first += n
+
+    def count(self, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
+        """The E step: share each row among its class's components, and count it in its cells."""
+        cdef float[:, :, ::1] counts = for_vectors(np.broadcast_to(np.float32(0),
+                                                                   self.logs.base.shape))
+        cdef Scratch memory = Scratch()
+        cdef Py_ssize_t n, start = 0, stride = widened(self.most)
+        cdef float* shares = memory.take(TILE * stride)
+        with nogil:
+            while start < cells.shape[0] and self.components:
+                n = min(cells.shape[0] - start, <Py_ssize_t>TILE)
+                kernels().responsibilities(&self.table, &cells[start, 0], &labels[start], n, shares,
+                                           stride)
+                kernels().count_cells(&self.table, &cells[start, 0], &labels[start], n, shares,
+                                      stride, &counts[0, 0, 0])
+                start += n
+        return counts.base[..., :self.components]
+
+    def responsibilities(self, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
+        """Give the posterior of the components of each row's class, and then zeros."""
+        cdef float[:, ::1] out = np.zeros((cells.shape[0], widened(self.most)), np.float32)
+        with nogil:
+            if cells.shape[0]:
+                kernels().responsibilities(&self.table, &cells[0, 0], &labels[0], cells.shape[0],
+                                           &out[0, 0], out.shape[1])
+        return out.base[:, :self.most]
 
 
-def locate(const float[:, ::1] edges, int missing, Projection projection,
-           const float[:, ::1] values, const int32_t[:, ::1] categories):
-    """Give each value's place: the number of edges below it, or a category's code.
+cdef class Posterior(Likelihood):
+    """The noise in a report: draws of it, and its mean."""
 
-    The place `missing` is for gaps, and the one before it takes all the later categories.
-    """
-    cdef int j, code, n = edges.shape[0], coded = projection.categorical.shape[0]
-    cdef uint8_t[:, ::1] out = np.empty((values.shape[0], n + coded), np.uint8)
-    cdef Py_ssize_t i
-    cdef bint is_gap
-    with nogil:
-        for i in range(values.shape[0]):
-            for j in range(n):
-                code = locate_value(&edges[j, 0], values[i, j])
-                out[i, j] = missing if isnan(values[i, j]) else code
-            for j in range(coded):
-                code = min(categories[i, j] - projection.offsets[j], missing - 1)
-                is_gap = categories[i, j] + 1 == projection.offsets[j + 1]
-                out[i, n + j] = missing if is_gap else code
-    return np.asarray(out)
+    cdef const float[:, :, ::1] shares  # [component][column][bin]
+    cdef const float[:, :, ::1] channel  # [column][cell][bin]
+    cdef const float[:, :, ::1] mean_noise  # [value][cell][component]
+    cdef const float[:, ::1] limits  # [value][bin + 1]
+    cdef const float[::1] deviation
+    cdef float reach
 
+    def __init__(self, mixture):
+        grid = mixture.grid
+        Likelihood.__init__(self, grid.cells, mixture.starts, mixture.log_reports,
+                            mixture.log_weights)
+        self.shares, self.mean_noise = mixture.by_component, mixture.mean_noise()
+        self.channel, self.limits, self.deviation = grid.channel, grid.limits, grid.deviation
+        self.reach = grid.layout.law.reach
 
-cdef inline void responsibilities(const float[:, :, ::1] logs, const float* log_weights,
-                                  const uint8_t* cells, int first, int count,
-                                  float* out) noexcept nogil:
-    """Give the posterior of `count` components from `first`, then zeros up to a whole vector."""
-    memcpy(out, log_weights + first, count * sizeof(float))
-    kernels().gather_sum(&logs[0, 0, first], cells, logs.shape[0], logs.shape[1] * logs.shape[2],
-                         logs.shape[2], count, out)
-    kernels().softmax(out, count)
+    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
+                   float* scratch, float* noise, int32_t* codes) noexcept nogil:
+        cdef Workspace work = self.workspace(scratch, block.pitch)
+        cdef Py_ssize_t i, c, first, columns = self.table.columns, stride = widened(self.most)
+        cdef int values = self.projection.n_values, coded = self.projection.n_coded
+        cdef float* points = work.by_column
+        cdef float* depths = points + widened(columns)
+        cdef int32_t* bins = <int32_t*>depths + widened(columns)
+        transpose(<Block*>block)
+        self.locator.locate(block, work.cells)
+        kernels().responsibilities(&self.table, work.cells, labels, block.count, work.by_row,
+                                   stride)
+        for i in range(block.count):
+            first = self.starts[labels[i]]
+            c = first + pick(work.by_row + i * stride, self.starts[labels[i] + 1] - first,
+                             uniform(keys[i]))
+            uniforms(keys[i], points, columns)
+            uniforms(~keys[i], depths, columns)
+            kernels().pick_bins(&self.shares[c, 0, 0], &self.channel[0, 0, 0],
+                                work.cells + i * columns, points, columns, bins)
+            if values:
+                kernels().noise_into_bins(block.values + i * block.width, &self.limits[0, 0], bins,
+                                          depths, &self.deviation[0], self.reach, values,
+                                          noise + i * block.width)
+            if coded:
+                self.choose_codes(block.categories + i * coded, bins + values, depths + values,
+                                  codes + i * coded)
 
+    cdef void choose_codes(self, const int32_t* reports, const int32_t* bins, const float* depths,
+                           int32_t* codes) noexcept nogil:
+        """The last bin before the gaps' holds all the later categories."""
+        cdef int j, listed, report, later = MIXTURE_BINS - 2
+        for j in range(self.projection.n_coded):
+            listed = self.projection.offsets[j + 1] - self.projection.offsets[j] - 1
+            report = reports[j] - self.projection.offsets[j]
+            if self.projection.keep[j] == 1 or report == listed:
+                continue
+            if bins[j] < min(listed, later):
+                codes[j] = bins[j]
+            elif bins[j] == later < listed and report < later:
+                codes[j] = later + <int>(<double>depths[j] * (listed - later))
 
-def count_cells(const float[:, :, ::1] logs, const float[::1] log_weights,
-                const int32_t[::1] starts, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
-    """The E step: share each row among its class's components, and count it in its cells."""
-    cdef float[:, :, ::1] counts = np.zeros_like(logs)
-    cdef float[::1] shares = np.zeros(logs.shape[2] + LANES, np.float32)
-    cdef Py_ssize_t i
-    cdef int first, count
-    with nogil:
-        for i in range(cells.shape[0]):
-            first, count = starts[labels[i]], starts[labels[i] + 1] - starts[labels[i]]
-            if count:
-                responsibilities(logs, &log_weights[0], &cells[i, 0], first, count, &shares[0])
-                kernels().scatter_add(&counts[0, 0, first], &cells[i, 0], logs.shape[0],
-                                      logs.shape[1] * logs.shape[2], logs.shape[2], count,
-                                      &shares[0])
-    return np.asarray(counts)
-
-
-def class_posteriors(const float[:, :, ::1] logs, const float[::1] log_weights,
-                     const int32_t[::1] owner, int classes, const uint8_t[:, ::1] cells):
-    """Give each row's probability of each class. The weights include the class priors."""
-    cdef double[:, ::1] out = np.zeros((cells.shape[0], classes))
-    cdef float[::1] shares = np.zeros(logs.shape[2] + LANES, np.float32)
-    cdef Py_ssize_t i
-    cdef int c
-    cdef double total
-    with nogil:
-        for i in range(cells.shape[0]):
-            responsibilities(logs, &log_weights[0], &cells[i, 0], 0, owner.shape[0], &shares[0])
-            total = 0  # the shares add up to 1 only in float32
-            for c in range(owner.shape[0]):
-                out[i, owner[c]] += shares[c]
-                total += shares[c]
-            for c in range(classes):
-                out[i, c] /= total
-    return np.asarray(out)
-
-
-cdef inline float shift_into(float report, float low, float high, float deviation, float reach,
-                             float where) noexcept nogil:
-    """The noise that puts the original in a bin: none if the report is there, or is out of reach.
-
-    A bin that is wide beside the noise is entered by no more than one deviation.
-    """
-    cdef float depth = where * min(high - low, deviation)
-    cdef float noise = report - (low + depth) if report <= low else report - (high - depth)
-    return noise if not low < report <= high and fabsf(noise) <= reach else 0
+    cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
+                             float* noise) noexcept nogil:
+        cdef Workspace work = self.workspace(scratch, block.pitch)
+        cdef Py_ssize_t i, j, stride = self.table.per_cell, values = self.projection.n_values
+        kernels().to_columns(shares, block.pitch, stride, block.count, work.by_row, stride)
+        for i in range(block.count if values else 0):
+            kernels().weigh_cells(&self.table, &self.mean_noise[0, 0, 0],
+                                  work.cells + i * self.table.columns, values,
+                                  work.by_row + i * stride, self.components, work.by_column)
+            for j in range(values):
+                noise[i * block.width + j] += work.by_column[j]
 
 
-def draw(mixture, X, const float[:, ::1] values, const uint8_t[:, ::1] cells,
-         const int32_t[::1] labels, const uint8_t[::1] wanted, uint64_t seed, int64_t position,
-         double[:, ::1] out):
-    """Write a draw of each wanted row's original, with random bits tied to the row's position."""
-    cdef Projection projection = mixture.grid.layout.projection
-    cdef const float[:, :, ::1] logs = mixture.log_reports
-    cdef const float[:, :, ::1] shares = mixture.by_component  # [component][column][bin]
-    cdef const float[:, :, ::1] channel = mixture.grid.channel  # [column][cell][bin]
-    cdef const float[:, ::1] limits = mixture.grid.limits  # [value][bin + 1]
-    cdef const float[::1] deviation = mixture.grid.deviation, log_weights = mixture.log_weights
-    cdef const int32_t[::1] starts = mixture.starts
-    cdef float reach = mixture.grid.layout.law.reach
-    cdef float[::1] belongs = np.zeros(logs.shape[2] + LANES, np.float32)
-    cdef float[::1] noise = np.zeros(values.shape[1], np.float32)
-    cdef Tiles rows = Tiles(X)
-    cdef int j, b, c, first, count, listed, n = limits.shape[0], bins = channel.shape[2]
-    cdef Py_ssize_t i, start = 0
-    cdef uint64_t key, bits
-    cdef double* code
-    cdef Tile tile
-    with nogil:
-        while start < rows.count:
-            tile = rows.tile(start)
-            for i in range(start, start + tile.count):
-                first, count = starts[labels[i]], starts[labels[i] + 1] - starts[labels[i]]
-                if not wanted[i] or not count:
-                    continue
-                key = mix(~seed, position + i)
-                responsibilities(logs, &log_weights[0], &cells[i, 0], first, count, &belongs[0])
-                c = first + pick(&belongs[0], count, uniform(key))
-                for j in range(n):
-                    noise[j] = 0
-                    if deviation[j] > 0 and not isnan(values[i, j]):
-                        bits = mix(key, j)
-                        b = min(bins - 2, kernels().pick_product(
-                            &shares[c, j, 0], &channel[j, cells[i, j], 0], bins, uniform(bits)))
-                        noise[j] = shift_into(values[i, j], limits[j, b], limits[j, b + 1],
-                                              deviation[j], reach * deviation[j],
-                                              (bits & 0xFFFF) * <float>(1.0 / 0x10000))
-                write(projection, &tile, i - start, &noise[0], &out[i, 0])
-                for j in range(projection.categorical.shape[0]):
-                    code, bits = &out[i, projection.categorical[j]], mix(key, n + j)
-                    if projection.keep[j] == 1 or isnan(code[0]):
-                        continue
-                    listed = projection.offsets[j + 1] - projection.offsets[j] - 1
-                    b = kernels().pick_product(&shares[c, n + j, 0],
-                                               &channel[n + j, cells[i, n + j], 0], bins,
-                                               uniform(bits))
-                    if b < min(listed, bins - 2):
-                        code[0] = b
-                    elif b == bins - 2 < listed and code[0] < b:  # one of the later categories
-                        code[0] = b + (bits & 0xFFFFFFFFU) % (listed - b)
-            start += tile.count
-
-
-def expected(mixture, X, const uint8_t[:, ::1] cells, const double[:, ::1] class_shares):
-    """Give each row's expected original, averaged over the classes by the given shares."""
-    cdef Projection projection = mixture.grid.layout.projection
-    cdef const float[:, :, ::1] logs = mixture.log_reports, shifts = mixture.mean_noise
-    cdef const float[::1] log_weights = mixture.log_weights
-    cdef const int32_t[::1] starts = mixture.starts
-    cdef float[::1] belongs = np.zeros(logs.shape[2] + LANES, np.float32)
-    cdef float[::1] noise = np.zeros(mixture.grid.layout.width, np.float32)
-    cdef Tiles rows = Tiles(X)
-    cdef double[:, ::1] out = np.empty((rows.count, rows.width))
-    cdef int j, c, label, first, count
-    cdef Py_ssize_t i, start = 0
-    cdef float share
-    cdef Tile tile
-    with nogil:
-        while start < rows.count:
-            tile = rows.tile(start)
-            for i in range(start, start + tile.count):
-                noise[:] = 0
-                for label in range(class_shares.shape[1]):
-                    first, count = starts[label], starts[label + 1] - starts[label]
-                    if class_shares[i, label] < 1e-3 or not count:
-                        continue
-                    responsibilities(logs, &log_weights[0], &cells[i, 0], first, count, &belongs[0])
-                    for c in range(count):
-                        share = belongs[c] * class_shares[i, label]
-                        for j in range(shifts.shape[0] if share > 1e-3 else 0):
-                            noise[j] += share * shifts[j, cells[i, j], first + c]
-                write(projection, &tile, i - start, &noise[0], &out[i, 0])
-            start += tile.count
-    return np.asarray(out)
+def deconvolve(const float[:, :, ::1] channel, counts, shares, const int32_t[::1] starts,
+               int numbers, int steps, pool_smoothing, float smoothing, float pull, float faint,
+               float unexplained):
+    """Give the shares after so many steps. The first `numbers` columns are smoothed."""
+    cdef const float[:, :, ::1] seen = for_vectors(counts)
+    cdef float[:, :, ::1] out = for_vectors(shares)
+    cdef const float[::1] strengths = for_vectors(pool_smoothing)
+    cdef Deconvolution step
+    cdef int j, _step
+    if out.shape[2]:
+        step = Deconvolution(&starts[0], &strengths[0], starts.shape[0] - 1, out.shape[2],
+                             smoothing, pull, faint, unexplained)
+        with nogil:
+            for j in range(out.shape[0]):
+                for _step in range(steps):
+                    kernels().deconvolve(&step, &channel[j, 0, 0], &seen[j, 0, 0], j < numbers,
+                                         &out[j, 0, 0])
+    return np.ascontiguousarray(out.base[..., :shares.shape[2]])

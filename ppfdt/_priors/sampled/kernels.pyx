@@ -1,10 +1,10 @@
 """The work on each sampled row. A place is column * cells + cell, and -1 pads a list of them."""
 
-from libc.math cimport exp, isinf, log
+from libc.math cimport isinf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
-from ppfdt._kernels.random cimport mix, pick, uniform
-from ppfdt._kernels.simd cimport LANES, kernels
+from ppfdt._kernels.random cimport mix, pick, uniform, uniforms
+from ppfdt._kernels.simd cimport LANES, kernels, widened
 
 import numpy as np
 
@@ -87,47 +87,19 @@ def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
     Gives each bin plus a fraction that is uniform within it. `shares` is [component][column][bin],
     and `channel` is [column][cell][bin].
     """
-    cdef double[:, ::1] out = np.empty((cells.shape[0], cells.shape[1]))
-    cdef Py_ssize_t i
-    cdef int j, c
-    cdef uint64_t key, bits
+    cdef Py_ssize_t i, j, c, columns = cells.shape[1]
+    cdef double[:, ::1] out = np.empty((cells.shape[0], columns))
+    cdef float[:, ::1] points = np.zeros((2, widened(columns)), np.float32)
+    cdef int32_t[::1] bins = np.zeros(columns, np.int32)
+    cdef uint64_t key
     with nogil:
         for i in range(cells.shape[0]):
             key = mix(~seed, position + i)
             c = pick(&belongs[i, 0], belongs.shape[1], uniform(key))
-            for j in range(cells.shape[1]):
-                bits = mix(key, j)
-                out[i, j] = ((bits & 0xFFFF) + 0.5) / 0x10000 + kernels().pick_product(
-                    &shares[c, j, 0], &channel[j, cells[i, j], 0], shares.shape[2], uniform(bits))
-    return np.asarray(out)
-
-
-def tempered_posteriors(const float[:, :, ::1] logs, const float[::1] log_weights, int per_class,
-                        const uint8_t[:, ::1] bins, double temperature,
-                        const double[::1] log_priors):
-    """Give each row's probability of each class, with its log likelihood over the temperature."""
-    cdef int c, label, classes = log_priors.shape[0]
-    cdef double[:, ::1] out = np.empty((bins.shape[0], classes))
-    cdef float[::1] sums = np.zeros(logs.shape[2] + LANES, np.float32)
-    cdef float[::1] own = np.zeros(per_class + LANES, np.float32)
-    cdef Py_ssize_t i
-    cdef double top, total
-    with nogil:
-        for i in range(bins.shape[0]):
-            sums[:] = 0
-            kernels().gather_sum(&logs[0, 0, 0], &bins[i, 0], logs.shape[0],
-                                 logs.shape[1] * logs.shape[2], logs.shape[2],
-                                 classes * per_class, &sums[0])
-            top, total = -1e300, 0
-            for label in range(classes):
-                for c in range(per_class):
-                    own[c] = sums[label * per_class + c] + log_weights[label * per_class + c]
-                out[i, label] = own[0] if per_class == 1 else log_softmax(&own[0], per_class)
-                out[i, label] = out[i, label] / temperature + log_priors[label]
-                top = max(top, out[i, label])
-            for label in range(classes):
-                out[i, label] = exp(out[i, label] - top)
-                total += out[i, label]
-            for label in range(classes):
-                out[i, label] /= total
+            uniforms(key, &points[0, 0], columns)
+            uniforms(~key, &points[1, 0], columns)
+            kernels().pick_bins(&shares[c, 0, 0], &channel[0, 0, 0], &cells[i, 0], &points[0, 0],
+                                columns, &bins[0])
+            for j in range(columns):
+                out[i, j] = bins[j] + <double>points[1, j]
     return np.asarray(out)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import Batch
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
-from ppfdt._priors.histogram.kernels import class_posteriors
+from ppfdt._priors.histogram.kernels import Likelihood
 from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture, log_table
 from ppfdt._priors.layout import Layout, Sample
 from ppfdt._priors.sampled import kernels
@@ -45,7 +46,7 @@ class SampledGrid(Grid):
             sizes = np.bincount(np.minimum(np.arange(listed), CELLS - 2))
             own[: len(sizes), -1] = sizes / listed
         table[:, -1] = 1
-        return table
+        return for_vectors(table)
 
     @property
     def bins_in_use(self) -> np.ndarray:
@@ -108,21 +109,22 @@ class SampledMixture(HistogramMixture):
 
     @lazy
     def by_component(self) -> np.ndarray:
-        return np.ascontiguousarray(self.present.transpose(2, 0, 1))
+        return for_vectors(self.present.transpose(2, 0, 1))
 
-    def on_reports(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        if self.report_temperature == 1:
-            return super().on_reports(sample, log_priors)
-        tables = self.log_reports, self.log_weights, self.per_class, self.grid.cells(sample)
-        return kernels.tempered_posteriors(*tables, self.report_temperature, log_priors)
+    @lazy
+    def on_reports(self) -> Likelihood:
+        tables = self.grid.cells, self.starts, self.log_reports, self.log_weights
+        return Likelihood(*tables, self.report_temperature)
 
-    def on_originals(self, sample: Sample, log_priors: np.ndarray) -> np.ndarray:
-        tables = self.log_shares, self.log_weights, self.per_class, self.grid.bins(sample)
-        return kernels.tempered_posteriors(*tables, self.temperature, log_priors)
+    @lazy
+    def on_originals(self) -> Likelihood:
+        tables = self.grid.bins, self.starts, self.log_shares, self.log_weights
+        return Likelihood(*tables, self.temperature)
 
-    def draw(self, batch: Batch, sample: Sample, key: int, position: int, out: np.ndarray) -> None:
+    def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         known = 1.0 * (batch.labels[:, None] == np.arange(self.classes))
-        out[:] = self.draw_from(self.grid.cells(sample), known, key, position, batch.rows)
+        cells = self.grid.cells(self.grid.layout.project(batch.rows))
+        return self.draw_from(cells, known, key, position, batch.rows)
 
     def draw_from(
         self, cells: np.ndarray, classes: np.ndarray, key: int, at: int, X: np.ndarray | None = None
@@ -149,8 +151,6 @@ class SampledMixture(HistogramMixture):
 
     def _belongs(self, cells: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """Share each row's chance of a class among that class's components."""
-        each = np.arange(len(self.owner), dtype=np.int32)
-        shares = class_posteriors(self.log_reports, self.log_weights, each, len(each), cells)
-        shares = shares.reshape(len(cells), self.classes, self.per_class) + 1e-30
-        shares *= (classes / shares.sum(axis=2))[..., None]
-        return shares.reshape(len(cells), len(each)).astype(np.float32)
+        labels = (np.full(len(cells), k, np.int32) for k in range(self.classes))
+        shares = np.stack([self.on_reports.responsibilities(cells, own) for own in labels], axis=1)
+        return (shares * classes[..., None].astype(np.float32)).reshape(len(cells), len(self.owner))

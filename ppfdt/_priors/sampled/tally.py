@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ppfdt._kernels.arrays import resized
-from ppfdt._kernels.random import choices
+from ppfdt._kernels.random import tosses
 from ppfdt._priors.base import Batch
 from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.sampled import kernels, tuning
@@ -52,7 +52,7 @@ class Tally:
             return
         new = Joint(keys, places, batch.labels, counts)
         if self.halvings:
-            new = new.take(choices(key, position, len(batch), 0.5**self.halvings, 0) == 0)
+            new = new.take(tosses(key, position, len(batch), 0.5**self.halvings))
         if batch.weights is not None:
             new = new.take(new.counts > 0)
         start, stop = self._n_waiting, self._n_waiting + len(new.keys)

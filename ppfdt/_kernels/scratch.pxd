@@ -1,0 +1,9 @@
+cimport cython
+
+
+@cython.final
+cdef class Scratch:
+    # One call's working memory, which is freed with this object.
+    cdef void* latest  # each piece begins with a pointer to the one before
+
+    cdef float* take(self, Py_ssize_t words) except NULL

@@ -1,0 +1,164 @@
+/* Operations on a whole register of WIDE floats. With these, a kernel is written once for all. */
+#define floats KERNEL(floats)
+#define ints KERNEL(ints)
+#define doubles KERNEL(doubles)
+typedef float floats __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
+typedef int32_t ints __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
+typedef double doubles __attribute__((vector_size(4 * WIDE), aligned(8), may_alias));
+
+#define WIDE_AT(pointer) (*(floats *)(pointer))
+#define ALL(x) ((float)(x) - (floats){0})
+#define LANE (*(const ints *)(const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
+
+#undef BY_WIDTH
+#if WIDE == 16
+#define BY_WIDTH(avx512, avx2, baseline) avx512
+#elif WIDE == 8
+#define BY_WIDTH(avx512, avx2, baseline) avx2
+#else
+#define BY_WIDTH(avx512, avx2, baseline) baseline
+#endif
+
+#define where KERNEL(where)
+HELPER floats where(ints chosen, floats a, floats b) {
+    return (floats)(((ints)a & chosen) | ((ints)b & ~chosen));
+}
+
+/* Both give b where a is NaN. */
+#define smaller KERNEL(smaller)
+HELPER floats smaller(floats a, floats b) {
+    return BY_WIDTH(_mm512_min_ps(a, b), _mm256_min_ps(a, b), where(a < b, a, b));
+}
+
+#define larger KERNEL(larger)
+HELPER floats larger(floats a, floats b) {
+    return BY_WIDTH(_mm512_max_ps(a, b), _mm256_max_ps(a, b), where(a > b, a, b));
+}
+
+#define sum_of KERNEL(sum_of)
+HELPER float sum_of(floats a) {
+    return BY_WIDTH(_mm512_reduce_add_ps(a), KERNEL(total)(a), (a[0] + a[2]) + (a[1] + a[3]));
+}
+
+#define largest_of KERNEL(largest_of)
+HELPER float largest_of(floats a) {
+#if WIDE == 16
+    return _mm512_reduce_max_ps(a);
+#else
+#if WIDE == 8
+    a = larger(a, _mm256_permute2f128_ps(a, a, 1));
+#endif
+    float low = a[0] > a[2] ? a[0] : a[2], high = a[1] > a[3] ? a[1] : a[3];
+    return low > high ? low : high;
+#endif
+}
+
+#define count_up_to KERNEL(count_up_to)
+HELPER int count_up_to(floats a, floats limit) {
+    return BY_WIDTH(__builtin_popcount(_mm512_cmp_ps_mask(a, limit, _CMP_LE_OQ)),
+                    __builtin_popcount(_mm256_movemask_ps((__m256)(a <= limit))),
+                    (int)sum_of(where(a <= limit, ALL(1), ALL(0))));
+}
+
+/* Each lane gets the sum of those up to it. */
+#define running_sums KERNEL(running_sums)
+HELPER floats running_sums(floats a) {
+#if WIDE == 16
+#define RAISED(by) (floats) _mm512_alignr_epi32((__m512i)a, _mm512_setzero_si512(), 16 - by)
+    a += RAISED(1), a += RAISED(2), a += RAISED(4), a += RAISED(8);
+#undef RAISED
+#elif WIDE == 8
+    a += (floats)_mm256_slli_si256((__m256i)a, 4), a += (floats)_mm256_slli_si256((__m256i)a, 8);
+    a += _mm256_permute_ps(_mm256_permute2f128_ps(a, a, 0x08), 0xff);
+#else
+    a += (floats){0, a[0], a[1], a[2]}, a += (floats){0, 0, a[0], a[1]};
+#endif
+    return a;
+}
+
+/* Lane i gets the sum of vector i, of WIDE vectors. They are overwritten. */
+#define sums_of KERNEL(sums_of)
+HELPER floats sums_of(floats *vectors) {
+#pragma GCC unroll 4
+    for (int n = WIDE / 2; n; n /= 2)
+#pragma GCC unroll 8
+        for (int i = 0; i < n; i++) {
+            floats a = vectors[2 * i], b = vectors[2 * i + 1];
+            vectors[i] = BY_WIDTH(_mm512_permutex2var_ps(a, (__m512i)(2 * LANE), b) +
+                                      _mm512_permutex2var_ps(a, (__m512i)(2 * LANE + 1), b),
+                                  (floats)_mm256_permute4x64_pd((__m256d)_mm256_hadd_ps(a, b), 0xd8),
+                                  ((floats){a[0], a[2], b[0], b[2]} + (floats){a[1], a[3], b[1], b[3]}));
+        }
+    return vectors[0];
+}
+
+#define gathered KERNEL(gathered)
+HELPER floats gathered(const float *table, ints at) {
+    return BY_WIDTH(_mm512_i32gather_ps((__m512i)at, table, 4),
+                    _mm256_i32gather_ps(table, (__m256i)at, 4),
+                    ((floats){table[at[0]], table[at[1]], table[at[2]], table[at[3]]}));
+}
+
+/* As `gathered`, for places from `first` to 2 * first - 1, where `first` is a power of two. */
+#define looked_up KERNEL(looked_up)
+HELPER floats looked_up(const float *table, const int first, ints at) {
+#if WIDE == 4
+    return gathered(table, at);
+#else
+#define PART(start) BY_WIDTH(_mm512_permutexvar_ps((__m512i)at, WIDE_AT(table + (start))), \
+                             _mm256_permutevar8x32_ps(WIDE_AT(table + (start)), (__m256i)at), )
+    floats found = PART(first & -WIDE);
+    for (int start = first + WIDE; start < 2 * first; start += WIDE)
+        found = where(at >= start, PART(start), found);
+#undef PART
+    return found;
+#endif
+}
+
+/* These read no more than `count` values, which may be negative, and give zeros for the rest. */
+#define FIRST(count) ((count) >= 16 ? 0xffff : (count) > 0 ? (1 << (count)) - 1 : 0)
+#define first_floats KERNEL(first_floats)
+HELPER floats first_floats(const float *x, int count) {
+#if WIDE == 4
+    if (count >= 4) return WIDE_AT(x);
+    return (floats){count > 0 ? x[0] : 0, count > 1 ? x[1] : 0, count > 2 ? x[2] : 0, 0};
+#else
+    return BY_WIDTH(_mm512_maskz_loadu_ps(FIRST(count), x),
+                    _mm256_maskload_ps(x, (__m256i)(LANE < count)), );
+#endif
+}
+
+#define first_doubles KERNEL(first_doubles)
+HELPER doubles first_doubles(const void *values, const int single, int count) {
+    const float *x = values;
+    const double *y = values;
+#if WIDE == 16
+    return single ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(count), x))
+                  : _mm512_maskz_loadu_pd(FIRST(count), y);
+#elif WIDE == 8
+    return single ? _mm256_cvtps_pd(_mm_maskload_ps(x, _mm256_castsi256_si128((__m256i)(LANE < count))))
+                  : _mm256_maskload_pd(y, (__m256i)(LANE >> 1 < count));
+#else
+    if (count >= 2) return single ? (doubles){x[0], x[1]} : *(const doubles *)y;
+    return (doubles){count < 1 ? 0 : single ? x[0] : y[0], 0};
+#endif
+}
+
+#define narrowed KERNEL(narrowed)
+HELPER floats narrowed(doubles a, doubles b) {
+    return BY_WIDTH(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1),
+                    _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a)),
+                    ((floats){a[0], a[1], b[0], b[1]}));
+}
+
+#define exp_of KERNEL(exp_of)
+EXP_OF_NEGATIVE(exp_of, floats, ints, larger)
+
+/* For x > 0, as 2^whole times a number near 1, whose log is a series in (m - 1) / (m + 1). */
+#define log_of KERNEL(log_of)
+HELPER floats log_of(floats x) {
+    ints whole = ((ints)x - 0x3f3504f3) >> 23; /* those are the bits of sqrt(1 / 2) */
+    floats m = (floats)((ints)x - whole * (1 << 23)), s = (m - 1) / (m + 1), s2 = s * s;
+    floats series = 2 + s2 * (2.0f / 3 + s2 * (2.0f / 5 + s2 * (2.0f / 7 + s2 * (2.0f / 9))));
+    return s * series + __builtin_convertvector(whole, floats) * 0.693147181f;
+}

@@ -1,0 +1,51 @@
+from libc.stdint cimport int32_t, uint64_t
+
+from ppfdt._kernels.scratch cimport Scratch
+from ppfdt._priors.projection cimport Projection
+
+
+cdef struct Block:
+    # A tile of rows, as the mixtures see them.
+    float* values  # [row][width]
+    int32_t* categories  # [row][categorical column]
+    float* columns  # the values again, as [value][pitch]
+    int count, pitch, width
+
+
+cdef struct Reading:
+    # What one mixture has made of a block.
+    float* logs  # [component][pitch]: its log weight in its class, plus the row's log density
+    float* class_logs  # [class][pitch]
+    float* scratch
+
+
+cdef class Evaluator:
+    # A mixture's work on each row, for either reports or originals. Threads may share it.
+    cdef Projection projection
+    cdef const int32_t[::1] starts  # each class's first component, and then their number
+    cdef readonly int classes, components
+    cdef int most  # components in any one class
+    cdef float coolness  # multiplies the classes' log likelihoods
+
+    # Each kind of mixture supplies these. The last two are for reports.
+    cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil
+    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil
+    # After `find_logs`, add the mean noise under each component, times shares[component][pitch].
+    cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
+                             float* noise) noexcept nogil
+    # Draw each row's noise, and the codes of the categories that were not true.
+    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
+                   float* scratch, float* noise, int32_t* codes) noexcept nogil
+
+    cdef Reading new_reading(self, Scratch memory, int pitch) except *
+    cdef void read(self, const Block* block, Reading* reading) noexcept nogil
+    cdef void class_shares(self, const Block* block, const Reading* reading,
+                           const float* log_priors, float* out) noexcept nogil
+    cdef void add_expected_noise(self, const Block* block, Reading* reading, const float* shares,
+                                 float weight, float* noise) noexcept nogil
+
+
+cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows) except *
+cdef void transpose(Block* block) noexcept nogil
+cdef void copy_rows(Block* block, int coded, const float* values, const int32_t* categories,
+                    Py_ssize_t n) noexcept nogil

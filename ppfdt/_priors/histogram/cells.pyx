@@ -1,0 +1,52 @@
+"""Find each value's cell or bin: the number of edges below it, or a category's code."""
+
+cimport cython
+from libc.stdint cimport int32_t
+
+from ppfdt._kernels.arrays import for_vectors
+from ppfdt._kernels.scratch cimport Scratch
+from ppfdt._kernels.simd cimport CELLS, kernels, widened
+from ppfdt._priors.evaluator cimport copy_rows, new_block
+
+import numpy as np
+
+HEAP = np.concatenate([[0], *[np.arange(half - 1, CELLS - 1, 2 * half)
+                              for half in (32, 16, 8, 4, 2, 1)]])
+
+
+@cython.final
+cdef class Locator:
+    def __init__(self, Projection projection, edges, int missing):
+        ordered = np.full((len(edges), CELLS), np.inf)
+        ordered[:, :edges.shape[1]] = edges
+        self.projection, self.missing = projection, missing
+        self.heaps = for_vectors(ordered[:, HEAP])
+
+    cdef void locate(self, const Block* block, uint8_t* cells) noexcept nogil:
+        """Write [row][column], for which there must be room up to a whole vector of rows."""
+        cdef Py_ssize_t i, j, values = self.projection.n_values, coded = self.projection.n_coded
+        cdef int32_t place, first, last
+        if values:
+            kernels().locate(&self.heaps[0, 0], block.columns, values, block.count, block.pitch,
+                             self.missing, cells, values + coded)
+        for j in range(coded):
+            first, last = self.projection.offsets[j], self.projection.offsets[j + 1] - 1
+            for i in range(block.count):
+                place = block.categories[i * coded + j]
+                cells[i * (values + coded) + values + j] = (
+                    self.missing if place == last else min(place - first, self.missing - 1))
+
+    def __call__(self, sample):
+        cdef const float[:, ::1] values = sample.values
+        cdef const int32_t[:, ::1] categories = sample.categories
+        cdef Py_ssize_t start = 0, n = values.shape[0]
+        cdef uint8_t[:, ::1] out = np.empty((widened(n), self.projection.features), np.uint8)
+        cdef Scratch memory = Scratch()
+        cdef Block block = new_block(memory, self.projection, n)
+        with nogil:
+            while start < n:
+                copy_rows(&block, self.projection.n_coded, &values[start, 0],
+                          &categories[start, 0], n - start)
+                self.locate(&block, &out[start, 0])
+                start += block.count
+        return out.base[:n]
