@@ -8,6 +8,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SANITIZE = ["-fsanitize=address", "-fno-omit-frame-pointer"]
+# Python's own -fwrapv would keep the compiler from simplifying the indices of loops.
+ARITHMETIC = ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
 FLAGS = {"release": ["-O3", "-g0"], "checked": ["-O1", "-g0"], "asan": ["-O1", "-g", *SANITIZE]}
 
 build = os.environ.get("PPFDT_BUILD", "release")
@@ -22,7 +24,7 @@ def extension(name: str, sources: list[str]) -> Extension:
         name,
         sources,
         include_dirs=["ppfdt/_kernels", "ppfdt/_tree"],
-        extra_compile_args=[*FLAGS[build], "-fno-math-errno", "-fno-trapping-math", "-Wno-psabi"],
+        extra_compile_args=[*FLAGS[build], *ARITHMETIC, "-Wno-psabi"],
         extra_link_args=SANITIZE if build == "asan" else [],
         depends=[path.as_posix() for path in Path("ppfdt").rglob("simd_*.h") if "simd" in name],
     )

@@ -15,12 +15,11 @@ cdef extern from "simd_table.h" nogil:
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
 
     ctypedef struct LeafTable:
-        # The arrays and sizes of a `TreePredictor`, with one thread's scratch.
+        # The arrays and sizes of a `TreePredictor`.
         const double* scalings
         const float* weights
         const float* limit
         const float* bias
-        float* inputs  # WIDEST * (width + WIDEST)
         int features, width, stride, classes
 
     ctypedef struct GaussianTable:

@@ -1,23 +1,29 @@
 /* Gaussian densities, with the rows in the lanes. */
 
-/* Add |triangle @ residuals + offsets|^2 for `count` vectors of rows, three outputs at a time. */
-HELPER const float *KERNEL(add_squares)(const float *triangle, const floats *residuals, int size,
-                                        floats *squares, const int count) {
-    for (int i = 0; i < size; i += 3) {
-        floats sums[3][4];
-        for (int u = 0; u < 3; u++)
-            for (int v = 0; v < count; v++) sums[u][v] = ALL(triangle[u]);
-        triangle += 3;
-        for (int j = 0; j < i + 3; j++, triangle += 3)
-            for (int v = 0; v < count; v++) {
-                floats residual = residuals[j * count + v];
-                for (int u = 0; u < 3; u++) sums[u][v] += triangle[u] * residual;
-            }
-        for (int u = 0; u < 3; u++)
-            for (int v = 0; v < count; v++) squares[v] += sums[u][v] * sums[u][v];
+/* Add |triangle @ residuals + offsets|^2 for `count` vectors of rows, three outputs at a time.
+   Inlined, its sums would not all stay in registers. */
+#define ADD_SQUARES(count)                                                                      \
+    static TARGET __attribute__((noinline)) void KERNEL(add_squares##count)(                    \
+        const float *triangle, const floats *residuals, int size, floats *squares) {            \
+        for (int i = 0; i < size; i += 3) {                                                     \
+            floats sums[3][count];                                                              \
+            for (int u = 0; u < 3; u++)                                                         \
+                for (int v = 0; v < count; v++) sums[u][v] = ALL(triangle[u]);                  \
+            triangle += 3;                                                                      \
+            for (int j = 0; j < i + 3; j++, triangle += 3)                                      \
+                for (int v = 0; v < count; v++) {                                               \
+                    floats residual = residuals[j * count + v];                                 \
+                    for (int u = 0; u < 3; u++) sums[u][v] += triangle[u] * residual;           \
+                }                                                                               \
+            for (int v = 0; v < count; v++) {                                                   \
+                floats total = squares[v];                                                      \
+                for (int u = 0; u < 3; u++) total += sums[u][v] * sums[u][v];                   \
+                squares[v] = total;                                                             \
+            }                                                                                   \
+        }                                                                                       \
     }
-    return triangle;
-}
+ADD_SQUARES(1) ADD_SQUARES(2) ADD_SQUARES(3) ADD_SQUARES(4)
+#undef ADD_SQUARES
 
 HELPER void KERNEL(component_logs)(const GaussianTable *t, ptrdiff_t c, const float *columns,
                                    int pitch, floats *residuals, float *logs, float *nearest,
@@ -29,11 +35,12 @@ HELPER void KERNEL(component_logs)(const GaussianTable *t, ptrdiff_t c, const fl
         for (int j = 0; j < size; j++)
             for (int v = 0; v < count; v++) {
                 floats x = WIDE_AT(columns + (ptrdiff_t)(first + j) * pitch + v * WIDE);
-                residuals[j * count + v] = where(x == x, x - t->means[at + j], ALL(0));
+                residuals[j * count + v] = from_or_zero(x, t->means[at + j]);
             }
-        for (int j = size * count; j < (size + 2) * count; j++) residuals[j] = ALL(0);
+        for (int j = 0; j < 2 * count; j++) residuals[size * count + j] = ALL(0);
         const float *triangle = t->triangles + (c * t->blocks + block) * t->triangle_size;
-        KERNEL(add_squares)(triangle, residuals, size, squares, count);
+        (count == 1 ? KERNEL(add_squares1) : count == 2 ? KERNEL(add_squares2) :
+         count == 3 ? KERNEL(add_squares3) : KERNEL(add_squares4))(triangle, residuals, size, squares);
         for (int j = 0; t->tails && j < size; j++)
             for (int v = 0; v < count; v++) {
                 floats x = WIDE_AT(columns + (ptrdiff_t)(first + j) * pitch + v * WIDE);

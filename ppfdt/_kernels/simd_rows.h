@@ -1,37 +1,64 @@
 /* Kernels that read a tile of the caller's rows. */
 
-/* WIDE values of (x - centre) * scale from feature j on, computed in float64. */
-HELPER floats KERNEL(scaled)(const char *row, const int single, const double *centre, int features,
-                             int j, const int halves) {
-    doubles z[2] = {{0}};
-    for (int half = 0; half < halves; half++) {
-        int at = j + half * WIDE / 2, left = features - at;
-        doubles x = first_doubles(row + at * (single ? 4 : 8), single, left);
-        z[half] = (x - first_doubles(centre + at, 0, left)) * first_doubles(centre + features + at, 0, left);
+enum { KERNEL(SPAN) = 4 * LANES }; /* of a row's values, that are held in registers at once */
+
+/* z = (x - centre) * scale, computed in float64, for `size` places from feature j on. In the last
+   span the features end within the last LANES of them, and zeros follow. */
+HELPER void KERNEL(scale_span)(const char *row, const int single, const double *centre,
+                               ptrdiff_t features, ptrdiff_t j, const int size, const int is_last,
+                               floats *z) {
+#pragma GCC unroll 8
+    for (int v = 0; v * WIDE < size; v++) {
+        doubles halves[2] = {{0}};
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; half++) {
+            const int at = v * WIDE + half * WIDE / 2;
+            if (at >= size) continue;
+            int left = is_last && at >= size - LANES ? features - j - at : WIDE;
+            doubles x = first_doubles(row + (j + at) * (single ? 4 : 8), single, left);
+            halves[half] = (x - first_doubles(centre + j + at, 0, left)) *
+                           first_doubles(centre + features + j + at, 0, left);
+        }
+        z[v] = narrowed(halves[0], halves[1]);
     }
-    return narrowed(z[0], z[1]);
 }
 
-/* Run `body` with `single` and `halves` as constants. */
-#define SPECIALISED(is_single, left, body)                                \
-    if (is_single && (left) > WIDE / 2) { enum { single = 1, halves = 2 }; body }  \
-    else if (is_single) { enum { single = 1, halves = 1 }; body }         \
-    else if ((left) > WIDE / 2) { enum { single = 0, halves = 2 }; body } \
-    else { enum { single = 0, halves = 1 }; body }
+/* Call `function` on each span j of `width` places, with its last three arguments as constants. */
+#define ONE_SPAN(size, is_last, function, ...) \
+    is_single ? function(__VA_ARGS__, 1, size, is_last) : function(__VA_ARGS__, 0, size, is_last)
+#define EACH_SPAN(width, ...)                                          \
+    for (int j = 0; j < (width); j += KERNEL(SPAN))                    \
+        switch (((width) - j + LANES - 1) / LANES) {                   \
+            case 1: ONE_SPAN(LANES, 1, __VA_ARGS__); break;            \
+            case 2: ONE_SPAN(2 * LANES, 1, __VA_ARGS__); break;        \
+            case 3: ONE_SPAN(3 * LANES, 1, __VA_ARGS__); break;        \
+            case 4: ONE_SPAN(4 * LANES, 1, __VA_ARGS__); break;        \
+            default: ONE_SPAN(4 * LANES, 0, __VA_ARGS__);              \
+        }
+
+HELPER void KERNEL(project_span)(const char *rows, ptrdiff_t stride, const int32_t *picked, int n,
+                                 const double *scaling, int features, float farthest, float *out,
+                                 int width, int j, const int single, const int size,
+                                 const int is_last) {
+    for (ptrdiff_t i = 0; i < n; i++, out += width) {
+        const char *row = rows + (picked ? picked[i] : i) * stride;
+        floats z[KERNEL(SPAN) / WIDE];
+        for (int byte = 0; byte < size * (single ? 4 : 8); byte += 64) /* the next tile's */
+            __builtin_prefetch(row + n * stride + j * (single ? 4 : 8) + byte, 0, 2);
+        KERNEL(scale_span)(row, single, scaling, features, j, size, is_last, z);
+#pragma GCC unroll 8
+        for (int v = 0; v * WIDE < size; v++) {
+            floats clipped = smaller(ALL(farthest), larger(ALL(-farthest), z[v]));
+            memcpy(out + j + v * WIDE, &clipped, (size - v * WIDE < WIDE ? LANES : WIDE) * sizeof(float));
+        }
+    }
+}
 
 static TARGET void KERNEL(project)(const char *rows, ptrdiff_t stride, int is_single,
                                    const int32_t *picked, int n, const double *scaling,
                                    int features, float farthest, float *out, int width) {
-    for (int j = 0; j < features; j += WIDE) {
-        SPECIALISED(is_single, features - j, for (int i = 0; i < n; i++) {
-            const char *row = rows + (picked ? picked[i] : i) * stride;
-            floats z = KERNEL(scaled)(row, single, scaling, features, j, halves);
-            z = smaller(ALL(farthest), larger(ALL(-farthest), z));
-            float *own = out + (ptrdiff_t)i * width + j;
-            if (WIDE > LANES && j + WIDE > width) memcpy(own, &z, LANES * sizeof(float));
-            else WIDE_AT(own) = z;
-        })
-    }
+    EACH_SPAN(features, KERNEL(project_span), rows, stride, picked, n, scaling, features, farthest,
+              out, width, j)
 }
 
 static TARGET void KERNEL(to_columns)(const float *rows, int stride, int n, int width,
@@ -51,40 +78,51 @@ static TARGET void KERNEL(to_columns)(const float *rows, int stride, int n, int 
         }
 }
 
+/* products[class][row] gains each row's inputs times its leaf's weights, from class `first` on. */
+HELPER void KERNEL(multiply_span)(const LeafTable *t, const char *rows, ptrdiff_t stride, int n,
+                                  const int32_t *leaves, ptrdiff_t first, int classes,
+                                  floats *products, int j, const int single, const int size,
+                                  const int is_last) {
+    floats low[KERNEL(SPAN) / WIDE], high[KERNEL(SPAN) / WIDE], z[KERNEL(SPAN) / WIDE];
+    const ptrdiff_t features = t->features, step = t->stride;
+#pragma GCC unroll 8
+    for (int v = 0; v * WIDE < size; v++) { /* clipping turns the zero after the features into 1 */
+        floats limit = padded_floats(t->limit + j + v * WIDE, size - v * WIDE);
+        ints is_constant = LANE == (int)features - j - v * WIDE;
+        low[v] = where(is_constant, ALL(1), -limit), high[v] = where(is_constant, ALL(1), limit);
+    }
+    for (ptrdiff_t i = 0; i < n; i++, rows += stride) {
+        const float *weights = t->weights + ((ptrdiff_t)leaves[i] * t->classes + first) * step + j;
+        KERNEL(scale_span)(rows, single, t->scalings + 2 * features * leaves[i], features, j, size,
+                           is_last, z);
+#pragma GCC unroll 8
+        for (int v = 0; v * WIDE < size; v++) z[v] = clipped_or_zero(z[v], low[v], high[v]);
+        for (floats *own = products + i; own < products + classes * WIDE; own += WIDE, weights += step) {
+            floats sum = z[0] * padded_floats(weights, size);
+#pragma GCC unroll 8
+            for (int v = 1; v * WIDE < size; v++)
+                sum += z[v] * padded_floats(weights + v * WIDE, size - v * WIDE);
+            if (j) sum += *own;
+            *own = sum;
+        }
+    }
+}
+
 /* Each of WIDE rows has its own weights. Their products are summed into one vector per class. */
 static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows, ptrdiff_t stride,
                                        int is_single, int n, const int32_t *leaves, float *out,
                                        int pitch) {
+    enum { GROUP = 16 }; /* of classes */
     const LeafTable t = *table;
-    floats *inputs = (floats *)t.inputs; /* [vector of the features][row] */
-    for (int first = 0; first < n; first += WIDE) {
-        const char *row[WIDE];
-        const double *centre[WIDE];
-        const float *weights[WIDE];
-        int count = n - first < WIDE ? n - first : WIDE;
-        for (int i = 0; i < WIDE; i++) {
-            ptrdiff_t own = first + (i < count ? i : 0), leaf = leaves[own];
-            row[i] = rows + own * stride, centre[i] = t.scalings + 2 * t.features * leaf;
-            weights[i] = t.weights + leaf * t.classes * t.stride;
-        }
-        for (int j = 0; j <= t.features; j += WIDE) {
-            floats limit = first_floats(t.limit + j, t.width - j);
-            floats one = where(LANE == t.features - j, ALL(1), ALL(0));
-            SPECIALISED(is_single, t.features - j, for (int i = 0; i < count; i++) {
-                floats z = KERNEL(scaled)(row[i], single, centre[i], t.features, j, halves);
-                inputs[j + i] = where(z == z, smaller(larger(z, -limit), limit), ALL(0)) + one;
-            })
-        }
-        for (ptrdiff_t k = 0; k < t.classes; k++) {
-            floats sums[WIDE] = {{0}};
-            for (int j = 0; j <= t.features; j += WIDE) {
-                ptrdiff_t at = k * t.stride + j;
-#pragma GCC unroll 16
-                for (int i = 0; i < WIDE; i++)
-                    sums[i] += inputs[j + i] * (WIDE > LANES ? first_floats(weights[i] + at, t.width - j)
-                                                             : WIDE_AT(weights[i] + at));
-            }
-            WIDE_AT(out + k * pitch + first) = sums_of(sums) + t.bias[k];
+    floats products[GROUP * WIDE] __attribute__((aligned(64)));
+    for (ptrdiff_t first = 0; first < t.classes; first += GROUP) {
+        int classes = t.classes - first < GROUP ? t.classes - first : GROUP;
+        if (n < WIDE) memset(products, 0, classes * WIDE * sizeof(floats));
+        for (ptrdiff_t i = 0; i < n; i += WIDE) {
+            EACH_SPAN(t.width, KERNEL(multiply_span), &t, rows + i * stride, stride,
+                      n - i < WIDE ? n - i : WIDE, leaves + i, first, classes, products, j)
+            for (int k = 0; k < classes; k++)
+                WIDE_AT(out + (first + k) * pitch + i) = sums_of(products + k * WIDE) + t.bias[first + k];
         }
     }
 }

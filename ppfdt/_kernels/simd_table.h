@@ -9,7 +9,6 @@ enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 typedef struct {
     const double *scalings;
     const float *weights, *limit, *bias;
-    float *inputs;
     int features, width, stride, classes;
 } LeafTable;
 

@@ -35,6 +35,19 @@ HELPER floats larger(floats a, floats b) {
     return BY_WIDTH(_mm512_max_ps(a, b), _mm256_max_ps(a, b), where(a > b, a, b));
 }
 
+#define clipped_or_zero KERNEL(clipped_or_zero) /* the zero is for NaN */
+HELPER floats clipped_or_zero(floats a, floats low, floats high) {
+    return BY_WIDTH(_mm512_maskz_min_ps(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), larger(a, low), high),
+                    where(a == a, smaller(larger(a, low), high), ALL(0)),
+                    where(a == a, smaller(larger(a, low), high), ALL(0)));
+}
+
+#define from_or_zero KERNEL(from_or_zero) /* likewise */
+HELPER floats from_or_zero(floats a, float origin) {
+    return BY_WIDTH(_mm512_maskz_sub_ps(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, ALL(origin)),
+                    where(a == a, a - origin, ALL(0)), where(a == a, a - origin, ALL(0)));
+}
+
 #define sum_of KERNEL(sum_of)
 HELPER float sum_of(floats a) {
     return BY_WIDTH(_mm512_reduce_add_ps(a), KERNEL(total)(a), (a[0] + a[2]) + (a[1] + a[3]));
@@ -76,20 +89,30 @@ HELPER floats running_sums(floats a) {
     return a;
 }
 
-/* Lane i gets the sum of vector i, of WIDE vectors. They are overwritten. */
+/* Lane i gets the sum of vector i, of WIDE vectors. */
 #define sums_of KERNEL(sums_of)
-HELPER floats sums_of(floats *vectors) {
+HELPER floats sums_of(const floats *given) {
+    floats vectors[WIDE / 2];
 #pragma GCC unroll 4
-    for (int n = WIDE / 2; n; n /= 2)
+    for (int n = WIDE / 2; n; n /= 2, given = vectors)
 #pragma GCC unroll 8
         for (int i = 0; i < n; i++) {
-            floats a = vectors[2 * i], b = vectors[2 * i + 1];
+            floats a = given[2 * i], b = given[2 * i + 1];
             vectors[i] = BY_WIDTH(_mm512_permutex2var_ps(a, (__m512i)(2 * LANE), b) +
                                       _mm512_permutex2var_ps(a, (__m512i)(2 * LANE + 1), b),
                                   (floats)_mm256_permute4x64_pd((__m256d)_mm256_hadd_ps(a, b), 0xd8),
                                   ((floats){a[0], a[2], b[0], b[2]} + (floats){a[1], a[3], b[1], b[3]}));
         }
     return vectors[0];
+}
+
+/* For a whole row that is padded to LANES, of which `count` values are left. */
+#define padded_floats KERNEL(padded_floats)
+HELPER floats padded_floats(const float *x, const int count) {
+#if WIDE == 16
+    if (count < WIDE) return _mm512_zextps256_ps512(AT(x));
+#endif
+    return WIDE_AT(x);
 }
 
 #define gathered KERNEL(gathered)
@@ -132,6 +155,10 @@ HELPER floats first_floats(const float *x, int count) {
 HELPER doubles first_doubles(const void *values, const int single, int count) {
     const float *x = values;
     const double *y = values;
+    if (__builtin_constant_p(count) && count >= WIDE / 2)
+        return single ? BY_WIDTH(_mm512_cvtps_pd(AT(x)), _mm256_cvtps_pd(_mm_loadu_ps(x)),
+                                 ((doubles){x[0], x[1]}))
+                      : BY_WIDTH(_mm512_loadu_pd(y), _mm256_loadu_pd(y), ((doubles){y[0], y[1]}));
 #if WIDE == 16
     return single ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(count), x))
                   : _mm512_maskz_loadu_pd(FIRST(count), y);

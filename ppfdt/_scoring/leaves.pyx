@@ -6,13 +6,13 @@ Scores are [class][pitch], so that the rows are in the vectors' lanes.
 from cython cimport floating
 
 from ppfdt._kernels.rows cimport TILE, standardise
-from ppfdt._kernels.simd cimport WIDEST, LeafTable, kernels, padded, widened
+from ppfdt._kernels.simd cimport LeafTable, kernels, padded
 from ppfdt._tree.nodes cimport Node, route
 from ppfdt._tree.predictor cimport add_indicators, add_squares
 
 
 cdef Py_ssize_t scratch_size(TreePredictor tree) noexcept nogil:
-    return WIDEST * (widened(tree.width) + WIDEST) + 2 * padded(tree.classes) if tree.linear else 0
+    return 3 * tree.width + 2 * padded(tree.classes) if tree.linear else 0
 
 
 cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
@@ -46,7 +46,7 @@ cdef inline void add_other_inputs(TreePredictor tree, const floating* row, int32
 cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,
                       float* out, int pitch) noexcept nogil:
     cdef LeafTable table = LeafTable(
-        &tree.scalings[0, 0, 0], &tree.weights[0, 0, 0], &tree.limits[0], &tree.bias[0], scratch,
+        &tree.scalings[0, 0, 0], &tree.weights[0, 0, 0], &tree.limits[0], &tree.bias[0],
         tree.features, tree.width, tree.stride, tree.classes)
     cdef const char* row
     cdef int i
@@ -98,10 +98,8 @@ cdef void leaf_classes(TreePredictor tree, const Tile* tile, const int32_t* leav
         find_logits(tree, tile, leaves, scratch, logits, pitch)
         kernels().find_leaders(logits, tree.classes, tile.count, pitch, leaders, leads)
     for i in range(tile.count):
-        if nodes[leaves[i]].uses_model:
-            out[i] = leaders[i]
-        else:
-            out[i] = weighted_majority(tree, leaves[i]) if weighted else nodes[leaves[i]].majority
+        k = weighted_majority(tree, leaves[i]) if weighted else nodes[leaves[i]].majority
+        out[i] = k ^ ((k ^ leaders[i]) & -<int>(nodes[leaves[i]].uses_model != 0))  # with no branch
 
 
 cdef void leaf_shares(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,

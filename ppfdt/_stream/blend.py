@@ -41,7 +41,8 @@ def blind_draws(
 ) -> np.ndarray:
     """Give [draw][row][feature]: each mixture draws a class, and then an original."""
     count, sample = tuning.DRAWS_PER_MIXTURE, priors.layout.project(reports.rows)
-    random, log_priors, draws = np.random.default_rng(key), np.log(class_rows + 0.1), []
+    random, log_priors = np.random.default_rng(key), np.log(class_rows + 0.1)
+    draws: list[np.ndarray] = []
     for index, mixture in priors.mixtures.items():
         alone = priors.only(index)
         below = mixture.on_reports.posteriors(sample, log_priors).cumsum(axis=1)[:, :-1]
