@@ -61,11 +61,25 @@ HELPER void KERNEL(transpose_eight)(const float *rows, int stride, __m256 *colum
     }
 }
 
-/* A binary search of eight values at once, with one feature's edges held in registers. */
+/* A binary search of a register of values at once, with one feature's edges held in registers. */
 HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *edges, int32_t *bins) {
     __m256 columns[QUEUE / LANES][LANES];
     for (int g = 0; g < QUEUE / LANES; g++)
         KERNEL(transpose_eight)(queue + g * LANES * stride, stride, columns[g]);
+#if WIDE == 16
+    for (int j = 0; j < LANES; j++)
+        for (int g = 0; g < QUEUE / LANES; g += 2) {
+            const float *e = edges + j * BINS;
+            __m512 z = _mm512_insertf32x8(_mm512_castps256_ps512(columns[g][j]), columns[g + 1][j], 1);
+            __m512i bin = _mm512_maskz_set1_epi32(_mm512_cmp_ps_mask(z, ALL(e[15]), _CMP_GT_OQ), 16);
+            for (int step = BINS / 4; step; step /= 2) {
+                floats edge = _mm512_permutex2var_ps(WIDE_AT(e), (__m512i)((ints)bin + (step - 1)), WIDE_AT(e + 16));
+                bin = _mm512_mask_add_epi32(bin, _mm512_cmp_ps_mask(z, edge, _CMP_GT_OQ), bin, _mm512_set1_epi32(step));
+            }
+            _mm512_storeu_si512(bins + j * QUEUE + g * LANES,
+                                _mm512_mask_set1_epi32(bin, _mm512_cmp_ps_mask(z, z, _CMP_UNORD_Q), BINS));
+        }
+#else
     for (int j = 0; j < LANES; j++) {
         const float *e = edges + j * BINS;
         __m256 coarse = _mm256_setr_ps(0, e[15], e[7], e[23], e[3], e[11], e[19], e[27]);
@@ -85,6 +99,7 @@ HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *ed
             *(i32x8 *)(bins + j * QUEUE + g * LANES) = ((at - BINS) & present) | (BINS & ~present);
         }
     }
+#endif
 }
 #endif
 

@@ -14,16 +14,16 @@ CATEGORIES = 32  # per column without a public list; later ones share the last p
 
 def centre_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Give each column's median, and a deviation that a few outliers cannot set. It may be 0."""
-    ordered = np.sort(rows.astype(np.float64), axis=0)
-    present = (~np.isnan(ordered)).sum(axis=0)
-    columns = np.arange(rows.shape[1])
-    centre = np.nan_to_num(ordered[present // 2, columns])
-    distance = np.nan_to_num(np.abs(ordered / 2 - centre / 2))  # halved against overflow
-    ranked = np.sort(distance, axis=0)
-    cap = ranked[-1 - present // 100, columns]
-    cap = np.where(cap > 0, cap, ranked[-1])
-    relative = np.minimum(distance, cap) / np.where(cap > 0, cap, 1)
-    half = cap * np.sqrt((relative**2).sum(axis=0) / np.maximum(present, 1))
+    ordered = rows.T.astype(np.float64, order="C")
+    ordered.sort()
+    present, columns = (~np.isnan(ordered)).sum(axis=1), np.arange(len(ordered))
+    centre = np.nan_to_num(ordered[columns, present // 2])
+    distance = np.fmax(np.abs(ordered / 2 - centre[:, None] / 2), 0)  # halved against overflow
+    distance.sort()
+    cap = distance[columns, -1 - present // 100]
+    cap = np.where(cap > 0, cap, distance[:, -1])
+    relative = np.minimum(distance, cap[:, None]) / np.where(cap > 0, cap, 1)[:, None]
+    half = cap * np.sqrt(np.einsum("jr,jr->j", relative, relative) / np.maximum(present, 1))
     return centre, 2 * np.minimum(half, 1e300)
 
 
@@ -48,6 +48,8 @@ class Sample:
     categories: np.ndarray
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:  # several times as fast
+            return type(self)(self.values.take(rows, axis=0), self.categories.take(rows, axis=0))
         return type(self)(self.values[rows], self.categories[rows])
 
 

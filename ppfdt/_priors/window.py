@@ -10,6 +10,7 @@ import numpy as np
 from ppfdt._priors import tuning
 from ppfdt._priors.base import Batch, ClassRows, Prior
 from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.gaussian.misfit import shape_misfit
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.histogram.prior import HistogramPrior
 from ppfdt._priors.layout import Layout
@@ -50,19 +51,20 @@ class Priors:
         return now
 
     @contextmanager
-    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[None]:
-        """Fit to the first rows of the stream. Within the block, those held out are left out."""
+    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[float]:
+        """Fit to the first rows, and give the Gaussians' misfit. The block leaves some out."""
         labels = batch.labels
         self.absorb(batch, 0)
         self.gaussian.used &= ~np.isnan(self.window.values[: len(labels)]).all(axis=0)
         self.summed, self.fitted_rows = len(labels), self.class_rows.copy()
         places = np.arange(len(labels))
         known, unseen = self._by_class(np.delete(places, held_out)), self._by_class(held_out)
-        self.gaussian.fit(self.window, self._by_class(places), True)
+        self.gaussian.fit(self.window, rows := self._by_class(places), True)
+        misfit = shape_misfit(self.layout, self.gaussian.moments, self.window, rows)
         whole, self.gaussian = self.gaussian, self.gaussian.on_rows(self.window, known)
         if self.histogram:  # a class that is only held out is too small to mislead
             self.histogram.fit(self.window, unseen | known, True)
-        yield
+        yield misfit
         self.gaussian = whole
         if self.histogram:
             unseen = {k: own for k, own in unseen.items() if k in known}

@@ -15,13 +15,24 @@ from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import TREES_ALONE, Blend, Predictor
 from ppfdt._stream import tuning
 from ppfdt._stream.evidence import POWERS, TRIPLES, Evidence, faded, log_likelihoods
+from ppfdt._stream.settings import Settings
 
 MOST_VALUES = 2**22  # features and classes of all the draws that are judged at once
 
 
 def rows_to_judge(rows: int, features: int, classes: int) -> int:
-    fitting = MOST_VALUES // (2 * tuning.DRAWS_PER_MIXTURE * (features + classes))
+    fitting = MOST_VALUES // (tuning.BLIND_DRAWS * (features + classes))
     return min(int(rows * tuning.JUDGED_SHARE), tuning.JUDGED_ROWS, max(fitting, 32))
+
+
+def first_beliefs(settings: Settings, priors: Priors, misfit: float, has_gaps: bool) -> Evidence:
+    """Where the Gaussians explain the reports, the histograms must earn any part that they get."""
+    is_gaussian = misfit < tuning.GAUSSIAN_MISFIT and not settings.adapt_to_drift
+    shares = tuning.GAUSSIAN_SHARES if is_gaussian else tuning.FIRST_SHARES
+    weights = np.array(tuning.GAUSSIAN_WEIGHTS if is_gaussian else tuning.FIRST_WEIGHTS)
+    # Without gaps there is no first belief about them, so that the vote can end.
+    weights = weights[:, None] * [[1], [has_gaps]]
+    return Evidence.first(shares, weights, bool(priors.histogram), settings.linear)
 
 
 def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> Blend:
@@ -39,11 +50,15 @@ def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> 
 def blind_draws(
     priors: FrozenPriors, reports: Batch, class_rows: np.ndarray, key: int
 ) -> np.ndarray:
-    """Give [draw][row][feature]: each mixture draws a class, and then an original."""
-    count, sample = tuning.DRAWS_PER_MIXTURE, priors.layout.project(reports.rows)
+    """Give [draw][row][feature]: each mixture draws a class, and then an original.
+
+    Histograms that the trees make no use of leave their draws to the Gaussians.
+    """
+    mixtures = {k: own for k, own in priors.mixtures.items() if k == 0 or priors.shares[k]}
+    count, sample = tuning.BLIND_DRAWS // len(mixtures), priors.layout.project(reports.rows)
     random, log_priors = np.random.default_rng(key), np.log(class_rows + 0.1)
     draws: list[np.ndarray] = []
-    for index, mixture in priors.mixtures.items():
+    for index, mixture in mixtures.items():
         alone = priors.only(index)
         below = mixture.on_reports.posteriors(sample, log_priors).cumsum(axis=1)[:, :-1]
         for draw in range(count):  # each from its own stretch of the classes' probabilities
@@ -69,47 +84,56 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     predictor, n = replace(predictor, trees=[tree], blend=plain, flips=None), len(reports)
     draws = blind_draws(priors, reports, class_rows, key).reshape(-1, reports.rows.shape[1])
     gaps, answers = priors.has_gaps(priors.layout.project(reports.rows)), []
+    undoing = np.divide(known, class_weights, where=known, out=np.zeros(len(known), np.float32))
     for noisy, rows in enumerate((draws, reports.rows)):
         found = predictor.answers(rows, bool(noisy))
-        found[0] = found[0] * np.divide(known, class_weights, where=known, out=known * 0.0) + 1e-30
-        found[0] /= found[0].sum(axis=1, keepdims=True)
-        members = [found.get(member, 0 * found[0]) for member in range(3)]
-        answers.append(np.array(members, np.float32).reshape(3, -1, n, tree.classes))
+        members = np.zeros((3, tree.classes, len(rows)), np.float32)
+        for member, own in found.items():
+            members[member] = own.T
+        members[0] = members[0] * undoing[:, None] + np.float32(1e-30)
+        members[0] /= members[0].sum(axis=0)
+        answers.append(members.reshape(3, tree.classes, -1, n))
 
-    labelled = np.s_[..., np.arange(n), reports.labels]
-    chances = [own[labelled].mean(axis=1) for own in answers]
+    chances = [np.array([of_labels(own, reports.labels) for own in each]) for each in answers]
     new = np.array([[log_likelihoods(own[:, rows]) for rows in (~gaps, gaps)] for own in chances])
-    rent = tuning.RENT * settled(answers[0][0]) * (TRIPLES[:, 1:] > 0).sum(axis=1)
-    new[0] -= np.outer([(~gaps).sum(), gaps.sum()], rent)
+    counts = [(~gaps).sum(), gaps.sum()]
+    new[0] -= tuning.RENT * settled(answers[0][0]) * np.outer(counts, (TRIPLES[:, 1:] > 0).sum(1))
+    new[1] -= tuning.RENT * np.outer(counts, (TRIPLES[:, ::2] > 0).sum(1))  # Gaussians cost least
     evidence = replace(evidence, weights=faded(evidence.weights, n, new))
     averages = [
-        np.einsum("rm,mdrk->drk", weights[gaps * 1].astype(np.float32), own)
+        (weights[gaps * 1].T.astype(np.float32)[:, None, None] * own).sum(axis=0)
         for weights, own in zip(evidence.best_weights, answers, strict=True)
     ]
     base_rate = plain.base_rate.astype(np.float32)
-    new = np.log(np.array([averages[1][labelled][0], base_rate[reports.labels]], float) + 1e-5)
-    evidence = replace(evidence, rivals=faded(evidence.rivals, n, new.sum(axis=1)))
-    doubt = evidence.best_doubt.item()
-    new = np.array([power_evidence(own + doubt * (base_rate - own), labelled) for own in averages])
-    return replace(evidence, sharpness=faded(evidence.sharpness, n, new))
+    rivals = np.array([of_labels(averages[1], reports.labels), base_rate[reports.labels]], float)
+    evidence = replace(evidence, rivals=faded(evidence.rivals, n, np.log(rivals + 1e-5).sum(1)))
+    doubt, base_rate = evidence.best_doubt.item(), base_rate[:, None, None]
+    powers = [power_evidence(own + doubt * (base_rate - own), reports.labels) for own in averages]
+    return replace(evidence, sharpness=faded(evidence.sharpness, n, np.array(powers)))
 
 
-def power_evidence(shares: np.ndarray, labelled: tuple) -> np.ndarray:
-    """Score each power, given [draw][row][class].
+def of_labels(shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Give each row's mean chance of its label. Here and below, shares are [class][draw][row]."""
+    return shares[labels, :, np.arange(len(labels))].mean(axis=1)
+
+
+def power_evidence(shares: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Score each power.
 
     Draws scatter by the priors' errors too, which always favours a softer answer. So the score
     counts only as far as the answer is settled by the report, and not by the draw.
     """
     logs, found = np.log(shares + np.float32(1e-12)), []
+    own = np.take_along_axis(logs, labels[None, None], axis=0)[0]
     for power in POWERS.astype(np.float32):
-        powered = np.exp(power * logs)
-        found.append(np.log((powered[labelled] / powered.sum(axis=2)).mean(axis=0) + 1e-5).sum())
+        chances = np.exp(power * own) / np.exp(power * logs).sum(axis=0)
+        found.append(np.log(chances.mean(axis=0) + 1e-5).sum())
     return np.array(found, float) * settled(shares)
 
 
 def unsettled(shares: np.ndarray) -> float:
     """The share of the answers' variance that lies between draws of the same row."""
-    return float(shares.var(axis=0).sum(axis=1).mean() / (shares.var(axis=(0, 1)).sum() + 1e-12))
+    return float(shares.var(axis=1).mean(axis=1).sum() / (shares.var(axis=(1, 2)).sum() + 1e-12))
 
 
 def settled(shares: np.ndarray) -> float:

@@ -21,7 +21,7 @@ from ppfdt._priors.window import Priors
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
 from ppfdt._stream import levels, tuning
-from ppfdt._stream.blend import current_blend, rows_to_judge, weigh_members
+from ppfdt._stream.blend import current_blend, first_beliefs, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget, most_held
 from ppfdt._stream.evidence import Evidence
 from ppfdt._stream.late import Units
@@ -276,12 +276,10 @@ class Engine:
         known = batch[np.delete(np.arange(n), held_out)]
         unseen = replace(batch, weights=None)[held_out.repeat(batch.repeats(0)[held_out])]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
-        # Without gaps there is no first belief about them, so that the vote can end.
-        weights = np.array(tuning.FIRST_WEIGHTS)[:, None] * [[1], [np.isnan(batch.rows).any()]]
-        first = weights, bool(priors.histogram), settings.linear
-        self.evidence = Evidence.first(tuning.FIRST_SHARES, *first)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
-        with priors.starting(batch, held_out):
+        with priors.starting(batch, held_out) as misfit:
+            self.evidence = first_beliefs(settings, priors, misfit, np.isnan(batch.rows).any())
+            priors.shares = self.evidence.best_shares
             mixed = known[np.random.default_rng(key).permutation(len(known))]
             self.evidence = weigh_priors(self.evidence, priors, settings, mixed, unseen, key)
             priors.shares = self.evidence.best_shares

@@ -9,7 +9,7 @@ from ppfdt._priors.base import Batch
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._stream import tuning
-from ppfdt._stream.blend import blind_draws, unsettled
+from ppfdt._stream.blend import blind_draws, of_labels, unsettled
 from ppfdt._stream.evidence import TRIPLES, Evidence, faded, log_likelihoods
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.learn import learn
@@ -44,8 +44,8 @@ def weigh_priors(
             rows = alone.draw(known, key, -(count + 1) * len(known))
             learn(pilot, rows, known.labels, known.weights, None)
         shares = tree_probabilities([pilot.freeze()], draws.reshape(-1, draws.shape[2]))
-        shares = shares.reshape(len(draws), len(unseen), settings.classes)
-        chances[index] = shares[:, np.arange(len(unseen)), unseen.labels].mean(axis=0)
+        shares = np.ascontiguousarray(shares.T).reshape(settings.classes, len(draws), len(unseen))
+        chances[index] = of_labels(shares, unseen.labels)
     # The flat prior's tree is the softest, and so gains most from the scatter of the draws.
     doubt = tuning.FLAT_DOUBT * len(unseen) * unsettled(shares) * TRIPLES[:, 2]
     scores = log_likelihoods(chances) - doubt

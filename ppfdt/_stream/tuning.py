@@ -33,14 +33,16 @@ NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn,
 # Rows held out
 HOLD_OUT_EVERY = 32  # rows of the stream, for each that trees skip so that it can judge them
 JUDGED_ROWS, JUDGED_SHARE = 2048, 0.25  # at most, of the rows at hand, at the start and by pilots
-DRAWS_PER_MIXTURE = 4  # for each of them
-PILOT_ROWS, MOST_PILOT_PASSES = 16384, 8  # draws that a pilot tree learns
-PILOT_GROWTH = 2  # in the stream, after which the shares are learnt again
+BLIND_DRAWS = 8  # for each of them
+PILOT_ROWS, MOST_PILOT_PASSES = 8192, 8  # draws that a pilot tree learns
+PILOT_GROWTH = 4  # in the stream, after which the shares are learnt again
 
 # Evidence, in units of log likelihood
 MEMORY_ROWS = 10000  # held out, over which it fades by a factor of e
 FIRST_SHARES = 0.4, 0.58, 0.02  # of the Gaussian, histogram and flat priors
-FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0.2, 0.6, 0.2)  # of trees and mixtures: original, noisy rows
+FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0.05, 0.8, 0.15)  # of the members: original, noisy rows
+GAUSSIAN_MISFIT = 0.01  # below which histograms have no shape to add, and the next two hold instead
+GAUSSIAN_SHARES, GAUSSIAN_WEIGHTS = (0.98, 0, 0.02), ((0.6, 0.4, 0), (0, 1, 0))
 UNSEEN_GAP_WEIGHTS = 0.5, 0, 0.5  # for original rows with gaps, if the stream has had none
 FIRST_ROWS = 40  # the weight of the first beliefs
 FLAT_DOUBT = 0.05  # per row, against the flat prior, where reports settle nothing

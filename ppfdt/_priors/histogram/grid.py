@@ -30,9 +30,9 @@ def levels() -> np.ndarray:
 
 def quantiles_of(values: np.ndarray) -> np.ndarray:
     """Give each column's quantiles at the `levels`. They are zeros if it has no value."""
-    ordered, present = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
-    ranks = (levels()[:, None] * present).astype(np.intp)
-    return np.nan_to_num(np.take_along_axis(ordered, ranks, axis=0)).T.astype(np.float64)
+    ordered = np.sort(np.ascontiguousarray(values.T))
+    ranks = (levels() * (~np.isnan(ordered)).sum(axis=1, keepdims=True)).astype(np.intp)
+    return np.nan_to_num(np.take_along_axis(ordered, ranks, axis=1)).astype(np.float64)
 
 
 class Grid:
@@ -75,7 +75,8 @@ class Grid:
     def outgrown(self, values: np.ndarray) -> np.ndarray:
         """Mark the columns in which too many of these reports lie beyond the grid."""
         low, high = np.where(self.deviation > 0, self.cuts.T[[0, -1]], self.edges.T[[0, -1]])
-        return ((values < low) | (values > high)).sum(axis=0) > tuning.OUTGROWN * len(values) + 4
+        beyond = np.flatnonzero((values < low) | (values > high)) % max(len(low), 1)
+        return np.bincount(beyond, minlength=len(low)) > tuning.OUTGROWN * len(values) + 4
 
     def cell_limits(self, column: int) -> np.ndarray:
         """The ends of the cells that are not for gaps. The open ones count as points."""

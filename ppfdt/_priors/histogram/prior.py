@@ -55,7 +55,7 @@ class HistogramPrior:
         self.frozen, self.counts = mixture, counts
 
     def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
-        """A few steps of online EM. A class that is already well estimated skips most rows."""
+        """One step of online EM. A class that is already well estimated skips most rows."""
         owner, parts = self.frozen.owner, np.diff(self.frozen.starts)
         known = np.bincount(owner, self.counts[0].sum(axis=0), self.classes)
         enough = tuning.ENOUGH_ROWS * parts
@@ -69,13 +69,9 @@ class HistogramPrior:
         kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)
         if self.forgetful:
             kept = np.minimum(kept, np.maximum(enough, added) / np.maximum(known, 1))
-        mixture, old = self.frozen, self.counts * kept[owner]
-        cells = mixture.grid.cells(sample)
-        self.counts = old + mixture.count(cells, labels)
-        for _ in range(tuning.STREAM_STEPS):
-            mixture = self._maximised(mixture, tuning.DECONVOLUTIONS)
-            self.counts = old + mixture.count(cells, labels)
-        self.frozen = mixture
+        self.counts = self.counts * kept[owner] + self.frozen.count(
+            self.frozen.grid.cells(sample), labels
+        )
 
     def refresh(self) -> None:
         self.frozen = self._maximised(self.frozen, tuning.REFRESH_DECONVOLUTIONS)

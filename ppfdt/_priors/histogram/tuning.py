@@ -15,7 +15,6 @@ POOL_DECONVOLUTIONS = 100  # of all the classes together, which every component 
 EM_STEPS, DECONVOLUTIONS = 20, 3  # of a fit from scratch; in each of those steps
 REFRESH_DECONVOLUTIONS = 12
 MOST_SLOWNESS = 6  # times as many beyond SNR 1, where they converge as the signal's share squared
-STREAM_STEPS = 3  # of EM, on each set of new rows
 POOL_PULL = 2  # rows' worth of the pooled histogram that each component is given
 SMOOTHING = 0.15  # of a component's ratio to a pool, towards its neighbouring bins'
 SMOOTHED_ROWS = 500  # in a class, beyond which it is smoothed less against the pool of all classes
