@@ -134,6 +134,9 @@ class Schema:
         if type(X) is dict:
             X = self.encode(X)
         elif not self._is_ready(X):
+            row = tables.only_row(X, self.names)
+            if row and (encoded := self._familiar_row(row, False)) is not None:
+                return 1, lambda start, stop: encoded
             if tables.is_sparse(X):
                 sparse = by_rows(X)
                 self.encode(sparse[:1])

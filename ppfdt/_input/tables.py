@@ -73,6 +73,18 @@ def as_table(X: Any) -> Table:
     return table
 
 
+def only_row(X: Any, names: tuple[str, ...] | None) -> dict[str, Any] | None:
+    """Give a frame as a dict, if it has one row and just these columns. That is far quicker."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and type(X) is pandas.DataFrame and len(X) == 1:
+        found, values = X.columns.tolist(), X.to_numpy(object)[0].tolist()
+    elif polars and type(X) is polars.DataFrame and len(X) == 1:
+        found, values = X.columns, X.row(0)
+    else:
+        return None
+    return dict(zip(found, values, strict=True)) if tuple(found) == names else None
+
+
 def is_sparse(X: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(X)

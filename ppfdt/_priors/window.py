@@ -75,8 +75,11 @@ class Priors:
         return not any(self.class_rows[k] for k in self.gaussian.frozen.absent)
 
     def next_stop(self, position: int) -> int:
-        is_young = position - self.oldest < 2 * tuning.STOP_EVERY
-        step, size = tuning.YOUNG_STOP_EVERY if is_young else tuning.STOP_EVERY, len(self.labels)
+        age, size, step = position - self.oldest, len(self.labels), tuning.STOP_EVERY
+        if age < 2 * step:
+            step = tuning.YOUNG_STOP_EVERY
+        elif age >= 32 * tuning.OLD_STOP_EVERY and not self.forgetful:
+            step = tuning.OLD_STOP_EVERY
         return min(position - position % step + step, position - position % size + size)
 
     def absorb(self, batch: Batch, position: int) -> None:

@@ -38,6 +38,16 @@ cdef inline void fetch(const void* start, Py_ssize_t size) noexcept nogil:
         prefetch(<const char*>start + 64 * line)
 
 
+cdef inline void add_counts(uint32_t* counts, const int32_t* bins, const int32_t* labels,
+                            int classes, int n) noexcept nogil:
+    cdef Py_ssize_t i, group
+    for group in range(n // 8):
+        for i in range(8):  # which the compiler unrolls
+            counts[bins[8 * group + i] * classes + labels[8 * group + i]] += 1
+    for i in range(n - n % 8, n):
+        counts[bins[i] * classes + labels[i]] += 1
+
+
 cdef int place_edges(const float* sample, int n, float* edges) noexcept nogil:
     """Put edges at about equal counts of a sorted sample, each in the widest gap nearby."""
     cdef float gaps[QUEUE + 1]
@@ -167,7 +177,6 @@ cdef class Histograms(Splitter):
         cdef float extent[2 * LANES]
         cdef const int32_t* labels = &self.labels[slot, 0]
         cdef float* queue = &self.queue[slot, 0, 0]
-        cdef uint32_t* counts
         cdef Axis* axis
         cdef bint moved = False, started
         if n == 0:
@@ -205,9 +214,7 @@ cdef class Histograms(Splitter):
                 else:
                     axis.low = min(axis.low, extent[lane])
                     axis.high = max(axis.high, extent[LANES + lane])
-                counts = &self.counts[slot, j, 0, 0]
-                for i in range(n):
-                    counts[bins[lane][i] * classes + labels[i]] += 1
+                add_counts(&self.counts[slot, j, 0, 0], bins[lane], labels, classes, n)
         self.queued[slot] = 0
         return moved
 

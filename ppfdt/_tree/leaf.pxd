@@ -12,6 +12,17 @@ cdef struct Descent:
     int32_t pending  # rows since the average was updated
 
 
+cdef enum:
+    MOST_LESSONS = 8
+
+
+cdef struct Lesson:
+    # A row that waits for its leaf's model to learn it.
+    int32_t node, label
+    int32_t rival  # the majority class that the model's guess is set against, or -1
+    float weight  # at most 1
+
+
 @cython.final
 cdef class LeafModels:
     cdef TreePredictor tree  # its weights are the running average of the iterates
@@ -23,14 +34,18 @@ cdef class LeafModels:
     # [class]: added to all models' logits, to follow sudden changes in the classes' shares.
     # It stays 0 unless `forgetful`.
     cdef float[::1] prior_shift
-    cdef float[::1] z  # the row in hand, as its leaf scales it, and then 1
-    cdef float[::1] inputs  # scratch, as is the next
-    cdef float[::1] outputs
+    # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
+    cdef Lesson lessons[MOST_LESSONS]
+    cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share anything that they learn
+    cdef float[:, ::1] z  # [lesson]: the row as its leaf scales it, and then 1
+    cdef float[:, ::1] inputs  # scratch, as is the next
+    cdef float[:, ::1] outputs
     cdef float[::1] squares  # as `add_squares` leaves them
     cdef float[:, ::1] effect_gradients  # [place][categorical feature]: sums of squares
 
-    cdef int guess(self, const float* weights) noexcept nogil
-    cdef int learn(self, Py_ssize_t node, int label, float weight) noexcept nogil
+    cdef int guess(self, const float* weights, int lesson) noexcept nogil
+    cdef void learn(self) noexcept nogil
+    cdef void descend(self, int lesson) noexcept nogil
     cdef bint has_places(self, const float* z) noexcept nogil
     cdef void learn_effects(self, float miss) noexcept nogil
     cdef void average(self, Py_ssize_t node) noexcept nogil
@@ -38,3 +53,22 @@ cdef class LeafModels:
     cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent) noexcept nogil
     cdef void rescale(self, Py_ssize_t node, const float* shift,
                       const float* spread) noexcept nogil
+
+
+cdef inline float* room_for(LeafModels models, int32_t node) noexcept nogil:
+    """Give the place for a row's z. An earlier row of the same leaf is learnt first."""
+    cdef int i
+    cdef bint is_taken = False
+    for i in range(MOST_LESSONS):
+        is_taken |= (i < models.waiting) & (models.lessons[i].node == node)
+    if is_taken:
+        models.learn()
+    return &models.z[models.waiting, 0]
+
+
+cdef inline void add_lesson(LeafModels models, Lesson lesson) noexcept nogil:
+    """The caller must have the models `learn` before anything else reads or changes them."""
+    models.lessons[models.waiting] = lesson
+    models.waiting += 1
+    if models.waiting == models.abreast:
+        models.learn()

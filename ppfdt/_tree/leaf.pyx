@@ -24,36 +24,55 @@ cdef class LeafModels:
         self.tree, self.forgetful = tree, settings.adapt_to_drift
         self.rate = RATE_ON_DRAWS if settings.restored else RATE
         tree.limits.base[:tree.features] = np.where(settings.categorical, 0, CLIP)
-        self.z, self.inputs = np.zeros((2, tree.width), np.float32)
-        self.z[tree.features] = 1
+        is_shared = self.forgetful or tree.quadratic or tree.most_places
+        self.abreast = 1 if is_shared else MOST_LESSONS
+        self.z, self.inputs = np.zeros((2, self.abreast, tree.width), np.float32)
+        self.z[:, tree.features] = 1
         self.prior_shift = np.zeros(tree.classes, np.float32)
-        self.outputs = np.zeros(padded(tree.classes), np.float32)
+        self.outputs = np.zeros((self.abreast, padded(tree.classes)), np.float32)
         self.squares = np.zeros(2 * tree.width + padded(tree.classes), np.float32)
         self.effect_gradients = np.zeros((0, len(tree.coded)), np.float32)
         self.iterates, self.descents = tree.weights.base[:0].copy(), np.zeros(0, DESCENT)
 
-    cdef int guess(self, const float* weights) noexcept nogil:
-        """Write the logits of the row in hand to `outputs`, and give the likeliest class."""
-        kernels().logits(&self.z[0], &self.tree.limits[0], &self.inputs[0], weights,
-                         self.tree.width, self.tree.stride, self.tree.classes, &self.outputs[0])
-        add_indicators(self.tree, weights, &self.z[0], &self.outputs[0])
+    cdef int guess(self, const float* weights, int lesson) noexcept nogil:
+        """Write a row's logits to its `outputs`, and give the likeliest class."""
+        cdef const float* z = &self.z[lesson, 0]
+        cdef float* logits = &self.outputs[lesson, 0]
+        kernels().logits(z, &self.tree.limits[0], &self.inputs[lesson, 0], weights, self.tree.width,
+                         self.tree.stride, self.tree.classes, logits)
+        add_indicators(self.tree, weights, z, logits)
         if self.tree.quadratic:
-            add_squares(self.tree, weights, &self.z[0], &self.squares[0], &self.outputs[0])
-        return first_largest(&self.outputs[0], self.tree.classes)
+            add_squares(self.tree, weights, z, &self.squares[0], logits)
+        return first_largest(logits, self.tree.classes)
 
-    cdef int learn(self, Py_ssize_t node, int label, float weight) noexcept nogil:
-        """Take one step on the log loss, times a weight of at most 1,
-        and return the class predicted before it."""
+    cdef void learn(self) noexcept nogil:
+        """Take one step on the log loss of each row that waits."""
+        cdef int guesses[MOST_LESSONS]
+        cdef const Lesson* lesson
+        cdef int i, k
+        for i in range(self.waiting):
+            guesses[i] = self.guess(&self.iterates[self.lessons[i].node, 0, 0], i)
+        for i in range(self.waiting):
+            for k in range(self.tree.classes if self.forgetful else 0):
+                self.outputs[i, k] += self.prior_shift[k]
+            kernels().softmax(&self.outputs[i, 0], self.tree.classes)
+        for i in range(self.waiting):
+            self.descend(i)
+            lesson = &self.lessons[i]
+            if lesson.rival >= 0:
+                self.credit(lesson.node,
+                            (guesses[i] == lesson.label) - (lesson.rival == lesson.label))
+        self.waiting = 0
+
+    cdef inline void descend(self, int lesson) noexcept nogil:
+        """Move the weights, given the row's probabilities in its `outputs`."""
         cdef const Kernels* simd = kernels()
+        cdef Py_ssize_t node = self.lessons[lesson].node, label = self.lessons[lesson].label
         cdef Descent* descent = &self.descents[node]
         cdef float* weights = &self.iterates[node, 0, 0]
-        cdef float* errors = &self.outputs[0]
-        cdef int k, which, at, classes = self.tree.classes, guess = self.guess(weights)
-        cdef float miss, step
-        for k in range(classes if self.forgetful else 0):
-            errors[k] += self.prior_shift[k]
-        simd.softmax(errors, classes)
-        miss = 1 - errors[label]
+        cdef float* errors = &self.outputs[lesson, 0]
+        cdef int k, which, at, classes = self.tree.classes
+        cdef float step, weight = self.lessons[lesson].weight, miss = 1 - errors[label]
         errors[label] = -miss
         if weight != 1:
             miss *= weight
@@ -71,18 +90,18 @@ cdef class LeafModels:
                                  * (self.tree.features * (1 + self.tree.quadratic) + 1))
         for k in range(classes):
             errors[k] *= step
-        simd.descend(weights, &self.inputs[0], errors, self.tree.width, self.tree.stride, classes)
+        simd.descend(weights, &self.inputs[lesson, 0], errors, self.tree.width, self.tree.stride,
+                     classes)
         if self.tree.quadratic:
             simd.descend(weights + self.tree.stride - self.tree.width, &self.squares[0], errors,
                          self.tree.width, self.tree.stride, classes)
         for which in range(self.tree.coded.shape[0]):
-            at = indicator(self.tree, &self.z[0], which)
+            at = indicator(self.tree, &self.z[lesson, 0], which)
             for k in range(classes):
                 weights[<Py_ssize_t>k * self.tree.stride + at] -= errors[k]
         descent.pending += 1
         if descent.pending >= AVERAGE_EVERY or descent.steps < AVERAGE_EVERY:
             self.average(node)
-        return guess
 
     cdef bint has_places(self, const float* z) noexcept nogil:
         """Tell whether the effects have room for a row's categories."""
@@ -99,7 +118,7 @@ cdef class LeafModels:
         cdef float step
         cdef float* gradients
         for which in range(self.tree.coded.shape[0]):
-            place = place_of(self.tree, &self.z[0], which)
+            place = place_of(self.tree, &self.z[0, 0], which)
             if not 0 <= place < self.effect_gradients.shape[0]:
                 continue
             self.tree.n_places = max(self.tree.n_places, place + 1)
@@ -107,7 +126,7 @@ cdef class LeafModels:
             gradients[0] += miss * miss - self.forgetful * gradients[0] * (1 / FORGETFUL_ROWS)
             step = EFFECT_RATE / sqrtf(EFFECT_GRADIENTS + gradients[0])
             for k in range(self.tree.classes):
-                self.tree.effects[place, which, k] -= step * self.outputs[k]
+                self.tree.effects[place, which, k] -= step * self.outputs[0, k]
 
     cdef void average(self, Py_ssize_t node) noexcept nogil:
         cdef Descent* descent = &self.descents[node]

@@ -10,6 +10,7 @@ from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.rows cimport TILE, Tile, Tiles, standardise
 from ppfdt._tree.drift cimport WATCHED, locate, observe
 from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
+from ppfdt._tree.leaf cimport Lesson, add_lesson, room_for
 from ppfdt._tree.nodes cimport Node, Walk, descend, prefetch, route, step, tabulate
 from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, QUEUE_FULL, Counted
 
@@ -29,17 +30,16 @@ cdef struct Progress:
     Py_ssize_t done
 
 
-cdef inline void take_row(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
-    standardise(row, &grower.tree.scalings[leaf, 0, 0], &grower.models.z[0], grower.tree.features)
+cdef inline const float* take_row(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
+    cdef float* z = room_for(grower.models, leaf)
+    standardise(row, &grower.tree.scalings[leaf, 0, 0], z, grower.tree.features)
+    return z
 
 
 cdef inline int model_guess(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
+    """No lesson may be waiting."""
     take_row(grower, leaf, row)
-    return grower.models.guess(&grower.tree.weights[leaf, 0, 0])
-
-
-cdef inline void credit(Grower grower, int32_t leaf, int guess, int label) noexcept nogil:
-    grower.models.credit(leaf, (guess == label) - (grower.tree.nodes[leaf].majority == label))
+    return grower.models.guess(&grower.tree.weights[leaf, 0, 0], 0)
 
 
 cdef void watch(Grower grower, const floating* row, int label) noexcept nogil:
@@ -67,9 +67,9 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
     cdef Node* node = &grower.tree.nodes[leaf]
     cdef double* counts = &grower.tree.counts[leaf, 0]
     cdef Counted counted = COUNTED
-    cdef int guess
-    cdef bint is_due
+    cdef bint is_due, is_test
     if grower.splitter.row_bytes:
+        grower.models.learn()
         grower.make_room(leaf)
     if growth.slot >= 0 and is_counted:
         counted = grower.splitter.count(growth.slot, row, floating is float,
@@ -78,10 +78,9 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
             return FAILED
     if grower.tree.linear:
         take_row(grower, leaf, row)
-        guess = grower.models.learn(leaf, label, weight)
         # A draw has seen its label, and so has the model if the row comes again.
-        if is_counted and not grower.restored and not grower.waiting:
-            credit(grower, leaf, guess, label)
+        is_test = is_counted and not grower.restored and not grower.waiting
+        add_lesson(grower.models, Lesson(leaf, label, node.majority if is_test else -1, weight))
     grower.class_totals[label] += weight
     counts[label] += weight
     if (counts[label] > counts[node.majority]
@@ -93,6 +92,8 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
         growth.only_label = label if growth.only_label == NO_LABEL else MIXED
     growth.rows += 1
     is_due = growth.rows >= growth.next_check and not grower.waiting
+    if counted == QUEUE_FULL or is_due:
+        grower.models.learn()
     if counted == QUEUE_FULL and not is_due:
         grower.flush(leaf, False)
     if growth.rows & 0x3FFFFFFF == 0:
@@ -139,8 +140,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
         if not has_room(grower, repeats):
             return PAUSE
         if grower.tree.most_places and repeats:
-            take_row(grower, leaf, row)
-            if not grower.models.has_places(&grower.models.z[0]):
+            if not grower.models.has_places(take_row(grower, leaf, row)):
                 return PAUSE
         if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0:
             probe = noisy.data + i * noisy.stride
@@ -168,7 +168,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
     cdef Status status = CARRY_ON
     cdef bint complete
     cdef Walk walk = grower.tree.walk(True)
-    tabulate(&walk, grower.tree.n_nodes, min(rows.count - progress.done, REVIEW_EVERY),
+    tabulate(&walk, grower.tree.n_nodes, min(rows.count - progress.done, <int>REVIEW_EVERY),
              rows.single_tiles())
     while status == CARRY_ON and progress.done < rows.count:
         tile = rows.tile(progress.done)
@@ -182,6 +182,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
         else:
             status = learn_tile(grower, <const double*>tile.data, &tile, complete, probes, &walk,
                                 progress)
+    grower.models.learn()
     free(walk.table)
     return status
 
@@ -232,7 +233,8 @@ def pretrain(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels
     with nogil:
         for i in range(rows.shape[0]):
             take_row(grower, 0, &rows[i, 0])
-            grower.models.learn(0, labels[i], 1)
+            add_lesson(grower.models, Lesson(0, labels[i], -1, 1))
+        grower.models.learn()
 
 
 def judge_leaves(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):
@@ -243,4 +245,5 @@ def judge_leaves(Grower grower, const double[:, ::1] rows, const int32_t[::1] la
     with nogil:
         for i in range(rows.shape[0]):
             leaf = descend(&walk, 0, &rows[i, 0])
-            credit(grower, leaf, model_guess(grower, leaf, &rows[i, 0]), labels[i])
+            grower.models.credit(leaf, (model_guess(grower, leaf, &rows[i, 0]) == labels[i])
+                                 - (walk.nodes[leaf].majority == labels[i]))

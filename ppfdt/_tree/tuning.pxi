@@ -9,7 +9,8 @@ cdef int CATEGORY_ORDERS = 4  # classes by whose share the categories are sorted
 cdef double SUBSET_FREEDOM = 0.64  # per category, that the best of their subsets gains by chance
 
 # Memory
-cdef long long REVIEW_EVERY = 1 << 14  # rows, after which the counters go to the best leaves
+cdef enum:  # a constant to the compiler, so that no row needs a division
+    REVIEW_EVERY = 1 << 14  # rows, after which the counters go to the best leaves
 cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
 
 # Leaf models
@@ -25,7 +26,8 @@ cdef float ADVANTAGE_LIMIT = 64  # so that it can soon change back
 cdef float EFFECT_RATE = 0.4, EFFECT_GRADIENTS = 0.25  # as RATE and START_GRADIENTS, for a category
 
 # Drift
-cdef int WATCH_EVERY = 4  # rows, for each that the detectors see
+cdef enum:
+    WATCH_EVERY = 4  # rows, for each that the detectors see
 cdef double DRIFT_DELTA = 1e-5  # ADWIN's confidence
 cdef double LEAST_RISE = 0.03  # in error rate. A long window would otherwise flag trifles
 cdef double BLAME = 0.85  # the share of the excess errors that pins a change on one child

@@ -6,7 +6,7 @@ from ppfdt._priors.histogram import tuning
 from ppfdt._priors.histogram.grid import BINS, Grid
 from ppfdt._priors.histogram.kernels import deconvolve
 from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture
-from ppfdt._priors.layout import first_components
+from ppfdt._priors.layout import Layout, first_components
 
 FAINT = 1e-4  # rows in every bin of the pool, so that none is ever ruled out
 ALL_POOL = 1e15  # a pull that leaves nothing of a component's own rows
@@ -19,17 +19,22 @@ def pooled_shares(grid: Grid, counts: np.ndarray) -> np.ndarray:
     return deconvolve(*tables, starts, 0, steps, np.zeros(1), 0, ALL_POOL, FAINT, UNEXPLAINED)
 
 
+def slowness(layout: Layout) -> float:
+    """Give how many times as much work a deconvolution needs as at SNR 1, if that is more."""
+    return min(max((0.5 / layout.signal_share) ** 2, 1), tuning.MOST_SLOWNESS)
+
+
 def maximise(
     grid: Grid, classes: int, owner: np.ndarray, counts: np.ndarray, shares: np.ndarray, steps: int
 ) -> HistogramMixture:
     """The M step, from the present shares."""
     sizes = counts[0].sum(axis=0) + 1
     class_sizes = np.bincount(owner, sizes)[owner]
-    slowness = np.clip((0.5 / grid.layout.signal_share) ** 2, 1, tuning.MOST_SLOWNESS)
+    steps = round(steps * slowness(grid.layout))
     against_all = tuning.SMOOTHING * np.minimum(1, tuning.SMOOTHED_ROWS / class_sizes)
     shares = deconvolve(
         grid.channel, counts, shares, first_components(owner, classes), grid.layout.values,
-        round(steps * slowness), against_all, tuning.SMOOTHING, tuning.POOL_PULL, FAINT, UNEXPLAINED
+        steps, against_all, tuning.SMOOTHING, tuning.POOL_PULL, FAINT, UNEXPLAINED
     )  # fmt: skip
     return HistogramMixture(grid, classes, owner, (sizes / class_sizes).astype(np.float32), shares)
 

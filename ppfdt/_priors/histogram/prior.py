@@ -7,7 +7,7 @@ import numpy as np
 
 from ppfdt._priors.base import ClassRows, heaviest
 from ppfdt._priors.histogram import tuning
-from ppfdt._priors.histogram.fit import cluster, maximise, pooled_shares, rebinned, tally
+from ppfdt._priors.histogram.fit import cluster, maximise, pooled_shares, rebinned, slowness, tally
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid, levels, quantiles_of
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
@@ -58,8 +58,8 @@ class HistogramPrior:
         """One step of online EM. A class that is already well estimated skips most rows."""
         owner, parts = self.frozen.owner, np.diff(self.frozen.starts)
         known = np.bincount(owner, self.counts[0].sum(axis=0), self.classes)
-        enough = tuning.ENOUGH_ROWS * parts
-        wanted = (parts > 0) & (self.forgetful | (known**2 < 2 * enough * class_rows))
+        enough, effort = tuning.ENOUGH_ROWS * parts, slowness(self.layout) / 2
+        wanted = (parts > 0) & (self.forgetful | (known**2 < enough * class_rows * effort))
         if not (rows := {k: own for k, own in rows.items() if wanted[k]}):
             return
         sample, labels = gathered(window, rows)
