@@ -347,11 +347,14 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
     codes, values = [], list[Any]()
     for chunk in column.dictionary_encode().chunks:
-        used = chunk.indices.dictionary_encode()  # a dictionary's own order is arbitrary
         own = chunk.dictionary
-        listed = own.to_pandas().tolist() if hasattr(own, "storage") else own.to_pylist()
-        codes.append(used.indices.fill_null(len(used.dictionary)).to_numpy() + len(values))
-        values += [*(listed[k] for k in used.dictionary.to_pylist()), None]
+        listed = [*(own.to_pandas().tolist() if hasattr(own, "storage") else own.to_pylist()), None]
+        indices = chunk.indices.cast("int32").fill_null(len(own))
+        used = indices.unique().to_numpy()  # a dictionary's own order is arbitrary
+        places = np.empty(len(listed), np.intp)
+        places[used] = len(values) + np.arange(len(used))
+        codes.append(places.take(indices.to_numpy()))
+        values += [listed[k] for k in used.tolist()]
     return np.concatenate(codes), values
 
 

@@ -1,5 +1,6 @@
 """The ``ppfdt`` command."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -19,6 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         The words after ``ppfdt``. None takes them from `sys.argv`.
     """
     with stopping_cleanly():
+        if arguments is None:  # the process is ours, and what it imports will never be garbage
+            gc.disable()
         try:
             from ._app import run
         except ModuleNotFoundError as error:
@@ -26,4 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if package not in _EXTRA:
                 raise
             sys.exit(f"error: The command line needs {package}. Run: pip install 'ppfdt[cli]'")
+        if arguments is None:
+            gc.freeze()
+            gc.enable()
         run(arguments)

@@ -34,7 +34,7 @@ def open_parquet(file: File) -> Source:
 
     def read(positions: list[int], rows: int) -> Generator[pa.RecordBatch, None, None]:
         wanted = [names[j] for j in positions]
-        with file.binary() as content:
+        with file.native() as content:
             for batch in pq.ParquetFile(
                 content,
                 read_dictionary=coded,

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import shutil
 import sys
 import tempfile
@@ -64,6 +65,12 @@ class File:
         """Open the bytes at their start."""
         file = self._path.open("rb")
         file.seek(0)  # on macOS, /dev/fd shares its position
+        return file
+
+    def native(self) -> pa.NativeFile:
+        """As `binary`, for Arrow to read without the GIL."""
+        file = pa.OSFile(os.fsencode(self._path))
+        file.seek(0)
         return file
 
     @contextmanager

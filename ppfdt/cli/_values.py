@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -119,8 +120,8 @@ class Converter:
                     f"Column {name!r} does not hold {what}. See --missing, --decimal, --thousands "
                     "and --categorical.",
                 )
-        if finite and kind is Kind.NUMBER and (infinite := pc.is_inf(values)).true_count:
-            for row in pc.indices_nonzero(infinite).to_pylist():
+        if finite and kind is Kind.NUMBER and pa.types.is_floating(values.type):
+            for row in np.flatnonzero(np.isinf(values.to_numpy(zero_copy_only=False))).tolist():
                 yield Fault(row, f"Column {name!r} holds infinity", ". Correct or empty the cell.")
 
 

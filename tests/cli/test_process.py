@@ -24,7 +24,8 @@ def run_python(code, *words, **streams):
 
 
 def test_score_in_a_pipeline_without_slow_imports(study):
-    code = "import sys; sys.modules['sklearn'] = None; from ppfdt.cli import main; main()"
+    slow = "dict.fromkeys(['sklearn', 'scipy.special', 'scipy.optimize'])"
+    code = f"import sys; sys.modules |= {slow}; from ppfdt.cli import main; main()"
     result = run_python(code, "score", "model.ppfdt", "-", "-o", "-", input=study.X.to_csv())
     assert result.stderr == "Wrote 1,500 predictions to standard output.\n"
     assert result.stdout.split() == ["prediction", *study.model.predict(study.X)]

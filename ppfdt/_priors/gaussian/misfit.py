@@ -25,7 +25,10 @@ def shape_misfit(layout: Layout, moments: Moments, sample: Sample, rows: ClassRo
         own = moments.owner == label
         weights = moments.count[own] / max(moments.count[own].sum(), 1e-9)
         gap, variance = means[own] - (centre := weights @ means[own]), variances[own]
-        third, fourth = gap**3 + 3 * gap * variance, gap**4 + 6 * gap**2 * variance + 3 * variance**2
+        third, fourth = (
+            gap**3 + 3 * gap * variance,
+            gap**4 + 6 * gap**2 * variance + 3 * variance**2,
+        )
         spread = weights @ (gap**2 + variance) + 1e-12
         z = np.ascontiguousarray(sample.values[chosen, :n].T) - centre[:, None].astype(np.float32)
         skewness = ((z * z * z).mean(axis=1) - weights @ third) / spread**1.5

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import entr
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.layout import Layout
@@ -22,4 +22,4 @@ def pooled(layout: Layout, first: Moments, second: Moments) -> Moments:
 
 def loss(layout: Layout, one: Moments) -> float:
     volume = np.linalg.slogdet(one.covariance + diagonal(layout.floor))[1].sum() / 2
-    return float(one.count[0] * (volume + entr(one.categories.clip(0)).sum()))
+    return float(one.count[0] * (volume + scipy.special.entr(one.categories.clip(0)).sum()))

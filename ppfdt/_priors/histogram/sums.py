@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import entr
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.histogram import tuning
 from ppfdt._priors.histogram.fit import maximise, rebinned
@@ -97,4 +97,4 @@ def common_grid(layout: Layout, parts: Sequence[Histograms]) -> tuple[Grid, np.n
 
 def loss(table: np.ndarray) -> float:
     counts = table[:, :CELLS]
-    return float(entr(counts).sum() - entr(counts.sum(axis=1)).sum())
+    return float(scipy.special.entr(counts).sum() - scipy.special.entr(counts.sum(axis=1)).sum())

@@ -6,7 +6,7 @@ Arrays are [column][bin], where the last bin is for missing values.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.sampled import tuning
 
@@ -105,12 +105,15 @@ def effect_sizes(
     # The labels' contrasts add up to 0, so one of them is no new evidence.
     evidence, shares = -0.5 * (1 - 1 / len(contrasts)) * np.array(fits).T, first
     for _ in range(50):
-        belief = softmax(evidence + np.log(shares), axis=1)
+        belief = scipy.special.softmax(evidence + np.log(shares), axis=1)
         shares = belief.sum(axis=0) + first
     # The one size that shrinks the best known direction as the whole belief does.
     belief /= 1 + squares * gain[..., -1].mean(axis=0)[:, None]
     sizes = np.sqrt(belief @ squares / belief.sum(axis=1))
-    odds = logsumexp(evidence[:, 1:], axis=1, b=first[1:] / first[1:].sum()) - evidence[:, 0]
+    odds = (
+        scipy.special.logsumexp(evidence[:, 1:], axis=1, b=first[1:] / first[1:].sum())
+        - evidence[:, 0]
+    )
     telling = np.geomspace(0.9 / len(odds), 0.9, 8)[:, None]  # shares of the columns
     each = np.logaddexp(np.log(telling) + odds, np.log1p(-telling)).sum(axis=1)
-    return sizes, float(logsumexp(each) - np.log(len(each)))
+    return sizes, float(scipy.special.logsumexp(each) - np.log(len(each)))

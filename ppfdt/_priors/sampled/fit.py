@@ -9,8 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled import beliefs, kernels, tuning
@@ -106,8 +105,8 @@ def climb(
     def model(deviations: np.ndarray) -> Fit:
         parts = list(map(np.reshape, np.split(deviations, ends), shapes))
         logs = sum(map(Term.logs, terms, parts), first[..., None, None])
-        weights = softmax(parts[-1], axis=1)
-        return Fit(softmax(logs, axis=1), weights, parts[0])
+        weights = scipy.special.softmax(parts[-1], axis=1)
+        return Fit(scipy.special.softmax(logs, axis=1), weights, parts[0])
 
     def loss(parameters: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
         deviations = parameters * scale
@@ -123,7 +122,9 @@ def climb(
         scale = (1 + weight * information) ** -0.5  # so that all parameters curve about equally
         most = pace.last_steps if stage == stages else pace.steps
         options = {"maxiter": most, "maxfun": 2 * most, "ftol": 0, "gtol": 0.02}
-        best = minimize(loss, found / scale, (scale, weight), "L-BFGS-B", True, options=options)
+        best = scipy.optimize.minimize(
+            loss, found / scale, (scale, weight), "L-BFGS-B", True, options=options
+        )
         found = best.x * scale
     return model(found)
 
@@ -136,7 +137,10 @@ def fit_mixture(
     # Singles far outnumbering the pairs would hold the components still.
     reports = reports.balanced(tuning.WITH_COMPONENTS.first_reports * grid.columns)
     marginals, ones = reports.marginals, np.ones(grid.columns)
-    rows, even = marginals.sum(axis=(0, 2))[:, None], softmax(columns.first_logs, axis=1)
+    rows, even = (
+        marginals.sum(axis=(0, 2))[:, None],
+        scipy.special.softmax(columns.first_logs, axis=1),
+    )
     terms = [Term(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)]
     pooled = Reports(reports.class_rows, marginals.sum(axis=0, keepdims=True), nothing)
     likelihood = Likelihood(columns, pooled, np.ones(1), 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtrc
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import tosses
@@ -142,7 +142,7 @@ class Tally:
         freedom = np.maximum((counted.sum(axis=3) - is_whole).sum(axis=(0, 2)), 1)
         totals = squares.sum(axis=(0, 2, 3))
         best = int(((totals - freedom) / np.sqrt(freedom)).argmax())
-        is_real = chdtrc(freedom[best], totals[best]) < tuning.FALSE_ALARM
+        is_real = scipy.special.chdtrc(freedom[best], totals[best]) < tuning.FALSE_ALARM
         return list(self.marks)[best] if is_real else None
 
 
