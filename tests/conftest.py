@@ -11,7 +11,6 @@ BRIEF = {
         "DECONVOLUTIONS": 2,
         "REFRESH_DECONVOLUTIONS": 2,
         "MOST_SLOWNESS": 1,
-        "STREAM_STEPS": 2,
     },
     "_stream": {"MOST_PILOT_PASSES": 2},
 }

@@ -5,6 +5,7 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt._priors.base import Batch
+from ppfdt._priors.gaussian import tuning as gaussian_tuning
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._stream import engine as engines
@@ -13,7 +14,7 @@ from ppfdt._stream.blend import blind_draws
 from ppfdt._stream.evidence import TRIPLES, log_likelihoods
 from ppfdt.explain import summary
 
-from .support import checkerboard, grower, nodes, perturb, predictor, waveform
+from .support import NOISES, checkerboard, grower, nodes, perturb, predictor, waveform
 
 WARM_UP = 16_384
 
@@ -93,3 +94,17 @@ def test_gaps_are_summed_over_although_the_stream_had_none(seed):
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
     for column in range(2):  # either one alone gives 99.4%
         assert model.score(np.where(np.arange(2) == column, np.nan, X), y) > 0.95
+
+
+@pytest.mark.parametrize("law", ["gaussian", "uniform"])
+@pytest.mark.parametrize("shape", ["normal", "exponential", "two values"])
+def test_histograms_are_spared_only_where_gaussians_explain_every_column(law, shape):
+    random = np.random.default_rng(0)
+    y, X = random.integers(2, size=16_000), random.normal(size=(16_000, 12))
+    odd = {"exponential": random.exponential(size=len(y)), "two values": 2.0 * (X[:, 0] > 0)}
+    X[:, 0] = odd.get(shape, X[:, 0])
+    noise = NOISES[law].from_snr(X := X + y[:, None] / 2, snr=2)
+    with pytest.MonkeyPatch.context() as patch:  # or more Gaussians would take on any one shape
+        patch.setattr(gaussian_tuning, "ROWS_TO_SPLIT", len(y))
+        model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
+        assert (predictor(model).priors.shares[1] <= 0.1) == (shape == "normal")

@@ -6,6 +6,8 @@ import sys
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
@@ -196,3 +198,25 @@ def test_scoring_needs_its_output_and_a_constant(dtype):
         extra.append(tracemalloc.get_traced_memory()[1] - output)
         tracemalloc.stop()
     assert extra[1] < extra[0] + 500_000
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_of_one_row_is_scored_as_in_a_longer_one(library):
+    random, n = np.random.default_rng(0), 600
+    table = pd.DataFrame(
+        {
+            "amount": random.normal(size=n).astype(np.float32),
+            "count": pd.array(random.integers(9, size=n), "Int64"),
+            "town": random.choice(["Oslo", "Lima", "Pune"], n),
+            "code": pd.Categorical(random.choice(["1", "2"], n)),
+            "flag": random.random(n) < 0.5,
+            "day": pd.to_datetime(random.integers(999, size=n), unit="D", utc=True),
+        }
+    )
+    y = table["amount"] + table["flag"] + (table["town"] == "Oslo") > 1
+    model = PPFDTClassifier().fit(table, y)
+    rows = table[:30].mask((random.random((30, 6)) < 0.2) & (table.columns != "flag"))
+    rows.loc[3, "town"] = "Kyiv"
+    rows = rows if library == "pandas" else pl.from_pandas(rows)
+    alone = [model.predict_proba(rows[i : i + 1])[0] for i in range(len(rows))]
+    np.testing.assert_array_equal(alone, model.predict_proba(rows))
