@@ -34,7 +34,7 @@ lint: $(VENV)/has-dev
 	"$(BIN)/mypy"
 
 bench: $(VENV)/has-bench $(VENV)/built
-	"$(BIN)/pytest" --override-ini addopts= bench
+	"$(BIN)/pytest" --override-ini addopts= --benchmark-quiet bench
 
 # These build a copy of the package under build/, and leave the one in place alone.
 build-checked: $(VENV)/has-cython

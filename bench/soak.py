@@ -1,7 +1,6 @@
 """Long streams under a memory cap: ``python bench/soak.py FOLDER``, which holds letter.csv.gz."""
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +29,17 @@ def soak(name: str, rows: int) -> None:
     W, batches = np.zeros((BATCH_ROWS, X.shape[1]), np.float32), rows // REPORTS // BATCH_ROWS
     W += 1  # so that its pages count as resident from the start
     before = process.memory_info().rss
-    print(
-        f"\n| {name}: million rows | million rows/s | model, MiB | growth in resident MiB ", end=""
-    )
-    print("| leaves | accuracy |\n" + "|--:" * 6 + "|")
+    print(f"\n| {name}: million rows | model, MiB | growth in resident MiB | leaves | accuracy |")
+    print("|--:" * 5 + "|")
     for report in range(REPORTS):
-        spent = 0.0
         for batch in range(report * batches, (report + 1) * batches):
             part = slice(at := batch * BATCH_ROWS % len(y), at + BATCH_ROWS)
             random.standard_normal(dtype=np.float32, out=W)
             W *= sigma
             W += X[part]
-            start = time.perf_counter()
             model.partial_fit(W, y[part], classes=[0, 1, 2])
-            spent += time.perf_counter() - start
         print(
-            f"| {model.n_samples_seen_ / 1e6:g} | {batches * BATCH_ROWS / spent / 1e6:.2f} "
+            f"| {model.n_samples_seen_ / 1e6:g} "
             f"| {model.memory_bytes_ / MB:.1f} | {(process.memory_info().rss - before) / MB:.0f} "
             f"| {model.n_leaves_:,} | {100 * model.score(*test):.1f} |",
             flush=True,

@@ -30,6 +30,7 @@ def first_beliefs(settings: Settings, priors: Priors, misfit: float, has_gaps: b
     is_gaussian = misfit < tuning.GAUSSIAN_MISFIT and not settings.adapt_to_drift
     shares = tuning.GAUSSIAN_SHARES if is_gaussian else tuning.FIRST_SHARES
     weights = np.array(tuning.GAUSSIAN_WEIGHTS if is_gaussian else tuning.FIRST_WEIGHTS)
+    weights[1] += priors.layout.signal_share**4 * (weights[0] - weights[1])  # as the noise vanishes
     # Without gaps there is no first belief about them, so that the vote can end.
     weights = weights[:, None] * [[1], [has_gaps]]
     return Evidence.first(shares, weights, bool(priors.histogram), settings.linear)
@@ -79,6 +80,10 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     reports = reports[known[reports.labels]]
     if not len(reports):
         return evidence
+    flips = (
+        predictor.flips
+    )  # they hide a member's gain, by the square of the chance of a true label
+    rent = tuning.RENT * ((flips.trust / flips.gain) ** 2 if flips else 1)
     plain = predictor.blend._replace(class_factors=known * 1.0)
     # The first tree stands for a forest, so that parts of one need not meet to agree.
     predictor, n = replace(predictor, trees=[tree], blend=plain, flips=None), len(reports)
@@ -97,8 +102,8 @@ def weigh_members(evidence: Evidence, predictor: Predictor, reports: Batch, key:
     chances = [np.array([of_labels(own, reports.labels) for own in each]) for each in answers]
     new = np.array([[log_likelihoods(own[:, rows]) for rows in (~gaps, gaps)] for own in chances])
     counts = [(~gaps).sum(), gaps.sum()]
-    new[0] -= tuning.RENT * settled(answers[0][0]) * np.outer(counts, (TRIPLES[:, 1:] > 0).sum(1))
-    new[1] -= tuning.RENT * np.outer(counts, (TRIPLES[:, ::2] > 0).sum(1))  # Gaussians cost least
+    new[0] -= rent * settled(answers[0][0]) * np.outer(counts, (TRIPLES[:, 1:] > 0).sum(1))
+    new[1] -= rent * np.outer(counts, (TRIPLES[:, ::2] > 0).sum(1))  # Gaussians cost least
     evidence = replace(evidence, weights=faded(evidence.weights, n, new))
     averages = [
         (weights[gaps * 1].T.astype(np.float32)[:, None, None] * own).sum(axis=0)

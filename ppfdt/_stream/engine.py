@@ -169,7 +169,8 @@ class Engine:
             predictor.priors = self.priors.freeze()
             predictor.blend = current_blend(self.priors, self.growers, self.evidence)
         if settings.undoes_flips:
-            counts = self.growers[0].stream_arrays()["class_totals"]
+            totals = self.growers[0].stream_arrays()["class_totals"]
+            counts = self.priors.class_rows if self.priors else totals
             labels = counts * (self.position / counts.sum())  # a tree may count a row many times
             predictor.flips = Flips.estimate(labels, settings.label_keep, settings.true_weight)
         return predictor

@@ -40,7 +40,7 @@ PILOT_GROWTH = 4  # in the stream, after which the shares are learnt again
 # Evidence, in units of log likelihood
 MEMORY_ROWS = 10000  # held out, over which it fades by a factor of e
 FIRST_SHARES = 0.4, 0.58, 0.02  # of the Gaussian, histogram and flat priors
-FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0.05, 0.8, 0.15)  # of the members: original, noisy rows
+FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0, 0.85, 0.15)  # of the members: original, noisy rows
 GAUSSIAN_MISFIT = 0.01  # below which histograms have no shape to add, and the next two hold instead
 GAUSSIAN_SHARES, GAUSSIAN_WEIGHTS = (0.98, 0, 0.02), ((0.6, 0.4, 0), (0, 1, 0))
 UNSEEN_GAP_WEIGHTS = 0.5, 0, 0.5  # for original rows with gaps, if the stream has had none

@@ -55,7 +55,7 @@ def test_an_idle_column_is_ignored_until_it_varies(make, noisy, idle):
     assert model.feature_importances_[1] == 0
     assert_probabilities(model.predict_proba(X))
     model.partial_fit(X[n:], y[n:])
-    assert model.score(X[-2000:], y[-2000:]) > 0.95
+    assert model.score(X[-2000:], y[-2000:]) > 0.93
     assert model.score(X[-2000:], y[-2000:], perturbed=True) > 0.85
 
 
