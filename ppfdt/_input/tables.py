@@ -19,6 +19,7 @@ import numpy as np
 from ppfdt._input import times
 from ppfdt._input.names import Names, column_label, plain_names
 from ppfdt._input.records import Records, are_records
+from ppfdt._kernels.distinct import number_values
 
 Frame: TypeAlias = "nw.DataFrame[Any]"
 Table: TypeAlias = "nw.DataFrame[Any] | np.ndarray"
@@ -318,7 +319,9 @@ def factorize(column: Column) -> tuple[np.ndarray, list[Any]]:
         -1 if value is None or value != value else distinct.setdefault(value, len(distinct))
         for value in values
     ]
-    return codes if len(distinct) == len(values) else np.array([*kept, -1])[codes], list(distinct)
+    if len(distinct) < len(values):
+        codes = np.array([*kept, -1]).take(codes)
+    return codes, list(distinct)
 
 
 def _plain(value: Any) -> Any:
@@ -331,11 +334,10 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if isinstance(column, np.ma.MaskedArray):
         column = np.where(np.ma.getmaskarray(column), np.array(None), column.data.astype(object))
     if column.dtype.kind in "biuf":
-        distinct = np.unique(column)  # asking it for indices too would take a much slower sort
-        codes, first = distinct.searchsorted(column), np.full(len(distinct), len(column))
-        np.minimum.at(first, codes, np.arange(len(column)))
-        order = np.argsort(first)
-        return np.argsort(order)[codes], distinct[order].tolist()
+        is_ready = column.dtype in (np.float32, np.float64, np.int32) and column.flags.aligned
+        wide = np.float64 if column.dtype.kind == "f" else np.int64
+        codes, firsts = number_values(column if is_ready else np.require(column, wide, "A"))
+        return codes, column[firsts].tolist()
     items = column.tolist()
     values = list(dict.fromkeys(items))
     code_of = {value: code for code, value in enumerate(values)}
@@ -349,12 +351,10 @@ def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
     for chunk in column.dictionary_encode().chunks:
         own = chunk.dictionary
         listed = [*(own.to_pandas().tolist() if hasattr(own, "storage") else own.to_pylist()), None]
-        indices = chunk.indices.cast("int32").fill_null(len(own))
-        used = indices.unique().to_numpy()  # a dictionary's own order is arbitrary
-        places = np.empty(len(listed), np.intp)
-        places[used] = len(values) + np.arange(len(used))
-        codes.append(places.take(indices.to_numpy()))
-        values += [listed[k] for k in used.tolist()]
+        indices = chunk.indices.cast("int32").fill_null(len(own)).to_numpy()
+        found, firsts = number_values(indices)  # a dictionary's own order is arbitrary
+        codes.append(found + len(values))
+        values += [listed[k] for k in indices[firsts].tolist()]
     return np.concatenate(codes), values
 
 

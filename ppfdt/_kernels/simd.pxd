@@ -118,6 +118,10 @@ cdef extern from "simd_table.h" nogil:
         void (*gaussian_logs)(const GaussianTable* table, int first, int count,
                               const float* columns, int n, int pitch, float* scratch, float* logs,
                               float* nearest) noexcept nogil
+        # logs[component][pitch] += table[category][component], for each of a row's categories.
+        void (*add_category_logs)(const float* table, ptrdiff_t per_category,
+                                  const int32_t* categories, int coded, int n, int components,
+                                  int pitch, float* logs) noexcept nogil
         # For one row, make [P[missing, missing] | P[missing] @ residual] upper triangular in
         # work[gap][stride], with the pivots inverted. Gives the log of their product.
         float (*eliminate)(const float* precision, int size, const float* residual,

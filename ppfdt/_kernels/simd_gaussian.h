@@ -73,6 +73,24 @@ static TARGET void KERNEL(gaussian_logs)(const GaussianTable *table, int first, 
         }
 }
 
+/* Eight components of eight rows at a time, with the components in the lanes and then turned. */
+static TARGET void KERNEL(add_category_logs)(const float *table, ptrdiff_t per_category,
+                                             const int32_t *categories, int coded, int n, int count,
+                                             int pitch, float *logs) {
+    for (int i = 0; i < n; i += LANES, categories += LANES * coded)
+        for (ptrdiff_t c = 0; c < count; c += LANES) {
+            f32x8 sums[LANES], turned[LANES];
+            for (int row = 0; row < LANES; row++) {
+                f32x8 sum = {0};
+                for (int j = 0; j < coded && i + row < n; j++)
+                    sum += AT(table + categories[row * coded + j] * per_category + c);
+                sums[row] = sum;
+            }
+            KERNEL(to_columns)((float *)sums, LANES, LANES, LANES, (float *)turned, LANES);
+            for (int k = 0; k < LANES && c + k < count; k++) AT(logs + (c + k) * pitch + i) += turned[k];
+        }
+}
+
 /* Gaussian elimination on the missing values' part of the precision matrix P, beside P @ residual. */
 static TARGET float KERNEL(eliminate)(const float *precision, int size, const float *residual,
                                       const int32_t *missing, int gaps, float *work, int stride) {

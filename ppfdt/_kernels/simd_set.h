@@ -4,12 +4,12 @@
 #include "simd_wide.h"
 
 #include "simd_tree.h"
+#include "simd_rows.h"
 
 #include "simd_algebra.h"
 #include "simd_classes.h"
 #include "simd_gaussian.h"
 #include "simd_histogram.h"
-#include "simd_rows.h"
 
 static const Kernels KERNEL(table) = KERNEL_TABLE;
 

@@ -61,6 +61,7 @@ typedef struct {
     void (*write_shares)(const float *, int, int, int, double *);
     void (*gaussian_logs)(const GaussianTable *, int, int, const float *, int, int, float *,
                           float *, float *);
+    void (*add_category_logs)(const float *, ptrdiff_t, const int32_t *, int, int, int, int, float *);
     float (*eliminate)(const float *, int, const float *, const int32_t *, int, float *, int);
     void (*locate)(const float *, const float *, int, int, int, int, uint8_t *, int);
     void (*cell_logs)(const CellTable *, const uint8_t *, int, int, float *);
@@ -81,6 +82,6 @@ typedef struct {
      KERNEL(descend), KERNEL(transform), KERNEL(weigh_residual), KERNEL(add_gram),                \
      KERNEL(denoise32), KERNEL(denoise64), KERNEL(project), KERNEL(to_columns),                   \
      KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), KERNEL(find_leaders),               \
-     KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(eliminate), KERNEL(locate),              \
-     KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells), KERNEL(weigh_cells),       \
-     KERNEL(pick_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}
+     KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), KERNEL(eliminate),   \
+     KERNEL(locate), KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells),            \
+     KERNEL(weigh_cells), KERNEL(pick_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}

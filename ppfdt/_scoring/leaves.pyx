@@ -6,13 +6,13 @@ Scores are [class][pitch], so that the rows are in the vectors' lanes.
 from cython cimport floating
 
 from ppfdt._kernels.rows cimport TILE, standardise
-from ppfdt._kernels.simd cimport LeafTable, kernels, padded
+from ppfdt._kernels.simd cimport BINS, LeafTable, kernels, padded
 from ppfdt._tree.nodes cimport Node, route
-from ppfdt._tree.predictor cimport add_indicators, add_squares
+from ppfdt._tree.predictor cimport add_squares, indicator_of, place_of
 
 
 cdef Py_ssize_t scratch_size(TreePredictor tree) noexcept nogil:
-    return 3 * tree.width + 2 * padded(tree.classes) if tree.linear else 0
+    return 3 * tree.width + 2 * padded(tree.classes) if tree.quadratic else 0
 
 
 cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
@@ -23,24 +23,44 @@ cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
         route(walk, <const double*>tile.data, tile.stride, tile.count, complete, leaves)
 
 
-cdef inline void add_other_inputs(TreePredictor tree, const floating* row, int32_t leaf, float* z,
-                                  float* logits, Py_ssize_t pitch) noexcept nogil:
-    """Add the logits of one row's categories and squares."""
+cdef inline void add_row_squares(TreePredictor tree, const floating* row, int32_t leaf, float* z,
+                                 float* logits, Py_ssize_t pitch) noexcept nogil:
     cdef float* own = z + tree.width
-    cdef const float* weights = &tree.weights[leaf, 0, 0]
     cdef int j, k
     for k in range(tree.classes):
         own[k] = 0
-    if tree.quadratic:
-        standardise(row, &tree.scalings[leaf, 0, 0], z, tree.features)
-        for j in range(tree.features, tree.width):
-            z[j] = j == tree.features
-        add_squares(tree, weights, z, own + padded(tree.classes), own)
-    for j in range(tree.coded.shape[0]):
-        z[tree.coded[j]] = row[tree.coded[j]]
-    add_indicators(tree, weights, z, own)
+    standardise(row, &tree.scalings[leaf, 0, 0], z, tree.features)
+    for j in range(tree.features, tree.width):
+        z[j] = j == tree.features
+    add_squares(tree, &tree.weights[leaf, 0, 0], z, own + padded(tree.classes), own)
     for k in range(tree.classes):
         logits[k * pitch] += own[k]
+
+
+cdef void add_categories(TreePredictor tree, const floating* rows, const Tile* tile,
+                         const int32_t* leaves, float* out, Py_ssize_t pitch) noexcept nogil:
+    """Add each categorical column's indicator, and the effects of its rare categories."""
+    cdef Py_ssize_t i, k, which, place, n = tile.count, stride = tree.stride
+    cdef Py_ssize_t at[TILE]
+    cdef float codes[TILE]
+    cdef const float* weights
+    cdef const char* cell
+    cdef bint any_rare
+    for which in range(tree.coded.shape[0]):
+        cell, any_rare = <const char*>(rows + tree.coded[which]), False
+        for i in range(n):
+            codes[i] = (<const floating*>(cell + i * tile.stride))[0]
+        for i in range(n):
+            at[i] = leaves[i] * (tree.classes * stride) + indicator_of(codes[i])
+            any_rare |= codes[i] >= BINS - 1
+        for k in range(tree.classes):
+            weights = &tree.weights[0, k, tree.width + which * BINS]
+            for i in range(n):
+                out[k * pitch + i] += weights[at[i]]
+        for i in range(n if any_rare else 0):
+            place = place_of(tree, codes[i])
+            for k in range(tree.classes if 0 <= place < tree.n_places else 0):
+                out[k * pitch + i] += tree.effects[place, which, k]
 
 
 cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,
@@ -52,12 +72,16 @@ cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leave
     cdef int i
     kernels().tile_logits(&table, tile.data, tile.stride, tile.single, tile.count, leaves, out,
                           pitch)
-    for i in range(tile.count if tree.quadratic or tree.coded.shape[0] else 0):
+    if tile.single:
+        add_categories(tree, <const float*>tile.data, tile, leaves, out, pitch)
+    else:
+        add_categories(tree, <const double*>tile.data, tile, leaves, out, pitch)
+    for i in range(tile.count if tree.quadratic else 0):
         row = tile.data + i * tile.stride
         if tile.single:
-            add_other_inputs(tree, <const float*>row, leaves[i], scratch, out + i, pitch)
+            add_row_squares(tree, <const float*>row, leaves[i], scratch, out + i, pitch)
         else:
-            add_other_inputs(tree, <const double*>row, leaves[i], scratch, out + i, pitch)
+            add_row_squares(tree, <const double*>row, leaves[i], scratch, out + i, pitch)
 
 
 cdef inline int32_t weighted_majority(TreePredictor tree, int32_t leaf) noexcept nogil:

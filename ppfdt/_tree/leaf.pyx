@@ -108,7 +108,8 @@ cdef class LeafModels:
         cdef int which
         self.wanted_places = 0
         for which in range(self.tree.coded.shape[0]):
-            self.wanted_places = max(self.wanted_places, place_of(self.tree, z, which) + 1)
+            self.wanted_places = max(self.wanted_places,
+                                     place_of(self.tree, z[self.tree.coded[which]]) + 1)
         return self.wanted_places <= self.effect_gradients.shape[0]
 
     cdef void learn_effects(self, float miss) noexcept nogil:
@@ -118,7 +119,7 @@ cdef class LeafModels:
         cdef float step
         cdef float* gradients
         for which in range(self.tree.coded.shape[0]):
-            place = place_of(self.tree, &self.z[0, 0], which)
+            place = place_of(self.tree, self.z[0, self.tree.coded[which]])
             if not 0 <= place < self.effect_gradients.shape[0]:
                 continue
             self.tree.n_places = max(self.tree.n_places, place + 1)

@@ -36,15 +36,19 @@ cdef class TreePredictor:
     cdef Walk walk(self, bint noisy) noexcept nogil
 
 
+cdef inline int indicator_of(float code) noexcept nogil:
+    """Rare and missing codes share the last of a feature's indicators."""
+    code = code if code < BINS - 1 else BINS - 1
+    return <int>(code if code >= 0 else BINS - 1)
+
+
 cdef inline int indicator(TreePredictor tree, const float* z, int which) noexcept nogil:
-    """The input that a categorical feature switches on. Rare and missing codes share the last."""
-    cdef float code = z[tree.coded[which]]
-    return tree.width + which * BINS + (<int>code if 0 <= code < BINS - 1 else BINS - 1)
+    """The input that a categorical feature switches on."""
+    return tree.width + which * BINS + indicator_of(z[tree.coded[which]])
 
 
-cdef inline Py_ssize_t place_of(TreePredictor tree, const float* z, int which) noexcept nogil:
+cdef inline Py_ssize_t place_of(TreePredictor tree, float code) noexcept nogil:
     """The place of a rare category's effect, or -1."""
-    cdef float code = z[tree.coded[which]]
     if not BINS - 1 <= code < 1e9 or not tree.most_places:
         return -1
     return (<Py_ssize_t>code - (BINS - 1)) % tree.most_places
@@ -74,7 +78,7 @@ cdef inline void add_indicators(TreePredictor tree, const float* weights, const 
         at = indicator(tree, z, which)
         for k in range(tree.classes):
             out[k] += weights[<Py_ssize_t>k * tree.stride + at]
-        place = place_of(tree, z, which)
+        place = place_of(tree, z[tree.coded[which]])
         for k in range(tree.classes if 0 <= place < tree.n_places else 0):
             out[k] += tree.effects[place, which, k]
 

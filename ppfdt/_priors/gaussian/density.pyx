@@ -169,7 +169,7 @@ cdef class Density(Gaussians):
             if self.tails.shape[0]:
                 total += tail_correction(self, first + k, row)
             for j in range(self.projection.n_coded):
-                total += self.log_categories[first + k, categories[j]]
+                total += self.log_categories[categories[j], first + k]
             work.shares[k] = total
         if count == 1:
             work.shares[0] = 1

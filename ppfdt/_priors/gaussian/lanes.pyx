@@ -1,5 +1,6 @@
 """Gaussian log densities of a block of rows, with the rows in the vectors' lanes."""
 
+from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.simd cimport WIDEST, kernels
 
 from functools import cache
@@ -31,7 +32,7 @@ cdef class Gaussians(Evaluator):
         self.width, self.means = self.blocks * self.size, means
         self.triangles = packed(triangles, offsets)
         self.log_scales = np.asarray(log_scales, np.float32)
-        self.log_categories = np.ascontiguousarray(log_categories, np.float32)
+        self.log_categories = for_vectors(log_categories.T)
         if self.components:
             self.table = GaussianTable(
                 &self.triangles[0, 0, 0], &self.means[0, 0], &self.log_scales[0], NULL, NULL, NULL,
@@ -43,15 +44,10 @@ cdef class Gaussians(Evaluator):
     cdef void some_logs(self, const Block* block, int first, int count, float* scratch,
                         float* logs) noexcept nogil:
         """A gap counts as the mean. The scratch begins with each row's least squared distance."""
-        cdef Py_ssize_t c, i, j, coded = self.projection.n_coded
-        cdef const float* own
-        cdef float total
         kernels().gaussian_logs(&self.table, first, count, block.columns, block.count, block.pitch,
                                 scratch + block.pitch, logs, scratch)
-        for c in range(count if coded else 0):
-            own = &self.log_categories[first + c, 0]
-            for i in range(block.count):
-                total = 0
-                for j in range(coded):
-                    total += own[block.categories[i * coded + j]]
-                logs[c * block.pitch + i] += total
+        if self.projection.n_coded and count:
+            kernels().add_category_logs(&self.log_categories[0, first],
+                                        self.log_categories.shape[1], block.categories,
+                                        self.projection.n_coded, block.count, count, block.pitch,
+                                        logs)

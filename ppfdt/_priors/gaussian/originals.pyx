@@ -50,7 +50,7 @@ cdef class OriginalDensity(Gaussians):
         for c in range(self.components):
             total = self.log_scales[c]
             for j in range(self.projection.n_coded):
-                total += self.log_categories[c, categories[j]]
+                total += self.log_categories[categories[j], c]
             for i in range(self.projection.n_values):
                 first = i - i % self.size
                 own = &self.exact_triangles[c, i // self.size, i - first, 0]
