@@ -36,7 +36,7 @@ cdef class LeafModels:
     cdef float[::1] prior_shift
     # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
     cdef Lesson lessons[MOST_LESSONS]
-    cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share anything that they learn
+    cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share what they learn
     cdef float[:, ::1] z  # [lesson]: the row as its leaf scales it, and then 1
     cdef float[:, ::1] inputs  # scratch, as is the next
     cdef float[:, ::1] outputs
