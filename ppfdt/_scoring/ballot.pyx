@@ -80,7 +80,7 @@ cdef class Ballot:
             self.trees[t] = <PyObject*>self.held[t]
         self.bounds, self.noisy, self.power = None if noisy else bounds, noisy, 1
         self.weights[0][TREES] = self.weights[1][TREES] = 1
-        self.floor = self.memory.take(3 * self.n_classes)
+        self.floor, self.needed = self.memory.take(3 * self.n_classes), None
         if priors is not None:
             self.seat_mixtures(priors, blend)
 

@@ -9,7 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ppfdt import GaussianNoise, LaplaceNoise, LocalDPNoise, Restorer, UniformNoise
+from ppfdt import (
+    GaussianNoise,
+    LaplaceNoise,
+    LocalDPNoise,
+    PPFDTClassifier,
+    Restorer,
+    UniformNoise,
+    merge,
+)
 from ppfdt._model_file.container import VERSION
 from ppfdt.evaluation import prequential
 
@@ -26,6 +34,12 @@ MODELS = {  # file: case, rows learnt, memory cap, scoring only
     "vote_ended": ("restored", 300_000, 0.15, False),
     "restored_drift": ("restored_drift", 7000, 0.12, False),
 }
+SINCE_2 = {
+    "histograms": ("histograms", 7000, 1.2, False),
+    "histograms_scoring": ("histograms", 3000, 1.2, True),
+    "sampled": ("sampled", 4000, 1, False),
+    "private_labels": ("private_labels", 3000, 0.1, False),
+}
 PICKLES = {  # file: case, rows learnt, memory cap
     "warm_up": ("restored", 200, 0.25),
     "tree": ("restored_bst", 1500, 0.1),
@@ -38,6 +52,10 @@ PLAIN_PICKLES = {
     "local_dp": LocalDPNoise(4.0, {"age": (18, 90)}, categories={"smoker": [False, True]}),
     "restorer": Restorer(GaussianNoise(0.1), categorical_features=[3], random_state=5),
 }
+PLAIN_SINCE_2 = {
+    "sampled_dp": CASES["sampled"].noise,
+    "label_noise": CASES["private_labels"].noise,
+}
 RIVER_ROWS = 3000
 PROBES = original_rows(40, 1, gaps=True)[0].round(3)
 
@@ -45,6 +63,38 @@ PROBES = original_rows(40, 1, gaps=True)[0].round(3)
 def learnt(case, rows, cap):
     X, y = stream(case, max(rows, 9000))
     return CASES[case].model(max_memory_mb=cap).partial_fit(X[:rows], y[:rows], [0, 1, 2])
+
+
+def untidy_rows(n, seed):
+    """A round border, and 60 codes."""
+    random = np.random.default_rng(seed)
+    X = np.column_stack([random.normal(size=(n, 6)), random.integers(60, size=n)])
+    return X.round(3), ((X[:, :5] ** 2).sum(axis=1) + X[:, 6] % 2 > 5) * 1
+
+
+def untidy():
+    """Squares, effects, weights, open classes, and a column that is still waiting."""
+    X, y = untidy_rows(4000, 0)
+    X[:-5, 5], y[-3:] = np.nan, 2
+    model = PPFDTClassifier(categorical_features=[6], max_memory_mb=0.3, random_state=7)
+    for rows in np.split(np.arange(len(y)), [3900]):
+        model.partial_fit(X[rows], y[rows], sample_weight=1 + rows % 3)
+    return model
+
+
+def owners():
+    """Two noises, on unlike populations, so that there is a gate."""
+    model, (X, y) = PPFDTClassifier(max_memory_mb=0.25, random_state=7), original_rows(6000, 0)
+    for own, noise in (X[:, 0] < 0, GaussianNoise(0.05)), (X[:, 0] >= 0, LaplaceNoise(0.2)):
+        model.partial_fit(noise.perturb(X[own], random_state=1), y[own], noise=noise)
+    return model
+
+
+def merged():
+    return merge([learnt("plain", 2000, 0.1), learnt("restored", 3000, 0.1)])
+
+
+BUILT_SINCE_2 = {untidy: untidy_rows(40, 1)[0], owners: PROBES, merged: PROBES}
 
 
 def as_dicts(X):
@@ -90,16 +140,21 @@ def main():
         lists = {key: array.round(7).tolist() for key, array in arrays.items()}
         write(f"{name}.json", json.dumps(lists).encode() + b"\n")
 
-    for name, (*recipe, scoring_only) in MODELS.items():
+    for name, (*recipe, scoring_only) in (MODELS | SINCE_2).items():
         model = learnt(*recipe)
         if not (folder / f"{name}.ppfdt").exists():
             model.save(folder / f"{name}.ppfdt", scoring_only=scoring_only)
         expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
+    for build, rows in BUILT_SINCE_2.items():
+        model, name = build(), build.__name__
+        if not (folder / f"{name}.ppfdt").exists():
+            model.save(folder / f"{name}.ppfdt")
+        expect(name, {"rows": rows, **behaviour(model, rows)})
     for name, recipe in PICKLES.items():
         model = learnt(*recipe)
         write(f"{name}.pickle", pickle.dumps(model, 5))
         expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
-    for name, value in PLAIN_PICKLES.items():
+    for name, value in (PLAIN_PICKLES | PLAIN_SINCE_2).items():
         write(f"{name}.pickle", pickle.dumps(value, 5))
     model = river_model()
     write("river.pickle", pickle.dumps(model, 5))

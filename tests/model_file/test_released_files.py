@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,21 +15,27 @@ from ppfdt._priors.gaussian import estimate, shrink
 from ppfdt._priors.histogram import tuning as histogram_tuning
 from ppfdt._stream import tuning
 
-from .cases import behaviour, file_bytes, probe, stream, trained
+from .cases import CASES, behaviour, file_bytes, probe, stream, trained
 from .make_fixtures import (
+    BUILT_SINCE_2,
     FIXTURES,
     MODELS,
     PICKLES,
     PLAIN_PICKLES,
+    PLAIN_SINCE_2,
     RIVER_ROWS,
+    SINCE_2,
     river_behaviour,
     river_stream,
+    untidy_rows,
 )
 from .tampering import assemble, parse
 
-RELEASED = ["v1"]
+RELEASED = ["v1", "v2"]
 FILES = [f"{version}/{name}.ppfdt" for version in RELEASED for name in MODELS]
 FILES += [f"{version}/{name}.pickle" for version in RELEASED for name in PICKLES]
+FILES += [f"{version}/{name}.ppfdt" for version in RELEASED[1:] for name in SINCE_2]
+BUILT = [f"{version}/{build.__name__}.ppfdt" for version in RELEASED[1:] for build in BUILT_SINCE_2]
 
 
 def opened(name):
@@ -48,11 +55,11 @@ def kernel(request):
     simd.use(before)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", FILES + BUILT)
 def test_a_released_file_predicts_as_it_did(name, kernel):
     model, expected = opened(name), expectations(name)
     found = behaviour(model, np.array(expected.pop("rows")))
-    if model._learner.n_held:  # such a file holds rows, from which each release learns afresh
+    if name.startswith("v1") and model._learner.n_held:  # it holds only rows, which are learnt anew
         assert model.n_samples_seen_ == expected["sizes"][0]
         assert np.mean(found["labels"] == expected["labels"]) >= 0.75
         return
@@ -62,7 +69,7 @@ def test_a_released_file_predicts_as_it_did(name, kernel):
 
 @pytest.mark.parametrize("name", [name for name in FILES if "scoring" not in name])
 def test_a_released_file_goes_on_learning(name, kernel):
-    model, (X, y) = opened(name), stream((MODELS | PICKLES)[(FIXTURES / name).stem][0])
+    model, (X, y) = opened(name), stream((MODELS | SINCE_2 | PICKLES)[(FIXTURES / name).stem][0])
     seen = model.n_samples_seen_
     rest = slice(seen if seen < len(y) else 0, -300)
     model.partial_fit(X[rest], y[rest])
@@ -81,10 +88,37 @@ def test_the_files_of_version_1_hold_a_vote_and_one_that_has_ended():
     assert not explain.summary(opened("v1/vote_ended.ppfdt")).mixture_votes
 
 
-@pytest.mark.parametrize("name", PLAIN_PICKLES)
-@pytest.mark.parametrize("version", RELEASED)
+def test_the_files_of_version_2_hold_its_new_parts():
+    def arrays(name):
+        return parse((FIXTURES / f"v2/{name}.ppfdt").read_bytes())[1]
+
+    wanted = {
+        "histograms": ["histograms.shares", "prior.cell_counts", "evidence.weights"],
+        "sampled": ["sampled.shares", "tally.keys"],
+        "private_labels": ["flips.offsets"],
+        "untidy": ["tree0.square_weights", "tree0.effects", "growth.late0"],
+        "owners": ["member1", "mixing.slopes"],
+    }
+    for name, parts in wanted.items():
+        assert {*parts} <= arrays(name).keys()
+
+
+@pytest.mark.parametrize("version", RELEASED[1:])
+def test_released_models_of_untidy_streams_and_of_owners_go_on_learning(version):
+    model, (X, y) = opened(f"{version}/untidy.ppfdt"), untidy_rows(3000, 2)
+    assert model.partial_fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.85
+    model, (X, y) = opened(f"{version}/owners.ppfdt"), stream("restored")
+    model.partial_fit(X[:2000], y[:2000], noise=CASES["restored"].noise)
+    assert model.n_samples_seen_ == 8000
+    assert model.score(X[2000:], y[2000:]) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [*product(RELEASED, PLAIN_PICKLES), *product(RELEASED[1:], PLAIN_SINCE_2)],
+)
 def test_a_released_noise_or_restorer_unpickles(version, name):
-    found, expected = opened(f"{version}/{name}.pickle"), PLAIN_PICKLES[name]
+    found, expected = opened(f"{version}/{name}.pickle"), (PLAIN_PICKLES | PLAIN_SINCE_2)[name]
     assert type(found) is type(expected)
     if name == "restorer":
         found, expected = (each.fit_resample(*stream("restored"))[0] for each in (found, expected))
