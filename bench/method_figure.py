@@ -27,8 +27,8 @@ if __name__ == "__main__":
     X, y = originals(np.random.default_rng(0))
     noise = GaussianNoise.from_snr(X, snr=4.0)
     W = noise.perturb(X, random_state=0)
-    settings, batch = prepare(W, y, Schema.infer(W), noise, 0)
-    priors = learn_priors(settings, batch)
+    learner, batch = prepare(W, y, Schema.infer(W), noise, 0)
+    priors = learn_priors(learner.settings, batch)
     panels = {"originals": X, "reports, at SNR 4": W}
     for name, shares in (("Gaussian", (1, 0, 0)), ("histogram", (0, 1, 0))):
         alone = replace(priors, shares=shares)

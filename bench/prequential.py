@@ -5,7 +5,6 @@ order, and is tested on all of them but the first 100, as original rows and as n
 """
 
 import argparse
-import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +28,6 @@ PICTURE = Path(__file__).parents[1] / "docs/img/prequential.png"
 class Result:
     original: float
     noisy: float
-    rate: float | None  # rows predicted as originals and then learnt, per second of CPU
     curve: list[float]  # on original rows
 
 
@@ -39,26 +37,22 @@ def run_ours(
     runs, rest = [], slice(UNTESTED, None)
     for original in (None, X[rest]):
         model = PPFDTClassifier(noise, adapt_to_drift=True, random_state=0)
-        start = time.process_time()
         model.partial_fit(W[:UNTESTED], y[:UNTESTED], classes=np.unique(y))
         runs.append(prequential(model, W[rest], y[rest], original=original, step=step))
-        rate = len(y) / (time.process_time() - start)
     noisy, run = runs
     curve, ends = ([point[key] for point in run.curve] for key in ("accuracy", "position"))
-    return Result(run.accuracy, noisy.accuracy, rate, curve), ends
+    return Result(run.accuracy, noisy.accuracy, curve), ends
 
 
-def run_river(X: np.ndarray, W: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Give its right answers on both kinds of row, and its rate with one prediction per row."""
-    model, right, spent = HoeffdingAdaptiveTreeClassifier(seed=0), [], 0.0
+def run_river(X: np.ndarray, W: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Give its right answers on both kinds of row."""
+    model, right = HoeffdingAdaptiveTreeClassifier(seed=0), []
     for original, noisy, label in zip(as_dicts(X), as_dicts(W), y.tolist(), strict=True):
         noisy_guess = model.predict_one(noisy)
-        start = time.process_time()
         guess = model.predict_one(original)
         model.learn_one(noisy, label)
-        spent += time.process_time() - start
         right.append((guess == label, noisy_guess == label))
-    return np.array(right), len(y) / spent
+    return np.array(right)
 
 
 def compare(folder: Path, name: str, snr: float) -> tuple[dict[str, Result], list[int]]:
@@ -71,12 +65,12 @@ def compare(folder: Path, name: str, snr: float) -> tuple[dict[str, Result], lis
     for step in STEPS:
         results[f"ppfdt, step {step}"], ends = run_ours(noise, X, W, y, step)
 
-    def summarise(right: np.ndarray, rate: float | None) -> Result:
+    def summarise(right: np.ndarray) -> Result:
         stretches = np.split(right[:, 0], [UNTESTED, *ends[:-1]])[1:]
-        return Result(*right[UNTESTED:].mean(axis=0), rate, [part.mean() for part in stretches])
+        return Result(*right[UNTESTED:].mean(axis=0), [part.mean() for part in stretches])
 
-    results["river"] = summarise(*run_river(X, W, y))
-    results["last label"] = summarise(np.column_stack([y == np.roll(y, 1)] * 2), None)
+    results["river"] = summarise(run_river(X, W, y))
+    results["last label"] = summarise(np.column_stack([y == np.roll(y, 1)] * 2))
     return results, ends
 
 
@@ -86,9 +80,6 @@ def report(found: dict[tuple[str, int], tuple[dict[str, Result], list[int]]]) ->
     for (name, snr), (results, _) in found.items():
         cells = [f"{100 * each.original:.1f} / {100 * each.noisy:.1f}" for each in results.values()]
         print(f"| {name} | {snr} | " + " | ".join(cells) + " |")
-    rates = [[results[learner].rate for results, _ in found.values()] for learner in learners]
-    cells = [f"{round(np.median(each), -2):,.0f}" if each[0] else "" for each in rates]
-    print("| rows per second, median | | " + " | ".join(cells) + " |")
 
     figure = Figure(figsize=(9, 5.2), layout="constrained")
     for axes, ((name, snr), (results, ends)) in zip(

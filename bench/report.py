@@ -40,6 +40,7 @@ RATIOS = {
         "adapter, defaults, the last 950,000": (RIVER, 0.5),
         "adapter, noise=None, 1,000,000 rows": (RIVER, 0.5),
         "adapter, threshold, 1,000,000 rows": (RIVER, 0.5),
+        "adapter, adapting to drift, 50,000 rows": ("river's adaptive tree, 50,000 rows", 0),
         "warm-up, a prediction every 100 rows": ("warm-up, no prediction", 1 / 4),
         "one row, a dict": ("one row, an array", 1 / 3),
         "one row, a pandas frame": ("one row, an array", 1 / 10),

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from river.tree import HoeffdingTreeClassifier
+from river.tree import HoeffdingAdaptiveTreeClassifier, HoeffdingTreeClassifier
 from timing import MODELS, SHORT, as_dicts, in_turns, ready, record, stream
 
 from ppfdt import PPFDTClassifier
@@ -12,6 +12,12 @@ from ppfdt.integrations import river
 
 ROWS, PART = 1_000_000, 50_000  # all of the dicts would not fit at once
 WARM_UP = 16_400
+
+
+def predict_then_learn(model, right, rows, labels):
+    for x, label in zip(rows, labels, strict=True):
+        right.append(model.predict_one(x) == label)
+        model.learn_one(x, label)
 
 
 @pytest.mark.parametrize("name", ["river", "defaults", "noise=None", "threshold"])
@@ -25,19 +31,23 @@ def test_predict_then_learn(benchmark, name):
 
     def prepare():
         part = np.s_[(start := next(starts)) : start + PART]
-        return (as_dicts(W[part]), y[part].tolist()), {}
+        return (model, right, as_dicts(W[part]), y[part].tolist()), {}
 
-    def run(rows, labels):
-        for x, label in zip(rows, labels, strict=True):
-            right.append(model.predict_one(x) == label)
-            model.learn_one(x, label)
-
-    benchmark.pedantic(run, setup=prepare, rounds=ROWS // PART)
+    benchmark.pedantic(predict_then_learn, setup=prepare, rounds=ROWS // PART)
     record(benchmark, "rows", f"{job}, {ROWS:,} rows", ROWS, 100 * np.mean(right), seconds="total")
     if name == "defaults":  # as if the stream were so long that its start did not count
         total, later = benchmark.stats["total"], sum(benchmark.stats["data"][1:])
         rows = (ROWS - PART) * total / later
         record(benchmark, "rows", f"{job}, the last {ROWS - PART:,}", rows, seconds="total")
+
+
+@pytest.mark.parametrize("name", ["river's adaptive tree", "adapter, adapting to drift"])
+def test_adapting(benchmark, name):
+    noise, W, y = stream()
+    ours = river.PPFDTClassifier(noise, adapt_to_drift=True, perturbed=True, seed=0)
+    model, right = ours if "adapter" in name else HoeffdingAdaptiveTreeClassifier(seed=0), []
+    benchmark.pedantic(predict_then_learn, (model, right, as_dicts(W[:PART]), y[:PART].tolist()))
+    record(benchmark, "rows", f"{name}, {PART:,} rows", PART, 100 * np.mean(right))
 
 
 @pytest.mark.parametrize("predictions", ["no prediction", "a prediction every 100 rows"])
