@@ -113,7 +113,7 @@ def draw_lengths() -> None:
         axes.set(title=step, xlabel="rows learnt", ylabel="rows per second")
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False, loc="lower right", fontsize=9)
+        axes.legend(frameon=False, fontsize=9)
     axes.set(yscale="linear", ylim=(0, None), ylabel="million rows per second")
     axes.yaxis.set_major_formatter(lambda rate, _: f"{rate / 1e6:g}")
     figure.savefig(PAGE.parent / "img/throughput.png", dpi=90)
