@@ -1,5 +1,6 @@
 """Dates, times and durations as seconds, which for dates count from 1970 in UTC."""
 
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -30,6 +31,11 @@ def iso_seconds(text: pa.Array) -> pa.Array:
     coded = pc.if_else(pc.match_substring_regex(text, _ISO), text, None).dictionary_encode()
     moments = pa.array(map(_moment, coded.dictionary.to_pylist()), pa.timestamp("us", "UTC"))
     return seconds(moments).take(coded.indices)
+
+
+def is_iso_date(text: str) -> bool:
+    """Say whether `iso_seconds` would read one value, without Arrow's cost per call."""
+    return re.match(_ISO, text) is not None and _moment(text) is not None
 
 
 def _moment(text: str) -> datetime | None:

@@ -16,6 +16,7 @@ from ._columns import Columns
 from ._duckdb import as_text
 from ._kinds import UNSETTLED, Kind
 from ._sources import Source
+from ._times import is_iso_date
 
 _DATE_LIKE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b")
 
@@ -97,7 +98,7 @@ class Converter:
                 self._cells.present(cells[:1]).drop_null() or self._cells.present(cells).drop_null()
             )
             if present:
-                self._dated[key] = self._cells.dates(present[:1])[0].is_valid
+                self._dated[key] = is_iso_date(present[0].as_py())
         return self._dated.get(key, False)
 
     def _faults(
