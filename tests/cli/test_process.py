@@ -83,7 +83,10 @@ def test_original_rows_are_never_left_on_disk(number):
     before, rows = sorted(Path().rglob("*")), Path("original.csv").read_bytes()
     command = [*PERTURB, "-", "--encoding", "cp1252", "-o", "out.csv"]
     environment = os.environ | {"TMPDIR": os.getcwd()}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as process:
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, env=environment)
+    signal.signal(signal.SIGHUP, inherited)
+    with process:
         process.stdin.write(rows * 20)  # more than a pipe holds, so the copy has begun
         process.stdin.flush()
         process.send_signal(number)
