@@ -21,11 +21,10 @@ from ._channel import Channel, Sampling
 from ._guarantee import guarantee
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
+from ._precision import stays_single
 from ._repeatable import KeyedRows, as_secret, column_identities
 from ._settings import Bounds, Categories, Placement
 
-# Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
-_STEPS_PER_DEVIATION = 8
 _KINDS: dict[str, type["Noise"]] = {}
 _SEEDED = (
     "A seed is for simulation: with random_state there is no privacy guarantee, since "
@@ -267,7 +266,14 @@ class Noise(ABC):
         self._accept(batch, channel)
         # float32 might hold one export's noise but not the next's, so keyed reports are float64.
         single = batch.single_precision() & (not isinstance(source, KeyedRows))
-        single = self._choose_precision(batch, channel, single)
+        single = stays_single(
+            batch,
+            single,
+            deviation=channel.deviation[batch.numeric],
+            detail=self._finest_detail(channel)[batch.numeric],
+            size=self._magnitudes(batch, channel),
+            warn=self._say_once,
+        )
         if isinstance(source, KeyedRows):
             source.check(batch.n_rows, self._say_once)
             columns = self._keyed_columns(batch)
@@ -330,33 +336,6 @@ class Noise(ABC):
                 "categories are treated as missing."
             )
         return codes
-
-    def _choose_precision(self, batch: Batch, channel: Channel, single: np.ndarray) -> np.ndarray:
-        """Mark the `single` columns that can stay float32 without rounding swallowing the noise."""
-        deviation = channel.deviation[batch.numeric]
-        detail = self._finest_detail(channel)[batch.numeric]
-        size = self._magnitudes(batch, channel)
-
-        def too_coarse(dtype: type[np.floating]) -> np.ndarray:
-            limits = np.finfo(dtype)
-            spacing = np.maximum(size * float(limits.eps), float(limits.tiny))
-            overflows = size + 100 * deviation > float(limits.max)
-            return (deviation > 0) & ((spacing > detail / _STEPS_PER_DEVIATION) | overflows)
-
-        for k in np.flatnonzero(too_coarse(np.float64))[:1]:
-            raise ValueError(
-                f"Noise with a standard deviation of {deviation[k]:g} would be lost in rounding "
-                f"in {batch.label(batch.numeric[k])}, which reaches {size[k]:g}. Use more noise, "
-                "set bounds, or subtract an offset from the column."
-            )
-        widened = single & too_coarse(np.float32)
-        if widened.any():
-            self._say_once(
-                "float32 is too coarse to hold the noise in "
-                f"{_settings.list_columns(batch.names, batch.numeric[widened])}, so the result is "
-                "float64. Rounding it back to float32 can give the original values."
-            )
-        return single & ~widened
 
     def _say_once(self, message: str) -> None:
         if not self._quiet and message not in self._announced:
