@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
-from suite import SUITE, Task, make_task, print_table, read
+from suite import SUITE, Task, at_snr, make_task, print_table, read
 
 from ppfdt import GaussianNoise, LaplaceNoise, Noise, PPFDTClassifier, SampledDPNoise
 
@@ -41,7 +41,7 @@ def beside_best(task: Task, draw: int, owners: list[Owner]) -> dict[str, float]:
 
 def unequal(task: Task, draw: int) -> dict[str, float]:
     """5%, 25% and 70% of the rows at SNR 16, 1 and 0.25."""
-    noises = [GaussianNoise.from_snr(task.train, snr) for snr in (16, 1, 0.25)]
+    noises = [at_snr(GaussianNoise, task.train, snr) for snr in (16, 1, 0.25)]
     rows = parts(np.arange(len(task.train)), 0.05, 0.25, 0.7)
     return beside_best(task, draw, list(zip(rows, noises, strict=True)))
 
@@ -50,7 +50,7 @@ def mixed(task: Task, draw: int) -> dict[str, float]:
     """5% clean, 35% under Laplace noise at SNR 2, and 60% sampled at epsilon 4."""
     low, high = np.quantile(task.train, [0.01, 0.99], axis=0)
     sampled = SampledDPNoise(4, (low, np.where(high > low, high, low + 1)))
-    noises = [GaussianNoise(0), LaplaceNoise.from_snr(task.train, 2), sampled]
+    noises = [GaussianNoise(0), at_snr(LaplaceNoise, task.train, 2), sampled]
     rows = parts(np.arange(len(task.train)), 0.05, 0.35, 0.6)
     return beside_best(task, draw, list(zip(rows, noises, strict=True)))
 
@@ -59,9 +59,9 @@ def equal(task: Task, draw: int) -> dict[str, float]:
     """Three equal owners, who each ask for SNR 4 on their own rows."""
     rows, one = (
         parts(np.arange(len(task.train)), *[1 / 3] * 3),
-        GaussianNoise.from_snr(task.train, 4),
+        at_snr(GaussianNoise, task.train, 4),
     )
-    own = [(each, GaussianNoise.from_snr(task.train[each], 4)) for each in rows]
+    own = [(each, at_snr(GaussianNoise, task.train[each], 4)) for each in rows]
     shared = accuracy(task, [(each, one) for each in rows], draw)
     return {"joint": accuracy(task, own, draw), "one noise for all": shared}
 
@@ -70,7 +70,7 @@ def populations(task: Task, draw: int) -> dict[str, float]:
     """The lowest 40% of the most telling column at SNR 8, and the rest at SNR 2."""
     tree = DecisionTreeClassifier(max_depth=4, random_state=0).fit(task.train, task.train_labels)
     order = np.argsort(task.train[:, tree.feature_importances_.argmax()], kind="stable")
-    noises = [GaussianNoise.from_snr(task.train, snr) for snr in (8, 2)]
+    noises = [at_snr(GaussianNoise, task.train, snr) for snr in (8, 2)]
     return beside_best(task, draw, list(zip(parts(order, 0.4, 0.6), noises, strict=True)))
 
 

@@ -5,14 +5,13 @@ order, and is tested on all of them but the first 100, as original rows and as n
 """
 
 import argparse
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from river.tree import HoeffdingAdaptiveTreeClassifier
-from suite import as_dicts, read
+from suite import as_dicts, at_snr, read
 
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt.evaluation import prequential
@@ -58,9 +57,7 @@ def run_river(X: np.ndarray, W: np.ndarray, y: np.ndarray) -> np.ndarray:
 def compare(folder: Path, name: str, snr: float) -> tuple[dict[str, Result], list[int]]:
     """Give each learner's result, and the stream positions at which the curves' points end."""
     X, y = read(folder, name)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Outliers inflate")  # the columns stay as published
-        noise = GaussianNoise.from_snr(X, snr=snr)
+    noise = at_snr(GaussianNoise, X, snr)
     W, results = noise.perturb(X, random_state=0), {}
     for step in STEPS:
         results[f"ppfdt, step {step}"], ends = run_ours(noise, X, W, y, step)

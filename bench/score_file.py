@@ -63,7 +63,9 @@ def prepare(name, n_rows, n_learnt, table_path, model_path):
         duckdb.from_arrow(reader).to_parquet(str(table_path))
     if not model_path.exists():
         X, y = generate(name, n_learnt, 0)
-        noise = ppfdt.GaussianNoise.from_snr(X, snr=1.0)._for_simulation()
+        noise = ppfdt.GaussianNoise.from_snr(
+            X, snr=1.0, clear=[f"x{j}" for j in TEXT_COLUMNS[name]]
+        )
         model = ppfdt.PPFDTClassifier(noise, random_state=0)
         model.fit(noise.perturb(X, random_state=0), y).save(model_path, scoring_only=True)
     return ppfdt.load(model_path)._fitted().read(lambda predictor: predictor.mixture_votes)

@@ -45,11 +45,17 @@ def read(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     return table.loc[:, table.nunique() > 1].to_numpy(float), labels
 
 
+def at_snr(law: type, X: np.ndarray, snr: float) -> Noise:
+    """Scale a noise by each column's plain variance, with none of `from_snr`'s care for privacy."""
+    deviations = np.array([column[~np.isnan(column)].std() for column in X.T])
+    return law(deviations / np.sqrt(snr * law(1.0).variance))
+
+
 def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, draw: int = 0) -> Task:
     """Shuffle, keep at most 150,000 rows, and train on two thirds of them."""
     order = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
     X, y, cut = X[order], y[order], len(order) * 2 // 3
-    noise = LAWS[law].from_snr(X[:cut], snr=snr) if law else None
+    noise = at_snr(LAWS[law], X[:cut], snr) if law else None
     W = noise.perturb(X, random_state=draw) if noise else X
     return Task(noise, W[:cut], y[:cut], X[cut:], W[cut:], y[cut:])
 

@@ -103,6 +103,31 @@ cdef class Grower:
         for array in self.place_arrays().values():
             array[:self.tree.n_places] = 0
 
+    def forget_rows(self):
+        """Erase the values that leaves hold one by one: search trees, and rows not yet binned.
+
+        The leaves' counts of rows stay, to explain the tree by. `recount` must precede learning.
+        """
+        cdef Py_ssize_t slot
+        for slot in range(self.n_slots if self.splitter.exact else 0):
+            if self.owners[slot] >= 0:
+                self.splitter.release(slot)
+                self.splitter.open(slot)
+        for name in () if self.splitter.exact else ("queued", "queue", "labels"):
+            self.slot_arrays()[name][:self.n_slots] = 0
+
+    def recount(self):
+        """Let each leaf go on from the rows that its counters still have, after `forget_rows`."""
+        owners = self.owners.base[:self.n_slots]
+        leaves = owners[owners >= 0]
+        growth = self.growth.base
+        if self.splitter.exact:
+            growth["rows"][leaves] = 0
+            growth["next_check"][leaves] = self.rule.grace_period
+        else:  # every feature has counted every row, so the first will do
+            binned = self.slot_arrays()["bin_counts"][:self.n_slots, 0].sum(axis=(1, 2))
+            growth["rows"][leaves] = binned[owners >= 0]
+
     def bind_nodes(self, arrays):
         self.tree.bind(arrays)
         self.growth = arrays["growth"]

@@ -22,7 +22,13 @@ from ppfdt._input.tables import is_sparse
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import DriftEvent
-from ppfdt._stream.committee import Committee, Model
+from ppfdt._stream.committee import (
+    RECOGNISED_ROWS,
+    Committee,
+    Model,
+    has_sampled_noise,
+    noise_that_sent,
+)
 from ppfdt._stream.intake import first_schema
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import (
@@ -52,6 +58,17 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
     return Choice.weighing(sample_weight, by_rows(X).shape[0])
 
 
+def noise_of_reports(model: Model, rows: np.ndarray, perturbed: object) -> bool | Noise:
+    """Give the sampled noise that has sent some encoded rows, or False if they may be originals."""
+    noise = noise_that_sent(model, rows)
+    if noise is not None and perturbed is not None:
+        raise ValueError(
+            "These rows are the reports of a sampled noise, and not originals. To score them, pass "
+            "perturbed=True."
+        )
+    return noise or False
+
+
 class StreamClassifier(ClassifierMixin, BaseEstimator):
     """The methods and fitted attributes of `PPFDTClassifier` and `PPFDTForestClassifier`."""
 
@@ -62,9 +79,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     _learner: Model | None = None
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
+    _state_problem: str | None = None  # why `load` found no state to go on learning from
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn a new model from noisy rows, in one pass: in their order, unless `shuffle`.
+
+        The model keeps none of the rows. A later `partial_fit` goes on from its statistics.
 
         Parameters
         ----------
@@ -82,7 +102,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """
         choice = _choice(X, sample_weight)
         learner = self._begin(X, as_labels(X, y), None, choice, None, is_whole=True)
-        learner.read(lambda predictor: None, thread_count(self.n_jobs))
+        learner.members[0].forget_rows(thread_count(self.n_jobs))
         return self
 
     def partial_fit(
@@ -148,13 +168,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
         perturbed : bool or Noise, default=None
             The noise that the rows carry. True is the estimator's, and False is none. None takes
-            the estimator's `perturbed`.
+            the estimator's `perturbed`, unless the rows are plainly a sampled noise's reports.
 
         Returns
         -------
         ndarray of shape (n_samples,)
         """
-        return self._fitted().score(Job.predict, X, *self._scoring(perturbed))
+        return self._fitted().score(Job.predict, X, *self._scoring_of(X, perturbed))
 
     def predict_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
@@ -169,7 +189,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._fitted().score(Job.predict_proba, X, *self._scoring(perturbed))
+        return self._fitted().score(Job.predict_proba, X, *self._scoring_of(X, perturbed))
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | Noise | None = None
@@ -210,21 +230,25 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             A tree that has learnt unlike noises has one tree for each. This is the heaviest's.
         """
         learner = self._fitted()
-        leaves = learner.score(Job.apply, X, *self._scoring(perturbed))
+        leaves = learner.score(Job.apply, X, *self._scoring_of(X, perturbed))
         return leaves if "n_estimators" in learner.given else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
-        """Write the model to one file, completely or not at all. `ppfdt.load` reads it.
+        """Write the model, completely or not at all. `ppfdt.load` reads it.
+
+        The file at `path` holds no training rows, and is the one to hand to others. What only
+        training needs goes beside it in ``path + ".state"``, which its owner alone can read.
 
         Parameters
         ----------
         path : str or path-like
         scoring_only : bool, default=False
-            Leave out the rows, counters and seed that only training needs. The full form holds
-            recent training rows, so this is the one to hand to others.
+            Write no state, and remove that of an earlier save to this path.
         """
-        saved = _model_file.Saved(self._fitted(), self.get_params(deep=False))
-        _model_file.write_file(path, saved, check_flag("scoring_only", scoring_only))
+        _model_file.write_files(path, self._saved(), check_flag("scoring_only", scoring_only))
+
+    def _saved(self) -> _model_file.Saved:
+        return _model_file.Saved(self._fitted(), self.get_params(deep=False))
 
     @property
     def classes_(self) -> np.ndarray:
@@ -314,7 +338,16 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("The first batch must hold at least one row.")
         return model
 
+    def _require_state(self) -> None:
+        if self._fitted().scoring_only:
+            problem = f" {self._state_problem}" if self._state_problem else ""
+            raise ValueError(
+                "This model was merged, saved for scoring only, or loaded without its state, so it "
+                f"cannot learn more.{problem} Put the state back, or train a new model."
+            )
+
     def _check_unchanged(self, learner: Model) -> None:
+        self._require_state()
         values = tuple(map(self.__dict__.__getitem__, learner.given))
         if not (self._accepted and all(map(operator.is_, values, self._accepted))):
             accepted = self._accepted or tuple(learner.given.values())
@@ -341,9 +374,19 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
         return noisy, thread_count(self.n_jobs)
 
+    def _scoring_of(self, X: Any, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
+        """As `_scoring`, but sampled reports are never taken for originals."""
+        noisy, threads = self._scoring(perturbed)
+        model = self._fitted()
+        if noisy is False and has_sampled_noise(model):
+            get = model.scoring_schema.chunks(X, RECOGNISED_ROWS)[1]
+            noisy = noise_of_reports(model, get(0, RECOGNISED_ROWS), perturbed)
+        return noisy, threads
+
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
         state.pop("_accepted", None)
+        state.pop("_state_problem", None)
         if state.get("_learner"):
             state["_learner"] = _model_file.to_bytes(state["_learner"])
         return state

@@ -4,7 +4,7 @@ import os
 
 from ppfdt._classifier import PPFDTClassifier
 from ppfdt._forest import PPFDTForestClassifier
-from ppfdt._model_file import read_file
+from ppfdt._model_file import read_files
 
 
 def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifier:
@@ -19,16 +19,18 @@ def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifie
     Returns
     -------
     PPFDTClassifier or PPFDTForestClassifier
-        It goes on learning where it stopped, unless it was saved for scoring only.
+        With ``path + ".state"`` beside the file, it goes on learning where it stopped. Without
+        that it only scores.
 
     Raises
     ------
     ValueError
         If the file is truncated, corrupt, not a model or from a newer release.
     """
-    learner, parameters = read_file(path)
+    (learner, parameters), state_problem = read_files(path)
     model = (PPFDTForestClassifier if "n_estimators" in parameters else PPFDTClassifier)(
         **parameters
     )
     model._learner = learner
+    model._state_problem = state_problem
     return model

@@ -43,7 +43,7 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
     for model in models:
         if not isinstance(model, StreamClassifier):
             raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
-        own = _model_file.from_bytes(_model_file.to_bytes(model._fitted(), scoring_only=True))
+        own = _model_file.scoring_copy(model._fitted())
         members += own.members
         if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
             raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")

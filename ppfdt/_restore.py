@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from ppfdt._classifier import PPFDTClassifier
 from ppfdt._input import tables
-from ppfdt._input.checks import draw_seed, refuse_infinity
+from ppfdt._input.checks import draw_seed
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import are_records, like_records
 from ppfdt._input.schema import Schema
@@ -16,9 +16,8 @@ from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._stream.budget import plan
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.mismatch import refuse_unsampled, warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
-from ppfdt._stream.settings import Settings, check_noise, infer_schema, with_public_classes
+from ppfdt._stream.settings import Settings, check_noise, with_public_classes
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 from ppfdt.noise._labels import like
@@ -79,10 +78,10 @@ class Restorer(BaseEstimator):
             The labels given. If they are private, draws of the true classes.
         """
         check_noise(self.noise)
-        schema = infer_schema(X, self.noise, self.categorical_features)
+        lists = self.noise._response_columns if self.noise else None
+        schema = Schema.infer(X, self.categorical_features, lists)
         learner, batch = prepare(X, y, schema, self.noise, self.random_state)
         settings, channel = learner.settings, batch.channel
-        warn_of_narrow_columns(batch.rows[:CHUNK], channel, schema)
         restored, priors = batch.rows.astype(np.float64, order="C"), learn_priors(settings, batch)
         # Sampled rows give a prior for each true class, and other rows one for each reported label.
         if channel.labels and channel.sampling:
@@ -93,7 +92,9 @@ class Restorer(BaseEstimator):
                 restored[at : at + CHUNK] = priors.draw(piece, settings.key(DRAWS), at)
         if settings.undoes_flips:
             batch.labels = draw_classes(learner, batch, restored, noisy=False)
-        labels = like(y, learner.labels.classes, batch.labels) if channel.labels else y
+        labels = (
+            like(y, tuple(learner.labels.classes.tolist()), batch.labels) if channel.labels else y
+        )
         return decode(X, restored, schema, channel), labels
 
 
@@ -101,12 +102,12 @@ def prepare(
     X: Any, y: Any, schema: Schema, noise: Noise | None, random_state: Any
 ) -> tuple[Learner, Batch]:
     """Give a learner that has seen no row, and the rows as it would take them."""
-    labels, rows = with_public_classes(noise, Labels.infer(y)), schema.encode(X)
-    refuse_infinity(rows, schema)
+    labels, rows = with_public_classes(noise, Labels.infer(y)), schema.extend(X)[1]
     given = PPFDTClassifier(noise, max_memory_mb=None).get_params(deep=False)
     learner = Learner.create(given, schema, labels, draw_seed(random_state))
-    refuse_unsampled(rows, learner.settings.channel)
-    return learner, Batch(rows, labels.encode(y, len(rows)), None, learner.settings.channel)
+    codes = labels.encode(y, len(rows))
+    learner.check(schema, labels, rows, codes)
+    return learner, learner.batch_of(rows, codes, None)
 
 
 def draw_classes(learner: Learner, batch: Batch, rows: np.ndarray, noisy: bool) -> np.ndarray:

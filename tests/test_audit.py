@@ -95,7 +95,7 @@ def test_unprotected_columns_give_away_the_ones_they_predict():
 )
 def test_linkage_picks_the_most_likely_original(kind, law):
     table, everyone = people(90), np.arange(90)
-    noise = kind(1, categories={"job": ["x", "y", "z"]}, category_epsilon=1)._for_simulation()
+    noise = kind(1, categories={"job": ["x", "y", "z"]}, category_epsilon=1)
     trial = Trial(Batch(table, None, noise), everyone, noise)
     released = trial.release(np.random.default_rng(0))
     numbers, towns = table[["pay", "kids"]].to_numpy(), table["town"].fillna("").to_numpy()
@@ -127,7 +127,7 @@ def test_outliers_are_found_even_outside_the_sample():
 
 def test_rounding_finds_the_rare_ones_of_a_flag():
     X = (np.arange(3000) % 10 == 0)[:, None] * 1.0
-    zero, one = audit(X, GaussianNoise.from_snr(X), random_state=0).columns[0].values
+    zero, one = audit(X, GaussianNoise(0.3), random_state=0).columns[0].values
     found = stats.norm.cdf(0.5 / 0.3)
     assert (zero.value, zero.rows, one.value, one.rows) == (0, 2700, 1, 300)
     assert one.recall == pytest.approx(found, abs=0.04)

@@ -19,7 +19,7 @@ def test_a_columns_figures_are_those_of_the_values_that_are_sent():
     noise = SampledDPNoise(3, (0, 1), n_reported=1)
     report = audit(X, noise, random_state=0)
     x = np.tile(X[:, 0], 30)
-    w = SampledDPNoise(3, (0, 1))._perturb_with_key(x[:, None], bytes(32))[:, 0]
+    w = SampledDPNoise(3, (0, 1))._simulate(x[:, None], bytes(32))[:, 0]
     bits = mutual_info_score(
         (x * 256).astype(int), np.unique(w, return_inverse=True)[1]
     ) / math.log(2)
@@ -38,7 +38,7 @@ def test_linkage_is_by_likelihood_and_gaps_do_not_help():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.random((60, 2)), rng.integers(0, 3, 60)])
     X[rng.random(X.shape) < 0.2] = np.nan
-    noise = SampledDPNoise(6, (0, 1), categories={2: [0, 1, 2]}, n_reported=2)._for_simulation()
+    noise = SampledDPNoise(6, (0, 1), categories={2: [0, 1, 2]}, n_reported=2)
     trial = Trial(Batch(X, None, noise), np.arange(60), noise)
     released, sampling = trial.release(rng), trial.channel.sampling
     table, keep = sampling.table(), trial.channel.responses[2][1]

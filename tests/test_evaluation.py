@@ -14,8 +14,6 @@ from ppfdt.datasets import make_waveform
 from ppfdt.evaluation import Prequential, prequential, tradeoff
 from ppfdt.evaluation._curve import MOST_POINTS, Curve
 
-pytestmark = pytest.mark.filterwarnings("ignore:No noise is added")
-
 NOISE = GaussianNoise(1.0)
 
 

@@ -25,8 +25,8 @@ from ppfdt.datasets import make_waveform
 from ppfdt.explain import decision_path, plot_tree, summary, to_graphviz, to_text
 from ppfdt.explain._rules import leading_digits
 from ppfdt.explain._shapley import shapley_values
+from ppfdt.noise._keystream import key_from_seed
 
-pytestmark = pytest.mark.filterwarnings("ignore:No noise is added")
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 
 JOBS = ["a", "b", "c, d", "e"]
@@ -107,7 +107,7 @@ MODELS = {
 @pytest.fixture(scope="module", params=MODELS)
 def model(request):
     model, (table, y) = MODELS[request.param], people(4000)
-    noisy = model.noise.perturb(table, random_state=0) if model.noise else table
+    noisy = model.noise._simulate(table, key_from_seed(0)) if model.noise else table
     return model.set_params(random_state=0).fit(noisy, y)
 
 
@@ -327,7 +327,7 @@ def test_the_summary_names_the_memory_cap_and_the_warm_up():
     capped = summary(PPFDTClassifier(max_memory_mb=0.05).fit(X, y))
     assert "memory" in [stall.reason for stall in capped.stalls]
     assert "memory" not in [stall.reason for stall in summary(PPFDTClassifier().fit(X, y)).stalls]
-    model = PPFDTClassifier().fit(X[:50], y[:50])
+    model = PPFDTClassifier().partial_fit(X[:50], y[:50])
     end = summary(model).warm_up
     assert f"rebuilt at row {end:,}" in str(
         summary(model.partial_fit(X[50 : end - 1], y[50 : end - 1]))

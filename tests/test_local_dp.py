@@ -190,7 +190,7 @@ def test_the_width_is_bound_at_the_first_perturb():
 def test_a_seed_gives_the_reports_that_it_gave_in_the_first_release():
     X = np.arange(3000.0).reshape(-1, 3) % 7
     X[::5, 0] = np.nan
-    noise = LocalDPNoise(3, (0, 5), categories={2: [0, 1, 2, None]})._for_simulation()
+    noise = LocalDPNoise(3, (0, 5), categories={2: [0, 1, 2, None]})
     noisy = np.nan_to_num(noise.perturb(X, random_state=0), nan=-1)
     assert noise.fingerprint.startswith("c1222725fc1a27f5")
     assert hashlib.sha256(noisy.tobytes()).hexdigest().startswith("63a25384a6e944a0")
@@ -220,7 +220,10 @@ TABLE = pd.DataFrame({"x": [1.0], "y": [2.0]})
         (lambda: LocalDPNoise(1, (0, 1), categories={"c": ["a", 1]}), "all text"),
         (lambda: LocalDPNoise(1, (0, 1), categories={"c": "ab"}), "must be a list"),
         (lambda: LocalDPNoise(1, (0, 1), categories={4: [0, 1]}).perturb([[0]]), "column 4"),
-        (lambda: LocalDPNoise(1, (0, 1), categories={0: ["a", "b"]}).perturb([[0]]), "are text"),
+        (
+            lambda: LocalDPNoise(1, (0, 1), categories={0: ["a", "b"]}).perturb([[0], [1]] * 30),
+            "not on the noise's public list",
+        ),
         (lambda: LocalDPNoise(1, {"x": (0, 1)}).perturb(TABLE), "no bounds for column 'y'"),
         (lambda: LocalDPNoise(1, (0, 1)).perturb(TABLE.assign(y="2")), "categories for column 'y'"),
     ],

@@ -14,8 +14,6 @@ from ppfdt import GaussianNoise, LocalDPNoise, Noise, PPFDTClassifier, audit, ex
 from ppfdt._input.checks import thread_count
 from ppfdt._input.schema import Schema
 
-pytestmark = pytest.mark.filterwarnings("ignore:No noise is added")
-
 SCALES = [1000, 1, 1]
 NAMES = [
     [0, 1, 2],
@@ -126,14 +124,14 @@ def test_public_categories_match_by_value(make, values, listed):
 def test_intervals_are_categories(make):
     x = np.random.default_rng(0).uniform(0, 3, 900)
     X = make(pd.DataFrame({"band": pd.cut(x, [0, 1, 2, 3]), "zero": 0.0}))
-    model = PPFDTClassifier().fit(GaussianNoise(1.0).perturb(X), x > 2)
+    model = PPFDTClassifier().fit(GaussianNoise(1.0, clear=["band"]).perturb(X), x > 2)
     assert model.score(X, x > 2) == 1
     assert model.predict(pd.DataFrame({"band": ["(2, 3]"], "zero": [0.0]})).tolist() == [True]
 
 
 def test_text_views_from_polars():
     X = pa.table(pl.DataFrame({"x": np.arange(40.0), "t": ["a", "b", None, "c"] * 10}))
-    noise = GaussianNoise(1.0)
+    noise = GaussianNoise(1.0, clear=["t"])
     assert noise.perturb(X)["t"] == X["t"]
     assert audit(X, noise).unprotected == ["t"]
 

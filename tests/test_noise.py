@@ -66,11 +66,9 @@ def test_from_snr_warns_of_outliers_and_bounds_cure_them():
     assert GaussianNoise.from_snr(X, bounds=(0, 200)).sigma[1] == pytest.approx(20, abs=1)
 
 
-def test_from_snr_says_which_columns_get_no_noise():
-    with pytest.warns(UserWarning, match="do not vary in columns 0, 2,"):
-        noise = GaussianNoise.from_snr([[0.1, 1, np.nan], [0.1, 3, np.nan], [0.1, 2, np.nan]])
-    with pytest.warns(UserWarning, match="No noise is added to columns 0, 2:"):
-        assert noise.perturb([[7, 7, 7]])[0, ::2].tolist() == [7, 7]
+def test_from_snr_gives_noise_to_columns_that_do_not_vary():
+    noise = GaussianNoise.from_snr([[0.1, 1, np.nan], [0.1, 3, np.nan], [0.1, 2, np.nan]])
+    assert noise.sigma[::2].tolist() == [1, 1]
 
 
 def test_bounds_clip_before_the_noise():
@@ -97,15 +95,14 @@ def test_layouts_give_one_result_and_the_input_is_unchanged(noise, tmp_path):
         np.testing.assert_array_equal(noise.perturb(form, random_state=0), expected)
     np.testing.assert_array_equal(X, mapped)
     single = noise.perturb(X.astype("f4"), random_state=0)
-    np.testing.assert_array_equal(single, expected.astype("f4"), strict=True)
+    np.testing.assert_array_equal(single, expected, strict=True)
     assert noise.perturb(X[:0]).shape == (0, 2)
 
 
 def test_rounding_never_swallows_the_noise():
     stamps = np.full((5000, 1), 1.7e9, dtype=np.float32)
-    with pytest.warns(UserWarning, match="float32 is too coarse .* column 0"):
-        assert (GaussianNoise(1.0).perturb(stamps) - stamps).std() == pytest.approx(1, rel=0.1)
-    assert GaussianNoise(1e5).perturb(stamps).dtype == np.float32
+    assert (GaussianNoise(1.0).perturb(stamps) - stamps).std() == pytest.approx(1, rel=0.1)
+    assert GaussianNoise(1e5).perturb(stamps).dtype == np.float64
     with pytest.raises(ValueError, match="lost in rounding in column 0"):
         GaussianNoise(1.0).perturb([[1.7e18]])
 
@@ -147,13 +144,11 @@ def test_one_seed_or_key_gives_other_rows_other_noise(noise):
     other[-1, -1] = 1
     for release in (
         lambda rows: noise.perturb(rows, random_state=0),
-        lambda rows: noise._perturb_with_key(rows, bytes(32)),
+        lambda rows: noise._simulate(rows, bytes(32)),
     ):
         np.testing.assert_array_equal(release(X), release(X))
         assert abs(np.corrcoef(release(X)[:, 0], release(other)[:, 0])[0, 1]) < 0.03
-    assert (noise._perturb_with_key(X, bytes(32)) != noise._perturb_with_key(X, b"1" * 32)).any()
-    with pytest.raises(ValueError, match="32 secret bytes"):
-        noise._perturb_with_key(X, b"short")
+    assert (noise._simulate(X, bytes(32)) != noise._simulate(X, b"1" * 32)).any()
 
 
 def test_seeded_noise_is_independent_of_the_data_and_of_other_levels():

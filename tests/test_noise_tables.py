@@ -1,5 +1,4 @@
 import pickle
-import warnings
 
 import narwhals as nw
 import numpy as np
@@ -17,7 +16,7 @@ COLUMNS = {
     "owner": [True, False, True, True],
 }
 every_library = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
-pytestmark = pytest.mark.filterwarnings("ignore:No noise is added", "ignore:A seed is for")
+pytestmark = pytest.mark.filterwarnings("ignore:A seed is for")
 
 
 def columns_of(table):
@@ -27,10 +26,9 @@ def columns_of(table):
 @every_library
 def test_a_table_comes_back_as_its_own_kind(make):
     table = make(COLUMNS)
-    noise = UniformNoise.from_snr(table, snr=100)
+    noise = UniformNoise.from_snr(table, snr=100, clear=["town", "owner"])
     assert noise.variance == pytest.approx(
         {"age": np.var([31, 45, 60]) / 100, "pay": np.var(COLUMNS["pay"]) / 100}
-        | {"town": 0, "owner": 0}
     )
     noisy = noise.perturb(table, random_state=0)
     assert type(noisy) is type(table)
@@ -46,11 +44,11 @@ def test_a_table_comes_back_as_its_own_kind(make):
 def test_pandas_keeps_its_index_and_what_has_no_noise():
     table = pd.DataFrame(
         {"id": [2**60 + 1, 3], "x": np.float32([1, 2]), "c": pd.Categorical(["1", "2"])},
-        index=["p", "p"],
+        index=[7, 7],
     )
-    noisy = GaussianNoise({"id": 0, "x": 1}).perturb(table)
+    noisy = GaussianNoise({"id": 0, "x": 1}, clear=["c"]).perturb(table)
     pd.testing.assert_frame_equal(noisy[["id", "c"]], table[["id", "c"]])
-    assert noisy["x"].dtype == np.float32
+    assert noisy["x"].dtype == np.float64
     assert (noisy["x"] != table["x"]).all()
 
 
@@ -78,16 +76,12 @@ def test_columns_are_matched_by_name(make):
         noise.perturb(make({"a": [1], "b": [1], "c": [1]}))
 
 
-def test_unprotected_columns_are_announced_once():
-    noise, table = GaussianNoise(1), pd.DataFrame(COLUMNS)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for _ in range(3):
-            noisy = noise.perturb(table, categorical_features=["pay"])
-    (warning,) = caught
-    assert "columns 'pay', 'town', 'owner'" in str(warning.message)
-    assert warning.filename == __file__
-    assert noisy["pay"].tolist() == COLUMNS["pay"]
+def test_unprotected_columns_are_refused_until_they_are_cleared():
+    table = pd.DataFrame(COLUMNS)
+    with pytest.raises(ValueError, match=r"columns 'pay', 'town', 'owner' unprotected.*clear="):
+        GaussianNoise(1).perturb(table, categorical_features=["pay"])
+    noisy = GaussianNoise(1, clear=["pay", "town", "owner"]).perturb(table)
+    pd.testing.assert_frame_equal(noisy.drop(columns="age"), table.drop(columns="age"))
 
 
 @every_library
@@ -101,7 +95,7 @@ def test_numbers_held_as_text_are_refused(make, text):
             call(table)
     with pytest.raises(ValueError, match="column 't' a sigma of 1"):
         GaussianNoise({"x": 1, "t": 1}).perturb(table)
-    declared = GaussianNoise.from_snr(table, categorical_features=["t"])
+    declared = GaussianNoise.from_snr(table, clear=["t"])
     assert columns_of(declared.perturb(table))["t"] == text
 
 
@@ -113,7 +107,7 @@ def test_numbers_held_as_objects_get_noise():
 
 def test_an_array_can_hold_categories():
     rows = [[1.0, "a"], [2.0, "b"]]
-    noisy = GaussianNoise(1).perturb(rows, categorical_features=[1])
+    noisy = GaussianNoise(1, clear=[1]).perturb(rows)
     assert noisy[:, 1].tolist() == ["a", "b"]
     assert noisy[0, 0] != 1
     with pytest.raises(ValueError, match="column 1"):

@@ -140,10 +140,9 @@ def test_different_ids_stay_different():
     assert len(set(noise_of(ids))) == len(ids)
 
 
-def test_repeated_ids_share_reports_with_a_warning():
-    with pytest.warns(UserWarning, match="same id"):
-        first, _, again = noise_of([7, 8, "7"])
-    assert first == again
+def test_repeated_ids_are_refused():
+    with pytest.raises(ValueError, match="Rows 0 and 2 have the same id"):
+        noise_of([7, 8, "7"])
 
 
 @pytest.mark.parametrize(

@@ -273,7 +273,7 @@ def test_nothing_lies_under_a_gap(make, monkeypatch):
     ("X", "listed", "dtype"),
     [
         ([[1, 1]] * 50, [0, 1], "f8"),
-        (np.ones((50, 2), "f4", order="F"), [0, 1], "f4"),
+        (np.ones((50, 2), "f4", order="F"), [0, 1], "f8"),
         (np.ones((50, 2), bool), [False, True], "f8"),
         (np.ma.array(np.ones((50, 2)), mask=True, hard_mask=True), [0, 1], "f8"),
         ([[1.5, "a"]] * 50, ["a", "b"], "O"),

@@ -123,7 +123,8 @@ def test_public_categories_are_fixed():
     schema = Schema.infer(X, public_categories=lambda names: {0: (5, 7), 1: ("x", None, "y")})
     extended, matrix = schema.extend(X)
     assert extended is schema
-    assert_array_equal(matrix, [[1, 2], [NAN, 1], [0, 0], [NAN, 1]])
+    assert_array_equal(matrix, [[1, 2], [NAN, 1], [0, 0], [-1, -1]])  # which the gate refuses
+    assert_array_equal(schema.encode(X), [[1, 2], [NAN, 1], [0, 0], [NAN, 1]])
     assert Schema.from_state(json.loads(json.dumps(schema.to_state()))) == schema
 
 

@@ -17,7 +17,9 @@ def _shown(value: float | None, form: str) -> str:
 
 
 def _guarantee(report: _Fields) -> str:
-    return guarantee(report["epsilon"], report["label_epsilon"], report["category_epsilon"])
+    budgets = report["epsilon"], report["label_epsilon"], report["category_epsilon"]
+    cleared = [column["name"] for column in report["columns"] if column["protection"] == "none"]
+    return guarantee(*budgets, cleared if report["epsilon"] else ())
 
 
 def _sampling(report: _Fields) -> list[str]:

@@ -1,5 +1,6 @@
 """The steps of an audit."""
 
+import copy
 from numbers import Integral
 from typing import Any
 
@@ -71,7 +72,7 @@ def audit(
         raise TypeError(f"noise must be a Noise, such as GaussianNoise(1.0), got {noise!r}.")
     if not isinstance(max_rows, Integral) or max_rows < _LEAST_ROWS:
         raise ValueError(f"max_rows must be an integer of {_LEAST_ROWS} or more, got {max_rows!r}.")
-    noise = noise._for_simulation()
+    noise = copy.copy(noise)  # a trial may bind its width
     whole = Batch(X, categorical_features, noise)
     if whole.n_rows < _LEAST_ROWS:
         raise ValueError(f"An audit needs at least {_LEAST_ROWS} rows, got {whole.n_rows}.")
@@ -86,7 +87,7 @@ def audit(
     if trial.noisy.size:
         seed, known = int(rng.integers(2**31)), labels[drawn] if classes else None
         if known is not None and noise.classes:
-            known = noise._perturb_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
+            known = noise._simulate_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
         estimates["linear"] = linear_estimate(trial, released)
         estimates["restoration"] = restored_estimate(trial, released, known, seed)
     columns = measure_columns(trial, released, estimates)
@@ -95,7 +96,7 @@ def audit(
         n_rows=whole.n_rows,
         n_sampled=len(drawn),
         epsilon=noise._record_epsilon,
-        category_epsilon=getattr(noise, "category_epsilon", None),
+        category_epsilon=noise._categories_epsilon,
         unprotected=unprotected(trial, released, columns),
         columns=columns,
         row=measure_row(trial, columns),

@@ -44,7 +44,7 @@ class Trial:
     def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> Rows:
         """Perturb the sample, or some rows of it, with the owner's own mechanism."""
         table = take_rows(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
-        noisy = self._noise._perturb_with_key(
+        noisy = self._noise._simulate(
             table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
         )
         return self._read(Batch(noisy, self.batch.categorical))
@@ -52,7 +52,7 @@ class Trial:
     def _read(self, batch: Batch) -> Rows:
         responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)
         for k, j in enumerate(self.responding):
-            responses[:, k] = batch.codes(j, self.channel.responses[j][0])[0]
+            responses[:, k] = batch.matched(j, self.channel.responses[j][0]).codes
         return Rows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
 
     def bare_column(self, j: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 from unicodedata import normalize
 
@@ -16,11 +17,29 @@ _GUARD = re.compile(f"^'+(?={FORMULA})")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|(\.[0-9]+)?e[-+][0-9]{1,2})")
 
 
+class Unnamed(Enum):
+    """Keeps the place of a category whose name is withheld. No value matches it."""
+
+    TEXT = "text"
+    NUMBER = "number"  # or a boolean
+
+
+def named(categories: Iterable[Any]) -> dict[int, Any]:
+    """Give the categories that have a name, by their codes."""
+    return {code: value for code, value in enumerate(categories) if type(value) is not Unnamed}
+
+
+def is_text(category: Any) -> bool:
+    return isinstance(category, str) or category is Unnamed.TEXT
+
+
 class Codes:
     """The position of each category in a list."""
 
     def __init__(self, categories: Iterable[Any]) -> None:
-        self.exact = {value: code for code, value in enumerate(categories)}
+        listed = tuple(categories)
+        self.size = len(listed)
+        self.exact = {value: code for code, value in named(listed).items()}
 
     def same(self, value: Any) -> int | None:
         """Find a value, whether its accents are characters of their own or not."""
@@ -34,8 +53,10 @@ class Codes:
 
     def plus(self, values: Iterable[Any]) -> "Codes":
         """Give a copy with more categories, none of them `same` as another."""
-        twin, start = Codes(()), len(self.exact)
-        twin.exact = self.exact | (new := {value: code for code, value in enumerate(values, start)})
+        new = {value: code for code, value in enumerate(values, self.size)}
+        twin = Codes(())
+        twin.size = self.size + len(new)
+        twin.exact = self.exact | new
         vars(twin)["_composed"] = self._composed | {composed(v): code for v, code in new.items()}
         vars(twin)["first_like"] = first = self.first_like.copy()
         for value in new:

@@ -35,7 +35,7 @@ def assign_codes(
     codes: Codes, counts: Counts, indices: np.ndarray, values: list[Any]
 ) -> tuple[tuple[Any, ...], Counts, np.ndarray]:
     """Encode a factorised column as if row by row. Give its new categories and counts too."""
-    found, known = list(map(codes.same, values)), len(codes.exact)
+    found, known = list(map(codes.same, values)), codes.size
     new: dict[Any, tuple[int, Any]] = {}  # by the composed value: its code, and itself
     for index, value in enumerate(values):  # they are in order of first appearance
         if found[index] is None:

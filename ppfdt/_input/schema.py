@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ppfdt._input import tables
 from ppfdt._input.blocks import by_rows
-from ppfdt._input.categories import Codes, resemblance, spelling
+from ppfdt._input.categories import Codes, Unnamed, named, resemblance, spelling
 from ppfdt._input.kinds import KINDS, as_category, check_kinds, spell_numbers
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns
 from ppfdt._input.rare import MAX_CATEGORIES, Counts, assign_codes
@@ -21,6 +22,7 @@ from ppfdt._kernels.threads import lazy
 from ppfdt._output.display import warn_caller
 
 MAX_FEATURES = 100_000
+UNLISTED = -1  # the code, in rows to be learnt, of a value that a public list lacks
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 _PLAIN_ARRAYS = (np.ndarray, np.memmap)
@@ -60,6 +62,11 @@ class Schema:
     def categorical(self) -> tuple[bool, ...]:
         """One flag per column."""
         return tuple(j in self.categories for j in range(self.n_features))
+
+    @lazy
+    def private(self) -> tuple[int, ...]:
+        """The categorical columns whose categories come from the rows."""
+        return tuple(j for j in self.categories if j not in self.public)
 
     @classmethod
     def infer(
@@ -238,6 +245,8 @@ class Schema:
                 continue
             # The last entry is for index -1, a gap.
             found = np.array([*map(codes.find, values), None], float)
+            if grow:  # a public list cannot grow, and the gate refuses such a report
+                found[:-1][np.isnan(found[:-1])] = UNLISTED
             found[np.isnan(found)] = codes.exact.get(None, np.nan)
             found.take(indices, out=matrix[:, j], mode="wrap")
         return self._with_categories(grown, rare), matrix
@@ -274,7 +283,7 @@ class Schema:
         values, codes = [as_category(value, label) for value in found], self._codes[j]
         if unseen := [value for value in values if value not in codes.exact]:
             # Only a public list may mix kinds, so otherwise a few stand for all.
-            some = self.categories[j][: None if j in self.public else _EXAMPLES]
+            some = islice(codes.exact, None if j in self.public else _EXAMPLES)
             known = [value for value in some if value is not None]
             is_text = any(isinstance(value, str) for value in known)
             if is_text and not isinstance(unseen[0], str) and spell_numbers(self.categories[j]):
@@ -294,7 +303,7 @@ class Schema:
             "names": None if self.names is None else list(self.names),
             "n_features": self.n_features,
             "categories": [
-                {"column": j, "values": list(values), "public": j in self.public}
+                {"column": j, "public": j in self.public, **_write_categories(values)}
                 for j, values in sorted(self.categories.items())
             ],
             **({"other_names": list(self.other_names)} if self.other_names else {}),
@@ -313,17 +322,30 @@ class Schema:
         _require(type(state["categories"]) is list, "categories")
         categories: Categories = {}
         for entry in state["categories"]:
-            _require(_has_keys(entry, "column", "values", "public"), "categories")
+            optional = ["unnamed"] if type(entry) is dict and "unnamed" in entry else []
+            _require(_has_keys(entry, "column", "values", "public", *optional), "categories")
             j, values, public = entry["column"], entry["values"], entry["public"]
             _require(type(j) is int and 0 <= j < width and j not in categories, "column numbers")
             _require(type(public) is bool and type(values) is list, "categories")
             _require(all(value is None or type(value) in KINDS for value in values), "categories")
+            if optional:
+                _require(not public, "categories")
+                values = [Unnamed(entry["unnamed"]) if each is None else each for each in values]
             categories[j] = _category_list(values, column_label(names, j), public=public)
         fixed = frozenset(entry["column"] for entry in state["categories"] if entry["public"])
         empty = state.get("empty", [])
         _require(type(empty) is list and all(type(j) is int for j in empty), "empty columns")
         _require(all(0 <= j < width and j not in categories for j in empty), "empty columns")
         return cls(names, width, categories, fixed, others, frozenset(empty))
+
+
+def _write_categories(values: tuple[Any, ...]) -> dict[str, Any]:
+    """A name that is withheld is written as null, beside the kind of value that it was."""
+    unnamed = next((value for value in values if type(value) is Unnamed), None)
+    if unnamed is None:
+        return {"values": list(values)}
+    listed = [None if type(value) is Unnamed else value for value in values]
+    return {"values": listed, "unnamed": unnamed.value}
 
 
 def _read_names(names: Any, width: int, *types: type) -> Any:
@@ -335,10 +357,13 @@ def _read_names(names: Any, width: int, *types: type) -> Any:
 
 
 def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[Any, ...]:
-    result = tuple(None if value is None else as_category(value, label) for value in values)
+    result = tuple(
+        value if value is None or type(value) is Unnamed else as_category(value, label)
+        for value in values
+    )
     if len(result) > MAX_CATEGORIES:
         raise ValueError(f"The list for {label} has more than {MAX_CATEGORIES:,} categories.")
-    if len(set(result)) < len(result):
+    if len(Codes(result).exact) < len(named(result)):
         raise ValueError(f"The categories of {label} list a value twice.")
     if None in result and not public:
         raise ValueError(f"The categories of {label} list a missing value.")

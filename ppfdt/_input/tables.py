@@ -140,6 +140,13 @@ def get_columns(table: Table, positions: Sequence[int] | None = None) -> list[Co
     return [table.get_column(names[j]) for j in positions]
 
 
+def take_columns(table: Table, positions: list[int]) -> Table:
+    """Give a table with only the columns at `positions`."""
+    if isinstance(table, Records):
+        return table.with_columns([table.names[j] for j in positions])
+    return table[:, positions]
+
+
 def column_kind(column: Column, label: str) -> Kind:
     """Say what a column's type makes it. "empty" is a column of gaps that has no type.
 
@@ -211,6 +218,11 @@ def _missing_objects(values: np.ndarray) -> np.ndarray:
     if pandas is not None:  # its NA cannot be compared, and exists only once it is imported
         return np.asarray(pandas.isna(values))
     return np.equal(values, np.array(None)) | (values != values)
+
+
+def is_missing(value: Any) -> bool:
+    """Say whether one value, of any type, is a gap."""
+    return not np.iterable(value) and bool(_missing_objects(np.array([value], object))[0])
 
 
 def categorical_columns(table: Table, listed: Set[int]) -> tuple[bool, ...]:

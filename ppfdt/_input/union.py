@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ppfdt._input.categories import Codes
+from ppfdt._input.categories import Codes, Unnamed, is_text, named
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import find_columns
 from ppfdt._input.schema import Schema
@@ -93,13 +93,14 @@ def unite_categories(lists: list[tuple[Any, ...]]) -> tuple[Any, ...]:
     united: list[Any] = []
     for values in dict.fromkeys(lists):
         codes = Codes(united)
-        for value in values:
+        for value in named(values).values():
             twin = codes.find(value)
             is_new = twin is None or (
                 type(united[twin]) is type(value) and codes.same(value) is None
             )
             united += [value] * (is_new and value is not None)
-    return tuple(united)
+    kinds = (kind for kind in Unnamed if any(kind in values for values in lists))
+    return (*united, *kinds)  # one of each still shows the column's kind
 
 
 def refuse_text_beside_numbers(schemas: Sequence[Schema]) -> None:
@@ -107,11 +108,10 @@ def refuse_text_beside_numbers(schemas: Sequence[Schema]) -> None:
     for schema in schemas:
         columns = places_in(union, schema)
         for j, values in schema.categories.items():
-            text = next((value for value in values if isinstance(value, str)), None)
-            if text is not None and columns[j] not in union.categories:
+            if any(map(is_text, values)) and columns[j] not in union.categories:
                 raise ValueError(
-                    f"For one model or noise {union.column_label(columns[j])} holds text, such as "
-                    f"{text!r}, and for another it holds numbers. Give it one type everywhere."
+                    f"For one model or noise {union.column_label(columns[j])} holds text, and for "
+                    "another it holds numbers. Give it one type everywhere."
                 )
 
 

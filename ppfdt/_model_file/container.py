@@ -1,6 +1,7 @@
 """The bytes of a model file: a prefix, a JSON header, raw arrays and a checksum."""
 
 import hashlib
+import io
 import json
 import math
 import struct
@@ -9,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 
 MAGIC = b"\x89PPFDT\r\n"  # a transfer in text mode damages it
-VERSION = 2
+VERSION = 3
 PREFIX = struct.Struct("<8sIQQ")  # the magic, the version, and the bytes of header and of arrays
 DIGEST_BYTES = 32
 TYPES = {
@@ -30,18 +31,24 @@ def require(valid: object, problem: str) -> None:
         raise ValueError(f"{problem}.")
 
 
-def write(file: IO[bytes], header: Header, arrays: Arrays) -> None:
+def write(file: IO[bytes], header: Header, arrays: Arrays, version: int = VERSION) -> None:
     listing = [[name, array.dtype.name, array.shape] for name, array in arrays.items()]
     text = json.dumps(
         header | {"arrays": listing}, allow_nan=False, sort_keys=True, separators=(",", ":")
     ).encode()
     blocks = [np.ascontiguousarray(array, TYPES[array.dtype.name]) for array in arrays.values()]
-    prefix = PREFIX.pack(MAGIC, VERSION, len(text), sum(block.nbytes for block in blocks))
+    prefix = PREFIX.pack(MAGIC, version, len(text), sum(block.nbytes for block in blocks))
     digest = hashlib.sha256()
     for part in (memoryview(prefix + text), *(block.data for block in blocks)):
         digest.update(part)
         file.write(part)
     file.write(digest.digest())
+
+
+def to_bytes(header: Header, arrays: Arrays, version: int = VERSION) -> bytes:
+    file = io.BytesIO()
+    write(file, header, arrays, version)
+    return file.getvalue()
 
 
 def read(file: IO[bytes]) -> tuple[int, Header, Arrays]:

@@ -8,6 +8,7 @@ import numpy as np
 from ppfdt._input.labels import Labels
 from ppfdt._input.rare import MOST_COUNTED
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import FEWEST_ROWS, Sightings, counts_of, uncommon_columns
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
 from ppfdt._stream.late import MOST_VALUES, Waiting
@@ -21,7 +22,11 @@ def write(learner: Learner) -> tuple[Header, Arrays]:
         f"rare{j}": np.array([*own.items()], np.int64).reshape(-1, 2)
         for j, own in sorted(rare.items())
     }
+    uncommon = uncommon_columns(learner.sightings, learner.schema)
+    for j in uncommon:
+        arrays[f"sightings{j}"] = counts_of(learner.sightings, learner.schema, j).astype(np.uint8)
     record = {
+        "sightings": uncommon,
         "open_classes": learner.labels.is_open,
         "late": [{"column": j, "size": len(own)} for j, own in late.values.items()],
         "rare": [{"column": j, "size": len(own)} for j, own in sorted(rare.items())],
@@ -46,3 +51,13 @@ def read(
         require(j in schema.categories, "it counts the categories of a number column")
         rare[j] = dict(take(f"rare{j}", "int64", (size, 2), Range(0, 2**32)).tolist())
     return replace(schema, rare=rare), Labels(labels.classes, record["open_classes"]), late
+
+
+def read_sightings(record: Any, stored: Arrays, schema: Schema) -> Sightings:
+    """Give the counts of the columns that have rare categories. Version 2 has none."""
+    take, sightings = Section(stored, "growth").take, {}
+    for j in record.get("sightings", ()):
+        require(type(j) is int and j in schema.private, "it counts the rows of a wrong column")
+        shape = (len(schema.categories[j]),)
+        sightings[j] = take(f"sightings{j}", "uint8", shape, Range(0, FEWEST_ROWS)).tobytes()
+    return sightings

@@ -9,6 +9,7 @@ from ppfdt._core import Grower
 from ppfdt._input.choice import WEIGHT_RANGE
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import all_common
 from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
@@ -24,33 +25,33 @@ from ppfdt._stream.settings import Settings, resolve
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
 
 
-def write(learner: Learner, scoring_only: bool) -> tuple[Header, Arrays]:
-    """Copy the state between two batches, so that training can go on while it is written."""
+def write(learner: Learner, current: Predictor, scoring_only: bool) -> tuple[Header, Arrays]:
+    """Copy the state of a learner that is being read, so that training can go on afterwards."""
+    held = 0 if scoring_only else learner.n_held
+    schema = learner.scoring_schema if scoring_only else learner.schema
     header: Header = {
         "seed": 0 if scoring_only else learner.settings.seed,
         "tree_ids": learner.settings.tree_ids,
+        "columns": schema.to_state(),
+        "classes": learner.labels.to_state(),
+        "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
+        "held": held,
+        "engine": None,
     }
-
-    def copy_state(current: Predictor) -> Arrays:
-        held = 0 if scoring_only else learner.n_held
-        header.update(columns=learner.schema.to_state(), held=held, engine=None)
-        header["predictor"], arrays = predictor.write(current)
-        header["classes"] = learner.labels.to_state()
-        header["budget"] = {name: int(value) for name, value in asdict(learner.budget).items()}
-        if not scoring_only:
-            header["growth"], more = growth.write(learner)
-            arrays |= more
-        if held:  # the engine is provisional, and follows from these
-            batch = learner.held[np.arange(held)]
-            weights = np.ones(held) if batch.weights is None else batch.weights
-            own = {"rows": batch.rows, "labels": batch.labels, "weights": weights}
-            arrays |= finished("held", own)
-        elif learner.engine and not scoring_only:
-            header["engine"], more = write_engine(learner.engine)
-            arrays |= more
-        return arrays
-
-    return header, learner.read(copy_state)
+    header["predictor"], arrays = predictor.write(current, schema)
+    if scoring_only:
+        return header, arrays
+    header["growth"], more = growth.write(learner)
+    arrays |= more
+    if kept := learner.n_kept:
+        batch = learner.held[np.arange(kept)]
+        weights = np.ones(kept) if batch.weights is None else batch.weights
+        arrays |= finished("held", {"rows": batch.rows, "labels": batch.labels, "weights": weights})
+    if learner.engine and not held:  # in the warm-up the engine follows from the rows
+        header["engine"], more = write_engine(learner.engine)
+        header["fitted"] = learner.fitted
+        arrays |= more
+    return header, arrays
 
 
 def write_engine(engine: Engine) -> tuple[Header, Arrays]:
@@ -59,18 +60,24 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
     if isinstance(engine, SampledEngine):
         record, arrays = sampled.write_tally(engine.tally)
     elif engine.priors and engine.evidence:
-        record, arrays = priors.write(engine.priors, engine.evidence)
+        record, arrays = priors.write(engine.priors, engine.evidence, engine.position)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
     slots = [each.n_slots for each in engine.growers]
-    return {"slots": slots, "prior": record, "unit": engine.unit}, arrays
+    return {
+        "slots": slots,
+        "prior": record,
+        "unit": engine.unit,
+        "erased": engine.is_erased,
+    }, arrays
 
 
 def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
     schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
-    late = Waiting()
+    late, sightings = Waiting(), all_common(schema)
     if version > 1 and not header["scoring_only"]:
         schema, labels, late = growth.read(header["growth"], stored, schema, labels)
+        sightings |= growth.read_sightings(header["growth"], stored, schema)
     else:  # class_weight may name classes that had not yet come
         labels = Labels(labels.classes, version > 1)
     settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
@@ -106,10 +113,16 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
         engine.unit = header["engine"]["unit"]
         require(type(engine.unit) is float and 1e-101 <= engine.unit <= 1e101, "unit is invalid")
-    batch = read_held(held, settings, schema, stored) if held else no_rows(settings)
+        engine.is_erased = header["engine"].get("erased", False)
+        require(type(engine.is_erased) is bool, "erased should be true or false")
+    fitted = whole(header, "fitted", 0, engine.position) if engine and "fitted" in header else 0
+    require(not fitted or settings.replayed, "it has no second start")
+    kept = engine.position - fitted if engine and fitted else held
+    batch = read_held(kept, settings, schema, stored) if kept else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     require(engine or not late.values, "a column waits in the warm-up")
-    return Learner(given, schema, labels, settings, budget, batch, held, engine, frozen, late)
+    state = batch, held, engine, frozen, late, sightings, fitted
+    return Learner(given, schema, labels, settings, budget, *state)
 
 
 def read_budget(record: Any, settings: Settings) -> Budget:

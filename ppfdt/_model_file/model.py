@@ -1,17 +1,16 @@
 """A whole model: its parameters, and then one learner or a committee of them."""
 
 import io
-import os
-from collections.abc import Mapping
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppfdt._model_file import container, learner, mixing, parameters
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
 from ppfdt._model_file.fields import MOST_ROWS, whole
-from ppfdt._output.atomic import atomic_write
-from ppfdt._scoring.pool import Pool
+from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._stream.committee import Committee, Model
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import MAX_TREES, check_parameters
@@ -22,29 +21,31 @@ class Saved(NamedTuple):
     parameters: dict[str, Any]  # the estimator's, which may have changed since it was trained
 
 
-def write_file(path: str | os.PathLike[str], saved: Saved, scoring_only: bool) -> None:
-    contents = describe(*saved, scoring_only)
-    with atomic_write(path) as temporary, temporary.open("wb") as file:
-        container.write(file, *contents)
-
-
-def read_file(path: str | os.PathLike[str]) -> Saved:
-    with open(os.fspath(path), "rb") as file:
-        return read(file, repr(os.fsdecode(path)))
-
-
-def to_bytes(model: Model, scoring_only: bool = False) -> bytes:
+def to_bytes(model: Model, scoring_only: bool = False, version: int = container.VERSION) -> bytes:
     """Give a model as a file would hold it, for a pickle that has the parameters beside it."""
-    file, current = io.BytesIO(), {**model.given} | {"perturbed": False, "n_jobs": None}
-    container.write(file, *describe(model, current, scoring_only))
-    return file.getvalue()
+    contents = model.read(lambda scorer: describe(model, scorer, None, scoring_only, version))
+    return container.to_bytes(*contents, version)
 
 
 def from_bytes(data: bytes) -> Model:
-    return read(io.BytesIO(data), "The pickled model").learner
+    with blamed("The pickled model"):
+        return rebuild(*container.read(io.BytesIO(data))).learner
 
 
-def describe(model: Model, current: Mapping[str, Any], scoring_only: bool) -> tuple[Header, Arrays]:
+def scoring_copy(model: Model) -> Model:
+    """Give what loading a file for scoring only would."""
+    return from_bytes(to_bytes(model, scoring_only=True))
+
+
+def describe(
+    model: Model,
+    scorer: Scorer,
+    current: Mapping[str, Any] | None,
+    scoring_only: bool,
+    version: int = container.VERSION,
+) -> tuple[Header, Arrays]:
+    """Copy a model that is being read. `current` are the estimator's parameters, if it has one."""
+    current = current or {**model.given, "perturbed": False, "n_jobs": None}
     scoring_only = scoring_only or model.scoring_only
     kind = "forest" if "n_estimators" in model.given else "tree"
     fixed, seeded = parameters.FIXED[kind], not scoring_only
@@ -54,25 +55,33 @@ def describe(model: Model, current: Mapping[str, Any], scoring_only: bool) -> tu
         "parameters": parameters.write(current, fixed + parameters.FREE, seeded),
         "trained_with": parameters.write(model.given, fixed, seeded),
     }
-    if isinstance(model, Learner):
-        own, arrays = learner.write(model, scoring_only)
+    if isinstance(scorer, Pool):
+        assert isinstance(model, Committee)
+        own, arrays = write_committee(model, scorer, scoring_only, version)
     else:
-        own, arrays = model.read(lambda pool: write_committee(model, pool, scoring_only))
+        assert isinstance(model, Learner)
+        own, arrays = learner.write(model, scorer, scoring_only)
     return header | own, arrays
 
 
-def write_committee(committee: Committee, pool: Pool, scoring_only: bool) -> tuple[Header, Arrays]:
+def write_committee(
+    committee: Committee, pool: Pool, scoring_only: bool, version: int
+) -> tuple[Header, Arrays]:
     """Each member is a model file of its own, held as an array of bytes."""
-    files = [np.frombuffer(to_bytes(each, scoring_only), np.uint8) for each in committee.members]
     members = [{"latest": int(rows)} for rows in committee.latest]
     header: Header = {"members": members, "is_full": committee.is_full and not scoring_only}
     header["mixing"], arrays = mixing.write(pool.mixing)
-    return header, arrays | {f"member{index}": file for index, file in enumerate(files)}
+    for index, (member, voice) in enumerate(zip(committee.members, pool.voices, strict=True)):
+        contents = describe(member, voice.predictor, None, scoring_only)
+        arrays[f"member{index}"] = np.frombuffer(container.to_bytes(*contents, version), np.uint8)
+    return header, arrays
 
 
-def read(file: IO[bytes], name: str) -> Saved:
+@contextmanager
+def blamed(name: str) -> Iterator[None]:
+    """Turn whatever bad content raises into a ValueError that names the file."""
     try:
-        return rebuild(*container.read(file))
+        yield
     except Unreadable as error:
         raise ValueError(f"{name} {error}") from None
     except KeyError as error:

@@ -16,7 +16,7 @@ from ppfdt._stream.settings import Settings
 from ppfdt._tree.predictor import TreePredictor
 
 
-def write(predictor: Predictor) -> tuple[Header, Arrays]:
+def write(predictor: Predictor, schema: Schema) -> tuple[Header, Arrays]:
     rows, centre, spread, events = predictor.record
     header: Header = {"rows": int(rows), "events": len(events), "trees": [], "mixture": None}
     header["quadratic"] = predictor.trees[0].quadratic
@@ -30,7 +30,7 @@ def write(predictor: Predictor) -> tuple[Header, Arrays]:
             "flips", {k: np.array(v, float, ndmin=1) for k, v in flips._asdict().items()}
         )
     for index, each in enumerate(predictor.trees):
-        sizes, more = tree.write(each, f"tree{index}")
+        sizes, more = tree.write(each, schema, f"tree{index}")
         header["trees"].append(sizes)
         arrays |= more
     return header, finished("predictor", own) | arrays

@@ -9,6 +9,7 @@ from ppfdt._model_file import fields, gaussian
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, MOST_ROWS, Field, Range, Section, finished, whole
 from ppfdt._priors.histogram.grid import CELLS
+from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget
@@ -37,14 +38,17 @@ EVIDENCE_FIELDS = (
 )
 
 
-def write(priors: Priors, evidence: Evidence) -> tuple[Header, Arrays]:
-    arrays, layout = fields.snapshot(CLASS_FIELDS + WINDOW_FIELDS, priors), priors.layout
-    places = priors.window.categories[:, : len(layout.keep)]
-    arrays["window_categories"] = np.maximum(places - layout.offsets[:-1], 0)  # 0 while unfilled
+def write(priors: Priors, evidence: Evidence, position: int) -> tuple[Header, Arrays]:
+    arrays, layout = fields.snapshot(CLASS_FIELDS, priors), priors.layout
+    if priors.erased < position:  # otherwise the window is empty
+        arrays |= fields.snapshot(WINDOW_FIELDS, priors)
+        codes = priors.window.categories[:, : len(layout.keep)] - layout.offsets[:-1]
+        arrays["window_categories"] = np.maximum(codes, 0)  # 0 while unfilled
     arrays |= gaussian.write_moments(priors.gaussian)
     if priors.histogram:
         arrays["cell_counts"] = priors.histogram.counts.astype(np.float64)
     record = {"oldest": priors.oldest, "summed": priors.summed, "piloted": evidence.piloted}
+    record["erased"] = priors.erased
     scores = finished("evidence", fields.snapshot(EVIDENCE_FIELDS, evidence))
     return {name: int(rows) for name, rows in record.items()}, finished("prior", arrays) | scores
 
@@ -58,13 +62,21 @@ def read(
     require(bool(frozen.histogram) == bool(budget.histograms), "its budget is for other priors")
     section, layout = Section(stored, "prior", label=Range(0, settings.classes - 1)), frozen.layout
     blank, rows = Priors(layout, settings.classes, 0, (0, 0), False), budget.window
-    arrays = section.take_all(CLASS_FIELDS, blank) | section.take_all(WINDOW_FIELDS, blank, rows)
-    codes = section.take("window_categories", "int32", (rows, len(layout.keep)), COUNT)
-    section.require(codes < np.diff(layout.offsets), "a row has an unknown category")
+    arrays = section.take_all(CLASS_FIELDS, blank)
+    erased = whole(record, "erased", 0, position) if "erased" in record else 0
+    if erased < position:
+        arrays |= section.take_all(WINDOW_FIELDS, blank, rows)
+        codes = section.take("window_categories", "int32", (rows, len(layout.keep)), COUNT)
+        section.require(codes < np.diff(layout.offsets), "a row has an unknown category")
+    else:  # no bytes back the size of an empty window
+        section.require(rows <= WINDOW_ROWS, "the window is too long")
 
     priors = make_priors(settings, budget, layout)
-    fields.fill(CLASS_FIELDS + WINDOW_FIELDS, priors, arrays)
-    priors.window.categories[:, : len(layout.keep)] = codes + layout.offsets[:-1]
+    fields.fill(CLASS_FIELDS, priors, arrays)
+    priors.forget_rows(erased)
+    if erased < position:
+        fields.fill(WINDOW_FIELDS, priors, arrays)
+        priors.window.categories[:, : len(layout.keep)] = codes + layout.offsets[:-1]
     gaussian.read_moments(priors.gaussian, frozen.gaussian, section)
     if priors.histogram and frozen.histogram:
         shape = len(layout.centre), CELLS, len(frozen.histogram.owner)

@@ -11,7 +11,7 @@ from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, NOT_NAN, Field, Range, Section, whole
 from ppfdt._tree.growth import VERDICTS
 from ppfdt._tree.predictor import TreePredictor
-from ppfdt._tree.weights import indicator_part, numeric_part, square_part
+from ppfdt._tree.weights import indicator_part, numeric_part, square_part, unnamed_places
 
 WEIGHT = Range(-1e20, 1e20)  # a logit stays finite in float32
 GAIN = Range(0, 1e6)
@@ -43,11 +43,13 @@ TREE_FIELDS = (
 )
 
 
-def write(tree: TreePredictor, prefix: str) -> tuple[Header, Arrays]:
+def write(tree: TreePredictor, schema: Schema, prefix: str) -> tuple[Header, Arrays]:
     arrays = fields.snapshot(NODE_FIELDS + TREE_FIELDS, tree.arrays())
     arrays["members"][tree.arrays().nodes["categorical"] == 0] = -1
     sizes = {"nodes": tree.n_nodes, "clock": tree.clock, "places": tree.n_places}
-    return sizes, fields.finished(prefix, arrays | {"effects": tree.arrays().effects.copy()})
+    arrays["effects"] = tree.arrays().effects.copy()
+    arrays["effects"][unnamed_places(schema, tree.n_places, tree.most_places)] = 0
+    return sizes, fields.finished(prefix, arrays)
 
 
 def read(

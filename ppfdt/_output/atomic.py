@@ -1,23 +1,29 @@
-"""Write a file completely or not at all."""
+"""Write a file completely or not at all, so that it survives a crash or a power cut."""
 
 from __future__ import annotations
 
 import errno
 import os
 import secrets
-import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import IO
+
+PRIVATE = 0o600
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Iterator[Path]:
+def atomic_write(
+    path: str | os.PathLike[str], *, overwrite: bool = True, private: bool = False
+) -> Iterator[IO[bytes]]:
     """Yield an empty file beside `path`, which takes its place if the block succeeds.
 
-    A replaced file keeps its permissions, and a symbolic link keeps pointing at the result.
-    With ``overwrite=False`` an existing target raises FileExistsError, even one that appears
-    while the block runs.
+    A replaced file keeps its owner, group and permissions, and a symbolic link keeps pointing at
+    the result. A `private` file is for its owner alone, from its first byte. With
+    ``overwrite=False`` an existing target raises FileExistsError, even one that appears while the
+    block runs.
     """
     target = Path(os.path.realpath(path))
     if target.is_dir():
@@ -28,18 +34,39 @@ def atomic_write(path: str | os.PathLike[str], *, overwrite: bool = True) -> Ite
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
 
     temporary = target.with_name(f".ppfdt-{secrets.token_hex(8)}.tmp")
-    with naming(path, instead_of=temporary), _new_file(temporary):
-        if target.exists():  # before any content is written, in case the file is private
-            temporary.chmod(target.stat().st_mode & 0o777 | 0o600)
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, temporary)
-        if overwrite:
-            os.replace(temporary, target)
-        else:
-            _publish_new(temporary, target)
+    # A later chmod would not shut out someone who had opened the file already.
+    mode = PRIVATE if private or target.exists() else 0o666
+    with naming(path, instead_of=temporary):
+        try:
+            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+                yield file
+                file.flush()
+                if target.exists():
+                    _copy_access(target, file.fileno(), private)
+                os.fsync(file.fileno())
+            if overwrite:
+                os.replace(temporary, target)
+            else:
+                _publish_new(temporary, target)
+        finally:
+            with suppress(OSError):  # it has been renamed, or was never made
+                temporary.unlink()
+        sync_folder(target.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a folder's list of names on the disk. Until then a power cut can lose a new file."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # a drop box may be written but not read
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -53,13 +80,17 @@ def naming(path: str | os.PathLike[str], *, instead_of: Path | None = None) -> I
         raise
 
 
-@contextmanager
-def _new_file(path: Path) -> Iterator[None]:
-    path.touch(exist_ok=False)
+def _copy_access(source: Path, descriptor: int, private: bool) -> None:
+    """Let the same people use an open file as could use `source`, and nobody else."""
+    old = source.stat()
+    mode = PRIVATE if private else old.st_mode & 0o777
     try:
-        yield
-    finally:
-        path.unlink(missing_ok=True)
+        os.fchown(descriptor, -1, old.st_gid)
+    except OSError:  # the group's rights must not pass to another group
+        mode &= ~0o070
+    os.fchmod(descriptor, mode)
+    with suppress(OSError):  # only root can give a file away
+        os.fchown(descriptor, old.st_uid, -1)
 
 
 def _publish_new(temporary: Path, target: Path) -> None:

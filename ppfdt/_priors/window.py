@@ -38,6 +38,7 @@ class Priors:
         self._frozen: FrozenPriors | None = None
         self.oldest = 0  # the position of the oldest row that is not forgotten
         self.summed = 0  # the position up to which the priors have been offered rows
+        self.erased = 0  # the position up to which the window's rows have been erased
 
     @property
     def learning(self) -> list[Prior]:
@@ -144,6 +145,14 @@ class Priors:
         for prior in self.learning:
             prior.fit(self.window, self._by_class(positions), True)
 
+    def forget_rows(self, position: int) -> None:
+        """Empty the window. The priors keep their statistics."""
+        self.window.values[:, : self.layout.values] = np.nan
+        self.window.categories[:, : len(self.layout.keep)] = self.layout.offsets[:-1]
+        self.labels[:] = 0
+        self.repeats[:] = 0
+        self.erased = position
+
     def widen(self, codes: np.ndarray, classes: int, components: tuple[int, int]) -> Self:
         """Give a copy in which the classes have these ascending codes, among so many."""
         twin = copy.copy(self)
@@ -162,12 +171,21 @@ class Priors:
         """Start priors of another layout from the rows of this window. They may add columns."""
         positions = self.remembered(position)[-len(blank.labels) :]
         old, new = positions % len(self.labels), positions % len(blank.labels)
+        known, labels, repeats = self.window[old], self.labels[old], self.repeats[old]
+        if erased := int((positions < self.erased).sum()):  # like rows stand in for those
+            random = np.random.default_rng(position)
+            made_up, labels[:erased] = self.gaussian.made_up_reports(
+                self.class_rows, erased, random
+            )
+            known.values[:erased] = made_up.values
+            known.categories[:erased] = made_up.categories
+            repeats[:erased] = 1
         rows = np.full((len(positions), len(blank.layout.centre)), np.nan)
-        rows[:, : len(self.layout.centre)] = self.layout.unproject(self.window[old])
+        rows[:, : len(self.layout.centre)] = self.layout.unproject(known)
         sample = blank.layout.project(rows.clip(-1e308, 1e308))
         blank.window.values[new], blank.window.categories[new] = sample.values, sample.categories
         blank.repeats[:] = 0  # drift may yet be dated to before these rows
-        blank.labels[new], blank.repeats[new] = codes[self.labels[old]], self.repeats[old]
+        blank.labels[new], blank.repeats[new] = codes[labels], repeats
         blank.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
         blank.shares = self.shares if blank.histogram else (1 - self.shares[2], 0, self.shares[2])
         blank.oldest, blank.summed = int(positions[0]), position

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppfdt._input.categories import named
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
@@ -57,9 +58,10 @@ def from_leaves(
     centres, scales = arrays.scalings[leaves].transpose(1, 0, 2)
     with np.errstate(over="ignore"):
         rows = centres + random.normal(size=centres.shape) / scales
+    all_codes = {j: np.array([*named(values)], int) for j, values in schema.categories.items()}
     distinct, firsts = np.unique(leaves, return_index=True)
     for node, own in zip(distinct.tolist(), np.split(rows, firsts[1:]), strict=True):
-        codes = {j: np.arange(len(values)) for j, values in schema.categories.items()}
+        codes = dict(all_codes)
         while node:
             is_left, node = node == left[parents[node]], parents[node]
             j, cut = int(arrays.nodes["feature"][node]), arrays.nodes["cuts"][node, 0]

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.categories import is_text
 from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import Records
@@ -20,17 +21,19 @@ from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import TREE_TRUST
 from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
-from ppfdt._stream import grouping, tuning
+from ppfdt._stream import gate, grouping, tuning
 from ppfdt._stream.budget import CapTooSmall
 from ppfdt._stream.late import first_values
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.mixing import learn_mixing
 from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise
+from ppfdt.noise._channel import Channel
 
 Result = TypeVar("Result")
 
 MOST_GROUPS = 64
+RECOGNISED_ROWS = 256  # at the start of a table, that show whether it holds sampled reports
 
 
 @dataclass(eq=False)
@@ -68,7 +71,12 @@ class Committee:
 
     @property
     def schema(self) -> Schema:
+        """The members' columns together, as they are scored."""
         return self._united()[0]
+
+    @property
+    def scoring_schema(self) -> Schema:
+        return self.schema
 
     def learn(
         self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
@@ -155,7 +163,7 @@ class Committee:
         return Labels(unite_classes(own).classes, all(labels.is_open for labels in own))
 
     def _united(self) -> tuple[Schema, list[Recoding]]:
-        schemas, known = [member.schema for member in self.members], self._union
+        schemas, known = [member.scoring_schema for member in self.members], self._union
         if not known or list(map(id, schemas)) != list(map(id, known[0])):
             union = unite_columns(schemas)
             self._union = known = schemas, union, [Recoding.between(union, own) for own in schemas]
@@ -164,10 +172,6 @@ class Committee:
     def _learn(
         self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
     ) -> None:
-        if self.scoring_only:
-            raise ValueError(
-                "This model was merged, or saved for scoring only, so it cannot learn more."
-            )
         labels = self.labels if classes is None else self.labels.declaring(classes)
         if (name := noise.fingerprint if noise else "") not in self._joined:
             index = self._group_of(noise)
@@ -183,7 +187,7 @@ class Committee:
             self._refuse_other_kinds(member.schema, X, empty)
         try:
             declared = labels.classes if known.is_open > labels.is_open else None
-            member.learn(X, y, threads, declared, choice)
+            member.learn(X, y, threads, declared, choice, self._channel_of(noise, member))
         finally:
             if self.n_seen > before:
                 self.latest[index] = self.n_seen
@@ -191,6 +195,11 @@ class Committee:
                 self.labels = self._all_classes()
             if member.schema.empty != empty:
                 self._joined.clear()
+
+    def _channel_of(self, noise: Noise | None, member: Learner) -> Channel:
+        """Give a batch's own channel, by which its reports are checked."""
+        is_own = noise is member.given["noise"] or noise == member.given["noise"]
+        return member.settings.channel if is_own else column_noise(noise, member.schema)
 
     def _refuse_other_kinds(self, schema: Schema, X: Any, empty: Set[int]) -> None:
         """Refuse text in a column where a member has numbers, or the reverse."""
@@ -272,7 +281,7 @@ class Committee:
         found = infer_schema(first, noise, self.given["categorical_features"])
         places = union.positions_in(first)
         public = noise._response_columns(union.keys) if noise else {}
-        text = {j for j, own in union.categories.items() if any(isinstance(v, str) for v in own)}
+        text = {j for j, own in union.categories.items() if any(map(is_text, own))}
         categories = {j: () for j, at in enumerate(places) if at in found.categories or j in text}
         schema = replace(union, categories=categories, empty=frozenset()).with_public(public)
         unsettled = set(range(schema.n_features)) - schema.public - set(categories)
@@ -293,6 +302,22 @@ def voices_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Voice, float]
     assert not isinstance(scorer, Pool)
     same, codes = Recoding([*range(model.schema.n_features)], {}), np.arange(model.settings.classes)
     return [(model, Voice(scorer, same, codes), 1.0)]
+
+
+def has_sampled_noise(model: Model) -> bool:
+    return any(member.settings.channel.sampling for member in model.members)
+
+
+def noise_that_sent(model: Model, rows: np.ndarray) -> Noise | None:
+    """Give the sampled noise, of those that a model has learnt, whose reports these rows are."""
+    for member in model.members:
+        if member.settings.channel.sampling:
+            own = rows
+            if member is not model:
+                own = Recoding.between(model.schema, member.schema).apply(rows)
+            if gate.are_sampled_reports(own, member.settings.channel):
+                return member.given["noise"]
+    return None
 
 
 def read_as(model: Model, noisy: bool | Noise, action: Callable[[Scorer], Result]) -> Result:

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._input.schema import Schema
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
@@ -31,6 +32,7 @@ from ppfdt._stream.settings import Settings
 from ppfdt._tree.copying import Widening, copy_into
 from ppfdt._tree.learn import judge_leaves, learn, pretrain
 from ppfdt._tree.prune import replace_subtree
+from ppfdt._tree.weights import unnamed_places
 from ppfdt.noise._channel import Channel
 
 EVENTS_KEPT = 1000
@@ -82,6 +84,7 @@ class Engine:
     priors: Priors | None = None
     evidence: Evidence | None = None  # with the priors
     unit: float = 1.0  # the weight that counts as one row
+    is_erased: bool = False  # `forget_rows` has run, and no row has come since
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -124,6 +127,9 @@ class Engine:
         can_share = can_share and not self.settings.channel.sampling
         count = min(threads, trees) if threads > 1 and can_share else 0
         with HeldSignals() as signals, Workers(count) if count else NO_WORKERS as workers:
+            if self.is_erased and len(batch):
+                self._resume()
+                self.is_erased = False
             while (done := self.position - first) < len(batch):
                 signals.deliver()
                 began, rows = time.perf_counter(), self._piece_rows
@@ -181,6 +187,18 @@ class Engine:
             self.priors.review(self.position, final=True)
         return self.priors.freeze() if self.priors else None
 
+    def forget_rows(self, schema: Schema) -> None:
+        """Erase every row that is still kept, and what was learnt of categories with no name."""
+        for grower in self.growers:
+            grower.forget_rows()
+            tree = grower.tree
+            is_unnamed = unnamed_places(schema, tree.n_places, tree.most_places)
+            for array in grower.place_arrays().values():
+                array[: tree.n_places][is_unnamed] = 0
+        if self.priors:
+            self.priors.forget_rows(self.position)
+        self.is_erased = True
+
     def copy(
         self,
         settings: Settings,
@@ -224,6 +242,17 @@ class Engine:
     def memory_bytes(self) -> int:
         trees = sum(grower.memory_bytes() for grower in self.growers)
         return trees + (self.priors.memory_bytes(self.position) if self.priors else 0)
+
+    def knows_little_beyond(self, batch: Batch) -> bool:
+        """Tell whether some of the rows that were learnt hold half or more of every class."""
+        weights = self._in_units(batch).weights
+        own = np.bincount(batch.labels, weights, self.settings.classes)
+        return bool((2 * own >= self.growers[0].stream_arrays()["class_totals"]).all())
+
+    def _resume(self) -> None:
+        """Get ready to learn again, after `forget_rows`."""
+        for grower in self.growers:
+            grower.recount()
 
     def _in_units(self, batch: Batch) -> Batch:
         if batch.weights is None and self.unit == 1:

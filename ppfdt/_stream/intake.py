@@ -17,16 +17,20 @@ from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import with_rows
 from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._priors.base import Batch
+from ppfdt._stream import gate
 from ppfdt._stream.late import Arrivals, first_values
-from ppfdt._stream.mismatch import refuse_unsampled
 from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise, SampledDPNoise
+from ppfdt.noise._channel import Channel
 
 if TYPE_CHECKING:
     from ppfdt._stream.learner import Learner
+
+TELLING_ROWS = 1000  # from which a batch is judged as a table even when no others are at hand
 
 
 def first_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
@@ -44,36 +48,81 @@ def _inferred(schema: Schema, categorical_features: Any) -> frozenset[int]:
     return frozenset(range(schema.n_features)) - listed - schema.public
 
 
-def learn(learner: Learner, X: Any, y: Any, threads: int, classes: Any, choice: Choice) -> None:
+def learn(
+    learner: Learner,
+    X: Any,
+    y: Any,
+    threads: int,
+    classes: Any,
+    choice: Choice,
+    channel: Channel | None,
+) -> None:
     """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
     known = learner.labels if classes is None else learner.labels.declaring(classes)
     order, weights = choice
     if order is None and (type(X) is np.ndarray or not is_sparse(X)):
         schema, rows = learner.schema.extend(X)
         labels, codes = known.extend(y, len(rows))
-        _learn_table(learner, X, schema, labels, learner.batch_of(rows, codes, weights), threads)
+        batch = learner.batch_of(rows, codes, weights)
+        if schema.infers_kinds:  # otherwise the caller has encoded the rows, and checked them
+            check(learner, schema, labels, batch, channel)
+        else:
+            refuse_infinity(rows, schema)
+        _learn_table(learner, X, schema, labels, batch, threads)
         return
     table = by_rows(X)
     labels, codes = known.extend(y, table.shape[0])
     learner.blank(learner.schema, labels)
-    if learner.n_seen:  # a new learner is dropped if a block is refused
-        _check_blocks(learner, table)
-    try:
-        for places, block in blocks(table, order):
-            schema, rows = learner.schema.extend(block)
-            own = None if weights is None else weights[places]
-            batch = learner.batch_of(rows, codes[places], own)
-            _learn_table(learner, block, schema, labels, batch, threads)
-    except ValueError:
-        _check_blocks(learner, table)  # to name the row by its place in X
-        raise
+    if learner.schema.infers_kinds:
+        _check_blocks(learner, table, labels, codes, order, channel or learner.settings.channel)
+    for places, block in blocks(table, order):
+        schema, rows = learner.schema.extend(block)
+        own = None if weights is None else weights[places]
+        batch = learner.batch_of(rows, codes[places], own)
+        _learn_table(learner, block, schema, labels, batch, threads)
 
 
-def _check_blocks(learner: Learner, table: Any) -> None:
+def check(
+    learner: Learner, schema: Schema, labels: Labels, batch: Batch, channel: Channel | None = None
+) -> None:
+    """Pass a batch through the gate. `channel` is the batch's own, where owners share a learner."""
+    earlier = learner.n_held if channel is None else 0
+    channel = channel or batch.channel
+    if not len(batch):
+        return
+    refuse_infinity(batch.rows, schema)
+    gate.refuse_impossible(batch.rows, channel, schema)
+    if not learner.n_seen:
+        gate.refuse_other_classes(labels, channel)
+    # In the warm-up, the stream so far is judged whenever it has doubled.
+    has_doubled = (earlier + len(batch)).bit_length() > earlier.bit_length()
+    if len(batch) >= TELLING_ROWS or (has_doubled and (earlier or not learner.n_seen)):
+        held = learner.held[np.arange(earlier)]
+        codes = np.concatenate([held.labels, batch.labels])
+        gate.refuse_unlike_table([held.rows, batch.rows], codes, channel, schema, labels)
+
+
+def _check_blocks(
+    learner: Learner,
+    table: Any,
+    labels: Labels,
+    codes: np.ndarray,
+    order: np.ndarray | None,
+    channel: Channel,
+) -> None:
+    """Go through the table in its own order, so that a message can name the row."""
+    schema, some = learner.schema, []
+    step = table.shape[0] // gate.INSPECTED_ROWS + 1
     for places, block in blocks(table):
-        if len(rows := learner.schema.encode(block)):
-            refuse_infinity(rows, learner.schema, places.start)
-            refuse_unsampled(rows, learner.settings.channel)
+        schema, rows = schema.extend(block)
+        if len(rows):
+            refuse_infinity(rows, schema, places.start)
+            gate.refuse_impossible(rows, channel, schema, places.start)
+            some.append(rows[::step].copy() if channel.variance.any() else rows[:0].copy())
+    gate.refuse_other_classes(labels, channel)
+    gate.refuse_true_labels(codes if order is None else codes[order], channel, labels)
+    if some:
+        gate.refuse_narrow_columns(np.concatenate(some), channel, schema)
 
 
 def _learn_table(
@@ -95,19 +144,21 @@ def _learn_table(
 def learn_encoded(
     learner: Learner, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
 ) -> None:
-    """Learn a batch, or refuse all of it. The `empty` columns have had no value before it."""
-    if learner.scoring_only:
-        raise ValueError("This model was saved for scoring only, so it cannot learn more.")
+    """Learn a checked batch, or none of it. The `empty` columns have had no value before it."""
     if not len(batch):
         return
-    refuse_infinity(batch.rows, schema)
-    refuse_unsampled(batch.rows, learner.settings.channel)
-    if labels is not learner.labels or empty or schema.empty:
-        firsts = first_values(batch.rows, empty)
-        arrivals = Arrivals.find(schema, labels, firsts, learner.labels, batch.labels)
-        _learn_arrivals(learner, arrivals, batch, threads)
-    else:
-        learner.learn_rows(schema, batch, threads)
+    start = learner.n_seen
+    try:
+        if labels is not learner.labels or empty or schema.empty:
+            firsts = first_values(batch.rows, empty)
+            arrivals = Arrivals.find(schema, labels, firsts, learner.labels, batch.labels)
+            _learn_arrivals(learner, arrivals, batch, threads)
+        else:
+            learner.learn_rows(schema, batch, threads)
+    finally:  # an interrupt may have left some of the rows unlearnt
+        if schema.private and schema.infers_kinds:
+            learnt = batch.rows[: learner.n_seen - start]
+            learner.sightings = with_rows(learner.sightings, learner.schema, learnt)
 
 
 def _learn_arrivals(learner: Learner, arrivals: Arrivals, batch: Batch, threads: int) -> None:

@@ -11,7 +11,9 @@ from ppfdt._core import Grower
 from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import Sightings, all_common, without_rare_names
 from ppfdt._kernels.arrays import resized
+from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
@@ -23,7 +25,6 @@ from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
 from ppfdt._stream.engine import Engine, rebuilds
 from ppfdt._stream.late import BLOCK_ROWS, Units, Waiting, units_of
 from ppfdt._stream.loan import Loan
-from ppfdt._stream.mismatch import warn_of_narrow_columns
 from ppfdt._stream.sampled import engine_for
 from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
 from ppfdt.noise import Noise
@@ -39,6 +40,10 @@ class Learner:
     The first `budget.warm_up` rows are held back, and the engine is built from all of them
     together. Until then `engine` is provisional: made when someone reads, from the held rows
     alone, so that reading leaves no trace.
+
+    `forget_rows` ends the warm-up early. A plain tree owes much to its start, which needs many
+    rows at hand. So one that was `fitted` on few holds back the next rows as it learns them, and
+    starts again from those.
     """
 
     given: Mapping[str, Any]  # the estimator's parameters
@@ -51,10 +56,13 @@ class Learner:
     engine: Engine | None = None
     predictor: Predictor | None = None  # from a file or from the engine, until the next row
     late: Waiting = field(default_factory=Waiting)  # number columns that were empty in the warm-up
+    sightings: Sightings = field(default_factory=dict)  # of the categories, in the rows learnt
+    fitted: int = 0  # the rows before those now in `held`, while a second start is to come
 
     def __post_init__(self) -> None:
-        self._lock, self._warned = SharedLock(), False
+        self._lock = SharedLock()
         self._faced: tuple[Predictor, str, Predictor] | None = None  # the last of `facing`
+        self._scored: tuple[Schema, Sightings, Schema] | None = None  # of `scoring_schema`
 
     @classmethod
     def create(cls, given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Self:
@@ -67,6 +75,11 @@ class Learner:
         return held or (engine.position if engine else predictor.record.rows if predictor else 0)
 
     @property
+    def n_kept(self) -> int:
+        """The rows in `held`, for the first start or the second."""
+        return self.n_seen - self.fitted if self.fitted else self.n_held
+
+    @property
     def is_warming_up(self) -> bool:
         return bool(self.n_held) or self.engine is None
 
@@ -76,14 +89,36 @@ class Learner:
         return [self]
 
     @property
+    def scoring_schema(self) -> Schema:
+        """The columns as they are scored and shown: without the categories that few rows have."""
+        schema, sightings, last = self.schema, self.sightings, self._scored
+        if not last or last[0] is not schema or last[1] != sightings:
+            last = schema, sightings, without_rare_names(sightings, schema)
+            self._scored = last
+        return last[2]
+
+    @property
     def scoring_only(self) -> bool:
         return bool(self.predictor and not self.n_held and not self.engine)
 
     def learn(
-        self, X: Any, y: Any, threads: int, classes: Any = None, choice: Choice = EVERY_ROW
+        self,
+        X: Any,
+        y: Any,
+        threads: int,
+        classes: Any = None,
+        choice: Choice = EVERY_ROW,
+        channel: Channel | None = None,
     ) -> None:
-        """Learn the chosen rows. `classes` declares every class."""
-        self._lock.write(intake.learn, self, X, y, threads, classes, choice)
+        """Learn the chosen rows. `classes` declares every class.
+
+        `channel` is the one that the rows came through, if that is only like the learner's.
+        """
+        self._lock.write(intake.learn, self, X, y, threads, classes, choice, channel)
+
+    def check(self, schema: Schema, labels: Labels, rows: np.ndarray, codes: np.ndarray) -> None:
+        """Refuse encoded rows as `learn` would."""
+        intake.check(self, schema, labels, self.batch_of(rows, codes, None))
 
     def learn_encoded(
         self,
@@ -93,10 +128,14 @@ class Learner:
         threads: int,
         labels: Labels | None = None,
     ) -> None:
-        """Learn some of the rows and codes that `extend` gave, with its schema and its labels."""
+        """Learn some checked rows and codes that `extend` gave, with its schema and its labels."""
         known = schema, labels or self.labels, self.schema.empty
         batch = self.batch_of(rows, codes, None)
         self._lock.write(intake.learn_encoded, self, *known, batch, threads)
+
+    def forget_rows(self, threads: int) -> None:
+        """Keep only statistics of the rows so far. No prediction changes, and more may follow."""
+        self._lock.write(self._forget_rows, threads)
 
     def blank(self, schema: Schema, labels: Labels) -> Self:
         """Give a learner like this one that has seen no row. It refuses what would not fit."""
@@ -129,7 +168,7 @@ class Learner:
         self, method: Callable[[Job, Predictor], Result], X: Any, noisy: bool | Noise, threads: int
     ) -> Result:
         def run(predictor: Predictor) -> Result:
-            job = Job(X, bool(noisy), threads, self.schema, self.labels.classes)
+            job = Job(X, bool(noisy), threads, self.scoring_schema, self.labels.classes)
             return method(job, self.facing(predictor, noisy))
 
         return self.read(run, threads)
@@ -165,9 +204,8 @@ class Learner:
     def memory_bytes(self) -> int:
         if self.scoring_only:
             return self.read(Predictor.memory_bytes)
-        return self.inspect(lambda own: own.memory_bytes()) + self.n_held * held_row_bytes(
-            self.settings
-        )
+        held_bytes = self.n_kept * held_row_bytes(self.settings)
+        return self.inspect(lambda own: own.memory_bytes()) + held_bytes
 
     def copy(self) -> Self:
         """Give a learner that goes on apart from this one."""
@@ -179,11 +217,13 @@ class Learner:
         The present ones move to these places. After the warm-up, classes keep their order, columns
         keep their places, and `units` are those of the columns that now begin to count.
         """
-        blank._warned = self._warned
+        blank.sightings = self.sightings
         if self.engine and not self.n_held:
             growers = self.engine.growers
             engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)
-            return replace(blank, engine=engine, late=self.late)
+            held = self.held[np.arange(self.n_kept)] if self.fitted else blank.held
+            held = blank.batch_of(held.rows, codes[held.labels], held.weights)
+            return replace(blank, engine=engine, late=self.late, held=held, fitted=self.fitted)
         rows = np.full((self.n_held, blank.schema.n_features), np.nan)
         held = self.held[: self.n_held]
         rows[:, columns] = held.rows[:, : len(columns)]
@@ -234,23 +274,63 @@ class Learner:
             self._with_held_rows(threads)
         assert self.engine
         self.schema, self.predictor = schema, None
+        if self.fitted:
+            count = max(self.budget.warm_up - self.n_kept, 0)
+            self._keep(batch[:count], self.n_kept)
+            self._pass_on(batch[:count], threads)
+            if self.n_kept >= self.budget.warm_up:
+                self._start_again(threads)
+            batch = batch[count:]
+        self._pass_on(batch, threads)
+
+    def _start_again(self, threads: int) -> None:
+        """Build from the rows held, unless the forgotten ones were most of some class."""
+        assert self.engine
+        engine, held = self.engine, self.held[: self.n_kept]
+        is_better = engine.knows_little_beyond(held)
+        if is_better:
+            engine = Engine.start(self.settings, self.budget, held, threads)
+            engine.position += self.fitted
+        with HeldSignals():
+            self.engine = engine
+            self.late = Waiting() if is_better else self.late
+            self.held = no_rows(self.settings)
+            self.fitted = 0
+
+    def _pass_on(self, batch: Batch, threads: int) -> None:
+        """Give rows to the engine, after the warm-up."""
         while self.late.values and len(batch):
             batch = batch[self._learn_without_late(batch[:BLOCK_ROWS], threads) :]
+        assert self.engine
         self.engine.learn(batch, threads)
 
     def _with(self, settings: Settings, growers: list[Grower]) -> Self:
         engine = None
         if self.engine and not self.n_held:
             engine = self.engine.copy(settings, self.budget, growers)
-        held, late = self.held[np.arange(self.n_held)], copy.deepcopy(self.late)
+        held, late = self.held[np.arange(self.n_kept)], copy.deepcopy(self.late)
         return replace(self, settings=settings, held=held, engine=engine, predictor=None, late=late)
+
+    def _forget_rows(self, threads: int) -> None:
+        engine = self._caught_up(threads)
+        with HeldSignals():
+            self.schema = self.scoring_schema
+            self.sightings = all_common(self.schema)
+            starts_by_levels = self.settings.replayed and not self.settings.adapt_to_drift
+            is_few = self.n_held <= tuning.RESTARTED_SHARE * self.budget.warm_up
+            self.fitted = self.n_held if starts_by_levels and is_few else 0
+            self.held = no_rows(self.settings)
+            self.n_held = 0
+            self.late.values = {column: [] for column in self.late.values}
+            engine.forget_rows(self.schema)
+            self.predictor = engine.freeze()
 
     def _lower_cap(self, megabytes: float) -> None:
         given, cap = {**self.given, "max_memory_mb": megabytes}, self.settings.max_memory_mb
         settings = replace(self.settings, max_memory_mb=megabytes)
         if self.n_held:
             twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
-            twin._warned, twin.held, held = True, no_rows(settings), self.held[: self.n_held]
+            twin.held, held = no_rows(settings), self.held[: self.n_held]
             twin.learn_rows(self.schema, held, 1)
             self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
             self.engine = twin.engine
@@ -286,22 +366,25 @@ class Learner:
 
     def _hold(self, batch: Batch, schema: Schema) -> int:
         """Copy as many rows as the warm-up still needs, and return how many that is."""
-        start, held = self.n_held, self.held
-        stop = min(start + len(batch), self.budget.warm_up)
+        count = min(len(batch), self.budget.warm_up - self.n_held)
+        self._keep(batch[:count], self.n_held)
+        self.schema, self.n_held, self.predictor = schema, self.n_held + count, None
+        return count
+
+    def _keep(self, batch: Batch, start: int) -> None:
+        """Write rows into `held` from a place on. What is there before it stays."""
+        held, stop = self.held, start + len(batch)
         if stop > len(held):
-            room = min(max(stop, 2 * start), self.budget.warm_up)
+            room = max(stop, min(2 * start, self.budget.warm_up))
             weights = None if held.weights is None else resized(held.weights, room)
             held = self.batch_of(resized(held.rows, room), resized(held.labels, room), weights)
         if batch.weights is not None and held.weights is None:
             held = replace(held, weights=np.ones(len(held)))
         if held.weights is not None:
-            held.weights[start:stop] = 1 if batch.weights is None else batch.weights[: stop - start]
-        held.rows[start:stop] = batch.rows[: stop - start]
-        held.labels[start:stop] = batch.labels[: stop - start]
-        if stop.bit_length() > start.bit_length() and not self._warned:
-            self._warned = warn_of_narrow_columns(held.rows[:stop], batch.channel, schema)
-        self.schema, self.held, self.n_held, self.predictor = schema, held, stop, None
-        return stop - start
+            held.weights[start:stop] = 1 if batch.weights is None else batch.weights
+        held.rows[start:stop] = batch.rows
+        held.labels[start:stop] = batch.labels
+        self.held = held
 
     def _rebuilds(self) -> tuple[int, int]:
         return rebuilds(self.n_held, tuning.REBUILD_BITS)

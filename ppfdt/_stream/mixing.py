@@ -87,7 +87,7 @@ def made_up(
     member: Learner, voice: Voice, rate: np.ndarray, count: int, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give rows like a member's originals, with classes by its own answers."""
-    rows = typical_rows(voice.predictor, member.schema, count, random)
+    rows = typical_rows(voice.predictor, member.scoring_schema, count, random)
     chances = (voice.predictor.probabilities(rows, False) + 1e-30) * (rate[voice.classes] > 0)
     below = chances.cumsum(axis=1)
     labels = (below[:, :-1] <= random.random((count, 1)) * below[:, -1:]).sum(axis=1)

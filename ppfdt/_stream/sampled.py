@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._input.schema import Schema
 from ppfdt._kernels.threads import Workers, mapper
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
@@ -27,6 +28,7 @@ from ppfdt._stream.engine import (
     DRAWS,
     EVENTS_KEPT,
     JUDGING,
+    ORDER,
     Engine,
     make_growers,
     rebuilds,
@@ -117,6 +119,26 @@ class SampledEngine(Engine):
         self.catch_up(1)
         return FrozenPriors(None, self.mixture, (0, 1, 0))
 
+    def forget_rows(self, schema: Schema) -> None:
+        """The trees have seen only rows that the mixture made up."""
+        self.tally.forget_rows()
+        self.is_erased = True
+
+    def _resume(self) -> None:
+        """Only whole reports show how columns go together, so the mixture makes up some."""
+        assert self.mixture
+        assert self.class_priors is not None
+        tally, settings = self.tally, self.settings
+        if tally.grid.sampling.reported == 1:
+            return
+        most = min(tally.room, tuning.IMITATED_VALUES // (len(self.centre) + CELLS))
+        count = min(self.position - tally.oldest, most)
+        random = np.random.default_rng(settings.key(ORDER))
+        cells, labels = self.mixture.made_up_reports(self.class_priors, count, random)
+        is_flipped = random.random(count) >= settings.label_keep
+        labels[is_flipped] = random.integers(settings.classes, size=is_flipped.sum())
+        tally.stand_in(cells, labels)
+
     def copy(
         self,
         settings: Settings,
@@ -126,10 +148,15 @@ class SampledEngine(Engine):
         units: Units | None = None,
     ) -> Self:
         """A finished tree never changes, so copies share it. The noise fixes the columns."""
-        codes = np.arange(self.settings.classes, dtype=np.int32) if codes is None else codes
-        tally = self.tally.widen(codes, settings.classes)
-        twin = replace(self, settings=settings, budget=budget, growers=growers, tally=tally)
-        if settings.classes > self.settings.classes or budget != self.budget:
+        same = np.arange(self.settings.classes, dtype=np.int32)
+        twin = replace(self, growers=growers, tally=self.tally.widen(same, len(same)))
+        must_refit = settings.classes > self.settings.classes or budget != self.budget
+        if must_refit and twin.is_erased:  # while the mixture still has the old classes
+            twin._resume()
+            twin.is_erased = False
+        tally = twin.tally if codes is None else twin.tally.widen(codes, settings.classes)
+        twin = replace(twin, settings=settings, budget=budget, tally=tally)
+        if must_refit:
             twin._checkpoint()
         return twin
 

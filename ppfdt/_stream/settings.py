@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._input import tables
 from ppfdt._input.checks import check_flag, is_number, is_whole, require
 from ppfdt._input.labels import Labels
+from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
 from ppfdt._tree.settings import TreeSettings
-from ppfdt.noise import Noise
+from ppfdt.noise import Noise, SampledDPNoise
 from ppfdt.noise._channel import Channel
 
 MAX_FEATURES_TIMES_CLASSES = 2_000_000
@@ -122,12 +124,25 @@ def check_parameters(given: Mapping[str, Any]) -> None:
 
 
 def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
-    return Schema.infer(X, categorical_features, noise._response_columns if noise else None)
+    """Under sampled noise, the columns that left in the clear are not features."""
+    table = tables.as_table(X)
+    names = tables.column_names(table)
+    if isinstance(noise, SampledDPNoise) and names and noise._cleared_columns(names, len(names)):
+        declared = listed_columns(categorical_features, names, len(names))
+        kept = [j for j, name in enumerate(names) if str(name) not in noise.clear]
+        table = tables.take_columns(table, kept)
+        categorical_features = [j in declared for j in kept]
+    return Schema.infer(table, categorical_features, noise._response_columns if noise else None)
 
 
 def column_noise(noise: Noise | None, schema: Schema) -> Channel:
     if noise is None:
         return Channel.clean(schema.n_features)
+    if isinstance(noise, SampledDPNoise) and noise._cleared_columns(schema.keys, schema.n_features):
+        raise ValueError(
+            "Sampled rows are learnt by the columns that the noise covers alone. Leave out those "
+            "that it lists in clear."
+        )
     if schema.empty:
         with suppress(ValueError):
             return noise._channel(schema.keys, schema.categorical)

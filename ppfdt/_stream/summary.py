@@ -8,6 +8,7 @@ import numpy as np
 
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import Sightings, with_stream
 from ppfdt._priors.sampled.reports import Thinned
 from ppfdt._priors.sums import PriorSums, pooled_units
 from ppfdt._scoring.flips import Flips
@@ -34,6 +35,7 @@ class Summary:
     """The statistics of one or more streams. Their size has a bound that the rows cannot move."""
 
     schema: Schema
+    sightings: Sightings
     class_rows: np.ndarray  # [label]
     priors: PriorSums | None = None  # None without noise to restore, and under sampling
     evidence: Evidence | None = None  # with the priors
@@ -42,7 +44,9 @@ class Summary:
 
     def plus(self, other: Self, key: int) -> Self:
         schema, codes = united(self.schema, other.schema)
-        total = replace(self, schema=schema, class_rows=self.class_rows + other.class_rows)
+        sightings = with_stream(self.sightings, schema, other.sightings, codes)
+        class_rows = self.class_rows + other.class_rows
+        total = replace(self, schema=schema, sightings=sightings, class_rows=class_rows)
         if self.sampled and other.sampled:
             return replace(total, sampled=self.sampled.plus(other.sampled, self.room, key))
         if not (other.priors and other.evidence):  # its noise was negligible, if there was any
@@ -55,7 +59,7 @@ class Summary:
 
 def summarise(learner: Learner, class_rows: np.ndarray, threads: int) -> tuple[Summary, Grove]:
     """End a learner's stream, which had so many rows of each label. It cannot be used again."""
-    settings, summary = learner.settings, Summary(learner.schema, class_rows)
+    settings, summary = learner.settings, Summary(learner.schema, learner.sightings, class_rows)
     engine = learner.engine
     if settings.channel.sampling:  # nothing is fitted until the counts have been added up
         if learner.n_held:
@@ -113,7 +117,7 @@ def summed_learner(
     if total.priors and total.evidence and 2 * total.priors.class_rows.sum() >= rows:
         predictor.priors = total.priors.freeze(total.evidence.best_shares)
         predictor.blend = summed_blend(settings, total.class_rows, total.priors, total.evidence)
-    return replace(learner, predictor=predictor)
+    return replace(learner, predictor=predictor, sightings=total.sightings)
 
 
 def summed_blend(

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._tree.weights import square_part
+from ppfdt._tree.weights import CATEGORY_INPUTS, square_part
 
 Arrays = dict[str, np.ndarray]
 
-CATEGORY_INPUTS = 32  # of a leaf's model, for each categorical column
 # The axes whose entries move. Along any other, an array only grows at the end.
 CLASS_AXIS = {
     "counts": 1, "weights": 1, "iterates": 1, "bin_counts": 3, "class_totals": 0, "prior_shift": 0,

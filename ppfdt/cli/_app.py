@@ -3,6 +3,7 @@
 Every command's module is loaded at start. So none imports scikit-learn or an extra until it runs.
 """
 
+import io
 import os
 import sys
 import warnings
@@ -21,6 +22,7 @@ from ._demo import demo
 from ._evaluate import evaluate
 from ._export import export
 from ._judging import judge, report
+from ._key_file import key
 from ._merge import merge
 from ._noise import noise
 from ._options import with_option_groups
@@ -35,6 +37,7 @@ COMMANDS = (
     noise,
     audit,
     tradeoff,
+    key,
     perturb,
     train,
     merge,
@@ -95,6 +98,7 @@ _program = typer.main.get_command(app)
 
 def run(arguments: Sequence[str] | None) -> None:
     """Run one command. A user's mistake ends in one message and status 1."""
+    _buffer_standard_output()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -109,6 +113,13 @@ def run(arguments: Sequence[str] | None) -> None:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer has silenced it, with status 1
             sys.exit(_BROKEN_PIPE)
         raise
+
+
+def _buffer_standard_output() -> None:
+    """Undo PYTHONUNBUFFERED, under which a write that is cut short is no error."""
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, sys.stdout.errors)
 
 
 def _describe(error: Exception) -> str:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .._model_file import write_state
 from ._learning import Model
 
 _SECONDS_BETWEEN = 60.0
 
 
 class Checkpoint:
-    """An ordinary model file beside the output, named ``OUTPUT.RUN-START.checkpoint``.
+    """A private file with all of a model, beside the output, named ``OUTPUT.RUN-START.checkpoint``.
 
     RUN identifies the rows being learnt, and START counts those that the model had learnt before
     them. With both in the name, one atomic write keeps the model and its place in step.
@@ -29,7 +30,7 @@ class Checkpoint:
     def save_if_due(self, model: Model) -> None:
         """Save the model if the last save was long enough ago."""
         if time.monotonic() >= self._due:
-            model.save(self.path)
+            write_state(self.path, model._saved())
             self._marker.unlink(missing_ok=True)
             self._due = time.monotonic() + _SECONDS_BETWEEN
 

@@ -18,7 +18,8 @@ from . import _terminal
 from ._cells import GAPS
 from ._columns import Columns
 from ._kinds import Kind, kind_of_values
-from ._reading import Inputs, file_of
+from ._reading import Inputs
+from ._sources import file_of
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")  # as a float holds it exactly, and as it is printed
 _SORTED_BELOW = 0.02  # changes of class, as a share of those in shuffled rows

@@ -2,7 +2,7 @@
 
 import csv
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any
@@ -12,11 +12,12 @@ import pyarrow as pa
 from typer import Option
 
 from .._input.categories import spelling
-from .._input.tables import as_table, numeric_matrix
+from .._input.tables import as_table, get_columns, numeric_matrix
 from .._kernels.threads import lazy
 from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, SampledDPNoise, UniformNoise
+from ..noise._gate import refuse_unlearnable
 from ..noise._rounding import given_back, rounding_warning
-from ..noise._snr import warn_of_odd_columns
+from ..noise._snr import CategoryCounts, robust_deviations, warn_of_outliers, with_lists
 from . import _terminal
 from ._classes import parse_classes
 from ._kinds import Kind
@@ -60,8 +61,8 @@ class NoiseOptions:
     mechanism: Annotated[
         Mechanism | None,
         Option(
-            help="For --epsilon: local sends every column, and sampled a few of each row's, "
-            "which a model usually learns more from.  [default: local]"
+            help="For --epsilon: sampled sends a few columns of each row, and local every column, "
+            "which a model learns far less from.  [default: sampled]"
         ),
     ] = None
     bounds: Annotated[
@@ -85,6 +86,10 @@ class NoiseOptions:
     classes: Annotated[
         str | None, Option(metavar="A,B,...", help="The public classes, for --label-epsilon.")
     ] = None
+    clear: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Let a column, or the label, leave without noise."),
+    ] = None
 
     def check(self, snrs: Sequence[float], epsilons: Sequence[float]) -> None:
         """Refuse options that do not suit these levels of --snr and --epsilon."""
@@ -105,14 +110,6 @@ class NoiseOptions:
         if snrs and bool(self.categories) != (self.category_epsilon is not None):
             raise ValueError("With --snr, give --categories and --category-epsilon together.")
 
-    def advise(self, epsilons: Sequence[float]) -> None:
-        """Point to the better mechanism, unless one was chosen."""
-        if epsilons and not self.mechanism:
-            _terminal.say(
-                "This splits epsilon over every column. At the same epsilon, a model usually "
-                "learns far more with --mechanism sampled."
-            )
-
 
 class Design:
     """Makes noises of any strength for the features of some original rows."""
@@ -120,18 +117,24 @@ class Design:
     def __init__(self, inputs: Inputs, label: str, options: NoiseOptions) -> None:
         require_originals(inputs, "Use the original rows.")
         self._inputs, self._options = inputs, options
-        features = inputs.features(label)
+        features, clear = inputs.features(label), options.clear or []
+        inputs.require(clear)
+        if label in clear and options.label_epsilon is not None:
+            raise ValueError(f"Give --clear {label} or --label-epsilon, not both.")
         self._lists = _parse_categories(options.categories or (), features, label)
-        self.kinds = inputs.resolve(
-            {name: Kind.TEXT if name in self._lists else Kind.AUTO for name in features}
-        )
-        self._numbers = [name for name in features if self.kinds[name] is Kind.NUMBER]
+        self.cleared = [name for name in features if name in clear]
+        asked = dict.fromkeys(features, Kind.AUTO) | dict.fromkeys(self.cleared, Kind.LENIENT)
+        self.kinds = inputs.resolve(asked | dict.fromkeys(self._lists, Kind.TEXT))
+        self._covered = [name for name in features if name not in clear]
+        self._numbers = [name for name in self._covered if self.kinds[name] is Kind.NUMBER]
         self._limits = _parse_bounds(options.bounds or (), self._numbers)
-        covered = {*self._numbers, *self._lists}
-        self.bare = [name for name in features if name not in covered]
-        self._labels: dict[str, Any] = {
+        settled = {*self._numbers, *self._lists}
+        self._unlisted = [name for name in self._covered if name not in settled]
+        self._common: dict[str, Any] = {
+            "categories": self._lists,
             "label_epsilon": options.label_epsilon,
             "classes": _public_classes(options.classes, inputs.types(label)),
+            "clear": clear,
         }
 
     def additive(self, snr: float) -> Noise:
@@ -139,25 +142,26 @@ class Design:
         law = _CLASSES[self._options.law or Law.GAUSSIAN]
         factor = math.sqrt(snr * law(1.0).variance)
         deviations, sample = self._signal
-        warn_of_odd_columns(sample, self._numbers, deviations)
+        warn_of_outliers(sample, self._numbers, deviations)
         if found := given_back(sample, law._law, deviations**2 / snr):
             _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, found)}")
-        scales = dict(zip(self._numbers, deviations / factor, strict=True))
-        return law(
-            dict.fromkeys(self.kinds, 0.0) | scales,
-            bounds=self._limits or None,
-            categories=self._lists,
-            category_epsilon=self._options.category_epsilon,
-            **self._labels,
-        )
+        scales = dict.fromkeys(self._covered, 0.0)
+        scales |= zip(self._numbers, deviations / factor, strict=True)
+        given = self._common | {"bounds": self._limits or None}
+        given["category_epsilon"] = self._options.category_epsilon
+        noise = law(scales, **given | with_lists(law(0.0, **given), self._frequent, snr))
+        refuse_unlearnable(noise)
+        return noise
 
     def private(self, epsilon: float) -> Noise:
         """Give local differential privacy. Nothing in it comes from the values of the rows."""
         unbounded = [name for name in self._numbers if name not in self._limits]
-        _require_public(self.bare, "--categories COL=A,B,...")
+        _require_public(self._unlisted, "--categories COL=A,B,...")
         _require_public(unbounded, "--bounds LOW:HIGH")
-        kind = SampledDPNoise if self._options.mechanism is Mechanism.SAMPLED else LocalDPNoise
-        return kind(epsilon, self._limits, categories=self._lists, **self._labels)
+        kind = LocalDPNoise if self._options.mechanism is Mechanism.LOCAL else SampledDPNoise
+        noise = kind(epsilon, self._limits, **self._common)
+        refuse_unlearnable(noise)
+        return noise
 
     @lazy
     def _signal(self) -> tuple[np.ndarray, np.ndarray]:
@@ -165,21 +169,40 @@ class Design:
         if not (names := self._numbers):
             return np.empty(0), np.empty((0, 0))
         ends = np.transpose([self._limits.get(name, (-np.inf, np.inf)) for name in names])
-        moments, sample = _Moments(len(names)), RowSample(_SAMPLE_VALUES // len(names))
-        with self._inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+        samples = []
+
+        def read() -> Iterator[np.ndarray]:
+            samples.append(RowSample(_SAMPLE_VALUES // len(names)))
+            with self._inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+                for batch in batches:
+                    samples[-1].add(batch)
+                    yield numeric_matrix(as_table(batch)).clip(*ends)
+
+        deviations = robust_deviations(read, len(names))
+        if samples[-1].n_seen < 2:
+            raise ValueError(
+                f"--snr needs at least 2 rows, but the input has {samples[-1].n_seen}."
+            )
+        return deviations, numeric_matrix(as_table(samples[-1].rows()[0])).clip(*ends)
+
+    @lazy
+    def _frequent(self) -> dict[str, tuple]:
+        """The categories of enough rows, for each column that the options give no list."""
+        if not self._unlisted:
+            return {}
+        counts = {name: CategoryCounts(f"column {name!r}") for name in self._unlisted}
+        with self._inputs.stream({n: self.kinds[n] for n in counts}, "Counting") as batches:
             for batch in batches:
-                moments.add(numeric_matrix(as_table(batch)).clip(*ends))
-                sample.add(batch)
-        if sample.n_seen < 2:
-            raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
-        return moments.deviations(), numeric_matrix(as_table(sample.rows()[0])).clip(*ends)
+                for own, column in zip(counts.values(), get_columns(as_table(batch)), strict=True):
+                    own.add(column)
+        return {name: own.frequent() for name, own in counts.items()}
 
 
 def _require_public(names: list[str], option: str) -> None:
     if names:
         raise ValueError(
             f"--epsilon covers the whole row, so {_terminal.listing(names)} must have {option} "
-            "from public knowledge, never from these rows. Or use --drop."
+            "from public knowledge, never from these rows. Or use --drop or --clear."
         )
 
 
@@ -236,26 +259,3 @@ def _parse_categories(
         values = map(str.strip, next(csv.reader([setting[len(name) + 1 :]], skipinitialspace=True)))
         lists[name] = [None if value in ("", "?") else value for value in values]
     return lists
-
-
-class _Moments:
-    """Running moments per column, skipping NaN."""
-
-    def __init__(self, width: int) -> None:
-        self._count, self._mean, self._squares = np.zeros((3, width))
-        self._origin = np.full(width, np.nan)
-
-    def add(self, rows: np.ndarray) -> None:
-        # Measured from one of its own values, a constant column gives exactly zero.
-        largest = np.fmax.reduce(rows, axis=0, initial=np.nan)
-        self._origin = np.where(np.isnan(self._origin), largest, self._origin)
-        rows = rows - self._origin
-        count = np.count_nonzero(~np.isnan(rows), axis=0)
-        mean = np.nansum(rows, axis=0) / np.maximum(count, 1)
-        step, weight = mean - self._mean, count / np.maximum(self._count + count, 1)
-        self._squares += np.nansum((rows - mean) ** 2, axis=0) + step**2 * self._count * weight
-        self._mean += step * weight
-        self._count += count
-
-    def deviations(self) -> np.ndarray:
-        return np.sqrt(self._squares / np.maximum(self._count, 1))

@@ -19,6 +19,8 @@ def connect(threads: int) -> duckdb.DuckDBPyConnection:
     )
     connection.execute("SET enable_progress_bar = false")  # it would be drawn on standard output
     connection.execute("SET streaming_buffer_size = '64MB'")  # reads on while a batch is in use
+    # Or a time would be spelt by the machine's zone and language, and so would an id.
+    connection.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
     return connection
 
 

@@ -15,6 +15,7 @@ from ._models import in_parallel, learnt_features, learnt_names, predict, read_l
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import InputPaths, Jobs, Label, ModelPath, Perturbed, ReadOptions
 from ._reading import Inputs, open_inputs
+from ._report_check import scoring_check
 from ._reports import ReportOptions
 from ._strangeness import Watch
 from ._threshold import Positive, Threshold, read_rule
@@ -79,7 +80,8 @@ def score_labelled(
     features = learnt_features(learner, inputs, label=label)
     kinds = features | {label: label_kind(inputs, label, classes)}
     shares = partial(predict, learner, noisy=noise or False, proba=True)
-    with inputs.stream(kinds, "Evaluating", extra_width=len(classes)) as batches:
+    checks = [scoring_check(learner, noise, features, len(inputs.sources))]
+    with inputs.stream(kinds, "Evaluating", extra_width=len(classes), checks=checks) as batches:
         for batch, probabilities in in_parallel(shares, batches, jobs):
             add(coder.encode(batch), probabilities)
             watch.add(batch.select(list(features)))

@@ -7,10 +7,10 @@ from typer import Option
 
 import ppfdt
 
-from .._output.atomic import atomic_write
+from .._model_file import read_file, write_files
 from . import _terminal
-from ._options import ModelPath
-from ._writing import check_destination, ending_among
+from ._options import Force, ModelPath
+from ._writing import check_destination, check_state, ending_among, write_file
 
 
 def export(
@@ -19,22 +19,19 @@ def export(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .onnx or .ppfdt file.")
     ],
+    force: Force = False,
 ) -> None:
-    """Write a copy of a model to hand to others.
+    """Write a copy of a model that only scores.
 
-    A .onnx file scores original rows without Python. A .ppfdt file is for scoring only: unlike the
-    model, it holds no training rows.
+    A .onnx file scores original rows without Python. A .ppfdt file has no state beside it.
     """
     ending = ending_among(output, [".onnx", ".ppfdt"])
-    check_destination(output, [str(model_path)])
+    check_destination(output, [str(model_path)], overwrite=force)
     if ending == ".ppfdt":
-        if output.exists():
-            raise ValueError(f"{output} exists. Remove it, or choose another name.")
-        ppfdt.load(model_path).save(output, scoring_only=True)
-    else:
-        from ..integrations.onnx import to_onnx
+        check_state(output, [str(model_path)], overwrite=force)
+        write_files(output, read_file(model_path), scoring_only=True, overwrite=force)
+        _terminal.say(f"Wrote {output}.")
+        return
+    from ..integrations.onnx import to_onnx
 
-        content = to_onnx(ppfdt.load(model_path)).SerializeToString()
-        with atomic_write(output) as path:
-            path.write_bytes(content)
-    _terminal.say(f"Wrote {output}.")
+    write_file(output, to_onnx(ppfdt.load(model_path)).SerializeToString(), overwrite=force)

@@ -46,7 +46,7 @@ class FollowOptions:
                 "and redirect it."
             )
         if self.rejects:
-            check_destination(self.rejects)
+            check_destination(self.rejects, overwrite=True)  # it is only added to
             for path in filter(None, [output, *others]):
                 if os.path.realpath(path) == os.path.realpath(self.rejects):
                     raise ValueError(f"{path} is in use, so --rejects needs another file.")

@@ -11,6 +11,7 @@ from ..evaluation._judge import judge_named
 from ..evaluation._report import Report, Reporter
 from . import _terminal
 from ._evaluate import score_labelled
+from ._ledger import refuse_repeated_files
 from ._models import learnt_names, read_learner
 from ._noise_file import require_originals
 from ._options import Force, InputPaths, Jobs, Label, ModelPath, ReadOptions
@@ -46,7 +47,7 @@ def report(
     Give original rows that the model has not learnt. The report holds their number, and counts of
     answers that are randomised under local differential privacy.
     """
-    check_destination(output, [*paths, str(model_path)])
+    check_destination(output, [*paths, str(model_path)], overwrite=True)
     if output.exists() and not force:
         raise ValueError(
             f"{output} exists. Pass --force to replace it. Each report that is sent spends its "
@@ -57,10 +58,11 @@ def report(
     reporter = Reporter(learner, epsilon, positive, _parse_thresholds(thresholds), seed)
     with open_inputs(paths, reading, *learnt_names(learner), label) as inputs:
         require_originals(inputs, "A report is made from the original rows.")
+        refuse_repeated_files(paths, inputs)
         score_labelled(learner, inputs, label, reporter.add, jobs=jobs)[1].warn()
     made = reporter.finish()
-    with atomic_write(output, overwrite=force) as path:
-        path.write_text(made.to_json())
+    with atomic_write(output, overwrite=force) as file:
+        file.write(made.to_json().encode())
     _terminal.say(f"Wrote {output}. It shows the number of rows, {made.n_rows:,}, in the clear.")
     if seed is None:
         _terminal.say(f"It spends epsilon {epsilon:g} of each, on top of any other release of it.")

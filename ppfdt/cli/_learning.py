@@ -12,7 +12,7 @@ from typer import Option
 import ppfdt
 
 from .._input.categories import spelling
-from ..noise import Noise
+from ..noise import Noise, SampledDPNoise
 from . import _terminal
 from ._classes import LabelCodes, parse_classes
 from ._columns import Columns
@@ -124,6 +124,13 @@ def new_features(inputs: Columns, others: list[str], noises: list[Noise]) -> dic
     for noise in noises:
         own = covered_features(inputs, noise, *others, bare=Kind.LENIENT)
         asked = own | {n: k for n, k in asked.items() if k not in (Kind.AUTO, Kind.LENIENT)}
+    if all(isinstance(noise, SampledDPNoise) for noise in noises):
+        cleared = [name for name in asked if name in noises[0].clear]
+        asked = {name: kind for name, kind in asked.items() if name not in cleared}
+        if cleared:
+            _terminal.say(
+                f"Left out, as the sampled noise does not cover them: {_terminal.listing(cleared)}."
+            )
     kinds = inputs.resolve(asked)
     if codes := [n for n in asked if asked[n] is Kind.LENIENT and kinds[n] is Kind.NUMBER]:
         _terminal.say(

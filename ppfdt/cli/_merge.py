@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 import ppfdt
 
+from .._model_file import write_files
 from . import _terminal
 from ._options import Force
-from ._writing import check_destination
+from ._writing import check_destination, check_state
 
 
 def merge(
@@ -22,11 +23,10 @@ def merge(
 
     They need the same columns. The result holds no rows, and cannot learn more.
     """
-    check_destination(output, list(map(str, paths)))
-    if output.exists() and not force:
-        raise ValueError(f"{output} exists. Pass --force to replace it.")
+    check_destination(output, map(str, paths), overwrite=force)
+    check_state(output, map(str, paths), overwrite=force)
     if len({path.stat()[1:3] for path in paths}) < len(paths):
         raise ValueError("A model is given more than once, so it would count more than once.")
     model = ppfdt.merge(map(ppfdt.load, paths))
-    model.save(output)
+    write_files(output, model._saved(), scoring_only=True, overwrite=force)
     _terminal.say(f"Merged {len(paths):,} models of {model.n_samples_seen_:,} rows into {output}.")

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from .._input.categories import named
 from .._input.checks import refuse_infinity, thread_count
 from .._input.names import find_columns
 from .._model_file import read_file
@@ -48,7 +49,7 @@ def learnt_features(
             f"The model has {schema.n_features} unnamed features, but the input has {len(names)} "
             "columns to match them with. Leave the others out with --drop."
         )
-    known = {names[j]: values for j, values in schema.categories.items()}
+    known = {names[j]: [*named(values).values()] for j, values in schema.categories.items()}
     kinds = dict.fromkeys(names, Kind.NUMBER) | {n: kind_of_values(known[n]) for n in known}
     # The model ignores a column that has had no value, and as text it may hold anything.
     kinds |= {names[j]: Kind.TEXT for j in schema.empty}
@@ -62,7 +63,7 @@ def predict(
     learner: Model, batch: pa.RecordBatch, noisy: bool | Noise, *, proba: bool
 ) -> np.ndarray:
     """Give probabilities, or else class codes, for a batch that starts with the features."""
-    rows = learner.schema.encode(batch.select(range(learner.schema.n_features)))
+    rows = learner.scoring_schema.encode(batch.select(range(learner.schema.n_features)))
 
     def run(predictor: Scorer) -> np.ndarray:
         if proba:

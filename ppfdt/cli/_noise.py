@@ -1,11 +1,13 @@
 """``ppfdt noise``: describe the noise that owners will add."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from .._output.atomic import atomic_write
+from ..noise._snr import FEWEST_ROWS
 from . import _terminal
 from ._design import Design, NoiseOptions
 from ._options import InputPaths, Label, ReadOptions
@@ -31,36 +33,39 @@ def noise(
 ) -> None:
     """Write the noise file that owners and the analyst share.
 
-    Give --snr for additive noise, which guarantees nothing and reveals each column's variance.
     Give --epsilon for local differential privacy, with public --bounds for every number column and
-    public --categories for every other, and prefer --mechanism sampled. The label leaves in the
-    clear unless you give --label-epsilon and public --classes.
+    public --categories for every other. It needs a choice about the label: --label-epsilon with
+    public --classes, or --clear. Give --snr for additive noise, which guarantees nothing and
+    reveals each column's variance and frequent categories.
     """
     if (snr is None) == (epsilon is None):
         raise ValueError("Give either --snr or --epsilon.")
-    epsilons = [] if epsilon is None else [epsilon]
-    options.check([] if snr is None else [snr], epsilons)
+    options.check([] if snr is None else [snr], [] if epsilon is None else [epsilon])
+    if epsilon is not None and options.label_epsilon is None and label not in (options.clear or ()):
+        raise ValueError(
+            "--epsilon does not cover the label. Hide it with --label-epsilon E --classes A,B,... "
+            f"or let it leave with --clear {shlex.quote(label)}"
+        )
     if output != "-":
-        check_destination(Path(output), paths)
+        check_destination(Path(output), paths, overwrite=True)
         if Path(output).exists():
             raise ValueError(f"{output} exists, and owners may be using it. Choose another name.")
 
-    with open_inputs(paths, reading, label) as inputs:
+    with open_inputs(paths, reading, label, *options.clear or ()) as inputs:
         design = Design(inputs, label, options)
+        result = design.additive(snr) if snr else design.private(epsilon or 0.0)
         if not snr:  # no value is needed, but one that `perturb` would refuse is best found now
             with inputs.stream(design.kinds, "Checking", finite=False) as batches:
                 sum(map(len, batches))
-        result = design.additive(snr) if snr else design.private(epsilon or 0.0)
-    if design.bare:
-        _terminal.warn(
-            f"Read as categories, {_terminal.listing(design.bare, 50)} will leave without noise. "
-            "See --categories and --drop."
+    if withheld := [name for name, values in result.categories.items() if values == (None,)]:
+        _terminal.say(
+            f"No value of {_terminal.listing(withheld)} is in {FEWEST_ROWS} rows, so each will "
+            "leave as a gap. Use --drop for an identifier."
         )
-    _terminal.say(result._guarantee())
-    options.advise(epsilons)
+    _terminal.say(result._guarantee(design.cleared))
     if output == "-":
         print(result.to_json(), end="")
         return
-    with atomic_write(output, overwrite=False) as path:
-        path.write_text(result.to_json(), encoding="utf-8")
+    with atomic_write(output, overwrite=False) as file:
+        file.write(result.to_json().encode())
     _terminal.say(f"Wrote the noise {result.fingerprint[:12]} to {output}.")

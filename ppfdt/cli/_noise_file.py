@@ -1,4 +1,4 @@
-"""Noise files, and the mark that a noise leaves on a Parquet file."""
+"""Noise files, and the mark that a noise leaves on a table."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,8 +12,8 @@ from ..noise import Noise
 from . import _terminal
 from ._columns import Columns
 from ._kinds import Kind, kind_of_values
-from ._options import ReadOptions
-from ._sources import Source, blamed
+from ._sidecar import read_noise_file, sidecar_path
+from ._sources import Source
 
 NoiseFile = Annotated[
     list[Path], Option(metavar="FILE", help="The description from `ppfdt noise`.")
@@ -23,16 +23,10 @@ RowsNoise = Annotated[
     list[Path] | None, Option(metavar="FILE", help="The rows' noise, if it is not the model's.")
 ]
 
-_LARGEST_FILE = 2**26
-
 
 def read_noises(paths: Sequence[Path]) -> list[Noise]:
     """Read noise files."""
-    noises = []
-    for path in paths:
-        with path.open("rb") as file, blamed(str(path), ReadOptions()):
-            noises.append(Noise.from_json(file.read(_LARGEST_FILE)))
-    return noises
+    return list(map(read_noise_file, paths))
 
 
 def read_noise(paths: list[Path]) -> Noise:
@@ -52,6 +46,7 @@ def noise_names(noise: Noise | None) -> list[str]:
     if noise is None:
         return []
     names = [*noise.categories, *(noise.variance if isinstance(noise.variance, dict) else ())]
+    names += noise.clear
     return [*(name for name in names if isinstance(name, str)), *map(str, noise._order or ())]
 
 
@@ -68,17 +63,20 @@ def covered_features(
         inputs.require_order("The noise file")
     names = inputs.features(*others, width=width)
     lists = {names[j]: each for j, each in noise._response_columns(names).items() if j < len(names)}
+    cleared = [names[j] for j in noise._cleared_columns(names, len(names))]
     kinds = dict.fromkeys(names, Kind.AUTO)
     if isinstance(variance, dict):
         if absent := _terminal.listing(name for name in variance if name not in kinds):
             raise ValueError(f"The noise file covers {absent}, which the input's features lack.")
-        if extra := _terminal.listing(n for n in names if n not in variance and n not in lists):
+        covered = {*variance, *lists, *cleared}
+        if extra := _terminal.listing(name for name in names if name not in covered):
             raise ValueError(
                 f"The noise file does not cover {extra}. Name the label with --label, and leave "
                 "out with --drop what is not a feature."
             )
         clipped = noise.bounds if isinstance(noise.bounds, dict) else {}
         kinds |= {n: Kind.NUMBER if variance[n] or n in clipped else bare for n in variance}
+    kinds |= dict.fromkeys(cleared, bare)
     kinds |= {name: kind_of_values(values) for name, values in lists.items()}
     for name, values in lists.items():
         inputs.categories[name] = [*dict.fromkeys([*inputs.categories.get(name, ()), *values])]
@@ -89,10 +87,11 @@ def covered_features(
 
 
 def require_originals(inputs: Columns, advice: str) -> None:
-    """Refuse a file that `perturb` has marked. Text files carry no mark, and always pass."""
+    """Refuse a file that `perturb` has marked."""
     for source in inputs.sources:
         if source.fingerprint:
-            raise ValueError(f"{source.title} holds rows that already have noise. {advice}")
+            mark = "" if source.format == "parquet" else f", says {sidecar_path(source.title)}"
+            raise ValueError(f"{source.title} holds rows that already have noise{mark}. {advice}")
 
 
 def require_mark(inputs: Columns, noise: Noise | None) -> None:

@@ -8,6 +8,7 @@ from .._stream.committee import Model
 from ..noise import Noise
 from . import _terminal
 from ._noise_file import read_noises, warn_if_unmarked
+from ._sidecar import noise_beside
 from ._sources import Source
 
 
@@ -39,12 +40,14 @@ class Pairing:
             if self._paired.setdefault(path, noise) != noise:
                 raise ValueError(f"--noise-for gives {pair.removesuffix(name)[:-1]} two noises.")
         self._files, self._shared = files, read_noises(files)
-        self._choices = distinct(self._shared) or [None] * (not pairs)
+        self._beside = distinct([*filter(None, map(noise_beside, paths))])
+        # Next to files that are marked, one that is not may well have lost its mark.
+        self._choices = distinct(self._shared) or [None] * (not pairs and not self._beside)
 
     @property
     def noises(self) -> list[Noise]:
         """All that are known."""
-        return [*filter(None, distinct([*self._choices, *self._paired.values()]))]
+        return [*filter(None, distinct([*self._choices, *self._paired.values(), *self._beside]))]
 
     def fall_back_on(self, model: Model) -> None:
         """Without a --noise-file, more rows for a model are taken to have its noises."""

@@ -10,7 +10,9 @@ from ._learning import ModelOptions, labelled, new_features
 from ._noise_file import noise_names, require_noise
 from ._options import InputPaths, Label, ReadOptions
 from ._reading import open_inputs
+from ._report_check import ReportCheck
 from ._reports import ReportOptions
+from ._sidecar import noise_beside
 
 
 def prequential(
@@ -30,14 +32,16 @@ def prequential(
     """
     from ..evaluation import Prequential
 
-    noise = options.noise()
+    noise = options.noise() or next(filter(None, map(noise_beside, paths)), None)
     with open_inputs(paths, reading, label, *noise_names(noise), noisy=bool(noise)) as inputs:
         require_noise(inputs, noise)
         features = new_features(inputs, [label], [noise] if noise else [])
         classes = survey(inputs, label, options.declared_classes(noise)).classes
         model = options.create(noise, classes).set_params(n_jobs=options.jobs or -1)
         run = Prequential(model, classes=classes, step=step)
-        with inputs.stream(features | {label: kind_of_values(classes)}, "Learning") as batches:
+        kinds = features | {label: kind_of_values(classes)}
+        checks = [ReportCheck([noise] * len(paths), features)]
+        with inputs.stream(kinds, "Learning", checks=checks) as batches:
             for X, y in labelled(batches, label, classes):
                 run.update(X, y)
     report.give(run)

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -17,13 +18,13 @@ from ._interleave import interleaved
 from ._kinds import UNSETTLED, Kind
 from ._options import ReadOptions
 from ._parquet import open_parquet
-from ._sources import File, Source, blamed
+from ._sidecar import noise_beside
+from ._sources import File, Source, blamed, from_file
 from ._values import Check, Converter
 
 _BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880
 _CENSUS_ROWS = 8192  # at a time, since most columns are settled by their first
-_FILE = b"file"
 
 
 @contextmanager
@@ -47,6 +48,8 @@ def open_inputs(
                     sources.append(open_arff(file))
                 else:
                     sources.append(open_delimited(file, expected, noisy))
+            if noise := noise_beside(path):
+                sources[-1] = replace(sources[-1], fingerprint=noise.fingerprint)
             if (identity := path if path == "-" else os.stat(path)[1:3]) in seen:
                 _terminal.warn(f"{path} is given more than once, so its rows are repeated.")
             seen.add(identity)
@@ -173,7 +176,7 @@ class Inputs(Columns):
                     for fault in faults:
                         raise ValueError(fault.message(f" in data row {done + fault.row + 1:,}"))
                 done += len(batch)
-                yield from_file(batch, index)
+                yield batch
 
     def _stored(
         self, source: Source, positions: list[int], width: int
@@ -187,13 +190,3 @@ class Inputs(Columns):
 def batch_rows(width: int) -> int:
     """Give the number of rows of so many values that make a batch."""
     return min(_BATCH_ROWS, max(256, _BATCH_VALUES // width))
-
-
-def from_file(batch: pa.RecordBatch, index: int) -> pa.RecordBatch:
-    """Mark rows for `file_of`."""
-    return batch.replace_schema_metadata({_FILE: str(index)})
-
-
-def file_of(batch: pa.RecordBatch) -> int:
-    """Give the place, among the inputs, of the file that some rows of a stream are from."""
-    return int(batch.schema.metadata[_FILE])

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from .._output.atomic import naming
+from .._output.atomic import naming, sync_folder
 from . import _terminal
 from ._records import Record
 
@@ -38,6 +38,10 @@ class Rejects:
         """End the last line, or the next run's first would join it. Say how many there were."""
         with naming(self._path), self._file:
             self._file.write(b"\n" * self._is_mid_line)
+            self._file.flush()
+            if stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+                os.fsync(self._file.fileno())
+                sync_folder(self._path.resolve().parent)
         if self._count:
             _terminal.warn(f"Bad lines set aside in {self._path}: {self._count:,}.")
 

@@ -1,5 +1,6 @@
 """Print a report as a table or as JSON, and draw it."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from .._output.atomic import atomic_write
 from . import _terminal
-from ._options import Json
-from ._writing import check_destination, ending_among
+from ._options import Force, Json
+from ._writing import check_destination, ending_among, write_file
 
 PICTURES = (".png", ".svg", ".pdf")
 
@@ -24,11 +24,12 @@ class ReportOptions:
         Path | None,
         Option("--output", "-o", metavar="PLOT", help="Also draw it, as .png, .svg or .pdf."),
     ] = None
+    force: Force = False
 
     def __post_init__(self) -> None:
         if self.output:
             ending_among(self.output, PICTURES)
-            check_destination(self.output)
+            check_destination(self.output, overwrite=self.force)
 
     def give(self, report: Any) -> None:
         """Give a report that has `to_dict`, `plot` and a text."""
@@ -41,11 +42,11 @@ class ReportOptions:
         else:
             _terminal.show(text)
         if self.output:
-            save_picture(plot(), self.output)
+            write_file(self.output, picture(plot(), self.output), overwrite=self.force)
 
 
-def save_picture(figure: Any, output: Path) -> None:
-    """Write a Matplotlib figure in the format that the file's name asks for."""
-    with atomic_write(output) as path:
-        figure.savefig(path, format=ending_among(output, PICTURES)[1:])
-    _terminal.say(f"Wrote {output}.")
+def picture(figure: Any, output: Path) -> bytes:
+    """Draw a Matplotlib figure in the format that a file's name asks for."""
+    content = io.BytesIO()
+    figure.savefig(content, format=ending_among(output, PICTURES)[1:])
+    return content.getvalue()

@@ -1,5 +1,6 @@
 """What every run of `train` does: make or resume a model, match it to the input, and save it."""
 
+import secrets
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import ppfdt
 
 from .._input.categories import spelling
+from .._model_file import checksum_of, write_files
 from .._output.display import TOO_SHORT
 from ..noise import GaussianNoise, Noise
 from . import _terminal
@@ -18,6 +20,10 @@ from ._models import learnt_features, learnt_names
 from ._noise_file import noise_names
 from ._pairing import Pairing, class_noise, distinct
 from ._weights import Weights
+
+
+class Superseded(ValueError):
+    """The output is another run's now. The model has been saved under another name."""
 
 
 class Run:
@@ -37,6 +43,8 @@ class Run:
     ) -> None:
         self.output, self.label, self.weights = output, label, weights
         self._pairing, self._options, self._scoring_only = pairing, options, scoring_only
+        self._may_replace_any = force
+        self._checksum = checksum_of(output)  # of the one model that this run may replace
         self.stopped = find_checkpoints(output)
         _check_output(output, self.stopped, resume=resume, force=force, scoring_only=scoring_only)
         # Unless every class is declared, the model takes each in when it first appears.
@@ -93,10 +101,20 @@ class Run:
 
     def save(self, model: Model) -> None:
         """Write the output, which makes every checkpoint stale."""
+        saved = model._saved()
+        saved.parameters["n_jobs"] = None
+        is_ours = self._checksum is not None and checksum_of(self.output) == self._checksum
         try:
-            model.set_params(n_jobs=None).save(self.output, scoring_only=self._scoring_only)
-        finally:
-            model.set_params(n_jobs=self._options.jobs or -1)
+            overwrite = self._may_replace_any or is_ours
+            self._checksum = write_files(self.output, saved, self._scoring_only, overwrite)
+        except FileExistsError:
+            other = self.output.with_stem(f"{self.output.stem}-{secrets.token_hex(4)}")
+            write_files(other, saved, self._scoring_only, overwrite=False)
+            raise Superseded(
+                f"Another run has written {self.output} meanwhile, so this one's model is in "
+                f"{other}. Keep either, or join them with `ppfdt merge`."
+            ) from None
+        self._may_replace_any = False
         for path in (*(each.path for each in self.stopped), replacement_marker(self.output)):
             path.unlink(missing_ok=True)
 
@@ -139,10 +157,7 @@ def _check_output(
 
 def _require_unchanged(model: Model, options: ModelOptions, declared: list[Any] | None) -> None:
     """Refuse an option that contradicts the model being resumed."""
-    if model._fitted().scoring_only:
-        raise ValueError(
-            "The model was merged, or saved with --scoring-only, so it cannot learn more."
-        )
+    model._require_state()
     classes, parameters = model.classes_.tolist(), model.get_params(deep=False)
     weighted = model.class_weight if isinstance(model.class_weight, dict) else ()
     asked = options.parameters([*classes, *weighted]).items()  # some may be yet to come

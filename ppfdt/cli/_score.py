@@ -17,6 +17,7 @@ from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Pert
 from ._pipe import Pipe
 from ._reading import open_inputs
 from ._reload import Reloader
+from ._report_check import scoring_check
 from ._strangeness import Watch
 from ._threshold import Positive, Threshold, read_rule
 from ._writing import Output
@@ -65,7 +66,10 @@ def score(
             n_rows = inputs.write(_followed(inputs, scorer, reloader, kept), set(kept))
         else:
             width = len(scorer.classes)
-            with inputs.stream(features, "Scoring", copies=kept, extra_width=width) as batches:
+            checks = [scoring_check(scorer.learner, scorer.noise, features, len(paths))]
+            with inputs.stream(
+                features, "Scoring", copies=kept, extra_width=width, checks=checks
+            ) as batches:
                 n_rows = destination.write(scored(batches))
             watch.warn()
         _terminal.say(f"Wrote {n_rows:,} predictions to {destination.title}.")
@@ -118,10 +122,12 @@ def _followed(
     """Answer each block before the next is read, with the newest model that fits the pipe."""
     features, n_rows = learnt_features(scorer.learner, pipe, *kept), 0
     watch: Watch | None = scorer.watch()
+    check = scoring_check(scorer.learner, scorer.noise, features, 1)
 
     def adopt(newer: _Scorer) -> None:
-        nonlocal scorer, features, watch
+        nonlocal scorer, features, watch, check
         features = learnt_features(newer.learner, pipe, *kept)
+        check = scoring_check(newer.learner, newer.noise, features, 1)
         if n_rows and not pipe.is_json:  # the header has left
             if unshown := _terminal.listing(c for c in newer.shown if c not in scorer.shown):
                 _terminal.warn(f"The header has no column for the probability of {unshown}.")
@@ -131,7 +137,8 @@ def _followed(
     for block in pipe.blocks():
         if reloader:
             reloader.offer(adopt)
-        for batch in pipe.batches(block, features, copies=kept, extra_width=len(scorer.classes)):
+        width = len(scorer.classes)
+        for batch in pipe.batches(block, features, copies=kept, extra_width=width, checks=[check]):
             yield scorer.answer(batch)
             n_rows += len(batch)
             if watch:

@@ -7,11 +7,10 @@ from typer import Option
 
 import ppfdt
 
-from .._output.atomic import atomic_write
 from . import _terminal
-from ._options import Json, ModelPath
-from ._reports import PICTURES, save_picture
-from ._writing import check_destination, ending_among
+from ._options import Force, Json, ModelPath
+from ._reports import PICTURES, picture
+from ._writing import check_destination, ending_among, write_file
 
 
 def show(
@@ -27,22 +26,21 @@ def show(
     ] = None,
     tree: Annotated[int, Option(min=0, metavar="N", help="Which of a forest's trees.")] = 0,
     json: Json = False,
+    force: Force = False,
 ) -> None:
     """Print a model's summary and rules, or draw its tree."""
     from .. import explain
 
     if output:
         ending = ending_among(output, (*PICTURES, ".dot", ".txt"))
-        check_destination(output, [str(model_path)])
+        check_destination(output, [str(model_path)], overwrite=force)
     model = ppfdt.load(model_path)
     part: dict[str, Any] = {"tree": tree} | ({} if max_depth is None else {"max_depth": max_depth})
     if output and ending in PICTURES:
-        save_picture(explain.plot_tree(model, **part), output)
+        write_file(output, picture(explain.plot_tree(model, **part), output), overwrite=force)
     elif output:
         text = (explain.to_graphviz if ending == ".dot" else explain.to_text)(model, **part)
-        with atomic_write(output) as path:
-            path.write_text(text.rstrip("\n") + "\n", encoding="utf-8")
-        _terminal.say(f"Wrote {output}.")
+        write_file(output, text.rstrip("\n").encode() + b"\n", overwrite=force)
     if json:
         _terminal.show_json(explain.summary(model).to_dict())
     elif not output:

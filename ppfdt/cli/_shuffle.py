@@ -1,4 +1,4 @@
-"""Put a stream of any length in a seeded random order, in bounded memory."""
+"""Put a stream of any length in a random order, in bounded memory."""
 
 import itertools
 import tempfile
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._output.atomic import naming
-from ._reading import file_of, from_file
+from ._sources import file_of, from_file
 
 _MEMORY_BYTES = 2**26  # of rows. Sorting them takes about three times as much
 _PILES = 64
@@ -34,10 +34,7 @@ def shuffled(
             names[:], file = batch.schema.names, noises[file_of(batch)]
             turn, place = np.divmod(generator.random(len(batch)) * turns, 1)
             keys = (turn + (groups.index(file) + place) / len(groups)) / turns
-            # A dictionary would be written whole to every pile.
-            plain = [c.dictionary_decode() if hasattr(c, "indices") else c for c in batch.columns]
-            columns = [keys, np.full(len(batch), file, np.int32), *plain]
-            yield pa.record_batch(columns, list(map(str, range(len(columns)))))
+            yield _with_keys(keys, [pa.array(np.full(len(batch), file, np.int32)), *batch.columns])
 
     for batch in _sorted(keyed(), 0.0, 1.0):
         files = batch[1].to_numpy()
@@ -45,6 +42,28 @@ def shuffled(
         ends = [0, *np.flatnonzero(np.diff(files)) + 1, len(files)]
         for start, stop in itertools.pairwise(ends):
             yield from_file(rows[start:stop], files[start])
+
+
+def by_rank(ranked: Iterable[tuple[np.ndarray, pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+    """Sort the rows of one or more batches by their ranks, which lie evenly between 0 and 1."""
+    rest = iter(ranked)
+    first = next(rest)
+    blank = first[1][:0]
+    keyed = (_with_keys(ranks, batch.columns) for ranks, batch in itertools.chain([first], rest))
+    is_empty = True
+    for batch in _sorted(keyed, 0.0, 1.0):
+        pairs = zip(batch.columns[1:], blank.columns, strict=True)
+        columns = [own if own.type == was.type else own.dictionary_encode() for own, was in pairs]
+        is_empty = False
+        yield pa.record_batch(columns, blank.schema.names)
+    if is_empty:
+        yield blank
+
+
+def _with_keys(keys: np.ndarray, columns: list[pa.Array]) -> pa.RecordBatch:
+    # A dictionary would be written whole to every pile.
+    plain = [c.dictionary_decode() if hasattr(c, "indices") else c for c in columns]
+    return pa.record_batch([keys, *plain], list(map(str, range(1 + len(plain)))))
 
 
 def _sorted(batches: Iterator[pa.RecordBatch], low: float, span: float) -> Iterator[pa.RecordBatch]:

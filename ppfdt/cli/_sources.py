@@ -19,6 +19,8 @@ import pyarrow as pa
 from .._output.atomic import naming
 from ._options import ReadOptions
 
+_FILE = b"file"
+
 
 @dataclass(frozen=True)
 class Source:
@@ -33,7 +35,7 @@ class Source:
     maybe_grouped: Set[int] = frozenset()  # the columns in which 1.234 may well mean 1234
     format: str = "text"
     n_rows: int | None = None
-    fingerprint: str | None = None
+    fingerprint: str | None = None  # of the noise that `perturb` has marked it with
 
 
 class File:
@@ -110,3 +112,13 @@ def blamed(title: str, options: ReadOptions) -> Iterator[None]:
         ) from None
     except (ValueError, LookupError) as error:
         raise ValueError(f"{title}: {error}") from None
+
+
+def from_file(batch: pa.RecordBatch, index: int) -> pa.RecordBatch:
+    """Mark rows for `file_of`."""
+    return batch.replace_schema_metadata({_FILE: str(index)})
+
+
+def file_of(batch: pa.RecordBatch) -> int:
+    """Give the place, among the inputs, of the file that some rows of a stream are from."""
+    return int(batch.schema.metadata[_FILE])

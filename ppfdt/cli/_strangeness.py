@@ -22,7 +22,7 @@ class Watch:
     """Samples the rows that are scored, and compares them with the model's first rows."""
 
     def __init__(self, learner: Model, perturbed: bool | Noise) -> None:
-        self._schema = learner.schema
+        self._schema = learner.scoring_schema
         _, self._centre, self._spread, _ = learner.read(lambda predictor: predictor.record)
         first, voice, _ = learner.read(lambda scorer: voices_of(learner, scorer)[0])
         self._learnt = first.settings.channel.of_columns(
@@ -60,7 +60,8 @@ class Watch:
     def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
         values = [value for value in column.to_pylist() if value is not None and value == value]
         unseen = [value for value in values if self._schema._codes[j].find(value) is None]
-        alike = {resemblance(each): each for each in self._schema.categories[j] if each and unseen}
+        known = self._schema._codes[j].exact
+        alike = {resemblance(each): each for each in known if each and unseen}
         if 2 * len(unseen) <= len(values):
             for value in unseen:
                 if twin := alike.get(resemblance(value)):

@@ -22,6 +22,7 @@ _OPTIONS = {
     "categorical_features": "--categorical",
     "bounds=": "--bounds",
     "categories=": "--categories",
+    "clear=": "--clear",
     "category_epsilon": "--category-epsilon",
     "label_epsilon": "--label-epsilon",
     "max_memory_mb": "--max-memory-mb",

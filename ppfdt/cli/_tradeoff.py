@@ -53,5 +53,4 @@ def tradeoff(
     model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
     with _terminal.waiting("Trying each level"):
         found = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)
-    options.advise(epsilons)
     report.give(found)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from .._model_file import state_path
 from ._follow import FollowOptions, open_pipe
 from ._learning import ModelOptions
 from ._options import Force, InputPaths, Label, ReadOptions
@@ -14,7 +15,7 @@ from ._run import Run
 from ._train_files import train_on_files
 from ._train_pipe import train_on_pipe
 from ._weights import Weights
-from ._writing import check_destination
+from ._writing import check_destination, check_state
 
 
 def train(
@@ -29,7 +30,7 @@ def train(
         float, Option(metavar="SHARE", help="Keep this share of the rows back, and evaluate on it.")
     ] = 0.0,
     scoring_only: Annotated[
-        bool, Option("--scoring-only", help="Save a model that holds no rows and cannot resume.")
+        bool, Option("--scoring-only", help="Save no MODEL.state, so that it cannot resume.")
     ] = False,
     noise_for: Annotated[
         list[str] | None,
@@ -55,8 +56,10 @@ def train(
 ) -> None:
     """Learn a tree or a forest from noisy rows, in their order.
 
-    Owners may each have their own noise. Repeat --noise-file, and a Parquet file from `perturb`
-    finds its own. Pair any other input with --noise-for.
+    Owners may each have their own noise. Repeat --noise-file, and a file from `perturb` finds its
+    own. Pair any other input with --noise-for.
+
+    MODEL holds no rows. What --resume needs is saved beside it in MODEL.state, which is private.
 
     A checkpoint is saved every minute. If the run stops, repeat the command with --resume,
     and without --force. With --follow, the model itself is saved as it goes, and on SIGTERM.
@@ -69,11 +72,14 @@ def train(
         raise ValueError("--shuffle mixes the inputs already. Leave out --interleave.")
     if weight == label:
         raise ValueError(f"Column {label!r} cannot be both --weight and --label.")
-    following.check(paths, output, *options.noise_file or (), save_every=save_every)
+    following.check(
+        paths, output, state_path(output), *options.noise_file or (), save_every=save_every
+    )
     for name, given in {"holdout": holdout, "interleave": interleave, "shuffle": shuffle}.items():
         if given and following.follow:
             raise ValueError(f"--{name} needs all the rows, so it does not go with --follow.")
-    check_destination(output, paths)
+    check_destination(output, paths, overwrite=True)  # `Run` says what to do if it exists
+    check_state(output, paths, overwrite=force)
     pairing = Pairing(paths, options.noise_file or [], noise_for or [])
     how = {"resume": resume, "force": force, "scoring_only": scoring_only}
     run = Run(output, label, Weights(weight), pairing, options, **how)

@@ -16,9 +16,12 @@ from ._kinds import kind_of_values
 from ._learning import Model, labelled
 from ._metrics import Tally, describe
 from ._pairing import distinct
-from ._reading import Inputs, file_of
+from ._reading import Inputs
+from ._report_check import ReportCheck
 from ._run import Run
 from ._shuffle import shuffled
+from ._sources import file_of
+from ._values import Check
 from ._weights import Rows, Weights
 
 
@@ -40,8 +43,9 @@ def train_on_files(
         checkpoint = _same_run(run.stopped[0], checkpoint, run.output, seen)
 
     kinds = features | weights.kinds | {label: kind_of_values(classes)}
+    checks: list[Check] = [weights.faults, ReportCheck(noises, features)]
     lengths = found.lengths if interleave else None
-    stream = partial(inputs.stream, kinds, checks=[weights.faults], lengths=lengths)
+    stream = partial(inputs.stream, kinds, checks=checks, lengths=lengths)
     with stream("Shuffling" if shuffle else "Training") as batches:
         batches = _part(batches, label, classes, holdout, held=False)
         if shuffle:

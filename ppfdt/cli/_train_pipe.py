@@ -9,12 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._input.categories import Codes, composed, spelling
+from .._kernels.signals import HeldSignals
 from . import _terminal
 from ._classes import as_classes, warn_of_unlabelled
 from ._kinds import Kind
 from ._pipe import Pipe
-from ._run import Run
-from ._values import Fault
+from ._report_check import ReportCheck
+from ._run import Run, Superseded
+from ._values import Check, Fault
 
 
 class StreamLabels:
@@ -60,27 +62,31 @@ class StreamLabels:
 
 
 def train_on_pipe(run: Run, pipe: Pipe, seconds: float) -> None:
-    """Learn until the input ends, a signal comes or a line is bad, and save in each case."""
+    """Learn until the input ends. Whatever ends it, the rows learnt so far are saved."""
     known, weights = run.known or [], run.weights
     is_text = run.label in (pipe.options.categorical or ())
-    kinds = run.features(pipe) | weights.kinds | {run.label: Kind.TEXT}
+    features = run.features(pipe)
+    kinds = features | weights.kinds | {run.label: Kind.TEXT}
     labels = StreamLabels(run.label, known, fixed=run.declared is not None, text=is_text)
     pipe.categories[run.label] = known
     model, (noise,) = run.start(known)
-    due, saved_line, unlabelled = time.monotonic() + seconds, 0, 0
+    checks: list[Check] = [labels.faults, weights.faults, ReportCheck([noise], features)]
+    due, saved_rows, unlabelled = time.monotonic() + seconds, run.n_seen, 0
 
     def save_if_new() -> None:
-        nonlocal saved_line, unlabelled
+        nonlocal saved_rows, unlabelled
+        rows = model.n_samples_seen_ if model.__sklearn_is_fitted__() else 0
+        if rows > saved_rows:  # before any message, since the terminal may be gone
+            with HeldSignals():
+                run.save(model)
+                saved_rows = rows
+            _terminal.say(f"Saved {rows:,} rows, up to line {pipe.last_line:,}.")
         warn_of_unlabelled(unlabelled, labels.name)
         unlabelled = 0
-        if pipe.last_line > saved_line and model.__sklearn_is_fitted__():
-            run.save(model)
-            saved_line = pipe.last_line
-            _terminal.say(f"Saved {model.n_samples_seen_:,} rows, up to line {saved_line:,}.")
 
     try:
         for block in pipe.blocks():
-            for batch in pipe.batches(block, kinds, checks=[labels.faults, weights.faults]):
+            for batch in pipe.batches(block, kinds, checks=checks):
                 X, y = labels.split(batch)
                 unlabelled += len(batch) - len(y)
                 for rows in weights.counting([(X, y)]):
@@ -91,9 +97,13 @@ def train_on_pipe(run: Run, pipe: Pipe, seconds: float) -> None:
                 except OSError as error:  # stopping would lose the rows since the last save
                     _terminal.warn(f"The model is not saved, and will be tried again: {error}")
                 due = time.monotonic() + seconds
-    finally:
+    except Superseded:
+        raise
+    except BaseException:
         save_if_new()
-    if saved_line:
-        run.report(model, model.n_samples_seen_ - run.n_seen)
-    elif not pipe.signal:
+        raise
+    save_if_new()
+    if saved_rows > run.n_seen:
+        run.report(model, saved_rows - run.n_seen)
+    elif not pipe.signal and not (run.resumed and pipe.last_line):
         raise ValueError(f"The input has no row to learn, with a value in {run.label!r}.")

@@ -15,7 +15,7 @@ from ._census import Census
 from ._columns import Columns
 from ._duckdb import as_text
 from ._kinds import UNSETTLED, Kind
-from ._sources import Source
+from ._sources import Source, from_file
 from ._times import is_iso_date
 
 _DATE_LIKE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b")
@@ -41,6 +41,21 @@ class Fault(NamedTuple):
 Check = Callable[[pa.RecordBatch], Iterable[Fault]]
 
 
+def _with_checks(
+    faults: Iterable[Fault], batch: pa.RecordBatch, checks: Sequence[Check]
+) -> Iterator[Fault]:
+    """Give some faults, and then those of each check. It sees the rows that are good so far."""
+    is_good = np.ones(len(batch), bool)
+    for fault in faults:
+        is_good[fault.row] = False
+        yield fault
+    for check in checks:
+        rows = np.flatnonzero(is_good)
+        for fault in check(batch if is_good.all() else batch.take(rows)) if len(rows) else ():
+            is_good[rows[fault.row]] = False
+            yield fault._replace(row=int(rows[fault.row]))
+
+
 class Converter:
     """Reads columns whose kinds are settled."""
 
@@ -57,14 +72,15 @@ class Converter:
         checks: Sequence[Check],
     ) -> tuple[pa.RecordBatch, Iterator[Fault]]:
         """Turn cells into values, and find the rows that are to be refused."""
-        at = next(at for each, at in self._columns.files if each is source)
+        index = next(j for j, (each, _) in enumerate(self._columns.files) if each is source)
+        at = self._columns.files[index][1]
         values = [self.values(stored[at[name]], name, kind, source) for name, kind in wanted]
-        batch = pa.record_batch(values, [name for name, _ in wanted])
+        batch = from_file(pa.record_batch(values, [name for name, _ in wanted]), index)
         found = [
             self._faults(stored[at[name]], column, name, kind, finite)
             for (name, kind), column in zip(wanted, values, strict=True)
         ]
-        return batch, itertools.chain(*found, *(check(batch) for check in checks))
+        return batch, _with_checks(itertools.chain(*found), batch, checks)
 
     def values(self, cells: pa.Array, name: str, kind: Kind, source: Source) -> pa.Array:
         """Give a column's values, of one type in every file."""

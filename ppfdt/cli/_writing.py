@@ -19,10 +19,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._input.categories import FORMULA
+from .._model_file import is_model_file, state_path
 from .._output.atomic import atomic_write, naming
+from ..noise import Noise
+from . import _terminal
 from ._cells import is_number
 from ._duckdb import as_text
 from ._parquet import FINGERPRINT_KEY
+from ._sidecar import check_sidecar, put_beside
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _HARMLESS = r"^[+-](\d+\.?\d*|\.\d+)?$"
@@ -37,7 +41,7 @@ def ending_among(path: str | Path, endings: Collection[str]) -> str:
     raise ValueError(f"The name of the output must end in one of {', '.join(endings)}: {path}")
 
 
-def check_destination(path: Path, inputs: Iterable[str] = ()) -> None:
+def check_destination(path: Path, inputs: Iterable[str] = (), *, overwrite: bool) -> None:
     """Refuse, before any work is done, a path that cannot or must not be written."""
     if str(path) == "-":
         raise ValueError("This output must be a file, not standard output.")
@@ -47,6 +51,23 @@ def check_destination(path: Path, inputs: Iterable[str] = ()) -> None:
         raise ValueError(f"{path} is a folder. Name a file.")
     if path.exists() and any(os.path.exists(name) and path.samefile(name) for name in inputs):
         raise ValueError(f"{path} is also an input. Write to another file.")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Pass --force to replace it.")
+
+
+def check_state(model: Path, inputs: Iterable[str], *, overwrite: bool) -> None:
+    """Do likewise for a model's state. One whose model has been removed may be replaced."""
+    state = state_path(model)
+    check_destination(
+        state, inputs, overwrite=overwrite or not state.is_file() or is_model_file(state)
+    )
+
+
+def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
+    """Write a small output, and say so."""
+    with atomic_write(path, overwrite=overwrite) as file:
+        file.write(content)
+    _terminal.say(f"Wrote {path}.")
 
 
 class Output:
@@ -57,19 +78,23 @@ class Output:
         self._path, self._overwrite = path, overwrite
         self._ending = ".csv" if path == "-" else ending_among(path, _ENDINGS)
         if path != "-":
-            check_destination(Path(path), inputs)
-            if os.path.exists(path) and not overwrite:
-                raise FileExistsError(f"{path} exists. Pass --force to replace it.")
+            check_destination(Path(path), inputs, overwrite=overwrite)
+        if path != "-" and not overwrite:
+            check_sidecar(path)
 
-    def write(self, batches: Iterable[pa.RecordBatch], *, fingerprint: str | None = None) -> int:
+    def write(self, batches: Iterable[pa.RecordBatch], *, noise: Noise | None = None) -> int:
         """Write one or more batches of one schema, and give the number of rows.
 
-        A Parquet file records `fingerprint`, that of the noise in its rows.
+        `noise` is that of the rows. A Parquet file is marked with it, and text gets it beside it.
         """
         rest, n_rows = iter(batches), 0
         first = next(rest)
         check_names(first.schema.names)
-        with self._destination() as file, self._writer(file, first.schema, fingerprint) as write:
+        fingerprint = noise.fingerprint if noise else None
+        with (
+            self._destination(noise) as file,
+            self._writer(file, first.schema, fingerprint) as write,
+        ):
             for batch in itertools.chain([first], rest):
                 write(batch)
                 n_rows += len(batch)
@@ -92,13 +117,13 @@ class Output:
             yield lambda batch: text.write(_lines(batch.columns, separator, noisy))
 
     @contextmanager
-    def _destination(self) -> Iterator[IO[bytes]]:
+    def _destination(self, noise: Noise | None) -> Iterator[IO[bytes]]:
         if self._path != "-":
-            with (
-                atomic_write(self._path, overwrite=self._overwrite) as path,
-                path.open("wb") as file,
-            ):
+            with atomic_write(self._path, overwrite=self._overwrite) as file:
                 yield file
+                if self._ending != ".parquet":  # first, so that noisy rows never lie there without
+                    file.flush()
+                    put_beside(self._path, noise, self._overwrite)
             return
         with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as spool:
             yield spool

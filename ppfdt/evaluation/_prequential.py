@@ -10,10 +10,12 @@ from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import without_rare_codes
 from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.committee import Committee
+from ppfdt._stream.gate import refuse_impossible
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_noise, first_labels, infer_schema
+from ppfdt._stream.settings import check_noise, column_noise, first_labels, infer_schema
 from ppfdt.evaluation import _curve
 
 CHUNK_ROWS = 8192  # scored at once, so that a long step needs no more memory than a short one
@@ -35,20 +37,6 @@ def encode(
     refuse_infinity(rows, schema)
     refuse_infinity(tested, schema)
     return schema, rows, tested
-
-
-def without_unlearnt_categories(
-    known: Schema, grown: Schema, rows: np.ndarray, tested: np.ndarray, starts: np.ndarray
-) -> np.ndarray:
-    """Make a category missing, as `predict` would, until a step that holds it has been learnt."""
-    if not grown.categories or not len(rows):
-        return tested
-    tested, sizes = tested.copy(), np.diff(starts, append=len(rows))
-    for j in grown.categories:
-        # Codes are given in ascending order, so those learnt are the lowest.
-        highest = np.fmax.accumulate(np.append(len(known.categories.get(j, ())) - 1, rows[:, j]))
-        tested[tested[:, j] > np.repeat(highest[starts], sizes), j] = np.nan
-    return tested
 
 
 class Prequential:
@@ -130,7 +118,9 @@ class Prequential:
         labels, codes = known.extend(y, count)
         if learner is None:
             # The whole batch is checked before any of it is learnt.
-            encode(infer_schema(X, model.noise, model.categorical_features), X, original)
+            first = infer_schema(X, model.noise, model.categorical_features)
+            schema, rows, _ = encode(first, X, original)
+            refuse_impossible(rows, column_noise(model.noise, schema), schema)
             classes, done = labels.classes, min(self._step, count)
             model.partial_fit(
                 table[:done], classes[codes[:done]], None if labels.is_open else classes
@@ -139,6 +129,7 @@ class Prequential:
             self._remember(codes[:done])
             learner = model._learner
         schema, rows, tested = encode(learner.schema, X, original, done)
+        learner.check(schema, labels, rows, codes[done:])
         if labels is not learner.labels:
             learner.blank(schema, labels)
         self._use(labels)
@@ -170,15 +161,14 @@ class Prequential:
     ) -> None:
         noisy, threads = self._model._scoring(not self._has_originals)
         position, done = self.n_rows, 0
-        starts = np.arange(-(position % self._step), len(codes), self._step).clip(0)
-        tested = without_unlearnt_categories(learner.schema, schema, rows, tested, starts)
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
         guesses[1] = np.append(self._last_label, codes)[:-1]
 
         def predict(predictor: Predictor) -> None:
             for start in range(done, stop, CHUNK_ROWS):
                 chunk = slice(start, min(start + CHUNK_ROWS, stop))
-                predictor.classes(tested[chunk], noisy, guesses[0, chunk])
+                scored = without_rare_codes(learner.sightings, schema, tested[chunk])
+                predictor.classes(scored, noisy, guesses[0, chunk])
 
         try:
             while done < len(codes):

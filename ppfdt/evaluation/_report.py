@@ -14,7 +14,7 @@ from ppfdt._input.labels import Labels
 from ppfdt._output.display import counted, warn_caller
 from ppfdt._stream.committee import Model
 from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
-from ppfdt.noise._batch import public_codes
+from ppfdt.noise._batch import match_list
 from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
 from ppfdt.noise._labels import as_column
 from ppfdt.noise._settings import EPSILON_RANGE, number
@@ -153,7 +153,9 @@ def read_questions(fields: dict[str, Any], n_classes: int) -> Questions:
 
 def model_digest(learner: Model) -> str:
     """Name a model by its scoring-only form, which saving and loading leave as it is."""
-    return hashlib.sha256(_model_file.to_bytes(learner, scoring_only=True)).hexdigest()
+    # The number of the format is held at 2, so that a report goes on matching its model.
+    content = _model_file.to_bytes(learner, scoring_only=True, version=2)
+    return hashlib.sha256(content).hexdigest()
 
 
 def learner_of(model: Any) -> Model:
@@ -247,7 +249,7 @@ def report(
     """
     learner = learner_of(model)
     reporter = Reporter(learner, epsilon, positive, thresholds, random_state)
-    codes = public_codes(as_column(y), tuple(learner.labels.classes.tolist()))[0]
+    codes = match_list(as_column(y), tuple(learner.labels.classes.tolist())).codes
     probabilities = model.predict_proba(X, perturbed=False)
     if len(codes) != len(probabilities):
         raise ValueError(f"X has {len(probabilities):,} rows and y has {len(codes):,}.")

@@ -1,5 +1,6 @@
 """Accuracy and exposure across noises, by simulation on an owner's sample."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from ppfdt._input.labels import Labels
 from ppfdt.evaluation._prequential import check_model
 from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
 from ppfdt.noise import Noise
-from ppfdt.noise._batch import public_array, public_codes
+from ppfdt.noise._batch import match_list, public_array
 from ppfdt.noise._keystream import key_from_seed
 
 
@@ -42,12 +43,12 @@ class Repeat:
         model = clone(self.model).set_params(noise=noise, random_state=self.seed)
         y = self.y[self.train]
         if noise is not None and noise.classes:
-            y = noise._perturb_labels(y, key_from_seed(self.seed))
+            y = noise._simulate_labels(y, key_from_seed(self.seed))
         return model.partial_fit(take_rows(table, self.train), y, self.classes)
 
     def with_classes(self, public: tuple) -> "Repeat":
         """Give this split with its labels spelt as a noise's public classes are."""
-        codes, classes = public_codes(self.y, public)[0], public_array(public)
+        codes, classes = match_list(self.y, public).codes, public_array(public)
         if (codes < 0).any():
             raise ValueError(
                 f"The labels hold {self.y[codes < 0].tolist()[0]!r}, which is not among the "
@@ -63,10 +64,13 @@ class Repeat:
         return float(np.mean(self.y[self.test] == classes[counts.argmax()]))
 
     def attempt(self, noise: Noise, audit_rows: int) -> Outcome:
-        X, noise = take_rows(self.table, slice(None)), noise._for_simulation()
+        X, noise = (
+            take_rows(self.table, slice(None)),
+            copy.copy(noise),
+        )  # a trial may bind its width
         listed = {"categorical_features": self.model.categorical_features}
         report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
-        noisy = tables.as_table(noise._perturb_with_key(X, key_from_seed(self.seed), **listed))
+        noisy = tables.as_table(noise._simulate(X, key_from_seed(self.seed), **listed))
         split = self.with_classes(noise.classes) if noise.classes else self
         model = split.learn(noise, noisy)
         return Outcome(split.score(model, self.table), split.score(model, noisy, True), report)

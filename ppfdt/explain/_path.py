@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._estimator import noise_of_reports
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import table
@@ -135,12 +136,14 @@ def decision_path(
     DecisionPath
     """
     learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-    return read_as(learner, noisy, lambda scorer: follow(learner, scorer, row, tree, bool(noisy)))
+    given = encode_row(learner.scoring_schema, row)
+    noisy = noisy or noise_of_reports(learner, given, perturbed)
+    return read_as(learner, noisy, lambda scorer: follow(learner, scorer, given, tree, bool(noisy)))
 
 
-def follow(model: Model, scorer: Scorer, row: Any, tree: int, noisy: bool) -> DecisionPath:
+def follow(model: Model, scorer: Scorer, given: np.ndarray, tree: int, noisy: bool) -> DecisionPath:
     view, classes = View(model, scorer, tree, noisy), model.labels.classes.tolist()
-    given, predictor = encode_row(model.schema, row), view.voice.predictor
+    predictor = view.voice.predictor
     routed = view.voice.recoding.apply(given)
     if view.restores:
         routed = predictor.expected_originals(routed)
@@ -187,7 +190,9 @@ def share_out(
 
     random = np.random.default_rng(0)  # so that a row always gets the same explanation
     learner, voice, _ = voices_of(model, scorer)[0]
-    background = typical_rows(voice.predictor, learner.schema, background_rows(len(row)), random)
+    background = typical_rows(
+        voice.predictor, learner.scoring_schema, background_rows(len(row)), random
+    )
     baseline, parts = shapley_values(answer, row, voice.recoding.undo(background), random)
     keys = [(feature_key(model.schema, j), float(parts[j])) for j in ranking(np.abs(parts))]
     return baseline, [Contribution(*pair) for pair in keys]

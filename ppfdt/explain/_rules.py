@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
 
+from ppfdt._input.categories import named
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import printable, shortened
 
@@ -72,7 +73,9 @@ def categorical_rules(
 ) -> tuple[str, str]:
     """List the side that missing values do not take, since unseen categories follow them."""
     missing_left = None in categories and categories.index(None) in members
-    listed = [value for code, value in enumerate(categories) if (code in members) != missing_left]
+    listed = [
+        value for code, value in named(categories).items() if (code in members) != missing_left
+    ]
     listing = room.listing(listed)
     inside, outside = f"{name} in {listing}", f"{name} not in {listing} or missing"
     return (outside, inside) if missing_left else (inside, outside)

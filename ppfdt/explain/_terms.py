@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._input.categories import named
 from ppfdt._tree.predictor import TreeArrays
 from ppfdt._tree.weights import indicator_part, square_part
 from ppfdt.explain._rules import feature_key
@@ -54,13 +55,13 @@ def linear_terms(
             place = (int(values[j]) - last) % view.tree.most_places
             for effect in tree.effects[place : place + 1, k]:
                 terms[j] += effect[first] - effect[second]
-    named = [Term(feature_key(view.schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
-    return [*named, Term(None, float(intercept))]
+    ranked = [Term(feature_key(view.schema, j), float(terms[j])) for j in ranking(np.abs(terms))]
+    return [*ranked, Term(None, float(intercept))]
 
 
 def codes_that_pass(view: View, path: list[int], j: int) -> np.ndarray:
     """List the categories of a feature that the splits on a path let through."""
-    shape, codes = view.shape, np.arange(len(view.schema.categories[j]))
+    shape, codes = view.shape, np.array([*named(view.schema.categories[j])], int)
     for node, child in pairwise(path):
         if shape.nodes["feature"][node] == j:
             codes = codes[np.isin(codes, shape.members[node]) == (child == shape.left[node])]

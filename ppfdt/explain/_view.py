@@ -69,7 +69,7 @@ class View:
         learner, self.voice, share = [own for own in voices for _ in own[1].predictor.trees][tree]
         self.tree, predictor = scorer.trees[tree], self.voice.predictor
         self.shape = Shape(self.tree)
-        self.schema, self.classes = learner.schema, learner.labels.classes.tolist()
+        self.schema, self.classes = learner.scoring_schema, learner.labels.classes.tolist()
         self.settings = learner.settings
         self.restores = noisy and bool(predictor.priors)  # such a row is routed as an original
         self.noisy_cuts = noisy and not predictor.priors

@@ -4,6 +4,7 @@ import copy
 import hmac
 import os
 import uuid
+from functools import reduce
 from typing import Any
 
 import dask
@@ -15,7 +16,11 @@ from dask.delayed import delayed
 from pandas.util import hash_pandas_object
 
 from ppfdt.noise import Noise
+from ppfdt.noise._batch import match_list
+from ppfdt.noise._gate import Gate
 from ppfdt.noise._keystream import KEY_BYTES
+from ppfdt.noise._labels import as_column
+from ppfdt.noise._runs import Runs, refuse_sorted
 
 
 class Release:
@@ -35,21 +40,20 @@ class Release:
     def perturb(self, rows: Any, partition: int) -> Any:
         """Key the noise from the secret and the partition's number. The noise adds the content."""
         self.noise._announced |= self.announced  # the caller has had these warnings
-        return self.noise._perturb_with_key(
-            rows, self._key(partition), categorical_features=self.categorical_features
-        )
+        return self.gate().rows(rows, self._key(partition), self.categorical_features)
 
     def perturb_labels(self, y: Any, partition: int) -> Any:
         """Do likewise for labels. The noise keeps their bits apart from the features'."""
-        return self.noise._perturb_labels(y, self._key(partition))
+        return self.gate().labels(y, self._key(partition))
+
+    def gate(self) -> Gate:
+        return Gate(self.noise, checks_order=False)  # no one partition shows the order
 
     def _key(self, partition: int) -> bytes:
         return hmac.digest(self._secret, b"partition %d" % partition, "sha256")
 
 
 def perturb_array(noise: Noise, X: da.Array, categorical_features: Any) -> da.Array:
-    # One partition may need float64 where another does not, and rounding back undoes the noise.
-    X = X.astype(np.float64) if X.dtype.kind in "biuf" else X
     blank = np.empty((0, X.shape[1]), X.dtype)
     meta = noise.perturb(blank, categorical_features=categorical_features)
     release = Release(noise, categorical_features, noise._announced)
@@ -62,7 +66,20 @@ def perturb_block(rows: np.ndarray, release: Release, block_id: tuple[int, int])
 
 def perturb_labels(noise: Noise, y: da.Array) -> da.Array:
     meta = noise.perturb_labels(np.empty(0, y.dtype))
+    refuse_sorted_partitions(noise, y)
     return y.map_blocks(perturb_label_block, Release(noise, None, set()), meta=meta)
+
+
+def refuse_sorted_partitions(noise: Noise, y: da.Array | dd.Series) -> None:
+    """Read all the labels now. Each partition of a sorted table may hold just one class."""
+    tasks = (delayed(runs_of)(part, noise.classes) for part in y.to_delayed())
+    by_place, by_index = zip(*dask.compute(*tasks), strict=True)
+    refuse_sorted(reduce(Runs.plus, by_place), reduce(Runs.plus, by_index))
+
+
+def runs_of(y: Any, classes: tuple) -> tuple[Runs, Runs]:
+    codes = match_list(as_column(y), classes).codes
+    return Runs.of(codes, len(classes)), Runs.along_index(y, codes, len(classes))
 
 
 def perturb_label_block(y: np.ndarray, release: Release, block_id: tuple[int]) -> np.ndarray:
@@ -85,9 +102,9 @@ def perturb_frame(
         for name, dtype in noisy.items()
         if dtype != blank[name].dtype or name in numbers
     }
-    types |= {name: np.dtype(np.float64) for name, dtype in noisy.items() if dtype == "float32"}
     if label is not None:
         types[label] = noise.perturb_labels(X._meta[label]).dtype
+        refuse_sorted_partitions(noise, X[label])
     release = Release(noise, categorical_features, noise._announced)
 
     # Dask's optimiser regroups files, and renumbers partitions, to suit what is asked of a frame.
@@ -119,6 +136,8 @@ def perturb_partition(
     back = np.argsort(order)
     result = release.perturb(features.take(order), number).take(back)
     for name in keep:
+        if label is None:
+            release.gate().refuse_true_labels(name, rows[name])
         result[name] = rows[name].array
     if label is not None:
         result[label] = release.perturb_labels(rows[label].take(order), number).array[back]

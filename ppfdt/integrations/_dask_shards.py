@@ -52,6 +52,7 @@ class Shard(Portable):
             learner = learner.part(tuple(range(self.trees)))
         schema, rows = learner.schema.extend(X)
         codes = self.labels.encode(y, len(rows))
+        learner.check(schema, self.labels, rows, codes)
         learner.learn_encoded(schema, rows, codes, self.threads)
         new = Profile.of(rows, codes, len(self.labels.classes))
         profile = Profile.total([self.profile, new]) if self.profile else new

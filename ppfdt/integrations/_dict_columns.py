@@ -15,7 +15,7 @@ from ppfdt._input.categories import Codes as CategoryList
 from ppfdt._input.kinds import as_category, check_kinds
 from ppfdt._input.names import plain_names
 from ppfdt._input.rare import Counts, earns_code
-from ppfdt._input.schema import Schema
+from ppfdt._input.schema import UNLISTED, Schema
 from ppfdt._input.times import TIMES, column_seconds, seconds
 from ppfdt._kernels.threads import lazy
 from ppfdt.noise import Noise, SampledDPNoise
@@ -134,8 +134,7 @@ class DictColumns:
             else:
                 example = next((each for each in codes if each is not None), value)
                 check_kinds([example], [value], describe(key))
-                if key not in self.public:
-                    new[key] = value
+                new[key] = value
         return known, new
 
     def _as_listed(self, key: Any, value: Any) -> Any:
@@ -148,6 +147,18 @@ class DictColumns:
             return value if code is None else list(codes)[code]
         forms = [normalize("NFC", value), normalize("NFD", value)] if type(value) is str else []
         return next((form for form in forms if form in codes), value)
+
+    def encoded(self, known: Mapping[Any, Any], new: Mapping[Any, Any]) -> np.ndarray:
+        """Give the results of `plain` as a matrix of one row."""
+        row = np.full((1, len(self.padded_keys())), np.nan)
+        for j, key in enumerate(self.keys):
+            if key in self.public and key in new:
+                row[0, j] = UNLISTED
+            elif key in self.codes:
+                row[0, j] = self.codes[key].get(known.get(key), np.nan)
+            else:
+                row[0, j] = known.get(key, np.nan)
+        return row
 
     def add(self, categories: Mapping[Any, Any]) -> dict[Any, Any]:
         """Count new categories, and give those that get a code."""

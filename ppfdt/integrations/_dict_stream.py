@@ -17,9 +17,10 @@ from ppfdt._kernels.signals import HeldSignals
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
+from ppfdt._stream import gate
 from ppfdt._stream.late import FEWEST_VALUES, Units, Waiting, units_of
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters
+from ppfdt._stream.settings import check_parameters, column_noise
 from ppfdt._stream.tuning import BRIEF_WARM_UP
 from ppfdt.integrations._dict_columns import (
     DictColumns,
@@ -101,6 +102,8 @@ class DictStream(Feeder):
         if new and warming_up and not self._is_settled():
             columns, new = columns.with_keys(new, is_late=False), {}
         known, categories = columns.plain(x)
+        if noise:
+            self._refuse_impossible(columns, columns.encoded(known, categories))
         new = {key: self._late_value(key, value) for key, value in new.items()}
         if columns is not self.columns or labels is not self.labels:
             if warming_up:
@@ -109,6 +112,19 @@ class DictStream(Feeder):
         if new and self._wait(new):
             known, categories = self.columns.plain(x)
         return known | self.columns.add(categories)
+
+    def _refuse_impossible(self, columns: DictColumns, row: np.ndarray) -> None:
+        if self.learner and columns is self.columns:
+            schema, channel = self.learner.schema, self.learner.settings.channel
+        else:
+            schema = columns.schema()
+            channel = column_noise(self.given["noise"], schema)
+        for _, reason in gate.impossible_rows(row, channel, schema):
+            raise ValueError(f"x cannot be a report: {reason}. Give it as perturb left it.")
+
+    def is_sampled_report(self, rows: np.ndarray) -> bool:
+        assert self.learner
+        return gate.are_sampled_reports(rows, self.learner.settings.channel)
 
     def _is_settled(self) -> bool:
         """A plain tree's warm-up is long, and rebuilding it for every key would be slow."""
@@ -188,7 +204,17 @@ class DictStream(Feeder):
     def _learn(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
         assert self.learner
         choice = Choice.weighing(weights, len(rows)) if (weights != 1).any() else EVERY_ROW
-        self.learner.learn(rows, codes, 1, None, choice)
+        learner, before = self.learner, self.learner.n_held
+        learner.learn(rows, codes, 1, None, choice)
+        # A queued row is accepted already, so what the rows show together can stop only later ones.
+        if learner.n_held.bit_length() > before.bit_length():
+            held, named = learner.held[: learner.n_held], Labels(np.array(self.labels, object))
+            try:
+                gate.refuse_unlike_table(
+                    [held.rows], held.labels, held.channel, learner.schema, named
+                )
+            except ValueError as error:
+                self.refusal = str(error)
 
     def current_predictor(self) -> Predictor:
         assert self.learner
@@ -214,15 +240,21 @@ class DictStream(Feeder):
         if self.learner is None:
             return pd.DataFrame(index=X.index)
         self.drain()
-        shares = self.learner.score(Job.predict_proba, self.columns.matrix(X)[0], noisy, 1)
+        shares = self._score(Job.predict_proba, X, noisy)
         return pd.DataFrame(shares, X.index, pd.Index(self.labels, tupleize_cols=False))
 
     def frame_classes(self, X: pd.DataFrame, noisy: bool) -> pd.Series:
         if self.learner is None:
             return pd.Series([None] * len(X), X.index, object)
         self.drain()
-        codes = self.learner.score(Job.predict, self.columns.matrix(X)[0], noisy, 1)
+        codes = self._score(Job.predict, X, noisy)
         return pd.Series(self.labels).take(codes).set_axis(X.index)
+
+    def _score(self, method: Any, X: pd.DataFrame, noisy: bool) -> np.ndarray:
+        assert self.learner
+        rows = self.columns.matrix(X)[0]
+        noisy = noisy or (self.is_sampled and self.is_sampled_report(rows))
+        return self.learner.score(method, rows, noisy, 1)
 
     def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> bool:
         """Learn rows all at once if none adds anything or is at fault. Otherwise learn none."""
@@ -238,7 +270,11 @@ class DictStream(Feeder):
             return False
         if lossy or np.isinf(rows).any():
             return False
+        if self.support and (self.support.verdicts(rows) != gate.POSSIBLE).any():
+            return False
         self.drain()
+        if self.refusal:
+            return False
         self._learn(rows, codes, w)
         return True
 
@@ -273,6 +309,8 @@ class DictStream(Feeder):
     def _adopt(self, learner: Learner, columns: DictColumns, labels: tuple[Any, ...]) -> None:
         self.describe(columns.padded_keys(), columns.code_tables(), labels)
         self.learner, self.columns, self.labels = learner, columns, labels
+        self.support = gate.support_of(learner.settings.channel)
+        self.is_sampled = bool(learner.settings.channel.sampling)
 
 
 def check_row(x: Any) -> None:

@@ -7,6 +7,9 @@ _Result = TypeVar("_Result")
 
 class Feeder:
     skips_unknown_keys: bool
+    support: Any
+    is_sampled: bool
+    refusal: str | None
     queued: int
     queue: np.ndarray
     queue_labels: np.ndarray

@@ -6,6 +6,7 @@ from cpython.object cimport PyObject
 from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
 
+from ppfdt._kernels.support cimport POSSIBLE, Support
 from ppfdt._stream.loan cimport Loan
 
 from threading import Lock
@@ -22,13 +23,16 @@ cdef class Feeder:
     """Queues the rows to learn until a prediction needs them, and takes one call at a time.
 
     It handles only what is familiar. A subclass supplies `admit` and `plain` for other rows,
-    `drain` to learn the queue, and `current_predictor`.
+    `drain` to learn the queue, `current_predictor` and `is_sampled_report`.
     """
 
     cdef object mutex
     cdef tuple keys, codes, classes
     cdef dict class_codes
     cdef public bint skips_unknown_keys
+    cdef public Support support  # of the noise, or None if any row can be a report
+    cdef public bint is_sampled
+    cdef public str refusal  # of every further row, once the stream has proved unlike its noise
     cdef public Py_ssize_t queued
     cdef readonly object queue, queue_labels, queue_weights
     cdef double[:, ::1] rows
@@ -90,6 +94,7 @@ cdef class Feeder:
                 return None
             predictor = self.prepare(x)
             if self.loan is None:
+                noisy = noisy or (self.is_sampled and self.is_sampled_report(self.query_array))
                 predictor.classes(self.query_array, noisy, self.answer_array)
             else:
                 self.ballot(noisy).classes(self.query_view, self.answer_view)
@@ -102,6 +107,7 @@ cdef class Feeder:
                 return {}
             predictor = self.prepare(x)
             if self.loan is None:
+                noisy = noisy or (self.is_sampled and self.is_sampled_report(self.query_array))
                 return dict(zip(self.classes,
                                 predictor.probabilities(self.query_array, noisy)[0].tolist()))
             self.ballot(noisy).probabilities(self.query_view, self.shares_view)
@@ -113,8 +119,10 @@ cdef class Feeder:
             return
         if self.classes and self.queued == self.rows.shape[0]:
             self.drain()
+        if self.refusal is not None:
+            raise ValueError(self.refusal)
         code = self.class_codes.get(y) if self.classes else None
-        if code is None or not self.read(x, &self.rows[self.queued, 0], self.skips_unknown_keys):
+        if code is None or not self.read_report(x, &self.rows[self.queued, 0]):
             x = self.admit(x, y)
             code = self.class_codes[y]
             self.read(x, &self.rows[self.queued, 0], True)
@@ -136,6 +144,12 @@ cdef class Feeder:
         if self.ballots[noisy] is None:
             self.ballots[noisy] = self.predictor.ballot(noisy)
         return self.ballots[noisy]
+
+    cdef bint read_report(self, x, double* out) except -1:
+        """Encode a row to be learnt. False if it is unfamiliar, or the noise cannot report it."""
+        if not self.read(x, out, self.skips_unknown_keys):
+            return False
+        return self.support is None or self.support.verdict(out) == POSSIBLE
 
     cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
         """Encode a row. False if anything in it is unfamiliar."""

@@ -21,7 +21,6 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
-from ppfdt._output.display import warn_caller
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import check_parameters
@@ -50,7 +49,7 @@ def perturb(
         Columns of a data frame that are not features, such as an id. They pass unchanged.
     label : column name, default=None
         A data frame's class column. It is randomised if the noise has a `label_epsilon`, and
-        otherwise passes unchanged.
+        otherwise passes unchanged. A private one is read once now, and refused if it is sorted.
     categorical_features : list of names or positions, or a mask, default=None
         As in `Noise.perturb`. Positions leave out `label` and the columns of `keep`.
 
@@ -68,11 +67,6 @@ def perturb(
             _check_columns(X, [label], "label")
             require(label not in keep, "label", "a column that keep does not list", label)
             keep.append(label)
-        elif keep and noise.classes:
-            warn_caller(
-                "The noise has a label_epsilon, but the columns of keep leave in the clear. To "
-                "randomise the class column, name it in label= instead."
-            )
         private = label if noise.classes else None
         return _dask_noise.perturb_frame(noise, X, keep, private, categorical_features)
     require(not keep, "keep", "empty for an array", keep)
@@ -83,7 +77,8 @@ def perturb(
 def perturb_labels(noise: Noise, y: Any) -> Any:
     """Give lazy randomised labels. However often they are computed, they are the same.
 
-    Each call is a new release, as for `perturb`.
+    Each call is a new release, as for `perturb`. The labels are read once now, and refused if they
+    are sorted.
 
     Parameters
     ----------
@@ -201,7 +196,9 @@ def fit(
         learner = _dask_shards.fit_shards(parts, given, labels, seed, jobs, count)
         model._learner = Committee.merged(copy.deepcopy(given), [learner])
     else:
-        model._learner = _fit_lanes(parts, given, labels, seed, jobs, count)
+        learner = _fit_lanes(parts, given, labels, seed, jobs, count)
+        learner.forget_rows(jobs)
+        model._learner = learner
     model._accepted = tuple(given.values())
     return model
 
@@ -261,7 +258,7 @@ def _literal(value: Any) -> Delayed:
 def _snapshot(model: StreamClassifier) -> StreamClassifier:
     """Copy what scoring needs, which is a small part of a model and holds none of its rows."""
     twin = type(model)(**model.get_params(deep=False))
-    twin._learner = _model_file.from_bytes(_model_file.to_bytes(model._fitted(), scoring_only=True))
+    twin._learner = _model_file.scoring_copy(model._fitted())
     return twin
 
 

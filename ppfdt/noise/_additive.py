@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._input import tables
-from .._input.names import find_columns
+from .._input.names import Names, find_columns
 from . import _description, _settings
 from ._base import Noise
 from ._batch import Batch
@@ -17,9 +17,8 @@ from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
 from ._repeatable import KeyedRows, settled
-from ._rounding import given_back, rounding_warning
 from ._settings import PerColumn, Placement
-from ._snr import signal_deviations
+from ._snr import Signal, with_lists
 
 
 class _AdditiveNoise(Noise):
@@ -34,16 +33,19 @@ class _AdditiveNoise(Noise):
         category_epsilon: Any,
         label_epsilon: Any,
         classes: Any,
+        clear: Any,
     ) -> None:
-        super().__init__(bounds, categories, label_epsilon, classes, scales)
         self._scales = _settings.check_scales(scales, self._parameter)
-        if bool(self._categories) != (category_epsilon is not None):
-            raise ValueError("categories and category_epsilon must be given together.")
-        self._category_epsilon = (
-            _settings.number(category_epsilon, "category_epsilon", *_settings.EPSILON_RANGE)
-            if self._categories
-            else None
+        super().__init__(bounds, categories, label_epsilon, classes, clear, scales)
+        self._category_epsilon = _settings.check_category_epsilon(
+            category_epsilon, self._categories
         )
+
+    def _set_clear(self, clear: Any) -> None:
+        super()._set_clear(clear)
+        named: dict[Any, float] = self._scales if isinstance(self._scales, dict) else {}
+        for column in filter(named.get, self._clear):
+            raise ValueError(f"Column {column!r} is in clear, but has a {self._parameter} too.")
 
     @classmethod
     def from_snr(
@@ -54,14 +56,18 @@ class _AdditiveNoise(Noise):
         bounds: Any = None,
         categorical_features: Any = None,
         categories: Any = None,
-        category_epsilon: float | None = None,
+        category_epsilon: Any = None,
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> Self:
-        """Give each column noise whose variance is the column's own divided by `snr`.
+        """Protect every column of a table, at one ratio of signal to noise.
 
-        The result reveals the variances of `X`. A warning names each column that is constant, or
-        whose outliers inflate its standard deviation to over 3 times a robust one.
+        A number gets noise whose variance is the column's own divided by `snr`. A flag gets at
+        least that of a balanced one. Text gets randomised response over the categories of at least
+        10 rows, which keeps a value with the chance ``sqrt(snr / (1 + snr))``.
+
+        The result reveals those variances and categories, but no outlier and no rare value.
 
         Parameters
         ----------
@@ -69,10 +75,10 @@ class _AdditiveNoise(Noise):
             Original rows, without the label. Missing values are skipped.
         snr : float, default=1.0
             Signal-to-noise ratio. Lower hides more.
-        bounds, categories, category_epsilon, label_epsilon, classes
+        bounds, categories, category_epsilon, label_epsilon, classes, clear
             As for the class. Variances are measured after clipping.
         categorical_features : list of names or positions, or a mask, default=None
-            Columns that get no additive noise, beside those of a text, category or boolean type.
+            Columns to treat as categories, beside those of a text, category or boolean type.
 
         Returns
         -------
@@ -82,22 +88,34 @@ class _AdditiveNoise(Noise):
         """
         snr = _settings.number(snr, "snr", 1e-30, 1e30)
         options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
-        options |= {"label_epsilon": label_epsilon, "classes": classes}
+        options |= {"label_epsilon": label_epsilon, "classes": classes, "clear": clear}
         blank = cls(0.0, **options)
         batch = Batch(X, categorical_features, blank)
-        ends = blank._placement(batch.names, batch.width).bounds(blank._bounds)
-        scales = signal_deviations(batch, *ends) / math.sqrt(snr * cls._unit_variance)
+        signal = Signal.of(batch, blank)
+        scales = np.zeros(batch.width)
+        scales[batch.numeric] = signal.deviations / math.sqrt(snr * cls._unit_variance)
         if names := tables.text_names(batch.table):
-            return cls(dict(zip(names, scales, strict=True)), **options)
-        noise, order = cls(scales, **options), blank._order or batch.names
-        if found := find_columns(order, batch.names, "the bounds are for"):
-            noise._scales, noise._order = tuple(scales[found].tolist()), order
+            lists = {names[j]: values for j, values in signal.lists.items()}
+            named = {names[j]: scales[j] for j in batch.covered}
+            return cls(named, **options | with_lists(blank, lists, snr))
+        # Positions refer to the order in which the noise remembers its columns.
+        order = blank._order or batch.names
+        found = find_columns(order, batch.names, "the bounds are for")
+        position = {j: at for at, j in enumerate(found or range(batch.width))}
+        numbered = {position[j]: values for j, values in signal.lists.items()}
+        noise = cls(scales[found or slice(None)], **options | with_lists(blank, numbered, snr))
+        noise._order = order if found else noise._order
         return noise
 
     @property
-    def category_epsilon(self) -> float | None:
-        """The budget that the columns in `categories` share. It covers no other column."""
-        return self._category_epsilon
+    def category_epsilon(self) -> Any:
+        """The budget that the columns in `categories` share, or a dict with each one's."""
+        return copy.copy(self._category_epsilon)
+
+    @property
+    def _categories_epsilon(self) -> float | None:
+        # Budgets by column may go with lists that `from_snr` has read from the rows.
+        return None if isinstance(self._category_epsilon, dict) else self._category_epsilon
 
     @property
     def variance(self) -> Any:
@@ -111,46 +129,51 @@ class _AdditiveNoise(Noise):
         scales: PerColumn = self._scales
         return np.array(scales) if isinstance(scales, tuple) else copy.copy(scales)
 
-    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
+    def _variances(
+        self, placement: Placement, categorical: np.ndarray, cleared: np.ndarray
+    ) -> np.ndarray:
         scales = placement.resolve(self._scales, self._parameter, np.nan)
-        uncovered = np.flatnonzero(np.isnan(scales) & ~categorical)
+        uncovered = np.flatnonzero(np.isnan(scales) & ~categorical & ~cleared)
         if uncovered.size:
             raise ValueError(
                 f"The noise does not cover {_settings.list_columns(placement.names, uncovered)}. "
-                f"Drop what is not a feature, or give it a {self._parameter}: 0 leaves a column as "
-                "it is."
+                f"Give it a {self._parameter}, drop it, or name it in clear= to leave it as it is."
             )
         return self._unit_variance * scales**2
 
-    def _response_epsilon(self, width: int) -> Fraction:
-        return Fraction(self._category_epsilon or 0) / len(self._categories)
+    def _response_epsilon(self, width: int, column: str | int | None = None) -> Fraction:
+        budget = self._category_epsilon
+        if isinstance(budget, dict):
+            assert column is not None
+            return Fraction(budget[column])
+        return Fraction(budget or 0) / len(self._categories)
 
     def _accept(self, batch: Batch, channel: Channel) -> None:
         batch.refuse_infinity()
-        placement = self._placement(batch.names, batch.width)
-        scales = placement.resolve(self._scales, self._parameter, np.nan)
+        scales = self._scales_of(batch.names, batch.width)
         for j in np.flatnonzero(batch.categorical).tolist():
-            if j in channel.responses or (scales[j] == 0 and not isinstance(self._scales, float)):
-                continue
-            if isinstance(self._scales, dict) and scales[j] > 0:
+            if isinstance(self._scales, dict) and scales[j] > 0 and j not in channel.responses:
                 raise ValueError(
                     f"The noise gives {batch.label(j)} a {self._parameter} of {scales[j]:g}, but "
                     "X holds it as text or categories, so it would leave without noise. Convert "
                     "it to numbers."
                 )
-            batch.refuse_numbers_as_text(j)
 
-    def _warn_of_rounding(self, batch: Batch, numbers: Channel) -> None:
-        if self._quiet:
-            return
-        labels = list(map(batch.label, batch.numeric.tolist()))
-        variance = numbers.variance * [label not in self._announced for label in labels]
-        rows = (
-            batch.values if self._bounds is None else batch.values.clip(numbers.low, numbers.high)
-        )
-        if found := given_back(rows, self._law, variance):
-            self._say_once(rounding_warning(batch.names, batch.numeric[found].tolist()))
-            self._announced.update(labels[k] for k in found)
+    def _scales_of(self, names: Names, width: int) -> np.ndarray:
+        return self._placement(names, width).resolve(self._scales, self._parameter, np.nan)
+
+    def _allowed_bare(self, names: Names, width: int) -> set[int]:
+        """A width of 0 is such a choice too."""
+        zeros = np.flatnonzero(self._scales_of(names, width) == 0).tolist()
+        return super()._allowed_bare(names, width).union(zeros)
+
+    def _listed_width(self) -> int | None:
+        ends = self._bounds if isinstance(self._bounds, tuple) else ()
+        return next((len(own) for own in (self._scales, *ends) if isinstance(own, tuple)), None)
+
+    def _column_names(self) -> list[str | int]:
+        named: list[str | int] = list(self._scales) if isinstance(self._scales, dict) else []
+        return list(dict.fromkeys([*named, *super()._column_names()]))
 
     def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
         # fmin and fmax skip NaN, and give it only for a column that holds nothing else.
@@ -162,7 +185,6 @@ class _AdditiveNoise(Noise):
         self, batch: Batch, channel: Channel, stream: Keystream
     ) -> dict[int, tables.Coded]:
         numbers = channel.of_numbers(batch.numeric)
-        self._warn_of_rounding(batch, numbers)
         for block in batch.blocks():
             if self._bounds is not None:
                 np.clip(block, numbers.low, numbers.high, out=block)
@@ -172,9 +194,7 @@ class _AdditiveNoise(Noise):
     def _repeat(
         self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, tables.Coded]:
-        self._warn_of_rounding(batch, channel.of_numbers(batch.numeric))
-        placement, deviation = self._placement(batch.names, batch.width), channel.deviation
-        scales = placement.resolve(self._scales, self._parameter, np.nan)
+        scales, deviation = self._scales_of(batch.names, batch.width), channel.deviation
         for j, values in zip(batch.numeric, batch.values.T, strict=True):
             ends = channel.low[j], channel.high[j]
             values[:] = keyed.draw(
@@ -192,13 +212,20 @@ class _AdditiveNoise(Noise):
         return isinstance(self._scales, tuple) or super()._lists_columns()
 
     def _fields(self) -> dict[str, Any]:
-        return {self._parameter: self._scales, "category_epsilon": self._category_epsilon}
+        budget: Any = self._category_epsilon
+        if isinstance(budget, dict):
+            budget = [budget[column] for column in _description.column_order(self._categories)]
+        return {self._parameter: self._scales, "category_epsilon": budget}
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Self:
         keys = (cls._parameter, "category_epsilon", "bounds", "categories")
         _description.check_keys(fields, keys)
-        return cls(**fields | {"categories": _description.read_categories(fields["categories"])})
+        categories = _description.read_categories(fields["categories"])
+        budget = fields["category_epsilon"]
+        if isinstance(budget, list):
+            budget = dict(zip(categories, budget, strict=True))
+        return cls(**fields | {"categories": categories, "category_epsilon": budget})
 
     def __repr__(self) -> str:
         return self._repr(
@@ -222,13 +249,17 @@ class GaussianNoise(_AdditiveNoise):
     categories : mapping from column name or position to a list, default=None
         The public categories of the columns that get randomised response. List None to give
         missing values a category of their own.
-    category_epsilon : float, default=None
-        The privacy budget that those columns share evenly. Required with `categories`.
+    category_epsilon : float or mapping, default=None
+        The privacy budget that those columns share evenly, or each one's own, under the keys of
+        `categories`. Required with `categories`.
     label_epsilon : float, default=None
         The budget of `perturb_labels`. It covers the label's report alone: the features may
         still give the label away.
     classes : list, default=None
         The public classes. Required with `label_epsilon`.
+    clear : list of column names or positions, default=None
+        Columns that may leave as they are. Any other that would get no noise is refused, unless
+        its width is 0.
 
     Examples
     --------
@@ -248,11 +279,12 @@ class GaussianNoise(_AdditiveNoise):
         *,
         bounds: Any = None,
         categories: Any = None,
-        category_epsilon: float | None = None,
+        category_epsilon: Any = None,
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> None:
-        super().__init__(sigma, bounds, categories, category_epsilon, label_epsilon, classes)
+        super().__init__(sigma, bounds, categories, category_epsilon, label_epsilon, classes, clear)
 
     @property
     def sigma(self) -> Any:
@@ -267,7 +299,7 @@ class UniformNoise(_AdditiveNoise):
     ----------
     half_width : float, sequence of float, or mapping from column name to float
         The noise lies within plus or minus this. 0 leaves a column as it is.
-    bounds, categories, category_epsilon, label_epsilon, classes
+    bounds, categories, category_epsilon, label_epsilon, classes, clear
         As for `GaussianNoise`.
 
     Examples
@@ -285,11 +317,14 @@ class UniformNoise(_AdditiveNoise):
         *,
         bounds: Any = None,
         categories: Any = None,
-        category_epsilon: float | None = None,
+        category_epsilon: Any = None,
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> None:
-        super().__init__(half_width, bounds, categories, category_epsilon, label_epsilon, classes)
+        super().__init__(
+            half_width, bounds, categories, category_epsilon, label_epsilon, classes, clear
+        )
 
     @property
     def half_width(self) -> Any:
@@ -304,7 +339,7 @@ class LaplaceNoise(_AdditiveNoise):
     ----------
     scale : float, sequence of float, or mapping from column name to float
         The density is proportional to ``exp(-abs(r) / scale)``. 0 leaves a column as it is.
-    bounds, categories, category_epsilon, label_epsilon, classes
+    bounds, categories, category_epsilon, label_epsilon, classes, clear
         As for `GaussianNoise`.
 
     Examples
@@ -322,11 +357,12 @@ class LaplaceNoise(_AdditiveNoise):
         *,
         bounds: Any = None,
         categories: Any = None,
-        category_epsilon: float | None = None,
+        category_epsilon: Any = None,
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> None:
-        super().__init__(scale, bounds, categories, category_epsilon, label_epsilon, classes)
+        super().__init__(scale, bounds, categories, category_epsilon, label_epsilon, classes, clear)
 
     @property
     def scale(self) -> Any:

@@ -1,4 +1,4 @@
-"""What every noise has in common: its description, its law, and the steps of `perturb`."""
+"""What every noise has in common: its description, its law, and the steps of its mechanism."""
 
 import copy
 import hashlib
@@ -7,7 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,14 +16,18 @@ from .._input.names import Names, find_columns
 from .._input.tables import Coded
 from .._output.display import warn_caller
 from . import _description, _discrete, _labels, _settings
-from ._batch import Batch, public_array, public_codes
+from ._batch import Batch, match_list, public_array
 from ._channel import Channel, Sampling
+from ._gate import Gate, refuse_repeated_ids
 from ._guarantee import guarantee
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._laws import Law
-from ._precision import stays_single
-from ._repeatable import KeyedRows, as_secret, column_identities
+from ._precision import refuse_lost_noise
+from ._repeatable import KeyedRows, Secret, as_secret, column_identities
 from ._settings import Bounds, Categories, Placement
+
+# Where a call's bits come from: each cell's own, a seed that goes with the rows, or the system.
+Randomness: TypeAlias = KeyedRows | bytes | None
 
 _KINDS: dict[str, type["Noise"]] = {}
 _SEEDED = (
@@ -47,7 +51,13 @@ class Noise(ABC):
             _KINDS[cls._kind] = cls
 
     def __init__(
-        self, bounds: Any, categories: Any, label_epsilon: Any, classes: Any, scales: Any = None
+        self,
+        bounds: Any,
+        categories: Any,
+        label_epsilon: Any,
+        classes: Any,
+        clear: Any,
+        scales: Any = None,
     ) -> None:
         self._label_epsilon, self._classes = _labels.check(label_epsilon, classes)
         self._bounds = _settings.check_bounds(bounds)
@@ -55,7 +65,13 @@ class Noise(ABC):
         # The names of the columns that sequences and positions refer to, where they are known.
         self._order = _settings.series_order(scales, bounds)
         self._announced: set[str] = set()
-        self._quiet = False
+        self._set_clear(clear)
+
+    def _set_clear(self, clear: Any) -> None:
+        self._clear = _settings.check_clear(clear)
+        protected = {*self._categories, *(self._bounds if isinstance(self._bounds, dict) else ())}
+        for column in protected.intersection(self._clear):
+            raise ValueError(f"Column {column!r} is in clear, but has bounds or categories too.")
 
     @property
     def bounds(self) -> Bounds | None:
@@ -66,6 +82,11 @@ class Noise(ABC):
     def categories(self) -> Categories:
         """The public categories of each column that gets randomised response."""
         return dict(self._categories)
+
+    @property
+    def clear(self) -> tuple[str | int, ...]:
+        """The columns that may leave unprotected. A table need not have them."""
+        return self._clear
 
     @property
     def label_epsilon(self) -> float | None:
@@ -82,10 +103,15 @@ class Noise(ABC):
         """The total over the features and a private label, if every feature is covered."""
         return None
 
-    def _guarantee(self) -> str:
-        """Say in words what a record is guaranteed."""
-        category_epsilon = getattr(self, "category_epsilon", None)
-        return guarantee(self._record_epsilon, self._label_epsilon, category_epsilon)
+    @property
+    def _categories_epsilon(self) -> float | None:
+        """The total over the listed columns, where they have a budget of their own."""
+        return None
+
+    def _guarantee(self, cleared: Sequence[object] = (), has_label: bool = True) -> str:
+        """Say in words what a record is guaranteed, if these features leave without noise."""
+        budgets = self._record_epsilon, self._label_epsilon, self._categories_epsilon
+        return guarantee(*budgets, cleared, has_label)
 
     @property
     @abstractmethod
@@ -139,7 +165,8 @@ class Noise(ABC):
     ) -> Any:
         """Give a noisy copy of some rows. Leave the label out of `X`, and see `perturb_labels`.
 
-        Columns that leave without noise are named in a warning, once for each noise object.
+        Every column must be protected by the noise, or be named in its `clear`. A table that the
+        noise plainly does not fit is refused, as is a pandas index that could identify people.
 
         Parameters
         ----------
@@ -151,7 +178,7 @@ class Noise(ABC):
             noise, which shows that it changed. Whoever holds the key can undo the noise.
         ids : list, array or series of shape (n_samples,), default=None
             Required with `key`. A whole number or a text for each row, in the order of the rows,
-            that is the same in every export. Leave it out of `X`.
+            that is the same in every export. No two rows may share one. Leave it out of `X`.
         random_state : int, Generator, RandomState or None, default=None
             A seed is for simulation, never for a release. It is mixed with the rows, so other rows
             get other noise. With neither a seed nor a `key`, the noise is fresh.
@@ -161,8 +188,7 @@ class Noise(ABC):
         Returns
         -------
         ndarray or table
-            The kind of table given. Noisy columns are float64, or float32 if they came as
-            float32, that type is fine enough to hold the noise, and there is no `key`.
+            The kind of table given. Noisy columns are float64.
 
         Examples
         --------
@@ -174,11 +200,9 @@ class Noise(ABC):
         >>> bool(june[0, 0] == may[1, 0])
         True
         """
-        key = as_secret(key)
-        keyed = KeyedRows.of(key, ids, random_state)
-        seed = None if random_state is None else key_from_seed(random_state)
-        noisy = self._perturb(X, keyed or seed, categorical_features)
-        if seed is not None and self._record_epsilon is not None:
+        key = as_secret(key)  # so that no traceback can show it
+        noisy = Gate(self).rows(X, _randomness(key, ids, random_state), categorical_features)
+        if random_state is not None and self._record_epsilon is not None:
             warnings.warn(_SEEDED, stacklevel=2)
         return noisy
 
@@ -191,7 +215,7 @@ class Noise(ABC):
         ----------
         y : list or array of shape (n_samples,), or a pandas, Polars or Arrow series
             It is not changed. A label that is missing, or is not among `classes`, is reported as
-            a class drawn uniformly.
+            a class drawn uniformly. Sorted labels are refused, since their places give them away.
         key, ids, random_state
             As for `perturb`. One key or seed gives the features and the labels unrelated noise.
 
@@ -208,34 +232,34 @@ class Noise(ABC):
         True
         """
         key = as_secret(key)
-        keyed = KeyedRows.of(key, ids, random_state)
-        seed = None if random_state is None else key_from_seed(random_state)
-        noisy = self._perturb_labels(y, keyed or seed)
-        if seed is not None:
+        noisy = Gate(self).labels(y, _randomness(key, ids, random_state))
+        if random_state is not None:
             warnings.warn(_SEEDED, stacklevel=2)
         return noisy
 
-    def _perturb_labels(self, y: Any, source: KeyedRows | bytes | None) -> Any:
-        """Do as `perturb_labels`, with a `source` of randomness as for `_perturb`."""
-        if (response := self._label_response()) is None:
-            raise ValueError(
-                "This noise leaves labels in the clear. Give it label_epsilon and classes."
-            )
+    def _simulate(self, X: Any, seed: bytes, *, categorical_features: Any = None) -> Any:
+        """Perturb rows for a trial whose output is never released, so without the gate."""
+        batch = Batch(X, categorical_features, self)
+        return self._noisy_rows(batch, self._admit(batch), seed)
+
+    def _simulate_labels(self, y: Any, seed: bytes) -> Any:
+        """Do likewise for labels."""
+        assert self._classes
+        codes = match_list(_labels.as_column(y), self._classes).codes
+        return _labels.like(y, self._classes, self._noisy_labels(codes, seed))
+
+    def _noisy_labels(self, codes: np.ndarray, randomness: Randomness) -> np.ndarray:
+        """Give the reported class of each code, where -1 stands for a gap."""
+        response = self._label_response()
+        assert response
+        if isinstance(randomness, KeyedRows):
+            randomness.check(len(codes))
+            return randomness.respond(None, codes, response)
         classes, keep = response
-        codes = public_codes(_labels.as_column(y), classes)[0]
-        if (codes < 0).any():
-            self._say_once(
-                "Labels that are missing, or not among the public classes, are reported as a "
-                "class drawn uniformly."
-            )
-        if isinstance(source, KeyedRows):
-            source.check(len(codes), self._say_once)
-            reports = source.respond(None, codes, response)
-        else:
-            seed = source and _labels.digest(source, self.fingerprint, codes)
-            stream = Keystream(seed or os.urandom(KEY_BYTES))
-            reports = _discrete.respond(stream, codes, len(classes), keep)
-        return _labels.like(y, public_array(classes), reports)
+        seed = randomness and _labels.digest(randomness, self.fingerprint, codes)
+        return _discrete.respond(
+            Keystream(seed or os.urandom(KEY_BYTES)), codes, len(classes), keep
+        )
 
     def _label_response(self) -> tuple[tuple, float] | None:
         if self._label_epsilon is None or self._classes is None:
@@ -249,59 +273,38 @@ class Noise(ABC):
         twin._classes = self._classes and tuple(range(len(self._classes)))
         return twin
 
-    def _perturb_with_key(self, X: Any, key: bytes, *, categorical_features: Any = None) -> Any:
-        """Perturb repeatably from a secret key, for a task that a scheduler may run twice.
-
-        Equal rows under one key get equal noise, so give each partition a key of its own.
-        """
-        if not isinstance(key, bytes) or len(key) != KEY_BYTES:
-            raise ValueError(f"The key must be {KEY_BYTES} secret bytes.")
-        return self._perturb(X, key, categorical_features)
-
-    def _perturb(self, X: Any, source: KeyedRows | bytes | None, categorical_features: Any) -> Any:
-        """Do as `perturb`. Bytes are a seed, which repeats the noise only for an equal table."""
-        batch = Batch(X, categorical_features, self)
+    def _admit(self, batch: Batch) -> Channel:
+        """Match the noise to a batch, or say why the mechanism cannot run on it."""
         channel = self._channel(batch.names, batch.categorical)
-        batch.refuse_text_reports(channel.responses)
         self._accept(batch, channel)
-        # float32 might hold one export's noise but not the next's, so keyed reports are float64.
-        single = batch.single_precision() & (not isinstance(source, KeyedRows))
-        single = stays_single(
+        refuse_lost_noise(
             batch,
-            single,
             deviation=channel.deviation[batch.numeric],
             detail=self._finest_detail(channel)[batch.numeric],
             size=self._magnitudes(batch, channel),
-            warn=self._say_once,
         )
-        if isinstance(source, KeyedRows):
-            source.check(batch.n_rows, self._say_once)
-            columns = self._keyed_columns(batch)
-            self._bind(batch.width)
-            reports = self._repeat(batch, channel, source, columns)
-        else:
-            self._bind(batch.width)
-            seed = source and batch.keyed_digest(source, self.fingerprint)
-            reports = self._randomise(batch, channel, Keystream(seed or os.urandom(KEY_BYTES)))
+        return channel
 
-        bare = [
-            j for j in np.flatnonzero(channel.variance == 0).tolist() if j not in channel.responses
-        ]
-        if bare:
-            self._say_once(
-                f"No noise is added to {_settings.list_columns(batch.names, bare)}: those values "
-                "leave unprotected. Categorical columns get randomised response from categories=."
-            )
+    def _noisy_rows(self, batch: Batch, channel: Channel, randomness: Randomness) -> Any:
+        """Run the mechanism. A seed repeats the noise only for an equal table."""
+        if isinstance(randomness, KeyedRows):
+            randomness.check(batch.n_rows)
+            columns = self._keyed_columns(batch)
+            self._bind(len(batch.covered))
+            reports = self._repeat(batch, channel, randomness, columns)
+        else:
+            self._bind(len(batch.covered))
+            seed = randomness and batch.keyed_digest(randomness, self.fingerprint)
+            reports = self._randomise(batch, channel, Keystream(seed or os.urandom(KEY_BYTES)))
         changed = (channel.variance > 0) | np.isfinite(channel.low) | np.isfinite(channel.high)
-        return batch.result(changed[batch.numeric], single, reports)
+        return batch.result(changed[batch.numeric], reports)
 
     def _respond(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
         """Give every row's randomised response, for each column with public categories."""
         reports = {}
         for j, (categories, keep) in sorted(channel.responses.items()):
-            codes = _discrete.respond(
-                stream, self._codes(batch, j, categories), len(categories), keep
-            )
+            true = batch.matched(j, categories).codes
+            codes = _discrete.respond(stream, true, len(categories), keep)
             reports[j] = public_array(categories), codes
         return reports
 
@@ -311,7 +314,7 @@ class Noise(ABC):
         """Do as `_respond`, repeatably."""
         reports = {}
         for j, response in channel.responses.items():
-            codes = keyed.respond(columns[j], self._codes(batch, j, response[0]), response)
+            codes = keyed.respond(columns[j], batch.matched(j, response[0]).codes, response)
             reports[j] = public_array(response[0]), codes
         return reports
 
@@ -328,25 +331,27 @@ class Noise(ABC):
         """Say whether a setting is a sequence in column order."""
         return isinstance(self._bounds, tuple) and tuple in map(type, self._bounds)
 
-    def _codes(self, batch: Batch, j: int, categories: tuple) -> np.ndarray:
-        codes, unlisted = batch.codes(j, categories)
-        if unlisted:
-            self._say_once(
-                f"Values of {batch.label(j)} that are not among its public "
-                "categories are treated as missing."
-            )
-        return codes
+    def _listed_width(self) -> int | None:
+        """Give the number of columns, where the noise knows that and may not know their names."""
+        return None
+
+    def _column_names(self) -> list[str | int]:
+        """Give the columns that the noise knows by name, in its own order, but for `clear`."""
+        names = [*(self._order or ()), *(self._bounds if isinstance(self._bounds, dict) else ())]
+        names += [key for key in _description.column_order(self._categories) if type(key) is str]
+        return list({str(name): name for name in reversed(names)}.values())[::-1]
+
+    def _cleared_columns(self, names: Names, width: int) -> set[int]:
+        return self._placement(names, width).present(self._clear) if self._clear else set()
+
+    def _allowed_bare(self, names: Names, width: int) -> set[int]:
+        """Give the columns that the owner has chosen to leave without noise."""
+        return self._cleared_columns(names, width)
 
     def _say_once(self, message: str) -> None:
-        if not self._quiet and message not in self._announced:
+        if message not in self._announced:
             warn_caller(message)
             self._announced.add(message)
-
-    def _for_simulation(self) -> Self:
-        """Give a copy that does not warn, for trials whose output is never released."""
-        twin = copy.copy(self)
-        twin._quiet = True
-        return twin
 
     def _finest_detail(self, channel: Channel) -> np.ndarray:
         """Give, per column, the distance that rounding to the output's type must not blur."""
@@ -374,12 +379,14 @@ class Noise(ABC):
         """Do as `_randomise`, by the same laws, from each cell's own bits."""
 
     @abstractmethod
-    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
-        """Give the variance per column. Entries for categorical columns are ignored."""
+    def _variances(
+        self, placement: Placement, categorical: np.ndarray, cleared: np.ndarray
+    ) -> np.ndarray:
+        """Give the variance per column. Entries for categorical or cleared ones are ignored."""
 
     @abstractmethod
-    def _response_epsilon(self, width: int) -> Fraction:
-        """Give the share of the budget that each randomised response spends."""
+    def _response_epsilon(self, width: int, column: str | int | None = None) -> Fraction:
+        """Give what a column's randomised response spends, among so many covered columns."""
 
     @abstractmethod
     def _fields(self) -> dict[str, Any]:
@@ -404,34 +411,44 @@ class Noise(ABC):
     def _channel(self, names: Names, categorical: Sequence[bool]) -> Channel:
         """Match the noise to a table's columns, or say why it does not fit them."""
         width, is_categorical = len(categorical), np.array(categorical, dtype=bool)
+        placement = self._placement(names, width)
+        is_cleared = np.isin(np.arange(width), list(self._cleared_columns(names, width)))
+        covered = width - int(is_cleared.sum())
         responses = {}
-        for j, values in self._response_columns(names).items():
+        lists = self._response_columns(names).items()
+        for column, (j, values) in zip(self._categories, lists, strict=True):
             if j >= width:
                 raise ValueError(
                     f"The noise gives categories for column {j}, but X has {width} columns."
                 )
             is_categorical[j] = True
-            keep = _discrete.keep_probability(self._response_epsilon(width), len(values))
-            responses[j] = (values, keep)
-        placement = self._placement(names, width)
-        variance = self._variances(placement, is_categorical)
+            epsilon = self._response_epsilon(covered, column)
+            responses[j] = (values, _discrete.keep_probability(epsilon, len(values)))
+        variance = self._variances(placement, is_categorical, is_cleared)
         low, high = placement.bounds(self._bounds)
-        variance[is_categorical], low[is_categorical], high[is_categorical] = 0, -np.inf, np.inf
-        sampling, labels = self._sampling(width), self._label_response()
-        return Channel(self._law, variance, low, high, responses, sampling, labels)
+        unmoved = is_categorical | is_cleared
+        variance[unmoved], low[unmoved], high[unmoved] = 0, -np.inf, np.inf
+        sampling, labels = self._sampling(covered), self._label_response()
+        steps = self._grid_steps(covered)
+        return Channel(self._law, variance, low, high, responses, sampling, labels, steps)
+
+    def _grid_steps(self, width: int) -> int | None:
+        """Give the steps between a column's bounds, if additive noise keeps to a grid."""
+        return None
 
     def _sampling(self, width: int) -> Sampling | None:
         """Give the rules of a noise that sends only some of a row's columns."""
         return None
 
     def _describe(self) -> dict[str, Any]:
+        optional = {"columns": self._order, "clear": self._clear}
         return {
             "kind": self._kind,
             **self._fields(),
             "bounds": _description.write_bounds(self._bounds),
             "categories": _description.write_categories(self._categories),
             **_labels.describe(self._label_epsilon, self._classes),
-        } | ({"columns": list(self._order)} if self._order else {})
+        } | {key: list(columns) for key, columns in optional.items() if columns}
 
     def to_json(self) -> str:
         """Give the description that owners and the analyst share. It never holds a seed.
@@ -475,7 +492,9 @@ class Noise(ABC):
                 _description.read_columns(fields.pop("columns")) if "columns" in fields else None
             )
             private_labels = _labels.read(fields)
+            clear = fields.pop("clear", None)
             noise = _KINDS[kind]._from_fields(fields)
+            noise._set_clear(clear)
             noise._order, (noise._label_epsilon, noise._classes) = order, private_labels
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise ValueError(f"Not a valid noise description: {error}") from None
@@ -503,5 +522,22 @@ class Noise(ABC):
 
     def _repr(self, **arguments: object) -> str:
         arguments |= {"label_epsilon": self._label_epsilon, "classes": self._classes}
+        arguments["clear"] = list(self._clear) or None
         given = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"
+
+
+def _randomness(key: Secret | None, ids: Any, random_state: Any) -> Randomness:
+    """Check the arguments of `perturb` that say where its bits come from."""
+    if key is None and ids is None:
+        return None if random_state is None else key_from_seed(random_state)
+    if key is None or ids is None:
+        raise ValueError(
+            "key and ids must be given together: repeatable noise needs a secret, and an id for "
+            "each row that stays the same in every export."
+        )
+    if random_state is not None:
+        raise ValueError("Give key or random_state, not both. The key settles all the noise.")
+    keyed = KeyedRows(key, ids)
+    refuse_repeated_ids(keyed)
+    return keyed

@@ -3,7 +3,8 @@
 import hmac
 import re
 from collections.abc import Iterator
-from typing import Any
+from numbers import Real
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from .._input import tables
 from .._input.categories import Codes
 from .._input.names import column_label, listed_columns
-from .._input.records import are_records, like_records
+from .._input.records import Records
 
 _BLOCK_VALUES = 1 << 15
 
@@ -20,17 +21,28 @@ _NUMBER = re.compile(r"[-+$€£ ]*[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[%$€£ ]*"
 _INSPECTED_ROWS = 2000
 
 
-def public_codes(column: tables.Column, categories: tuple) -> tuple[np.ndarray, int]:
-    """Give each row's place in `categories`, and how many rows hold an unlisted value.
+class Matched(NamedTuple):
+    """A column's values, looked up in a public list."""
 
-    Gaps and unlisted values take the place of None, or -1 where None is not listed.
-    """
+    codes: np.ndarray  # [row]. Gaps and unlisted values take the place of None, or else -1
+    unlisted: dict[Any, int]  # the rows of each value that the list lacks
+    present_rows: int
+
+    @property
+    def unlisted_rows(self) -> int:
+        return sum(self.unlisted.values())
+
+
+def match_list(column: tables.Column, categories: tuple) -> Matched:
+    """Find each row's place in `categories`."""
     rows, distinct = tables.factorize(column)
     listed = Codes(categories)
-    found, gap = list(map(listed.find, distinct)), listed.exact.get(None, -1)
+    found = list(map(listed.find, distinct))
+    gap = listed.exact.get(None, -1)
     places = np.array([gap if place is None else place for place in found] + [gap])
-    unlisted = np.array([place is None for place in found] + [False])
-    return places[rows], int(unlisted[rows].sum())
+    counts = np.bincount(rows + 1, minlength=len(distinct) + 1)[1:].tolist()
+    unlisted = {distinct[k]: counts[k] for k, place in enumerate(found) if place is None}
+    return Matched(places[rows], unlisted, sum(counts))
 
 
 def public_array(categories: tuple) -> np.ndarray:
@@ -50,12 +62,17 @@ class Batch:
     """A table, with a float64 copy of its number columns that the noise changes in place."""
 
     def __init__(self, X: Any, categorical_features: Any = None, noise: Any = None) -> None:
-        self.table, self._records = tables.as_table(X), X if are_records(X) else None
+        self.table = tables.as_table(X)
         self.names = tables.column_names(self.table)
         self.n_rows, self.width = self.table.shape
         self.declared = listed_columns(categorical_features, self.names, self.width)
+        self.cleared: set[int] = set()
         if noise is not None:  # a position past the last column is refused later, by the noise
             self.declared |= {j for j in noise._response_columns(self.names) if j < self.width}
+            self.cleared = noise._cleared_columns(self.names, self.width)
+        self.declared |= self.cleared  # whatever they hold, they are not read as numbers
+        self.covered = [j for j in range(self.width) if j not in self.cleared]
+        self._matched: dict[int, Matched] = {}
         self.categorical = tables.categorical_columns(self.table, self.declared)
         self.numeric = np.flatnonzero(np.logical_not(self.categorical))
         some = self.numeric.tolist() if any(self.categorical) else None
@@ -101,68 +118,54 @@ class Batch:
         if 2 * numbers > len(distinct):
             raise ValueError(
                 f"The values of {self.label(j)} look like numbers but are held as text, so they "
-                "would leave without noise. Convert them to numbers, or list the column in "
+                "would get no additive noise. Convert them to numbers, or list the column in "
                 "categorical_features."
             )
 
-    def refuse_text_reports(self, responses: dict[int, tuple[tuple, float]]) -> None:
-        """Refuse text categories for an array of numbers, which could hold none of them."""
-        if isinstance(self.table, np.ndarray) and self.table.dtype.kind in "biuf":
-            for j, (categories, _) in responses.items():
-                if any(isinstance(value, str) for value in categories):
-                    raise ValueError(f"The categories of column {j} are text, but X holds numbers.")
-
-    def single_precision(self) -> np.ndarray:
-        """Mark the number columns that came as float32."""
-        if isinstance(self.table, np.ndarray):
-            return np.full(len(self.numeric), self.table.dtype == np.float32)
-        columns = tables.get_columns(self.table, self.numeric.tolist())
-        return np.array([column.dtype == nw.Float32 for column in columns], dtype=bool)
-
-    def codes(self, j: int, categories: tuple) -> tuple[np.ndarray, int]:
-        """Give `public_codes` for the table's column `j`."""
-        return public_codes(self.column(j), categories)
+    def matched(self, j: int, categories: tuple) -> Matched:
+        """Give `match_list` for the table's column `j`, whose list is always the same."""
+        if j not in self._matched:
+            self._matched[j] = match_list(self.column(j), categories)
+        return self._matched[j]
 
     def keyed_digest(self, key: bytes, context: str) -> bytes:
         """Give a key that changes with `key`, with `context` and with any value in the table."""
         digest = hmac.new(key, f"{context} {self.table.shape}".encode(), "sha512")
         for block in self.blocks():
             digest.update(block.tobytes())
-        for j in np.flatnonzero(self.categorical).tolist():
+        for j in sorted(set(np.flatnonzero(self.categorical).tolist()) - self.cleared):
             rows, distinct = tables.factorize(self.column(j))
             digest.update(ascii(distinct).encode() + rows.astype("<i8").tobytes())
         return digest.digest()[: len(key)]
 
-    def result(
-        self, changed: np.ndarray, single: np.ndarray, reports: dict[int, tables.Coded]
-    ) -> Any:
+    def result(self, changed: np.ndarray, reports: dict[int, tables.Coded]) -> Any:
         """Build a table like the one given, from `values` and the reported categories.
 
-        `changed` and `single` mark the number columns to replace, and those to give as float32.
+        `changed` marks the number columns to replace. They are float64 whatever they came as.
         """
-        if not isinstance(self.table, np.ndarray):
-            numbers = {
-                int(self.numeric[k]): self.values[:, k].astype("f4" if single[k] else "f8")
-                for k in np.flatnonzero(changed)
-            }
-            noisy = tables.replace_columns(self.table, {**numbers, **reports})
-            # Metadata describes the original columns, and would be written out with the table.
-            if self.table.implementation.is_pandas():
-                noisy.attrs = {}
-            is_arrow = self.table.implementation.is_pyarrow()
-            return noisy.replace_schema_metadata() if is_arrow else noisy
-        array = self.values
-        if any(self.categorical):
-            if self.table.dtype.kind in "biuf":
-                array = tables.numeric_matrix(self.table)
-            else:  # a plain array, since a mask would show what was missing
-                array = np.ma.getdata(self.table).astype(object)
-                array[np.ma.getmaskarray(self.table)] = None
-            array[:, self.numeric] = self.values
-            for j, (categories, rows) in reports.items():
-                if np.ma.is_masked(categories):
-                    categories = np.array(categories.tolist(), dtype=array.dtype)
-                array[:, j] = categories[rows]
-        if self._records is not None:
-            return like_records(self._records, array)
-        return array.astype(np.float32) if self.table.dtype == "f4" and single.all() else array
+        if isinstance(self.table, np.ndarray):
+            return self._array(reports) if any(self.categorical) else self.values
+        numbers = {int(self.numeric[k]): self.values[:, k] for k in np.flatnonzero(changed)}
+        noisy = tables.replace_columns(self.table, {**numbers, **reports})
+        # Metadata describes the original columns, and would be written out with the table.
+        if self.table.implementation.is_pandas():
+            noisy.attrs = {}
+        is_arrow = self.table.implementation.is_pyarrow()
+        return noisy.replace_schema_metadata() if is_arrow else noisy
+
+    def _array(self, reports: dict[int, tables.Coded]) -> np.ndarray:
+        """Give objects only where the noise lists text, or such a column leaves as it is.
+
+        The input's own type is no guide, since one None turns a list of numbers into objects.
+        """
+        columns = {j: (categories.tolist(), rows) for j, (categories, rows) in reports.items()}
+        for j in set(np.flatnonzero(self.categorical).tolist()) - set(reports):
+            columns[j] = self.column(j).tolist(), slice(None)  # type: ignore[union-attr,assignment]
+        kinds = {type(value) for values, _ in columns.values() for value in values}
+        holds_numbers = all(issubclass(kind, Real | None) for kind in kinds)
+        dtype = np.float64 if holds_numbers and not isinstance(self.table, Records) else object
+        array = np.empty((self.n_rows, self.width), dtype)
+        array[:, self.numeric] = self.values
+        for j, (values, rows) in columns.items():
+            array[:, j] = np.fromiter(values, object, len(values)).astype(dtype)[rows]
+        return array

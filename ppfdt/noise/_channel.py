@@ -85,6 +85,9 @@ class Channel:
         Given where each row sends only some columns, and numbers are reported as cells.
     labels : (public classes, keep) or None
         The label's randomised response, with the meaning of an entry of `responses`.
+    steps : int or None
+        Given where additive noise keeps to a grid with so many steps between a column's bounds.
+        Such reports have no gaps.
     """
 
     law: Law
@@ -94,6 +97,7 @@ class Channel:
     responses: dict[int, tuple[tuple, float]]
     sampling: Sampling | None = None
     labels: tuple[tuple, float] | None = None
+    steps: int | None = None
 
     @classmethod
     def clean(cls, columns: int) -> Self:

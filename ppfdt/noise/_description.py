@@ -12,6 +12,8 @@ _FORMAT = "ppfdt-noise"
 
 def _version(fields: dict[str, Any]) -> int:
     """Give the first version that can hold the fields, so that a fingerprint never changes."""
+    if "clear" in fields or isinstance(fields.get("category_epsilon"), list):
+        return 3
     is_newer = "columns" in fields or "label_epsilon" in fields or "n_reported" in fields
     return 2 if is_newer else 1
 
@@ -80,8 +82,13 @@ def write_bounds(bounds: Bounds | float | None) -> Any:
 
 def write_categories(categories: Categories) -> list[dict[str, Any]]:
     """Give a list, since the keys of a JSON object could not tell position 3 from the name "3"."""
-    columns = sorted(categories, key=lambda column: (isinstance(column, str), column))
+    columns = column_order(categories)
     return [{"column": column, "values": list(categories[column])} for column in columns]
+
+
+def column_order(categories: Categories) -> list[str | int]:
+    """Give the order in which a file lists the columns that have categories."""
+    return sorted(categories, key=lambda column: (isinstance(column, str), column))
 
 
 def read_categories(entries: Any) -> Categories:

@@ -34,10 +34,14 @@ def id_blocks(ids: Any) -> np.ndarray:
     return np.frombuffer(b"".join(map(_block, texts)), "<u8").reshape(-1, 2)
 
 
-def has_repeats(blocks: np.ndarray) -> bool:
-    """Say whether two rows have one id."""
+def first_repeat(blocks: np.ndarray) -> tuple[int, int] | None:
+    """Give two rows that have one id, if there are any."""
     folded = np.sort(blocks[:, 0] ^ blocks[:, 1])
-    return bool((folded[1:] == folded[:-1]).any())
+    if not (folded[1:] == folded[:-1]).any():  # the usual case, and far quicker to tell
+        return None
+    order = np.lexsort(blocks.T)
+    twins = np.flatnonzero((blocks[order[1:]] == blocks[order[:-1]]).all(axis=1))
+    return min(zip(order[twins].tolist(), order[twins + 1].tolist(), strict=True), default=None)
 
 
 def _as_array(ids: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._input import tables
 from . import _settings
+from ._batch import public_array
 
 
 def check(label_epsilon: Any, classes: Any) -> tuple[float | None, tuple | None]:
@@ -61,8 +62,12 @@ def digest(key: bytes, context: str, codes: np.ndarray) -> bytes:
     return hmac.digest(key, message, "sha512")[: len(key)]
 
 
-def like(y: Any, classes: np.ndarray, codes: np.ndarray) -> Any:
-    """Give ``classes[codes]`` as the kind of thing that `y` is, with its name and index."""
+def like(y: Any, listed: tuple, codes: np.ndarray) -> Any:
+    """Give the classes with these codes as the kind of thing that `y` is, with its name and index.
+
+    The type comes from the list alone.
+    """
+    classes = public_array(listed)
     if nw.dependencies.is_pandas_series(y):
         series = sys.modules["pandas"].Series
         typed = series(classes)
@@ -76,5 +81,4 @@ def like(y: Any, classes: np.ndarray, codes: np.ndarray) -> Any:
     if isinstance(y, list | tuple):
         labels = classes[codes].tolist()
         return labels if isinstance(y, list) else tuple(labels)
-    is_fixed_text = isinstance(y, np.ndarray) and y.dtype.kind == "U" and classes.dtype == object
-    return (classes.astype(str) if is_fixed_text else classes)[codes]
+    return np.array(listed)[codes]

@@ -40,6 +40,8 @@ class LocalDPNoise(_PrivateNoise):
         None leaves labels in the clear.
     classes : list, default=None
         The public classes. Required with `label_epsilon`.
+    clear : list of column names, default=None
+        Columns that may leave as they are. Epsilon does not cover them.
 
     Notes
     -----
@@ -63,8 +65,9 @@ class LocalDPNoise(_PrivateNoise):
         categories: Any = None,
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> None:
-        super().__init__(epsilon, bounds, categories, label_epsilon, classes)
+        super().__init__(epsilon, bounds, categories, label_epsilon, classes, clear)
 
     @property
     def scale(self) -> Any:
@@ -77,11 +80,14 @@ class LocalDPNoise(_PrivateNoise):
     def _sent(self, width: int) -> int:
         return width
 
+    def _grid_steps(self, width: int) -> int:
+        return self._mechanism(width).steps
+
     def _unit_variance(self, width: int) -> float:
         return self._mechanism(width).variance
 
     def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
-        mechanism = self._mechanism(batch.width)
+        mechanism = self._mechanism(len(batch.covered))
         low, high = channel.low[batch.numeric], channel.high[batch.numeric]
         for block in batch.blocks():
             shares = _shares(np.clip(block, low, high), low, high)
@@ -91,8 +97,8 @@ class LocalDPNoise(_PrivateNoise):
     def _repeat(
         self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, Coded]:
-        mechanism, deviation = self._mechanism(batch.width), channel.deviation
-        budget = str(self._response_epsilon(batch.width))
+        mechanism, deviation = self._mechanism(len(batch.covered)), channel.deviation
+        budget = str(self._response_epsilon(len(batch.covered)))
         for j, values in zip(batch.numeric, batch.values.T, strict=True):
             low, high = channel.low[j], channel.high[j]
             shares = _shares(settled(values, min(deviation[j], high - low), low, high), low, high)

@@ -18,11 +18,17 @@ _LEAST_COLUMN_EPSILON = Fraction(1, 100_000)
 
 class _PrivateNoise(Noise):
     def __init__(
-        self, epsilon: float, bounds: Any, categories: Any, label_epsilon: Any, classes: Any
+        self,
+        epsilon: float,
+        bounds: Any,
+        categories: Any,
+        label_epsilon: Any,
+        classes: Any,
+        clear: Any,
     ) -> None:
         if bounds is None:
             raise ValueError("bounds are required. They must be public, not read from the data.")
-        super().__init__(bounds, categories, label_epsilon, classes)
+        super().__init__(bounds, categories, label_epsilon, classes, clear)
         self._epsilon = _settings.number(epsilon, "epsilon", *_settings.EPSILON_RANGE)
         self._width: int | None = None
 
@@ -39,9 +45,14 @@ class _PrivateNoise(Noise):
         elif sizes.ndim:
             self._bind(len(sizes))
 
+    def _set_clear(self, clear: Any) -> None:
+        super()._set_clear(clear)
+        if not all(isinstance(column, str) for column in self._clear):
+            raise TypeError(f"Under {type(self).__name__}, clear takes names, and no positions.")
+
     @property
     def epsilon(self) -> float:
-        """The budget for all the features of one row."""
+        """The budget for all the features of one row, but for those in `clear`."""
         return self._epsilon
 
     @property
@@ -87,11 +98,14 @@ class _PrivateNoise(Noise):
             )
         return self._width
 
+    def _listed_width(self) -> int | None:
+        return self._width
+
     def _bind(self, width: int) -> None:
         self._response_epsilon(width)
         self._width = width
 
-    def _response_epsilon(self, width: int) -> Fraction:
+    def _response_epsilon(self, width: int, column: str | int | None = None) -> Fraction:
         if width < 1:
             raise ValueError(
                 f"{type(self).__name__} needs bounds or categories for at least one column."
@@ -104,21 +118,26 @@ class _PrivateNoise(Noise):
             )
         return share
 
-    def _variances(self, placement: Placement, categorical: np.ndarray) -> np.ndarray:
-        names, width = placement.names, placement.width
+    def _variances(
+        self, placement: Placement, categorical: np.ndarray, cleared: np.ndarray
+    ) -> np.ndarray:
+        names = placement.names
+        width = placement.width - int(cleared.sum())
         low, high = placement.bounds(self._bounds)
         listed = self._response_columns(names)
-        if unlisted := [j for j in np.flatnonzero(categorical).tolist() if j not in listed]:
+        if unlisted := [
+            j for j in np.flatnonzero(categorical & ~cleared).tolist() if j not in listed
+        ]:
             raise ValueError(
                 "Epsilon covers the whole row, but the noise has no public categories for "
                 f"{_settings.list_columns(names, unlisted)}. List them in categories=, convert "
-                "text that holds numbers, or drop what is not a feature."
+                "text that holds numbers, or name in clear= what may leave as it is."
             )
-        if unbounded := np.flatnonzero(np.isinf(low) & ~categorical).tolist():
+        if unbounded := np.flatnonzero(np.isinf(low) & ~categorical & ~cleared).tolist():
             raise ValueError(
                 "Epsilon covers the whole row, but the noise has no bounds for "
-                f"{_settings.list_columns(names, unbounded)}. Give public bounds, or drop what "
-                "is not a feature."
+                f"{_settings.list_columns(names, unbounded)}. Give public bounds, or name in "
+                "clear= what may leave as it is."
             )
         if self._width not in (None, width):
             raise ValueError(

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algori
 
 from .._input.categories import composed, spelling
 from . import _discrete
-from ._ids import has_repeats, id_blocks
+from ._ids import first_repeat, id_blocks
 from ._keystream import KEY_BYTES, Keystream
 
 _FORMAT = "ppfdt repeatable noise 1"
@@ -80,30 +80,21 @@ class KeyedRows:
     def __init__(self, secret: Secret, ids: Any) -> None:
         self._secret, self._ids = secret, id_blocks(ids)
 
-    @classmethod
-    def of(cls, secret: Secret | None, ids: Any, random_state: Any) -> Self | None:
-        """Check the arguments that choose the randomness. Give None if it is not repeatable."""
-        if secret is None and ids is None:
-            return None
-        if secret is None or ids is None:
-            raise ValueError(
-                "key and ids must be given together: repeatable noise needs a secret, and an id "
-                "for each row that stays the same in every export."
-            )
-        if random_state is not None:
-            raise ValueError("Give key or random_state, not both. The key settles all the noise.")
-        return cls(secret, ids)
-
-    def check(self, n_rows: int, warn: Callable[[str], None]) -> None:
-        """Require an id for each row, and warn if some are shared."""
+    def check(self, n_rows: int) -> None:
+        """Require an id for each row."""
         if len(self._ids) != n_rows:
             raise ValueError(f"There are {len(self._ids):,} ids for {n_rows:,} rows.")
-        if has_repeats(self._ids):
-            warn(
-                "Some rows have the same id. They get the same report wherever their values are "
-                "equal, which shows that they are. Unless they are one record at different times, "
-                "give each its own id."
-            )
+
+    def first_repeat(self) -> tuple[int, int] | None:
+        return first_repeat(self._ids)
+
+    def ranks(self) -> np.ndarray:
+        """Give each id a secret number from 0 to 1. Sorting by those orders every export alike."""
+
+        def uniform(streams: Keystream, zeros: np.ndarray) -> np.ndarray:
+            return streams.open_unit(zeros.shape)
+
+        return self.draw(uniform, [None, "order"], np.zeros(len(self._ids)))
 
     def draw(
         self,

@@ -53,6 +53,8 @@ class SampledDPNoise(_PrivateNoise):
         None leaves labels in the clear.
     classes : list, default=None
         The public classes. Required with `label_epsilon`.
+    clear : list of column names, default=None
+        Columns that may leave as they are. Epsilon does not cover them. A model leaves them out.
 
     Notes
     -----
@@ -77,10 +79,11 @@ class SampledDPNoise(_PrivateNoise):
         n_reported: int | str = "auto",
         label_epsilon: float | None = None,
         classes: Any = None,
+        clear: Any = None,
     ) -> None:
         self._reported = _check_reported(n_reported)
         self._grid: tuple[int, int] | None = None  # bins and reach
-        super().__init__(epsilon, bounds, _without_gaps(categories), label_epsilon, classes)
+        super().__init__(epsilon, bounds, _without_gaps(categories), label_epsilon, classes, clear)
 
     @property
     def n_reported(self) -> int | None:
@@ -112,21 +115,26 @@ class SampledDPNoise(_PrivateNoise):
         raise TypeError("SampledDPNoise is not added to a value, so it has no cdf or quantile.")
 
     def _finest_detail(self, channel: Channel) -> np.ndarray:
-        return (channel.high - channel.low) / self._sampling(len(channel.low)).bins
+        assert channel.sampling
+        return (channel.high - channel.low) / channel.sampling.bins
 
     def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
-        sampling, numbers = self._sampling(batch.width), channel.of_numbers(batch.numeric)
-        picked = np.empty((batch.n_rows, batch.width), dtype=bool)
+        width = len(batch.covered)
+        sampling, numbers = self._sampling(width), channel.of_numbers(batch.numeric)
+        picked = np.empty((batch.n_rows, width), dtype=bool)  # [row][covered column]
+        place = {j: at for at, j in enumerate(batch.covered)}
+        numeric = [place[j] for j in batch.numeric.tolist()]
         step = max(_FEWEST_BLOCK_ROWS, _BLOCK_REPORTS // sampling.reported)
         for start in range(0, batch.n_rows, step):
             block, marks = batch.values[start : start + step], picked[start : start + step]
-            marks[:] = _discrete.pick_columns(stream, len(marks), batch.width, sampling.reported)
-            sent = marks[:, batch.numeric] if channel.responses else marks
+            marks[:] = _discrete.pick_columns(stream, len(marks), width, sampling.reported)
+            sent = marks[:, numeric] if channel.responses else marks
             _report_numbers(block, sent, numbers, sampling, stream)
         reports = {}
         for j, (categories, keep) in sorted(channel.responses.items()):
-            rows, codes = np.flatnonzero(picked[:, j]), np.full(batch.n_rows, len(categories))
-            true = self._codes(batch, j, categories)[rows]
+            rows = np.flatnonzero(picked[:, place[j]])
+            codes = np.full(batch.n_rows, len(categories))
+            true = batch.matched(j, categories).codes[rows]
             codes[rows] = _discrete.respond(stream, true, len(categories), keep)
             reports[j] = public_array_with_gap(categories), codes
         return reports
@@ -134,10 +142,11 @@ class SampledDPNoise(_PrivateNoise):
     def _repeat(
         self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, Coded]:
-        sampling, ordered = self._sampling(batch.width), sorted(columns)
+        ordered = sorted(columns[j] for j in batch.covered)
+        sampling = self._sampling(len(ordered))
 
         def pick(streams: Keystream, rows: np.ndarray) -> np.ndarray:
-            return _discrete.pick_columns(streams, len(rows), batch.width, sampling.reported)
+            return _discrete.pick_columns(streams, len(rows), len(ordered), sampling.reported)
 
         # No value keys the choice, or a change would show it and send further columns.
         context = [ordered, "columns", self._epsilon, sampling.reported]
@@ -156,7 +165,7 @@ class SampledDPNoise(_PrivateNoise):
         reports = {}
         for j, (categories, keep) in channel.responses.items():
             rows, codes = np.flatnonzero(picked[columns[j]]), np.full(batch.n_rows, len(categories))
-            true = self._codes(batch, j, categories)[rows]
+            true = batch.matched(j, categories).codes[rows]
             codes[rows] = keyed.respond(columns[j], true, (categories, keep), rows)
             reports[j] = public_array_with_gap(categories), codes
         return reports

@@ -4,7 +4,7 @@ A per-column setting is one number for all columns, a tuple in column order, or 
 """
 
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ Positional: TypeAlias = float | tuple[float, ...]
 PerColumn: TypeAlias = Positional | dict[str, float]
 Bounds: TypeAlias = tuple[Positional, Positional] | dict[str, tuple[float, float]]
 Categories: TypeAlias = dict[str | int, tuple]
+CategoryEpsilon: TypeAlias = float | dict[str | int, float] | None
 
 # The squares of these, which variances need, stay well inside float64.
 SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
@@ -132,6 +133,32 @@ def check_categories(categories: Any) -> Categories:
     return checked
 
 
+def check_clear(clear: Any) -> tuple[str | int, ...]:
+    """Check the columns that may leave unprotected, and sort them, since they form a set."""
+    if clear is None:
+        return ()
+    if isinstance(clear, str | bytes | Mapping) or not np.iterable(clear):
+        raise TypeError(f"clear must be a list of column names or positions, got {clear!r}.")
+    columns: set[str | int] = set()
+    for column in clear:
+        is_position = isinstance(column, Integral) and not isinstance(column, bool)
+        if not isinstance(column, str) and not (is_position and column >= 0):
+            raise TypeError(f"clear holds {column!r}: no column name or position.")
+        columns.add(int(column) if is_position else str(column))
+    return tuple(sorted(columns, key=lambda column: (isinstance(column, str), column)))
+
+
+def check_category_epsilon(value: Any, categories: Categories) -> CategoryEpsilon:
+    """Check one budget for all the listed columns, or a mapping with one for each."""
+    if bool(categories) != (value is not None):
+        raise ValueError("categories and category_epsilon must be given together.")
+    if not isinstance(value, Mapping):
+        return number(value, "category_epsilon", *EPSILON_RANGE) if categories else None
+    if value.keys() != categories.keys():
+        raise ValueError("As a mapping, category_epsilon must have the keys of categories.")
+    return {key: number(value[key], "category_epsilon", *EPSILON_RANGE) for key in categories}
+
+
 def check_classes(classes: Any) -> tuple:
     """Check the public classes, and sort them as a model does."""
     checked = _check_list(list(classes) if isinstance(classes, Set) else classes, "classes")
@@ -154,7 +181,7 @@ def _check_list(values: Any, what: str) -> tuple:
         raise TypeError(f"{what} must be all text, all numbers or all booleans.")
     if types <= {int, float} and any(abs(value or 0) > 2**53 for value in plain):
         raise ValueError(f"{what} must be at most 2**53 in size. Give larger codes as text.")
-    if len(set(plain)) < max(len(plain), 2):
+    if len(set(plain)) < max(len(plain), 2) and plain != [None]:  # which withholds the column
         raise ValueError(f"{what} must be two or more different values, each listed once.")
     return tuple(plain)
 
@@ -182,6 +209,11 @@ class Placement:
         if column not in self._place:
             raise ValueError(f"The noise gives {what} for column {column!r}, which X lacks.")
         return self._place[column]
+
+    def present(self, columns: Iterable[str | int]) -> set[int]:
+        """Find those of some columns that the table has."""
+        known = (column for column in columns if isinstance(column, int) or column in self._place)
+        return {j for column in known if (j := self.position(column, "clear")) < self.width}
 
     def resolve(self, setting: PerColumn, what: str, absent: float) -> np.ndarray:
         """Give one value per column, with `absent` for the columns that a mapping leaves out."""

@@ -40,8 +40,8 @@ def _study():
     )
     risk = (X["days"] - 18_000) / 2000 + 3 * (X["job"] == "vet") + rng.logistic(size=n)
     y = pd.Series(np.select([risk < -1, risk < 3], ["low", "mid"], "high"), name="y")
-    noise = GaussianNoise.from_snr(X, 4.0)
-    W = noise._for_simulation().perturb(X, random_state=0).round(3)
+    noise = GaussianNoise.from_snr(X, 4.0, clear=["job"])
+    W = noise.perturb(X, random_state=0).round(3)
     model = PPFDTClassifier(noise, random_state=0).fit(W, y)
     return SimpleNamespace(X=X, W=W, y=y, noise=noise, model=model)
 

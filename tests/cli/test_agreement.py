@@ -136,8 +136,9 @@ def test_every_type_goes_through_every_command(ppfdt, seed, make):
         parts = dd.from_pandas(pd.read_parquet("in.parquet").reset_index(drop=True), 3)
         np.testing.assert_array_equal(on_dask.predict_proba(model, parts).compute(), expected)
         noisy = on_dask.perturb(noise, parts, keep=["y"]).compute()
-    bare = [name for name, variance in noise.variance.items() if not variance]
-    pd.testing.assert_frame_equal(noisy[bare], parts.compute()[bare])
+    assert {name for name, own in noise.variance.items() if not own} == set(noise.categories)
+    for name, listed in noise.categories.items():
+        assert set(noisy[name].dropna()) <= set(listed)
 
 
 @pytest.mark.parametrize("ending", ["parquet", "csv"])
@@ -145,7 +146,8 @@ def test_other_types_go_through_as_categories(ppfdt, ending):
     X, y = arrow_table(0, OTHERS)
     named = [word for name in X.column_names for word in ("--categorical", name)]
     assert "--categorical" in ppfdt("noise in.parquet --label y --snr 1 -o -", status=1).err
-    ppfdt("noise in.parquet --label y --snr 1 -o n.json", *named)
+    cleared = [word for name in X.column_names for word in ("--clear", name)]
+    ppfdt("noise in.parquet --label y --snr 1 -o n.json", *named, *cleared)
     ppfdt(f"perturb in.parquet --label y --noise-file n.json -o noisy.{ending}")
     ppfdt(f"train noisy.{ending} --label y --noise-file n.json -o m.ppfdt")
     expected = scores(ppfdt, f"m.ppfdt noisy.{ending} --perturbed")

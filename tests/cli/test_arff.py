@@ -80,7 +80,7 @@ def test_a_bad_row_is_refused_by_its_line(row, message):
 def test_whole_labels_and_nominal_codes_survive_perturb(ppfdt):
     head = "@relation r\n@attribute n real\n@attribute c {1,2}\n@attribute y real\n@data\n"
     Path("in.arff").write_text(head + "0.5,1,1\n1.7,2,0\n")
-    ppfdt("noise in.arff --label y --snr 1 -o n.json")
+    ppfdt("noise in.arff --label y --snr 1 --clear c -o n.json")
     ppfdt("perturb in.arff --label y --noise-file n.json -o out.parquet")
     noisy = pd.read_parquet("out.parquet")
     assert (noisy["y"].dtype, noisy["c"].dtype) == ("int64", "category")

@@ -33,16 +33,15 @@ def write_key(content=KEY, mode=0o600):
 def test_exports_repeat_and_agree_with_the_library(ppfdt, rows, small_batches):
     rows.sample(frac=1, random_state=0)[["y", "pay", "id"]].to_csv("in.csv", index=False)
     rows.astype({"id": float, "pay": "f4"}).to_parquet("in.parquet")
+    ppfdt("key -o owner.key")
     first = ppfdt(f"{KEYED} in.parquet --drop id -o a.parquet")
     second = ppfdt(f"{KEYED} in.csv --keep id -o b.parquet")
-    assert f"Made a new key in {Path('owner.key').absolute()}" in first.err
     assert "'id' is left out" in first.err
-    assert "new key" not in second.err
 
     key = Path("owner.key").read_bytes()
     expected = NOISE.perturb(rows[["pay"]], key=key, ids=rows["id"])
     expected["y"] = NOISE.perturb_labels(rows["y"], key=key, ids=rows["id"])
-    assert pd.read_parquet("a.parquet").equals(expected)
+    assert pd.read_parquet("a.parquet").equals(pd.read_parquet("b.parquet")[["pay", "y"]])
     assert (
         pd.read_parquet("b.parquet")
         .sort_values("id", ignore_index=True)[["pay", "y"]]
@@ -52,22 +51,31 @@ def test_exports_repeat_and_agree_with_the_library(ppfdt, rows, small_batches):
     assert not any(form in seen for form in (key, key.hex().encode(), repr(key).encode()))
 
 
-def test_a_new_key_is_private_and_random_whatever_the_umask():
+def test_a_new_key_is_private_and_random_whatever_the_umask(ppfdt):
     umask = os.umask(0)
     try:
-        keys = {_key_file.load_key(Path(name)) for name in "ab"}
+        said = [ppfdt(f"key -o {name}") for name in "ab"]
     finally:
         os.umask(umask)
+    keys = {_key_file.load_key(Path(name)) for name in "ab"}
     assert list(map(len, keys)) == [32, 32]
+    assert said[0].out == ""
     assert stat.S_IMODE(os.stat("a").st_mode) == 0o600
     assert sorted(os.listdir()) == ["a", "b", "in.parquet", "noise.json"]
 
 
-def test_of_two_runs_that_make_a_key_the_first_wins(monkeypatch, capsys):
+def test_no_key_is_replaced_even_by_a_run_that_began_first(ppfdt, monkeypatch):
     monkeypatch.setattr(_key_file.secrets, "token_bytes", lambda n: write_key() or bytes(n))
     monkeypatch.setattr(_key_file.secrets, "token_hex", str)  # it would call token_bytes too
-    assert _key_file.load_key(Path("owner.key")) == KEY
-    assert "new key" not in capsys.readouterr().err
+    for _ in range(2):
+        assert "exists" in ppfdt("key -o owner.key", status=1).err
+        assert Path("owner.key").read_bytes() == KEY
+
+
+@pytest.mark.parametrize("mode", [0o640, 0o604])
+def test_a_key_that_others_can_read_is_refused(ppfdt, mode):
+    write_key(mode=mode)
+    assert "chmod 600 owner.key" in ppfdt(f"{KEYED} in.parquet -o out.csv", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -75,7 +83,6 @@ def test_of_two_runs_that_make_a_key_the_first_wins(monkeypatch, capsys):
     [
         (KEY, 0o400, KEY, ""),
         (KEY.hex().encode() + b"\r\n", 0o600, KEY, ""),
-        (KEY, 0o640, KEY, "chmod 600 owner.key"),
         (b"password" * 4, 0o600, b"password" * 4, "holds text"),
     ],
 )
@@ -105,21 +112,23 @@ def test_a_damaged_key_is_neither_replaced_nor_quoted(ppfdt, content):
         ("--key-file k --id pay", "an id is not a feature"),
         ("--key-file k --id ID", "Did you mean 'id'"),
         ("--key-file k --id id --keep id --drop id", "--drop leaves it out"),
-        ("--key-file ./out.csv --id id --force", "out.csv is the key file"),
+        ("--key-file typo --id id", "run: ppfdt key -o typo"),
         ("--key-file in.parquet --id id", "cannot be an input"),
         ("--key-file noise.json --id id", "cannot be an input"),
         ("--key-file - --id id", "not standard input"),
-        ("--key-file absent/k --id id", "no folder absent"),
-        ("--key-file link --id id", "link to a file that is not there"),
+        ("--key-file absent/k --id id", "no key file absent/k"),
+        ("--key-file link --id id", "no key file link"),
         (f"--key-file {KEY.hex()} --id id", "not the key itself"),
     ],
 )
 def test_a_refusal_makes_no_file(ppfdt, options, message):
     os.symlink("unmounted", "link")
+    write_key()
+    os.rename("owner.key", "k")
     said = ppfdt(f"{PERTURB} in.parquet -o out.csv {options}", status=1).err
     assert message in said
     assert KEY.hex() not in said
-    assert sorted(os.listdir()) == ["in.parquet", "link", "noise.json"]
+    assert sorted(os.listdir()) == ["in.parquet", "k", "link", "noise.json"]
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])
@@ -132,6 +141,7 @@ def test_the_key_is_not_overwritten_through_a_link(ppfdt, link):
 
 @pytest.mark.parametrize("gap", [None, " ", "?", "-999"])
 def test_a_missing_id_is_refused_by_its_row(ppfdt, rows, small_batches, gap):
+    write_key()
     rows = rows.astype({"id": str})
     rows.loc[700, "id"] = gap
     rows.to_parquet("in.parquet")

@@ -157,7 +157,7 @@ def test_damage_that_only_a_checksum_shows(ppfdt):
 
 def test_accents_are_one_class_and_case_draws_a_warning(ppfdt):
     towns = ["Z\u00fcrich", "Zu\u0308rich", "bern", "Bern"]
-    write("t,y\n" + "".join(f"{town},{towns[k % 2]}\n" for k, town in enumerate(towns)))
+    write("t,y\n" + "".join(f"{town},{towns[k % 2]}\n" for k, town in enumerate(towns * 5)))
     messages = ppfdt("train in.csv --label y -o m.ppfdt --header").err
     assert "'bern' and 'Bern' are taken as two categories" in messages
     assert load("m.ppfdt").classes_.tolist() == towns[:1]
@@ -171,8 +171,8 @@ def test_nothing_is_repeated_or_overridden_in_silence(ppfdt, study):
     assert "--noise-for" in ppfdt(f"train noisy.csv noisy.csv {both} -o m.ppfdt", status=1).err
     Path("link.csv").symlink_to("original.csv")
     line = "perturb original.csv link.csv --label job --label y --noise-file noise.json -o -"
-    messages = ppfdt(line).err
-    assert "link.csv is given more than once" in messages
+    messages = ppfdt(line, status=1).err
+    assert "original.csv and link.csv hold the same rows" in messages
     assert "--label takes one value" in messages
 
 
@@ -228,7 +228,7 @@ def test_a_flag_that_rounding_gives_back_is_named_with_a_remedy(ppfdt):
     rng = np.random.default_rng(0)
     flag = np.where(np.arange(999) % 30, 0.0, 1.0)
     pd.DataFrame({"x": rng.normal(size=999), "flag": flag, "y": 0}).to_csv("in.csv", index=False)
-    made = ppfdt(NOISE)
+    made = ppfdt(f"{NOISE} --snr 4")
     write(made.out, "n.json")
     for messages in (made.err, ppfdt(f"{PERTURB} --label y").err):
         assert re.search("column 'flag' at least.*--categories and set --category-eps", messages)
@@ -249,5 +249,5 @@ def test_a_row_of_flags_is_not_taken_for_numbered_names(ppfdt):
 
 def test_noise_for_local_privacy_refuses_what_perturb_would(ppfdt):
     write("a,y\n" + "1,n\n" * 20_000 + "l,n\n")
-    line = "noise in.csv --label y --epsilon 1 --bounds 0:1 -o -"
+    line = "noise in.csv --label y --epsilon 1 --clear y --bounds 0:1 -o -"
     assert "'l' in data row 20,001" in ppfdt(line, status=1).err

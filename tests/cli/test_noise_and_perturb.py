@@ -9,6 +9,7 @@ import pytest
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, UniformNoise
 
 NOISE = "noise in.csv --label y --drop id --categorical zip -o n.json"
+LISTS = {"job": ("cook", "vet"), "zip": ("007", "100")}
 PERTURB = "perturb in.csv --label y --drop id --noise-file n.json"
 
 
@@ -47,22 +48,22 @@ def test_streamed_noise_equals_the_library(ppfdt, rows, monkeypatch, name, law):
     assert type(saved_noise()) is law
     assert saved_noise().variance == pytest.approx(expected.variance, rel=1e-9)
     assert saved_noise().bounds == expected.bounds
-    assert "'job', 'zip' will leave without noise" in result.err
+    assert saved_noise().categories == expected.categories == LISTS
+    assert saved_noise().category_epsilon == expected.category_epsilon
+    assert "No noise protects" not in result.err
 
 
-def test_noise_warns_of_outliers_and_constants(ppfdt):
-    Path("in.csv").write_text("a,b,y\n1e6,0.1,n\n" + "".join(f"{i},0.1,n\n" for i in range(99)))
+def test_noise_warns_of_a_heavy_tail(ppfdt):
+    Path("in.csv").write_text("a,y\n" + "1e6,n\n" * 20 + "".join(f"{i},n\n" for i in range(999)))
     messages = ppfdt("noise in.csv --label y --snr 1 -o -").err
     assert "Outliers inflate the standard deviation of column 'a'" in messages
-    assert "do not vary in column 'b'" in messages
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
 def test_perturb(ppfdt, rows, output):
-    ppfdt(f"{NOISE} --snr 4")
+    assert "No noise protects 'job', 'zip'" in ppfdt(f"{NOISE} --snr 4 --clear job --clear zip").err
     result = ppfdt(f"perturb in.csv --label y --keep id --noise-file n.json --seed 0 -o {output}")
     assert result.out == ""
-    assert result.err.count("No noise is added to columns 'job', 'zip'") == 1
     if output.endswith("parquet"):
         noisy = pd.read_parquet(output)
         mark = pq.read_metadata(output).metadata[b"ppfdt.noise_fingerprint"]
@@ -89,11 +90,14 @@ def test_noise_is_fresh_unless_seeded_and_never_repeats_across_batches(ppfdt, mo
 
 def test_local_privacy(ppfdt, rows):
     lists = "--categories job=vet,cook, --categories zip=007,100"
-    ppfdt(f"{NOISE} --epsilon 4 --bounds 0:2e9 --bounds age=18:90 {lists}")
+    ppfdt(
+        f"{NOISE} --epsilon 4 --clear y --mechanism local --bounds 0:2e9 --bounds age=18:90 {lists}"
+    )
     assert saved_noise() == LocalDPNoise(
         4,
         {"age": (18, 90), "pay": (0, 2e9)},
         categories={"job": ["vet", "cook", None], "zip": ["007", "100"]},
+        clear=["y"],
     )
     ppfdt(f"{PERTURB} -o out.parquet --seed 0")
     noisy = pd.read_parquet("out.parquet")
@@ -113,8 +117,8 @@ def test_local_privacy(ppfdt, rows):
         ("--snr 1 --label [red]\x1b", r"no column '[red]\x1b'"),
         ("--snr 1 absent.csv", "absent.csv: No such file"),
         ("--snr 1 -o absent/n.json", "there is no folder absent"),
-        ("--epsilon 1 --bounds 0:1", "'job', 'zip' must have --categories"),
-        ("--epsilon 1 --drop job --drop zip", "'age', 'pay' must have --bounds"),
+        ("--epsilon 1 --clear y --bounds 0:1", "'job', 'zip' must have --categories"),
+        ("--epsilon 1 --clear y --drop job --drop zip", "'age', 'pay' must have --bounds"),
     ],
 )
 def test_noise_refuses(ppfdt, options, message):

@@ -9,8 +9,8 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
-from ppfdt.cli._reading import file_of, from_file
 from ppfdt.cli._shuffle import shuffled
+from ppfdt.cli._sources import file_of, from_file
 
 TRAIN = "train --label y -o m.ppfdt"
 
@@ -114,7 +114,8 @@ def test_dates_and_durations_are_the_librarys_seconds(ppfdt, visits):
 
 def test_dates_get_noise(ppfdt, visits):
     visits[["day", "y"]].to_csv("in.csv", index=False)
-    ppfdt("noise in.csv --label y --epsilon 8 --bounds day=2024-01-01:2025-02-01 -o n.json")
+    level = "--epsilon 8 --mechanism local --clear y"
+    ppfdt(f"noise in.csv --label y {level} --bounds day=2024-01-01:2025-02-01 -o n.json")
     ppfdt("perturb in.csv --label y --noise-file n.json --seed 0 -o out.csv")
     days = (pd.read_csv("out.csv")["day"] - 1_704_067_200) / 86_400
     assert 170 < days.mean() < 205

@@ -67,11 +67,12 @@ def test_scores_equal_those_of_a_file(ppfdt, follow, study):
 def test_repeatable_noise_equals_that_of_a_file(ppfdt, follow, study):
     table = study.X.join(study.y).assign(id=range(1500))
     table.to_csv("in.csv", index=False)
+    ppfdt("key -o key")
     line = f"{PERTURB} --key-file key --id id"
     Path("out.csv").write_text(expected := ppfdt(f"{line} in.csv").out)
     assert follow(line, table.to_csv(index=False), 9001).out == expected
     noisy = objects(follow(line, as_json(table), 30_001).out)
-    pd.testing.assert_frame_equal(noisy, pd.read_csv("out.csv"), rtol=1e-12)
+    pd.testing.assert_frame_equal(noisy, pd.read_csv("out.csv"), rtol=1e-12, check_like=True)
     assert not np.isin(noisy["days"], table["days"]).any()
 
 

@@ -46,8 +46,10 @@ def test_a_closed_pipe_is_quiet():
     [(PERTURB, signal.SIGINT), (SCORE, signal.SIGTERM)],
 )
 def test_a_signal_leaves_no_output(command, number):
+    header, rows = Path("original.csv").read_text().split("\n", 1)
+    Path("long.csv").write_text(f"{header}\n{rows * 600}")
     before = sorted(os.listdir())
-    command = [*command, *["original.csv"] * 100, "-o", "out.csv"]
+    command = [*command, "long.csv", "-o", "out.csv"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not any(p.stat().st_size for p in Path().glob(".*.tmp")):
             time.sleep(0.01)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from ppfdt import GaussianNoise
 from ppfdt.cli._kinds import Kind
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._reading import open_inputs
@@ -226,7 +227,7 @@ def test_what_is_written_is_read_back(ending):
     ]
     table = {'=a"); --': texts, "x'[red]": [0.1 * i for i in range(len(texts))]}
     output = Output(f"o[1].{ending}", [], overwrite=False)
-    assert output.write([pa.record_batch(table)], fingerprint="f") == len(texts)
+    assert output.write([pa.record_batch(table)], noise=GaussianNoise(1)) == len(texts)
     kinds = dict(zip(table, (Kind.VERBATIM, Kind.NUMBER), strict=True))
     assert read(f"o[1].{ending}", kinds=kinds, noisy=True) == table
 

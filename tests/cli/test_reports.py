@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, audit, evaluation, explain, load
+from ppfdt import GaussianNoise, PPFDTClassifier, SampledDPNoise, audit, evaluation, explain, load
 
 AUDIT = "audit original.csv --label y --noise-file noise.json"
 
@@ -43,7 +43,7 @@ def test_tradeoff(ppfdt, study):
     found = json.loads(ppfdt(f"{line} --json -o t.svg").out)
     bounds = {"days": (0, 40_000)}
     noises = {"SNR 2": GaussianNoise.from_snr(X, 2, bounds=bounds)}
-    noises["epsilon 3"] = LocalDPNoise(3, bounds)
+    noises["epsilon 3"] = SampledDPNoise(3, bounds)
     expected = as_json(evaluation.tradeoff(X, y, noises, repeats=1, random_state=0))
     assert [level["label"] for level in found["levels"]] == list(noises)
     assert found["levels"][1] == expected["levels"][1]  # the SNR's scale may differ in its last bit

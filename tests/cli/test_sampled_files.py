@@ -37,14 +37,14 @@ def test_noise_states_the_total(described):
     assert "--mechanism" not in described.err
 
 
-def test_epsilon_alone_keeps_its_meaning_and_points_to_sampling(ppfdt, study):
-    alone, chosen = (
-        ppfdt(f"noise original.csv {PUBLIC} --epsilon 3 {option} -o -")
-        for option in ("", "--mechanism local")
-    )
-    assert (json.loads(alone.out)["kind"], alone.out) == ("local_dp", chosen.out)
+def test_epsilon_samples_by_default_and_needs_a_choice_about_the_label(ppfdt, study):
+    line = f"noise original.csv {PUBLIC} --epsilon 3 -o -"
+    assert "--label-epsilon E --classes A,B,... or" in ppfdt(line, status=1).err
+    assert "not both" in ppfdt(f"{line} --clear y {LABELS}", status=1).err
+    alone, chosen = ppfdt(f"{line} --clear y"), ppfdt(f"{line} --clear y --mechanism sampled")
+    assert (json.loads(alone.out)["kind"], alone.out) == ("sampled_dp", chosen.out)
+    assert json.loads(alone.out)["clear"] == ["y"]
     assert "The label is in the clear" in alone.err
-    assert ["--mechanism sampled" in each.err for each in (alone, chosen)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_epsilon_alone_keeps_its_meaning_and_points_to_sampling(ppfdt, study):
         ("--snr 1 --classes a,b", "goes with --label-epsilon"),
         ("--snr 1 --label-epsilon 0 --classes a,b", "--label-epsilon must lie"),
         ("--snr 1 --label-epsilon 1 --classes a,a", "two or more"),
-        ("--epsilon 1 --categories y=a,b", "--label-epsilon and --classes"),
-        ("--epsilon 1 --mechanism sampled --drop job", "must have --bounds"),
+        ("--epsilon 1 --clear y --categories y=a,b", "--label-epsilon and --classes"),
+        ("--epsilon 1 --clear y --drop job", "must have --bounds"),
     ],
 )
 def test_noise_refuses(ppfdt, study, options, message):
@@ -65,9 +65,9 @@ def test_noise_refuses(ppfdt, study, options, message):
 
 def test_perturb_gives_a_row_for_each_row_whatever_its_label(ppfdt, study, described):
     y = study.y.mask(study.y.index < 50).mask(study.y.index == 50, "secret")
-    study.X.join(y).to_csv("original.csv", index=False)
-    result = ppfdt(f"{PERTURB} --seed 0 -o out.csv")
-    noisy = pd.read_csv("out.csv")
+    study.X.join(y).rename_axis("id").to_csv("original.csv")
+    result = ppfdt(f"{PERTURB} --keep id --seed 0 -o out.csv")
+    noisy = pd.read_csv("out.csv", index_col="id").sort_index()
     assert list(noisy) == [*study.X, "y"]
     assert noisy.notna().sum(axis=1).tolist() == [saved_noise().n_reported + 1] * len(y)
     assert set(noisy["y"]) == {"low", "mid", "high"}
@@ -79,9 +79,8 @@ def test_perturb_gives_a_row_for_each_row_whatever_its_label(ppfdt, study, descr
 def test_a_private_label_is_not_let_out_unnoticed(ppfdt, described):
     assert "Epsilon is 5" in ppfdt(f"{PERTURB} -o -").err
     assert "--keep cannot copy 'y'" in ppfdt(f"{PERTURB} --keep y -o -", status=1).err
-    messages = ppfdt("perturb original.csv --keep y --noise-file n.json -o -").err
-    assert "no --label is given" in messages
-    assert "Epsilon is" not in messages
+    refused = ppfdt("perturb original.csv --keep y --noise-file n.json -o -", status=1)
+    assert ("private classes" in refused.err, refused.out) == (True, "")
 
 
 @pytest.mark.parametrize(
@@ -91,7 +90,8 @@ def test_additive_noise_takes_labels_of_any_type(ppfdt, y, classes):
     pd.DataFrame({"x": [0.3, 7.1], "y": y}).to_parquet("in.parquet")
     ppfdt(f"noise in.parquet --label y --snr 1 --label-epsilon 99 --classes {classes} -o n.json")
     ppfdt("perturb in.parquet --label y --noise-file n.json -o out.parquet")
-    pd.testing.assert_series_equal(pd.read_parquet("out.parquet")["y"], pd.Series(y, name="y"))
+    found = pd.read_parquet("out.parquet")["y"].sort_values(ignore_index=True)
+    pd.testing.assert_series_equal(found, pd.Series(sorted(y), name="y"))
 
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "parquet"])
@@ -110,7 +110,9 @@ def test_columns_that_are_empty_in_whole_batches_are_read(ppfdt, monkeypatch, en
 
 
 def test_figures_on_randomised_labels_say_so(ppfdt, study, described):
-    ppfdt(f"{PERTURB} --seed 0 -o out.csv")
+    study.X.join(study.y).rename_axis("id").to_csv("numbered.csv")
+    ppfdt("perturb numbered.csv --label y --keep id --noise-file n.json --seed 0 -o mixed.csv")
+    pd.read_csv("mixed.csv", index_col="id").sort_index().to_csv("out.csv", index=False)
     train = "train out.csv --label y --noise-file n.json -o m.ppfdt"
     assert "--classes differs" in ppfdt(f"{train} --classes low,mid", status=1).err
     assert "randomised labels" in ppfdt(f"{train} --holdout 0.5 --classes mid,low,high").out
@@ -135,7 +137,7 @@ def test_the_accuracy_against_true_labels_is_unbiased_and_has_its_stated_error()
     truth, found = np.repeat([0, 1], [800, 200]), []
     for seed in range(60):
         tally = Tally(3, noise)
-        tally.add(noise._perturb_labels(truth, bytes([seed] * 32)), np.eye(3)[truth * 0])
+        tally.add(noise._simulate_labels(truth, bytes([seed] * 32)), np.eye(3)[truth * 0])
         found.append(tally._for_true_labels(tally._pairs[0] / 1000)["true_label_accuracy"])
     found = pd.DataFrame(found)
     assert found["estimate"].mean() == pytest.approx(0.8, abs=0.02)
@@ -154,7 +156,7 @@ def test_audit_and_tradeoff_state_the_total(ppfdt, study, described):
 def test_train_says_when_the_stream_is_too_short(ppfdt, study):
     for epsilon, is_short in [(0.01, True), (8, False)]:
         Path("n.json").unlink(missing_ok=True)
-        ppfdt(f"noise original.csv {PUBLIC} --epsilon {epsilon} --mechanism sampled -o n.json")
+        ppfdt(f"noise original.csv {PUBLIC} --epsilon {epsilon} --clear y -o n.json")
         ppfdt(f"{PERTURB} --seed 0 -o out.csv --force")
         said = ppfdt("train out.csv --label y --noise-file n.json -o m.ppfdt --force").err
         assert ("too short for its epsilon" in " ".join(said.split())) == is_short

@@ -229,7 +229,7 @@ def test_columns_unlike_those_learnt(ppfdt, study, change, warning):
 
 def test_strong_noise_does_not_make_originals_look_strange(ppfdt, study):
     X, noise = study.X[["days", "pay"]], LocalDPNoise(0.05, {"days": (0, 4e4), "pay": (0, 99)})
-    PPFDTClassifier(noise).fit(noise._for_simulation().perturb(X), study.y).save("model.ppfdt")
+    PPFDTClassifier(noise).fit(noise.perturb(X), study.y).save("model.ppfdt")
     result = ppfdt(f"{SCORE} original.csv")
     assert "warning" not in result.err
     assert len(pd.read_csv(io.StringIO(result.out))) == 1500

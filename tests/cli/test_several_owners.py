@@ -54,6 +54,7 @@ def test_each_file_is_learnt_with_its_own_noise(owners, study, ppfdt):
 
 
 def test_no_file_is_given_a_noise_by_guessing(owners, ppfdt):
+    Path("b=1.csv.noise.json").unlink()
     for options, message in [
         ("--noise-file b.json", "b=1.csv has no mark"),
         (f"{PAIRS} --noise-for a.parquet=b.json", "a.parquet was perturbed with the noise"),

@@ -116,7 +116,7 @@ def test_a_holdout_cannot_be_memorised(ppfdt):
 def test_scoring_only(ppfdt, study):
     ppfdt(f"{TRAIN} noisy.csv --scoring-only")
     assert load("m.ppfdt").predict(study.X).tolist() == study.model.predict(study.X).tolist()
-    assert "--scoring-only" in ppfdt(f"{TRAIN} noisy.csv --resume", status=1).err
+    assert "'m.ppfdt.state' is missing" in ppfdt(f"{TRAIN} noisy.csv --resume", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_declared_classes_are_fixed(ppfdt):
 
 def test_codes_without_noise(ppfdt):
     Path("in.csv").write_text("a,zip,y\n" + "1,007,n\n2,100,y\n" * 10)
-    ppfdt("noise in.csv --label y --categorical zip --snr 1 -o n.json")
+    ppfdt("noise in.csv --label y --clear zip --snr 1 -o n.json")
     assert "read as amounts: 'zip'" in ppfdt(f"{PLAIN} --noise-file n.json").err
     ppfdt(f"{PLAIN} --noise-file n.json --categorical zip --force")
     assert load("m.ppfdt")._learner.schema.categories == {1: ("007", "100")}
@@ -228,7 +228,9 @@ def test_codes_without_noise(ppfdt):
 
 def test_local_privacy_from_end_to_end(ppfdt, study):
     public = "--bounds days=6000:30000 --categories job=vet,cook,clerk --drop pay"
-    ppfdt(f"noise original.csv --label y --epsilon 16 {public} -o dp.json")
+    ppfdt(
+        f"noise original.csv --label y --epsilon 16 --mechanism local --clear y {public} -o dp.json"
+    )
     ppfdt("perturb original.csv --label y --drop pay --noise-file dp.json --seed 0 -o dp.csv")
     ppfdt("train dp.csv --label y --noise-file dp.json -o m.ppfdt")
     assert load("m.ppfdt").score(study.X, study.y) > study.y.value_counts().max() / 1500 + 0.25

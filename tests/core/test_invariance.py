@@ -17,7 +17,7 @@ from ppfdt import (
 )
 from ppfdt._model_file import to_bytes
 
-from .support import assert_same, assert_whole, checkerboard, feed, perturb, with_gaps
+from .support import assert_same, assert_whole, behaviour, checkerboard, feed, perturb, with_gaps
 
 pytestmark = pytest.mark.usefixtures("brief_fits")
 
@@ -57,9 +57,8 @@ PROBES = W[::97]
 
 @pytest.fixture(scope="module", params=MODELS)
 def whole(request):
-    """A model that learnt the stream in one call, but for a row that declares the classes."""
-    model = clone(MODELS[request.param]).fit(W[:-1], Y[:-1])
-    model.partial_fit(W[-1:], Y[-1:], classes=np.unique(Y))
+    """A model that learnt the stream in one call."""
+    model = clone(MODELS[request.param]).partial_fit(W, Y, classes=np.unique(Y))
     assert_whole(model)
     assert model.n_leaves_ > 2
     assert bool(model.drift_events_) == model.adapt_to_drift
@@ -69,6 +68,12 @@ def whole(request):
 def assert_identical(first, second):
     assert_same(first, second, PROBES)
     assert pickle.dumps(first) == pickle.dumps(second)
+
+
+def test_fit_answers_as_the_stream_does(whole):
+    fitted, streamed = (behaviour(model, PROBES) for model in (clone(whole).fit(W, Y), whole))
+    assert fitted.pop("sizes")[:2] == streamed.pop("sizes")[:2]  # but it keeps no rows in memory
+    np.testing.assert_equal(fitted, streamed)
 
 
 def test_batch_sizes_change_nothing(whole):

@@ -143,7 +143,7 @@ def test_a_late_column_is_not_drowned_by_the_rows_that_lacked_it():
 def test_the_published_algorithm_counts_a_late_column_from_its_first_value():
     rows = np.r_[np.full(2000, np.nan), np.arange(200.0)][:, None]
     y = np.r_[np.zeros(2100, int), np.ones(100, int)]
-    model = PPFDTClassifier.paper().fit(rows[:1], y[:1]).partial_fit(rows[1:], y[1:])
+    model = PPFDTClassifier.paper().partial_fit(rows[:1], y[:1]).partial_fit(rows[1:], y[1:])
     assert model.score(rows, y) == 1
 
 

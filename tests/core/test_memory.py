@@ -171,7 +171,8 @@ except MemoryError:
     resource.setrlimit(resource.RLIMIT_AS, limits)
     seen = model.n_samples_seen_
     model.partial_fit(X[seen : seen + 500], y[seen : seen + 500])
-    whole = PPFDTClassifier(**model.get_params()).fit(X[: seen + 500], y[: seen + 500])
+    whole = PPFDTClassifier(**model.get_params())
+    whole.partial_fit(X[: seen + 500], y[: seen + 500], classes=range(50))
     assert whole.memory_bytes_ == model.memory_bytes_
     assert (whole.predict_proba(X[:5]) == model.predict_proba(X[:5])).all()
     print("recovered")

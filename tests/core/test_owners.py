@@ -115,7 +115,7 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
     model = learn(PPFDTClassifier(LIGHT, random_state=0), owners((LIGHT, 100), (HEAVY, 100)))
     before = pickle.dumps(model)
     for W, y, noise, message in [
-        (X[:5], Y[:5], SAMPLED, "noise sends"),
+        (X[:5], Y[:5], SAMPLED, "cannot be a report"),
         (X[:5], Y[:5] + 7, CLEAN, "not among the declared"),
         (X[:5, :2], Y[:5], CLEAN, "2 features"),
         (X[:5], Y[:5], GaussianNoise([1, 2]), "2"),

@@ -99,7 +99,7 @@ def test_same_tree_where_stretches_of_a_long_column_are_skipped(seed):
 
 def test_an_offset_that_passes_thousands_of_values_at_once():
     random = np.random.default_rng(0)
-    W = np.append(random.normal(0, 1e-3, 1100), random.normal(0, 1, 200))[:, None]
+    W = np.append(random.normal(0, 1e-3, 1100), random.normal(0, 3, 200))[:, None]
     y = (W[:, 0] + random.normal(0, 0.3, len(W)) > 0.5).astype(int)
     options = {"threshold": 0.3, "criterion": "gini", "delta": 0.5, "tau": 9, "grace_period": 1300}
     model = PPFDTClassifier.paper(GaussianNoise(1.0), **options).fit(W, y)
@@ -132,7 +132,7 @@ def test_the_search_tree_stays_balanced(order):
         "shuffled": random.permutation(n),
         "equal": 0 * steps,
     }[order]
-    model = PPFDTClassifier.paper(grace_period=10**9).fit(values[:, None], steps % 2)
+    model = PPFDTClassifier.paper(grace_period=10**9).partial_fit(values[:, None], steps % 2)
     distinct, search_trees = len(set(values)), grower(model).splitter
     assert search_trees.export(1)[0].tolist() == [[[0, distinct]]]
     assert search_trees.depth() <= 1.4405 * np.log2(distinct + 2)  # the AVL bound
@@ -143,7 +143,7 @@ def test_the_search_trees_hold_the_counts_n_ijk(levels):
     random = np.random.default_rng(0)
     X, y = random.integers(levels, size=(3100, 2)).astype(float), random.integers(3, size=3100)
     X[::7, 1] = np.nan
-    model = PPFDTClassifier.paper(tau=0).fit(X, y)
+    model = PPFDTClassifier.paper(tau=0).partial_fit(X, y, [0, 1, 2])
     assert len(nodes(model)["nodes"]) == 1
     sizes, values, counts = grower(model).splitter.export(1)
     parts = [(x[rows], y[rows]) for x in X.T for rows in (slice(3000), slice(3000, None))]

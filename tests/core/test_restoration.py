@@ -129,9 +129,8 @@ def test_copies_of_a_column_do_no_harm():
     assert fitted(noise, perturb(noise, X), y).score(X, y) > 0.95
 
 
-@pytest.mark.parametrize("sigma", [[0.01, 0.9], [0.1, 1, 10]])
-@pytest.mark.filterwarnings("ignore:The variance of")
-def test_rows_with_less_noise_than_declared_are_still_learnt(sigma):
+@pytest.mark.parametrize("sigma", [[0.01, 0.9], [0.1, 1, 1.05]])
+def test_rows_with_a_little_less_noise_than_declared_are_still_learnt(sigma):
     u = np.random.default_rng(0).normal(size=2000)
     X = np.repeat(u[:, None], len(sigma), axis=1)
     assert_probabilities(fitted(GaussianNoise(sigma), X, np.arange(2000) % 2).predict_proba(X))
@@ -201,23 +200,30 @@ def test_class_weights_trade_accuracy_for_recall(options):
             assert_probabilities(model.predict_proba(rows[:500], perturbed=perturbed))
 
 
-class TestTheWarningOfNarrowColumns:
+class TestTheRefusalOfNarrowColumns:
     def test_a_scaler_in_between_sets_it_off(self):
         noise, _, W, y = waveform(3000)
-        with pytest.warns(UserWarning, match="less than .* declared noise"):
+        with pytest.raises(ValueError, match=r"less than .* its noise alone"):
             make_pipeline(StandardScaler(), PPFDTClassifier(noise)).fit(W, y)
 
-    @pytest.mark.parametrize("call", ["fit", "partial_fit", "fit_resample"])
-    def test_it_comes_once_and_names_the_column_and_the_caller(self, call):
+    @pytest.mark.parametrize("call", ["fit", "shuffled", "partial_fit", "fit_resample"])
+    def test_it_names_the_column(self, call):
         noise, _, W, y = waveform(3000)
-        W, model = W * np.where(np.arange(21) == 4, 0.1, 1), PPFDTClassifier(noise)
-        with pytest.warns(UserWarning, match="column 4") as caught:  # noqa: PT031
-            if call == "partial_fit":
-                for at in range(0, 3000, 10):
-                    model.partial_fit(W[at : at + 10], y[at : at + 10], classes=[0, 1, 2])
-            else:
-                getattr(model if call == "fit" else Restorer(noise), call)(W, y)
-        assert [warning.filename for warning in caught] == [__file__]
+        W = W * np.where(np.arange(21) == 4, 0.1, 1)
+        calls = {
+            "fit": PPFDTClassifier(noise).fit,
+            "shuffled": PPFDTClassifier(noise, shuffle=True).fit,
+            "partial_fit": lambda W, y: feed(PPFDTClassifier(noise), W, y, [10]),
+            "fit_resample": Restorer(noise).fit_resample,
+        }
+        with pytest.raises(ValueError, match="column 4"):
+            calls[call](W, y)
+
+    def test_a_stream_that_is_sorted_by_a_noisy_column_does_not(self):
+        noise, _, W, y = waveform(3000)
+        order = np.argsort(W[:, 4])
+        model = feed(PPFDTClassifier(noise, method="threshold"), W[order], y[order], [100])
+        assert model.n_samples_seen_ == 3000
 
     @pytest.mark.parametrize("law", NOISES)
     def test_noise_on_constant_columns_does_not(self, law):

@@ -170,8 +170,8 @@ def test_refusals_name_the_cause():
     noise = SampledDPNoise(1, (-1, 1), **LABELS)
     W = noise.perturb(X)
     for call, message in [
-        (lambda: PPFDTClassifier(noise).fit(X, y), "has 3 values, but the noise sends 1"),
-        (lambda: Restorer(noise).fit_resample(np.nan_to_num(W), y), "gaps unfilled"),
+        (lambda: PPFDTClassifier(noise).fit(X, y), "Row 0 cannot be a report"),
+        (lambda: Restorer(noise).fit_resample(np.nan_to_num(W), y), "as perturb left"),
         (lambda: PPFDTClassifier(noise, method="threshold").fit(W, y), "adds none"),
         (lambda: PPFDTClassifier(noise).fit(W, np.arange(50) % 3), "among 2 classes"),
     ]:

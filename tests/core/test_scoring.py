@@ -162,7 +162,7 @@ def test_neither_fitting_nor_scoring_writes_to_the_rows_or_keeps_them():
     model = PPFDTClassifier(noise, random_state=0).partial_fit(rows, labels, classes=[0, 1, 2])
     np.testing.assert_array_equal(rows, W)
     rows[:], labels[:] = 0, 0
-    assert_same(model, PPFDTClassifier(noise, random_state=0).fit(W, y), W)
+    assert_same(model, PPFDTClassifier(noise, random_state=0).partial_fit(W, y, [0, 1, 2]), W)
 
 
 @pytest.mark.parametrize("method", ["restore", "threshold"])

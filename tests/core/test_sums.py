@@ -25,7 +25,6 @@ def test_the_nearest_are_joined():
     assert sorted(own[1] / own[0] for own in joined) == [0.5, 11, 30]
 
 
-@pytest.mark.filterwarnings("ignore:No noise is added")
 @pytest.mark.parametrize("seed", range(3))  # whether float32 rounds a pile up is a matter of chance
 def test_sums_in_different_units_are_those_of_all_the_rows(seed):
     rng, noise = np.random.default_rng(seed), GaussianNoise([0.5, 0])

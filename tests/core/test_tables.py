@@ -54,13 +54,14 @@ def test_a_mixed_table_is_learnt(estimator, method):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_table_in_any_batches_gives_the_same_model(model, kind):
+def test_every_kind_of_table_in_any_batches_gives_the_same_model(kind):
     other = PPFDTClassifier(NOISE, random_state=0)
     for rows in (slice(2), slice(2, 9), slice(9, None)):
         table = KINDS[kind](W.assign(label=Y)[rows].reset_index(drop=True))
         features = table[list(X)] if kind == "pandas" else table.select(list(X))
         other.partial_fit(features, table["label"], classes=["no", "yes"])
-    assert_same(model, other, KINDS[kind](TEST))
+    whole = PPFDTClassifier(NOISE, random_state=0).partial_fit(W, Y, classes=["no", "yes"])
+    assert_same(whole, other, KINDS[kind](TEST))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -127,8 +127,7 @@ def test_types_are_as_declared_and_noisy_columns_are_float64():
     lazy = dd.from_pandas(rows, npartitions=3)
     noisy = perturb(noise, lazy, keep=["label"])
     assert noisy.divisions == lazy.divisions
-    with pytest.warns(UserWarning, match="float32 is too coarse"):
-        parts = dask.compute(*noisy.partitions)
+    parts = dask.compute(*noisy.partitions)
     for part in parts:
         assert part.dtypes.equals(noisy.dtypes)
     assert (noisy.dtypes[:4] == np.float64).all()
@@ -136,14 +135,15 @@ def test_types_are_as_declared_and_noisy_columns_are_float64():
     assert perturb(NOISE, da.ones((4, 2), dtype="f4")).compute().dtype == np.float64
 
 
-def test_local_dp_learns_its_width_and_warnings_come_at_the_call():
+def test_local_dp_learns_its_width_and_refusals_come_at_the_call():
     noise = LocalDPNoise(8.0, (-2, 8))
     noisy = perturb(noise, da.from_array(X, chunks=(5000, 2)))
     assert noise.n_features == 4
     assert np.var(noisy.compute() - X) == pytest.approx(noise.variance, rel=0.1)
-    with pytest.warns(UserWarning, match="No noise is added to column 'town'"):
-        noisy = perturb(GaussianNoise(1.0), dd.from_pandas(frame(), 2), keep=["label"])
-    assert noisy["town"].compute().tolist() == frame()["town"].tolist()  # with no second warning
+    with pytest.raises(ValueError, match="leave column 'town' unprotected"):
+        perturb(GaussianNoise(1.0), dd.from_pandas(frame(), 2), keep=["label"])
+    noisy = perturb(GaussianNoise(1.0, clear=["town"]), dd.from_pandas(frame(), 2), keep=["label"])
+    assert noisy["town"].compute().tolist() == frame()["town"].tolist()
 
 
 def test_perturbing_and_scoring_compute_nothing():

@@ -1,7 +1,6 @@
 """Under onnxruntime an exported model gives our labels and our probabilities."""
 
 import json
-import warnings
 
 import numpy as np
 import onnx
@@ -20,6 +19,7 @@ from ppfdt import (
 )
 from ppfdt.datasets import make_waveform
 from ppfdt.integrations.onnx import _export, _graph, to_onnx
+from ppfdt.noise._keystream import key_from_seed
 
 EAGER = {"delta": 0.2, "tau": 0.3, "grace_period": 50, "random_state": 0}
 PAPER = {"method": "threshold", "splitter": "bst", "leaf_prediction": "majority"}
@@ -63,9 +63,7 @@ def nodes(model, name="nodes"):
 
 
 def perturb(noise, X, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return X if noise is None else noise.perturb(X, random_state=0, **options)
+    return X if noise is None else noise._simulate(X, key_from_seed(0), **options)
 
 
 def boxes(n, seed=0, gaps=0.0):

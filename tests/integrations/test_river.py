@@ -72,7 +72,7 @@ def test_parameters_and_defaults_are_the_estimators():
     "parameters",
     [
         {},
-        {"noise": GaussianNoise(0.3, bounds=(-1, 5)), "method": "threshold"},
+        {"noise": GaussianNoise(0.5, bounds=(-1, 5)), "method": "threshold"},
         {"noise": GaussianNoise(0.3), "method": "threshold", "perturbed": True},
         {"noise": GaussianNoise(0.3), **SMALL},
         {"noise": GaussianNoise(0.3), "perturbed": True, **SMALL},
@@ -110,7 +110,7 @@ def test_rows_batches_and_the_estimator_give_one_model(parameters):
 
 def test_each_prediction_has_learnt_every_earlier_row():
     X, y = make_waveform(1500, random_state=0)
-    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().fit(X[:20], y[:20])
+    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().partial_fit(X[:20], y[:20])
     model.learn_many(pd.DataFrame(X[:20]), y[:20])
     for i in range(20, 1500):  # across the end of the warm-up
         x = dict(enumerate(X[i]))
@@ -283,7 +283,7 @@ def test_bad_arguments_are_named():
 
 
 @pytest.mark.parametrize("kind", ["by name", "by position", "local"])
-@pytest.mark.filterwarnings("ignore:No noise is added", "ignore:A seed is for simulation")
+@pytest.mark.filterwarnings("ignore:A seed is for simulation")
 def test_each_column_gets_its_own_noise_even_if_the_first_row_lacks_it(kind):
     X, y = table(2000)
     if kind == "local":
@@ -291,9 +291,10 @@ def test_each_column_gets_its_own_noise_even_if_the_first_row_lacks_it(kind):
         noise = LocalDPNoise(40, bounds, categories={"town": ["z", None, "y", "x"]})
     else:
         X = X if kind == "by name" else X.iloc[:, :4].set_axis(range(4), axis=1)
-        noise = GaussianNoise.from_snr(X, snr=4)
+        noise = GaussianNoise.from_snr(X, snr=4, clear=["town"])
     W = noise.perturb(X, random_state=0)
-    W.iloc[0, 1:] = np.nan
+    if kind != "local":  # whose reports have no gaps
+        W.iloc[0, 1:] = np.nan
     model = feed(PPFDTClassifier(noise, seed=0), dicts(W), y)
     reference = ppfdt.PPFDTClassifier(noise, random_state=0).fit(W, y)
     for noisy in (False, True):

@@ -54,7 +54,7 @@ def test_dask_releases_a_frame_and_its_labels_once():
 
 
 def test_dask_gives_a_row_its_label_again_after_a_shuffle():
-    rows, turn = X.join(y)[:300], iter([1, -1])
+    rows, turn = X.join(y)[:300], iter([1, 1, -1])
     source = dask.delayed(lambda: rows[:: next(turn)])()
     lazy = perturb(NOISE, dd.from_delayed([source], rows[:0], verify_meta=False), label="y")
     pd.testing.assert_frame_equal(lazy.compute(), lazy.compute()[::-1])
@@ -72,8 +72,8 @@ def test_dask_labels_repeat_but_differ_between_blocks_and_calls():
 
 def test_dask_lets_no_private_label_out_unnoticed():
     frame = dd.from_pandas(X.join(y)[:9], npartitions=1)
-    with pytest.warns(UserWarning, match="leave in the clear"):
-        perturb(NOISE, frame, keep=["y"])
+    with pytest.raises(ValueError, match="'y' holds the noise's private classes"):
+        perturb(NOISE, frame, keep=["y"]).compute()
     clear = perturb(GaussianNoise(1.0), frame[["a", "y"]], label="y")
     assert clear["y"].compute().tolist() == y[:9].tolist()
     for call, message in [

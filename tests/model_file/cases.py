@@ -1,6 +1,5 @@
 """Small streams and models that between them reach every part of the format."""
 
-import warnings
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from ppfdt import (
     SampledDPNoise,
     UniformNoise,
 )
+from ppfdt.noise._keystream import key_from_seed
 
 ROWS = 9000
 EAGER = {"delta": 0.2, "tau": 0.3, "grace_period": 50}
@@ -84,12 +84,10 @@ def stream(name, n=ROWS):
     if case.parameters.get("adapt_to_drift"):
         y[n // 2 :] = 2 - y[n // 2 :]
     if case.noise is not None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            coded = case.parameters.get("categorical_features")
-            X = case.noise.perturb(X, random_state=1, categorical_features=coded)
-            if case.noise.classes:
-                y = case.noise.perturb_labels(y, random_state=1)
+        coded = case.parameters.get("categorical_features")
+        X = case.noise._simulate(X, key_from_seed(1), categorical_features=coded)
+        if case.noise.classes:
+            y = case.noise._simulate_labels(y, key_from_seed(1))
     return X, y
 
 
@@ -116,5 +114,7 @@ def behaviour(model, X):
 
 
 def file_bytes(model, folder, **options):
+    """Save a model, and give all of it: the state or, if there is none, the shipped file."""
     model.save(folder / "model.ppfdt", **options)
-    return (folder / "model.ppfdt").read_bytes()
+    state = folder / "model.ppfdt.state"
+    return (state if state.exists() else folder / "model.ppfdt").read_bytes()

@@ -24,7 +24,7 @@ def parse(data):
     return header, arrays
 
 
-def assemble(header, arrays, version=2):
+def assemble(header, arrays, version=3):
     listing = [[name, array.dtype.name, array.shape] for name, array in arrays.items()]
     text = json.dumps({"arrays": listing} | header, sort_keys=True, separators=(",", ":")).encode()
     body = b"".join(array.tobytes() for array in arrays.values())

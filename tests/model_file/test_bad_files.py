@@ -51,7 +51,7 @@ def test_the_documented_format_gives_the_same_bytes():
         (lambda data: data[:-1], "is truncated"),
         (lambda data: data + b"\n", "is corrupt: it has"),
         (lambda data: data[:-40] + b"?" + data[-39:], "checksum"),
-        (lambda data: assemble(*parse(data), version=3), "version 3.*needs a newer ppfdt"),
+        (lambda data: assemble(*parse(data), version=4), "version 4.*needs a newer ppfdt"),
         (lambda data: assemble(*parse(data), version=0), "no format version 0"),
         (lambda data: MAGIC + struct.pack("<IQQ", 1, 2**63, 2**63) + data[28:], "is truncated"),
         (lambda _: sealed(MAGIC + struct.pack("<IQQ", 1, 10**6, 0) + b"[" * 10**6), "not a valid"),

@@ -205,10 +205,11 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
         file.write(b"half")
         raise OSError("No space left on device")
 
-    old = file_bytes(trained("plain", 10), tmp_path)
+    trained("plain", 10).save(tmp_path / "model.ppfdt")
+    old = {file: file.read_bytes() for file in tmp_path.iterdir()}
     monkeypatch.setattr(container, "write", fail)
     with pytest.raises(OSError, match="No space"):
         trained("plain", 20).save(tmp_path / "model.ppfdt")
     with pytest.raises(NotFittedError):
         PPFDTClassifier().save(tmp_path / "model.ppfdt")
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == old

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -61,6 +62,27 @@ class GaussianPrior:
 
     def refresh(self) -> None:
         self.frozen = Estimate(self.layout, self.moments, self.classes).freeze(self.used)
+
+    def made_up_reports(
+        self, class_rows: np.ndarray, count: int, random: np.random.Generator
+    ) -> tuple[Sample, np.ndarray]:
+        """Make up noisy rows with the running moments, and their labels."""
+        moments, layout = self.moments, self.layout
+        sizes = moments.count + 1e-9
+        shares = sizes / np.bincount(moments.owner, sizes)[moments.owner]
+        shares *= class_rows[moments.owner] + 1e-9
+        components = random.choice(len(shares), count, p=shares / shares.sum())
+        sample = layout.blank(count)
+        for component in np.unique(components).tolist():
+            rows = np.flatnonzero(components == component)
+            variances, axes = np.linalg.eigh(moments.covariance[component])  # for each block
+            steps = random.normal(size=(len(rows), *variances.shape)) * np.sqrt(variances.clip(0))
+            values = moments.mean[component] + np.einsum("bij,rbj->rbi", axes, steps)
+            sample.values[rows] = np.where(self.used, values.reshape(len(rows), -1), np.nan)
+            for k, (start, stop) in enumerate(pairwise(layout.offsets)):
+                below = moments.categories[component, start : stop - 1].cumsum()
+                sample.categories[rows, k] = start + below.searchsorted(random.random(len(rows)))
+        return sample, moments.owner[components]
 
     def widen(self, codes: np.ndarray, classes: int, components: int) -> Self:
         twin = copy.copy(self)

@@ -95,6 +95,23 @@ class SampledMixture(HistogramMixture):
         weights = self.weights.reshape(self.classes, self.per_class)
         return SampledMixture(grid, weights, self.shares, self.cooling)
 
+    def made_up_reports(
+        self, class_priors: np.ndarray, count: int, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Make up reports, as cells by [row][column], and their true classes."""
+        grid = self.grid
+        shares = self.weights * class_priors[self.owner]
+        components = random.choice(len(shares), count, p=shares / shares.sum())
+        order = random.random((count, grid.columns)).argsort(axis=1)
+        cells = np.full((count, grid.columns), CELLS - 1, np.uint8)
+        # [column][cell][component]. The last cell stands for a column that is not sent.
+        below = (grid.channel[:, :-1] @ self.shares).cumsum(axis=1)
+        for sent in order.T[: grid.sampling.reported]:
+            own = below[sent, :, components]
+            drawn = (own < random.random((count, 1)) * own[:, -1:]).sum(axis=1)
+            cells[np.arange(count), sent] = drawn
+        return cells, self.owner[components]
+
     @lazy
     def present(self) -> np.ndarray:
         """The shares among the values that are not missing."""

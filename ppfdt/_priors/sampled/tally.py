@@ -77,12 +77,23 @@ class Tally:
             self.marginals, self.oldest = self.marginals - self.marks[onset], onset
             sent = self.marginals.sum(axis=(1, 2))
             self.class_rows, self.marks = sent / self.grid.sampling.reported, {}
-            self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
-            self.halvings = self._n_waiting = 0
+            self.forget_rows()
         self.marks[position] = self.marginals.copy()
         kept = [at for at in self.marks if stays(at, position)][-MOST_MARKS:]
         self.marks = {at: self.marks[at] for at in kept}
         return onset
+
+    def forget_rows(self) -> None:
+        """Erase the reports that were kept whole. They still count in the marginals."""
+        self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
+        self.halvings = self._n_waiting = 0
+
+    def stand_in(self, cells: np.ndarray, labels: np.ndarray) -> None:
+        """Take made-up reports in the place of those that were erased."""
+        counts = np.ones(len(labels), np.int64)
+        known = cells, labels, counts, self.grid.sampling.reported, CELLS - 1
+        places, keys = kernels.compact(*known, self.marginals)
+        self.joint = self.joint.merged(Joint(keys, places, labels, counts))
 
     def snapshot(self) -> Callable[[], Reports]:
         """Give a way to have the present counts later. Rows that wait are never overwritten."""

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import ModelProto, helper
 
 import ppfdt
+from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
@@ -47,7 +48,8 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
     """
     if not isinstance(model, StreamClassifier):
         raise TypeError(f"to_onnx needs a ppfdt tree or forest, not {type(model).__name__}.")
-    learner = model._fitted()
+    # By way of the file for scoring, so that the graph can hold nothing which that leaves out.
+    learner = _model_file.scoring_copy(model._fitted())
     return learner.read(lambda scorer: export(learner, scorer))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from onnx import ValueInfoProto, numpy_helper
 
+from ppfdt._input.categories import Unnamed, is_text, named
 from ppfdt._input.schema import MAX_CATEGORIES, Schema
 from ppfdt._input.union import Recoding
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, STRING, Graph, tensor
@@ -22,7 +23,7 @@ def input_columns(schema: Schema) -> dict[str, list[int]]:
 
 
 def fits_a_double(value: Any) -> bool:
-    return value is None or not (isinstance(value, str) or abs(value) > 2**53)
+    return value in (None, Unnamed.NUMBER) or not (is_text(value) or abs(value) > 2**53)
 
 
 def declare(schema: Schema) -> list[ValueInfoProto]:
@@ -71,9 +72,9 @@ def recode(g: Graph, matrix: str, union: Schema, own: Schema, recoding: Recoding
 
 
 def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
-    code_of = {value: code for code, value in enumerate(schema.categories[j])}
+    code_of = {value: code for code, value in named(schema.categories[j]).items()}
     # A public list may give missing values a code, and a union's list may be longer than any one.
-    missing = code_of.pop(None, max(MISSING, len(code_of)))
+    missing = code_of.pop(None, max(MISSING, len(schema.categories[j])))
     keys = np.array([*map(str, code_of)], object) if text else np.array([*code_of], np.float64)
     if len(set(keys)) < len(keys):
         raise ValueError(f"Two categories of {schema.column_label(j)} are the same as text.")

@@ -1,0 +1,59 @@
+"""Tell the rows that a noise can report from those that it cannot."""
+
+cimport cython
+from cython cimport floating
+from libc.math cimport fabs
+
+import numpy as np
+
+cdef double SINGLE = 1.2e-7  # the spacing of float32, in which a report may have been stored
+cdef double WHOLE = 6755399441055744.0  # adding and subtracting 1.5 * 2^52 rounds to a whole number
+
+
+cdef inline int verdict_of(Support support, const floating* row, Py_ssize_t stride) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef int present = 0
+    cdef double value, slack, steps
+    for k in range(support.columns.shape[0]):
+        value = row[support.columns[k] * stride]
+        if value != value:
+            if support.required[k]:
+                return support.columns[k]
+            continue
+        present += 1
+        slack = SINGLE * fabs(value)
+        if value + slack < support.least[k] or value - slack > support.most[k]:
+            return support.columns[k]
+        steps = (value - support.origin[k]) * support.per_step[k]
+        if fabs(steps - (steps + WHOLE - WHOLE)) > support.tolerance + slack * support.per_step[k]:
+            return support.columns[k]
+    return POSSIBLE if support.sent < 0 or present == support.sent else WRONG_COUNT
+
+
+@cython.final
+cdef class Support:
+    """The set of rows that a noise can report."""
+
+    def __init__(self, columns, least, most, origin, per_step, required, sent, tolerance):
+        self.columns = columns
+        self.least = least
+        self.most = most
+        self.origin = origin
+        self.per_step = per_step
+        self.required = required
+        self.sent = sent
+        self.tolerance = tolerance
+
+    cdef int verdict(self, const double* row) noexcept nogil:
+        return verdict_of(self, row, 1)
+
+    def verdicts(self, const floating[:, :] rows):
+        """Give -1 for each possible row, -2 for a wrong number of values, or else a column."""
+        cdef int32_t[::1] found = np.empty(rows.shape[0], np.int32)
+        cdef Py_ssize_t i, stride = rows.strides[1] // <Py_ssize_t>sizeof(floating)
+        if self.columns.shape[0] and np.max(self.columns) >= rows.shape[1]:
+            raise ValueError("the rows do not fit the noise")
+        with nogil:
+            for i in range(rows.shape[0]):
+                found[i] = verdict_of(self, &rows[i, 0], stride)
+        return np.asarray(found)
