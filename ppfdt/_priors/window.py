@@ -76,10 +76,12 @@ class Priors:
         return not any(self.class_rows[k] for k in self.gaussian.frozen.absent)
 
     def next_stop(self, position: int) -> int:
-        age, size, step = position - self.oldest, len(self.labels), tuning.STOP_EVERY
-        if age < 2 * step:
+        size, step = len(self.labels), tuning.STOP_EVERY
+        age = position - self.oldest
+        # Go by the age at the last stop, so that it does not matter where a batch ends.
+        if age - position % tuning.YOUNG_STOP_EVERY < 2 * step:
             step = tuning.YOUNG_STOP_EVERY
-        elif age >= 32 * tuning.OLD_STOP_EVERY and not self.forgetful:
+        elif age - position % step >= 32 * tuning.OLD_STOP_EVERY and not self.forgetful:
             step = tuning.OLD_STOP_EVERY
         return min(position - position % step + step, position - position % size + size)
 

@@ -4,6 +4,7 @@ One row can be impossible by itself. A table can be so as a whole, which takes s
 """
 
 from collections.abc import Iterator
+from decimal import Decimal
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +19,7 @@ POSSIBLE, WRONG_COUNT = -1, -2  # verdicts of `Support`
 ROUNDING = 1 / 16  # of a step or a deviation, by which saving as text may have moved a report
 EXACT = 1e-4  # of a step
 MANY_ROWS = 20  # from which originals do not all look like sampled reports by chance
+ACCIDENT = 1 / 200  # the chance up to which fewer rows are taken for reports
 
 FEWEST_VALUES = 32
 STANDARD_ERRORS = 6
@@ -94,22 +96,35 @@ def refuse_impossible(rows: np.ndarray, channel: Channel, schema: Schema, first:
 def are_sampled_reports(rows: np.ndarray, channel: Channel) -> bool:
     """Tell rows that a sampled noise has sent from originals, where that is beyond doubt.
 
-    Every row must be a possible report, and that must be no accident. Gaps alone may be one, and
-    so may whole numbers or a few rows, so it takes two of these three signs.
+    Every row must be a possible report, and show the noise by its gaps or by passing the bounds. A
+    few originals may do so by accident, so their digits must vouch for them too.
     """
     assert channel.sampling
     support = support_of(channel)
     assert support
     if not len(rows) or (support.verdicts(rows) != POSSIBLE).any():
         return False
-    is_many = len(rows) >= MANY_ROWS
+    has_gaps = channel.sampling.reported < rows.shape[1]
+    is_beyond = ((rows < channel.low) | (rows > channel.high)) & (rows % 1 > 0)
+    if not has_gaps and not is_beyond.any():
+        return False
+    return len(rows) >= MANY_ROWS or _chance_of_centres(rows, channel) <= ACCIDENT
+
+
+def _chance_of_centres(rows: np.ndarray, channel: Channel) -> float:
+    """Give the chance that originals with as many decimals would all be the centres of cells."""
+    assert channel.sampling
     exact = _support(channel, EXACT)
     assert exact
-    if not is_many and (exact.verdicts(rows) != POSSIBLE).any():
-        return False
-    has_gaps = channel.sampling.reported < rows.shape[1]
-    has_fractions = bool((rows % 1 > 0).any())
-    return is_many + has_gaps + has_fractions >= 2
+    if (exact.verdicts(rows) != POSSIBLE).any():
+        return 1.0
+    steps = (channel.high - channel.low) / channel.sampling.bins
+    places = np.argwhere(~np.isnan(rows) & np.isfinite(steps)).tolist()
+    chance = 1.0
+    for j, value in {(j, float(rows[row, j])) for row, j in places}:
+        last_place = 10.0 ** int(Decimal(repr(value)).normalize().as_tuple().exponent)
+        chance *= min(last_place / steps[j], 1.0) if value else 1.0
+    return chance
 
 
 def refuse_other_classes(labels: Labels, channel: Channel) -> None:
@@ -156,7 +171,8 @@ def refuse_narrow_columns(rows: np.ndarray, channel: Channel, schema: Schema) ->
             raise ValueError(
                 f"The variance of {schema.column_label(j)} is {variance[k]:.3g}, less than the "
                 f"{channel.variance[j]:.3g} that its noise alone would give. Give the rows as "
-                "perturb left them, unscaled, with the noise that it used."
+                "perturb left them, with the noise that it used: not scaled, and not filtered or "
+                "grouped by a noisy column."
             )
 
 

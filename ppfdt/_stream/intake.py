@@ -94,9 +94,9 @@ def check(
     gate.refuse_impossible(batch.rows, channel, schema)
     if not learner.n_seen:
         gate.refuse_other_classes(labels, channel)
-    # In the warm-up, the stream so far is judged whenever it has doubled.
-    has_doubled = (earlier + len(batch)).bit_length() > earlier.bit_length()
-    if len(batch) >= TELLING_ROWS or (has_doubled and (earlier or not learner.n_seen)):
+    # Small batches are judged whenever the stream has doubled, with the rows that are held back.
+    has_doubled = (learner.n_seen + len(batch)).bit_length() > learner.n_seen.bit_length()
+    if len(batch) >= TELLING_ROWS or has_doubled:
         held = learner.held[np.arange(earlier)]
         codes = np.concatenate([held.labels, batch.labels])
         gate.refuse_unlike_table([held.rows, batch.rows], codes, channel, schema, labels)

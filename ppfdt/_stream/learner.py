@@ -43,7 +43,7 @@ class Learner:
 
     `forget_rows` ends the warm-up early. A plain tree owes much to its start, which needs many
     rows at hand. So one that was `fitted` on few holds back the next rows as it learns them, and
-    starts again from those.
+    starts again from those as they grow, until they would have filled the warm-up.
     """
 
     given: Mapping[str, Any]  # the estimator's parameters
@@ -57,7 +57,7 @@ class Learner:
     predictor: Predictor | None = None  # from a file or from the engine, until the next row
     late: Waiting = field(default_factory=Waiting)  # number columns that were empty in the warm-up
     sightings: Sightings = field(default_factory=dict)  # of the categories, in the rows learnt
-    fitted: int = 0  # the rows before those now in `held`, while a second start is to come
+    fitted: int = 0  # the rows before those now in `held`, while another start is to come
 
     def __post_init__(self) -> None:
         self._lock = SharedLock()
@@ -274,28 +274,37 @@ class Learner:
             self._with_held_rows(threads)
         assert self.engine
         self.schema, self.predictor = schema, None
-        if self.fitted:
-            count = max(self.budget.warm_up - self.n_kept, 0)
-            self._keep(batch[:count], self.n_kept)
-            self._pass_on(batch[:count], threads)
-            if self.n_kept >= self.budget.warm_up:
-                self._start_again(threads)
-            batch = batch[count:]
+        while self.fitted and len(batch):
+            batch = batch[self._learn_and_keep(batch, threads) :]
         self._pass_on(batch, threads)
+
+    def _learn_and_keep(self, batch: Batch, threads: int) -> int:
+        """Learn rows until another start is due, and hold them back for it. Count them."""
+        kept, warm_up = self.n_kept, self.budget.warm_up
+        last, due = rebuilds(kept, tuning.RESTART_BITS)
+        if kept == last and self.fitted <= tuning.RESTARTED_SHARE * kept:
+            self._start_again(threads)
+        batch = batch[: max(min(due, warm_up) - kept, 0)]
+        self._keep(batch, kept)
+        self._pass_on(batch, threads)
+        if self.n_kept >= warm_up:
+            self._start_again(threads)
+            with HeldSignals():
+                self.held = no_rows(self.settings)
+                self.fitted = 0
+        return len(batch)
 
     def _start_again(self, threads: int) -> None:
         """Build from the rows held, unless the forgotten ones were most of some class."""
         assert self.engine
-        engine, held = self.engine, self.held[: self.n_kept]
-        is_better = engine.knows_little_beyond(held)
-        if is_better:
-            engine = Engine.start(self.settings, self.budget, held, threads)
-            engine.position += self.fitted
+        held = self.held[: self.n_kept]
+        if not self.engine.knows_little_beyond(held):
+            return
+        engine = Engine.start(self.settings, self.budget, held, threads)
+        engine.position += self.fitted
         with HeldSignals():
             self.engine = engine
-            self.late = Waiting() if is_better else self.late
-            self.held = no_rows(self.settings)
-            self.fitted = 0
+            self.late = Waiting()
 
     def _pass_on(self, batch: Batch, threads: int) -> None:
         """Give rows to the engine, after the warm-up."""

@@ -9,7 +9,8 @@ PRETRAINED_ROWS, MOST_PRETRAININGS = 4096, 8  # without draws, only the root's m
 
 # The start of a tree with leaf models and without draws
 LEVEL_VALUES = 2**21  # at most, in the rows held back for it
-RESTARTED_SHARE = 0.5  # of those. A tree that `fit` grew from fewer starts again from later rows
+RESTARTED_SHARE = 0.5  # a tree from `fit` starts again from later rows, once its own are so few
+RESTART_BITS = 2  # significant, in the rows from which it does
 HELD_OUT_SHARE = 0.125  # of those, that choose its depth
 ROOT_ROWS, MOST_ROOT_PASSES = 16384, 16  # that the root's model learns before it may split
 MOST_LEVELS, LEVEL_PATIENCE = 16, 4  # levels in all, and past the best

@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import duckdb
@@ -108,6 +109,7 @@ def run(arguments: Sequence[str] | None) -> None:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise
         _terminal.error(_describe(error))
+        _drop_unwritable_output()
         sys.exit(1)
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer has silenced it, with status 1
@@ -120,6 +122,15 @@ def _buffer_standard_output() -> None:
     if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
         buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
         sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, sys.stdout.errors)
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again at exit, and report the same failure with another status."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
 
 
 def _describe(error: Exception) -> str:

@@ -26,6 +26,8 @@ class Columns(ABC):
     def __init__(self, sources: list[Source], options: ReadOptions, named: Set[str]) -> None:
         self.sources, self.options = sources, options
         self.categories: dict[str, Collection[Any]] = {}  # those of the model or the noise
+        # Whether what cannot be read in a lone row is a gap. A client that sent nothing would tell.
+        self.spares_lone_row = False
         listed = {key: getattr(options, key) or () for key in ("drop", "categorical", "numeric")}
         named = {*named, *(name for names in listed.values() for name in names)}
         self.files = [(source, _positions(source, named)) for source in sources]

@@ -7,10 +7,10 @@ from typer import Option
 
 import ppfdt
 
-from .._model_file import read_file, write_files
+from .._model_file import read_file
 from . import _terminal
 from ._options import Force, ModelPath
-from ._writing import check_destination, check_state, ending_among, write_file
+from ._writing import check_destination, check_state, ending_among, write_file, write_model
 
 
 def export(
@@ -29,7 +29,7 @@ def export(
     check_destination(output, [str(model_path)], overwrite=force)
     if ending == ".ppfdt":
         check_state(output, [str(model_path)], overwrite=force)
-        write_files(output, read_file(model_path), scoring_only=True, overwrite=force)
+        write_model(output, read_file(model_path), scoring_only=True, overwrite=force)
         _terminal.say(f"Wrote {output}.")
         return
     from ..integrations.onnx import to_onnx

@@ -58,7 +58,7 @@ def report(
     reporter = Reporter(learner, epsilon, positive, _parse_thresholds(thresholds), seed)
     with open_inputs(paths, reading, *learnt_names(learner), label) as inputs:
         require_originals(inputs, "A report is made from the original rows.")
-        refuse_repeated_files(paths, inputs)
+        refuse_repeated_files(inputs)
         score_labelled(learner, inputs, label, reporter.add, jobs=jobs)[1].warn()
     made = reporter.finish()
     with atomic_write(output, overwrite=force) as file:

@@ -1,11 +1,12 @@
 """Release each person once: remember who has left in this run, and refuse a file given twice."""
 
 import hashlib
-import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from functools import partial
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,13 @@ import pyarrow.compute as pc
 from ..noise._ids import id_blocks
 from ._cells import Cells, is_number
 from ._duckdb import as_text
+from ._options import ReadOptions
 from ._reading import Inputs
-from ._sources import Source
+from ._sources import Source, blamed
 from ._values import Fault
 
 _CACHE_KIB = 65_536  # of ids. The others wait in a temporary file that has no name
+_HEAD_ROWS = 16  # only files that begin alike are read to their end
 
 
 def ids_of(batch: pa.RecordBatch) -> pa.Array:
@@ -82,25 +85,37 @@ class Ledger:
         return [row for row, first in enumerate(found) if not first]
 
 
-def refuse_repeated_files(paths: Sequence[str], inputs: Inputs) -> None:
-    """Refuse two inputs that have the same bytes, unless those hold no row."""
-    by_size: defaultdict[int, list[tuple[str, Source]]] = defaultdict(list)
-    for path, source in zip(paths, inputs.sources, strict=True):
-        if os.path.isfile(path) and path != "-":
-            by_size[os.path.getsize(path)].append((path, source))
-    for group in by_size.values():
+def refuse_repeated_files(inputs: Inputs) -> None:
+    """Refuse two inputs that hold the same rows, however they are stored."""
+    if len(inputs.files) < 2:
+        return
+    by_head = defaultdict(list)
+    for source, at in inputs.files:
+        rows = partial(_rows, source, [at[name] for name in sorted(at)], inputs.options)
+        with closing(rows()) as lines:
+            if head := tuple(islice(lines, _HEAD_ROWS)):
+                by_head[head].append((source.title, rows))
+    for group in (each for each in by_head.values() if len(each) > 1):
         first_with: dict[bytes, str] = {}
-        for path, source in group if len(group) > 1 else ():
-            with open(path, "rb") as file:
-                digest = hashlib.file_digest(file, "sha256").digest()
-            if digest in first_with and _has_rows(source):
+        for title, rows in group:
+            digest = hashlib.sha256()
+            for line in rows():
+                digest.update(line)
+            if digest.digest() in first_with:
                 raise ValueError(
-                    f"{first_with[digest]} and {path} hold the same rows, so everyone in them "
-                    "would be released twice. Give one."
+                    f"{first_with[digest.digest()]} and {title} hold the same rows, so everyone in "
+                    "them would be released twice. Give one."
                 )
-            first_with[digest] = path
+            first_with[digest.digest()] = title
 
 
-def _has_rows(source: Source) -> bool:
-    with closing(source.read([0], 1024)) as batches:
-        return any(map(len, batches))
+def _rows(
+    source: Source, positions: list[int], options: ReadOptions
+) -> Generator[bytes, None, None]:
+    """Spell out a file's rows, with their cells in the order of `positions`."""
+    stored = sorted(positions)
+    with blamed(source.title, options), closing(source.read(stored, 1024)) as batches:
+        for batch in batches:
+            cells = dict(zip(stored, as_text(batch.columns), strict=True))
+            for row in zip(*(cells[j].to_pylist() for j in positions), strict=True):
+                yield ascii(row).encode()

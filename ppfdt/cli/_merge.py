@@ -7,10 +7,9 @@ from typer import Argument, Option
 
 import ppfdt
 
-from .._model_file import write_files
 from . import _terminal
 from ._options import Force
-from ._writing import check_destination, check_state
+from ._writing import check_destination, check_state, write_model
 
 
 def merge(
@@ -28,5 +27,5 @@ def merge(
     if len({path.stat()[1:3] for path in paths}) < len(paths):
         raise ValueError("A model is given more than once, so it would count more than once.")
     model = ppfdt.merge(map(ppfdt.load, paths))
-    write_files(output, model._saved(), scoring_only=True, overwrite=force)
+    write_model(output, model._saved(), scoring_only=True, overwrite=force)
     _terminal.say(f"Merged {len(paths):,} models of {model.n_samples_seen_:,} rows into {output}.")

@@ -59,7 +59,9 @@ def covered_features(
     """
     variance = noise.variance
     width = getattr(noise, "n_features", len(variance) if np.ndim(variance) else None)
-    if np.ndim(variance) or not all(isinstance(name, str) for name in noise.categories):
+    if np.ndim(variance) or not all(
+        isinstance(name, str) for name in (*noise.categories, *noise.clear)
+    ):
         inputs.require_order("The noise file")
     names = inputs.features(*others, width=width)
     lists = {names[j]: each for j, each in noise._response_columns(names).items() if j < len(names)}

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from ..noise import Noise
-from ..noise._form import key_order
+from ..noise._form import key_order, refuse_unnamed
 from ..noise._gate import Gate
 from . import _terminal
 from ._cells import Cells
@@ -113,6 +113,7 @@ def perturb(
             seed=seed,
         )
         how: dict[str, Any] = {"finite": noise._record_epsilon is None}
+        inputs.spares_lone_row = noise._record_epsilon is not None
         if id_column is not None:
             how["copies"] = [id_column]
             how["checks"] = [partial(absent_ids, Cells(reading)), ledger.faults]
@@ -123,7 +124,7 @@ def perturb(
             plain = {name for name in kinds if kinds[name] in (Kind.STORED, Kind.VERBATIM)}
             n_rows = inputs.write(release.in_order(rows), plain, noisy=True)
         else:
-            refuse_repeated_files(paths, inputs)
+            refuse_repeated_files(inputs)
             with inputs.stream(kinds, "Perturbing", **how) as batches:
                 noisy = release.shuffled(batches) if private_label else release.in_order(batches)
                 n_rows = destination.write(noisy, noise=noise)
@@ -162,6 +163,7 @@ def _columns(
     wanted = features | copied
     order: Sequence[str | int] = inputs.names
     if isinstance(inputs, Pipe) and inputs.is_json:  # the first row's keys would show its gaps
+        refuse_unnamed(noise, features)
         order = key_order(noise, wanted)
     return features, {name: wanted[name] for name in map(str, order) if name in wanted}
 

@@ -39,6 +39,7 @@ class Pipe(Columns):
         self.last_line = 0  # of the rows that the caller has finished with
         self._rejects, self._header, self._rows = rejects, b"", list[Record]()
         self._is_blank = False
+        self._is_first = True
         self._lines, self._arriving = lines, _decoded(lines, options)
         head = self._next_filled(options.skip or 0)
         self.is_json = head[0].content.lstrip().startswith("{")
@@ -124,7 +125,10 @@ class Pipe(Columns):
             if rows := [each for each in records if not each.fault]:
                 columns = (each.combine_chunks() for each in pa.concat_tables(tables).columns)
                 stored = dict(zip(positions, columns, strict=True))
-                batch, faults = self._converter.convert(stored, wanted, source, finite, checks)
+                batch, faults = self._converter.convert(
+                    stored, wanted, source, finite, checks, may_be_alone=self._is_first
+                )
+                self._is_first = False
                 for fault in faults:
                     rows[fault.row].fault = rows[fault.row].fault or fault.discreet()
             bad = [each for each in records if each.fault]

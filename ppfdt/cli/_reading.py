@@ -172,7 +172,10 @@ class Inputs(Columns):
         with closing(self._stored(source, [at[name] for name in names], width)) as batches:
             for stored in batches:
                 with blamed(source.title, self.options):
-                    batch, faults = self._converter.convert(stored, wanted, source, finite, checks)
+                    is_alone = not done and all(len(cells) == 1 for cells in stored.values())
+                    batch, faults = self._converter.convert(
+                        stored, wanted, source, finite, checks, is_alone
+                    )
                     for fault in faults:
                         raise ValueError(fault.message(f" in data row {done + fault.row + 1:,}"))
                 done += len(batch)

@@ -56,11 +56,15 @@ def scoring_check(
     if noise is not None:
         return ReportCheck([noise] * n_files, features)
 
+    recent: dict[int, np.ndarray] = {}  # by file, since a pipe's rows may come one at a time
+
     def faults(batch: pa.RecordBatch) -> Iterator[Fault]:
         if not has_sampled_noise(model):
             return
+        file = file_of(batch)
         rows = model.scoring_schema.encode(batch[:RECOGNISED_ROWS].select(range(len(features))))
-        for row in range(len(batch)) if noise_that_sent(model, rows) else ():
+        recent[file] = np.concatenate([recent.get(file, rows[:0]), rows])[-RECOGNISED_ROWS:]
+        for row in range(len(batch)) if noise_that_sent(model, recent[file]) else ():
             why = ", and not an original. To score noisy rows, pass --perturbed or --noise-file."
             yield Fault(row, "There is a sampled report", why)
 

@@ -8,7 +8,7 @@ from typing import Any
 import ppfdt
 
 from .._input.categories import spelling
-from .._model_file import checksum_of, write_files
+from .._model_file import checksum_of
 from .._output.display import TOO_SHORT
 from ..noise import GaussianNoise, Noise
 from . import _terminal
@@ -20,6 +20,7 @@ from ._models import learnt_features, learnt_names
 from ._noise_file import noise_names
 from ._pairing import Pairing, class_noise, distinct
 from ._weights import Weights
+from ._writing import write_model
 
 
 class Superseded(ValueError):
@@ -106,10 +107,12 @@ class Run:
         is_ours = self._checksum is not None and checksum_of(self.output) == self._checksum
         try:
             overwrite = self._may_replace_any or is_ours
-            self._checksum = write_files(self.output, saved, self._scoring_only, overwrite)
+            self._checksum = write_model(
+                self.output, saved, scoring_only=self._scoring_only, overwrite=overwrite
+            )
         except FileExistsError:
             other = self.output.with_stem(f"{self.output.stem}-{secrets.token_hex(4)}")
-            write_files(other, saved, self._scoring_only, overwrite=False)
+            write_model(other, saved, scoring_only=self._scoring_only, overwrite=False)
             raise Superseded(
                 f"Another run has written {self.output} meanwhile, so this one's model is in "
                 f"{other}. Keep either, or join them with `ppfdt merge`."

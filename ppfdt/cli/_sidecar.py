@@ -1,9 +1,11 @@
 """The noise file that lies beside noisy text, which has no room for a mark of its own."""
 
+import secrets
 from pathlib import Path
 
 from .._output.atomic import atomic_write
 from ..noise import Noise
+from . import _terminal
 from ._options import ReadOptions
 from ._sources import blamed
 
@@ -27,29 +29,31 @@ def noise_beside(table: str) -> Noise | None:
     return None
 
 
-def check_sidecar(table: str) -> None:
-    """Refuse a file that stands where the noise goes, unless it is left over from an old table."""
+def _is_in_the_way(table: str, noise: Noise | None) -> bool:
     try:
-        noise_beside(table)
-    except ValueError:
-        raise ValueError(f"{sidecar_path(table)} exists. Pass --force to replace it.") from None
+        return noise_beside(table) not in (None, noise)
+    except ValueError:  # the file is not a noise
+        return noise is not None
 
 
 def put_beside(table: str, noise: Noise | None, overwrite: bool) -> None:
     """Describe a table that is about to be written. No table is ever left beside another noise."""
     path = sidecar_path(table)
-    try:
-        if noise_beside(table) == noise:
-            return
-    except ValueError:  # the file is not a noise
-        if noise is None:
-            return
-    if path.exists() and Path(table).exists():
-        if not overwrite:
+    if _is_in_the_way(table, noise):
+        if not Path(table).exists():
+            set_aside(path)
+        elif not overwrite:
             raise FileExistsError(f"{table} exists. Pass --force to replace it.")
-        Path(table).resolve().unlink()
-    if noise is None:
-        path.unlink()
-        return
-    with atomic_write(path) as file:
-        file.write(noise.to_json().encode())
+        else:
+            Path(table).resolve().unlink()
+            path.unlink()
+    if noise is not None and not path.exists():
+        with atomic_write(path) as file:
+            file.write(noise.to_json().encode())
+
+
+def set_aside(path: Path) -> None:
+    """Rename what lay beside a file that is gone. That may only have moved, and still need it."""
+    other = path.with_stem(f"{path.stem}-{secrets.token_hex(4)}")
+    path.rename(other)
+    _terminal.say(f"{path} was left from another file, and is now {other}. Remove it if unwanted.")

@@ -56,6 +56,14 @@ def _with_checks(
             yield fault._replace(row=int(rows[fault.row]))
 
 
+def _sparing_first_row(faults: Iterable[Fault]) -> Iterator[Fault]:
+    for fault in faults:
+        if fault.row:
+            yield fault
+        else:
+            _terminal.warn(f"{fault.discreet()} In the first row, it counts as missing.")
+
+
 class Converter:
     """Reads columns whose kinds are settled."""
 
@@ -70,8 +78,12 @@ class Converter:
         source: Source,
         finite: bool,
         checks: Sequence[Check],
+        may_be_alone: bool = False,
     ) -> tuple[pa.RecordBatch, Iterator[Fault]]:
-        """Turn cells into values, and find the rows that are to be refused."""
+        """Turn cells into values, and find the rows that are to be refused.
+
+        `may_be_alone` says that the first of these rows could be the only one of the input.
+        """
         index = next(j for j, (each, _) in enumerate(self._columns.files) if each is source)
         at = self._columns.files[index][1]
         values = [self.values(stored[at[name]], name, kind, source) for name, kind in wanted]
@@ -80,7 +92,10 @@ class Converter:
             self._faults(stored[at[name]], column, name, kind, finite)
             for (name, kind), column in zip(wanted, values, strict=True)
         ]
-        return batch, _with_checks(itertools.chain(*found), batch, checks)
+        faults: Iterable[Fault] = itertools.chain(*found)
+        if may_be_alone and self._columns.spares_lone_row:
+            faults = _sparing_first_row(faults)
+        return batch, _with_checks(faults, batch, checks)
 
     def values(self, cells: pa.Array, name: str, kind: Kind, source: Source) -> pa.Array:
         """Give a column's values, of one type in every file."""

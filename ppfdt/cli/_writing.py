@@ -19,14 +19,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._input.categories import FORMULA
-from .._model_file import is_model_file, state_path
+from .._model_file import Saved, is_model_file, state_path, write_files
 from .._output.atomic import atomic_write, naming
 from ..noise import Noise
 from . import _terminal
 from ._cells import is_number
 from ._duckdb import as_text
 from ._parquet import FINGERPRINT_KEY
-from ._sidecar import check_sidecar, put_beside
+from ._sidecar import put_beside, set_aside
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 _HARMLESS = r"^[+-](\d+\.?\d*|\.\d+)?$"
@@ -56,11 +56,18 @@ def check_destination(path: Path, inputs: Iterable[str] = (), *, overwrite: bool
 
 
 def check_state(model: Path, inputs: Iterable[str], *, overwrite: bool) -> None:
-    """Do likewise for a model's state. One whose model has been removed may be replaced."""
+    """Do likewise for a model's state. `write_model` deals with one that is left over."""
     state = state_path(model)
     check_destination(
         state, inputs, overwrite=overwrite or not state.is_file() or is_model_file(state)
     )
+
+
+def write_model(path: Path, saved: Saved, *, scoring_only: bool, overwrite: bool) -> str:
+    """Write a model and its state, and give the model's checksum."""
+    if not overwrite and state_path(path).is_file() and not path.exists():
+        set_aside(state_path(path))
+    return write_files(path, saved, scoring_only, overwrite)
 
 
 def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
@@ -79,8 +86,6 @@ class Output:
         self._ending = ".csv" if path == "-" else ending_among(path, _ENDINGS)
         if path != "-":
             check_destination(Path(path), inputs, overwrite=overwrite)
-        if path != "-" and not overwrite:
-            check_sidecar(path)
 
     def write(self, batches: Iterable[pa.RecordBatch], *, noise: Noise | None = None) -> int:
         """Write one or more batches of one schema, and give the number of rows.

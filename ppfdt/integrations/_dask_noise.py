@@ -74,7 +74,8 @@ def refuse_sorted_partitions(noise: Noise, y: da.Array | dd.Series) -> None:
     """Read all the labels now. Each partition of a sorted table may hold just one class."""
     tasks = (delayed(runs_of)(part, noise.classes) for part in y.to_delayed())
     by_place, by_index = zip(*dask.compute(*tasks), strict=True)
-    refuse_sorted(reduce(Runs.plus, by_place), reduce(Runs.plus, by_index))
+    remedy = "sort by a column of random numbers, and call reset_index(drop=True)"
+    refuse_sorted(reduce(Runs.plus, by_place), reduce(Runs.plus, by_index), remedy=remedy)
 
 
 def runs_of(y: Any, classes: tuple) -> tuple[Runs, Runs]:
@@ -115,10 +116,10 @@ def perturb_frame(
         for number, rows in enumerate(X.to_delayed(optimize_graph=False))
     ]
     divisions = X.divisions if X.known_divisions else None
+    meta = X._meta.astype(types)
+    meta.attrs = {}  # they describe the original rows
     with dask.config.set({"dataframe.convert-string": False}):  # or every object would be text
-        return dd.from_delayed(
-            parts, X._meta.astype(types), divisions, "perturb", verify_meta=False
-        )
+        return dd.from_delayed(parts, meta, divisions, "perturb", verify_meta=False)
 
 
 def perturb_partition(

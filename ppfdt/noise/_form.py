@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -53,17 +53,25 @@ def key_order(noise: Noise, keys: Any) -> list[str | int]:
     return [*named, *sorted(others, key=lambda key: (isinstance(key, str), key))]
 
 
+def refuse_unnamed(noise: Noise, keys: Collection[str | int]) -> None:
+    """Refuse a noise under which the keys that a row happens to have would decide its form."""
+    if noise._order:
+        return
+    has_positions = any(isinstance(column, int) for column in (*noise.categories, *noise.clear))
+    is_misplaced = has_positions and set(keys) != set(range(len(keys)))
+    is_open = noise._record_epsilon is not None and not isinstance(noise.bounds, dict)
+    if noise._lists_columns() or is_misplaced or is_open:
+        raise ValueError(
+            "A dict or JSON row may lack keys and has no order, so the noise must name its "
+            "columns. Give its widths, bounds, categories and clear by name."
+        )
+
+
 def _with_noise_keys(records: Records, noise: Noise) -> Records:
     width = noise._listed_width()
     if width and not noise._column_names() and all(key in range(width) for key in records.names):
         return records.with_columns(range(width))
-    is_private = noise._record_epsilon is not None
-    knows_all = bool(noise._order) or isinstance(noise.bounds, dict)
-    if (noise._lists_columns() and not noise._order) or (is_private and not (knows_all or width)):
-        raise ValueError(
-            "A dict may lack keys and has no order, so the noise must name its columns. Give it "
-            "its widths or bounds as a mapping from name."
-        )
+    refuse_unnamed(noise, records.names)
     return records.with_columns(key_order(noise, records.names))
 
 

@@ -98,6 +98,8 @@ class Gate:
     def finish(self) -> None:
         """Refuse the rows so far, if the noise plainly does not fit them."""
         self._misfit.refuse()
+        for message in self._misfit.squeezed():
+            self._noise._say_once(message)
 
     def _refuse_unprotected(self, batch: Batch, channel: Channel) -> None:
         unchanged = set(np.flatnonzero(channel.variance == 0).tolist()) - set(channel.responses)

@@ -80,14 +80,29 @@ class Misfit:
         self._refuse_bounds()
 
     def _refuse_bounds(self) -> None:
-        present, not_zero, outside, sizeable = self._numbers
-        can_tell = (not_zero >= FEWEST_VALUES) & (self._ends[0] < self._ends[1])
+        present, not_zero, outside, _ = self._numbers
         is_clipped = (outside >= NEARLY_ALL * not_zero) & (2 * outside > present)
-        is_squeezed = (sizeable == 0) & self._has_bins
-        for k in np.flatnonzero(can_tell & (is_clipped | is_squeezed)):
-            low, high = self._bounds[:, k]
-            where = "lie outside" if is_clipped[k] else "are tiny beside"
-            raise ValueError(
-                f"Nearly all the values of {self._labels[k]} {where} its bounds, {low:g} to "
-                f"{high:g}, so the reports would say nothing. Give bounds in the column's unit."
-            )
+        for k in np.flatnonzero(self._can_tell() & is_clipped):
+            raise ValueError(self._message(k, "lie outside", "Give bounds in the column's unit."))
+        # Part of a stream may rightly stay small in a column of times, or one with a heavy tail.
+        squeezed = self.squeezed()
+        if squeezed and 2 * len(squeezed) >= len(self._labels):
+            raise ValueError(squeezed[0])
+
+    def squeezed(self) -> list[str]:
+        """Describe each column whose values so far all fall in one bin."""
+        sizeable = self._numbers[3]
+        found = np.flatnonzero(self._can_tell() & (sizeable == 0) & self._has_bins)
+        remedy = "Check their unit, or narrow them: larger values are clipped."
+        return [self._message(k, "are tiny beside", remedy) for k in found]
+
+    def _can_tell(self) -> np.ndarray:
+        not_zero = self._numbers[1]
+        return (not_zero >= FEWEST_VALUES) & (self._ends[0] < self._ends[1])
+
+    def _message(self, k: np.intp, where: str, remedy: str) -> str:
+        low, high = self._bounds[:, k]
+        return (
+            f"Nearly all the values of {self._labels[k]} {where} its bounds, {low:g} to {high:g}, "
+            f"so its reports say nothing. {remedy}"
+        )

@@ -6,28 +6,30 @@ from typing import Any, NamedTuple, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-# Labels are sorted if they change from row to row this much less often than shuffled ones would,
-# and chance cannot explain that (the runs test of Wald and Wolfowitz, 1940).
-SHARE_OF_CHANGES = 0.25
-STANDARD_ERRORS = 5
+# Labels are sorted if a class comes in this share of the runs that it would have if shuffled, or
+# fewer, and chance cannot explain that (the runs test of Wald and Wolfowitz, 1940).
+SHARE_OF_RUNS = 0.25
+SIGNIFICANCE = 1e-8
 
 
 class Runs(NamedTuple):
-    """How often a sequence of labels changes its class. A gap counts as one more class."""
+    """How many unbroken runs each class of a sequence comes in. A gap counts as one more class."""
 
     counts: np.ndarray  # [class]
-    changes: int
+    runs: np.ndarray  # [class]
     first: int | None
     last: int | None
 
     @classmethod
     def of(cls, codes: np.ndarray, n_classes: int) -> Self:
         """`codes` are places among the classes, or -1."""
-        counts = np.bincount(codes + 1, minlength=n_classes + 1)
+        codes = codes + 1
+        counts = np.bincount(codes, minlength=n_classes + 1)
         if not len(codes):
-            return cls(counts, 0, None, None)
-        changes = np.count_nonzero(codes[1:] != codes[:-1])
-        return cls(counts, int(changes), int(codes[0]), int(codes[-1]))
+            return cls(counts, counts, None, None)
+        starts = np.diff(codes, prepend=-1) != 0
+        runs = np.bincount(codes[starts], minlength=n_classes + 1)
+        return cls(counts, runs, int(codes[0]), int(codes[-1]))
 
     @classmethod
     def along_index(cls, y: Any, codes: np.ndarray, n_classes: int) -> Self:
@@ -40,22 +42,35 @@ class Runs(NamedTuple):
         """Give the runs of this sequence followed by another."""
         if self.last is None or later.first is None:
             return later if self.last is None else self
-        changes = self.changes + later.changes + (self.last != later.first)
-        return type(self)(self.counts + later.counts, changes, self.first, later.last)
+        runs = self.runs + later.runs
+        runs[self.last] -= self.last == later.first
+        return type(self)(self.counts + later.counts, runs, self.first, later.last)
 
     @property
     def is_sorted(self) -> bool:
         rows = int(self.counts.sum())
-        expected = rows - (self.counts.astype(float) ** 2).sum() / max(rows, 1)
-        deviation = math.sqrt(expected / 2)  # or less, unless two classes are equally common
-        needed = np.count_nonzero(self.counts) - 1  # even sorted labels change so often
-        is_few = self.changes - needed < SHARE_OF_CHANGES * expected
-        return bool(is_few and expected - self.changes > STANDARD_ERRORS * deviation)
+        expected = self.counts * ((rows - self.counts + 1) / max(rows, 1))
+        suspects = np.flatnonzero(self.runs < SHARE_OF_RUNS * expected)
+        chances = (_log_chance(rows, int(self.counts[k]), int(self.runs[k])) for k in suspects)
+        return any(chance < math.log(SIGNIFICANCE) for chance in chances)
 
 
-def refuse_sorted(*orders: Runs) -> None:
+def refuse_sorted(
+    *orders: Runs, remedy: str = "in pandas, sample(frac=1, ignore_index=True)"
+) -> None:
     if any(runs.is_sorted for runs in orders):
         raise ValueError(
             "The labels are sorted, in their order or by their index, so a row's place would give "
-            "its label away. Shuffle the rows first: in pandas, sample(frac=1, ignore_index=True)."
+            f"its label away. Shuffle the rows first: {remedy}."
         )
+
+
+def _log_chance(rows: int, members: int, runs: int) -> float:
+    """Bound the chance that shuffling leaves a class in so few runs. Fewer are less likely."""
+    # Cut the members into runs, and put those in different gaps between the other rows.
+    orders = _log_choose(members - 1, runs - 1) + _log_choose(rows - members + 1, runs)
+    return math.log(runs) + orders - _log_choose(rows, members)
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)

@@ -64,11 +64,13 @@ def robust_deviations(read: Callable[[], Iterable[np.ndarray]], width: int) -> n
     """Give each column's standard deviation, in two passes over the batches that `read` gives."""
     columns = [_Spread() for _ in range(width)]
     for step in (_Spread.find_ends, _Spread.measure):
+        n_rows = 0
         for rows in read():
+            n_rows += len(rows)
             for spread, column in zip(columns, rows.T, strict=True):
                 if (values := column[~np.isnan(column)]).size:
                     step(spread, values)
-    return np.array([spread.deviation() for spread in columns])
+    return np.array([spread.deviation(n_rows) for spread in columns])
 
 
 class _Spread:
@@ -106,12 +108,16 @@ class _Spread:
         self._mean += step * share
         self._count += len(values)
 
-    def deviation(self) -> float:
+    def deviation(self, n_rows: int) -> float:
         if not self._total:
             return 1.0
         rank, low, high = self._ends()
-        if low == high:  # it may be a rare flag, or vary later, so it cannot go without noise
-            return max(abs(low), 1.0) if self._at_low >= FEWEST_ROWS else 1.0
+        if low == high or self._total < FEWEST_ROWS <= n_rows:
+            # A few rows would set the deviation, so only their order of magnitude is used. A column
+            # that never varies may do so later, and cannot go without noise.
+            size = float(self._largest[-1] - self._smallest[0])
+            size = max(size, abs(low), 1.0) if low == high else size
+            return 10.0 ** math.ceil(math.log10(size))
         deviation = math.sqrt(self._squares / self._count)
         is_flag = not self._between and min(self._at_low, self._at_high) >= rank
         return max(deviation, (high - low) / 2) if is_flag else deviation

@@ -28,6 +28,21 @@ def ppfdt(capsys):
     return run
 
 
+@pytest.fixture
+def follow(ppfdt, monkeypatch):
+    """Run a command on some bytes, which arrive `size` at a time."""
+
+    def run(line, data, size=2**16, status=0):
+        Path("fed").write_bytes(data.encode() if isinstance(data, str) else data)
+        with open("fed") as fed, monkeypatch.context() as patch:
+            patch.setattr("sys.stdin", fed)
+            patch.setattr("ppfdt.cli._lines._READ_BYTES", size)
+            patch.setattr("ppfdt.cli._lines._BLOCK_BYTES", size)
+            return ppfdt(f"{line} - --follow", status=status)
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def _study():
     rng, n = np.random.default_rng(0), 1500

@@ -26,21 +26,6 @@ OBJECT = b'{"days": 9000, "pay": 50, "job": "vet", "y": "low"}\n'
 pytestmark = pytest.mark.usefixtures("study")
 
 
-@pytest.fixture
-def follow(ppfdt, monkeypatch):
-    """Run a command on some bytes, which arrive `size` at a time."""
-
-    def run(line, data, size=2**16, status=0):
-        Path("fed").write_bytes(data.encode() if isinstance(data, str) else data)
-        with open("fed") as fed, monkeypatch.context() as patch:
-            patch.setattr("sys.stdin", fed)
-            patch.setattr("ppfdt.cli._lines._READ_BYTES", size)
-            patch.setattr("ppfdt.cli._lines._BLOCK_BYTES", size)
-            return ppfdt(f"{line} - --follow", status=status)
-
-    return run
-
-
 def state(path="m.ppfdt"):
     return to_bytes(load(path)._learner)
 

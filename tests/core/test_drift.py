@@ -1,9 +1,12 @@
 """With adapt_to_drift, a model follows a changing stream and leaves a steady one alone."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier
+from ppfdt._priors.window import Priors
 
 from .support import assert_whole, checkerboard, perturb, unseen, waveform
 
@@ -87,3 +90,14 @@ def test_draws_cannot_hide_a_change_from_the_detector():
     events = adaptive(noise).fit(W, y).drift_events_
     assert events
     assert 40_000 < events[0].position < 48_000
+
+
+@pytest.mark.parametrize("oldest", [0, 1234, 15_704])
+@pytest.mark.parametrize("is_forgetful", [False, True])
+def test_the_priors_next_stop_does_not_depend_on_where_a_batch_ends(oldest, is_forgetful):
+    priors = SimpleNamespace(oldest=oldest, labels=range(1365), forgetful=is_forgetful)
+    last = oldest + 256 - oldest % 256
+    while last < 300_000:
+        stop = Priors.next_stop(priors, last)
+        assert Priors.next_stop(priors, stop - 1) == stop
+        last = stop

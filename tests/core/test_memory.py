@@ -221,7 +221,7 @@ def test_a_stream_passes_2_to_the_31_rows(name, bits):
 def test_a_histogram_is_halved_before_its_counters_overflow(kernel):
     X = np.tile([[0.0], [1.0]], (1024, 1))
     y = np.tile([0, 1], 1024)
-    model = PPFDTClassifier(grace_period=2**31 + 1024, **EAGER).fit(X, y)
+    model = PPFDTClassifier(grace_period=2**31 + 1024, **EAGER).partial_fit(X, y)
     counts = grower(model).slot_arrays()["bin_counts"]
     counts *= 3 * 2**19  # what a leaf of twice 2^30 rows holds, having been halved once, and more
     nodes(model)["growth"]["rows"] = 2**31 - 1024

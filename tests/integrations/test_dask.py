@@ -295,3 +295,15 @@ def test_perturb_gives_the_types_of_eager_perturb():
     noisy, eager = lazy.compute(), noise.perturb(table.drop(columns="tags"))
     assert lazy.dtypes.to_dict() == noisy.dtypes.to_dict() == {**eager.dtypes, "tags": object}
     assert (noisy["c"].tolist(), noisy["tags"].tolist()) == (columns["c"], columns["tags"])
+
+
+def test_labels_that_are_sorted_across_partitions_are_refused_until_they_are_shuffled():
+    noise = GaussianNoise(1.0, label_epsilon=1.0, classes=[0, 1])
+    rows = pd.DataFrame({"a": np.arange(400.0), "y": np.repeat([0, 1], 200)})
+    table = dd.from_pandas(rows, npartitions=4)
+    for each in (table, table.sample(frac=1, random_state=0)):
+        with pytest.raises(ValueError, match="sort by a column of random numbers"):
+            perturb(noise, each, label="y")
+    ranked = dd.from_pandas(rows.assign(rank=np.random.default_rng(0).random(400)), npartitions=4)
+    shuffled = ranked.sort_values("rank").drop(columns="rank").reset_index(drop=True)
+    assert len(perturb(noise, shuffled, label="y").compute()) == 400
