@@ -77,7 +77,9 @@ class Ledger:
             versions = [hash(repr(row)) for row in rows]
         self._rows += len(ids)
         entries = list(zip(ids, versions, strict=True))
-        added = self._database.executemany("INSERT OR IGNORE INTO ids VALUES (?, ?)", entries)
+        # In order they go in faster. The sort is stable, so the first of an id stays first.
+        ordered = map(entries.__getitem__, np.lexsort(blocks.T).tolist())
+        added = self._database.executemany("INSERT OR IGNORE INTO ids VALUES (?, ?)", ordered)
         if added.rowcount == len(entries):
             return []
         query = "SELECT 1 FROM ids WHERE id = ? AND version = ?"
