@@ -64,6 +64,7 @@ def covered_features(
     ):
         inputs.require_order("The noise file")
     names = inputs.features(*others, width=width)
+    inputs.require(name for name in noise.categories if isinstance(name, str))
     lists = {names[j]: each for j, each in noise._response_columns(names).items() if j < len(names)}
     cleared = [names[j] for j in noise._cleared_columns(names, len(names))]
     kinds = dict.fromkeys(names, Kind.AUTO)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from ..noise._base import Randomness
 from ..noise._gate import Gate
 from ..noise._keystream import KEY_BYTES, Keystream, key_from_seed
+from ..noise._mechanism import Randomness
 from ..noise._repeatable import KeyedRows, Secret
 from ._cells import is_number
 from ._duckdb import as_text

@@ -16,6 +16,7 @@ from ._batch import Batch
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
+from ._mechanism import repeat_responses, respond
 from ._repeatable import KeyedRows, settled
 from ._settings import PerColumn, Placement
 from ._snr import Signal, with_lists
@@ -189,7 +190,7 @@ class _AdditiveNoise(Noise):
             if self._bounds is not None:
                 np.clip(block, numbers.low, numbers.high, out=block)
             self._add_noise(stream, block, numbers.deviation)
-        return self._respond(batch, channel, stream)
+        return respond(batch, channel, stream)
 
     def _repeat(
         self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
@@ -202,7 +203,7 @@ class _AdditiveNoise(Noise):
                 [columns[j], self._kind, *ends, scales[j]],
                 settled(values, deviation[j], *ends),
             )
-        return self._repeat_responses(batch, channel, keyed, columns)
+        return repeat_responses(batch, channel, keyed, columns)
 
     def _add_noise(self, stream: Keystream, values: np.ndarray, deviation: Any) -> np.ndarray:
         values += self._law.unit_quantile(stream.open_unit(values.shape)) * deviation

@@ -1,33 +1,29 @@
-"""What every noise has in common: its description, its law, and the steps of its mechanism."""
+"""What every noise has in common: its description, its law, and how it fits a table's columns."""
 
 import copy
 import hashlib
-import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._input.names import Names, find_columns
+from .._input.names import Names
 from .._input.tables import Coded
 from .._output.display import warn_caller
 from . import _description, _discrete, _labels, _settings
-from ._batch import Batch, match_list, public_array
+from ._batch import Batch, match_list
 from ._channel import Channel, Sampling
 from ._gate import Gate, refuse_repeated_ids
 from ._guarantee import guarantee
-from ._keystream import KEY_BYTES, Keystream, key_from_seed
+from ._keystream import Keystream, key_from_seed
 from ._laws import Law
-from ._precision import refuse_lost_noise
-from ._repeatable import KeyedRows, Secret, as_secret, column_identities
+from ._mechanism import Randomness, admit, noisy_labels, noisy_rows
+from ._repeatable import KeyedRows, Secret, as_secret
 from ._settings import Bounds, Categories, Placement
-
-# Where a call's bits come from: each cell's own, a seed that goes with the rows, or the system.
-Randomness: TypeAlias = KeyedRows | bytes | None
 
 _KINDS: dict[str, type["Noise"]] = {}
 _SEEDED = (
@@ -240,26 +236,13 @@ class Noise(ABC):
     def _simulate(self, X: Any, seed: bytes, *, categorical_features: Any = None) -> Any:
         """Perturb rows for a trial whose output is never released, so without the gate."""
         batch = Batch(X, categorical_features, self)
-        return self._noisy_rows(batch, self._admit(batch), seed)
+        return noisy_rows(self, batch, admit(self, batch), seed)
 
     def _simulate_labels(self, y: Any, seed: bytes) -> Any:
         """Do likewise for labels."""
         assert self._classes
         codes = match_list(_labels.as_column(y), self._classes).codes
-        return _labels.like(y, self._classes, self._noisy_labels(codes, seed))
-
-    def _noisy_labels(self, codes: np.ndarray, randomness: Randomness) -> np.ndarray:
-        """Give the reported class of each code, where -1 stands for a gap."""
-        response = self._label_response()
-        assert response
-        if isinstance(randomness, KeyedRows):
-            randomness.check(len(codes))
-            return randomness.respond(None, codes, response)
-        classes, keep = response
-        seed = randomness and _labels.digest(randomness, self.fingerprint, codes)
-        return _discrete.respond(
-            Keystream(seed or os.urandom(KEY_BYTES)), codes, len(classes), keep
-        )
+        return _labels.like(y, self._classes, noisy_labels(self, codes, seed))
 
     def _label_response(self) -> tuple[tuple, float] | None:
         if self._label_epsilon is None or self._classes is None:
@@ -272,60 +255,6 @@ class Noise(ABC):
         twin = copy.copy(self)
         twin._classes = self._classes and tuple(range(len(self._classes)))
         return twin
-
-    def _admit(self, batch: Batch) -> Channel:
-        """Match the noise to a batch, or say why the mechanism cannot run on it."""
-        channel = self._channel(batch.names, batch.categorical)
-        self._accept(batch, channel)
-        refuse_lost_noise(
-            batch,
-            deviation=channel.deviation[batch.numeric],
-            detail=self._finest_detail(channel)[batch.numeric],
-            size=self._magnitudes(batch, channel),
-        )
-        return channel
-
-    def _noisy_rows(self, batch: Batch, channel: Channel, randomness: Randomness) -> Any:
-        """Run the mechanism. A seed repeats the noise only for an equal table."""
-        if isinstance(randomness, KeyedRows):
-            randomness.check(batch.n_rows)
-            columns = self._keyed_columns(batch)
-            self._bind(len(batch.covered))
-            reports = self._repeat(batch, channel, randomness, columns)
-        else:
-            self._bind(len(batch.covered))
-            seed = randomness and batch.keyed_digest(randomness, self.fingerprint)
-            reports = self._randomise(batch, channel, Keystream(seed or os.urandom(KEY_BYTES)))
-        changed = (channel.variance > 0) | np.isfinite(channel.low) | np.isfinite(channel.high)
-        return batch.result(changed[batch.numeric], reports)
-
-    def _respond(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
-        """Give every row's randomised response, for each column with public categories."""
-        reports = {}
-        for j, (categories, keep) in sorted(channel.responses.items()):
-            true = batch.matched(j, categories).codes
-            codes = _discrete.respond(stream, true, len(categories), keep)
-            reports[j] = public_array(categories), codes
-        return reports
-
-    def _repeat_responses(
-        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
-    ) -> dict[int, Coded]:
-        """Do as `_respond`, repeatably."""
-        reports = {}
-        for j, response in channel.responses.items():
-            codes = keyed.respond(columns[j], batch.matched(j, response[0]).codes, response)
-            reports[j] = public_array(response[0]), codes
-        return reports
-
-    def _keyed_columns(self, batch: Batch) -> list[str]:
-        """Give what keys each column: its name, or its position if the noise goes by that."""
-        names: Names = batch.names
-        if self._order is None:
-            names = None if self._lists_columns() else names
-        elif not find_columns(self._order, names, "the noise was made for"):
-            names = self._order if len(self._order) == batch.width else names
-        return column_identities(names or range(batch.width))
 
     def _lists_columns(self) -> bool:
         """Say whether a setting is a sequence in column order."""

@@ -15,6 +15,7 @@ from .._input.schema import MAX_FEATURES
 from . import _form, _labels
 from ._batch import Batch, match_list
 from ._channel import Channel
+from ._mechanism import Randomness, admit, noisy_labels, noisy_rows
 from ._misfit import FREQUENT, Misfit
 from ._repeatable import KeyedRows
 from ._rounding import given_back, rounding_warning
@@ -22,7 +23,7 @@ from ._runs import Runs, refuse_sorted
 from ._settings import list_columns
 
 if TYPE_CHECKING:
-    from ._base import Noise, Randomness
+    from ._base import Noise
 
 
 class Gate:
@@ -53,13 +54,13 @@ class Gate:
         noise = self._noise
         _form.refuse_index(X, "X")
         batch = Batch(_form.conformed(X, noise), categorical_features, noise)
-        channel = noise._admit(batch)
+        channel = admit(noise, batch)
         self._refuse_unprotected(batch, channel)
         self._misfit.add_rows(batch, channel)
         if not self._holds_back:
             self.finish()
         self._advise(batch, channel)
-        return _form.like(X, batch, noise._noisy_rows(batch, channel, randomness))
+        return _form.like(X, batch, noisy_rows(noise, batch, channel, randomness))
 
     def labels(self, y: Any, randomness: Randomness) -> Any:
         """Give the randomised responses of some labels."""
@@ -81,7 +82,7 @@ class Gate:
                 "Labels that are missing, or not among the public classes, are reported as a "
                 "class drawn uniformly."
             )
-        return _labels.like(y, noise.classes, noise._noisy_labels(matched.codes, randomness))
+        return _labels.like(y, noise.classes, noisy_labels(noise, matched.codes, randomness))
 
     def refuse_true_labels(self, name: object, column: Any) -> None:
         """Refuse to copy what looks like the private label, where no column is named as that."""

@@ -11,6 +11,7 @@ from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
 from ._laws import LAPLACE
+from ._mechanism import repeat_responses, respond
 from ._private import _PrivateNoise
 from ._repeatable import KeyedRows, settled
 
@@ -92,7 +93,7 @@ class LocalDPNoise(_PrivateNoise):
         for block in batch.blocks():
             shares = _shares(np.clip(block, low, high), low, high)
             block[:] = low + mechanism.report(stream, shares) * ((high - low) / mechanism.steps)
-        return self._respond(batch, channel, stream)
+        return respond(batch, channel, stream)
 
     def _repeat(
         self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
@@ -105,7 +106,7 @@ class LocalDPNoise(_PrivateNoise):
             context = [columns[j], self._kind, low, high, budget, mechanism.steps]
             points = keyed.draw(mechanism.report, context, shares)
             values[:] = low + points * ((high - low) / mechanism.steps)
-        return self._repeat_responses(batch, channel, keyed, columns)
+        return repeat_responses(batch, channel, keyed, columns)
 
     def _fields(self) -> dict[str, Any]:
         scale = None if self._width is None else self.scale
