@@ -16,7 +16,7 @@ from suite import as_dicts, at_snr, read
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt.evaluation import prequential
 
-CASES = [(name, snr) for name in ("electricity", "weather") for snr in (4, 1)]
+CASES = [(name, snr) for name in ("electricity", "weather") for snr in (None, 4, 1)]
 STEPS = (1, 100)
 UNTESTED = 100
 POINTS_JOINED = 4  # of a learning curve, to one that is drawn
@@ -31,7 +31,7 @@ class Result:
 
 
 def run_ours(
-    noise: GaussianNoise, X: np.ndarray, W: np.ndarray, y: np.ndarray, step: int
+    noise: GaussianNoise | None, X: np.ndarray, W: np.ndarray, y: np.ndarray, step: int
 ) -> tuple[Result, list[int]]:
     runs, rest = [], slice(UNTESTED, None)
     for original in (None, X[rest]):
@@ -54,11 +54,11 @@ def run_river(X: np.ndarray, W: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.array(right)
 
 
-def compare(folder: Path, name: str, snr: float) -> tuple[dict[str, Result], list[int]]:
+def compare(folder: Path, name: str, snr: float | None) -> tuple[dict[str, Result], list[int]]:
     """Give each learner's result, and the stream positions at which the curves' points end."""
     X, y = read(folder, name)
-    noise = at_snr(GaussianNoise, X, snr)
-    W, results = noise.perturb(X, random_state=0), {}
+    noise = at_snr(GaussianNoise, X, snr) if snr else None
+    W, results = noise.perturb(X, random_state=0) if noise else X, {}
     for step in STEPS:
         results[f"ppfdt, step {step}"], ends = run_ours(noise, X, W, y, step)
 
@@ -71,16 +71,16 @@ def compare(folder: Path, name: str, snr: float) -> tuple[dict[str, Result], lis
     return results, ends
 
 
-def report(found: dict[tuple[str, int], tuple[dict[str, Result], list[int]]]) -> None:
+def report(found: dict[tuple[str, int | None], tuple[dict[str, Result], list[int]]]) -> None:
     learners = list(next(iter(found.values()))[0])
     print("| stream | SNR | " + " | ".join(learners) + " |\n" + "|---" * (len(learners) + 2) + "|")
     for (name, snr), (results, _) in found.items():
         cells = [f"{100 * each.original:.1f} / {100 * each.noisy:.1f}" for each in results.values()]
-        print(f"| {name} | {snr} | " + " | ".join(cells) + " |")
+        print(f"| {name} | {snr or 'no noise'} | " + " | ".join(cells) + " |")
 
-    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    figure = Figure(figsize=(11, 5.2), layout="constrained")
     for axes, ((name, snr), (results, ends)) in zip(
-        figure.subplots(2, 2).flat, found.items(), strict=True
+        figure.subplots(2, 3).flat, found.items(), strict=True
     ):
         firsts = np.arange(0, len(ends), POINTS_JOINED)
         rows = np.diff([UNTESTED, *ends])
@@ -89,7 +89,7 @@ def report(found: dict[tuple[str, int], tuple[dict[str, Result], list[int]]]) ->
         ):
             shares = np.add.reduceat(rows * result.curve, firsts) / np.add.reduceat(rows, firsts)
             axes.plot(np.maximum.reduceat(ends, firsts), 100 * shares, color=colour, label=learner)
-        axes.set_title(f"{name}, SNR {snr}", fontsize=10)
+        axes.set_title(f"{name}, SNR {snr}" if snr else f"{name}, no noise", fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("rows learnt", fontsize=10)
     figure.supylabel("accuracy on original rows, %", fontsize=10)

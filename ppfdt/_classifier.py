@@ -21,13 +21,14 @@ class PPFDTClassifier(StreamClassifier):
         draws. "threshold" is the paper's rule, which shifts each cut by a constant.
     threshold : "auto" or float, default="auto"
         For ``method="threshold"``: a noisy row goes left when the probability that its original
-        does is above this. "auto" is 0.3 for Gaussian noise and 0.5 for the others.
+        does is above this. "auto" is 0.3 for Gaussian noise and 0.5 for the others. For the
+        probability at which a class is predicted, see `decision_threshold`.
     splitter : {"histogram", "bst"}, default="histogram"
         "histogram" keeps 32 bins per leaf and feature. "bst" keeps every distinct value, and
         checks a leaf exactly every `grace_period` rows.
     leaf_prediction : {"adaptive", "majority"}, default="adaptive"
-        An adaptive leaf answers with a logistic model, or with its majority class where that has
-        been right more often. Under restoration the mixtures may vote beside it.
+        An adaptive leaf answers with a logistic model, and under restoration the mixtures may vote
+        beside it. A majority leaf answers with its classes' frequencies.
     criterion : {"entropy", "gini"}, default="entropy"
     delta : float, default=1e-3
         The chance of a wrong split that the Hoeffding bound allows.
@@ -44,9 +45,13 @@ class PPFDTClassifier(StreamClassifier):
         Weights for the classes, in splits and in predictions. "balanced" follows the stream.
     adapt_to_drift : bool, default=False
         Watch for change, replace stale subtrees, and let the leaves and the priors forget.
-    shuffle : bool, default=False
-        Whether `fit` takes the rows in a random order. Rows sorted by class need it.
-        `partial_fit` always keeps their order.
+    shuffle : "auto" or bool, default="auto"
+        Whether `fit` takes the rows in a random order. "auto" does if a row's position tells
+        anything of it, unless `adapt_to_drift`. `partial_fit` always keeps their order.
+    decision_threshold : float, mapping or None, default=None
+        `predict` gives the second of two classes when its probability is above this. A mapping
+        such as ``{"fraud": 0.2}`` names the class. None gives the most probable class. It may be
+        changed after training, and is saved with the model.
     perturbed : bool, default=False
         Whether rows to be scored carry the noise, when the call does not say.
     n_jobs : int, default=None
@@ -94,7 +99,8 @@ class PPFDTClassifier(StreamClassifier):
         categorical_features: Any = None,
         class_weight: Any = None,
         adapt_to_drift: bool = False,
-        shuffle: bool = False,
+        shuffle: bool | str = "auto",
+        decision_threshold: Any = None,
         perturbed: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -114,6 +120,7 @@ class PPFDTClassifier(StreamClassifier):
         self.class_weight = class_weight
         self.adapt_to_drift = adapt_to_drift
         self.shuffle = shuffle
+        self.decision_threshold = decision_threshold
         self.perturbed = perturbed
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -139,5 +146,6 @@ class PPFDTClassifier(StreamClassifier):
             "delta": 1e-7,
             "tau": 0.05,
             "grace_period": 200,
+            "shuffle": False,
         }
         return cls(noise, **published | overrides)

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport INFINITY, log
 
-from ppfdt._kernels.random cimport mix
+from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.simd cimport BINS
 from ppfdt._tree.drift cimport WATCHED
 from ppfdt._tree.growth cimport HELD_OUT, MIXED, NO_LABEL, SPLIT, UNCHECKED, beyond_chance
@@ -21,6 +21,7 @@ from ppfdt._tree.histogram import Histograms
 include "_tree/tuning.pxi"
 
 cdef int GROWTH_FACTOR = 4  # spare room costs nothing until it is written, but copying does
+cdef double LEAST_COUNT = 1e-6  # to which a class's rows can fade, so that it is still known
 cdef float RULED_OUT = -30  # the bias of a class that has no weight, or no row yet
 
 
@@ -79,7 +80,9 @@ cdef class Grower:
 
     def stream_arrays(self):
         return {"class_totals": self.class_totals.base, "windows": self.windows.base,
-                "prior_shift": self.models.prior_shift.base}
+                "prior_shift": self.models.prior_shift.base,
+                "shift_rate": self.models.shift_rate.base,
+                "recent_errors": self.models.recent_errors.base}
 
     def place_arrays(self):
         """The arrays with a row per place of the categories' effects, at their full capacity."""
@@ -97,6 +100,16 @@ cdef class Grower:
             room = min(max(self.models.wanted_places, GROWTH_FACTOR * room), self.tree.most_places)
             arrays = {k: resized(a, room) for k, a in self.place_arrays().items()}
             self.bind_places(arrays, self.tree.n_places)
+
+    def discount(self, double factor):
+        """Multiply the weights of the rows so far. The splitter's counts are evidence, and stay."""
+        descents = self.models.descents.base[:self.tree.n_nodes]
+        descents["squared_gradients"] *= factor ** 2
+        descents["own_gradients"] *= factor ** 2
+        descents["steps"] *= min(factor, 1)
+        self.models.effect_gradients.base[:self.tree.n_places] *= factor ** 2
+        for counts in (self.tree.counts.base[:self.tree.n_nodes], self.class_totals.base):
+            counts[counts > LEAST_COUNT] *= factor
 
     def forget_effects(self):
         """Before rows come again, or a category that has one row would give its label away."""
@@ -283,7 +296,7 @@ cdef class Grower:
         for k in range(self.tree.classes):
             if self.tree.counts[leaf, k] > self.tree.counts[leaf, node.majority]:
                 node.majority = k
-        self.models.credit(leaf, 0)
+        node.uses_model = self.tree.linear
         self.tree.history[leaf] = History(since, 0, depth, UNCHECKED)
         self.growth[leaf] = Growth(since, 0, 0, 0, 0, -1, NO_LABEL, False)
 
@@ -356,10 +369,13 @@ cdef class Grower:
             return -2
         self.balance()
         best.gain = 0
-        for j in range(self.tree.features):
-            if j != only and (only >= 0
-                              or not self.rule.may_use(mix(key, j), growth.rows, self.tree.clock)):
+        cdef int features = self.tree.features
+        cdef int wanted = self.rule.features_to_try(features, ~key, growth.rows, self.tree.clock)
+        for j in range(features):
+            # Selection sampling: every set of so many features is equally likely.
+            if j != only and (only >= 0 or <double>uniform(mix(key, j)) * (features - j) >= wanted):
                 continue
+            wanted -= 1
             column = self.splitter.column(growth.slot, j, &self.tree.scalings[leaf, 0, 0])
             if self.categorical[j]:
                 candidate = self.scan.categorical(&column)
@@ -402,6 +418,7 @@ cdef class Grower:
                     bint on_trial) noexcept nogil:
         cdef Node* node = &self.tree.nodes[leaf]
         cdef int side, k
+        cdef double rows[2]
         node.cuts[0], node.cuts[1] = split.cut, split.noisy_cut
         node.feature, node.left = feature, self.tree.n_nodes
         node.categorical, node.missing_right = self.categorical[feature], split.missing_right
@@ -410,9 +427,13 @@ cdef class Grower:
         self.stop_counting(leaf)
         self.tree.n_nodes += 2
         for side in range(2):
+            rows[side] = 0
+            for k in range(self.tree.classes):
+                rows[side] += self.sides[side, k]
+        for side in range(2):
             for k in range(self.tree.classes):
                 self.tree.counts[node.left + side, k] = self.sides[side, k]
-            self.models.inherit(node.left + side, leaf)
+            self.models.inherit(node.left + side, leaf, rows[side] / (rows[0] + rows[1]))
             self.start_leaf(node.left + side, self.growth[leaf].opened,
                             self.tree.history[leaf].depth + 1)
             self.growth[node.left + side].on_trial = on_trial

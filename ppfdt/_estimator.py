@@ -4,6 +4,7 @@ import copy
 import operator
 import os
 import threading
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,14 +14,16 @@ from sklearn.metrics import accuracy_score
 
 from ppfdt import _model_file
 from ppfdt._input.blocks import blocks, by_rows
-from ppfdt._input.checks import check_flag, draw_seed, thread_count
+from ppfdt._input.checks import check_flag, draw_seed, require, thread_count
 from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
-from ppfdt._input.order import looks_sorted
+from ppfdt._input.order import OrderTest
 from ppfdt._input.records import as_labels
+from ppfdt._input.schema import Schema
 from ppfdt._input.tables import is_sparse
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
+from ppfdt._scoring.decision import class_thresholds
 from ppfdt._scoring.predictor import DriftEvent
 from ppfdt._stream.committee import (
     RECOGNISED_ROWS,
@@ -36,6 +39,7 @@ from ppfdt._stream.settings import (
     check_parameters,
     class_weights,
     first_labels,
+    refuse_idle_threshold,
 )
 from ppfdt.noise import Noise
 
@@ -58,6 +62,32 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
     return Choice.weighing(sample_weight, by_rows(X).shape[0])
 
 
+def check_shuffle(shuffle: Any) -> None:
+    valid = shuffle == "auto" if isinstance(shuffle, str) else isinstance(shuffle, bool | np.bool_)
+    require(valid, "shuffle", "'auto', True or False", shuffle)
+
+
+def _warn_of_lost_names(model: Model, X: Any) -> None:
+    """Columns without names are matched by position. The words are scikit-learn's, for filters."""
+    is_array = isinstance(X, np.ndarray) and X.dtype.names is None
+    is_nested = isinstance(X, list) and X and isinstance(X[0], list | tuple | np.ndarray)
+    if (is_array or is_nested or is_sparse(X)) and model.members[0].schema.names:
+        warn_caller(
+            "X does not have valid feature names, but the model was fitted with feature names. "
+            "Its columns are taken in the order of feature_names_in_."
+        )
+
+
+def _refuse_other_classes(model: Model, noise: Noise) -> None:
+    """A private label is drawn from its noise's list, so all owners must have the same one."""
+    listed, known = set(noise.classes or ()), set(model.labels.classes.tolist())
+    if listed and (not known <= listed if model.labels.is_open else known != listed):
+        raise ValueError(
+            f"This noise lists the classes {sorted(listed)[:10]}, but the model has "
+            f"{sorted(known)[:10]}. Owners whose labels are private all need one list of classes."
+        )
+
+
 def noise_of_reports(model: Model, rows: np.ndarray, perturbed: object) -> bool | Noise:
     """Give the sampled noise that has sent some encoded rows, or False if they may be originals."""
     noise = noise_that_sent(model, rows)
@@ -74,15 +104,21 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     noise: Noise | None
     perturbed: bool
-    shuffle: bool
+    shuffle: bool | str
+    decision_threshold: Any
+    adapt_to_drift: bool
+    categorical_features: Any
+    random_state: Any
     n_jobs: int | None
 
+    _kind = "tree"  # or "forest"
     _learner: Model | None = None
+    _early_classes: Any = None  # declared with a batch that had no weight, before any other
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
     _state_problem: str | None = None  # why `load` found no state to go on learning from
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn a new model from noisy rows, in one pass: in their order, unless `shuffle`.
+        """Learn a new model from noisy rows, in one pass, shuffled first as `shuffle` says.
 
         The model keeps none of the rows. A later `partial_fit` goes on from its statistics.
 
@@ -142,10 +178,17 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         if self._learner is None:
             with _starting:
                 if self._learner is None:
-                    self._begin(X, y, classes, choice, noise, is_whole=False)
+                    classes = self._early_classes if classes is None else classes
+                    if choice.is_empty:
+                        self._early_classes = classes
+                    else:
+                        self._begin(X, y, classes, choice, noise, is_whole=False)
                     return self
         learner = self._learner
         self._check_unchanged(learner)
+        _warn_of_lost_names(learner, X)
+        if noise:
+            _refuse_other_classes(learner, noise)
         if classes is None and noise and learner.labels.is_open:
             classes = noise.classes
         if isinstance(learner, Learner) and noise:
@@ -161,7 +204,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
-        """Give each row's most probable class.
+        """Give each row's most probable class, or the one that `decision_threshold` picks.
 
         Parameters
         ----------
@@ -174,7 +217,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return self._fitted().score(Job.predict, X, *self._scoring_of(X, perturbed))
+        method = partial(Job.predict, decision_threshold=self.decision_threshold)
+        return self._fitted().score(method, X, *self._scoring_of(X, perturbed))
 
     def predict_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
@@ -190,6 +234,23 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         return self._fitted().score(Job.predict_proba, X, *self._scoring_of(X, perturbed))
+
+    def predict_log_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
+        """Give the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+        perturbed : bool or Noise, default=None
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        probabilities = self.predict_proba(X, perturbed=perturbed)
+        with np.errstate(divide="ignore"):
+            return np.log(probabilities, out=probabilities)
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, perturbed: bool | Noise | None = None
@@ -248,7 +309,9 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         _model_file.write_files(path, self._saved(), check_flag("scoring_only", scoring_only))
 
     def _saved(self) -> _model_file.Saved:
-        return _model_file.Saved(self._fitted(), self.get_params(deep=False))
+        model = self._fitted()
+        class_thresholds(self.decision_threshold, model.labels.classes, model.labels.is_open)
+        return _model_file.Saved(model, self._parameters())
 
     @property
     def classes_(self) -> np.ndarray:
@@ -296,31 +359,27 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, classes: Any, choice: Choice, noise: Noise | None, is_whole: bool
     ) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
-        given = self.get_params(deep=False)
+        given = self._parameters()
         check_parameters(given)
+        check_shuffle(self.shuffle)
+        refuse_idle_threshold(given, noise or given["noise"])
         threads, seed = self._scoring(None)[1], draw_seed(given["random_state"])
-        shuffles, first = check_flag("shuffle", self.shuffle) and is_whole, by_rows(X)
-        X, count = first, first.shape[0]
-        if shuffles:
-            choice = choice.shuffled(count, np.random.default_rng([seed, SHUFFLING]))
-        if count and choice.order is not None and not len(choice.order):
-            raise ValueError("Every weight is zero. The first batch needs a row with weight.")
-        if choice.order is not None or is_sparse(X):
-            first = next(blocks(X, choice.order))[1]
-        schema = first_schema(first, noise or given["noise"], given["categorical_features"])
+        X = by_rows(X)
+        count = X.shape[0]
+        if count and choice.is_empty:
+            raise ValueError("Every weight is zero. A model needs a row with weight.")
+        schema = self._first_schema(X, choice, noise)
         if classes is None:
             start = 0 if choice.order is None or not count else int(choice.order[0])
             labels = first_labels(y, count, noise or given["noise"], None if is_whole else start)
         else:
             labels = Labels.declare(classes)
+        class_thresholds(self.decision_threshold, labels.classes, labels.is_open and not is_whole)
         if is_whole:  # every class is at hand, so a weight for another one is a mistake
             class_weights(given["class_weight"], Labels(labels.classes))
-        may_mislead = is_whole and not shuffles and count >= given["grace_period"]
-        if may_mislead and looks_sorted(labels.encode(y, count), len(labels.classes)):
-            warn_caller(
-                "The rows look sorted by class. A stream learner settles on what it sees first, so "
-                "set shuffle=True for a better model."
-            )
+            if (mixed := self._in_order_for_fit(X, y, labels, choice, seed)) is not choice:
+                choice = mixed
+                schema = self._first_schema(X, choice, noise)
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
         own = copies | ({"noise": copy.copy(noise)} if noise else {})
@@ -337,6 +396,33 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         if not learner.n_seen:
             raise ValueError("The first batch must hold at least one row.")
         return model
+
+    def _first_schema(self, table: Any, choice: Choice, noise: Noise | None) -> Schema:
+        if choice.order is not None or is_sparse(table):
+            table = next(blocks(table, choice.order))[1]
+        return first_schema(table, noise or self.noise, self.categorical_features)
+
+    def _in_order_for_fit(
+        self, table: Any, y: Any, labels: Labels, choice: Choice, seed: int
+    ) -> Choice:
+        """Shuffle the chosen rows, if that is asked for or if their order would mislead."""
+        count, shuffles = table.shape[0], self.shuffle
+        if shuffles == "auto":
+            rows = np.arange(count) if choice.order is None else choice.order
+            test = OrderTest()
+            if not self.adapt_to_drift:
+                test.add(table, rows, labels.encode(y, count), choice.weights)
+            shuffles = test.finds_order()
+            if self.random_state is None:  # a tree without noise then stays repeatable
+                seed = 0
+        if not shuffles:
+            return choice
+        return choice.shuffled(count, np.random.default_rng([seed, SHUFFLING]))
+
+    def _parameters(self) -> dict[str, Any]:
+        """As `get_params`, but whatever a subclass has added to its signature or left out."""
+        names = (*_model_file.FIXED[self._kind], *_model_file.FREE)
+        return {name: getattr(self, name) for name in sorted(names)}
 
     def _require_state(self) -> None:
         if self._fitted().scoring_only:
@@ -378,6 +464,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """As `_scoring`, but sampled reports are never taken for originals."""
         noisy, threads = self._scoring(perturbed)
         model = self._fitted()
+        _warn_of_lost_names(model, X)
         if noisy is False and has_sampled_noise(model):
             get = model.scoring_schema.chunks(X, RECOGNISED_ROWS)[1]
             noisy = noise_of_reports(model, get(0, RECOGNISED_ROWS), perturbed)
@@ -394,12 +481,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_learner") is not None:
             state = state | {"_learner": _model_file.from_bytes(state["_learner"])}
-        self.__dict__.update(_model_file.completed(state, self._get_param_names()))
+        names = (*_model_file.FIXED[self._kind], *_model_file.FREE)
+        self.__dict__.update(_model_file.completed(state, names))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.dict = True
         return tags

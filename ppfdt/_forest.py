@@ -16,13 +16,14 @@ class PPFDTForestClassifier(StreamClassifier):
     noise : Noise, default=None
     n_estimators : int, default=10
         The number of trees, up to 1,000. They share `max_memory_mb`.
-    max_features : float, default=0.7
-        The share of the features that each leaf may split on, drawn anew for each leaf.
+    max_features : float or int, default=0.7
+        The share of the features that each leaf may split on, drawn anew for each leaf. An
+        integer is their number.
     method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
         As in `PPFDTClassifier`.
     max_depth, max_memory_mb, categorical_features, class_weight, adapt_to_drift
         As in `PPFDTClassifier`.
-    shuffle, perturbed
+    shuffle, decision_threshold, perturbed
         As in `PPFDTClassifier`.
     n_jobs : int, default=None
         Threads, each of which trains whole trees. None is one and -1 is every core.
@@ -39,6 +40,8 @@ class PPFDTForestClassifier(StreamClassifier):
     >>> forest.fit(noise.perturb(X[:10_000]), y[:10_000]).score(X[10_000:], y[10_000:]) > 0.83
     True
     """
+
+    _kind = "forest"
 
     def __init__(
         self,
@@ -59,7 +62,8 @@ class PPFDTForestClassifier(StreamClassifier):
         categorical_features: Any = None,
         class_weight: Any = None,
         adapt_to_drift: bool = False,
-        shuffle: bool = False,
+        shuffle: bool | str = "auto",
+        decision_threshold: Any = None,
         perturbed: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,

@@ -4,7 +4,7 @@ import os
 
 from ppfdt._classifier import PPFDTClassifier
 from ppfdt._forest import PPFDTForestClassifier
-from ppfdt._model_file import read_files
+from ppfdt._model_file import Saved, read_files
 
 
 def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifier:
@@ -27,10 +27,14 @@ def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifie
     ValueError
         If the file is truncated, corrupt, not a model or from a newer release.
     """
-    (learner, parameters), state_problem = read_files(path)
-    model = (PPFDTForestClassifier if "n_estimators" in parameters else PPFDTClassifier)(
-        **parameters
-    )
-    model._learner = learner
+    saved, state_problem = read_files(path)
+    model = estimator_of(saved)
     model._state_problem = state_problem
+    return model
+
+
+def estimator_of(saved: Saved) -> PPFDTClassifier | PPFDTForestClassifier:
+    kind = PPFDTForestClassifier if "n_estimators" in saved.parameters else PPFDTClassifier
+    model = kind(**saved.parameters)
+    model._learner = saved.learner
     return model

@@ -1,6 +1,7 @@
 """Make one model of several that were learnt apart."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
@@ -24,7 +25,8 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
     Returns
     -------
     PPFDTForestClassifier
-        It holds no rows and cannot learn more. Its `noise` is None unless all have the same one.
+        It holds no rows and cannot learn more. Its `noise` is None unless all have the same one,
+        and likewise its `decision_threshold`.
 
     Examples
     --------
@@ -39,18 +41,23 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
     """
     if isinstance(models, StreamClassifier | str) or not isinstance(models, Iterable):
         raise TypeError(f"merge takes a list of fitted models, not a {type(models).__name__}.")
-    members, trees = [], 0
+    members, thresholds, trees = [], [], 0
     for model in models:
         if not isinstance(model, StreamClassifier):
             raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
         own = _model_file.scoring_copy(model._fitted())
         members += own.members
+        thresholds.append(model.decision_threshold)
         if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
             raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")
     if not members:
         raise ValueError("merge needs at least one model.")
-    first, *others = (member.given["noise"] for member in members)
-    forest = PPFDTForestClassifier(first if others.count(first) == len(others) else None, trees)
+    noise = _common([member.given["noise"] for member in members])
+    forest = PPFDTForestClassifier(noise, trees, decision_threshold=_common(thresholds))
     given = {name: forest.get_params()[name] for name in _model_file.FIXED["forest"]}
     forest._learner = Committee.merged(given, members)
     return forest
+
+
+def _common(values: list[Any]) -> Any:
+    return values[0] if values.count(values[0]) == len(values) else None

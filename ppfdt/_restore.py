@@ -97,6 +97,11 @@ class Restorer(BaseEstimator):
         )
         return decode(X, restored, schema, channel), labels
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.dict = tags.target_tags.required = True
+        return tags
+
 
 def prepare(
     X: Any, y: Any, schema: Schema, noise: Noise | None, random_state: Any

@@ -27,6 +27,8 @@ from ppfdt.explain._rules import leading_digits
 from ppfdt.explain._shapley import shapley_values
 from ppfdt.noise._keystream import key_from_seed
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz")
 
 JOBS = ["a", "b", "c, d", "e"]

@@ -230,7 +230,12 @@ def test_a_change_touches_its_own_cell_and_never_the_columns_sent(noise):
 def test_the_law_is_that_of_fresh_noise(noise):
     n = 20_000
     X = pd.DataFrame({"a": np.full(n, 0.7), "b": 12, "job": "vet"})
-    both = pd.concat([keyed(noise, X), noise.perturb(X, random_state=0)], ignore_index=True)
+    fresh = noise
+    if isinstance(noise, SampledDPNoise):  # which under a key never sends None
+        options = {"categories": {"job": JOBS["job"][:-1]}, "n_reported": noise.n_reported}
+        fresh = SampledDPNoise(noise.epsilon, noise.bounds, **options)
+        pd.testing.assert_frame_equal(keyed(noise, people(200)), keyed(fresh, people(200)))
+    both = pd.concat([keyed(noise, X), fresh.perturb(X, random_state=0)], ignore_index=True)
     a, b = (pd.qcut(both[name], 5, labels=False, duplicates="drop").fillna(-1) for name in "ab")
     outcome = (a * 10 + b) * 10 + both["job"].factorize()[0]
     counts = stats.contingency.crosstab(both.index < n, outcome).count

@@ -292,8 +292,20 @@ def test_an_array_comes_back_plain_with_one_value_in_each_row(X, listed, dtype):
 def test_a_table_of_categories_alone_and_a_listed_gap():
     noise = SampledDPNoise(1, {}, categories={"a": ["x", "y", None], "b": [0, 1]}, n_reported=1)
     noisy = noise.perturb(pd.DataFrame({"a": None, "b": 0}, index=range(5, 99)), random_state=0)
-    assert noisy.notna().sum(axis=1).to_dict() == dict.fromkeys(range(5, 99), 1)
-    assert noise.categories["a"] == ("x", "y")
+    assert noisy.index.tolist() == list(range(5, 99))
+    assert set(noisy.notna().sum(axis=1)) == {0, 1}
+    assert noise.categories["a"] == ("x", "y", None)
+    assert Noise.from_json(noise.to_json()) == noise
+
+
+@pytest.mark.parametrize("truth", ["x", None, "y"])
+def test_a_listed_gap_is_one_more_category_to_randomised_response(truth):
+    noise = SampledDPNoise(1, {}, categories={"a": ["x", None, "y"]})
+    noisy = noise.perturb(pd.DataFrame({"a": [truth] * 30_000}, dtype=object), random_state=0)
+    found = noisy["a"].fillna("gap").value_counts(normalize=True)
+    for value in ("x", None, "y"):
+        expected = (np.e if value == truth else 1) / (np.e + 2)
+        assert found[value or "gap"] == pytest.approx(expected, abs=0.012)  # 4 standard errors
 
 
 def test_the_file_fixes_what_a_later_tuning_would_choose_otherwise(monkeypatch):

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .._output.display import Printed
 from . import _render
 
 
@@ -78,8 +79,8 @@ class Linkage:
     riskiest: list[RiskyRow]
 
 
-@dataclass(frozen=True)
-class AuditReport:
+@dataclass(frozen=True, repr=False)
+class AuditReport(Printed):
     """What `audit` found. Print it for a table. docs/privacy.md defines each figure.
 
     Attributes

@@ -47,7 +47,14 @@ class Trial:
         noisy = self._noise._simulate(
             table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
         )
-        return self._read(Batch(noisy, self.batch.categorical))
+        released = self._read(Batch(noisy, self.batch.categorical))
+        if self.channel.sampling and self.channel.none_codes:
+            rows = np.full((len(released.numbers), self.batch.width), np.nan)
+            rows[:, self.noisy] = released.numbers
+            rows[:, self.responding] = np.where(released.responses < 0, np.nan, released.responses)
+            sent = self.channel.as_sent(rows)[0][:, self.responding]
+            released.responses[:] = np.nan_to_num(sent, nan=-1)
+        return released
 
     def _read(self, batch: Batch) -> Rows:
         responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)

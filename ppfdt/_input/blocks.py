@@ -18,6 +18,6 @@ def by_rows(X: Any) -> Any:
 def blocks(table: Any, order: np.ndarray | None = None) -> Iterator[tuple[Any, Any]]:
     """Give each block's places and its dense rows, from the result of `by_rows`."""
     size = max(1, BLOCK_VALUES // max(table.shape[1], 1))
-    for start in range(0, max(table.shape[0], 1), size):
+    for start in range(0, max(table.shape[0] if order is None else len(order), 1), size):
         places = slice(start, start + size) if order is None else order[start : start + size]
         yield places, tables.as_table(table[places])

@@ -18,6 +18,11 @@ class Choice(NamedTuple):
         order = None if weights.all() else np.flatnonzero(weights)
         return cls(order, weights.clip(*WEIGHT_RANGE))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether every row has been left out."""
+        return self.order is not None and not len(self.order)
+
     def shuffled(self, n_rows: int, random: np.random.Generator) -> Self:
         return self._replace(order=random.permutation(n_rows if self.order is None else self.order))
 

@@ -1,20 +1,131 @@
-"""Tell whether rows are sorted by class, which misleads a stream learner."""
+"""Test whether a row's position tells anything of its label, its weight or its values.
+
+A stream learner settles on what it sees first, so it needs rows in a random order. The rows are cut
+into consecutive blocks, and a test of independence asks whether the blocks differ.
+"""
+
+import zlib
+from typing import Any
 
 import numpy as np
+import scipy  # which loads a part on first use, so that scoring starts sooner
 
-SORTED_BELOW = 0.02  # changes of class, as a share of those in shuffled rows
+from ppfdt._input import tables
+from ppfdt._input.blocks import blocks
+
+MOST_BLOCKS = 128
+RUN_ROWS = 32  # at the start of each block, whose values are looked at
+MOST_COLUMNS = 256  # that are looked at, evenly spaced
+LEVELS = 64  # of a label or a weight. Further ones share these
+FALSE_ALARM = 1e-6  # the chance that rows in a random order fail a test
 
 
-def is_sorted(counts: np.ndarray, changes: int) -> bool:
-    """Compare the changes of class from row to row with those that shuffled rows would have."""
-    shuffled = counts.sum() - (counts.astype(float) ** 2).sum() / counts.sum()
-    return shuffled > 5 * len(counts) and changes - len(counts) < SORTED_BELOW * shuffled
+class OrderTest:
+    """Takes rows in batches, in bounded memory. How they are cut into batches changes nothing."""
+
+    def __init__(self) -> None:
+        self._n_rows = 0
+        self._block_rows = RUN_ROWS
+        self._counts = np.zeros((2, MOST_BLOCKS, LEVELS), np.int64)  # of labels, and of weights
+        self._positions: list[np.ndarray] = []  # of the rows whose values are kept
+        self._values: list[np.ndarray] = []
+
+    def add(
+        self, table: Any, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None
+    ) -> None:
+        """Take these rows of a table from `by_rows`. Class codes and weights are the table's."""
+        positions = np.arange(self._n_rows, self._n_rows + len(rows))
+        self._n_rows += len(rows)
+        while self._n_rows > MOST_BLOCKS * self._block_rows:
+            self._join_blocks()
+        block = positions // self._block_rows
+        self._counts[0] += _cross_table(block, codes[rows] % LEVELS, LEVELS)
+        if weights is not None:
+            octaves = np.frexp(weights[rows])[1]
+            self._counts[1] += _cross_table(block, octaves % LEVELS, LEVELS)
+        is_kept = self._is_in_run(positions)
+        if is_kept.any():
+            pieces = [_as_numbers(piece) for _, piece in blocks(table, rows[is_kept])]
+            self._positions.append(positions[is_kept])
+            self._values.append(np.concatenate(pieces))
+
+    def finds_order(self) -> bool:
+        if not self._values:
+            return False
+        if _blocks_differ(self._counts):
+            return True
+        values = np.concatenate(self._values)
+        block = np.concatenate(self._positions) // self._block_rows
+        return _blocks_differ(np.array([_cross_table(block, own, 8) for own in _binned(values).T]))
+
+    def _is_in_run(self, positions: np.ndarray) -> np.ndarray:
+        return positions & (self._block_rows - 1) < RUN_ROWS  # the length is a power of 2
+
+    def _join_blocks(self) -> None:
+        """Double the length of a block."""
+        self._block_rows *= 2
+        joined = self._counts[:, ::2] + self._counts[:, 1::2]
+        self._counts = np.concatenate([joined, 0 * joined], axis=1)
+        if self._values:
+            positions = np.concatenate(self._positions)
+            is_kept = self._is_in_run(positions)
+            self._positions = [positions[is_kept]]
+            self._values = [np.concatenate(self._values)[is_kept]]
 
 
-def looks_sorted(codes: np.ndarray, classes: int) -> bool:
-    """Apply `is_sorted` to labels that are all at hand."""
-    changes = int(np.count_nonzero(codes[1:] != codes[:-1]))
-    if changes - classes >= SORTED_BELOW * len(codes):  # the usual case, which needs no counts
-        return False
-    counts = np.bincount(codes)
-    return is_sorted(counts[counts > 0], changes)
+def _cross_table(block: np.ndarray, level: np.ndarray, n_levels: int) -> np.ndarray:
+    counts = np.bincount(block * n_levels + level, minlength=MOST_BLOCKS * n_levels)
+    return counts.reshape(MOST_BLOCKS, n_levels)
+
+
+def _as_numbers(table: tables.Table) -> np.ndarray:
+    """Give some of the columns as numbers. A category becomes a hash, the same in every batch."""
+    chosen = list(range(0, table.shape[1], -(-table.shape[1] // MOST_COLUMNS)))
+    numbers = np.empty((len(table), len(chosen)), order="F")
+    for k, column in enumerate(tables.get_columns(table, chosen)):
+        try:
+            numbers[:, k] = tables.numeric_column(column, "")
+        except (TypeError, ValueError):
+            numbers[:, k] = _hashes(column)
+    return numbers
+
+
+def _hashes(column: tables.Column) -> np.ndarray:
+    try:
+        indices, categories = tables.factorize(column)
+    except (TypeError, NotImplementedError):  # learning will refuse it, and name the column
+        return np.zeros(len(column))
+    hashes = [zlib.crc32(ascii(category).encode()) for category in categories]
+    return np.array([*hashes, np.nan])[indices]
+
+
+def _binned(values: np.ndarray) -> np.ndarray:
+    """Give bins 0 to 6, which lie below, at and above three quantiles, and 7 for a gap."""
+    is_missing = np.isnan(values)
+    ascending = np.sort(values, axis=0)  # gaps come last
+    n_present = len(values) - is_missing.sum(axis=0)
+    bins = 7 * is_missing.astype(np.int8)
+    for share in (0.1, 0.5, 0.9):
+        quantile = ascending[(share * n_present).astype(int), np.arange(values.shape[1])]
+        bins += values >= quantile
+        bins += values > quantile
+    return bins
+
+
+def _blocks_differ(counts: np.ndarray) -> bool:
+    """Test each table of [table][block][level]. Long blocks show a trend, and short ones runs."""
+    counts = counts[:, :, counts.any(axis=(0, 1))]
+    for joined in (32, 8, 1):
+        observed = counts.reshape(len(counts), -1, joined, counts.shape[2]).sum(axis=2)
+        by_block = observed.sum(axis=2, keepdims=True)
+        by_level = observed.sum(axis=1, keepdims=True)
+        expected = by_block * by_level / np.maximum(by_block.sum(axis=1, keepdims=True), 1) + 1e-99
+        pearson = ((observed - expected) ** 2 / expected).sum(axis=(1, 2))
+        g_statistic = 2 * scipy.special.xlogy(observed, observed / expected).sum(axis=(1, 2))
+        n_blocks, n_levels = ((own > 0).sum(axis=(1, 2)) for own in (by_block, by_level))
+        freedom = np.maximum((n_blocks - 1) * (n_levels - 1), 1)
+        # Pearson's overstates where a level is rare, and the G statistic where cells are thin.
+        chances = scipy.special.chdtrc(freedom, np.minimum(pearson, g_statistic).clip(0))
+        if chances.min() < FALSE_ALARM / len(counts):
+            return True
+    return False

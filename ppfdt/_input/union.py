@@ -1,15 +1,18 @@
 """The columns and classes of several models together, and the way back to each one's own."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ppfdt._input.categories import Codes, Unnamed, is_text, named
+from ppfdt._input.categories import Codes, Unnamed, is_text, named, spelling
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import find_columns
 from ppfdt._input.schema import Schema
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Lookup(NamedTuple):
@@ -115,10 +118,23 @@ def refuse_text_beside_numbers(schemas: Sequence[Schema]) -> None:
                 )
 
 
+def _spelt_alike(all_labels: Sequence[Labels]) -> Sequence[Labels]:
+    """A file's '1.0' and another's 1 are one class, if that makes every class a whole number."""
+    lists = [labels.classes.tolist() for labels in all_labels]
+    spelt = [{spelling(label) for label in own} for own in lists]
+    is_respelt = len(set().union(*spelt)) < len(set().union(*lists))
+    are_distinct = list(map(len, spelt)) == list(map(len, lists))
+    if is_respelt and are_distinct and all(map(_WHOLE.fullmatch, set().union(*spelt))):
+        return [Labels.declare([int(text) for text in own]) for own in spelt]
+    return all_labels
+
+
 def unite_classes(all_labels: Sequence[Labels]) -> Labels:
     lists = [labels.classes.tolist() for labels in all_labels]
     if all(own == lists[0] for own in lists):
         return all_labels[0]
+    all_labels = _spelt_alike(all_labels)
+    lists = [labels.classes.tolist() for labels in all_labels]
     linked = set(lists[0])
     while unlinked := [own for own in lists if not linked.issuperset(own)]:
         if not (touching := [own for own in unlinked if not linked.isdisjoint(own)]):

@@ -2,10 +2,19 @@
 
 from posix.signal cimport sigaction, sigaction_t
 
-from _signal import getsignal, signal, valid_signals
-from threading import get_ident, main_thread
+from _signal import SIGINT, getsignal, signal, valid_signals
 
 cdef tuple NUMBERS = tuple(valid_signals())
+
+
+cdef bint runs_handlers():
+    """`threading.main_thread` is only the thread that imported it first, so ask `signal` itself."""
+    try:
+        signal(SIGINT, None)
+    except ValueError:  # raised in any other thread, before the arguments are looked at
+        return False
+    except TypeError:  # None is no handler, so nothing has changed
+        return True
 
 
 cdef int swap_handler(int number, handler) except -1:
@@ -25,7 +34,7 @@ cdef class HeldSignals:
     def __enter__(self):
         self.handlers, self.waiting = {}, []
         try:
-            for number in NUMBERS if get_ident() == main_thread().ident else ():
+            for number in NUMBERS if runs_handlers() else ():
                 if callable(handler := getsignal(number)):
                     self.handlers[number] = handler
                     swap_handler(number, self.hold)

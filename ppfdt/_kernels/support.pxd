@@ -14,6 +14,7 @@ cdef class Support:
     cdef const double[::1] origin  # one point of its grid
     cdef const double[::1] per_step  # 1 over the grid's step, or 0 where there is no grid
     cdef const uint8_t[::1] required  # whether a gap is impossible
+    cdef const double[::1] blank  # the code of a listed None, which may not have been sent, or NaN
     cdef int sent  # how many of the columns have a value in a row, or -1 for any number
     cdef double tolerance  # in steps, by which a value may miss the grid
 

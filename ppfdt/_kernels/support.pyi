@@ -9,6 +9,7 @@ class Support:
         origin: np.ndarray,
         per_step: np.ndarray,
         required: np.ndarray,
+        blank: np.ndarray,
         sent: int,
         tolerance: float,
     ) -> None: ...

@@ -12,11 +12,12 @@ cdef double WHOLE = 6755399441055744.0  # adding and subtracting 1.5 * 2^52 roun
 
 cdef inline int verdict_of(Support support, const floating* row, Py_ssize_t stride) noexcept nogil:
     cdef Py_ssize_t k
-    cdef int present = 0
+    cdef int present = 0, blanks = 0
     cdef double value, slack, steps
     for k in range(support.columns.shape[0]):
         value = row[support.columns[k] * stride]
-        if value != value:
+        if value != value or value == support.blank[k]:
+            blanks += support.blank[k] >= 0
             if support.required[k]:
                 return support.columns[k]
             continue
@@ -27,20 +28,21 @@ cdef inline int verdict_of(Support support, const floating* row, Py_ssize_t stri
         steps = (value - support.origin[k]) * support.per_step[k]
         if fabs(steps - (steps + WHOLE - WHOLE)) > support.tolerance + slack * support.per_step[k]:
             return support.columns[k]
-    return POSSIBLE if support.sent < 0 or present == support.sent else WRONG_COUNT
+    return POSSIBLE if support.sent < 0 or 0 <= support.sent - present <= blanks else WRONG_COUNT
 
 
 @cython.final
 cdef class Support:
     """The set of rows that a noise can report."""
 
-    def __init__(self, columns, least, most, origin, per_step, required, sent, tolerance):
+    def __init__(self, columns, least, most, origin, per_step, required, blank, sent, tolerance):
         self.columns = columns
         self.least = least
         self.most = most
         self.origin = origin
         self.per_step = per_step
         self.required = required
+        self.blank = blank
         self.sent = sent
         self.tolerance = tolerance
 

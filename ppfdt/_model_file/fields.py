@@ -96,6 +96,13 @@ def whole(record: Any, name: str, least: int, most: int) -> int:
     return int(value)
 
 
+def weight(record: Any, name: str) -> float:
+    """Read a sample weight from an object of the header."""
+    value = record[name]
+    require(type(value) is float and 1e-102 <= value <= 1e102, f"{name} is invalid")
+    return float(value)
+
+
 def category_totals(schema: Schema) -> np.ndarray:
     """Give each feature's number of categories, 0 for a numeric one."""
     totals = np.zeros(schema.n_features, np.int64)

@@ -46,6 +46,8 @@ def checksum_of(path: PathLike) -> str | None:
 def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: bool = True) -> str:
     """Write the shipped file and, if the model can learn, its state. Give the first's checksum."""
     model, current = saved
+    for member in model.members:
+        member.count_every_row()
     forms = [True] if scoring_only or model.scoring_only else [True, False]
     shipped, *full = model.read(lambda scorer: [describe(model, scorer, current, f) for f in forms])
     content = container.to_bytes(*shipped)

@@ -11,6 +11,7 @@ from ppfdt._model_file.tree import GAIN, WEIGHT
 from ppfdt._tree.weights import indicator_part, numeric_part, square_part
 
 BUCKETS = 64  # in a drift detector
+SQUARES = Range(0, 1e36)  # a sum of squared gradients, which heavy rows make large
 
 NODE_FIELDS = (
     Field("opened", "int64", lambda p: p["growth"]["opened"], "clock"),
@@ -24,14 +25,16 @@ NODE_FIELDS = (
     Field("square_iterates", "float32", lambda p: p["square_iterates"], WEIGHT),
     Field("iterates", "float32", lambda p: p["iterates"], WEIGHT),
     Field("category_iterates", "float32", lambda p: p["category_iterates"], WEIGHT),
-    Field("squared_gradients", "float32", lambda p: p["descents"]["squared_gradients"], COUNT),
+    Field("squared_gradients", "float32", lambda p: p["descents"]["squared_gradients"], SQUARES),
+    Field("own_gradients", "float32", lambda p: p["descents"]["own_gradients"], SQUARES),
     Field("steps", "float32", lambda p: p["descents"]["steps"], COUNT),
-    Field("advantage", "float32", lambda p: p["descents"]["advantage"], Range(-1e6, 1e6)),
-    Field("pending", "int32", lambda p: p["descents"]["pending"], Range(0, 2**30)),
+    Field("pending", "float32", lambda p: p["descents"]["pending"], COUNT),
 )
 STREAM_FIELDS = (
     Field("class_totals", "float64", lambda p: p["class_totals"], COUNT),
     Field("prior_shift", "float32", lambda p: p["prior_shift"], Range(-1e3, 1e3)),
+    Field("shift_rate", "float32", lambda p: p["shift_rate"], Range(0, 10)),
+    Field("recent_errors", "float32", lambda p: p["recent_errors"], Range(-1e3, 1e3)),
     Field("drift_rows", "float64", lambda p: p["windows"]["rows"], COUNT),
     Field("drift_errors", "float64", lambda p: p["windows"]["errors"], COUNT),
     Field("drift_starts", "int64", lambda p: p["windows"]["starts"], "clock"),
@@ -76,5 +79,5 @@ def read(grower: Grower, schema: Schema, slots: int, stored: Arrays, prefix: str
     grower.reserve(tree.n_nodes, 0)
     fields.fill(NODE_FIELDS + STREAM_FIELDS, parts(grower), arrays)
     effects = tree.arrays().effects
-    gradients = section.take("effect_gradients", "float32", effects.shape[:2], COUNT)
+    gradients = section.take("effect_gradients", "float32", effects.shape[:2], SQUARES)
     grower.bind_places({"effects": effects, "effect_gradients": gradients}, tree.n_places)

@@ -10,7 +10,7 @@ from ppfdt._input.choice import WEIGHT_RANGE
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import all_common
-from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1
+from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1, v2
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._priors.base import Batch
@@ -21,6 +21,7 @@ from ppfdt._stream.late import Waiting
 from ppfdt._stream.learner import Learner, no_rows
 from ppfdt._stream.sampled import SampledEngine
 from ppfdt._stream.settings import Settings, resolve
+from ppfdt._stream.weight_scale import WeightScale
 
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
 
@@ -58,16 +59,19 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
     record: Header | None = None
     arrays: Arrays = {}
     if isinstance(engine, SampledEngine):
-        record, arrays = sampled.write_tally(engine.tally)
+        record, arrays = sampled.write_engine(engine)
     elif engine.priors and engine.evidence:
         record, arrays = priors.write(engine.priors, engine.evidence, engine.position)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
     slots = [each.n_slots for each in engine.growers]
+    scale = engine.weight_scale
+    if scale.sums is not None:
+        arrays["engine.weight_sums"] = scale.sums
     return {
         "slots": slots,
         "prior": record,
-        "unit": engine.unit,
+        "unit": scale.unit,
         "erased": engine.is_erased,
     }, arrays
 
@@ -87,6 +91,8 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
 
     if version == 1:
         header, stored = v1.upgrade(header, stored, settings)
+    if version <= 2:
+        v2.upgrade(stored, settings.classes)
     ids = tuple(header["tree_ids"])
     require(ids and ids == tuple(sorted({*ids} & {*settings.tree_ids})), "a tree has a bad number")
     settings = replace(settings, tree_ids=tuple(map(int, ids)))
@@ -111,8 +117,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     if frozen and header["engine"] is not None:
         read_growers(growers, budget, schema, header["engine"], stored)
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
-        engine.unit = header["engine"]["unit"]
-        require(type(engine.unit) is float and 1e-101 <= engine.unit <= 1e101, "unit is invalid")
+        engine.weight_scale = read_weight_scale(header["engine"], stored)
         engine.is_erased = header["engine"].get("erased", False)
         require(type(engine.is_erased) is bool, "erased should be true or false")
     fitted = whole(header, "fitted", 0, engine.position) if engine and "fitted" in header else 0
@@ -151,6 +156,15 @@ def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> 
     return Batch(rows, labels, weights if (weights != 1).any() else None, settings.channel)
 
 
+def read_weight_scale(record: Any, stored: Arrays) -> WeightScale:
+    sums = None
+    if "engine.weight_sums" in stored:
+        sums = Section(stored, "engine").take("weight_sums", "float64", (4,), Range(1e-204, 1e220))
+        means = sums[1] / sums[0], sums[3] / sums[2]
+        require(all(1e-102 <= mean <= 1e102 for mean in means), "weight_sums is invalid")
+    return WeightScale(fields.weight(record, "unit"), sums)
+
+
 def read_growers(
     growers: list[Grower], budget: Budget, schema: Schema, record: Any, stored: Arrays
 ) -> None:
@@ -171,8 +185,8 @@ def read_engine(
 ) -> Engine:
     if settings.channel.sampling:
         return sampled.read_engine(settings, budget, growers, frozen, record, stored)
-    rows, centre, spread, events = frozen.record
-    engine = Engine(settings, growers, centre, spread, rows, events)
+    rows, centre, spread, events, _, strata = frozen.record
+    engine = Engine(settings, growers, centre, spread, rows, events, strata=strata)
     if frozen.priors:
         engine.priors, engine.evidence = priors.read(settings, budget, frozen, record, stored)
     return engine

@@ -10,6 +10,7 @@ import numpy as np
 from ppfdt._model_file import container, learner, mixing, parameters
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
 from ppfdt._model_file.fields import MOST_ROWS, whole
+from ppfdt._scoring.decision import check_threshold
 from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._stream.committee import Committee, Model
 from ppfdt._stream.learner import Learner
@@ -96,7 +97,11 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
     fixed = parameters.FIXED[header["estimator"]]
     current = parameters.read(header["parameters"], fixed + parameters.FREE)
     given = parameters.read(header["trained_with"], fixed)
+    for own in (current, given) if version <= 2 else ():
+        if type(own.get("max_features")) is int:  # it was a share, and is now a count
+            own["max_features"] = float(own["max_features"])
     check_parameters(given)
+    check_threshold(current["decision_threshold"])
     if version > 1 and "members" in header:
         return Saved(read_committee(header, stored, given), current)
     return Saved(learner.read(version, header, stored, given), current)

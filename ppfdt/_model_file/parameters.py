@@ -19,8 +19,10 @@ WHEN_ABSENT = {
     "grace_period": 200, "max_depth": None, "max_memory_mb": 1024, "categorical_features": None,
     "class_weight": None, "adapt_to_drift": False, "random_state": None, "perturbed": False,
     "n_jobs": None, "n_estimators": 10, "max_features": 0.7, "shuffle": False,
+    "decision_threshold": None,
 }  # fmt: skip
-FREE = ("perturbed", "n_jobs", "shuffle")  # these may change in the middle of a stream
+# These may change in the middle of a stream.
+FREE = ("perturbed", "n_jobs", "shuffle", "decision_threshold")
 FOREST = tuple(name for name in WHEN_ABSENT if name not in FREE)
 FIXED = {
     "tree": tuple(name for name in FOREST if name not in ("n_estimators", "max_features")),
@@ -77,6 +79,8 @@ def write(parameters: Mapping[str, Any], names: tuple[str, ...], seeded: bool) -
         value = (
             parameters.get(name, WHEN_ABSENT[name]) if seeded or name != "random_state" else None
         )
+        if name == "decision_threshold" and value is None:
+            continue  # so that an older model keeps the digest that reports name it by
         try:
             encoded[name] = encode(value)
         except TypeError:

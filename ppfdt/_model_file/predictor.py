@@ -7,20 +7,34 @@ import numpy as np
 from ppfdt._input.schema import Schema
 from ppfdt._model_file import gaussian, histogram, sampled, tree
 from ppfdt._model_file.container import Arrays, Header, require
-from ppfdt._model_file.fields import FINITE, FLAG, MOST_ROWS, Range, Section, finished, whole
+from ppfdt._model_file.fields import (
+    FINITE,
+    FLAG,
+    MOST_ROWS,
+    Range,
+    Section,
+    finished,
+    weight,
+    whole,
+)
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
+from ppfdt._scoring.typical import MOST_STRATA
 from ppfdt._stream.settings import Settings
 from ppfdt._tree.predictor import TreePredictor
 
 
 def write(predictor: Predictor, schema: Schema) -> tuple[Header, Arrays]:
-    rows, centre, spread, events = predictor.record
+    rows, centre, spread, events, mean_weight, strata = predictor.record
     header: Header = {"rows": int(rows), "events": len(events), "trees": [], "mixture": None}
+    if mean_weight != 1:  # so that an older model keeps the digest that reports name it by
+        header["mean_weight"] = mean_weight
     header["quadratic"] = predictor.trees[0].quadratic
     own = {"centre": centre, "spread": spread, "events": np.array(events, np.int64)}
+    if strata is not None:
+        header["strata"], own["strata"] = len(strata), strata.copy()
     arrays: Arrays = {}
     if priors := predictor.priors:
         own |= predictor.blend._asdict() | {"shares": np.array(priors.shares, float)}
@@ -56,6 +70,11 @@ def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> FrozenPrio
     return FrozenPriors(gaussians, histograms, shares)
 
 
+def read_strata(header: Any, stored: Arrays, schema: Schema) -> np.ndarray:
+    shape = whole(header, "strata", 1, MOST_STRATA), schema.n_features
+    return Section(stored, "predictor").take("strata", "float64", shape, FINITE._replace(gaps=True))
+
+
 def read_flips(classes: int, stored: Arrays) -> Flips:
     take = Section(stored, "flips").take
     flips = Flips(
@@ -89,6 +108,8 @@ def read(
         take("centre", "float64", (schema.n_features,), FINITE),
         take("spread", "float64", (schema.n_features,), Range(0, np.inf)),
         [DriftEvent(*event) for event in events],
+        weight(header, "mean_weight") if "mean_weight" in header else 1.0,
+        read_strata(header, stored, schema) if "strata" in header else None,
     )
     flips = read_flips(settings.classes, stored) if settings.undoes_flips else None
     if not settings.restored:

@@ -5,44 +5,82 @@ from typing import Any
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._model_file.container import Arrays, Header
+from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, NOT_NAN, Range, Section, finished, whole
 from ppfdt._priors.histogram.grid import BINS
-from ppfdt._priors.sampled.mixture import SampledGrid, SampledMixture
-from ppfdt._priors.sampled.reports import Joint
+from ppfdt._priors.sampled.grid import SampledGrid, bins_for
+from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._priors.sampled.reports import Joint, Reports
 from ppfdt._priors.sampled.tally import MOST_MARKS, Tally
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.budget import Budget
-from ppfdt._stream.sampled import SampledEngine
+from ppfdt._stream.sampled import Counts, SampledEngine
 from ppfdt._stream.settings import Settings
 
 
 def write_mixture(mixture: SampledMixture) -> tuple[Header, Arrays]:
     own = {"weights": mixture.weights, "shares": mixture.shares, "cooling": mixture.cooling}
-    return {"per_class": mixture.per_class}, finished("sampled", own)
+    record = {"per_class": mixture.per_class}
+    # These are left out where an older model has none, so that reports still name it rightly.
+    if mixture.caution != 1:
+        own["caution"] = np.array([mixture.caution])
+    if mixture.grid.bin_count != BINS:
+        record["bins"] = mixture.grid.bin_count
+    return record, finished("sampled", own)
 
 
 def read_mixture(settings: Settings, record: Any, stored: Arrays) -> SampledMixture:
     take, per_class = Section(stored, "sampled").take, whole(record, "per_class", 1, 1024)
     components = settings.classes * per_class
+    bins = bins_for(settings.channel)
+    bins = whole(record, "bins", bins, bins) if "bins" in record else BINS
     weights = take("weights", "float32", (components,), Range(1e-30, 1.001))
-    shape = len(settings.categorical), BINS, components
+    shape = len(settings.categorical), bins, components
     shares = take("shares", "float32", shape, Range(0, 1.001))
     cooling = take("cooling", "float64", (2,), Range(0.1, 1e9))
-    grid = SampledGrid(settings.channel, settings.categorical)
-    return SampledMixture(grid, weights.reshape(-1, per_class), shares, cooling)
+    caution = 1.0
+    if "sampled.caution" in stored:
+        caution = take("caution", "float64", (1,), Range(1, 1e9)).item()
+    grid = SampledGrid(settings.channel, settings.categorical, bins)
+    return SampledMixture(grid, weights.reshape(-1, per_class), shares, cooling, caution)
 
 
-def write_tally(tally: Tally) -> tuple[Header, Arrays]:
-    class_rows, marginals, joint = tally.snapshot()()
-    own = joint._asdict() | {"keys": joint.keys.view(np.int64)}
-    own |= {"class_rows": class_rows, "marginals": marginals}
-    own |= {
+def write_reports(reports: Reports, prefix: str) -> Arrays:
+    own = reports.joint._asdict() | {"keys": reports.joint.keys.view(np.int64)}
+    own |= {"class_rows": reports.class_rows, "marginals": reports.marginals}
+    return finished(prefix, own)
+
+
+def read_reports(section: Section, size: int, blank: Tally) -> Reports:
+    take, shape, sent = section.take, blank.marginals.shape, blank.grid.sampling.reported
+    joint = Joint(
+        take("keys", "int64", (size,), NOT_NAN).view(np.uint64),
+        take("places", "int32", (size, sent), Range(-1, shape[1] * shape[2] - 1)),
+        take("labels", "int32", (size,), Range(0, shape[0] - 1)),
+        take("counts", "int64", (size,), COUNT),
+    )
+    class_rows = take("class_rows", "float64", shape[:1], COUNT)
+    reports = Reports(class_rows, take("marginals", "int64", shape, COUNT), joint)
+    section.require(reports.singles() >= 0, "it keeps more reports than it has counted")
+    return reports
+
+
+def write_engine(engine: SampledEngine) -> tuple[Header, Arrays]:
+    tally = engine.tally
+    reports = tally.snapshot()()
+    marks = {
         "marks": np.array([*tally.marks], np.int64),
         "marked": np.array([*tally.marks.values()]),
     }
-    sizes = {"reports": len(joint.keys), "marks": len(tally.marks)}
-    return {"oldest": tally.oldest, "halvings": tally.halvings} | sizes, finished("tally", own)
+    arrays = write_reports(reports, "tally") | finished("tally", marks)
+    record: Header = {"oldest": tally.oldest, "halvings": tally.halvings}
+    record |= {"reports": len(reports.joint.keys), "marks": len(tally.marks)}
+    if engine.checkpoint:
+        reports = engine.checkpoint.reports()
+        arrays |= write_reports(reports, "checkpoint")
+        record["checkpoint"] = {"reports": len(reports.joint.keys), "rows": engine.checkpoint.rows}
+        record["is_ahead"] = engine.is_ahead
+    return record, arrays
 
 
 def read_engine(
@@ -53,27 +91,24 @@ def read_engine(
     record: Any,
     stored: Arrays,
 ) -> SampledEngine:
-    assert predictor.priors
-    assert isinstance(predictor.priors.histogram, SampledMixture)
-    engine, section = SampledEngine.blank(settings, budget, growers), Section(stored, "tally")
+    assert predictor.sampled
+    engine = SampledEngine.blank(settings, budget, growers, predictor.sampled.grid)
     engine.position, engine.events = predictor.record.rows, predictor.record.events
-    engine.mixture, engine.class_priors = predictor.priors.histogram, predictor.blend.class_priors
-    tally, take, shape = engine.tally, section.take, engine.tally.marginals.shape
+    engine.mixture, engine.class_priors = predictor.sampled, predictor.blend.class_priors
+    tally, section = engine.tally, Section(stored, "tally")
     tally.oldest = whole(record, "oldest", 0, engine.position - 1)
     tally.halvings = whole(record, "halvings", 0, 64)
-    tally.class_rows = take("class_rows", "float64", shape[:1], COUNT)
-    tally.marginals = take("marginals", "int64", shape, COUNT)
-    size, sent = whole(record, "reports", 0, 2 * budget.window), tally.grid.sampling.reported
-    tally.joint = Joint(
-        take("keys", "int64", (size,), NOT_NAN).view(np.uint64),
-        take("places", "int32", (size, sent), Range(-1, shape[1] * shape[2] - 1)),
-        take("labels", "int32", (size,), Range(0, settings.classes - 1)),
-        take("counts", "int64", (size,), COUNT),
-    )
-    section.require(tally.snapshot()().singles() >= 0, "it keeps more reports than it has counted")
+    size = whole(record, "reports", 0, 2 * budget.window)
+    tally.class_rows, tally.marginals, tally.joint = read_reports(section, size, tally)
     count = whole(record, "marks", 0, MOST_MARKS)
-    marks = take("marks", "int64", (count,), Range(tally.oldest + 1, engine.position)).tolist()
-    marked = take("marked", "int64", (count, *shape), COUNT)
+    marks = section.take("marks", "int64", (count,), Range(tally.oldest + 1, engine.position))
+    marked = section.take("marked", "int64", (count, *tally.marginals.shape), COUNT)
     section.require(marked <= tally.marginals, "a mark has more than has been counted")
-    tally.marks = dict(zip(marks, marked, strict=True))
+    tally.marks = dict(zip(marks.tolist(), marked, strict=True))
+    if "checkpoint" in record:
+        size = whole(record["checkpoint"], "reports", 0, 2 * budget.window)
+        reports = read_reports(Section(stored, "checkpoint"), size, tally)
+        rows = whole(record["checkpoint"], "rows", 1, engine.position)
+        engine.checkpoint, engine.is_ahead = Counts(lambda: reports, rows), record["is_ahead"]
+        require(type(engine.is_ahead) is bool, "is_ahead should be true or false")
     return engine

@@ -13,6 +13,13 @@ TOO_SHORT = (
 )
 
 
+class Printed:
+    """A result that shows its table as a notebook cell's last line, and at Python's prompt."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def printable(value: object) -> str:
     """Give a user's text with control characters escaped, so that a terminal cannot obey them."""
     return str(value) if str(value).isprintable() else repr(str(value))

@@ -10,6 +10,7 @@ from ppfdt._priors.layout import Sample
 from ppfdt.noise._channel import Channel
 
 GOLDEN_RATIO = 0.6180339887  # its multiples mix places without a seed
+MOST_REPEATS = 255  # typical rows, that one row counts as in a prior
 
 ClassRows = dict[int, np.ndarray]  # for some classes, the places of their rows in a sample
 
@@ -33,11 +34,10 @@ class Batch:
         return type(self)(self.rows[rows], self.labels[rows], weights, self.channel)
 
     def repeats(self, position: int) -> np.ndarray:
-        """Round the weights up or down, by the rows' positions, so that their sums stay."""
+        """Give the whole number of times that each row counts in a prior."""
         if self.weights is None:
             return np.ones(len(self), np.uint8)
-        dither = (position % 2**20 + np.arange(len(self))) % 2**20 * GOLDEN_RATIO % 1
-        return (self.weights + dither).astype(np.uint8)
+        return rounded(self.weights, position)
 
 
 class FrozenPrior(Protocol):
@@ -65,6 +65,9 @@ class Prior(Protocol):
     def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
         """Add new rows to the statistics, given the rows that each class has had in all."""
 
+    def discount(self, factor: float) -> None:
+        """Multiply the weights of the rows in the statistics."""
+
     def refresh(self) -> None:
         """Make `frozen` anew from the statistics."""
 
@@ -72,6 +75,12 @@ class Prior(Protocol):
         """Give a copy whose classes have these ascending codes, and perhaps fewer components."""
 
     def memory_bytes(self) -> int: ...
+
+
+def rounded(weights: np.ndarray, position: int) -> np.ndarray:
+    """Round the weights of the rows from a position on, so that their sums stay."""
+    dither = (position % 2**20 + np.arange(len(weights))) % 2**20 * GOLDEN_RATIO % 1
+    return np.minimum(weights + dither, MOST_REPEATS).astype(np.uint8)
 
 
 def heaviest(owner: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:

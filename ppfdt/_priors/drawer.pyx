@@ -5,6 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.rows cimport TILE, Tile, Tiles
 from ppfdt._kernels.scratch cimport Scratch
+from ppfdt._kernels.simd cimport MIXTURE_BINS
 from ppfdt._priors.evaluator cimport Block, Evaluator, new_block
 from ppfdt._priors.projection cimport Projection
 
@@ -21,15 +22,22 @@ cdef struct Work:
     int32_t* codes  # [row][categorical column]: -1 keeps the report
 
 
+cdef inline bint is_long_list(Projection projection, int j) noexcept nogil:
+    return projection.offsets[j + 1] - projection.offsets[j] > MIXTURE_BINS
+
+
 cdef class Drawer:
     """A row's random bits are tied to its position. Threads may share it."""
 
     cdef Projection projection
     cdef Evaluator gaussian, histogram
+    cdef bint has_long_lists  # of public categories, which the histograms have too few bins for
     cdef double below[2]  # the chances of the first mixture, and of either
 
     def __init__(self, Projection projection, Evaluator gaussian, Evaluator histogram, shares):
         self.projection, self.gaussian, self.histogram = projection, gaussian, histogram
+        self.has_long_lists = gaussian is not None and any(
+            [is_long_list(projection, j) for j in range(projection.n_coded)])
         self.below[0] = shares[0] if gaussian is not None else 0
         self.below[1] = self.below[0] + (shares[1] if histogram is not None else 0)
 
@@ -51,7 +59,7 @@ cdef class Drawer:
         work.no_noise = work.noise + (work.block.pitch + 1) * width + 16
         work.by_feature = memory.take(rows.width + work.block.pitch * self.projection.n_coded)
         work.codes = <int32_t*>work.by_feature + rows.width
-        if self.below[0] > 0:
+        if self.below[0] > 0 or self.has_long_lists:
             work.scratch[0] = memory.take(self.gaussian.scratch_size(0))
         if self.below[1] > self.below[0]:
             work.scratch[1] = memory.take(self.histogram.scratch_size(work.block.pitch))
@@ -104,4 +112,15 @@ cdef class Drawer:
                                      work.by_feature, row)
             for j in range(coded):
                 if work.codes[i * coded + j] >= 0:
+                    row[self.projection.categorical[j]] = work.codes[i * coded + j]
+        if index == 0 or not self.has_long_lists:
+            return
+        # The Gaussians know each category of a long list, so they draw those columns.
+        for i in range(n * coded):
+            work.codes[i] = -1
+        self.gaussian.draw(&work.block, own_labels, keys, work.scratch[0], work.noise, work.codes)
+        for i in range(n):
+            row = out + picked[i] * <Py_ssize_t>self.projection.features
+            for j in range(coded):
+                if is_long_list(self.projection, j) and work.codes[i * coded + j] >= 0:
                     row[self.projection.categorical[j]] = work.codes[i * coded + j]

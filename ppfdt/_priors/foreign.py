@@ -33,7 +33,8 @@ def layout_through(old: Layout, channel: Channel) -> Layout:
         # Only a report's odds matter, so they are kept for a list of another length.
         listed, keep = channel.responses.get(j, ((None,), 1.0))
         odds = keep * len(listed)
-        responses[j] = tuple(range(places - 1)), odds / (odds + (1 - keep) * (places - 1))
+        codes = (None if k == old.channel.none_codes.get(j) else k for k in range(places - 1))
+        responses[j] = tuple(codes), odds / (odds + (1 - keep) * (places - 1))
     for j, (listed, keep) in channel.responses.items():
         if not categorical[j]:  # the mean square of the move that a random response makes
             variance[j] = 2 * (1 - keep) * numbers_among(listed).var()
@@ -64,12 +65,12 @@ def gaussians_through(old: Mixture, layout: Layout) -> Mixture:
 def grid_through(old: Grid, layout: Layout, channel: Channel) -> Grid:
     """Keep the bins, and lay cells that suit the channel."""
     cuts = np.full((layout.values, CELLS - 2), 2e4, np.float32)
-    table = Grid(layout, cuts, old.edges).responses()
+    table = old.with_cells(layout, cuts, np.zeros(1)).responses()
     for j, column in enumerate(layout.numeric.tolist()):
         centre, spread = layout.centre[column], layout.spread[column]
         edges, points = (centre + spread * own for own in (np.float64(old.edges[j]), old.points(j)))
         own, chances = cells_of_column(channel, column, edges, points)
-        cuts[j, : len(own)], table[j, : len(chances), :-1] = (own - centre) / spread, chances
+        cuts[j, : len(own)], table[j, : len(chances), : BINS - 1] = (own - centre) / spread, chances
     table[:, -1, -1] = 1
     if channel.sampling:  # a missing value that is picked is reported uniformly
         table[:, :-1, -1] = table[:, :-1, :-1].any(axis=2)

@@ -51,8 +51,9 @@ class FrozenPriors:
 
     @lazy
     def drawer(self) -> Drawer:
-        found = {k: own.on_reports for k, own in self.mixtures.items() if self.shares[k]}
-        return Drawer(self.layout.projection, found.get(0), found.get(1), self.shares)
+        histogram = self.histogram.on_reports if self.histogram and self.shares[1] else None
+        gaussian = self.gaussian.on_reports if self.gaussian else None
+        return Drawer(self.layout.projection, gaussian, histogram, self.shares)
 
     def only(self, index: int) -> Self:
         """Give all the draws to one prior."""

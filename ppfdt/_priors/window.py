@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ppfdt._priors import tuning
-from ppfdt._priors.base import Batch, ClassRows, Prior
+from ppfdt._priors.base import Batch, ClassRows, Prior, rounded
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.misfit import shape_misfit
 from ppfdt._priors.gaussian.prior import GaussianPrior
@@ -98,7 +98,19 @@ class Priors:
     def places(self, positions: np.ndarray) -> np.ndarray:
         """Give where these rows are in the window, each as often as it counts."""
         places = positions % len(self.labels)
-        return places.repeat(self.repeats[places])
+        repeats = self.repeats[places]
+        # While the unit of weight is catching up, the repeats could fill the memory.
+        if (surplus := repeats.sum() / (tuning.MOST_WINDOWS * len(self.labels))) > 1:
+            repeats = rounded(repeats / surplus, 0)
+        return places.repeat(repeats)
+
+    def discount(self, factor: float) -> None:
+        """Multiply the weights of the rows so far."""
+        self.repeats[:] = rounded(self.repeats * factor, self.summed)
+        self.class_rows *= factor
+        self.fitted_rows *= factor
+        for prior in self.learning:
+            prior.discount(factor)
 
     def remembered(self, position: int) -> np.ndarray:
         """Give the positions of the rows that are in the window, and not forgotten."""

@@ -9,6 +9,7 @@ import numpy as np
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._kernels.threads import mapper
+from ppfdt._scoring.decision import class_thresholds, classes_of
 from ppfdt._scoring.pool import Scorer
 
 CHUNK_VALUES = 2**21  # features and classes of the rows of one chunk
@@ -24,10 +25,11 @@ class Job:
     schema: Schema
     classes: np.ndarray
 
-    def predict(self, predictor: Scorer) -> np.ndarray:
+    def predict(self, predictor: Scorer, decision_threshold: Any = None) -> np.ndarray:
+        thresholds = class_thresholds(decision_threshold, self.classes)
+
         def fill(rows: np.ndarray, out: np.ndarray) -> None:
-            codes = np.empty(len(rows), np.int32)
-            predictor.classes(rows, self.noisy, codes)
+            codes = classes_of(predictor, rows, self.noisy, thresholds)
             self.classes.take(codes, out=out, mode="clip")
 
         return self._in_chunks(predictor, (), self.classes.dtype, fill)

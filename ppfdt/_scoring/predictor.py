@@ -8,6 +8,7 @@ import numpy as np
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.ballot import Ballot
+from ppfdt._scoring.caution import weaken
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.importance import importances
 from ppfdt._tree.predictor import TreePredictor
@@ -32,6 +33,8 @@ class Record(NamedTuple):
     centre: np.ndarray  # [feature], of its first rows
     spread: np.ndarray
     events: list[DriftEvent]
+    mean_weight: float = 1.0  # of a row, in the units of `sample_weight`
+    strata: np.ndarray | None = None  # [stratum][feature], of its first rows, as from `strata_of`
 
 
 class Blend(NamedTuple):
@@ -73,11 +76,21 @@ class Predictor:
         return bool(self.priors and self.blend.weights[0, :, 1:].any())
 
     @property
+    def sampled(self) -> SampledMixture | None:
+        """The mixture, if it was learnt from sampled reports."""
+        mixture = self.priors.histogram if self.priors else None
+        return mixture if isinstance(mixture, SampledMixture) else None
+
+    @property
+    def caution(self) -> float:
+        """The temperature that `weaken` takes for original rows."""
+        return self.sampled.caution if self.sampled else 1.0
+
+    @property
     def is_doubtful(self) -> bool:
         """Whether a lack of evidence pulls the answers a good way to the base rate."""
-        mixture = self.priors.histogram if self.priors else None
-        if isinstance(mixture, SampledMixture):
-            return bool(mixture.cooling[0] > DOUBTFUL)
+        if self.sampled:
+            return bool(self.sampled.cooling[0] > DOUBTFUL)
         trust = (1 - self.blend.doubt[0]) * (self.flips.trust if self.flips else 1)
         return bool(trust < 1 / DOUBTFUL)
 
@@ -88,7 +101,9 @@ class Predictor:
         self, X: np.ndarray, noisy: bool, out: np.ndarray | None = None
     ) -> np.ndarray:
         out = np.empty((len(X), self.trees[0].classes)) if out is None else out
-        self.ballot(noisy).probabilities(X, out)
+        self.ballot(noisy).probabilities(self._as_sent(X) if noisy else X, out)
+        if not noisy and self.caution != 1:
+            weaken(out, self.blend.log_priors, self.caution)
         if self.flips:
             out[:] = self.flips.undo(out)
         return out
@@ -97,7 +112,7 @@ class Predictor:
         if self.flips:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
         else:
-            self.ballot(noisy).classes(X, out)
+            self.ballot(noisy).classes(self._as_sent(X) if noisy else X, out)
 
     def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         """Give each row's leaf in each tree."""
@@ -110,6 +125,7 @@ class Predictor:
     def expected_originals(self, X: np.ndarray) -> np.ndarray:
         """Give E[original | report], which uses no label."""
         assert self.priors
+        X = self._as_sent(X)
         sample, log_priors = self.priors.layout.project(X), np.log(self.blend.class_priors)
         shares = {
             index: mixture.on_reports.posteriors(sample, log_priors)
@@ -138,6 +154,10 @@ class Predictor:
     def memory_bytes(self) -> int:
         trees = sum(array.nbytes for tree in self.trees for array in tree.arrays())
         return trees + (self.priors.memory_bytes() if self.priors else 0)
+
+    def _as_sent(self, reports: np.ndarray) -> np.ndarray:
+        channel = self.priors.layout.channel if self.priors else None
+        return channel.as_sent(reports)[0] if channel and channel.sampling else reports
 
 
 def tree_probabilities(

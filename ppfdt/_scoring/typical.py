@@ -4,11 +4,34 @@ import numpy as np
 
 from ppfdt._input.categories import named
 from ppfdt._input.schema import Schema
+from ppfdt._input.sightings import FEWEST_ROWS
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._tree.predictor import TreePredictor
+
+MOST_STRATA = 64
+STRATIFIED_ROWS = 2048  # at most about
+MOST_STRATIFIED = 2000  # features, beyond which no prediction is shared out among them
+
+
+def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.ndarray | None:
+    """Sort each column into equal strata, and give a typical value of each: [stratum][feature].
+
+    That is a number's mean, and the middle one of categories' codes. A stratum has several rows,
+    so it shows nobody's value. NaN stands for gaps. Numbers that may drift are left out.
+    """
+    rows = rows[:: len(rows) // STRATIFIED_ROWS + 1]
+    count = min(len(rows) // FEWEST_ROWS, MOST_STRATA)
+    if not count or rows.shape[1] > MOST_STRATIFIED:
+        return None
+    size = len(rows) // count
+    strata = np.sort(rows[: count * size].astype(np.float64), axis=0).reshape(count, size, -1)
+    is_constant = strata[:, 0] == strata[:, -1]
+    typical = np.where(categorical | is_constant, strata[:, size // 2], (strata / size).sum(axis=1))
+    typical[np.isinf(typical) | (~categorical & may_drift)] = np.nan
+    return typical
 
 
 def typical_rows(
@@ -18,7 +41,7 @@ def typical_rows(
         with np.errstate(over="ignore"):
             rows = from_histograms(mixture, predictor.blend.class_priors, count, random)
     else:
-        rows = from_leaves(predictor.trees[0], schema, count, random)
+        rows = from_leaves(predictor.trees[0], schema, predictor.record.strata, count, random)
     return np.where(np.isinf(rows), np.nan, rows)
 
 
@@ -41,15 +64,24 @@ def from_histograms(
     sample = layout.blank(count)
     values = low + (high - low) * random.random(low.shape)
     sample.values[:, : layout.values] = np.where(numbers < BINS - 1, values, np.nan)
-    places = np.where(codes < BINS - 1, layout.offsets[:-1] + codes, layout.offsets[1:])
+    places = np.where(
+        codes < mixture.grid.bin_count - 1, layout.offsets[:-1] + codes, layout.offsets[1:]
+    )
     sample.categories[:, : len(layout.keep)] = places
     return layout.unproject(sample)
 
 
 def from_leaves(
-    tree: TreePredictor, schema: Schema, count: int, random: np.random.Generator
+    tree: TreePredictor,
+    schema: Schema,
+    strata: np.ndarray | None,
+    count: int,
+    random: np.random.Generator,
 ) -> np.ndarray:
-    """Scatter each row about a leaf's centre, and keep it within the rules that lead there."""
+    """Scatter each row about a leaf's centre, and keep it within the rules that lead there.
+
+    The strata then give each column its true shape, such as a pile of zeros.
+    """
     arrays, left = tree.arrays(), tree.arrays().nodes["left"]
     is_leaf, parents = left == np.arange(len(left)), np.zeros(len(left), int)
     splits = np.flatnonzero(~is_leaf)
@@ -71,5 +103,17 @@ def from_leaves(
                 ends = (None, cut) if is_left else (np.nextafter(cut, np.inf), None)
                 own[:, j] = own[:, j].clip(*ends)
         for j, passing in codes.items():
-            own[:, j] = random.choice(passing, len(own)) if len(passing) else np.nan
+            if strata is not None and (is_passing := np.isin(strata[:, j], passing)).any():
+                passing = strata[is_passing, j]  # each code as often as it occurs
+            own[:, j] = random.permutation(spread_over(passing, len(own), random))
+    for j, column in enumerate(() if strata is None else strata.T):
+        if j not in all_codes and len(values := column[~np.isnan(column)]):
+            rows[np.argsort(rows[:, j], kind="stable"), j] = spread_over(values, count, random)
     return rows
+
+
+def spread_over(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Pick so many of the values, in their order and at even steps. With none, give gaps."""
+    if not len(values):
+        return np.full(count, np.nan)
+    return values[((np.arange(count) + random.random()) * len(values) / count).astype(int)]

@@ -8,10 +8,11 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._input.rare import MAX_CATEGORIES
 from ppfdt._priors.gaussian.tuning import FULL_COVARIANCE, MOST_COMPONENTS
-from ppfdt._priors.histogram.grid import CELLS
+from ppfdt._priors.histogram.grid import BINS, CELLS
 from ppfdt._priors.histogram.mixture import table_bytes
 from ppfdt._priors.histogram.tuning import MOST_COMPONENTS as MOST_HISTOGRAMS
 from ppfdt._priors.layout import Layout, block_size
+from ppfdt._priors.sampled.grid import bins_for
 from ppfdt._priors.sampled.tally import MOST_MARKS, report_bytes
 from ppfdt._priors.sampled.tuning import JOINT_PLACES
 from ppfdt._priors.tuning import WINDOW_ROWS
@@ -23,7 +24,7 @@ UNLIMITED = 2**60
 
 
 class CapTooSmall(ValueError):
-    pass
+    settings: Settings  # that do not fit
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def for_draws(settings: Settings, cap: int) -> tuple[Budget, int]:
             if components := cap // 4 // (settings.classes * layout.component_bytes()):
                 break
         components = min(max(components, 1), MOST_COMPONENTS)
-        histograms, tables = histograms_within(settings, cap // 8, 0)
+        histograms, tables = histograms_within(settings, cap // 8, 0, BINS)
         mixture = settings.classes * (components * layout.component_bytes() + 16) + tables
         row += layout.row_bytes()
     rows = min(max(cap // 4 // row, FEWEST_ROWS), most_held(settings))
@@ -76,16 +77,17 @@ def for_sampling(settings: Settings, cap: int, reported: int) -> tuple[Budget, i
     row, report = held_row_bytes(settings), report_bytes(reported)
     warm_up = min(max(cap // 8 // row, FEWEST_ROWS), BRIEF_WARM_UP)
     reports = max(min(cap // 4 // report, JOINT_PLACES // reported), warm_up)
-    histograms, tables = histograms_within(settings, cap // 4, 1)
-    marginals = 8 * settings.classes * len(settings.categorical) * CELLS
+    bins = bins_for(settings.channel)
+    histograms, tables = histograms_within(settings, cap // 4, 1, bins)
+    marginals = 8 * settings.classes * len(settings.categorical) * max(bins, CELLS)
     counts = reports * report + marginals * (2 + MOST_MARKS * settings.adapt_to_drift)
     return Budget(warm_up, reports, 8, 0, histograms, 0, 0, 0), warm_up * row + counts + tables
 
 
-def histograms_within(settings: Settings, room: int, fewest: int) -> tuple[int, int]:
+def histograms_within(settings: Settings, room: int, fewest: int, bins: int) -> tuple[int, int]:
     """Give the most components that each class can have, and their bytes."""
     for count in range(MOST_HISTOGRAMS, 0, -1):
-        size = table_bytes(len(settings.categorical), count * settings.classes)
+        size = table_bytes(len(settings.categorical), count * settings.classes, bins)
         if size <= room or count == fewest:
             return count, size
     return 0, 0
@@ -148,7 +150,9 @@ def plan(settings: Settings) -> Budget:
     if budget := share_out(settings, cap, units):
         return budget
     needed = least_cap(settings, max(math.ceil(cap / MB * 100), 1) / 100)
-    raise CapTooSmall(
+    error = CapTooSmall(
         f"max_memory_mb={megabytes:g} is too small for {len(settings.categorical):,} features and "
         f"{settings.classes:,} classes with these settings: it needs at least {needed} MB."
     )
+    error.settings = settings
+    raise error

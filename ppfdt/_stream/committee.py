@@ -1,6 +1,7 @@
 """One model from several learners: one for each group of like noises, or each merged model."""
 
 import copy
+import math
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ppfdt._input.blocks import blocks, by_rows
-from ppfdt._input.categories import is_text
+from ppfdt._input.categories import Codes, is_text
 from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import Records
@@ -22,10 +23,10 @@ from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import TREE_TRUST
 from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
 from ppfdt._stream import gate, grouping, tuning
-from ppfdt._stream.budget import CapTooSmall
+from ppfdt._stream.budget import CapTooSmall, least_cap
 from ppfdt._stream.late import first_values
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.mixing import learn_mixing
+from ppfdt._stream.mixing import learn_mixing, unlinked_classes
 from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
@@ -50,6 +51,7 @@ class Committee:
         self.labels = self._all_classes()
         self._lock = SharedLock()
         self._pool: Pool | None = None  # until a member learns a row
+        self._apart: tuple[np.ndarray, np.ndarray] | None = None  # the pool's `unlinked_classes`
         self._joined: dict[str, int] = {}  # by a noise's fingerprint; only to save time
         self._union: tuple[list[Schema], Schema, list[Recoding]] | None = None
 
@@ -63,6 +65,7 @@ class Committee:
         rows = sum(learner.n_seen for learner in learners)
         committee = cls(dict(given), list(learners), [rows] * len(learners), scoring_only=True)
         committee.check()
+        read_as(committee, False, lambda _: None)  # which refuses members that share no class
         return committee
 
     @property
@@ -100,14 +103,15 @@ class Committee:
 
     def convene(self, mixing: Mixing | None, threads: int = 1) -> None:
         """Pool the members as they are now, by a saved mixing or else by a new one."""
-        code_of = {label: code for code, label in enumerate(self.labels.classes.tolist())}
+        known = Codes(self.labels.classes.tolist())
         (union, recodings), voices = self._united(), []
         for member, recoding in zip(self.members, recodings, strict=True):
-            codes = np.array([code_of[label] for label in member.labels.classes.tolist()])
+            codes = np.array([known.find(label) for label in member.labels.classes.tolist()])
             voices.append(Voice(member.read(lambda own: own, threads), recoding, codes))
         silence = (max(self.latest) - np.array(self.latest)) * self.given["adapt_to_drift"]
         fading = np.exp(-np.minimum(silence / tuning.SILENT_ROWS, 30))
         self._pool = Pool(voices, mixing or learn_mixing(self.members, voices, union, fading))
+        self._apart = unlinked_classes(self.members, voices, len(self.labels.classes))
 
     def score(
         self, method: Callable[[Job, Scorer], Result], X: Any, noisy: bool | Noise, threads: int
@@ -120,6 +124,13 @@ class Committee:
 
     def facing(self, pool: Pool, noisy: bool | Noise) -> Pool:
         """Give the pool for rows with this noise. True is the estimator's."""
+        if self._apart:
+            first, second = (self.labels.classes[own][:10].tolist() for own in self._apart)
+            raise ValueError(
+                f"The classes {first} and {second} were learnt apart, with next to no rows of a "
+                "class in common, so nothing tells one from the other. Give those owners one "
+                "noise and one model, or add rows of a class that they share."
+            )
         if not noisy:
             return pool
         noise = self.given["noise"] if noisy is True else noisy
@@ -173,28 +184,44 @@ class Committee:
         self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
     ) -> None:
         labels = self.labels if classes is None else self.labels.declaring(classes)
-        if (name := noise.fingerprint if noise else "") not in self._joined:
-            index = self._group_of(noise)
-            if index is None and self._learn_apart(X, y, threads, labels, choice, noise):
+        name = noise.fingerprint if noise else ""
+        index = self._joined[name] if name in self._joined else self._group_of(noise)
+        has_no_group = index is None
+        if index is None:
+            if self._learn_apart(X, y, threads, labels, choice, noise):
                 return
-            if len(self._joined) > 1024:
-                self._joined.clear()
-            self._joined[name] = self._nearest(noise) if index is None else index
-        index, before = self._joined[name], self.n_seen
-        member = self.members[index]
+            index = self._nearest(noise)
+        member, before = self.members[index], self.n_seen
         known, empty = member.labels, member.schema.empty
         if empty:
             self._refuse_other_kinds(member.schema, X, empty)
         try:
             declared = labels.classes if known.is_open > labels.is_open else None
             member.learn(X, y, threads, declared, choice, self._channel_of(noise, member))
+        except CapTooSmall as error:
+            raise self._for_whole_cap(error) from None
         finally:
-            if self.n_seen > before:
+            if self.n_seen > before:  # a batch that is refused leaves no trace
+                if len(self._joined) > 1024:
+                    self._joined.clear()
+                self._joined[name] = index
                 self.latest[index] = self.n_seen
+                self.is_full |= has_no_group
             if member.labels is not known:
                 self.labels = self._all_classes()
             if member.schema.empty != empty:
                 self._joined.clear()
+
+    def _for_whole_cap(self, error: CapTooSmall, n_joining: int = 0) -> ValueError:
+        """Speak of the caller's cap, and not of one member's share of it."""
+        cap, classes = self.given["max_memory_mb"], error.settings.classes
+        groups = len(self.members) + n_joining
+        widened = [replace(member.settings, classes=classes) for member in self.members]
+        each = max(least_cap(own, cap / groups) for own in (error.settings, *widened))
+        return ValueError(
+            f"max_memory_mb={cap:g} is too small for {classes:,} classes in {groups} groups of "
+            f"noises: it needs at least {math.ceil(100 * each * groups + 1) / 100} MB."
+        )
 
     def _channel_of(self, noise: Noise | None, member: Learner) -> Channel:
         """Give a batch's own channel, by which its reports are checked."""
@@ -251,10 +278,11 @@ class Committee:
         try:
             member = Learner.create(given, schema, labels, seed)
         except CapTooSmall:
-            self.is_full = True
             return False
         try:
             member.learn(X, y, threads, None, choice)
+        except CapTooSmall as error:
+            raise self._for_whole_cap(error, n_joining=1) from None
         finally:
             if member.n_seen:  # after an interrupt too
                 with HeldSignals():

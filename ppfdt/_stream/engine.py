@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import poisson
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers, mapper
-from ppfdt._output.display import warn_caller
 from ppfdt._priors.base import GOLDEN_RATIO, Batch, spaced
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.layout import Layout, centre_and_spread, usable_spread
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
+from ppfdt._scoring.typical import strata_of
 from ppfdt._stream import levels, tuning
 from ppfdt._stream.blend import current_blend, first_beliefs, rows_to_judge, weigh_members
 from ppfdt._stream.budget import Budget, most_held
@@ -29,8 +29,9 @@ from ppfdt._stream.late import Units
 from ppfdt._stream.loan import Loan
 from ppfdt._stream.pilots import weigh_priors
 from ppfdt._stream.settings import Settings
+from ppfdt._stream.weight_scale import WeightScale
 from ppfdt._tree.copying import Widening, copy_into
-from ppfdt._tree.learn import judge_leaves, learn, pretrain
+from ppfdt._tree.learn import learn, pretrain
 from ppfdt._tree.prune import replace_subtree
 from ppfdt._tree.weights import unnamed_places
 from ppfdt.noise._channel import Channel
@@ -57,14 +58,6 @@ def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
     return bool(faint.size and faint.all()) and not channel.responses
 
 
-def unit_of(batch: Batch) -> float:
-    """Give sum(w^2) / sum(w). In that unit, weights add up to Kish's effective number of rows."""
-    if batch.weights is None:
-        return 1.0
-    relative = batch.weights / (largest := batch.weights.max())
-    return float(largest * (relative**2).sum() / relative.sum())
-
-
 def rebuilds(rows: int, bits: int) -> tuple[int, int]:
     """The last and the next size of a model that is made afresh: so many significant bits."""
     step = 1 << max(rows.bit_length() - bits, 0)
@@ -83,8 +76,10 @@ class Engine:
     events: list[DriftEvent] = field(default_factory=list)
     priors: Priors | None = None
     evidence: Evidence | None = None  # with the priors
-    unit: float = 1.0  # the weight that counts as one row
+    weight_scale: WeightScale = field(default_factory=WeightScale)
+    strata: np.ndarray | None = None  # of the rows held back, unless they are draws
     is_erased: bool = False  # `forget_rows` has run, and no row has come since
+    most_ordinary: ClassVar[float] = tuning.MOST_ORDINARY
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -94,7 +89,7 @@ class Engine:
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         """Build from the first rows of a stream, which are all at hand and can be used again."""
-        (centre, spread), given = centre_and_spread(batch.rows), batch
+        centre, spread = centre_and_spread(batch.rows)
         channel = batch.channel
         if settings.restored and is_negligible(channel, spread):
             plain = replace(settings, restored=False)
@@ -103,8 +98,12 @@ class Engine:
             engine.learn(batch[brief:], threads)
             return engine
         centre[settings.categorical] = 0
-        engine = cls(settings, [], centre, spread, unit=unit_of(batch))
-        batch = engine._in_units(batch)
+        engine = cls(
+            settings, [], centre, spread, weight_scale=WeightScale.of(batch, cls.most_ordinary)
+        )
+        batch = engine.weight_scale.in_units(batch)
+        if not settings.restored:
+            engine.strata = strata_of(batch.rows, settings.categorical, settings.adapt_to_drift)
         engine.growers = engine._planted(settings, budget)
         if settings.replayed and engine.growers:
             engine._start_by_levels(budget, batch, threads)
@@ -114,7 +113,7 @@ class Engine:
             engine._start_restoring(make_priors(settings, budget, layout), batch, threads)
         else:
             engine._pretrain(batch)
-            engine.learn(given, threads)
+            engine._learn_first(batch)
         return engine
 
     def learn(self, batch: Batch, threads: int) -> None:
@@ -122,7 +121,7 @@ class Engine:
 
         The batch is cut into pieces, and signals are handled only between them.
         """
-        trees, first, batch = len(self.growers), self.position, self._in_units(batch)
+        trees, first = len(self.growers), self.position
         can_share = (trees > 1 or self.priors) and len(batch) * trees > THREADED_ROWS
         can_share = can_share and not self.settings.channel.sampling
         count = min(threads, trees) if threads > 1 and can_share else 0
@@ -133,7 +132,7 @@ class Engine:
             while (done := self.position - first) < len(batch):
                 signals.deliver()
                 began, rows = time.perf_counter(), self._piece_rows
-                self._learn_piece(batch[done : done + rows], workers, 0 < count < threads)
+                self._learn_weighted(batch[done : done + rows], workers, 0 < count < threads)
                 if time.perf_counter() - began > PIECE_SECONDS:
                     self._piece_rows = max(rows // 2, 16)
                 elif self.position - first == done + rows:
@@ -148,7 +147,9 @@ class Engine:
     def lend(self, rows: int) -> Loan | None:
         """Lend the tree for up to so many unweighted rows, if nothing else must follow each."""
         settings, priors = self.settings, self.priors
-        if settings.adapt_to_drift or settings.bagged or settings.undoes_flips or self.unit != 1:
+        if settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
+            return None
+        if not self.weight_scale.is_unweighted:
             return None
         if not priors:
             return None if settings.restored else Loan(self.growers[0], rows)
@@ -166,11 +167,21 @@ class Engine:
     def catch_up(self, threads: int) -> None:
         """This engine puts nothing off."""
 
+    def count_every_row(self) -> bool:
+        """Have the next `catch_up` count rows that would still wait. Tell whether any do."""
+        return False
+
+    @property
+    def record(self) -> Record:
+        mean_weight = self.weight_scale.mean
+        return Record(
+            self.position, self.centre, self.spread, self.events, mean_weight, self.strata
+        )
+
     def freeze(self) -> Predictor:
         """Give the predictor, which holds until the next row is learnt."""
         settings, trees = self.settings, [grower.freeze() for grower in self.growers]
-        record = Record(self.position, self.centre, self.spread, self.events)
-        predictor = Predictor(trees, settings.channel.bounds, record)
+        predictor = Predictor(trees, settings.channel.bounds, self.record)
         if self.priors and self.evidence:
             predictor.priors = self.priors.freeze()
             predictor.blend = current_blend(self.priors, self.growers, self.evidence)
@@ -217,6 +228,9 @@ class Engine:
         settings = replace(settings, restored=restored, quadratic=old.quadratic)
         twin = replace(self, settings=settings, growers=make_growers(settings, budget))
         twin.centre, twin.spread = (resized(own, len(kinds)) for own in (self.centre, self.spread))
+        if self.strata is not None:
+            added = [(0, 0), (0, len(kinds) - len(self.centre))]
+            twin.strata = np.pad(self.strata, added, constant_values=np.nan)
         for j, own in units.items():
             twin.centre[j], twin.spread[j] = own
         scale = 1 / usable_spread(twin.centre, twin.spread)
@@ -245,7 +259,7 @@ class Engine:
 
     def knows_little_beyond(self, batch: Batch) -> bool:
         """Tell whether some of the rows that were learnt hold half or more of every class."""
-        weights = self._in_units(batch).weights
+        weights = self.weight_scale.in_units(batch).weights
         own = np.bincount(batch.labels, weights, self.settings.classes)
         return bool((2 * own >= self.growers[0].stream_arrays()["class_totals"]).all())
 
@@ -254,17 +268,33 @@ class Engine:
         for grower in self.growers:
             grower.recount()
 
-    def _in_units(self, batch: Batch) -> Batch:
-        if batch.weights is None and self.unit == 1:
-            return batch
-        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        if (weights > tuning.HEAVIEST * self.unit).any():
-            warn_caller(
-                f"A weight counts for at most {tuning.HEAVIEST} times {self.unit:.3g}, the typical "
-                "one at the start of the stream. Shuffle the rows, so that heavy ones come early."
-            )
-        weights = weights.clip(tuning.LIGHTEST * self.unit, tuning.HEAVIEST * self.unit) / self.unit
-        return replace(batch, weights=weights.astype(np.float32))
+    def _learn_first(self, batch: Batch) -> None:
+        """Learn the rows that the engine was started on, whose weights are already in units."""
+        while self.position < len(batch):
+            self._learn_piece(batch[self.position :], NO_WORKERS, False)
+
+    def _learn_weighted(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
+        """Learn some of the rows, or else change the unit of weight, if that comes first."""
+        scale, start = self.weight_scale, self.position
+        after, count = scale.after(batch, start, self.most_ordinary)
+        if not count:
+            workers.finish()
+            self.weight_scale = scale.adjusted()
+            self._discount(scale.unit / self.weight_scale.unit)
+            return
+        try:
+            self._learn_piece(scale.in_units(batch[:count]), workers, has_spare_thread)
+        finally:
+            if self.position < start + count:
+                after = scale.after(batch[: self.position - start], start, self.most_ordinary)[0]
+            self.weight_scale = after
+
+    def _discount(self, factor: float) -> None:
+        """Multiply the weights of all the rows so far."""
+        for grower in self.growers:
+            grower.discount(factor)
+        if self.priors:
+            self.priors.discount(factor)
 
     def _planted(self, settings: Settings, budget: Budget) -> list[Grower]:
         scale = np.where(settings.categorical, 1, 1 / usable_spread(self.centre, self.spread))
@@ -403,12 +433,7 @@ class Engine:
 
         new = positions[positions >= priors.summed]
         if self.growers and len(unseen := rows_at(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])):
-            predictor = self.freeze()
-            evidence = weigh_members(evidence, predictor, unseen, key)
-            originals = predictor.expected_originals(unseen.rows)
-            originals[np.isinf(originals)] = np.nan
-            for grower in self.growers * settings.linear:
-                judge_leaves(grower, originals, unseen.labels)
+            evidence = weigh_members(evidence, self.freeze(), unseen, key)
         if priors.class_rows.sum() >= tuning.PILOT_GROWTH * evidence.piloted:
             tested = new[spaced(min(len(positions) // 4, most), len(new))]
             known = rows_at(np.random.default_rng(key).permutation(np.setdiff1d(positions, tested)))

@@ -46,7 +46,7 @@ def _support(channel: Channel, tolerance: float) -> Support | None:
     if sampling:  # a report is the centre of a cell
         per_step[is_bounded] = sampling.bins / size
         origin[is_bounded] = low[is_bounded] + size / sampling.bins / 2
-        reach = (high - low) / sampling.bins * sampling.reach
+        reach = np.where(is_bounded, high - low, 0) / sampling.bins * sampling.reach
     else:  # the samplers' most extreme draw, and for a grid a chance of 1e-16
         reach = channel.deviation * (tolerance - channel.law.unit_quantile(np.array(2.0**-53)))
         if channel.steps:
@@ -58,8 +58,11 @@ def _support(channel: Channel, tolerance: float) -> Support | None:
     for j, (categories, _) in channel.responses.items():
         least[j], most[j] = 0, len(categories) - 1
         required[j] = not sampling
+    blank = np.full(len(low), np.nan)
+    if sampling:
+        blank[list(channel.none_codes)] = list(channel.none_codes.values())
     columns = np.union1d(np.flatnonzero(is_bounded), list(channel.responses)).astype(np.int32)
-    rules = (each[columns] for each in (least, most, origin, per_step, required))
+    rules = (each[columns] for each in (least, most, origin, per_step, required, blank))
     return Support(columns, *rules, sampling.reported if sampling else -1, tolerance)  # type: ignore[call-arg,arg-type]
 
 
@@ -74,7 +77,7 @@ def impossible_rows(
         j = int(verdicts[row])
         if j == WRONG_COUNT:
             assert channel.sampling
-            sent = np.count_nonzero(~np.isnan(rows[row]))
+            sent = np.count_nonzero(~np.isnan(channel.as_sent(rows[row : row + 1])[0]))
             yield row, f"it has {sent:,} values, and the noise sends {channel.sampling.reported:,}"
         elif np.isnan(rows[row, j]):
             yield row, f"{schema.column_label(j)} is empty, and the noise leaves no gap there"

@@ -137,6 +137,11 @@ class Learner:
         """Keep only statistics of the rows so far. No prediction changes, and more may follow."""
         self._lock.write(self._forget_rows, threads)
 
+    def count_every_row(self) -> None:
+        """Until the next row, answer from every row, though the engine would let some wait."""
+        if self.settings.channel.sampling and not self.scoring_only:
+            self._lock.write(self._count_every_row, 1)
+
     def blank(self, schema: Schema, labels: Labels) -> Self:
         """Give a learner like this one that has seen no row. It refuses what would not fit."""
         settings = resolve(self.given, schema, labels, self.settings.seed)
@@ -320,7 +325,12 @@ class Learner:
         held, late = self.held[np.arange(self.n_kept)], copy.deepcopy(self.late)
         return replace(self, settings=settings, held=held, engine=engine, predictor=None, late=late)
 
+    def _count_every_row(self, threads: int) -> None:
+        if self._with_held_rows(threads).count_every_row():
+            self.predictor = None
+
     def _forget_rows(self, threads: int) -> None:
+        self._count_every_row(threads)
         engine = self._caught_up(threads)
         with HeldSignals():
             self.schema = self.scoring_schema

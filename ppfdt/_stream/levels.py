@@ -14,7 +14,7 @@ from ppfdt._priors.base import Batch, spaced
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._stream import tuning
 from ppfdt._stream.interaction import Trial, interacting_features
-from ppfdt._tree.learn import judge_leaves, learn
+from ppfdt._tree.learn import learn
 
 
 class Level(NamedTuple):
@@ -74,7 +74,9 @@ def soften(grower: Grower, shares: np.ndarray, batch: Batch, unseen: Batch) -> N
 
 def losses_under(shares: np.ndarray, unseen: Batch) -> np.ndarray:
     losses = -np.log(shares[np.arange(len(unseen)), unseen.labels] + tuning.LEAST_CHANCE)
-    return losses if unseen.weights is None else losses * unseen.weights
+    if unseen.weights is None:
+        return losses
+    return losses * np.minimum(unseen.weights, np.sqrt(len(unseen)))  # so that no row decides
 
 
 def shuffler(batch: Batch) -> Callable[[], Batch]:
@@ -148,7 +150,7 @@ def pilot_tree(plant: Callable[[bool], Grower], batch: Batch) -> tuple[Grower, L
         train_root(rival := plant(True), few, shuffler(few))
         if lead(tested(rival, unseen, 0, ()).losses, level.losses) > tuning.SQUARES_LEAD:
             pilot, level = rival, find_depth(rival, known, unseen)
-    finish(pilot, batch, unseen, level.n_nodes)
+    finish(pilot, batch, level.n_nodes)
     soften(pilot, level.shares, known, unseen)
     return pilot, level
 
@@ -160,12 +162,10 @@ def grow_to(grower: Grower, batch: Batch, level: Level) -> None:
     for depth in range(level.depth):
         split_level(grower, level.trials[depth] if depth < len(level.trials) else None)
         go_over(grower, mixed())
-    assert batch.weights is not None
-    finish(grower, batch, batch[batch.weights == 0])
+    finish(grower, batch)
 
 
-def finish(grower: Grower, batch: Batch, unseen: Batch, n_nodes: int | None = None) -> None:
-    """Count every row once, and leave the rest to the stream. Rows held out judge the leaves."""
+def finish(grower: Grower, batch: Batch, n_nodes: int | None = None) -> None:
+    """Count every row once, and leave the rest to the stream."""
     go_over(grower, shuffler(batch)(), n_nodes)
-    judge_leaves(grower, unseen.rows, unseen.labels)
     grower.resume()

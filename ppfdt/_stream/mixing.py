@@ -15,6 +15,7 @@ from ppfdt._scoring.typical import typical_rows
 from ppfdt._stream import tuning
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.settings import Settings
+from ppfdt._stream.weight_scale import LIGHTEST
 
 NO_INPUTS = Inputs(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
@@ -24,13 +25,22 @@ def learn_mixing(
 ) -> Mixing:
     """`fading` is the share of each member's rows that still count."""
     count, classes = len(voices), 1 + max(int(voice.classes.max()) for voice in voices)
-    weights, rates = np.zeros(count), np.zeros((count, classes))
-    for m, (member, voice) in enumerate(zip(members, voices, strict=True)):
-        weights[m] = weight_of(voice.predictor, member.settings) * fading[m]
-        rates[m, voice.classes] = base_rate_of(voice.predictor, member.settings)
-    sizes = fading * [voice.predictor.record.rows for voice in voices]
+    rates = class_rates(members, voices, classes)
+    records = [voice.predictor.record for voice in voices]
+    n_rows = np.array([record.rows for record in records])
+    row_weights = np.array([record.mean_weight for record in records])
+    row_weights = fading * np.maximum(row_weights / row_weights.max(), LIGHTEST)
+    sizes = row_weights * n_rows
+    # If no voice has compared two classes, the gate must: the answers are a mixture of experts.
+    by_experts = has_uncompared_classes(rates * n_rows[:, None])
+    if by_experts:
+        weights, ratios = sizes, np.ones((count, 1))
+    else:
+        pairs = zip(members, voices, strict=True)
+        weights = row_weights * [weight_of(voice.predictor, own.settings) for own, voice in pairs]
+        ratios = rates
     blank = np.zeros((count, 0)), np.zeros(count), NO_INPUTS
-    mixing = Mixing(weights / weights.sum(), sizes / sizes.sum(), rates, *blank, 0)
+    mixing = Mixing(weights / weights.sum(), sizes / sizes.sum(), ratios, *blank, 0)
 
     each = tuning.GATE_VALUES // (count * (count + union.n_features + classes))
     each, random = min(each, tuning.GATE_ROWS), np.random.default_rng(0)
@@ -40,7 +50,10 @@ def learn_mixing(
         rows, labels = map(np.concatenate, zip(*made, strict=True))
         inputs, free = differences(rows, voices, mixing.weights, union)
         if free.size:
-            mixing = with_gate(mixing._replace(inputs=inputs), inputs.of(rows), labels, free)
+            given = np.zeros_like(labels) if by_experts else labels
+            mixing = with_gate(mixing._replace(inputs=inputs), inputs.of(rows), given, free)
+    if by_experts:
+        mixing = mixing._replace(ratios=mixing.ratios * rates.any(axis=0))
     # Only the product of g and r is determined, so r is given a mean of 1.
     ratios = mixing.ratios / np.maximum(mixing.ratios.mean(axis=0), 1e-300)
     means = ratios @ rates.mean(axis=0)
@@ -56,6 +69,42 @@ def learn_mixing(
     skew = np.abs(np.log(ratios[is_asked][:, ratios.any(axis=0)] + 1e-9)).max()
     steps = min(1 + math.ceil(4 * skew), tuning.MOST_POOLING_STEPS)
     return mixing._replace(weights=weights / weights.sum(), steps=steps)
+
+
+def class_rates(members: Sequence[Learner], voices: list[Voice], n_classes: int) -> np.ndarray:
+    """Give each voice's base rates, as [voice][the pool's class]."""
+    rates = np.zeros((len(voices), n_classes))
+    for m, (member, voice) in enumerate(zip(members, voices, strict=True)):
+        rates[m, voice.classes] = base_rate_of(voice.predictor, member.settings)
+    return rates
+
+
+def has_uncompared_classes(rows: np.ndarray) -> bool:
+    """Tell from [voice][class] whether two common classes have no voice that knows them both."""
+    is_common = rows.max(axis=0) >= tuning.COMMON_ROWS
+    knows = (rows[:, is_common] >= tuning.SHARED_ROWS).astype(np.float32)
+    return not (knows.T @ knows).all()
+
+
+def unlinked_classes(
+    members: Sequence[Learner], voices: list[Voice], n_classes: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Give two sets of classes that no chain of shared classes joins, if there are such.
+
+    A voice knows only how its own classes differ, so nothing could tell those sets apart.
+    """
+    n_rows = np.array([voice.predictor.record.rows for voice in voices])
+    rows = class_rates(members, voices, n_classes) * n_rows[:, None]
+    is_telling = rows.sum(axis=1) >= tuning.TELLING_ROWS  # a shorter stream may yet bring others
+    is_linked = np.arange(len(rows)) == rows.sum(axis=1).argmax()
+    while (is_telling & ~is_linked).any():
+        known = rows[is_linked].sum(axis=0)
+        is_joining = ~is_linked & (np.minimum(rows, known).sum(axis=1) >= tuning.SHARED_ROWS)
+        if not is_joining.any():
+            other = rows[is_telling & ~is_linked][0]
+            return np.flatnonzero(known > other), np.flatnonzero(other > known)
+        is_linked |= is_joining
+    return None
 
 
 def weight_of(predictor: Predictor, settings: Settings) -> float:

@@ -5,7 +5,7 @@ A draw for such a row is nearly all prior, so trees would learn nothing from the
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from ppfdt._input.schema import Schema
 from ppfdt._kernels.threads import Workers, mapper
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.sampled.fit import fit_mixture
-from ppfdt._priors.sampled.mixture import SampledGrid, SampledMixture
+from ppfdt._priors.sampled.grid import SampledGrid, bins_for
+from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._priors.sampled.reports import Reports
 from ppfdt._priors.sampled.tally import Tally
 from ppfdt._scoring.flips import class_shares
-from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
+from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor
 from ppfdt._stream import tuning
 from ppfdt._stream.budget import Budget
 from ppfdt._stream.engine import (
@@ -32,11 +32,18 @@ from ppfdt._stream.engine import (
     Engine,
     make_growers,
     rebuilds,
-    unit_of,
 )
 from ppfdt._stream.late import Units
 from ppfdt._stream.settings import Settings
-from ppfdt._tree.learn import judge_leaves, learn
+from ppfdt._stream.weight_scale import WeightScale
+from ppfdt._tree.learn import learn
+
+
+class Counts(NamedTuple):
+    """The tally at one moment."""
+
+    reports: Callable[[], Reports]
+    rows: int  # that are not forgotten
 
 
 def engine_for(settings: Settings) -> type[Engine]:
@@ -45,21 +52,35 @@ def engine_for(settings: Settings) -> type[Engine]:
 
 @dataclass(kw_only=True)
 class SampledEngine(Engine):
-    """The model is that of the counts at the last checkpoint. It is made when someone asks."""
+    """The model is that of the counts at the last checkpoint. It is made when someone asks.
+
+    A fit is slow, so checkpoints thin out as the stream grows. `count_every_row` goes ahead of the
+    last one, and the next row returns to it, so that the stream goes on as if nobody had asked.
+    """
 
     budget: Budget
     tally: Tally
-    unfitted: tuple[Callable[[], Reports], int] | None = None  # a checkpoint's counts, and rows
+    checkpoint: Counts | None = None  # the last. None in a file that did not keep it
+    unfitted: Counts | None = None  # what the next `catch_up` fits
+    is_ahead: bool = False  # of the checkpoint
     mixture: SampledMixture | None = None
     class_priors: np.ndarray | None = None
+    most_ordinary: ClassVar[float] = np.inf  # the fit has only its beliefs against a report's noise
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._thinning = self.settings.key(BAGGING)
 
     @classmethod
-    def blank(cls, settings: Settings, budget: Budget, growers: list[Grower]) -> Self:
-        grid = SampledGrid(settings.channel, settings.categorical)
+    def blank(
+        cls,
+        settings: Settings,
+        budget: Budget,
+        growers: list[Grower],
+        grid: SampledGrid | None = None,
+    ) -> Self:
+        channel = settings.channel
+        grid = grid or SampledGrid(channel, settings.categorical, bins_for(channel))
         spread = np.where(settings.categorical, 1, grid.layout.spread * grid.sampling.bins / 2)
         centre = np.where(settings.categorical, 0, grid.layout.centre + spread)
         tally = Tally(grid, settings.classes, budget.window, settings.adapt_to_drift)
@@ -68,8 +89,8 @@ class SampledEngine(Engine):
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         engine = cls.blank(settings, budget, [])
-        engine.unit = unit_of(batch)
-        engine.learn(batch, threads)
+        engine.weight_scale = WeightScale.of(batch, cls.most_ordinary)
+        engine._learn_first(engine.weight_scale.in_units(batch))
         engine._checkpoint()
         return engine
 
@@ -80,7 +101,7 @@ class SampledEngine(Engine):
     def catch_up(self, threads: int) -> None:
         if not self.unfitted:
             return
-        settings, reports, rows = self.settings, self.unfitted[0](), self.unfitted[1]
+        settings, reports, rows = self.settings, self.unfitted.reports(), self.unfitted.rows
         priors, keep = class_shares(reports.class_rows, settings.label_keep), settings.label_keep
         known = self.tally.grid, reports, priors, keep, self.budget.histograms
         mixture = fit_mixture(*known, settings.key(JUDGING))
@@ -98,6 +119,18 @@ class SampledEngine(Engine):
             None,
         )
 
+    def count_every_row(self) -> bool:
+        now = self._counts()
+        if (
+            self.is_ahead
+            or (self.checkpoint and self.checkpoint.rows == now.rows)
+            or self.is_erased
+        ):
+            return False
+        self.unfitted = now
+        self.is_ahead = True
+        return True
+
     def freeze(self) -> Predictor:
         assert self.class_priors is not None
         weights = np.tile([0.0, 0, 1], (2, 2, 1))
@@ -109,10 +142,9 @@ class SampledEngine(Engine):
         )
         if self.settings.class_weight is not None:
             factors = trees[0].arrays().class_weights.astype(np.float64)
-        record = Record(self.position, self.centre, self.spread, self.events)
         blend = Blend(weights, np.ones(2), self.class_priors, factors)
         priors = FrozenPriors(None, self.mixture, (0, 1, 0))
-        return Predictor(trees, self.settings.channel.bounds, record, priors, blend)
+        return Predictor(trees, self.settings.channel.bounds, self.record, priors, blend)
 
     def final_priors(self) -> FrozenPriors:
         self._checkpoint()
@@ -122,6 +154,8 @@ class SampledEngine(Engine):
     def forget_rows(self, schema: Schema) -> None:
         """The trees have seen only rows that the mixture made up."""
         self.tally.forget_rows()
+        self.checkpoint = None
+        self.is_ahead = False
         self.is_erased = True
 
     def _resume(self) -> None:
@@ -130,8 +164,9 @@ class SampledEngine(Engine):
         assert self.class_priors is not None
         tally, settings = self.tally, self.settings
         if tally.grid.sampling.reported == 1:
+            self.checkpoint = self._counts()
             return
-        most = min(tally.room, tuning.IMITATED_VALUES // (len(self.centre) + CELLS))
+        most = min(tally.room, tuning.IMITATED_VALUES // (len(self.centre) + tally.grid.cell_count))
         count = min(self.position - tally.oldest, most)
         random = np.random.default_rng(settings.key(ORDER))
         cells, labels = self.mixture.made_up_reports(self.class_priors, count, random)
@@ -167,6 +202,9 @@ class SampledEngine(Engine):
 
     def _learn_piece(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
         at, tally = self.position, self.tally
+        if self.is_ahead:
+            self.unfitted = self.checkpoint or self.unfitted
+            self.is_ahead = False
         checkpoint = tally.oldest + rebuilds(at - tally.oldest, tuning.CHECKPOINT_BITS)[1]
         stop = tally.next_stop(at)
         batch = batch[: min(stop, checkpoint) - at]
@@ -178,8 +216,15 @@ class SampledEngine(Engine):
         if onset is not None or self.position == checkpoint:
             self._checkpoint()
 
+    def _discount(self, factor: float) -> None:
+        self.tally.discount(factor, self.settings.key(BAGGING, self.position))
+
     def _checkpoint(self) -> None:
-        self.unfitted = self.tally.snapshot(), self.position - self.tally.oldest
+        self.unfitted = self.checkpoint = self._counts()
+        self.is_ahead = False
+
+    def _counts(self) -> Counts:
+        return Counts(self.tally.snapshot(), self.position - self.tally.oldest)
 
     def _imitate(
         self, grower: Grower, mixture: SampledMixture, priors: np.ndarray, rows: int, key: int
@@ -188,14 +233,12 @@ class SampledEngine(Engine):
         layout, random = mixture.grid.layout, np.random.default_rng(key)
         most = tuning.IMITATED_VALUES // (len(self.centre) + len(mixture.owner))
         count = max(min(tuning.MOST_REPLAYS * rows, tuning.IMITATED_ROWS, most), tuning.FEWEST_ROWS)
-        unsent = np.full((count, len(self.centre)), CELLS - 1, np.uint8)
+        unsent = np.full((count, len(self.centre)), mixture.grid.unsent, np.uint8)
         X = mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
         below = mixture.on_originals.posteriors(layout.project(X), np.log(priors))
         below = below.cumsum(axis=1)[:, :-1]
-        labels, judged = (below < random.random((count, 1))).sum(axis=1, dtype=np.int32), count // 8
+        labels = (below < random.random((count, 1))).sum(axis=1, dtype=np.int32)
         grower.plant(self.centre, np.where(self.settings.categorical, 1, 2 / self.spread))
-        while grower.tree.clock < count - judged:  # it stops short only if memory runs out
-            rest = np.s_[judged + grower.tree.clock :]
+        while grower.tree.clock < count:  # it stops short only if memory runs out
+            rest = np.s_[grower.tree.clock :]
             learn(grower, X[rest], labels[rest], None, None)
-        if self.settings.linear:
-            judge_leaves(grower, X[:judged], labels[:judged])

@@ -95,8 +95,8 @@ def check_parameters(given: Mapping[str, Any]) -> None:
     def probability(value: Any) -> bool:
         return is_number(value) and 0 < value < 1
 
-    def share(value: Any) -> bool:
-        return is_number(value) and 0 < value <= 1
+    def count_or_share(value: Any) -> bool:
+        return is_whole(value, 1) or (is_number(value) and 0 < value <= 1)
 
     rules = {
         "threshold": (
@@ -112,7 +112,7 @@ def check_parameters(given: Mapping[str, Any]) -> None:
         ),
         "max_memory_mb": (lambda v: v is None or (is_number(v) and v > 0), "None or above 0"),
         "n_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"from 1 to {MAX_TREES:,}"),
-        "max_features": (share, "a share of the features, above 0 and at most 1"),
+        "max_features": (count_or_share, "a whole number of features, or a share up to 1.0"),
         "class_weight": (
             lambda v: v is None or isinstance(v, Mapping) or (type(v) is str and v == "balanced"),
             "None, 'balanced' or a mapping from class to weight",
@@ -121,6 +121,21 @@ def check_parameters(given: Mapping[str, Any]) -> None:
     for name, (valid_for, expected) in rules.items():
         if name in given:
             require(valid_for(given[name]), name, expected, given[name])
+
+
+def refuse_idle_threshold(given: Mapping[str, Any], noise: Noise | None) -> None:
+    """A new model's `threshold` must act, since it is easily taken for the decision threshold."""
+    if given["threshold"] != "auto" and (given["method"] != "threshold" or noise is None):
+        raise ValueError(
+            f"threshold={given['threshold']!r} would have no effect: it moves the cuts for noisy "
+            'rows, and needs a noise and method="threshold". To predict a class above some '
+            "probability, use decision_threshold."
+        )
+
+
+def feature_share(max_features: float, n_features: int) -> float:
+    """An integer counts features, as in scikit-learn."""
+    return min(max_features / n_features, 1.0) if is_whole(max_features, 1) else float(max_features)
 
 
 def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
@@ -213,7 +228,7 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
         adapt_to_drift=bool(given["adapt_to_drift"]),
         tree_ids=tuple(range(given.get("n_estimators", 1))),
         bagged="n_estimators" in given,
-        feature_share=float(given.get("max_features", 1)),
+        feature_share=feature_share(given.get("max_features", 1.0), features),
         max_memory_mb=given["max_memory_mb"] and float(given["max_memory_mb"]),
         seed=seed,
     )

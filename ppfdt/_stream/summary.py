@@ -16,7 +16,7 @@ from ppfdt._scoring.predictor import TREES_ALONE, Blend, Predictor, Record
 from ppfdt._stream.evidence import Evidence
 from ppfdt._stream.learner import Learner
 from ppfdt._stream.recode import LooseTree, united
-from ppfdt._stream.sampled import SampledEngine
+from ppfdt._stream.sampled import Counts, SampledEngine
 from ppfdt._stream.settings import Settings
 
 SLIGHT = 1 / 8  # of the longest stream. Trees all have one vote, so a shorter one's are left out
@@ -75,7 +75,7 @@ def summarise(learner: Learner, class_rows: np.ndarray, threads: int) -> tuple[S
         if engine.final_priors() and engine.priors:
             priors = PriorSums.of(engine.priors, settings.categorical)
             summary = replace(summary, priors=priors, evidence=engine.evidence)
-    record = Record(learner.n_seen, engine.centre, engine.spread, [])
+    record = engine.record._replace(rows=learner.n_seen, events=[])
     return summary, Grove(learner.schema, record, trees)
 
 
@@ -92,7 +92,7 @@ def summed_learner(
     if total.sampled:
         learner, reports = Learner.create(given, schema, labels, seed), total.sampled.reports
         engine = SampledEngine.blank(learner.settings, learner.budget, [])
-        engine = replace(engine, position=rows, unfitted=(lambda: reports, rows))
+        engine = replace(engine, position=rows, unfitted=Counts(lambda: reports, rows))
         engine.catch_up(threads)
         return replace(learner, predictor=engine.freeze())
 
@@ -107,9 +107,11 @@ def summed_learner(
     for grove in groves:
         codes = united(schema, grove.schema)[1]
         trees += [tree.built(schema, settings.linear, quadratic, codes) for tree in grove.trees]
-    lengths, centres, spreads, _ = zip(*(grove.record for grove in groves), strict=True)
+    lengths, centres, spreads, *_ = zip(*(grove.record for grove in groves), strict=True)
     units = pooled_units(np.array(centres), np.array(spreads), np.array(lengths)[:, None])
-    predictor = Predictor(trees, settings.channel.bounds, Record(rows, *units, []))
+    has_same_codes = not united(schema, groves[0].schema)[1]
+    record = Record(rows, *units, [], strata=groves[0].record.strata if has_same_codes else None)
+    predictor = Predictor(trees, settings.channel.bounds, record)
     if settings.undoes_flips:
         flips = Flips.estimate(total.class_rows, settings.label_keep, settings.true_weight)
         predictor.flips = flips

@@ -28,7 +28,7 @@ LEAST_CHANCE = 1e-3  # so that one row held out cannot decide
 # measured on steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 
-LIGHTEST, HEAVIEST = 1e-6, 64  # rows, that one may count as. Each whole one costs a row's time
+MOST_ORDINARY = 4  # times the mean weight. A heavier one tells no more of the typical weight
 
 NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn, cannot show it
 
@@ -68,6 +68,9 @@ ROWS_POWER, SIGNAL_POWER = 0.75, 3
 SILENT_ROWS = 50000  # of other groups, over which a group's weight fades by e under drift
 FAINTEST = 0.02  # of the largest say. A model with less on every class and row is not asked
 MOST_POOLING_STEPS = 16
+TELLING_ROWS = 200  # from which a model must share a class with the others
+SHARED_ROWS = 10  # that it must have of such classes, as they must
+COMMON_ROWS = 100  # of a class in one model, from which it must be told from the other such classes
 
 # The gate, which tells whose population a row is from
 GATE_ROWS, GATE_VALUES = 1024, 2**22  # at most: made up by each model; in all the work on them

@@ -12,7 +12,7 @@ Arrays = dict[str, np.ndarray]
 # The axes whose entries move. Along any other, an array only grows at the end.
 CLASS_AXIS = {
     "counts": 1, "weights": 1, "iterates": 1, "bin_counts": 3, "class_totals": 0, "prior_shift": 0,
-    "effects": 2,
+    "recent_errors": 0, "effects": 2,
 }  # fmt: skip
 INPUT_AXIS = {"weights": 2, "iterates": 2}
 YOUNG_STEPS = 256  # that a leaf's average of weights keeps, so that something new soon shows

@@ -43,7 +43,8 @@ cdef class GrowthRule:
     cdef double tie_wait(self, int64_t clock) noexcept nogil
     cdef bint accepts_tie(self, int64_t rows, int64_t clock, bint last) noexcept nogil
     cdef int64_t next_check(self, int64_t rows, int64_t clock, bint last) noexcept nogil
-    cdef bint may_use(self, uint64_t bits, int64_t rows, int64_t clock) noexcept nogil
+    cdef int features_to_try(self, int features, uint64_t bits, int64_t rows,
+                             int64_t clock) noexcept nogil
     cdef Verdict decide(self, const Growth* leaf, int64_t clock, bint last, double gain,
                         double evidence, bint is_root) noexcept nogil
     cdef double evidence(self, const double[:, ::1] sides, int categories) noexcept nogil

@@ -53,9 +53,12 @@ cdef class GrowthRule:
                                 INFINITY if past_tie else self.tie_rows(clock) * 1.02)
         return max(rows + self.grace_period, <int64_t>later * self.patient)
 
-    cdef bint may_use(self, uint64_t bits, int64_t rows, int64_t clock) noexcept nogil:
-        """Choose a leaf's features at random. One that they have long failed may use them all."""
-        return uniform(bits) < self.feature_share or not rows < 2 * self.tie_rows(clock)
+    cdef int features_to_try(self, int features, uint64_t bits, int64_t rows,
+                             int64_t clock) noexcept nogil:
+        """Round a leaf's share by chance. One that its features have long failed tries them all."""
+        if not rows < 2 * self.tie_rows(clock):
+            return features
+        return max(<int>(self.feature_share * features + uniform(bits) + 1e-9), 1)
 
     cdef Verdict decide(self, const Growth* leaf, int64_t clock, bint last, double gain,
                         double evidence, bint is_root) noexcept nogil:

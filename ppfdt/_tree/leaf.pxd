@@ -7,9 +7,9 @@ from ppfdt._tree.predictor cimport TreePredictor
 cdef struct Descent:
     # Where one leaf's gradient descent stands.
     float squared_gradients  # their sum, which sets the step
+    float own_gradients  # the same with little of its parent's, for the intercepts
     float steps  # rows in the running average of the weights
-    float advantage  # rows that the model got right, less those that the majority class did
-    int32_t pending  # rows since the average was updated
+    float pending  # the weight of the rows since the average was updated
 
 
 cdef enum:
@@ -19,8 +19,7 @@ cdef enum:
 cdef struct Lesson:
     # A row that waits for its leaf's model to learn it.
     int32_t node, label
-    int32_t rival  # the majority class that the model's guess is set against, or -1
-    float weight  # at most 1
+    float weight  # 1 for a typical row
 
 
 @cython.final
@@ -34,6 +33,8 @@ cdef class LeafModels:
     # [class]: added to all models' logits, to follow sudden changes in the classes' shares.
     # It stays 0 unless `forgetful`.
     cdef float[::1] prior_shift
+    cdef float[::1] shift_rate  # [1]: the size of its steps, which is learnt
+    cdef float[::1] recent_errors  # [class]: a fading sum of probabilities, less 1 for the label
     # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
     cdef Lesson lessons[MOST_LESSONS]
     cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share what they learn
@@ -43,14 +44,14 @@ cdef class LeafModels:
     cdef float[::1] squares  # as `add_squares` leaves them
     cdef float[:, ::1] effect_gradients  # [place][categorical feature]: sums of squares
 
-    cdef int guess(self, const float* weights, int lesson) noexcept nogil
+    cdef void find_logits(self, const float* weights, int lesson) noexcept nogil
     cdef void learn(self) noexcept nogil
     cdef void descend(self, int lesson) noexcept nogil
+    cdef void learn_shift(self, const float* errors, float weight) noexcept nogil
     cdef bint has_places(self, const float* z) noexcept nogil
     cdef void learn_effects(self, float miss) noexcept nogil
     cdef void average(self, Py_ssize_t node) noexcept nogil
-    cdef void credit(self, Py_ssize_t node, int advantage) noexcept nogil
-    cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent) noexcept nogil
+    cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent, float share) noexcept nogil
     cdef void rescale(self, Py_ssize_t node, const float* shift,
                       const float* spread) noexcept nogil
 

@@ -1,18 +1,18 @@
 """Logistic models at the leaves, learnt by averaged gradient descent and handed to children."""
 
 cimport cython
-from libc.math cimport fabs, sqrtf
+from libc.math cimport expf, fabs, fabsf, sqrtf
 from libc.string cimport memcpy
 
 from ppfdt._kernels.simd cimport Kernels, kernels, padded
-from ppfdt._tree.predictor cimport add_indicators, add_squares, first_largest, indicator, place_of
+from ppfdt._tree.predictor cimport add_indicators, add_squares, indicator, place_of
 
 import numpy as np
 
 include "tuning.pxi"
 
 DESCENT = np.dtype([
-    ("squared_gradients", "f4"), ("steps", "f4"), ("advantage", "f4"), ("pending", "i4"),
+    ("squared_gradients", "f4"), ("own_gradients", "f4"), ("steps", "f4"), ("pending", "f4"),
 ])
 
 
@@ -22,20 +22,23 @@ cdef class LeafModels:
 
     def __init__(self, TreePredictor tree, settings):
         self.tree, self.forgetful = tree, settings.adapt_to_drift
-        self.rate = RATE_ON_DRAWS if settings.restored else RATE
+        # The classes share the squared gradients that set the step, so each has about 2 / classes.
+        self.rate = RATE_ON_DRAWS if settings.restored else RATE * sqrtf(tree.classes / 2.0)
         tree.limits.base[:tree.features] = np.where(settings.categorical, 0, CLIP)
         is_shared = self.forgetful or tree.quadratic or tree.most_places
         self.abreast = 1 if is_shared else MOST_LESSONS
         self.z, self.inputs = np.zeros((2, self.abreast, tree.width), np.float32)
         self.z[:, tree.features] = 1
         self.prior_shift = np.zeros(tree.classes, np.float32)
+        self.recent_errors = np.zeros(tree.classes, np.float32)
+        self.shift_rate = np.full(1, LEAST_SHIFT_RATE, np.float32)
         self.outputs = np.zeros((self.abreast, padded(tree.classes)), np.float32)
         self.squares = np.zeros(2 * tree.width + padded(tree.classes), np.float32)
         self.effect_gradients = np.zeros((0, len(tree.coded)), np.float32)
         self.iterates, self.descents = tree.weights.base[:0].copy(), np.zeros(0, DESCENT)
 
-    cdef int guess(self, const float* weights, int lesson) noexcept nogil:
-        """Write a row's logits to its `outputs`, and give the likeliest class."""
+    cdef void find_logits(self, const float* weights, int lesson) noexcept nogil:
+        """Write a row's logits to its `outputs`."""
         cdef const float* z = &self.z[lesson, 0]
         cdef float* logits = &self.outputs[lesson, 0]
         kernels().logits(z, &self.tree.limits[0], &self.inputs[lesson, 0], weights, self.tree.width,
@@ -43,25 +46,18 @@ cdef class LeafModels:
         add_indicators(self.tree, weights, z, logits)
         if self.tree.quadratic:
             add_squares(self.tree, weights, z, &self.squares[0], logits)
-        return first_largest(logits, self.tree.classes)
 
     cdef void learn(self) noexcept nogil:
         """Take one step on the log loss of each row that waits."""
-        cdef int guesses[MOST_LESSONS]
-        cdef const Lesson* lesson
         cdef int i, k
         for i in range(self.waiting):
-            guesses[i] = self.guess(&self.iterates[self.lessons[i].node, 0, 0], i)
+            self.find_logits(&self.iterates[self.lessons[i].node, 0, 0], i)
         for i in range(self.waiting):
             for k in range(self.tree.classes if self.forgetful else 0):
                 self.outputs[i, k] += self.prior_shift[k]
             kernels().softmax(&self.outputs[i, 0], self.tree.classes)
         for i in range(self.waiting):
             self.descend(i)
-            lesson = &self.lessons[i]
-            if lesson.rival >= 0:
-                self.credit(lesson.node,
-                            (guesses[i] == lesson.label) - (lesson.rival == lesson.label))
         self.waiting = 0
 
     cdef inline void descend(self, int lesson) noexcept nogil:
@@ -74,17 +70,25 @@ cdef class LeafModels:
         cdef int k, which, at, classes = self.tree.classes
         cdef float step, weight = self.lessons[lesson].weight, miss = 1 - errors[label]
         errors[label] = -miss
+        if self.forgetful:
+            self.learn_shift(errors, weight)
+            descent.squared_gradients *= 1 - 1 / FORGETFUL_ROWS
+            descent.own_gradients *= 1 - 1 / FORGETFUL_ROWS
         if weight != 1:
+            # One row may double the squared gradients and no more, or it would freeze the leaf.
+            # A few heavy rows raise this limit until it holds them all in full.
+            weight = min(weight, sqrtf(START_GRADIENTS + descent.squared_gradients))
             miss *= weight
             for k in range(classes):
                 errors[k] *= weight
         if self.tree.most_places:
             self.learn_effects(miss)
-        if self.forgetful:
-            for k in range(classes):
-                self.prior_shift[k] -= (SHIFT_RATE * errors[k]
-                                        + self.prior_shift[k] * (1 / SHIFT_ROWS))
-            descent.squared_gradients *= 1 - 1 / FORGETFUL_ROWS
+        # A split is made because the classes' shares differ, so the intercepts get a further step,
+        # which the parent's rows have hardly slowed.
+        descent.own_gradients += miss * miss
+        step = INTERCEPT_RATE / (INTERCEPT_GRADIENTS + descent.own_gradients)
+        for k in range(classes):
+            weights[<Py_ssize_t>k * self.tree.stride + self.tree.features] -= step * errors[k]
         descent.squared_gradients += miss * miss
         step = self.rate / sqrtf((START_GRADIENTS + descent.squared_gradients)
                                  * (self.tree.features * (1 + self.tree.quadratic) + 1))
@@ -99,9 +103,28 @@ cdef class LeafModels:
             at = indicator(self.tree, &self.z[lesson, 0], which)
             for k in range(classes):
                 weights[<Py_ssize_t>k * self.tree.stride + at] -= errors[k]
-        descent.pending += 1
+        descent.pending += weight
         if descent.pending >= AVERAGE_EVERY or descent.steps < AVERAGE_EVERY:
             self.average(node)
+
+    cdef void learn_shift(self, const float* errors, float weight) noexcept nogil:
+        """Move the shift of the classes' logits, and learn how fast it should move.
+
+        The rate descends the log loss too, as in IDBD (Sutton, 1992). It rises while errors agree
+        with the recent ones, as they do where labels come in runs.
+        """
+        cdef int k
+        cdef float agreement = 0, fading, rate = self.shift_rate[0]
+        cdef float step = min(rate * weight, MOST_SHIFT_RATE)
+        for k in range(self.tree.classes):
+            # An error's part in the shift fades as later steps correct it: by rate * 2 p (1 - p).
+            fading = min(2 * rate * fabsf(errors[k]) * (1 - fabsf(errors[k])) + 1 / SHIFT_ROWS, 1)
+            agreement += errors[k] * self.recent_errors[k]
+            self.recent_errors[k] += errors[k] - fading * self.recent_errors[k]
+            self.prior_shift[k] -= step * errors[k] + self.prior_shift[k] * (1 / SHIFT_ROWS)
+        # The sum of recent errors grows as 1 / sqrt(rate), by chance alone.
+        rate *= expf(SHIFT_META_RATE * sqrtf(rate) * agreement)
+        self.shift_rate[0] = min(max(rate, LEAST_SHIFT_RATE), MOST_SHIFT_RATE)
 
     cdef bint has_places(self, const float* z) noexcept nogil:
         """Tell whether the effects have room for a row's categories."""
@@ -142,19 +165,18 @@ cdef class LeafModels:
                             FORGETFUL_ROWS if self.forgetful else <float>1e6)
         descent.pending = 0
 
-    cdef void credit(self, Py_ssize_t node, int advantage) noexcept nogil:
-        """Add to a model's advantage over the majority class, and choose which of them answers."""
-        cdef float* total = &self.descents[node].advantage
-        total[0] = min(max(total[0] + advantage, -ADVANTAGE_LIMIT), ADVANTAGE_LIMIT)
-        self.tree.nodes[node].uses_model = self.tree.linear and total[0] > -HEAD_START
-
-    cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent) noexcept nogil:
+    cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent, float share) noexcept nogil:
+        """Start a child from its parent's model. It has this share of the parent's rows."""
         cdef Descent old = self.descents[parent]
         cdef size_t size = self.iterates.strides[0]
         memcpy(&self.tree.scalings[node, 0, 0], &self.tree.scalings[parent, 0, 0],
                self.tree.scalings.strides[0])
         self.descents[node] = Descent(
-            old.squared_gradients * INHERITED, old.steps * INHERITED, old.advantage * INHERITED, 0)
+            squared_gradients=old.squared_gradients * INHERITED_GRADIENTS,
+            # Heavy rows make each gradient large, and the first steps must allow for that.
+            own_gradients=old.squared_gradients / (old.steps + 1) * INTERCEPT_ROWS,
+            steps=old.steps * INHERITED_STEPS * share,
+            pending=0)
         if self.tree.linear:
             memcpy(&self.tree.weights[node, 0, 0], &self.tree.weights[parent, 0, 0], size)
             memcpy(&self.iterates[node, 0, 0], &self.tree.weights[parent, 0, 0], size)

@@ -1,7 +1,6 @@
 """Stream a batch of rows through a grower: route each, count it, and let its leaf decide."""
 
 from cython cimport floating
-from libc.math cimport ceilf
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 
@@ -12,7 +11,8 @@ from ppfdt._tree.drift cimport WATCHED, locate, observe
 from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
 from ppfdt._tree.leaf cimport Lesson, add_lesson, room_for
 from ppfdt._tree.nodes cimport Node, Walk, descend, prefetch, route, step, tabulate
-from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, QUEUE_FULL, Counted
+from ppfdt._tree.predictor cimport first_largest
+from ppfdt._tree.splitter cimport NO_MEMORY, QUEUE_FULL, Counted
 
 from ppfdt._kernels.signals import HeldSignals
 
@@ -39,7 +39,8 @@ cdef inline const float* take_row(Grower grower, int32_t leaf, const floating* r
 cdef inline int model_guess(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
     """No lesson may be waiting."""
     take_row(grower, leaf, row)
-    return grower.models.guess(&grower.tree.weights[leaf, 0, 0], 0)
+    grower.models.find_logits(&grower.tree.weights[leaf, 0, 0], 0)
+    return first_largest(&grower.models.outputs[0, 0], grower.tree.classes)
 
 
 cdef void watch(Grower grower, const floating* row, int label) noexcept nogil:
@@ -60,56 +61,68 @@ cdef void watch(Grower grower, const floating* row, int label) noexcept nogil:
         place //= 2
 
 
-cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
-                             int label, float weight, bint is_counted) noexcept nogil:
-    """The splitter's counts are whole, so a light row is counted there only by chance."""
-    cdef Growth* growth = &grower.growth[leaf]
+cdef inline void update_answer(Grower grower, int32_t leaf, const floating* row, int label,
+                               float weight) noexcept nogil:
+    """Give a row, at its whole weight, to the leaf's model and to its class counts."""
     cdef Node* node = &grower.tree.nodes[leaf]
     cdef double* counts = &grower.tree.counts[leaf, 0]
-    cdef Counted counted = COUNTED
-    cdef bint is_due, is_test
-    if grower.splitter.row_bytes:
-        grower.models.learn()
-        grower.make_room(leaf)
-    if growth.slot >= 0 and is_counted:
-        counted = grower.splitter.count(growth.slot, row, floating is float,
-                                        &grower.tree.scalings[leaf, 0, 0], label)
-        if counted == NO_MEMORY:
-            return FAILED
     if grower.tree.linear:
         take_row(grower, leaf, row)
-        # A draw has seen its label, and so has the model if the row comes again.
-        is_test = is_counted and not grower.restored and not grower.waiting
-        add_lesson(grower.models, Lesson(leaf, label, node.majority if is_test else -1, weight))
+        add_lesson(grower.models, Lesson(leaf, label, weight))
+        node.uses_model = True  # a leaf from an older file may have answered by its counts
     grower.class_totals[label] += weight
     counts[label] += weight
     if (counts[label] > counts[node.majority]
             or counts[label] == counts[node.majority] and label < node.majority):
         node.majority = label
-    if growth.slot < 0 or not is_counted:
-        return CARRY_ON
-    if growth.only_label != MIXED and growth.only_label != label:
-        growth.only_label = label if growth.only_label == NO_LABEL else MIXED
-    growth.rows += 1
-    is_due = growth.rows >= growth.next_check and not grower.waiting
-    if counted == QUEUE_FULL or is_due:
+
+
+cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
+                             int label, float weight, int times) noexcept nogil:
+    """Count a row so many times in the splitter, update the leaf's answer, and check the leaf."""
+    cdef Growth* growth = &grower.growth[leaf]
+    cdef Counted counted
+    cdef int _time
+    for _time in range(times):
+        if grower.splitter.row_bytes:
+            grower.models.learn()
+            grower.make_room(leaf)
+        if growth.slot < 0:
+            break
+        counted = grower.splitter.count(growth.slot, row, floating is float,
+                                        &grower.tree.scalings[leaf, 0, 0], label)
+        if counted == NO_MEMORY:
+            return FAILED
+        if growth.only_label != MIXED and growth.only_label != label:
+            growth.only_label = label if growth.only_label == NO_LABEL else MIXED
+        growth.rows += 1
+        if counted == QUEUE_FULL:
+            grower.models.learn()
+            grower.flush(leaf, is_due(grower, growth))
+        if growth.rows & 0x3FFFFFFF == 0:
+            grower.splitter.halve(growth.slot)
+    update_answer(grower, leaf, row, label, weight)
+    if times and growth.slot >= 0 and is_due(grower, growth):
         grower.models.learn()
-    if counted == QUEUE_FULL and not is_due:
-        grower.flush(leaf, False)
-    if growth.rows & 0x3FFFFFFF == 0:
-        grower.splitter.halve(growth.slot)
-    if is_due:
         grower.check(leaf, False)
     return CARRY_ON
 
 
-cdef inline int repeats_of(float weight) noexcept nogil:
-    return <int>ceilf(weight)
+cdef inline bint is_due(Grower grower, const Growth* growth) noexcept nogil:
+    return growth.rows >= growth.next_check and not grower.waiting
 
 
-cdef inline bint has_room(Grower grower, int splits) noexcept nogil:
-    return (min(grower.tree.n_nodes + 2 * splits, grower.max_nodes) <= grower.growth.shape[0]
-            and min(grower.n_slots + splits, grower.max_slots) <= grower.owners.shape[0])
+cdef inline int times_counted(Grower grower, float weight) noexcept nogil:
+    """The splitter's counts are whole, so a weight is rounded up or down by chance."""
+    if weight == 1:
+        return 1
+    return <int>(min(weight, MOST_COUNTS) + <double>uniform(mix(grower.seed, ~grower.tree.clock)))
+
+
+cdef inline bint has_room(Grower grower) noexcept nogil:
+    """Tell whether the arrays could take one more split."""
+    return (min(grower.tree.n_nodes + 2, grower.max_nodes) <= grower.growth.shape[0]
+            and min(grower.n_slots + 1, grower.max_slots) <= grower.owners.shape[0])
 
 
 cdef inline void fetch_leaf(Grower grower, int32_t leaf) noexcept nogil:
@@ -126,7 +139,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
     cdef int32_t leaf
     cdef const floating* row
     cdef const char* probe
-    cdef int i, label, repeats, _repeat
+    cdef int i, label
     cdef float weight
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(tile.count):
@@ -136,10 +149,9 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = progress.labels[progress.done], leaves[i]
         weight = 1 if progress.weights == NULL else progress.weights[progress.done]
-        repeats = repeats_of(weight)
-        if not has_room(grower, repeats):
+        if not has_room(grower):
             return PAUSE
-        if grower.tree.most_places and repeats:
+        if grower.tree.most_places and weight:
             if not grower.models.has_places(take_row(grower, leaf, row)):
                 return PAUSE
         if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0:
@@ -148,13 +160,10 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
                 watch(grower, <const float*>probe, label)
             else:
                 watch(grower, <const double*>probe, label)
-        for _repeat in range(repeats):
+        if weight:
             leaf = descend(walk, leaf, row)  # it may have split since the table was made
-            if learn_row(grower, leaf, row, label, min(weight, <float>1),
-                         weight >= 1 or uniform(mix(grower.seed, ~grower.tree.clock)) < weight
-                         ) == FAILED:
+            if learn_row(grower, leaf, row, label, weight, times_counted(grower, weight)) == FAILED:
                 return FAILED
-            weight -= 1
         progress.done += 1
         grower.tree.clock += 1
         if grower.alarm_place or grower.tree.clock % REVIEW_EVERY == 0:
@@ -199,7 +208,6 @@ def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=
     cdef Progress progress = Progress(&labels[0], NULL, 0)
     cdef Status status
     cdef int64_t clock
-    cdef int splits
     if rows.width != grower.tree.features or labels.shape[0] != rows.count:
         raise ValueError("the rows and labels do not fit the tree")
     if weights is not None:
@@ -207,12 +215,11 @@ def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=
     grower.alarm_place = 0
     try:
         while progress.done < rows.count and not grower.alarm_place:
-            splits = 1 if weights is None else repeats_of(weights[progress.done])
             clock = grower.tree.clock
             if grower.tree.most_places:
                 grower.reserve_places()
-            if not has_room(grower, splits):
-                grower.reserve(grower.tree.n_nodes + 2 * splits, grower.n_slots + splits)
+            if not has_room(grower):
+                grower.reserve(grower.tree.n_nodes + 2, grower.n_slots + 1)
             with nogil:
                 status = learn_rows(grower, rows, probes, &progress)
             if status == FAILED:
@@ -233,17 +240,5 @@ def pretrain(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels
     with nogil:
         for i in range(rows.shape[0]):
             take_row(grower, 0, &rows[i, 0])
-            add_lesson(grower.models, Lesson(0, labels[i], -1, 1))
+            add_lesson(grower.models, Lesson(0, labels[i], 1))
         grower.models.learn()
-
-
-def judge_leaves(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):
-    """Let each leaf compare its model with its majority, on rows restored without their labels."""
-    cdef Walk walk = grower.tree.walk(False)
-    cdef Py_ssize_t i
-    cdef int32_t leaf
-    with nogil:
-        for i in range(rows.shape[0]):
-            leaf = descend(&walk, 0, &rows[i, 0])
-            grower.models.credit(leaf, (model_guess(grower, leaf, &rows[i, 0]) == labels[i])
-                                 - (walk.nodes[leaf].majority == labels[i]))

@@ -1,10 +1,10 @@
-"""The label column: its classes, and whether their order will mislead a stream learner."""
+"""The label column: its classes, and each row's code."""
 
 import csv
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,6 @@ from ._reading import Inputs
 from ._sources import file_of
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")  # as a float holds it exactly, and as it is printed
-_SORTED_BELOW = 0.02  # changes of class, as a share of those in shuffled rows
 
 
 class LabelCodes:
@@ -69,53 +68,46 @@ def survey(
     known: list[Any] | None,
     *,
     fixed: bool = True,
-    mixed: bool = False,
-    shuffled: bool = False,
+    others: Mapping[str, Kind] | None = None,
+    observe: Callable[[pa.RecordBatch, np.ndarray], None] | None = None,
 ) -> Survey:
     """Find the classes, or check the labels against those `known`, and warn of trouble.
 
-    Unless they are `fixed`, new classes join those. `mixed` says that the files will be
-    interleaved, and `shuffled` that the rows will be.
+    Unless they are `fixed`, new classes join those. `observe` is shown each batch, with the
+    `others` of its columns, and its class codes.
     """
     coder, digest = LabelCodes(label, known or ()), hashlib.sha256()
-    counts, last = np.zeros(MAX_CLASSES, np.int64), np.empty(0, np.int32)
-    lengths, changes = [0] * len(inputs.sources), 0
-    with inputs.stream({label: label_kind(inputs, label, known)}, "Reading labels") as batches:
+    lengths, n_labelled = [0] * len(inputs.sources), 0
+    kinds = {**(others or {}), label: label_kind(inputs, label, known)}
+    with inputs.stream(kinds, "Reading labels") as batches:
         for batch in batches:
             codes = coder.encode(batch)
             spellings = [zlib.crc32(ascii(str(each)).encode()) for each in (*coder.labels, "")]
             digest.update(np.array(spellings, "<u4")[codes].tobytes())
-            counts += np.bincount(codes[codes >= 0], minlength=MAX_CLASSES)
-            run = np.append(last, codes[codes >= 0])
-            changes += int(np.count_nonzero(np.diff(run)))
+            n_labelled += int((codes >= 0).sum())
             lengths[file_of(batch)] += len(batch)
-            last = run[-1:]
-    labels, n_labelled = coder.labels, int(counts.sum())
+            if observe:
+                observe(batch, codes)
+    labels = coder.labels
     if not n_labelled:
         raise ValueError(f"The input has no row with a value in {label!r}.")
-    if known and (others := labels[len(known) :]):
+    if known and (new := labels[len(known) :]):
         mismatch = (
-            f"Column {label!r} holds {_terminal.listing(others)}, but the classes are "
+            f"Column {label!r} holds {_terminal.listing(new)}, but the classes are "
             f"{_terminal.listing(known)}."
         )
         if fixed:
             raise ValueError(
                 f"{mismatch} They are fixed, as by --classes or a noise file with a label epsilon."
             )
-        if any(isinstance(other, float) for other in others):
+        if any(isinstance(each, float) for each in new):
             raise ValueError(f"{mismatch} A new one must be a whole number too.")
-        _terminal.say(f"New classes: {_terminal.listing(others)}.")
+        _terminal.say(f"New classes: {_terminal.listing(new)}.")
     warn_of_unlabelled(sum(lengths) - n_labelled, label)
     if twins := first_twins(labels):
         _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
         _terminal.warn(f"Every row has the class {labels[0]!r}.")
-    is_mixed = shuffled or (mixed and changes < len(lengths))  # each file has about one class
-    if not is_mixed and _is_sorted(counts[counts > 0], changes):
-        _terminal.warn(
-            "The rows look sorted by class. A stream learner settles on what it sees first, so "
-            "shuffle them for a better model: `train --shuffle` does, for files of any size."
-        )
     classes = sorted(labels if known else as_classes(labels))
     return Survey(known if known and fixed else classes, n_labelled, digest.hexdigest(), lengths)
 
@@ -157,9 +149,3 @@ def warn_of_unlabelled(count: int, label: str) -> None:
     """Say how many rows are left out, if any are."""
     if count:
         _terminal.warn(f"Rows with no value in {label!r} are left out: {count:,}.")
-
-
-def _is_sorted(counts: np.ndarray, changes: int) -> bool:
-    """Compare the changes of class from row to row with those that shuffled rows would have."""
-    shuffled = counts.sum() - (counts.astype(float) ** 2).sum() / counts.sum()
-    return shuffled > 5 * len(counts) and changes - len(counts) < _SORTED_BELOW * shuffled

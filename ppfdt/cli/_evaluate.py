@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from typer import Option
 
 from .._stream.committee import Model
 from ..noise import Noise
 from . import _terminal
 from ._classes import LabelCodes, label_kind, warn_of_unlabelled
 from ._metrics import Tally, describe
-from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
+from ._models import in_parallel, learnt_features, learnt_names, predict, read_with_threshold
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import InputPaths, Jobs, Label, ModelPath, Perturbed, ReadOptions
 from ._reading import Inputs, open_inputs
@@ -30,15 +31,28 @@ def evaluate(
     noise_file: RowsNoise = None,
     threshold: Threshold = None,
     positive: Positive = None,
+    recall: Annotated[
+        float | None, Option(metavar="R", help="Find the highest threshold with this recall.")
+    ] = None,
+    precision: Annotated[
+        float | None, Option(metavar="P", help="Find the lowest threshold with this precision.")
+    ] = None,
     report: ReportOptions,
     jobs: Jobs = None,
     reading: ReadOptions,
 ) -> None:
-    """Measure a model on labelled rows that it has not learnt."""
-    learner = read_learner(model_path)
+    """Measure a model on labelled rows that it has not learnt.
+
+    --recall and --precision find a threshold on these rows, for `ppfdt export --threshold`.
+    """
+    learner, stored = read_with_threshold(model_path)
     noise = noise_of_rows(learner, noise_file, perturbed)
     classes = learner.labels.classes.tolist()
-    tally, n_rows = Tally(len(classes), noise, read_rule(classes, positive, threshold)), 0
+    goal = _goal(threshold, recall, precision, noise)
+    rule = read_rule(classes, positive, threshold, None if goal and len(classes) == 2 else stored)
+    if goal and rule.positive is None:
+        raise ValueError(f"--{goal[0]} needs --positive, unless the model has two classes.")
+    tally, n_rows = Tally(len(classes), noise, rule), 0
 
     def add(codes: np.ndarray, probabilities: np.ndarray) -> None:
         nonlocal n_rows
@@ -48,6 +62,11 @@ def evaluate(
     with open_inputs(paths, reading, *learnt_names(learner), label, noisy=bool(noise)) as inputs:
         require_mark(inputs, noise)
         labels, watch = score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
+        if goal and tally.n_rows:  # a second pass gives the figures at the threshold found
+            thresholds = np.full(len(classes), np.nan)
+            thresholds[rule.positive] = tally.threshold_for(*goal)
+            tally, n_rows = Tally(len(classes), noise, rule._replace(thresholds=thresholds)), 0
+            score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
     if not tally.n_rows:
         raise ValueError(f"The input has no row with a value in {label!r}.")
 
@@ -63,6 +82,25 @@ def evaluate(
     warn_of_unlabelled(n_rows - tally.n_rows, label)
     watch.warn()
     report.give_parts(result, describe(result), partial(tally.plot, result))
+
+
+def _goal(
+    threshold: float | None, recall: float | None, precision: float | None, noise: Noise | None
+) -> tuple[str, float] | None:
+    """Give the figure that a threshold is to reach, and its least value."""
+    if [threshold, recall, precision].count(None) < 2:
+        raise ValueError("Give only one of --threshold, --recall and --precision.")
+    figure, least = ("precision", precision) if recall is None else ("recall", recall)
+    if least is None:
+        return None
+    if not 0 < least <= 1:
+        raise ValueError(f"--{figure} must be above 0 and at most 1, got {least:g}.")
+    if noise and noise.classes:
+        raise ValueError(
+            f"--{figure} needs true labels, and these are randomised. Their owners can measure "
+            "each threshold: see `ppfdt report`."
+        )
+    return figure, least
 
 
 def score_labelled(

@@ -5,11 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-import ppfdt
-
 from .._model_file import read_file
 from . import _terminal
 from ._options import Force, ModelPath
+from ._threshold import Positive, Threshold, read_rule
 from ._writing import check_destination, check_state, ending_among, write_file, write_model
 
 
@@ -19,19 +18,30 @@ def export(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .onnx or .ppfdt file.")
     ],
+    threshold: Threshold = None,
+    positive: Positive = None,
     force: Force = False,
 ) -> None:
     """Write a copy of a model that only scores.
 
     A .onnx file scores original rows without Python. A .ppfdt file has no state beside it.
+    With --threshold, the copy predicts by that threshold wherever it is used.
     """
     ending = ending_among(output, [".onnx", ".ppfdt"])
     check_destination(output, [str(model_path)], overwrite=force)
+    if positive is not None and threshold is None:
+        raise ValueError("--positive changes no prediction without --threshold.")
+    saved = read_file(model_path)
+    if threshold is not None:
+        classes = saved.learner.labels.classes.tolist()
+        rule = read_rule(classes, positive, threshold, saved.parameters["decision_threshold"])
+        saved.parameters["decision_threshold"] = rule.setting(classes)
     if ending == ".ppfdt":
         check_state(output, [str(model_path)], overwrite=force)
-        write_model(output, read_file(model_path), scoring_only=True, overwrite=force)
+        write_model(output, saved, scoring_only=True, overwrite=force)
         _terminal.say(f"Wrote {output}.")
         return
+    from .._load import estimator_of  # it imports scikit-learn
     from ..integrations.onnx import to_onnx
 
-    write_file(output, to_onnx(ppfdt.load(model_path)).SerializeToString(), overwrite=force)
+    write_file(output, to_onnx(estimator_of(saved)).SerializeToString(), overwrite=force)

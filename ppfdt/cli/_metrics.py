@@ -7,6 +7,7 @@ import numpy as np
 
 from .._input.labels import MAX_CLASSES
 from .._output.display import printable
+from .._scoring.decision import decide
 from ..evaluation._decisions import calibration_table, cell, figure, plain, point, span
 from ..evaluation._questions import THRESHOLDS
 from ..evaluation._shares import Estimate
@@ -60,7 +61,7 @@ class Tally:
         n_classes, _, bins = self._histograms.shape
         own = truth[:, None] == np.arange(n_classes)
         pairs, counts = np.unique(
-            truth * MAX_CLASSES + self._rule.decide(probabilities), return_counts=True
+            truth * MAX_CLASSES + decide(probabilities, self._rule.thresholds), return_counts=True
         )
         self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
         self.n_rows += len(truth)
@@ -78,6 +79,27 @@ class Tally:
         places = (np.log(clipped / (1 - clipped)) + _LOGIT_RANGE) * (bins / (2 * _LOGIT_RANGE))
         cells = (2 * np.arange(n_classes) + own) * bins + places.astype(np.intp)
         np.add.at(self._histograms.reshape(-1), cells.reshape(-1), 1)
+
+    def threshold_for(self, figure: str, least: float) -> float:
+        """Give the highest threshold with this "recall", or the lowest with this "precision"."""
+        counts = self._histograms[self._rule.positive]
+        filled = np.flatnonzero(counts.any(axis=0))[::-1]  # from the highest score down
+        false, true = counts[:, filled].cumsum(axis=1)
+        if not true[-1]:
+            raise ValueError(f"--{figure} needs rows of the positive class, and there are none.")
+        reached = true / (true[-1] if figure == "recall" else true + false)
+        if not len(enough := np.flatnonzero(reached >= least)):
+            raise ValueError(
+                f"No threshold gives a precision of {least:g}. The best is {reached.max():.3g}."
+            )
+        # Of the thresholds that catch the most rows of the class, the highest.
+        last = enough[0] if figure == "recall" else enough[true[enough].argmax()]
+        if last == len(filled) - 1:
+            return 0.0
+        # Any probability between that bin and the next one that holds rows will do.
+        places = np.array([filled[last + 1] + 0.999, filled[last] - 1e-6])
+        logits = places * (2 * _LOGIT_RANGE / counts.shape[1]) - _LOGIT_RANGE
+        return _shortest_between(*(1 / (1 + np.exp(-logits))).tolist())
 
     def _as_reported(self, chances: Any) -> Any:
         """Turn the model's probabilities, which are of true classes, into those of labels."""
@@ -104,7 +126,10 @@ class Tally:
             "average_precision": averages + unknown,
             "class_auc": aucs + unknown,
         }
-        positive, threshold = self._rule
+        positive = self._rule.positive
+        threshold: Any = self._rule.setting(labels)
+        if threshold and positive is not None and list(threshold) == [labels[positive]]:
+            threshold = threshold[labels[positive]]
         return {
             "rows": self.n_rows,
             "perturbed": perturbed,
@@ -164,6 +189,12 @@ class Tally:
         return {"true_label_accuracy": found}
 
 
+def _shortest_between(low: float, high: float) -> float:
+    """Give a number between two others that takes few digits to write."""
+    rounded = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 18))
+    return next(number for number in rounded if low <= number <= high)
+
+
 def _estimates(figures: Any) -> Any:
     """Give a figure, or a list of them, without the intervals."""
     if isinstance(figures, list):
@@ -184,8 +215,10 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
     heading, positive = _heading(result, adjective), result["positive"]
     if result["perturbed"]:
         heading += " (original rows usually score higher)"
-    if result["threshold"] is not None:
-        heading += f", predicting {positive!r} above {result['threshold']:g}"
+    if (threshold := result["threshold"]) is not None:
+        by_class = threshold if isinstance(threshold, dict) else {positive: threshold}
+        rules = [f"{label!r} above {own:.12g}" for label, own in by_class.items()]
+        heading += f", predicting {' and '.join(rules)}"
     intervals, labels = result["intervals"], result["classes"]
     figures = [["", "estimate", f"{CONFIDENCE:.0%} interval"]] + [
         [title, point(result[name], form), span(intervals[name], form)]
@@ -197,11 +230,11 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
         matrix = [[f"{'reported' if true else 'true'} \\ predicted", *labels]]
         matrix += [[label, *map("{:,}".format, confusion[k])] for k, label in enumerate(labels)]
         parts.append(_terminal.table(matrix))
-    by_class = [
+    per_class = [
         [label, f"{sum(confusion[k]):,}", *(cell(intervals[name][k]) for name in _BY_CLASS)]
         for k, label in enumerate(labels)
     ]
-    parts.append(_terminal.table([["class", "rows", *_BY_CLASS.values()], *by_class]))
+    parts.append(_terminal.table([["class", "rows", *_BY_CLASS.values()], *per_class]))
     subject = "the most probable class" if positive is None else repr(positive)
     parts.append(f"Calibration of {subject}:\n{calibration_table(result['calibration'])}")
     if result["perturbed"] and result["accuracy"] - result["majority_baseline"] < _SMALL_LEAD:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from .._input.categories import named
 from .._input.checks import refuse_infinity, thread_count
 from .._input.names import find_columns
 from .._model_file import read_file
+from .._scoring.decision import classes_of
 from .._scoring.pool import Scorer
 from .._stream.committee import Model, read_as
 from ..noise import Noise
@@ -27,6 +28,12 @@ _MOST_THREADS = 8  # unless asked for: each holds a batch, and one reader cannot
 def read_learner(path: Path) -> Model:
     """Load a model without its estimator, whose imports take longer than most scoring does."""
     return read_file(path).learner
+
+
+def read_with_threshold(path: Path) -> tuple[Model, Any]:
+    """Likewise, and give its `decision_threshold`."""
+    learner, parameters = read_file(path)
+    return learner, parameters["decision_threshold"]
 
 
 def learnt_names(learner: Model) -> list[str]:
@@ -68,9 +75,7 @@ def predict(
     def run(predictor: Scorer) -> np.ndarray:
         if proba:
             return predictor.probabilities(rows, bool(noisy))
-        codes = np.empty(len(rows), np.int32)
-        predictor.classes(rows, bool(noisy), codes)
-        return codes
+        return classes_of(predictor, rows, bool(noisy), None)
 
     try:
         return read_as(learner, noisy, run)

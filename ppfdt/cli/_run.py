@@ -10,6 +10,7 @@ import ppfdt
 from .._input.categories import spelling
 from .._model_file import checksum_of
 from .._output.display import TOO_SHORT
+from .._stream.committee import read_as
 from ..noise import GaussianNoise, Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, replacement_marker, replacing
@@ -62,6 +63,13 @@ class Run:
             if self.declared or not model._fitted().labels.is_open:
                 self.declared = self.known
         self.noisy = bool(pairing.noises)
+
+    @property
+    def keeps_order(self) -> bool:
+        """The published algorithm, and a model that follows change, take the rows as they come."""
+        if model := self.resumed:
+            return model.adapt_to_drift or model.get_params()["method"] == "threshold"
+        return self._options.adapt_to_drift or self._options.paper
 
     def guard(self) -> AbstractContextManager[None]:
         """Keep a later --resume from adding to the model that this run replaces."""
@@ -129,7 +137,7 @@ class Run:
             f"Features: {model.n_features_in_:,}, classes: {len(model.classes_):,}, "
             f"leaves: {model.n_leaves_:,}."
         )
-        if model._fitted().read(lambda predictor: predictor.is_doubtful):
+        if read_as(model._fitted(), False, lambda scorer: scorer.is_doubtful):
             _terminal.warn(TOO_SHORT)
         if events := model.drift_events_:
             latest = ", ".join(f"row {event.position:,}" for event in events[-5:])

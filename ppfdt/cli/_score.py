@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
+from .._scoring.decision import decide
 from . import _terminal
 from ._follow import FollowOptions, open_pipe
-from ._models import in_parallel, learnt_features, learnt_names, predict, read_learner
+from ._models import in_parallel, learnt_features, learnt_names, predict, read_with_threshold
 from ._noise_file import RowsNoise, noise_of_rows, require_mark
 from ._options import Force, InputPaths, Jobs, Keep, ModelPath, OutputPath, Perturbed, ReadOptions
 from ._pipe import Pipe
@@ -44,7 +45,10 @@ def score(
     following: FollowOptions,
     reading: ReadOptions,
 ) -> None:
-    """Write each row's predicted class, in the order of the input."""
+    """Write each row's predicted class, in the order of the input.
+
+    A threshold that the model stores is used, unless --threshold gives another.
+    """
     if positive is not None and threshold is None:
         raise ValueError("--positive changes no prediction without --threshold.")
     following.check(paths, output, model_path, *noise_file or (), reload=reload)
@@ -87,11 +91,11 @@ class _Scorer:
         positive: str | None,
         threshold: float | None,
     ) -> None:
-        self.learner = read_learner(path)
+        self.learner, stored = read_with_threshold(path)
         self.noise = noise_of_rows(self.learner, noise_file, perturbed)
         self.classes = self.learner.labels.classes.tolist()
         self.shown = self.classes if proba else []  # the classes that have a column
-        self._rule = read_rule(self.classes, positive, threshold)
+        self._rule = read_rule(self.classes, positive, threshold, stored)
 
     def watch(self) -> Watch:
         return Watch(self.learner, self.noise or False)
@@ -100,12 +104,10 @@ class _Scorer:
         """Replace the features, which come first, by the answers, which come last."""
         width, noisy = self.learner.schema.n_features, self.noise or False
         shares = []
-        if self.shown or self._rule.threshold is not None:
+        if self.shown or self._rule.thresholds is not None:
             found = predict(self.learner, batch, noisy, proba=True)
-            codes, by_class = (
-                self._rule.decide(found),
-                dict(zip(self.classes, found.T, strict=True)),
-            )
+            codes = decide(found, self._rule.thresholds)
+            by_class = dict(zip(self.classes, found.T, strict=True))
             zeros = np.zeros(len(batch))
             shares = [pa.array(by_class.get(label, zeros)) for label in self.shown]
         else:  # classes alone are faster

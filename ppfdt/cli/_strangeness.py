@@ -23,7 +23,8 @@ class Watch:
 
     def __init__(self, learner: Model, perturbed: bool | Noise) -> None:
         self._schema = learner.scoring_schema
-        _, self._centre, self._spread, _ = learner.read(lambda predictor: predictor.record)
+        record = learner.read(lambda predictor: predictor.record)
+        self._centre, self._spread = record.centre, record.spread
         first, voice, _ = learner.read(lambda scorer: voices_of(learner, scorer)[0])
         self._learnt = first.settings.channel.of_columns(
             np.argsort(voice.recoding.columns).tolist()

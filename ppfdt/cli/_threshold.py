@@ -1,11 +1,11 @@
-"""Decisions about one class against the rest."""
+"""The options for decisions about one class against the rest."""
 
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from typer import Option
 
-from ..evaluation._questions import find_positive
+from .._scoring.decision import class_thresholds, find_positive
 
 Positive = Annotated[
     str | None,
@@ -20,25 +20,33 @@ Threshold = Annotated[
 
 
 class Rule(NamedTuple):
-    """How probabilities become a class. With no threshold, the most probable one wins."""
+    """How probabilities become a class. With no thresholds, the most probable one wins."""
 
     positive: int | None = None
-    threshold: float | None = None
+    thresholds: np.ndarray | None = None  # as `class_thresholds` gives them
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Give class codes. A row that is not above the threshold gets the best other class."""
-        if self.threshold is not None:
-            probabilities = probabilities.copy()
-            own = probabilities[:, self.positive]
-            own[:] = np.where(own > self.threshold, 2, -1)
-        return probabilities.argmax(axis=1)
+    def setting(self, classes: list[Any]) -> dict[Any, float] | None:
+        """Give the thresholds as an estimator's `decision_threshold`."""
+        if self.thresholds is None:
+            return None
+        codes = np.flatnonzero(~np.isnan(self.thresholds)).tolist()
+        return {classes[code]: float(self.thresholds[code]) for code in codes}
 
 
-def read_rule(classes: list[Any], positive: str | None, threshold: float | None = None) -> Rule:
-    """Check --positive and --threshold against a model's classes."""
+def read_rule(
+    classes: list[Any], positive: str | None, threshold: float | None = None, stored: Any = None
+) -> Rule:
+    """Check --positive and --threshold against a model's classes. They override what it stores."""
     code = find_positive(classes, positive, "--positive")
-    if threshold is not None and not 0 <= threshold <= 1:
+    thresholds = class_thresholds(stored, classes, may_grow=threshold is not None)
+    if positive is None and thresholds is not None:
+        named = np.flatnonzero(~np.isnan(thresholds)).tolist()
+        # Of two classes, --threshold is the second's, whatever the model stores.
+        code = named[0] if len(named) == 1 and (threshold is None or code is None) else code
+    if threshold is None:
+        return Rule(code, thresholds)
+    if not 0 <= threshold <= 1:
         raise ValueError(f"--threshold must be a probability from 0 to 1, got {threshold:g}.")
-    if threshold is not None and code is None:
+    if code is None:
         raise ValueError("--threshold needs --positive, unless the model has two classes.")
-    return Rule(code, threshold)
+    return Rule(code, class_thresholds({classes[code]: threshold}, classes))

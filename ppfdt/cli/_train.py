@@ -40,8 +40,12 @@ def train(
         bool, Option("--interleave", help="Take the inputs in turns, and not one after another.")
     ] = False,
     shuffle: Annotated[
-        bool, Option("--shuffle", help="Learn the rows in a random order, which --seed sets.")
-    ] = False,
+        bool | None,
+        Option(
+            "--shuffle/--no-shuffle",
+            help="Learn the rows in a random order.  [default: if their order would mislead]",
+        ),
+    ] = None,
     weight: Annotated[
         str | None, Option(metavar="COL", help="The column that says how much each row counts.")
     ] = None,
@@ -54,7 +58,10 @@ def train(
     ] = None,
     reading: ReadOptions,
 ) -> None:
-    """Learn a tree or a forest from noisy rows, in their order.
+    """Learn a tree or a forest from noisy rows.
+
+    Rows that are sorted or grouped are shuffled first, except with --paper, --adapt-to-drift or
+    --follow.
 
     Owners may each have their own noise. Repeat --noise-file, and a file from `perturb` finds its
     own. Pair any other input with --noise-for.

@@ -1,5 +1,6 @@
 """`train` on files: find the classes, learn with checkpoints, and evaluate the rows held out."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._input.blocks import by_rows
+from .._input.order import OrderTest
 from ..noise import Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, name_run
-from ._classes import LabelCodes, survey
-from ._kinds import kind_of_values
+from ._classes import LabelCodes, Survey, survey
+from ._kinds import Kind, kind_of_values
 from ._learning import Model, labelled
 from ._metrics import Tally, describe
 from ._pairing import distinct
@@ -21,23 +24,29 @@ from ._report_check import ReportCheck
 from ._run import Run
 from ._shuffle import shuffled
 from ._sources import file_of
+from ._threshold import read_rule
 from ._values import Check
 from ._weights import Rows, Weights
 
 
 def train_on_files(
-    run: Run, inputs: Inputs, *, holdout: float, interleave: bool, shuffle: bool
+    run: Run, inputs: Inputs, *, holdout: float, interleave: bool, shuffle: bool | None
 ) -> None:
     """Learn every row once, skipping those that a checkpoint has."""
     label, weights = run.label, run.weights
     features = run.features(inputs)
-    fixed = run.declared is not None
-    found = survey(inputs, label, run.known, mixed=interleave, shuffled=shuffle, fixed=fixed)
+    if shuffle is None and not run.keeps_order:
+        found, shuffle = _survey_order(run, inputs, features, by_file=interleave)
+        if shuffle:
+            interleave = False
+            _terminal.say("The rows are sorted or grouped, so they are shuffled first.")
+    else:
+        found = survey(inputs, label, run.known, fixed=run.declared is not None)
     classes, seen = found.classes, run.n_seen
     model, noises = run.start(classes)
     owners = [noise and noise.fingerprint for noise in noises]
     others: list[Any] = [owners, interleave] * (interleave or distinct(noises) != [model.noise])
-    others += [shuffle, weights.name] * bool(shuffle or weights.kinds)
+    others += [bool(shuffle), weights.name] * bool(shuffle or weights.kinds)
     checkpoint = Checkpoint(run.output, name_run(found.digest, classes, holdout, *others), seen)
     if run.resumed and run.stopped:
         checkpoint = _same_run(run.stopped[0], checkpoint, run.output, seen)
@@ -63,6 +72,23 @@ def train_on_files(
         with stream("Evaluating", extra_width=len(classes)) as batches:
             held = labelled(_part(batches, label, classes, holdout, held=True), label, classes)
             _evaluate(model, ((weights.features(X), y) for X, y in held), classes, noises)
+
+
+def _survey_order(
+    run: Run, inputs: Inputs, features: dict[str, Kind], *, by_file: bool
+) -> tuple[Survey, bool]:
+    """Survey the labels, and tell whether the order of all the rows, or of any file, misleads."""
+    tests: defaultdict[int, OrderTest] = defaultdict(OrderTest)
+
+    def observe(batch: pa.RecordBatch, codes: np.ndarray) -> None:
+        weights = run.weights.of(batch)
+        is_learnt = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
+        table = by_rows(batch.select(list(features)))
+        tests[file_of(batch) * by_file].add(table, np.flatnonzero(is_learnt), codes, weights)
+
+    fixed, others = run.declared is not None, features | run.weights.kinds
+    found = survey(inputs, run.label, run.known, fixed=fixed, others=others, observe=observe)
+    return found, any(test.finds_order() for test in tests.values())
 
 
 def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
@@ -123,10 +149,11 @@ def _evaluate(model: Model, rows: Rows, classes: list[Any], noises: list[Noise |
     # A class may have been held out altogether. It comes last, and is always missed.
     names = list(dict.fromkeys([*model.classes_.tolist(), *classes]))
     order = np.argsort(names)
+    rule = read_rule(model.classes_.tolist(), None, None, model.decision_threshold)
     for X, y in rows:
         noise = noises[file_of(X)]
         if (epsilon := noise.label_epsilon if noise else None) not in tallies:
-            tallies[epsilon] = Tally(len(model.classes_), noise)
+            tallies[epsilon] = Tally(len(model.classes_), noise, rule)
         shares = model.predict_proba(X, perturbed=noise or False)
         tallies[epsilon].add(order[np.searchsorted(names, y, sorter=order)], shares)
     counting = [tally for tally in tallies.values() if tally.n_rows]

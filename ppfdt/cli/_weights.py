@@ -43,8 +43,11 @@ class Weights:
         self, model: Model, X: pa.RecordBatch, y: np.ndarray, classes: Any, noise: Noise | None
     ) -> None:
         """Pass the rows to a model."""
-        weights = None if self.name is None else self._of(X)
-        model.partial_fit(self.features(X), y, classes, noise=noise, sample_weight=weights)
+        model.partial_fit(self.features(X), y, classes, noise=noise, sample_weight=self.of(X))
+
+    def of(self, batch: pa.RecordBatch) -> np.ndarray | None:
+        """Give the rows' weights, if they have any."""
+        return None if self.name is None else self._of(batch)
 
     def _of(self, batch: pa.RecordBatch) -> np.ndarray:
         return batch[self.name].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -11,6 +11,8 @@ from ppfdt._input.labels import Labels
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import without_rare_codes
+from ppfdt._output.display import Printed
+from ppfdt._scoring.decision import class_thresholds, classes_of
 from ppfdt._scoring.predictor import DriftEvent, Predictor
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.gate import refuse_impossible
@@ -39,7 +41,7 @@ def encode(
     return schema, rows, tested
 
 
-class Prequential:
+class Prequential(Printed):
     """A test-then-train run over a stream of batches, in constant memory. Print it for a table.
 
     The model predicts `step` rows, then learns them, and so on. A new model cannot predict its
@@ -165,10 +167,14 @@ class Prequential:
         guesses[1] = np.append(self._last_label, codes)[:-1]
 
         def predict(predictor: Predictor) -> None:
+            known = learner.labels
+            thresholds = class_thresholds(
+                self._model.decision_threshold, known.classes, known.is_open
+            )
             for start in range(done, stop, CHUNK_ROWS):
                 chunk = slice(start, min(start + CHUNK_ROWS, stop))
                 scored = without_rare_codes(learner.sightings, schema, tested[chunk])
-                predictor.classes(scored, noisy, guesses[0, chunk])
+                guesses[0, chunk] = classes_of(predictor, scored, noisy, thresholds)
 
         try:
             while done < len(codes):
@@ -252,9 +258,6 @@ class Prequential:
         matplotlib.figure.Figure
         """
         return _curve.figure(self.to_dict())
-
-    def __repr__(self) -> str:
-        return f"<Prequential: {self.n_tested:,} rows tested, accuracy {self.accuracy}>"
 
     def __str__(self) -> str:
         last = self._first + self.n_rows

@@ -18,8 +18,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ppfdt._input.categories import Codes
 from ppfdt._input.checks import is_number, require
+from ppfdt._scoring.decision import find_positive
 from ppfdt.noise._discrete import keep_probability, respond
 from ppfdt.noise._keystream import Keystream
 
@@ -31,16 +31,6 @@ MOST_THRESHOLDS = 100
 MOST_CLASSES = 1000  # the analyst holds a covariance for each pair
 
 Counts = dict[str, list[np.ndarray]]  # [topic][question][answer]
-
-
-def find_positive(classes: list[Any], positive: Any, name: str = "positive") -> int | None:
-    """Give the code of the class to set against the rest. Of two, it is the second by default."""
-    if positive is None:
-        return 1 if len(classes) == 2 else None
-    code = Codes(classes).find(positive) if np.ndim(positive) == 0 else None
-    listing = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
-    require(code is not None, name, f"one of the model's classes ({listing})", positive)
-    return code
 
 
 def check_thresholds(thresholds: Any) -> tuple[float, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from ppfdt._output.display import LITERAL, counted, new_figure, printable, shortened, table
+from ppfdt._output.display import LITERAL, Printed, counted, new_figure, printable, shortened, table
 
 ACCURACIES = {"accuracy": "original rows", "noisy_accuracy": "noisy rows"}
 EXPOSURES = {"explained": "explained", "linked": "linked", "extreme_linked": "extremes linked"}
@@ -45,8 +45,8 @@ class Level:
     n_reported: int | None = None
 
 
-@dataclass(frozen=True)
-class Tradeoff:
+@dataclass(frozen=True, repr=False)
+class Tradeoff(Printed):
     """Accuracy and exposure at each noise. Print it for a table.
 
     Each figure has a `mean`, a standard deviation `std` and its `values`, one per repeat.

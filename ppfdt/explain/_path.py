@@ -1,7 +1,7 @@
 """The path behind one prediction."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,9 @@ import numpy as np
 from ppfdt._estimator import noise_of_reports
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
-from ppfdt._output.display import table
+from ppfdt._output.display import Printed, table
 from ppfdt._scoring.batches import CHUNK_VALUES
+from ppfdt._scoring.decision import class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._scoring.typical import typical_rows
@@ -36,14 +37,14 @@ class Step:
 
 @dataclass(frozen=True)
 class Contribution:
-    """What one feature adds to the probability of the predicted class."""
+    """What one feature adds to the probability of the target."""
 
     feature: str | int
     probability: float
 
 
-@dataclass(frozen=True)
-class DecisionPath:
+@dataclass(frozen=True, repr=False)
+class DecisionPath(Printed):
     """How a model reached one prediction. Print it to read it.
 
     Attributes
@@ -61,12 +62,15 @@ class DecisionPath:
         The leaf's own answer, before other trees and the mixtures have their say.
     terms : list
         For a linear model, each `feature` with what it adds to the `log_odds` of the leaf's first
-        class against its second. The largest come first, and the intercept, None, comes last.
+        class, or of one that `target` or a threshold picks, against its likeliest other. The
+        largest come first, and the intercept, None, comes last.
     mixture_votes : bool
         Whether a mixture has a part in the prediction.
     notes : list of str
+    target
+        The class that is explained.
     baseline : float or None
-        The mean probability of the predicted class over typical rows.
+        The mean probability of the target over typical rows.
     contributions : list
         Each `feature`, with the `probability` that it adds to that baseline, the largest first.
         With it they add up to the whole model's probability. Beyond 2,000 features there are none.
@@ -82,6 +86,7 @@ class DecisionPath:
     terms: list[Term]
     mixture_votes: bool
     notes: list[str]
+    target: Any
     baseline: float | None = None
     contributions: list[Contribution] = field(default_factory=list)
 
@@ -111,14 +116,20 @@ class DecisionPath:
             if rest := self.contributions[SHOWN:]:
                 parts.append(("the other features", sum(c.probability for c in rest)))
             rows = [[name, f"{part:+z.1%}"] for name, part in parts]
-            first = [f"Why {self.prediction!r}", "probability"]
+            first = [f"Why {self.target!r}", "probability"]
+            last = ["this row", f"{final[self.classes.index(self.target)]:.1%}"]
             typical = ["a typical row", f"{self.baseline:.1%}"]
-            lines += ["", *table([first, typical, *rows, ["this row", f"{max(final):.1%}"]])]
+            lines += ["", *table([first, typical, *rows, last])]
         return "\n".join(lines)
 
 
 def decision_path(
-    model: Any, row: Any, *, tree: int = 0, perturbed: bool | Noise | None = None
+    model: Any,
+    row: Any,
+    *,
+    target: Any = None,
+    tree: int = 0,
+    perturbed: bool | Noise | None = None,
 ) -> DecisionPath:
     """Follow one row through a tree, and say what gave its prediction.
 
@@ -126,6 +137,8 @@ def decision_path(
     ----------
     model : PPFDTClassifier or PPFDTForestClassifier
     row : sequence, mapping from column name to value, or a table or array of one row
+    target : class, default=None
+        The class whose probability is explained. None is the one that `predict` gives.
     tree : int, default=0
         Which of a forest's trees to follow. The prediction is the whole forest's.
     perturbed : bool or Noise, default=None
@@ -138,10 +151,40 @@ def decision_path(
     learner, noisy = learner_of(model), model._scoring(perturbed)[0]
     given = encode_row(learner.scoring_schema, row)
     noisy = noisy or noise_of_reports(learner, given, perturbed)
-    return read_as(learner, noisy, lambda scorer: follow(learner, scorer, given, tree, bool(noisy)))
+
+    def explain(scorer: Scorer) -> DecisionPath:
+        classes = learner.labels.classes.tolist()
+        thresholds = class_thresholds(model.decision_threshold, classes)
+        predicted = int(classes_of(scorer, given, bool(noisy), thresholds)[0])
+        asked = None if thresholds is None else predicted
+        if target is not None:
+            asked = find_class(classes, target, "target")
+        path = follow(learner, scorer, given, tree, bool(noisy), predicted, asked)
+        return replace(path, notes=[*threshold_notes(classes, thresholds), *path.notes])
+
+    return read_as(learner, noisy, explain)
 
 
-def follow(model: Model, scorer: Scorer, given: np.ndarray, tree: int, noisy: bool) -> DecisionPath:
+def threshold_notes(classes: list[Any], thresholds: np.ndarray | None) -> list[str]:
+    pairs = zip(classes, () if thresholds is None else thresholds.tolist(), strict=False)
+    return [
+        f"{label!r} is predicted when its probability is above {threshold:g}."
+        for label, threshold in pairs
+        if not math.isnan(threshold)
+    ]
+
+
+def follow(
+    model: Model,
+    scorer: Scorer,
+    given: np.ndarray,
+    tree: int,
+    noisy: bool,
+    predicted: int,
+    asked: int | None,
+) -> DecisionPath:
+    """`predicted` is a class code, and so is `asked` if a target or a threshold picks one."""
+    explained = predicted if asked is None else asked
     view, classes = View(model, scorer, tree, noisy), model.labels.classes.tolist()
     predictor = view.voice.predictor
     routed = view.voice.recoding.apply(given)
@@ -154,16 +197,17 @@ def follow(model: Model, scorer: Scorer, given: np.ndarray, tree: int, noisy: bo
 
     own = tree_probabilities([view.tree], values[None], noisy=view.noisy_cuts)
     at_leaf = np.zeros(len(classes))
-    at_leaf[view.voice.classes], code = own[0], np.empty(1, np.int32)
-    scorer.classes(given, noisy, code)
+    at_leaf[view.voice.classes] = own[0]
     terms = []
-    if view.shape.is_linear[leaf] and len(view.classes) > 1:
-        terms = linear_terms(
-            view.tree.arrays(), view, [*(step.node for step in steps), leaf], values, own[0]
-        )
-    baseline, contributions = share_out(model, scorer, given[0], noisy, int(code[0]))
+    if view.shape.is_linear[leaf] and len(view.classes) > 1 and explained in view.voice.classes:
+        first = ranking(own[0])[0] if asked is None else view.voice.classes.tolist().index(asked)
+        second = next(k for k in ranking(own[0]) if k != first)
+        path = [*(step.node for step in steps), leaf]
+        terms = linear_terms(view.tree.arrays(), view, path, values, first, second)
+    baseline, contributions = share_out(model, scorer, given[0], noisy, explained)
     return DecisionPath(
-        prediction=classes[code[0]],
+        prediction=classes[predicted],
+        target=classes[explained],
         classes=classes,
         probabilities=scorer.probabilities(given, noisy)[0].tolist(),
         steps=steps,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._output.display import TOO_SHORT, counted, shortened, table
+from ppfdt._output.display import TOO_SHORT, Printed, counted, shortened, table
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.pool import Scorer
 from ppfdt._stream.budget import MB
@@ -38,8 +38,8 @@ class Part:
     weight: float
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Printed):
     """What a model has learnt, and why its leaves have not split. Print it to read it.
 
     Attributes

@@ -26,11 +26,11 @@ def ranking(values: Any) -> list[int]:
 
 
 def linear_terms(
-    tree: TreeArrays, view: View, path: list[int], values: np.ndarray, probabilities: np.ndarray
+    tree: TreeArrays, view: View, path: list[int], values: np.ndarray, first: int, second: int
 ) -> list[Term]:
-    """Compare the two likeliest classes at the end of a path. The intercept comes last."""
+    """Compare two classes at the end of a path. The intercept comes last."""
     limits, width = tree.limits, len(values)
-    leaf, (first, second) = path[-1], ranking(probabilities)[:2]
+    leaf = path[-1]
     weights = tree.weights[leaf, first].astype(np.float64) - tree.weights[leaf, second]
     intercept = weights[width] + tree.bias[first] - tree.bias[second]
     centre, scale = tree.scalings[leaf]

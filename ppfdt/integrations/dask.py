@@ -23,7 +23,7 @@ from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters
+from ppfdt._stream.settings import check_parameters, refuse_idle_threshold
 from ppfdt.integrations import _dask_lanes, _dask_noise, _dask_shards
 from ppfdt.noise import Noise
 
@@ -172,8 +172,9 @@ def fit(
     model
     """
     _check_model(model)
-    parameters = model.get_params(deep=False)
+    parameters = model._parameters()
     check_parameters(parameters)
+    refuse_idle_threshold(parameters, parameters["noise"])
     valid = n_lanes is None or is_whole(n_lanes, 1)
     require(valid, "n_lanes", "None or a whole number of at least 1", n_lanes)
     valid = isinstance(split, str) and split in ("trees", "rows")
@@ -257,7 +258,8 @@ def _literal(value: Any) -> Delayed:
 
 def _snapshot(model: StreamClassifier) -> StreamClassifier:
     """Copy what scoring needs, which is a small part of a model and holds none of its rows."""
-    twin = type(model)(**model.get_params(deep=False))
+    twin = object.__new__(type(model))  # a subclass's signature may lack some parameters
+    twin.__dict__.update(vars(model))
     twin._learner = _model_file.scoring_copy(model._fitted())
     return twin
 

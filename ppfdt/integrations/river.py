@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+
 try:
     import pandas as pd
     from river import base
@@ -12,12 +14,15 @@ except ImportError as error:
 
 from ppfdt._input.checks import check_flag
 from ppfdt._input.choice import checked_weights
+from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
+from ppfdt._stream.settings import refuse_idle_threshold
+from ppfdt.integrations._dict_columns import rank
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 
 __all__ = ["PPFDTClassifier"]
 
-_CHANGEABLE = {"delta", "tau", "grace_period", "max_depth", "perturbed"}
+_CHANGEABLE = {"delta", "tau", "grace_period", "max_depth", "decision_threshold", "perturbed"}
 
 
 class PPFDTClassifier(base.MiniBatchClassifier):
@@ -33,7 +38,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         keys must be 0, 1, 2 and so on. If it has `classes`, they are the model's from the start.
     method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
         As in `ppfdt.PPFDTClassifier`.
-    max_depth, max_memory_mb, class_weight, adapt_to_drift, perturbed
+    max_depth, max_memory_mb, class_weight, adapt_to_drift, decision_threshold, perturbed
         As in `ppfdt.PPFDTClassifier`.
     categorical_features : list of keys, default=None
         Features whose numbers stand for categories.
@@ -48,6 +53,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
     >>> model.predict_one({"age": 70, "town": "York"})
     'adult'
     """
+
+    decision_threshold: Any = None  # for a pickle from before that parameter
 
     def __init__(
         self,
@@ -66,6 +73,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         categorical_features: Any = None,
         class_weight: Any = None,
         adapt_to_drift: bool = False,
+        decision_threshold: Any = None,
         perturbed: bool = False,
         seed: int | None = None,
     ) -> None:
@@ -75,7 +83,9 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         vars(self).update(given)
         self.perturbed = check_flag("perturbed", given.pop("perturbed"))
         given["random_state"] = given.pop("seed")
+        check_threshold(given.pop("decision_threshold"))
         self._stream = DictStream(given)
+        refuse_idle_threshold(given, noise)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -87,7 +97,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         new_params : dict, default=None
         include_attributes : bool, default=False
             Keep what has been learnt. The new parameters then apply to the rows that follow, and
-            only `delta`, `tau`, `grace_period`, `max_depth` and `perturbed` may change.
+            only `delta`, `tau`, `grace_period`, `max_depth`, `decision_threshold` and `perturbed`
+            may change.
 
         Returns
         -------
@@ -137,6 +148,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         hashable or None
         """
         noisy = self.perturbed if perturbed is None else self._noisy(perturbed)  # saves a call
+        if self.decision_threshold is not None and (shares := self._stream.predict_proba(x, noisy)):
+            return self._decided(list(shares), np.array([list(shares.values())]))[0]
         return self._stream.predict(x, noisy)
 
     def predict_proba_one(
@@ -188,6 +201,9 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         pandas.Series
             With the index of `X`.
         """
+        if self.decision_threshold is not None and self._stream.labels:
+            shares = self.predict_proba_many(X, perturbed)
+            return pd.Series(self._decided(list(shares), shares.to_numpy()), X.index)
         return self._stream.alone(self._stream.frame_classes, _checked(X), self._noisy(perturbed))
 
     def predict_proba_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.DataFrame:
@@ -207,6 +223,13 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         stream = self._stream
         return stream.alone(stream.frame_probabilities, _checked(X), self._noisy(perturbed))
 
+    def _decided(self, labels: list[Any], probabilities: np.ndarray) -> list[Any]:
+        """The second of two classes is the second in sorted order, whichever came first."""
+        order = sorted(range(len(labels)), key=lambda k: rank(labels[k]))
+        labels = [labels[k] for k in order]
+        thresholds = class_thresholds(self.decision_threshold, labels, may_grow=True)
+        return [labels[k] for k in decide(probabilities[:, order], thresholds)]
+
     def _noisy(self, perturbed: bool | None) -> bool:
         return self.perturbed if perturbed is None else check_flag("perturbed", perturbed)
 
@@ -216,7 +239,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
 
     @property
     def _mutable_attributes(self) -> set[str]:
-        return {"perturbed"}
+        return {"decision_threshold", "perturbed"}
 
 
 _PARAMETERS = tuple(inspect.signature(PPFDTClassifier).parameters)

@@ -132,6 +132,30 @@ class Channel:
             shares[j] = keep**2
         return max(float(shares[signal > 0].mean()), 1e-6) if signal.any() else 1.0
 
+    def as_sent(self, reports: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Tell a None that was sent from a column that was not, which looks the same.
+
+        Every sampled row sends equally many columns, so those that it seems to lack were Nones.
+        Gives the encoded rows, with NaN where nothing is known to have been sent, and each row's
+        count of Nones that may have come from any of several columns.
+        """
+        if not (self.sampling and self.none_codes):
+            return reports, np.zeros(len(reports), np.int64)
+        columns, codes = list(self.none_codes), list(self.none_codes.values())
+        rows, listed = reports.astype(np.float64), reports[:, columns]
+        is_blank = np.isnan(listed) | (listed == codes)
+        rows[:, columns] = np.where(is_blank, np.nan, listed)
+        n_nones = np.maximum(self.sampling.reported - (~np.isnan(rows)).sum(axis=1), 0)
+        is_plain = n_nones >= is_blank.sum(axis=1)
+        rows[:, columns] = np.where(is_blank, np.where(is_plain[:, None], codes, np.nan), listed)
+        return rows, n_nones * ~is_plain
+
+    @lazy
+    def none_codes(self) -> dict[int, int]:
+        """The code of None, in each column whose public list has it."""
+        lists = sorted(self.responses.items())
+        return {j: listed.index(None) for j, (listed, _) in lists if None in listed}
+
     @lazy
     def is_noisy(self) -> bool:
         """Whether any feature is noisy. It says nothing of the label."""

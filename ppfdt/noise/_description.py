@@ -14,6 +14,10 @@ def _version(fields: dict[str, Any]) -> int:
     """Give the first version that can hold the fields, so that a fingerprint never changes."""
     if "clear" in fields or isinstance(fields.get("category_epsilon"), list):
         return 3
+    if "n_reported" in fields and any(
+        None in values for values in read_categories(fields.get("categories", [])).values()
+    ):
+        return 3
     is_newer = "columns" in fields or "label_epsilon" in fields or "n_reported" in fields
     return 2 if is_newer else 1
 

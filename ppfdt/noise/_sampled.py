@@ -42,9 +42,9 @@ class SampledDPNoise(_PrivateNoise):
         the first form each end is a number or has one per column. With two plain numbers, the
         first `perturb` fixes the number of columns and records it in the description.
     categories : mapping from column name or position to a list, default=None
-        The public categories of every categorical column. None is dropped from a list, since a
-        gap in the output means that the column was not sent. A missing or unlisted value is
-        reported as a category drawn uniformly.
+        The public categories of every categorical column. A missing or unlisted value counts as
+        None if that is listed, and otherwise as a category drawn uniformly. Under a `key` it is
+        always the latter.
     n_reported : int or "auto", default="auto"
         The number of columns that a row sends. "auto" follows from epsilon and the number of
         columns.
@@ -83,7 +83,7 @@ class SampledDPNoise(_PrivateNoise):
     ) -> None:
         self._reported = _check_reported(n_reported)
         self._grid: tuple[int, int] | None = None  # bins and reach
-        super().__init__(epsilon, bounds, _without_gaps(categories), label_epsilon, classes, clear)
+        super().__init__(epsilon, bounds, _check_lists(categories), label_epsilon, classes, clear)
 
     @property
     def n_reported(self) -> int | None:
@@ -136,7 +136,7 @@ class SampledDPNoise(_PrivateNoise):
             codes = np.full(batch.n_rows, len(categories))
             true = batch.matched(j, categories).codes[rows]
             codes[rows] = _discrete.respond(stream, true, len(categories), keep)
-            reports[j] = public_array_with_gap(categories), codes
+            reports[j] = public_array_with_gap(_named(categories)), _without_none(codes, categories)
         return reports
 
     def _repeat(
@@ -163,9 +163,19 @@ class SampledDPNoise(_PrivateNoise):
             values[:] = np.nan
             values[rows] = _centres(cells, low, high, sampling)
         reports = {}
-        for j, (categories, keep) in channel.responses.items():
+        for j, (listed, _) in channel.responses.items():
+            # A keyed export repeats in every release, and so it never sends None.
+            categories = _named(listed)
+            keep = _discrete.keep_probability(self._response_epsilon(len(ordered)), len(categories))
             rows, codes = np.flatnonzero(picked[columns[j]]), np.full(batch.n_rows, len(categories))
-            true = batch.matched(j, categories).codes[rows]
+            true = _without_none(batch.matched(j, listed).codes[rows], listed)
+            if (is_gap := true == len(categories)).any():
+                true[is_gap] = -1
+                self._say_once(
+                    f"Under a key, a gap in {batch.label(j)} is sent as a category drawn "
+                    "uniformly, so that exports repeat. To have gaps learnt, fill them with a "
+                    "category of their own."
+                )
             codes[rows] = keyed.respond(columns[j], true, (categories, keep), rows)
             reports[j] = public_array_with_gap(categories), codes
         return reports
@@ -216,16 +226,27 @@ def _check_reported(n_reported: Any) -> int | None:
     return None
 
 
-def _without_gaps(categories: Any) -> _settings.Categories:
+def _check_lists(categories: Any) -> _settings.Categories:
     checked = _settings.check_categories(categories)
     for column, values in checked.items():
-        checked[column] = tuple(value for value in values if value is not None)
-        if len(checked[column]) < 2:
+        if len(_named(values)) < 2:
             raise ValueError(
-                f"The categories of column {column!r} must be two or more beside None, which "
-                "SampledDPNoise cannot report. Fill the gaps with a category of their own."
+                f"The categories of column {column!r} must be two or more beside None. Fill the "
+                "gaps with a category of their own."
             )
     return checked
+
+
+def _named(categories: tuple) -> tuple:
+    return tuple(value for value in categories if value is not None)
+
+
+def _without_none(codes: np.ndarray, categories: tuple) -> np.ndarray:
+    """Give places among the `_named` categories. None takes the place after them, a gap's."""
+    if None not in categories:
+        return codes
+    none = categories.index(None)
+    return np.where(codes == none, len(categories) - 1, codes - (codes > none))
 
 
 def _default_grid(column_epsilon: Fraction) -> tuple[int, int]:

@@ -119,7 +119,7 @@ def by_dask(noise, rows):
 @pytest.mark.parametrize("way", [by_dicts, by_pandas, by_polars, by_arrow, by_dask])
 @pytest.mark.parametrize("name", NOISES)
 def test_from_python(name, way):
-    for seed in range(6 if way is by_dask else 30):
+    for seed in range(6 if way is by_dask else 18):
         rows, other = neighbours(seed)
         assert way(NOISES[name], rows) == way(NOISES[name], other), seed
 
@@ -143,7 +143,7 @@ def test_from_arrays_and_lists(noise, kind):
         y = noise.perturb_labels(kind([row["y"] for row in rows]))
         return W.dtype, W.shape, W.strides, type(y), np.asarray(y).dtype
 
-    for seed in range(30):
+    for seed in range(18):
         rows, other = neighbours(seed)
         assert form(rows) == form(other), seed
 

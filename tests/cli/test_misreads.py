@@ -16,6 +16,8 @@ import pytest
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, load
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE = "noise in.csv --label y --snr 1 -o -"
 PERTURB = "perturb in.csv --noise-file n.json -o -"
 

@@ -56,10 +56,12 @@ def test_shuffled_rows_keep_their_noise():
 def test_shuffling_mends_a_sorted_file(ppfdt, study):
     table = study.X.join(study.y).sort_values("y")
     table.to_csv("all.csv", index=False)
-    assert "--shuffle" in ppfdt(f"{TRAIN} all.csv").err
+    assert "shuffled first" in ppfdt(f"{TRAIN} all.csv").err
+    unasked = state()
     assert "sorted" not in ppfdt(f"{TRAIN} all.csv --shuffle --force").err
     assert load("m.ppfdt").score(study.X, study.y) > 0.7
     expected = state()
+    assert unasked == expected
     table[:600].to_csv("a.csv", index=False)
     table[600:].to_parquet("b.parquet", index=False)
     ppfdt(f"{TRAIN} a.csv b.parquet --shuffle --force")
@@ -140,7 +142,7 @@ def test_a_later_file_fills_an_empty_column_and_brings_a_class(ppfdt, values, no
     table = pd.DataFrame({"a": rng.normal(size=4000), "b": np.take(values, side), "y": side * 7})
     table[:300].assign(b=None, y=side[:300]).to_csv("first.csv", index=False)
     table[300:].to_csv("second.csv", index=False)
-    ppfdt(f"{TRAIN} first.csv second.csv {noise}")
+    ppfdt(f"{TRAIN} first.csv second.csv {noise} --no-shuffle")
     expected = state()
     ppfdt(f"{TRAIN} first.csv {noise} --force")
     assert set(predictions(ppfdt, "second.csv")) <= {"0", "1"}

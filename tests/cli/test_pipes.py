@@ -66,7 +66,7 @@ def test_the_model_equals_that_of_a_file(ppfdt, follow, study, options):
     table = study.W.join(study.y)
     table.loc[1400:1450, "y"], table.loc[:700, "job"] = "late", None
     table.to_csv("in.csv", index=False)
-    ppfdt(f"{TRAIN} in.csv {options.removesuffix('--save-every 0')}")
+    ppfdt(f"{TRAIN} in.csv --no-shuffle {options.removesuffix('--save-every 0')}")
     expected = state()
     assert "late" in load("m.ppfdt").classes_
     for text in (table.to_csv(index=False), as_json(table)):

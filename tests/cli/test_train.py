@@ -172,13 +172,28 @@ def test_the_mark_on_a_parquet_file_is_checked(ppfdt, study):
     [
         (np.repeat(["a", "b", "c"], 50), True),
         (np.repeat(["a", "b"], [1400, 100]), True),
-        (np.repeat(["a", "b"] * 60, 8), False),
+        (np.random.default_rng(0).choice(["a", "b"], 120).repeat(8), True),
+        (np.random.default_rng(0).choice(["a", "b"], 960), False),
         (np.repeat(["a", "b", "a"], [900, 2, 600]), False),
     ],
 )
 def test_rows_sorted_by_class(ppfdt, labels, is_sorted):
     write_labels(labels)
-    assert ("sorted by class" in ppfdt(PLAIN).err) is is_sorted
+    assert ("shuffled first" in ppfdt(PLAIN).err) is is_sorted
+
+
+@pytest.mark.parametrize("option", ["--no-shuffle", "--paper", "--adapt-to-drift"])
+def test_some_options_keep_the_order(ppfdt, option):
+    write_labels(np.repeat(["a", "b"], 200))
+    assert "shuffled" not in ppfdt(f"{PLAIN} {option}").err
+
+
+def test_a_file_sorted_by_a_feature_is_shuffled_as_a_table_is(ppfdt, study, small_batches):
+    study.X.join(study.y).sort_values("job").to_csv("in.csv", index=False)
+    assert "shuffled first" in ppfdt(PLAIN).err
+    assert "shuffled first" in ppfdt(f"{PLAIN} original.csv --interleave --force").err
+    study.X.join(study.y).to_csv("in.csv", index=False)
+    assert "shuffled" not in ppfdt(f"{PLAIN} --force").err
 
 
 @pytest.mark.parametrize(

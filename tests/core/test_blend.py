@@ -14,7 +14,7 @@ from ppfdt._stream.blend import blind_draws
 from ppfdt._stream.evidence import TRIPLES, log_likelihoods
 from ppfdt.explain import summary
 
-from .support import NOISES, checkerboard, grower, nodes, perturb, predictor, waveform
+from .support import NOISES, checkerboard, grower, perturb, predictor, waveform
 
 WARM_UP = 16_384
 
@@ -28,28 +28,18 @@ def test_trees_skip_exactly_the_rows_that_are_held_out():
     assert (grower(model).stream_arrays()["class_totals"] - before == np.bincount(learnt)).all()
 
 
-def test_rows_are_judged_once_and_without_their_labels(monkeypatch):
+def test_rows_are_judged_once(monkeypatch):
     noise, _, W, y = waveform(40_000)
     judged = []
-    monkeypatch.setattr(engines, "judge_leaves", lambda _, *rows: judged.append(rows))
-    relabelled = y.copy()
-    relabelled[WARM_UP :: tuning.HOLD_OUT_EVERY] = 0
-    for labels in (y, relabelled):
-        PPFDTClassifier(noise, random_state=0).fit(W, labels)
-    (rows, labels), (same_rows, zeros) = judged
-    np.testing.assert_array_equal(labels, y[WARM_UP : 2 * WARM_UP : tuning.HOLD_OUT_EVERY])
-    assert not zeros.any()
-    np.testing.assert_allclose(rows, same_rows, atol=0.1)  # only the class priors differ a little
 
+    def weigh_members(evidence, predictor, reports, key):
+        judged.append(reports.labels)
+        return evidence
 
-def test_a_leaf_whose_model_loses_to_its_majority_answers_by_majority():
-    noise, _, W, y = waveform(40_000)
-    y = np.where(np.arange(len(y)) % 2, y, 0)  # class 0 is the majority
-    model = PPFDTClassifier(noise, max_depth=0, random_state=0).fit(W[:32_000], y[:32_000])
-    assert summary(model).linear_leaves == 1
-    for name in ("weights", "iterates"):
-        nodes(model)[name][0, 0, W.shape[1]] = -1e4  # the model never says class 0
-    assert summary(model.partial_fit(W[32_000:], y[32_000:])).linear_leaves == 0
+    monkeypatch.setattr(engines, "weigh_members", weigh_members)
+    PPFDTClassifier(noise, random_state=0).fit(W, y)
+    _, after_the_start = judged
+    np.testing.assert_array_equal(after_the_start, y[WARM_UP : 2 * WARM_UP : tuning.HOLD_OUT_EVERY])
 
 
 def test_the_draws_that_judge_a_blend_have_not_seen_the_labels():

@@ -21,6 +21,8 @@ from .support import (
     waveform,
 )
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE = GaussianNoise(0.1)
 X, Y = checkerboard(20_000)
 W = perturb(NOISE, X)

@@ -123,3 +123,21 @@ def test_a_child_forked_during_training_does_not_hang(name, monkeypatch):
         go_on.set()
         trainer.join()
     assert in_a_child(lambda: model.partial_fit(W, Y).predict(X[:5])) == 0
+
+
+def test_signals_are_left_alone_in_a_thread_that_passes_for_the_main_one(monkeypatch):
+    """As it does for `threading`, if a host's worker was the first to import that."""
+    monkeypatch.setattr(threading.main_thread(), "_ident", None)
+    found = []
+
+    def work():
+        threading.main_thread()._ident = threading.get_ident()
+        with HeldSignals():
+            found.append(signal.getsignal(signal.SIGINT))
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    with HeldSignals() as held:  # and they are still held in the true one
+        assert signal.getsignal(signal.SIGINT) == held.hold
+    assert found == [signal.getsignal(signal.SIGINT)]

@@ -71,7 +71,8 @@ def assert_identical(first, second):
 
 
 def test_fit_answers_as_the_stream_does(whole):
-    fitted, streamed = (behaviour(model, PROBES) for model in (clone(whole).fit(W, Y), whole))
+    in_order = clone(whole).set_params(shuffle=False)
+    fitted, streamed = (behaviour(model, PROBES) for model in (in_order.fit(W, Y), whole))
     assert fitted.pop("sizes")[:2] == streamed.pop("sizes")[:2]  # but it keeps no rows in memory
     np.testing.assert_equal(fitted, streamed)
 

@@ -136,8 +136,9 @@ def test_a_late_column_is_not_drowned_by_the_rows_that_lacked_it():
     random = np.random.default_rng(0)
     shops = np.r_[random.integers(0, 4, 20_000), random.integers(0, 8, 2500)]
     one_hot = np.where(shops[:, None] == np.arange(8), 1, np.nan)
-    model = PPFDTClassifier(max_memory_mb=1).fit(one_hot, shops % 2)
-    assert model.score(one_hot[-500:], shops[-500:] % 2) == 1
+    for shuffle in (False, True):
+        model = PPFDTClassifier(max_memory_mb=1, shuffle=shuffle, random_state=0)
+        assert model.fit(one_hot, shops % 2).score(one_hot[-500:], shops[-500:] % 2) == 1
 
 
 def test_the_published_algorithm_counts_a_late_column_from_its_first_value():

@@ -116,15 +116,6 @@ def test_test_then_train_takes_a_late_class():
     assert run.last_label_accuracy == np.mean(y[100:] == y[99:-1])
 
 
-def test_sorted_rows_are_warned_of_and_shuffling_mends_them():
-    settings = {"max_memory_mb": 0.1, "random_state": 0}  # a warm-up shorter than the rows
-    with pytest.warns(UserWarning, match="sorted by class.*shuffle=True") as caught:
-        misled = PPFDTClassifier(**settings).fit(X[ORDER], Y[ORDER])
-    assert caught[0].filename == __file__
-    mended = PPFDTClassifier(shuffle=True, **settings).fit(X[ORDER], Y[ORDER])
-    assert mended.score(X, Y) > misled.score(X, Y) + 0.03
-
-
 @pytest.mark.usefixtures("brief_fits")
 def test_the_seed_alone_decides_the_shuffle_and_partial_fit_ignores_it():
     def forest(seed, shuffle=True):

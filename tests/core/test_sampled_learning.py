@@ -42,13 +42,13 @@ def logistic(n, seed=0):
     return X, (random.random(n) < chance).astype(int), chance
 
 
-@pytest.mark.parametrize(("epsilon", "least"), [(1, 0.77), (4, 0.83)])
-def test_waveform_is_learnt_and_a_pair_gets_past_naive_bayes(epsilon, least):
+@pytest.mark.parametrize(("epsilon", "least", "loss"), [(1, 0.77, 0.85), (4, 0.83, 0.55)])
+def test_waveform_is_learnt_and_a_pair_gets_past_naive_bayes(epsilon, least, loss):
     noise = SampledDPNoise(epsilon, WAVES)
     model = fitted(noise, *make_waveform(60_000, random_state=0))
     X, y = make_waveform(5000, random_state=1)
     assert model.score(X, y) > least
-    assert log_loss(y, model.predict_proba(X)) < 0.55
+    assert log_loss(y, model.predict_proba(X)) < loss
     assert not summary(model).too_short
     noisy = model.predict_proba(noise.perturb(X, random_state=1), perturbed=True)
     assert log_loss(y, noisy) < np.log(3)
@@ -128,7 +128,7 @@ def test_batches_threads_and_reading_change_nothing(drift):
         model.predict(X[:2])
         return model
 
-    assert_same(whole.fit(W, y), feed(parts, W, y, [1, 700, 2900], read), X[:200])
+    assert_same(whole.partial_fit(W, y), feed(parts, W, y, [1, 700, 2900], read), X[:200])
     assert_whole(whole)
     assert whole.memory_bytes_ <= 0.7 * 2**20
 

@@ -29,6 +29,8 @@ from .support import (
     with_gaps,
 )
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("gaps", [0, 0.001, 0.3])

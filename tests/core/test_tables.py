@@ -11,6 +11,8 @@ from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restore
 from .reference import gain
 from .support import EAGER, assert_same, nodes, perturb, slow_leaves
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 NOISE = GaussianNoise({"pay": 300.0, "age": 4.0})
 KINDS = {"pandas": lambda table: table, "polars": pl.from_pandas, "arrow": pa.Table.from_pandas}
 EVERY_SPLITTER = pytest.mark.parametrize("splitter", ["histogram", "bst"])

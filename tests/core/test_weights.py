@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, SampledDPNoise
+from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, SampledDPNoise, merge
+from ppfdt._stream.weight_scale import truncated_mean
 from ppfdt.integrations import river
 
-from .support import assert_same, checkerboard, outline, perturb
+from .support import assert_same, checkerboard, nodes, outline, perturb
 
 pytestmark = pytest.mark.usefixtures("brief_fits")
 
@@ -67,21 +68,88 @@ def test_weighted_rows_give_one_model_whatever_the_batches_and_saves(name):
     assert_same(whole, model, X[:500])
 
 
-def test_after_the_start_a_weight_of_three_is_three_rows_to_the_bound():
+def test_whole_weights_near_the_first_ones_count_as_repeated_rows():
     X, y = checkerboard(6000)
-    weights = np.where(np.arange(len(y)) < 1024, 1, np.arange(len(y)) % 3 + 1)
-    weighted = PPFDTClassifier.paper(None).fit(X, y, weights)
-    repeated = PPFDTClassifier.paper(None).fit(X.repeat(weights, axis=0), y.repeat(weights))
-    assert weighted.n_leaves_ > 2
-    assert outline(weighted) == outline(repeated)
+    weights = np.where(np.arange(len(y)) < 1024, 1, (np.arange(len(y)) % 3 == 0) + 1)
+    weighted = PPFDTClassifier.paper(None, max_depth=0).fit(X, y, weights)
+    assert outline(weighted) == {"": np.bincount(y, weights).tolist()}
+    assert nodes(PPFDTClassifier.paper(None, grace_period=10**6).fit(X, y, weights))["growth"][
+        "rows"
+    ] == [weights.sum()]
 
 
-def test_a_weight_far_above_the_first_ones_is_limited_with_a_warning():
-    X, y = checkerboard(2000)
-    model = made("majority").fit(X, y)
-    with pytest.warns(UserWarning, match="at most 64 times"):
-        limited = pickle.loads(pickle.dumps(model)).partial_fit(X[:9], y[:9], sample_weight=1e9)
-    assert_same(limited, model.partial_fit(X[:9], y[:9], sample_weight=64), X)
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("place", "weight"), [(5, 1e4), (5, 1e50), (6000, 1e7)])
+def test_one_heavy_row_does_not_stop_the_others_being_learnt(name, place, weight):
+    (X, y), model, weights = checkerboard(12_000), made(name), np.ones(12_000)
+    W, weights[place] = reports(model, X), weight
+    even = clone(model).fit(W, y).score(X, y)
+    assert model.fit(W, y, weights).score(X, y) > even - 0.05
+
+
+@pytest.mark.parametrize("name", ["plain", "majority", "restored", "sampled", "forest"])
+@pytest.mark.parametrize("growth", ["step", "steady"])
+def test_heavy_rows_outweigh_the_many_before_them(name, growth):
+    random, model = np.random.default_rng(0), made(name)
+    X, is_late = random.uniform(-1, 1, (20_000, 2)), np.arange(20_000) >= 15_000
+    weights = np.where(is_late, 1e4, 1) if growth == "step" else 1.002 ** np.arange(20_000)
+    model.partial_fit(reports(model, X), (X[:, 0] > 0) == is_late, sample_weight=weights)
+    assert model.score(X, X[:, 0] > 0) > 0.85
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_a_few_late_heavy_rows_count_in_full(method):
+    random = np.random.default_rng(1)
+    X, y, weights = random.normal(size=(40_000, 2)), random.random(40_000) < 0.1, np.ones(40_000)
+    y[20_000::100], weights[20_000::100] = True, 1000
+    model = getattr(PPFDTClassifier(random_state=0), method)(X, y, sample_weight=weights)
+    found = model.predict_proba(X)[:, 1].mean()
+    assert found == pytest.approx(np.average(y, weights=weights), abs=0.12)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_unit_that_moves_does_so_whatever_the_batches_and_saves(name):
+    (X, y), model = checkerboard(9000), made(name)
+    W, weights = reports(model, X), np.repeat([1.0, 300, 0.01], [3000, 500, 5500])
+    whole = clone(model).partial_fit(W, y, [0, 1, 2], sample_weight=weights)
+    for rows in np.split(np.arange(len(y)), [2000, 3001, 3040, 3333, 8000]):
+        own = None if (weights[rows] == 1).all() else weights[rows]
+        model = pickle.loads(
+            pickle.dumps(model.partial_fit(W[rows], y[rows], [0, 1, 2], sample_weight=own))
+        )
+    assert_same(whole, model, X[:500])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_truncated_mean_is_the_mean_of_what_it_truncates(seed):
+    random = np.random.default_rng(seed)
+    weights = random.pareto(random.uniform(0.1, 3), random.integers(2, 500))
+    mean = truncated_mean(weights)
+    assert mean == pytest.approx(np.minimum(weights, np.sqrt(len(weights)) * mean).mean())
+    assert np.median(weights) / 3 < mean <= weights.mean() * (1 + 1e-12)
+
+
+def test_first_batches_without_weight_are_left_out_but_declare_the_classes():
+    X, y = checkerboard(60)
+    weights, model = np.r_[0, 0, np.ones(58)], PPFDTClassifier()
+    for i in range(60):
+        model.partial_fit(X[[i]], y[[i]], None if i else range(5), sample_weight=weights[[i]])
+    assert_same(model, PPFDTClassifier().partial_fit(X, y, range(5), sample_weight=weights), X)
+    with pytest.raises(ValueError, match="Every weight is zero"):
+        PPFDTClassifier().fit(X, y, 0)
+
+
+@pytest.mark.parametrize("joined_by", ["partial_fit", "merge"])
+def test_weights_decide_between_owners(joined_by):
+    X = np.random.default_rng(0).normal(size=(6000, 2))
+    y, other = X[:, 0] > 0, GaussianNoise(0.6)
+    light = perturb(other, X[2000:]), ~y[2000:]
+    model = made("restored").partial_fit(perturb(NOISE, X[:2000]), y[:2000], sample_weight=5)
+    if joined_by == "merge":
+        model = merge([model, PPFDTClassifier(other).fit(*light, sample_weight=0.01)])
+    else:
+        model.partial_fit(*light, noise=other, sample_weight=0.01)
+    assert pickle.loads(pickle.dumps(model)).score(X, y) > 0.95
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def test_a_task_leaves_its_lane_as_it_was():
 
 def test_fit_takes_frames_with_a_column_or_a_series_as_labels(tmp_path):
     rows = frame(W)
-    local = forest().fit(rows.drop(columns="label"), rows["label"])
+    local = forest(shuffle=False).fit(rows.drop(columns="label"), rows["label"])
     dd.from_pandas(rows, npartitions=5).to_parquet(tmp_path, write_index=False)
     lazy = dd.read_parquet(tmp_path)
     for arguments in [(lazy, "label"), (lazy.drop(columns="label"), lazy["label"])]:

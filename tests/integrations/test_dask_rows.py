@@ -98,7 +98,8 @@ def test_answers_are_near_those_of_one_machine(model):
     local = type(model)(**model.get_params()).fit(W[kept], labels[kept])
     by_rows(model, W[kept], labels[kept], chunks=1000)
     ours, theirs = (pickle.loads(pickle.dumps(each)).predict_proba(X) for each in (model, local))
-    assert np.abs(ours.mean(axis=0) - theirs.mean(axis=0)).max() < 0.03
+    tolerance = 0.08 if model.noise is PRIVATE else 0.03  # there, seeds alone move it by 0.07
+    assert np.abs(ours.mean(axis=0) - theirs.mean(axis=0)).max() < tolerance
     assert model.score(X, y) > local.score(X, y) - 0.02
     assert n_trees(model) == 2 * getattr(model, "n_estimators", 1)
 

@@ -21,6 +21,8 @@ from ppfdt.datasets import make_waveform
 from ppfdt.integrations.onnx import _export, _graph, to_onnx
 from ppfdt.noise._keystream import key_from_seed
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 EAGER = {"delta": 0.2, "tau": 0.3, "grace_period": 50, "random_state": 0}
 PAPER = {"method": "threshold", "splitter": "bst", "leaf_prediction": "majority"}
 
@@ -270,7 +272,7 @@ def test_a_single_class():
 
 def test_a_very_deep_tree():
     X = np.arange(24_000.0)[:, None]
-    model = PPFDTClassifier(**PAPER, delta=0.5, tau=10, grace_period=4)
+    model = PPFDTClassifier(**PAPER, delta=0.5, tau=10, grace_period=4, shuffle=False)
     model.fit(X, np.arange(len(X)) // 2 % 2)
     assert nodes(model, "history")["depth"].max() > 5000
     assert_agrees(model, X[::47])
@@ -314,3 +316,14 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr(_graph, "MOST_BYTES", 100)
     with pytest.raises(ValueError, match="2 GiB"):
         to_onnx(PPFDTClassifier().fit(X, y))
+
+
+@pytest.mark.parametrize("leaves", ["adaptive", "majority"])
+def test_a_long_sampled_list_with_none(leaves):
+    random, listed = np.random.default_rng(0), [*map(str, range(90)), None]
+    X = pd.DataFrame({"x": random.normal(size=6000), "c": random.choice(listed, 6000)})
+    y = (X["x"] > 0.8) * 1 + (X["c"].fillna("9") > "7")
+    noise = SampledDPNoise(5, {"x": (-3, 3)}, categories={"c": listed}, n_reported=1)
+    model = PPFDTClassifier(noise, leaf_prediction=leaves).fit(perturb(noise, X), y)
+    assert predictor(model).caution > 1
+    assert_agrees(model, X)

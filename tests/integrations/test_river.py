@@ -21,6 +21,8 @@ from river import checks, compose, datasets, ensemble, evaluate, metrics, prepro
 from ppfdt.integrations import _dict_stream
 from ppfdt.integrations.river import PPFDTClassifier
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 SMALL = {"max_memory_mb": 1}  # a short warm-up under restoration too
 
 
@@ -64,7 +66,7 @@ def test_river_checks(parameters):
 
 def test_parameters_and_defaults_are_the_estimators():
     ours = {p.name: p.default for p in inspect.signature(PPFDTClassifier).parameters.values()}
-    ours |= {"random_state": ours.pop("seed"), "n_jobs": None, "shuffle": False}
+    ours |= {"random_state": ours.pop("seed"), "n_jobs": None, "shuffle": "auto"}
     assert ours == ppfdt.PPFDTClassifier().get_params()
 
 
@@ -153,7 +155,7 @@ def test_a_key_of_the_warm_up_is_missing_in_earlier_rows():
     X, y = table(3000)
     X.loc[:400, "b"], X.loc[:900, "town"], X.loc[:4] = np.nan, None, np.nan
     model = feed(PPFDTClassifier(), dicts(X), y)
-    expected = ppfdt.PPFDTClassifier().fit(X, y).predict_proba(X)
+    expected = ppfdt.PPFDTClassifier(shuffle=False).fit(X, y).predict_proba(X)
     np.testing.assert_array_equal(model.predict_proba_many(X), expected)
 
 

@@ -36,7 +36,7 @@ def test_the_tree_is_the_one_that_declared_classes_would_give(splitter):
     y = y.map({label: code for code, label in enumerate(y.unique())})
     model = PPFDTClassifier(**parameters)
     model.learn_many(X, y)
-    reference = ppfdt.PPFDTClassifier(**parameters).fit(X, y)
+    reference = ppfdt.PPFDTClassifier(**parameters, shuffle=False).fit(X, y)
     assert reference.n_leaves_ >= 5
     np.testing.assert_array_equal(model.predict_proba_many(X), reference.predict_proba(X))
 

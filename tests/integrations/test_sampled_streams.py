@@ -109,7 +109,7 @@ def test_river_learns_the_batch_model_from_rows_that_lack_keys(release):
             model = pickle.loads(pickle.dumps(model))
     with pytest.raises(ValueError, match="'maybe' is not among the noise's classes"):
         model.learn_one(row, "maybe")
-    batch = ppfdt.PPFDTClassifier(NOISE, random_state=0, **SMALL).fit(W, reported)
+    batch = ppfdt.PPFDTClassifier(NOISE, random_state=0, **SMALL).partial_fit(W, reported)
     np.testing.assert_allclose(model.predict_proba_many(X), batch.predict_proba(X))
     found = list(model.predict_proba_one(row, perturbed=True).values())
     np.testing.assert_allclose(found, batch.predict_proba(W[-1:], perturbed=True)[0])

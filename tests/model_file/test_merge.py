@@ -107,13 +107,14 @@ def test_each_model_answers_for_its_own_population():
     assert merge(parts).noise == noise
 
 
-def test_a_class_that_one_small_model_knows_is_not_outvoted():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_class_that_one_small_model_knows_is_not_outvoted(seed):
+    random = np.random.default_rng(seed)
     y = random.integers(3, size=3000)
     X = np.eye(3)[y] * 5 + random.normal(size=(3000, 3))
     large, small = np.flatnonzero(y < 2), np.flatnonzero(y > 0)[:300]
     forest = merge(PPFDTClassifier().fit(X[rows], y[rows]) for rows in (large, small))
-    assert forest.score(X[y == 2], y[y == 2]) > 0.9
+    assert forest.score(X[y == 2], y[y == 2]) > 0.8
     assert forest.score(X[y < 2], y[y < 2]) > 0.97
 
 

@@ -17,6 +17,8 @@ from ppfdt._model_file import container, to_bytes
 from .cases import CASES, EAGER, ROWS, behaviour, file_bytes, probe, stream, trained
 from .tampering import parse
 
+pytestmark = pytest.mark.usefixtures("brief_fits")
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_training_resumes_bit_for_bit(name, tmp_path):

@@ -12,6 +12,8 @@ from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
 from ppfdt._priors.layout import Layout, Sample, first_components
 
+MOST_CLIPPINGS = 16  # rounds, in each of which more categories may turn out to be absent
+
 
 class Components:
     """Gaussians of noisy rows, and what they imply for the originals.
@@ -132,11 +134,36 @@ def true_category_shares(layout: Layout, moments: Moments) -> np.ndarray:
         return np.ones((len(moments.count), 1))
     count, (keep, chance) = moments.count[:, None], responses(layout)
     pooled = (count * moments.categories).sum(axis=0) / max(count.sum(), 1e-9)
-    prior = CATEGORY_PULL / np.maximum(keep, 1e-6) ** 2
+    # Random responses have the variance chance / rows, and a component's share is believed to
+    # differ from the pool's by about its own size. Their ratio is the pool's worth in rows.
+    surely = moments.categories - 2 * np.sqrt(chance / np.maximum(count, 1e-9))
+    size = np.maximum(np.maximum(pooled, surely) - chance, 1e-9)
+    prior = CATEGORY_PULL / np.maximum(keep, 1e-6) ** 2 + chance / size**2
     true = (count * moments.categories + prior * pooled) / (count + prior)
-    true = np.maximum(true - chance, 1e-5 * keep + 1e-30)
-    totals = np.add.reduceat(true, layout.offsets[:-1], axis=1)
-    return true / np.repeat(totals, np.diff(layout.offsets), axis=1)
+    return most_likely_shares(true, keep, chance, layout.offsets)
+
+
+def most_likely_shares(
+    reported: np.ndarray, keep: np.ndarray, chance: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """Undo randomised response in [component][category]. Columns begin at the `offsets`.
+
+    The most likely shares are max(reported / scale - chance, 0) / keep, for the scale at which a
+    column's add up to 1. Merely clipping at 0 would give every absent category a part.
+    """
+
+    def totals(shares: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(shares, offsets[:-1], axis=1).repeat(np.diff(offsets), axis=1)
+
+    kept = reported - chance
+    for _ in range(MOST_CLIPPINGS):
+        is_present = kept > 0
+        scale = totals(reported * is_present) / (keep + totals(chance * is_present))
+        kept = reported / np.maximum(scale, 1) - chance
+        if np.array_equal(kept > 0, is_present):
+            break
+    kept = np.maximum(kept, 1e-5 * keep + 1e-30)
+    return kept / totals(kept)
 
 
 def expected_moments(

@@ -60,6 +60,9 @@ class GaussianPrior:
             kept = np.minimum(kept, np.maximum(2 * enough, added) / np.maximum(known, 1))
         self.moments = replace(moments, count=moments.count * kept[moments.owner]) + new
 
+    def discount(self, factor: float) -> None:
+        self.moments = replace(self.moments, count=self.moments.count * factor)
+
     def refresh(self) -> None:
         self.frozen = Estimate(self.layout, self.moments, self.classes).freeze(self.used)
 

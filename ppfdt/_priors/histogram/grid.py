@@ -38,14 +38,16 @@ def quantiles_of(values: np.ndarray) -> np.ndarray:
 class Grid:
     """Columns are the layout's values, in its units, and then its categorical columns."""
 
+    bin_count, cell_count = BINS, CELLS  # in each column's tables. The last of each is for gaps
+
     def __init__(self, layout: Layout, cuts: np.ndarray, edges: np.ndarray) -> None:
         self.layout = layout
         self.cuts = cuts  # [value][CELLS - 2]: between the cells, of which the outer two are open
         self.edges = edges  # [value][BINS]: around the bins. Values beyond count in the outer two
         self.deviation = np.sqrt(layout.noise.ravel()[: layout.values]).astype(np.float32)
         self.columns = layout.values + len(layout.keep)
-        self.cells = Locator(layout.projection, cuts, CELLS - 1)
-        self.bins = Locator(layout.projection, edges[:, 1:-1], BINS - 1)
+        self.cells = Locator(layout.projection, cuts, self.cell_count - 1)
+        self.bins = Locator(layout.projection, edges[:, 1:-1], self.bin_count - 1)
 
     @classmethod
     def around(cls, layout: Layout, quantiles: np.ndarray) -> Self:
@@ -117,12 +119,14 @@ class Grid:
 
     def responses(self) -> np.ndarray:
         """Give the channel's part for categories, and zeros elsewhere."""
-        layout, table = self.layout, np.zeros((self.columns, CELLS, BINS), np.float32)
+        layout = self.layout
+        table = np.zeros((self.columns, self.cell_count, self.bin_count), np.float32)
         for j, (listed, keep) in enumerate(
             zip(np.diff(layout.offsets) - 1, layout.keep, strict=True)
         ):
             codes = np.arange(listed)
-            cells, bins = np.minimum(codes, CELLS - 2), np.minimum(codes, BINS - 2)
+            cells = np.minimum(codes, self.cell_count - 2)
+            bins = np.minimum(codes, self.bin_count - 2)
             own = table[layout.values + j]
             np.add.at(own, (cells, bins), keep / np.bincount(bins)[bins])
             own[: cells[-1] + 1, : bins[-1] + 1] += (

@@ -125,22 +125,17 @@ cdef class Posterior(Likelihood):
                                           depths, &self.deviation[0], self.reach, values,
                                           noise + i * block.width)
             if coded:
-                self.choose_codes(block.categories + i * coded, bins + values, depths + values,
-                                  codes + i * coded)
+                self.choose_codes(block.categories + i * coded, bins + values, codes + i * coded)
 
-    cdef void choose_codes(self, const int32_t* reports, const int32_t* bins, const float* depths,
+    cdef void choose_codes(self, const int32_t* reports, const int32_t* bins,
                            int32_t* codes) noexcept nogil:
-        """The last bin before the gaps' holds all the later categories."""
-        cdef int j, listed, report, later = MIXTURE_BINS - 2
+        """A list with more categories than there are bins is left to the Gaussians."""
+        cdef int j, listed, report
         for j in range(self.projection.n_coded):
             listed = self.projection.offsets[j + 1] - self.projection.offsets[j] - 1
             report = reports[j] - self.projection.offsets[j]
-            if self.projection.keep[j] == 1 or report == listed:
-                continue
-            if bins[j] < min(listed, later):
+            if self.projection.keep[j] < 1 and report < listed and bins[j] < listed < MIXTURE_BINS:
                 codes[j] = bins[j]
-            elif bins[j] == later < listed and report < later:
-                codes[j] = later + <int>(<double>depths[j] * (listed - later))
 
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil:

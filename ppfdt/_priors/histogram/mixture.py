@@ -17,9 +17,10 @@ def log_table(chances: np.ndarray) -> np.ndarray:
     return for_vectors(np.log(chances / chances.max(axis=-1, keepdims=True, initial=0)))
 
 
-def table_bytes(columns: int, components: int) -> int:
+def table_bytes(columns: int, components: int, bins: int = BINS) -> int:
     """The channel and, per component, its counts and three tables each by cell and by bin."""
-    return columns * (4 * CELLS * BINS + (components + SPARE) * (20 * CELLS + 12 * BINS))
+    cells = max(bins, CELLS)
+    return columns * (4 * cells * bins + (components + SPARE) * (20 * cells + 12 * bins))
 
 
 class HistogramMixture:
@@ -71,4 +72,4 @@ class HistogramMixture:
         return Likelihood(*tables).count(cells, labels)
 
     def memory_bytes(self) -> int:
-        return table_bytes(self.grid.columns, len(self.owner))
+        return table_bytes(self.grid.columns, len(self.owner), self.grid.bin_count)

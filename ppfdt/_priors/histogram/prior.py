@@ -73,6 +73,9 @@ class HistogramPrior:
             self.frozen.grid.cells(sample), labels
         )
 
+    def discount(self, factor: float) -> None:
+        self.counts = self.counts * factor
+
     def refresh(self) -> None:
         self.frozen = self._maximised(self.frozen, tuning.REFRESH_DECONVOLUTIONS)
 

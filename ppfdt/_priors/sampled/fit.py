@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
-from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled import beliefs, kernels, tuning
 from ppfdt._priors.sampled.beliefs import Basis, Columns
-from ppfdt._priors.sampled.dependence import Dependence
-from ppfdt._priors.sampled.mixture import SampledGrid, SampledMixture
+from ppfdt._priors.sampled.dependence import Dependence, fitted_correlation
+from ppfdt._priors.sampled.grid import SampledGrid
+from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._priors.sampled.reports import Joint, Reports
 
 
@@ -134,6 +134,7 @@ def fit_mixture(
 ) -> SampledMixture:
     """Fit the pool, then the classes, and then at most so many components in each."""
     columns, classes, nothing = grid.columns_in_use(), len(priors), Joint.empty(1)
+    reports = reports.nones_placed(*grid.none_cells)
     # Singles far outnumbering the pairs would hold the components still.
     reports = reports.balanced(tuning.WITH_COMPONENTS.first_reports * grid.columns)
     marginals, ones = reports.marginals, np.ones(grid.columns)
@@ -162,7 +163,7 @@ def fit_mixture(
     dependence = Dependence.of(columns.channel, fit.shares[..., 0], priors, reports.joint)
     wanted = [count for pairs, count in tuning.COMPONENTS.items() if dependence.pairs >= pairs]
     count = min(max(wanted, default=1), tuning.FLIPPED_COMPONENTS // classes if keep < 1 else most)
-    unshown = 1.0
+    shown = 0.0  # how well the reports show the dependence between columns, from 0 to 1
     if (count := min(count, most)) > 1:
         # A report shows little of its component, so each counts for a quarter.
         own = tuning.OWN_SIZE + tuning.OWN_SHARE * sizes
@@ -172,11 +173,17 @@ def fit_mixture(
         starts += [jitter, 0 * terms[3].information]
         likelihood = Likelihood(columns, reports, priors, keep)
         fit = climb(likelihood, columns, terms, starts, tuning.WITH_COMPONENTS)
-        unshown -= tuning.MOST_SHOWN * dependence.pairs / (tuning.HALF_SHOWN + dependence.pairs)
+        shown = dependence.pairs / (tuning.HALF_SHOWN + dependence.pairs)
 
+    unshown = 1 - tuning.MOST_SHOWN * shown
     doubt = tuning.DOUBT / (np.logaddexp(odds, 0) + 1e-3)
     cooling = 1 + unshown * np.array([doubt, tuning.CORRELATION * (dependence.columns - 1)])
-    shares = np.zeros((grid.columns, BINS, fit.weights.size), np.float32)
+    # Copies of one column hold its evidence once, however many of them there are.
+    if_copies = (1 + unshown * (dependence.columns - 1)) / cooling[1]
+    ruled_out = shown * (1 - fitted_correlation(fit.shares, fit.weights, priors))
+    caution = if_copies ** (1 - ruled_out)
+    shares = np.zeros((grid.columns, grid.bin_count, fit.weights.size), np.float32)
     shares[:, grid.bins_in_use] = fit.shares.reshape(grid.columns, -1, fit.weights.size)
     shares[shares < 1e-12] = 0  # tiny numbers would turn subnormal, and slow
-    return SampledMixture(grid, np.maximum(fit.weights, 1e-12).astype(np.float32), shares, cooling)
+    weights = np.maximum(fit.weights, 1e-12).astype(np.float32)
+    return SampledMixture(grid, weights, shares, cooling, float(max(caution, 1)))

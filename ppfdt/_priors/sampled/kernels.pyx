@@ -4,7 +4,7 @@ from libc.math cimport isinf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from ppfdt._kernels.random cimport mix, pick, uniform, uniforms
-from ppfdt._kernels.simd cimport LANES, kernels, widened
+from ppfdt._kernels.simd cimport LANES, MIXTURE_BINS, kernels, widened
 
 import numpy as np
 
@@ -79,6 +79,22 @@ def share_reports(const float[:, ::1] logs, const float[::1] log_weights, int pe
     return total, np.asarray(out[: logs.shape[0]]), np.asarray(out[logs.shape[0]])
 
 
+cdef int pick_bin(const float* shares, const float* chances, int width, float point) noexcept nogil:
+    """Draw a bin in proportion to its share times its chance of the cell, in a wide table."""
+    cdef double total = 0
+    cdef int b, last = 0
+    for b in range(width):
+        total += shares[b] * chances[b]
+    total *= point
+    for b in range(width):
+        if shares[b] * chances[b] > 0:
+            last = b
+            total -= shares[b] * chances[b]
+            if total < 0:
+                break
+    return last
+
+
 def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
               const float[:, ::1] belongs, const uint8_t[:, ::1] cells, uint64_t seed,
               int64_t position):
@@ -91,6 +107,7 @@ def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
     cdef double[:, ::1] out = np.empty((cells.shape[0], columns))
     cdef float[:, ::1] points = np.zeros((2, widened(columns)), np.float32)
     cdef int32_t[::1] bins = np.zeros(columns, np.int32)
+    cdef int width = shares.shape[2]
     cdef uint64_t key
     with nogil:
         for i in range(cells.shape[0]):
@@ -98,8 +115,13 @@ def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
             c = pick(&belongs[i, 0], belongs.shape[1], uniform(key))
             uniforms(key, &points[0, 0], columns)
             uniforms(~key, &points[1, 0], columns)
-            kernels().pick_bins(&shares[c, 0, 0], &channel[0, 0, 0], &cells[i, 0], &points[0, 0],
-                                columns, &bins[0])
+            if width == MIXTURE_BINS:
+                kernels().pick_bins(&shares[c, 0, 0], &channel[0, 0, 0], &cells[i, 0],
+                                    &points[0, 0], columns, &bins[0])
+            else:
+                for j in range(columns):
+                    bins[j] = pick_bin(&shares[c, j, 0], &channel[j, cells[i, j], 0], width,
+                                       points[0, j])
             for j in range(columns):
                 out[i, j] = bins[j] + <double>points[1, j]
     return np.asarray(out)

@@ -1,5 +1,6 @@
 """What is kept of a stream of sampled rows: counts of cells, and of the cells sent together."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -32,6 +33,13 @@ class Joint(NamedTuple):
         counts = np.add.reduceat(whole.counts[order], firsts)
         return whole.take(order[firsts])._replace(counts=counts)
 
+    def marginals(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Count the cells that were sent, as [label][column][cell]."""
+        sent = self.places >= 0
+        places = (self.labels.astype(np.int64)[:, None] * shape[1] * shape[2] + self.places)[sent]
+        counts = np.broadcast_to(self.counts[:, None], sent.shape)[sent]
+        return np.bincount(places, counts, math.prod(shape)).reshape(shape)
+
     def halved(self, key: list[int]) -> Self:
         """Keep each row with a chance of a half."""
         counts = np.random.default_rng(key).binomial(self.counts, 0.5)
@@ -47,12 +55,21 @@ class Reports(NamedTuple):
 
     def singles(self) -> np.ndarray:
         """The marginals of the rows that `joint` lacks."""
-        joint, size = self.joint, self.marginals[0].size
-        sent = joint.places >= 0
-        places = (joint.labels.astype(np.int64)[:, None] * size + joint.places)[sent]
-        counts = np.broadcast_to(joint.counts[:, None], sent.shape)[sent]
-        counted = np.bincount(places, counts, self.marginals.size)
-        return self.marginals - counted.reshape(self.marginals.shape)
+        return self.marginals - self.joint.marginals(self.marginals.shape)
+
+    def nones_placed(self, columns: np.ndarray, cells: np.ndarray) -> Self:
+        """Share out the Nones that these columns have sent, of which only the total is known.
+
+        Every column is sent equally often, so one's Nones are about the reports that it lacks.
+        """
+        if len(columns) < 2:
+            return self
+        nones, marginals = self.singles()[:, columns, cells], self.marginals.astype(np.float64)
+        marginals[:, columns, cells] -= nones
+        per_column = self.marginals.sum(axis=(1, 2)) / marginals.shape[1]  # [label]
+        lacking = np.maximum(per_column[:, None] - marginals[:, columns].sum(axis=2), 1e-9)
+        marginals[:, columns, cells] += lacking * (nones.sum(axis=1) / lacking.sum(axis=1))[:, None]
+        return self._replace(marginals=marginals)
 
     def balanced(self, enough: float) -> Self:
         """Weigh the singles down to as many cells as `joint` has, or to `enough`."""

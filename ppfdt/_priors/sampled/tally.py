@@ -10,9 +10,8 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.random import tosses
 from ppfdt._priors.base import Batch
-from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.sampled import kernels, tuning
-from ppfdt._priors.sampled.mixture import SampledGrid
+from ppfdt._priors.sampled.grid import SampledGrid
 from ppfdt._priors.sampled.reports import Joint, Reports
 
 MOST_MARKS = 32  # they reach back about 30 million rows
@@ -42,12 +41,17 @@ class Tally:
 
     def absorb(self, batch: Batch, position: int, key: int) -> None:
         """Take rows that begin at `position` and end by the next stop."""
-        cells = self.grid.cells(self.grid.layout.project(batch.rows))
+        rows, n_unplaced = self.grid.layout.channel.as_sent(batch.rows)
+        cells = self.grid.cells(self.grid.layout.project(rows))
         reported = self.grid.sampling.reported
-        counts = batch.repeats(position).astype(np.int64)
-        known = cells, batch.labels, counts, reported, CELLS - 1
+        repeats = batch.repeats(position)
+        counts = np.minimum(repeats, tuning.MOST_COUNTS).astype(np.int64)
+        known = cells, batch.labels, counts, reported, self.grid.unsent
         places, keys = kernels.compact(*known, self.marginals)
-        np.add.at(self.class_rows, batch.labels, counts * 1.0)
+        np.add.at(self.class_rows, batch.labels, repeats * 1.0)
+        if n_unplaced.any():  # they wait in the first column that lists None, for `nones_placed`
+            columns, nones = self.grid.none_cells
+            np.add.at(self.marginals[:, columns[0], nones[0]], batch.labels, n_unplaced * counts)
         if reported == 1:
             return
         new = Joint(keys, places, batch.labels, counts)
@@ -83,6 +87,22 @@ class Tally:
         self.marks = {at: self.marks[at] for at in kept}
         return onset
 
+    def discount(self, factor: float, key: int) -> None:
+        """Halve or double the weights of the rows so far."""
+        reports = self.snapshot()()
+        if factor < 1:
+            joint = reports.joint.halved([key])
+            singles = np.random.default_rng(key).binomial(reports.singles().astype(np.int64), 0.5)
+            self.marginals = singles + joint.marginals(singles.shape).astype(np.int64)
+        else:
+            joint = reports.joint._replace(counts=2 * reports.joint.counts)
+            self.marginals = 2 * self.marginals
+        self.joint = joint
+        self._waiting = joint.take(np.arange(0))
+        self._n_waiting = 0
+        self.class_rows = factor * self.class_rows
+        self.marks = {}
+
     def forget_rows(self) -> None:
         """Erase the reports that were kept whole. They still count in the marginals."""
         self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
@@ -91,7 +111,7 @@ class Tally:
     def stand_in(self, cells: np.ndarray, labels: np.ndarray) -> None:
         """Take made-up reports in the place of those that were erased."""
         counts = np.ones(len(labels), np.int64)
-        known = cells, labels, counts, self.grid.sampling.reported, CELLS - 1
+        known = cells, labels, counts, self.grid.sampling.reported, self.grid.unsent
         places, keys = kernels.compact(*known, self.marginals)
         self.joint = self.joint.merged(Joint(keys, places, labels, counts))
 
@@ -114,11 +134,16 @@ class Tally:
             keys, labels, scratch = joint.keys.copy(), codes[joint.labels], moved(self.marginals)
             changed = np.flatnonzero(labels != joint.labels)
             for part in np.array_split(changed, 1 + len(changed) * self.grid.columns // 2**22):
-                cells = np.full((len(part), self.grid.columns), CELLS - 1, np.uint8)
+                cells = np.full((len(part), self.grid.columns), self.grid.unsent, np.uint8)
                 row, sent = np.nonzero(joint.places[part] >= 0)
                 column, cell = np.divmod(joint.places[part[row], sent], scratch.shape[2])
                 cells[row, column] = cell
-                known = labels[part], joint.counts[part], self.grid.sampling.reported, CELLS - 1
+                known = (
+                    labels[part],
+                    joint.counts[part],
+                    self.grid.sampling.reported,
+                    self.grid.unsent,
+                )
                 keys[part] = kernels.compact(cells, *known, scratch)[1]
             return joint._replace(keys=keys, labels=labels)
 

@@ -36,6 +36,7 @@ WEIGHT_GROWTH = 8  # at most, from one stage to the next
 
 # The stream
 JOINT_PLACES = 2**20  # in all the distinct reports that are kept
+MOST_COUNTS = 16  # that a heavy row adds to its cells. It is still one report
 MARK_EVERY = 1024  # rows, between tests for drift
 FALSE_ALARM = 1e-8  # the chance that one of them finds a change where there is none
 CLASS_MEMORY = 16384  # rows, over which the classes' counts fade by a factor of e under drift

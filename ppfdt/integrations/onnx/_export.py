@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from onnx import ModelProto, helper
@@ -11,9 +12,10 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
+from ppfdt._scoring.decision import LEAST_THRESHOLD, class_thresholds
 from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.committee import Model, voices_of
+from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
 from ppfdt.integrations.onnx._trees import Forest
@@ -36,7 +38,7 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
     Returns
     -------
     onnx.ModelProto
-        Its metadata lists the columns of each input, and the classes.
+        Its metadata lists the columns of each input, the classes, and any decision thresholds.
 
     Examples
     --------
@@ -50,10 +52,11 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
         raise TypeError(f"to_onnx needs a ppfdt tree or forest, not {type(model).__name__}.")
     # By way of the file for scoring, so that the graph can hold nothing which that leaves out.
     learner = _model_file.scoring_copy(model._fitted())
-    return learner.read(lambda scorer: export(learner, scorer))
+    thresholds = class_thresholds(model.decision_threshold, learner.labels.classes)
+    return read_as(learner, False, lambda scorer: export(learner, scorer, thresholds))
 
 
-def export(learner: Model, scorer: Scorer) -> ModelProto:
+def export(learner: Model, scorer: Scorer, thresholds: np.ndarray | None) -> ModelProto:
     g, schema = Graph(), learner.schema
     voices = [(member, voice) for member, voice, weight in voices_of(learner, scorer) if weight]
 
@@ -74,7 +77,8 @@ def export(learner: Model, scorer: Scorer) -> ModelProto:
     shares = in_chunks(g, _inputs.encode(g, schema), size, score)
     g("Identity", shares, output="probabilities")
     classes = output_classes(learner.labels.classes)
-    g("Gather", classes, g("ArgMax", shares, axis=1, keepdims=0), output="label")
+    scores = shares if thresholds is None else decision_scores(g, shares, thresholds)
+    g("Gather", classes, g("ArgMax", scores, axis=1, keepdims=0), output="label")
 
     outputs = [
         tensor("label", helper.np_dtype_to_tensor_dtype(classes.dtype), ["rows"]),
@@ -91,8 +95,11 @@ def export(learner: Model, scorer: Scorer) -> ModelProto:
         producer_version=ppfdt.__version__,
     )
     names = schema.names or range(schema.n_features)
-    facts = {name: [names[j] for j in own] for name, own in _inputs.input_columns(schema).items()}
+    columns = _inputs.input_columns(schema)
+    facts: dict[str, list[Any]] = {name: [names[j] for j in own] for name, own in columns.items()}
     facts["classes"] = classes.tolist()
+    if thresholds is not None:
+        facts["decision_thresholds"] = [None if np.isnan(p) else p for p in thresholds.tolist()]
     helper.set_model_props(proto, {name: json.dumps(value) for name, value in facts.items()})
     return proto
 
@@ -102,7 +109,17 @@ def probabilities(g: Graph, predictor: Predictor, schema: Schema, matrix: str) -
     answers = Forest(g, predictor.trees, rows).probabilities()
     if predictor.priors:
         answers = _vote.blended(g, predictor.priors, predictor.blend, rows, answers)
+    if predictor.caution != 1:
+        answers = _vote.cautious(g, answers, predictor.blend, predictor.caution)
     return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers
+
+
+def decision_scores(g: Graph, shares: str, thresholds: np.ndarray) -> str:
+    """Give the scores whose largest `decide` picks."""
+    has_threshold, thresholds = ~np.isnan(thresholds), np.nan_to_num(thresholds, nan=1)
+    ratios = g("Div", shares, np.maximum(thresholds, LEAST_THRESHOLD))
+    moved = g("Add", ratios, g("Where", g("Greater", shares, thresholds), 2.0, -2.0))
+    return g("Where", has_threshold, moved, shares)
 
 
 def in_chunks(g: Graph, matrix: str, most: int, score: Callable[[str], str]) -> str:

@@ -5,10 +5,10 @@ import numpy as np
 from ppfdt._input.schema import Schema
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.mixture import Mixture
-from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._scoring.caution import KEPT_LEAD, LEAST_PROBABILITY
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.pool import GATE_FLOOR, GATE_REACH, TINY, Pool
 from ppfdt._scoring.predictor import Blend
@@ -81,6 +81,16 @@ def tempered(g: Graph, mixture: SampledMixture, blend: Blend, rows: Chunk) -> st
     return g("Softmax", g("Add", cooled, blend.log_priors), axis=1)
 
 
+def cautious(g: Graph, chances: str, blend: Blend, temperature: float) -> str:
+    """Do as `weaken`."""
+    logs = g("Log", g("Max", chances, LEAST_PROBABILITY))
+    weak = g("Add", g("Div", g("Sub", logs, blend.log_priors), temperature), blend.log_priors)
+    behind = g("Sub", g("ReduceMax", logs, [1]), logs)
+    highest = g("ReduceMax", g("Add", weak, g("Mul", behind, KEPT_LEAD)), [1])
+    is_best = g("Equal", g("ArgMax", chances, axis=1), np.arange(len(blend.log_priors)))
+    return g("Softmax", g("Where", is_best, highest, weak), axis=1)
+
+
 def unflipped(g: Graph, flips: Flips, chances: str) -> str:
     linear = g("Add", g("Mul", chances, flips.gain), flips.offsets)
     root = g("Sqrt", g("Add", g("Mul", linear, linear), 4 * flips.softness**2))
@@ -106,15 +116,15 @@ def standardised(g: Graph, layout: Layout, rows: Chunk) -> tuple[str, str]:
 
 
 def histogram_densities(g: Graph, mixture: HistogramMixture, rows: Chunk) -> str:
-    layout, bins = mixture.grid.layout, []
+    layout, bins, width = mixture.grid.layout, [], mixture.grid.bin_count
     if layout.values:
         z, missing = standardised(g, layout, rows)
         above = g("Greater", g("Unsqueeze", z, [2]), mixture.grid.edges[:, 1:-1])
-        bins.append(g("Where", missing, BINS - 1, g.total(g("Cast", above, to=INT64), 2)))
+        bins.append(g("Where", missing, width - 1, g.total(g("Cast", above, to=INT64), 2)))
     if len(layout.keep):
         listed = g("Less", rows.codes, np.diff(layout.offsets).astype(np.int64) - 1)
-        bins.append(g("Where", listed, g("Min", rows.codes, BINS - 2), BINS - 1))
-    places = g("Add", g("Concat", *bins, axis=1), BINS * np.arange(mixture.grid.columns))
+        bins.append(g("Where", listed, g("Min", rows.codes, width - 2), width - 1))
+    places = g("Add", g("Concat", *bins, axis=1), width * np.arange(mixture.grid.columns))
     logs = mixture.log_shares[..., : len(mixture.owner)].reshape(-1, len(mixture.owner))
     found = g.total(g("Cast", g("Gather", logs, places), to=DOUBLE), 1)
     return g("Add", found, mixture.log_weights.astype(np.float64))

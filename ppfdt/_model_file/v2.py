@@ -1,0 +1,18 @@
+"""Bring the arrays of format 2 to the present format."""
+
+import numpy as np
+
+from ppfdt._model_file.container import Arrays
+
+SHIFT_RATE = 0.06  # which was fixed
+
+
+def upgrade(stored: Arrays, classes: int) -> None:
+    """Each grower loses the tally by which its leaves chose how to answer, and gains rates."""
+    for name in [name for name in stored if name.endswith(".advantage")]:
+        grower = name.removesuffix(".advantage")
+        del stored[name]
+        stored[f"{grower}.pending"] = stored[f"{grower}.pending"].astype(np.float32)
+        stored[f"{grower}.own_gradients"] = stored[f"{grower}.squared_gradients"]
+        stored[f"{grower}.shift_rate"] = np.full(1, SHIFT_RATE, np.float32)
+        stored[f"{grower}.recent_errors"] = np.zeros(classes, np.float32)
