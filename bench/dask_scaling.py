@@ -167,7 +167,7 @@ def tables(options: Any) -> None:
     table = pd.DataFrame(by_lanes, ["`model.fit`", "2 lanes", "8 lanes"])
     suite.print_table("set, rows", table.assign(mean=table.mean(axis=1)).T)
     means = np.mean(list(by_order.values()), axis=0).reshape(2, 3)
-    names = ["`model.fit`", "4 lanes, 4 partitions", "4 lanes, 32 partitions"]
+    names = ["`model.fit`, in that order", "4 lanes, 4 partitions", "4 lanes, 32 partitions"]
     suite.print_table("sorted by", pd.DataFrame(means, ["class", "the first column"], names))
 
 

@@ -38,8 +38,8 @@ def compare(X: pd.DataFrame, y: np.ndarray, share: float | None, seed: int) -> d
     for name, model in {"LightGBM": booster, "tree": PPFDTClassifier()}.items():
         scores = model.fit(X.iloc[train], y[train]).predict_proba(X.iloc[test])[:, 1]
         found[f"AUC, {name}"] = 100 * roc_auc_score(y[test], scores)
-        found[f"100 × log loss, {name}"] = 100 * log_loss(y[test], scores)
-    return dict(sorted(found.items(), reverse=True))
+        found[f"log loss in %, {name}"] = 100 * log_loss(y[test], scores)
+    return dict(sorted(found.items()))
 
 
 def auc_by_length(offset: float, seed: int) -> dict[str, float]:

@@ -14,10 +14,10 @@ from sklearn.metrics import accuracy_score
 
 from ppfdt import _model_file
 from ppfdt._input.blocks import blocks, by_rows
-from ppfdt._input.checks import check_flag, draw_seed, require, thread_count
+from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
-from ppfdt._input.order import OrderTest
+from ppfdt._input.order import check_shuffle, is_ordered
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.tables import is_sparse
@@ -31,6 +31,7 @@ from ppfdt._stream.committee import (
     Model,
     has_sampled_noise,
     noise_that_sent,
+    refuse_other_list,
 )
 from ppfdt._stream.intake import first_schema
 from ppfdt._stream.learner import Learner
@@ -62,11 +63,6 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
     return Choice.weighing(sample_weight, by_rows(X).shape[0])
 
 
-def check_shuffle(shuffle: Any) -> None:
-    valid = shuffle == "auto" if isinstance(shuffle, str) else isinstance(shuffle, bool | np.bool_)
-    require(valid, "shuffle", "'auto', True or False", shuffle)
-
-
 def _warn_of_lost_names(model: Model, X: Any) -> None:
     """Columns without names are matched by position. The words are scikit-learn's, for filters."""
     is_array = isinstance(X, np.ndarray) and X.dtype.names is None
@@ -75,16 +71,6 @@ def _warn_of_lost_names(model: Model, X: Any) -> None:
         warn_caller(
             "X does not have valid feature names, but the model was fitted with feature names. "
             "Its columns are taken in the order of feature_names_in_."
-        )
-
-
-def _refuse_other_classes(model: Model, noise: Noise) -> None:
-    """A private label is drawn from its noise's list, so all owners must have the same one."""
-    listed, known = set(noise.classes or ()), set(model.labels.classes.tolist())
-    if listed and (not known <= listed if model.labels.is_open else known != listed):
-        raise ValueError(
-            f"This noise lists the classes {sorted(listed)[:10]}, but the model has "
-            f"{sorted(known)[:10]}. Owners whose labels are private all need one list of classes."
         )
 
 
@@ -188,7 +174,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         self._check_unchanged(learner)
         _warn_of_lost_names(learner, X)
         if noise:
-            _refuse_other_classes(learner, noise)
+            refuse_other_list(learner, noise)
         if classes is None and noise and learner.labels.is_open:
             classes = noise.classes
         if isinstance(learner, Learner) and noise:
@@ -377,8 +363,11 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         class_thresholds(self.decision_threshold, labels.classes, labels.is_open and not is_whole)
         if is_whole:  # every class is at hand, so a weight for another one is a mistake
             class_weights(given["class_weight"], Labels(labels.classes))
-            if (mixed := self._in_order_for_fit(X, y, labels, choice, seed)) is not choice:
-                choice = mixed
+            if self._shuffles(X, y, labels, choice):
+                # Without a seed or a request to shuffle, a tree without noise stays repeatable.
+                is_fixed = self.shuffle == "auto" and self.random_state is None
+                random = np.random.default_rng([0 if is_fixed else seed, SHUFFLING])
+                choice = choice.shuffled(count, random)
                 schema = self._first_schema(X, choice, noise)
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
@@ -402,22 +391,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             table = next(blocks(table, choice.order))[1]
         return first_schema(table, noise or self.noise, self.categorical_features)
 
-    def _in_order_for_fit(
-        self, table: Any, y: Any, labels: Labels, choice: Choice, seed: int
-    ) -> Choice:
-        """Shuffle the chosen rows, if that is asked for or if their order would mislead."""
-        count, shuffles = table.shape[0], self.shuffle
-        if shuffles == "auto":
-            rows = np.arange(count) if choice.order is None else choice.order
-            test = OrderTest()
-            if not self.adapt_to_drift:
-                test.add(table, rows, labels.encode(y, count), choice.weights)
-            shuffles = test.finds_order()
-            if self.random_state is None:  # a tree without noise then stays repeatable
-                seed = 0
-        if not shuffles:
-            return choice
-        return choice.shuffled(count, np.random.default_rng([seed, SHUFFLING]))
+    def _shuffles(self, table: Any, y: Any, labels: Labels, choice: Choice) -> bool:
+        """Tell whether `fit` is to shuffle the chosen rows."""
+        if self.shuffle != "auto":
+            return bool(self.shuffle)
+        codes = labels.encode(y, table.shape[0])
+        return not self.adapt_to_drift and is_ordered(table, codes, choice)
 
     def _parameters(self) -> dict[str, Any]:
         """As `get_params`, but whatever a subclass has added to its signature or left out."""

@@ -1,11 +1,13 @@
 """Make one model of several that were learnt apart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._forest import PPFDTForestClassifier
+from ppfdt._input.categories import spelling
+from ppfdt._scoring.decision import class_thresholds
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.settings import MAX_TREES
 
@@ -47,16 +49,27 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
             raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
         own = _model_file.scoring_copy(model._fitted())
         members += own.members
-        thresholds.append(model.decision_threshold)
+        thresholds.append(_by_class(model))
         if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
             raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")
     if not members:
         raise ValueError("merge needs at least one model.")
     noise = _common([member.given["noise"] for member in members])
-    forest = PPFDTForestClassifier(noise, trees, decision_threshold=_common(thresholds))
+    spelt = [{spelling(label): p for label, p in own.items()} for own in thresholds]
+    threshold = thresholds[0] if _common(spelt) else None
+    forest = PPFDTForestClassifier(noise, trees, decision_threshold=threshold)
     given = {name: forest.get_params()[name] for name in _model_file.FIXED["forest"]}
     forest._learner = Committee.merged(given, members)
     return forest
+
+
+def _by_class(model: StreamClassifier) -> dict[Any, float]:
+    """A bare threshold is for the second of a model's own classes, and the forest may have more."""
+    setting, classes = model.decision_threshold, model.classes_.tolist()
+    class_thresholds(setting, classes, may_grow=True)
+    if setting is None or isinstance(setting, Mapping):
+        return dict(setting or {})
+    return dict.fromkeys(classes[1:], setting)
 
 
 def _common(values: list[Any]) -> Any:

@@ -8,6 +8,7 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, audit, load, merge
 from ppfdt._scoring.decision import decide
+from ppfdt._scoring.typical import strata_of
 from ppfdt.evaluation import prequential
 from ppfdt.explain import decision_path, summary
 from ppfdt.integrations import river
@@ -37,8 +38,26 @@ def test_the_threshold_decides_and_ships(model, setting, tmp_path):
     for own in (model, load(tmp_path / "m.ppfdt"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(own.predict(X), expected)
     assert model.score(X, expected) == 1
-    assert merge([model, model]).decision_threshold == setting
+    np.testing.assert_array_equal(merge([model, model]).predict(X), expected)
     model.partial_fit(X[:10], Y[:10])  # it may change in the middle of a stream
+
+
+def test_merge_keeps_a_threshold_that_means_the_same_in_all():
+    def owner(other, setting):
+        labels = np.where(Y[:2000] == "risk", "risk", other)
+        return PPFDTClassifier(decision_threshold=setting).fit(X[:2000], labels)
+
+    assert merge([owner("good", 0.2), owner("fine", {"risk": 0.2})]).decision_threshold == {
+        "risk": 0.2
+    }
+    assert merge([owner("good", 0.2), owner("safe", 0.2)]).decision_threshold is None
+
+
+def test_typical_values_show_no_single_row():
+    rows = np.zeros((2000, 2))
+    rows[[10, 11], 0] = 48213.77, -731.5
+    rows[:, 1] = np.r_[np.zeros(1004), 0.37, np.ones(995)]
+    assert set(strata_of(rows, np.zeros(2, bool), False).ravel()) == {0, 1}
 
 
 def test_the_rule_is_as_a_slow_one():

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._input import tables
@@ -73,9 +72,7 @@ def take_rows(table: tables.Table, rows: np.ndarray | slice) -> Any:
     """Give some rows, as the kind of table that the user passed."""
     if isinstance(table, np.ndarray):
         return table[rows]
-    if table.implementation.is_pyarrow():  # it cannot pick from the text views that Polars gives
-        table = table.with_columns(nw.selectors.string().cast(nw.String))
-    return table[rows].to_native()
+    return tables.pickable(table)[rows].to_native()
 
 
 def centred(values: np.ndarray) -> np.ndarray:

@@ -17,6 +17,8 @@ def by_rows(X: Any) -> Any:
 
 def blocks(table: Any, order: np.ndarray | None = None) -> Iterator[tuple[Any, Any]]:
     """Give each block's places and its dense rows, from the result of `by_rows`."""
+    if order is not None:
+        table = tables.pickable(table)
     size = max(1, BLOCK_VALUES // max(table.shape[1], 1))
     for start in range(0, max(table.shape[0] if order is None else len(order), 1), size):
         places = slice(start, start + size) if order is None else order[start : start + size]

@@ -12,12 +12,26 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._input import tables
 from ppfdt._input.blocks import blocks
+from ppfdt._input.checks import require
+from ppfdt._input.choice import Choice
 
 MOST_BLOCKS = 128
 RUN_ROWS = 32  # at the start of each block, whose values are looked at
 MOST_COLUMNS = 256  # that are looked at, evenly spaced
-LEVELS = 64  # of a label or a weight. Further ones share these
+LEVELS = 64  # of a label or a weight, a power of 2. Further ones share these
 FALSE_ALARM = 1e-6  # the chance that rows in a random order fail a test
+
+
+def check_shuffle(shuffle: Any) -> None:
+    valid = shuffle == "auto" if isinstance(shuffle, str) else isinstance(shuffle, bool | np.bool_)
+    require(valid, "shuffle", "'auto', True or False", shuffle)
+
+
+def is_ordered(table: Any, codes: np.ndarray, choice: Choice) -> bool:
+    """Test the chosen rows of a table that is all at hand."""
+    test = OrderTest()
+    test.add(table, codes, choice)
+    return test.finds_order()
 
 
 class OrderTest:
@@ -30,24 +44,29 @@ class OrderTest:
         self._positions: list[np.ndarray] = []  # of the rows whose values are kept
         self._values: list[np.ndarray] = []
 
-    def add(
-        self, table: Any, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None
-    ) -> None:
-        """Take these rows of a table from `by_rows`. Class codes and weights are the table's."""
-        positions = np.arange(self._n_rows, self._n_rows + len(rows))
-        self._n_rows += len(rows)
+    def add(self, table: Any, codes: np.ndarray, choice: Choice) -> None:
+        """Take the chosen rows of a table from `by_rows`, whose classes have these codes."""
+        rows, weights = choice
+        if rows is not None:
+            codes, weights = codes[rows], None if weights is None else weights[rows]
+        first = self._n_rows
+        self._n_rows += len(codes)
         while self._n_rows > MOST_BLOCKS * self._block_rows:
             self._join_blocks()
-        block = positions // self._block_rows
-        self._counts[0] += _cross_table(block, codes[rows] % LEVELS, LEVELS)
-        if weights is not None:
-            octaves = np.frexp(weights[rows])[1]
-            self._counts[1] += _cross_table(block, octaves % LEVELS, LEVELS)
-        is_kept = self._is_in_run(positions)
-        if is_kept.any():
-            pieces = [_as_numbers(piece) for _, piece in blocks(table, rows[is_kept])]
-            self._positions.append(positions[is_kept])
-            self._values.append(np.concatenate(pieces))
+        levels = [codes] if weights is None else [codes, np.frexp(weights)[1]]  # a weight's octave
+        starts = np.arange(first - first % self._block_rows, self._n_rows, self._block_rows)
+        for start in starts.tolist():
+            part = slice(max(start - first, 0), start + self._block_rows - first)
+            for counts, level in zip(self._counts, levels, strict=False):
+                counts[start // self._block_rows] += np.bincount(
+                    level[part] & (LEVELS - 1), None, LEVELS
+                )
+        positions = (starts[:, None] + np.arange(RUN_ROWS)).ravel()
+        positions = positions[(first <= positions) & (positions < self._n_rows)]
+        if len(positions):
+            kept = positions - first if rows is None else rows[positions - first]
+            self._positions.append(positions)
+            self._values += [_as_numbers(piece) for _, piece in blocks(table, kept)]
 
     def finds_order(self) -> bool:
         if not self._values:
@@ -56,10 +75,11 @@ class OrderTest:
             return True
         values = np.concatenate(self._values)
         block = np.concatenate(self._positions) // self._block_rows
-        return _blocks_differ(np.array([_cross_table(block, own, 8) for own in _binned(values).T]))
-
-    def _is_in_run(self, positions: np.ndarray) -> np.ndarray:
-        return positions & (self._block_rows - 1) < RUN_ROWS  # the length is a power of 2
+        cells = 8 * block
+        counts = [
+            np.bincount(cells + bins, minlength=8 * MOST_BLOCKS) for bins in _binned(values).T
+        ]
+        return _blocks_differ(np.reshape(counts, (-1, MOST_BLOCKS, 8)))
 
     def _join_blocks(self) -> None:
         """Double the length of a block."""
@@ -68,14 +88,9 @@ class OrderTest:
         self._counts = np.concatenate([joined, 0 * joined], axis=1)
         if self._values:
             positions = np.concatenate(self._positions)
-            is_kept = self._is_in_run(positions)
+            is_kept = positions % self._block_rows < RUN_ROWS
             self._positions = [positions[is_kept]]
             self._values = [np.concatenate(self._values)[is_kept]]
-
-
-def _cross_table(block: np.ndarray, level: np.ndarray, n_levels: int) -> np.ndarray:
-    counts = np.bincount(block * n_levels + level, minlength=MOST_BLOCKS * n_levels)
-    return counts.reshape(MOST_BLOCKS, n_levels)
 
 
 def _as_numbers(table: tables.Table) -> np.ndarray:
@@ -121,7 +136,7 @@ def _blocks_differ(counts: np.ndarray) -> bool:
         by_level = observed.sum(axis=1, keepdims=True)
         expected = by_block * by_level / np.maximum(by_block.sum(axis=1, keepdims=True), 1) + 1e-99
         pearson = ((observed - expected) ** 2 / expected).sum(axis=(1, 2))
-        g_statistic = 2 * scipy.special.xlogy(observed, observed / expected).sum(axis=(1, 2))
+        g_statistic = 2 * (observed * np.log(observed / expected + 1e-99)).sum(axis=(1, 2))
         n_blocks, n_levels = ((own > 0).sum(axis=(1, 2)) for own in (by_block, by_level))
         freedom = np.maximum((n_blocks - 1) * (n_levels - 1), 1)
         # Pearson's overstates where a level is rare, and the G statistic where cells are thin.

@@ -140,6 +140,13 @@ def get_columns(table: Table, positions: Sequence[int] | None = None) -> list[Co
     return [table.get_column(names[j]) for j in positions]
 
 
+def pickable(table: Any) -> Any:
+    """Give a table whose rows can be picked. Arrow cannot pick from the text views of Polars."""
+    if isinstance(table, nw.DataFrame) and table.implementation.is_pyarrow():
+        return table.with_columns(nw.selectors.string().cast(nw.String))
+    return table
+
+
 def take_columns(table: Table, positions: list[int]) -> Table:
     """Give a table with only the columns at `positions`."""
     if isinstance(table, Records):

@@ -66,8 +66,8 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
         arrays |= grower.write(each, f"grower{index}")
     slots = [each.n_slots for each in engine.growers]
     scale = engine.weight_scale
-    if scale.sums is not None:
-        arrays["engine.weight_sums"] = scale.sums
+    if scale.sums is not None and scale.class_sums is not None:
+        arrays |= finished("engine", {"weight_sums": scale.sums, "class_sums": scale.class_sums})
     return {
         "slots": slots,
         "prior": record,
@@ -117,7 +117,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     if frozen and header["engine"] is not None:
         read_growers(growers, budget, schema, header["engine"], stored)
         engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
-        engine.weight_scale = read_weight_scale(header["engine"], stored)
+        engine.weight_scale = read_weight_scale(header["engine"], stored, settings.classes)
         engine.is_erased = header["engine"].get("erased", False)
         require(type(engine.is_erased) is bool, "erased should be true or false")
     fitted = whole(header, "fitted", 0, engine.position) if engine and "fitted" in header else 0
@@ -156,13 +156,14 @@ def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> 
     return Batch(rows, labels, weights if (weights != 1).any() else None, settings.channel)
 
 
-def read_weight_scale(record: Any, stored: Arrays) -> WeightScale:
-    sums = None
-    if "engine.weight_sums" in stored:
-        sums = Section(stored, "engine").take("weight_sums", "float64", (4,), Range(1e-204, 1e220))
-        means = sums[1] / sums[0], sums[3] / sums[2]
-        require(all(1e-102 <= mean <= 1e102 for mean in means), "weight_sums is invalid")
-    return WeightScale(fields.weight(record, "unit"), sums)
+def read_weight_scale(record: Any, stored: Arrays, classes: int) -> WeightScale:
+    unit, take = fields.weight(record, "unit"), Section(stored, "engine").take
+    if "engine.weight_sums" not in stored:
+        return WeightScale(unit)
+    sums = take("weight_sums", "float64", (4,), Range(1e-204, 1e220))
+    for mean in (sums[1] / sums[0], sums[3] / sums[2]):
+        require(1e-102 <= mean <= 1e102, "weight_sums is invalid")
+    return WeightScale(unit, sums, take("class_sums", "float64", (classes, 2), Range(0, 1e120)))
 
 
 def read_growers(

@@ -19,17 +19,23 @@ MOST_STRATIFIED = 2000  # features, beyond which no prediction is shared out amo
 def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.ndarray | None:
     """Sort each column into equal strata, and give a typical value of each: [stratum][feature].
 
-    That is a number's mean, and the middle one of categories' codes. A stratum has several rows,
-    so it shows nobody's value. NaN stands for gaps. Numbers that may drift are left out.
+    That is a value which several rows share or, for numbers that are mostly different, their mean.
+    So it shows nobody's value. NaN stands for gaps. Numbers that may drift are left out.
     """
     rows = rows[:: len(rows) // STRATIFIED_ROWS + 1]
-    count = min(len(rows) // FEWEST_ROWS, MOST_STRATA)
+    count = min(len(rows) // FEWEST_ROWS**2, MOST_STRATA)  # so that one of the two exists
     if not count or rows.shape[1] > MOST_STRATIFIED:
         return None
     size = len(rows) // count
     strata = np.sort(rows[: count * size].astype(np.float64), axis=0).reshape(count, size, -1)
-    is_constant = strata[:, 0] == strata[:, -1]
-    typical = np.where(categorical | is_constant, strata[:, size // 2], (strata / size).sum(axis=1))
+    # Each value that begins a run of equal ones scores more, the nearer it is to the middle.
+    starts = strata[:, : 1 - FEWEST_ROWS]
+    nearness = size - np.abs(np.arange(starts.shape[1]) - starts.shape[1] // 2)
+    scores = (starts == strata[:, FEWEST_ROWS - 1 :]) * nearness[:, None]
+    shared = np.take_along_axis(starts, scores.argmax(axis=1, keepdims=True), axis=1)[:, 0]
+    shared[~scores.any(axis=1)] = np.nan
+    is_varied = (strata[:, 1:] != strata[:, :-1]).sum(axis=1) >= FEWEST_ROWS
+    typical = np.where(is_varied & ~categorical, (strata / size).sum(axis=1), shared)
     typical[np.isinf(typical) | (~categorical & may_drift)] = np.nan
     return typical
 

@@ -332,6 +332,16 @@ def voices_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Voice, float]
     return [(model, Voice(scorer, same, codes), 1.0)]
 
 
+def refuse_other_list(model: Model, noise: Noise) -> None:
+    """A private label is drawn from its noise's list, so all owners must have the same one."""
+    listed, known = set(noise.classes or ()), set(model.labels.classes.tolist())
+    if listed and (not known <= listed if model.labels.is_open else known != listed):
+        raise ValueError(
+            f"This noise lists the classes {sorted(listed)[:10]}, but the model has "
+            f"{sorted(known)[:10]}. Owners whose labels are private all need one list of classes."
+        )
+
+
 def has_sampled_noise(model: Model) -> bool:
     return any(member.settings.channel.sampling for member in model.members)
 

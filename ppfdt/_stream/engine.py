@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -79,7 +79,6 @@ class Engine:
     weight_scale: WeightScale = field(default_factory=WeightScale)
     strata: np.ndarray | None = None  # of the rows held back, unless they are draws
     is_erased: bool = False  # `forget_rows` has run, and no row has come since
-    most_ordinary: ClassVar[float] = tuning.MOST_ORDINARY
 
     def __post_init__(self) -> None:
         key, trees = self.settings.key, self.settings.tree_ids
@@ -98,9 +97,7 @@ class Engine:
             engine.learn(batch[brief:], threads)
             return engine
         centre[settings.categorical] = 0
-        engine = cls(
-            settings, [], centre, spread, weight_scale=WeightScale.of(batch, cls.most_ordinary)
-        )
+        engine = cls(settings, [], centre, spread, weight_scale=WeightScale.of(batch, settings))
         batch = engine.weight_scale.in_units(batch)
         if not settings.restored:
             engine.strata = strata_of(batch.rows, settings.categorical, settings.adapt_to_drift)
@@ -228,6 +225,7 @@ class Engine:
         settings = replace(settings, restored=restored, quadratic=old.quadratic)
         twin = replace(self, settings=settings, growers=make_growers(settings, budget))
         twin.centre, twin.spread = (resized(own, len(kinds)) for own in (self.centre, self.spread))
+        twin.weight_scale = self.weight_scale.widen(codes, settings.classes)
         if self.strata is not None:
             added = [(0, 0), (0, len(kinds) - len(self.centre))]
             twin.strata = np.pad(self.strata, added, constant_values=np.nan)
@@ -276,7 +274,7 @@ class Engine:
     def _learn_weighted(self, batch: Batch, workers: Workers, has_spare_thread: bool) -> None:
         """Learn some of the rows, or else change the unit of weight, if that comes first."""
         scale, start = self.weight_scale, self.position
-        after, count = scale.after(batch, start, self.most_ordinary)
+        after, count = scale.after(batch, start, self.settings)
         if not count:
             workers.finish()
             self.weight_scale = scale.adjusted()
@@ -286,7 +284,7 @@ class Engine:
             self._learn_piece(scale.in_units(batch[:count]), workers, has_spare_thread)
         finally:
             if self.position < start + count:
-                after = scale.after(batch[: self.position - start], start, self.most_ordinary)[0]
+                after = scale.after(batch[: self.position - start], start, self.settings)[0]
             self.weight_scale = after
 
     def _discount(self, factor: float) -> None:

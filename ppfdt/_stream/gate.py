@@ -100,14 +100,15 @@ def are_sampled_reports(rows: np.ndarray, channel: Channel) -> bool:
     """Tell rows that a sampled noise has sent from originals, where that is beyond doubt.
 
     Every row must be a possible report, and show the noise by its gaps or by passing the bounds. A
-    few originals may do so by accident, so their digits must vouch for them too.
+    few originals may do so by accident, so their digits must vouch for them too. A gap shows
+    nothing in a column that lists None.
     """
     assert channel.sampling
     support = support_of(channel)
     assert support
     if not len(rows) or (support.verdicts(rows) != POSSIBLE).any():
         return False
-    has_gaps = channel.sampling.reported < rows.shape[1]
+    has_gaps = np.isnan(np.delete(rows, list(channel.none_codes), axis=1)).any()
     is_beyond = ((rows < channel.low) | (rows > channel.high)) & (rows % 1 > 0)
     if not has_gaps and not is_beyond.any():
         return False

@@ -5,7 +5,7 @@ A draw for such a row is nearly all prior, so trees would learn nothing from the
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -65,7 +65,6 @@ class SampledEngine(Engine):
     is_ahead: bool = False  # of the checkpoint
     mixture: SampledMixture | None = None
     class_priors: np.ndarray | None = None
-    most_ordinary: ClassVar[float] = np.inf  # the fit has only its beliefs against a report's noise
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,7 +88,7 @@ class SampledEngine(Engine):
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
         engine = cls.blank(settings, budget, [])
-        engine.weight_scale = WeightScale.of(batch, cls.most_ordinary)
+        engine.weight_scale = WeightScale.of(batch, settings)
         engine._learn_first(engine.weight_scale.in_units(batch))
         engine._checkpoint()
         return engine
@@ -190,7 +189,8 @@ class SampledEngine(Engine):
             twin._resume()
             twin.is_erased = False
         tally = twin.tally if codes is None else twin.tally.widen(codes, settings.classes)
-        twin = replace(twin, settings=settings, budget=budget, tally=tally)
+        scale = self.weight_scale.widen(same if codes is None else codes, settings.classes)
+        twin = replace(twin, settings=settings, budget=budget, tally=tally, weight_scale=scale)
         if must_refit:
             twin._checkpoint()
         return twin

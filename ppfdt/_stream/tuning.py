@@ -28,7 +28,7 @@ LEAST_CHANCE = 1e-3  # so that one row held out cannot decide
 # measured on steady streams only, so a forest that adapts to drift keeps the full rate.
 BAGGING_MEAN, BAGGING_MEAN_ON_DRAWS = 1.0, 0.5
 
-MOST_ORDINARY = 4  # times the mean weight. A heavier one tells no more of the typical weight
+MOST_ORDINARY = 4  # times a class's mean weight. A heavier one tells no more of the typical weight
 
 NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn, cannot show it
 

@@ -34,6 +34,7 @@ cdef class LeafModels:
     # It stays 0 unless `forgetful`.
     cdef float[::1] prior_shift
     cdef float[::1] shift_rate  # [1]: the size of its steps, which is learnt
+    cdef float meta_rate  # of the steps that learn it
     cdef float[::1] recent_errors  # [class]: a fading sum of probabilities, less 1 for the label
     # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
     cdef Lesson lessons[MOST_LESSONS]

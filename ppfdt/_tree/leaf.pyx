@@ -31,7 +31,9 @@ cdef class LeafModels:
         self.z[:, tree.features] = 1
         self.prior_shift = np.zeros(tree.classes, np.float32)
         self.recent_errors = np.zeros(tree.classes, np.float32)
-        self.shift_rate = np.full(1, LEAST_SHIFT_RATE, np.float32)
+        self.shift_rate = np.full(1, FIRST_SHIFT_RATE, np.float32)
+        # A draw has seen its label, so its error cannot tell how fast the shift should move.
+        self.meta_rate = 0 if settings.restored else SHIFT_META_RATE
         self.outputs = np.zeros((self.abreast, padded(tree.classes)), np.float32)
         self.squares = np.zeros(2 * tree.width + padded(tree.classes), np.float32)
         self.effect_gradients = np.zeros((0, len(tree.coded)), np.float32)
@@ -123,7 +125,7 @@ cdef class LeafModels:
             self.recent_errors[k] += errors[k] - fading * self.recent_errors[k]
             self.prior_shift[k] -= step * errors[k] + self.prior_shift[k] * (1 / SHIFT_ROWS)
         # The sum of recent errors grows as 1 / sqrt(rate), by chance alone.
-        rate *= expf(SHIFT_META_RATE * sqrtf(rate) * agreement)
+        rate *= expf(self.meta_rate * sqrtf(rate) * agreement)
         self.shift_rate[0] = min(max(rate, LEAST_SHIFT_RATE), MOST_SHIFT_RATE)
 
     cdef bint has_places(self, const float* z) noexcept nogil:

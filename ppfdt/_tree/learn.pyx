@@ -139,7 +139,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
     cdef int32_t leaf
     cdef const floating* row
     cdef const char* probe
-    cdef int i, label
+    cdef int i, label, times
     cdef float weight
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(tile.count):
@@ -154,7 +154,9 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
         if grower.tree.most_places and weight:
             if not grower.models.has_places(take_row(grower, leaf, row)):
                 return PAUSE
-        if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0:
+        times = times_counted(grower, weight)
+        # A light row is watched only as often as it is counted. One of no weight is held out.
+        if noisy != NULL and grower.tree.clock % WATCH_EVERY == 0 and (times or not weight):
             probe = noisy.data + i * noisy.stride
             if noisy.single:
                 watch(grower, <const float*>probe, label)
@@ -162,7 +164,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
                 watch(grower, <const double*>probe, label)
         if weight:
             leaf = descend(walk, leaf, row)  # it may have split since the table was made
-            if learn_row(grower, leaf, row, label, weight, times_counted(grower, weight)) == FAILED:
+            if learn_row(grower, leaf, row, label, weight, times) == FAILED:
                 return FAILED
         progress.done += 1
         grower.tree.clock += 1

@@ -21,7 +21,7 @@ cdef class Splitter:
         """Count any rows that wait. It is `eager` just before `column` is asked."""
 
     cdef void halve(self, Py_ssize_t slot) noexcept nogil:
-        """Keep counters from overflowing. It is called every 2^30 rows."""
+        """Halve the counts, rounding up. It keeps them from overflowing, every 2^30 rows."""
 
     cdef Column column(self, Py_ssize_t slot, int feature, const double* scaling) noexcept nogil:
         """Lend one feature's counts, until the next call."""

@@ -35,7 +35,7 @@ cdef double LEAST_RISE = 0.03  # in error rate. A long window would otherwise fl
 cdef double BLAME = 0.85  # the share of the excess errors that pins a change on one child
 cdef double LEAST_EXCESS = 16  # errors, for a child to be blamed at all
 cdef float FORGETFUL_ROWS = 10000  # that a leaf's model remembers
-cdef float LEAST_SHIFT_RATE = 0.03  # of the gradient steps that follow the classes' recent shares
-cdef float MOST_SHIFT_RATE = 2
+cdef float FIRST_SHIFT_RATE = 0.06  # of the gradient steps that follow the classes' recent shares
+cdef float LEAST_SHIFT_RATE = 0.03, MOST_SHIFT_RATE = 2
 cdef float SHIFT_META_RATE = 0.02  # of the steps that learn that rate's logarithm
 cdef float SHIFT_ROWS = 150  # over which that shift fades, leaving lasting change to the models

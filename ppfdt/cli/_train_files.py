@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._input.blocks import by_rows
+from .._input.choice import Choice
 from .._input.order import OrderTest
 from ..noise import Noise
 from . import _terminal
@@ -84,7 +85,9 @@ def _survey_order(
         weights = run.weights.of(batch)
         is_learnt = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
         table = by_rows(batch.select(list(features)))
-        tests[file_of(batch) * by_file].add(table, np.flatnonzero(is_learnt), codes, weights)
+        tests[file_of(batch) * by_file].add(
+            table, codes, Choice(np.flatnonzero(is_learnt), weights)
+        )
 
     fixed, others = run.declared is not None, features | run.weights.kinds
     found = survey(inputs, run.label, run.known, fixed=fixed, others=others, observe=observe)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
 from ppfdt import PPFDTClassifier
+from ppfdt._input.choice import Choice
 from ppfdt._input.order import OrderTest
 from ppfdt.datasets import make_agrawal
 
@@ -22,7 +24,9 @@ ORDERS = {
 def finds_order(table, codes, weights=None, batch_rows=10**9):
     test = OrderTest()
     for start in range(0, len(codes), batch_rows):
-        test.add(table, np.arange(start, min(start + batch_rows, len(codes))), codes, weights)
+        test.add(
+            table, codes, Choice(np.arange(start, min(start + batch_rows, len(codes))), weights)
+        )
     return test.finds_order()
 
 
@@ -70,12 +74,13 @@ def test_what_a_position_tells_is_found(kind, batch_rows):
     assert finds_order(table, codes, weights, batch_rows)
 
 
-@pytest.mark.parametrize("form", ["text", "sparse", "dicts"])
+@pytest.mark.parametrize("form", ["text", "text views", "sparse", "dicts"])
 def test_every_form_of_table_is_tested(form):
     group = np.arange(600) // 200
     table = pd.DataFrame({"x": X[:600, 0], "group": group})
     table = {
         "text": table.assign(group=np.array(list("abc"))[group]),
+        "text views": pa.table({"group": pa.array(group.astype(str).tolist(), pa.string_view())}),
         "sparse": sparse.csr_array(table.to_numpy()),
         "dicts": table.to_dict("records"),
     }[form]

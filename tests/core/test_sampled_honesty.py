@@ -93,6 +93,14 @@ def test_a_listed_none_is_learnt_and_restored(sent):
         model.partial_fit(impossible, y)
 
 
+def test_originals_with_listed_gaps_are_not_taken_for_reports():
+    X, y, lists = gappy(3000)
+    X, noise = X[["a", "b"]], SampledDPNoise(4, {}, categories=lists, n_reported=1)
+    model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
+    lacks_a = X["a"].isna()
+    np.testing.assert_allclose(model.predict_proba(X[lacks_a]), model.predict_proba(X)[lacks_a])
+
+
 def test_the_audit_takes_none_for_any_other_category():
     X = gappy(1500)[0][["x", "a"]]
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, SampledDPNoise, merge
 from ppfdt._stream.weight_scale import truncated_mean
@@ -87,7 +88,7 @@ def test_one_heavy_row_does_not_stop_the_others_being_learnt(name, place, weight
     assert model.fit(W, y, weights).score(X, y) > even - 0.05
 
 
-@pytest.mark.parametrize("name", ["plain", "majority", "restored", "sampled", "forest"])
+@pytest.mark.parametrize("name", ["plain", "majority", "paper", "restored", "sampled", "forest"])
 @pytest.mark.parametrize("growth", ["step", "steady"])
 def test_heavy_rows_outweigh_the_many_before_them(name, growth):
     random, model = np.random.default_rng(0), made(name)
@@ -180,3 +181,25 @@ def test_river_weighs_rows_as_fit_does():
     found = [[model.predict_proba_one(row)[k] for k in range(3)] for row in rows[:200]]
     expected = PPFDTClassifier(random_state=0).fit(X, y, weights).predict_proba(X[:200])
     np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["plain", "restored"])
+def test_weights_that_balance_a_rare_class_rank_it_as_class_weights_do(name):
+    random, model = np.random.default_rng(1), made(name)
+    X = random.normal(size=(60_000, 3))
+    y = random.logistic(size=len(X)) < 1.5 * X[:, 0] - 6
+    W, known, weights = reports(model, X)[:30_000], y[:30_000], np.where(y, 150, 1)[:30_000]
+    by_class = clone(model).set_params(class_weight={True: 150}).fit(W, known)
+    found, expected = (
+        roc_auc_score(y[30_000:], own.predict_proba(X[30_000:])[:, 1])
+        for own in (model.fit(W, known, weights), by_class)
+    )
+    assert found > expected - 0.02
+
+
+def test_light_rows_raise_no_alarm():
+    X, y = checkerboard(20_000)
+    is_light = np.arange(len(y)) >= 10_000
+    model = made("drift").partial_fit(X, (y + is_light) % 3, sample_weight=0.0001**is_light)
+    assert not model.drift_events_
+    assert model.score(X, y) > 0.9
