@@ -124,6 +124,8 @@ def test_reasons_are_for_the_class_that_is_asked_about_or_decided(model):
     decided = decision_path(model.set_params(decision_threshold=0.2), row)
     assert (decided.prediction, decided.contributions) == ("risk", asked.contributions)
     assert "above 0.2" in str(decided)
+    assert summary(model).decision_thresholds == [None, 0.2]
+    assert "'risk' is predicted when its probability is above 0.2" in str(summary(model))
     with pytest.raises(ValueError, match="target must be one of"):
         decision_path(model, row, target="bad")
 

@@ -57,6 +57,11 @@ def class_thresholds(setting: Any, classes: Any, may_grow: bool = False) -> np.n
     return None if np.isnan(thresholds).all() else thresholds
 
 
+def as_listed(thresholds: np.ndarray | None) -> list[float | None]:
+    """Give the thresholds in JSON's types. If no class has one, the list is empty."""
+    return [] if thresholds is None else [None if np.isnan(p) else p for p in thresholds.tolist()]
+
+
 def decide(probabilities: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
     """Give class codes. A class wins if it is above its threshold, and of several, by the most.
 

@@ -11,7 +11,7 @@ from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import Printed, table
 from ppfdt._scoring.batches import CHUNK_VALUES
-from ppfdt._scoring.decision import class_thresholds, classes_of, find_class
+from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._scoring.typical import typical_rows
@@ -19,7 +19,7 @@ from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._shapley import MOST_FEATURES, background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking
-from ppfdt.explain._view import View, answer_kind, learner_of
+from ppfdt.explain._view import View, answer_kind, learner_of, threshold_notes
 from ppfdt.noise import Noise
 
 SHOWN = 5  # classes, and features, in the text
@@ -160,18 +160,9 @@ def decision_path(
         if target is not None:
             asked = find_class(classes, target, "target")
         path = follow(learner, scorer, given, tree, bool(noisy), predicted, asked)
-        return replace(path, notes=[*threshold_notes(classes, thresholds), *path.notes])
+        return replace(path, notes=[*threshold_notes(classes, as_listed(thresholds)), *path.notes])
 
     return read_as(learner, noisy, explain)
-
-
-def threshold_notes(classes: list[Any], thresholds: np.ndarray | None) -> list[str]:
-    pairs = zip(classes, () if thresholds is None else thresholds.tolist(), strict=False)
-    return [
-        f"{label!r} is predicted when its probability is above {threshold:g}."
-        for label, threshold in pairs
-        if not math.isnan(threshold)
-    ]
 
 
 def follow(

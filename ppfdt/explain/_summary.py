@@ -1,20 +1,21 @@
 """The state of a model in a few lines."""
 
 import textwrap
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ppfdt._output.display import TOO_SHORT, Printed, counted, shortened, table
 from ppfdt._priors.frozen import NAMES
+from ppfdt._scoring.decision import as_listed, class_thresholds
 from ppfdt._scoring.pool import Scorer
 from ppfdt._stream.budget import MB
 from ppfdt._stream.committee import Model, voices_of
 from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._stalls import Stall, stalls
-from ppfdt.explain._view import Shape, learner_of, percent
+from ppfdt.explain._view import Shape, learner_of, percent, threshold_notes
 
 SHOWN = 10  # classes, and features, in the text
 LINE_CHARACTERS = 80
@@ -78,6 +79,8 @@ class Summary(Printed):
         For a model that was merged or has learnt unlike noises, each part's `noise`, `n_rows`,
         `n_trees` and `weight`, the heaviest first. Trees are numbered in that order, and `noise`,
         `method`, `warm_up`, `stalls`, `priors` and `votes` are the first part's. Otherwise empty.
+    decision_thresholds : list
+        Each class's, or None. It is empty if the most probable class is predicted.
     """
 
     n_rows: int
@@ -100,6 +103,7 @@ class Summary(Printed):
     votes: dict[str, dict[str, float]] = field(default_factory=dict)
     too_short: bool = False
     parts: list[Part] = field(default_factory=list)
+    decision_thresholds: list[float | None] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the attributes as nested dicts and lists.
@@ -150,6 +154,7 @@ class Summary(Printed):
             f"Leaves that answer by linear model: {self.linear_leaves:,}. "
             f"By majority: {self.n_leaves - self.linear_leaves:,}.",
         ]
+        lines += threshold_notes(self.classes, self.decision_thresholds)
         if self.priors:
             lines.append(f"Priors: {shares_of(self.priors)}.")
         lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
@@ -192,7 +197,9 @@ def summary(model: Any) -> Summary:
     memory_bytes = int(own.memory_bytes())
     first = own.read(lambda scorer: voices_of(own, scorer)[0][0])
     waiting = [] if first.scoring_only else first.inspect(stalls)
-    return own.read(lambda scorer: describe(own, scorer, memory_bytes, waiting))
+    found = own.read(lambda scorer: describe(own, scorer, memory_bytes, waiting))
+    thresholds = class_thresholds(model.decision_threshold, found.classes, may_grow=True)
+    return replace(found, decision_thresholds=as_listed(thresholds))
 
 
 def noise_name(learner: Learner) -> str | None:

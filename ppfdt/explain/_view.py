@@ -170,3 +170,11 @@ def answer_kind(shape: Shape, leaf: int) -> str:
 
 def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+def threshold_notes(classes: list[Any], thresholds: list[float | None]) -> list[str]:
+    return [
+        f"{label!r} is predicted when its probability is above {threshold:.12g}."
+        for label, threshold in zip(classes, thresholds, strict=False)
+        if threshold is not None
+    ]

@@ -12,7 +12,7 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
-from ppfdt._scoring.decision import LEAST_THRESHOLD, class_thresholds
+from ppfdt._scoring.decision import LEAST_THRESHOLD, as_listed, class_thresholds
 from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._stream.committee import Model, read_as, voices_of
@@ -99,7 +99,7 @@ def export(learner: Model, scorer: Scorer, thresholds: np.ndarray | None) -> Mod
     facts: dict[str, list[Any]] = {name: [names[j] for j in own] for name, own in columns.items()}
     facts["classes"] = classes.tolist()
     if thresholds is not None:
-        facts["decision_thresholds"] = [None if np.isnan(p) else p for p in thresholds.tolist()]
+        facts["decision_thresholds"] = as_listed(thresholds)
     helper.set_model_props(proto, {name: json.dumps(value) for name, value in facts.items()})
     return proto
 
