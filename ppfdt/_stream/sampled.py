@@ -120,11 +120,8 @@ class SampledEngine(Engine):
 
     def count_every_row(self) -> bool:
         now = self._counts()
-        if (
-            self.is_ahead
-            or (self.checkpoint and self.checkpoint.rows == now.rows)
-            or self.is_erased
-        ):
+        is_at_checkpoint = self.checkpoint is not None and self.checkpoint.rows == now.rows
+        if self.is_ahead or is_at_checkpoint or self.is_erased:
             return False
         self.unfitted = now
         self.is_ahead = True
