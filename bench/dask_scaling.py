@@ -136,10 +136,8 @@ def split_rows(options: Any) -> None:
 
 def on_table(task: suite.Task, order: np.ndarray, lanes: int, partitions: int) -> float:
     """Give the accuracy on originals. With no lanes it is that of `model.fit`."""
-    model, size = (
-        PPFDTClassifier(task.noise, shuffle=False, random_state=0),
-        -(-len(order) // partitions),
-    )
+    model = PPFDTClassifier(task.noise, shuffle=False, random_state=0)
+    size = -(-len(order) // partitions)
     W, y = task.train[order], task.train_labels[order]
     if lanes:
         fit(

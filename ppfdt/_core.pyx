@@ -105,14 +105,15 @@ cdef class Grower:
         """Halve or double the weights of the rows so far. The splitter's counts never double,
         since they are evidence."""
         cdef int32_t leaf
-        for leaf in [own for own in self.owners.base[:self.n_slots] if own >= 0 and factor < 1]:
-            if self.splitter.exact:  # search trees cannot be halved, so they count afresh
-                self.stop_counting(leaf)
-                self.start_counting(leaf)
-            else:
-                self.splitter.halve(self.growth[leaf].slot)
-                self.growth[leaf].rows -= self.growth[leaf].rows // 2
-                self.growth[leaf].next_check -= self.growth[leaf].next_check // 2
+        if factor < 1:
+            for leaf in [own for own in self.owners.base[:self.n_slots] if own >= 0]:
+                if self.splitter.exact:  # search trees cannot be halved, so they count afresh
+                    self.stop_counting(leaf)
+                    self.start_counting(leaf)
+                else:
+                    self.splitter.halve(self.growth[leaf].slot)
+                    self.growth[leaf].rows -= self.growth[leaf].rows // 2
+                    self.growth[leaf].next_check -= self.growth[leaf].next_check // 2
         descents = self.models.descents.base[:self.tree.n_nodes]
         descents["squared_gradients"] *= factor ** 2
         descents["own_gradients"] *= factor ** 2

@@ -65,9 +65,11 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
 
 def _warn_of_lost_names(model: Model, X: Any) -> None:
     """Columns without names are matched by position. The words are scikit-learn's, for filters."""
+    if not model.members[0].schema.names:
+        return
     is_array = isinstance(X, np.ndarray) and X.dtype.names is None
     is_nested = isinstance(X, list) and X and isinstance(X[0], list | tuple | np.ndarray)
-    if (is_array or is_nested or is_sparse(X)) and model.members[0].schema.names:
+    if is_array or is_nested or is_sparse(X):
         warn_caller(
             "X does not have valid feature names, but the model was fitted with feature names. "
             "Its columns are taken in the order of feature_names_in_."
@@ -395,13 +397,16 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """Tell whether `fit` is to shuffle the chosen rows."""
         if self.shuffle != "auto":
             return bool(self.shuffle)
-        codes = labels.encode(y, table.shape[0])
-        return not self.adapt_to_drift and is_ordered(table, codes, choice)
+        if self.adapt_to_drift:
+            return False
+        return is_ordered(table, labels.encode(y, table.shape[0]), choice)
+
+    def _parameter_names(self) -> list[str]:
+        return sorted((*_model_file.FIXED[self._kind], *_model_file.FREE))
 
     def _parameters(self) -> dict[str, Any]:
         """As `get_params`, but whatever a subclass has added to its signature or left out."""
-        names = (*_model_file.FIXED[self._kind], *_model_file.FREE)
-        return {name: getattr(self, name) for name in sorted(names)}
+        return {name: getattr(self, name) for name in self._parameter_names()}
 
     def _require_state(self) -> None:
         if self._fitted().scoring_only:
@@ -460,8 +465,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("_learner") is not None:
             state = state | {"_learner": _model_file.from_bytes(state["_learner"])}
-        names = (*_model_file.FIXED[self._kind], *_model_file.FREE)
-        self.__dict__.update(_model_file.completed(state, names))
+        self.__dict__.update(_model_file.completed(state, self._parameter_names()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._learner is not None

@@ -1,13 +1,13 @@
 """Make one model of several that were learnt apart."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._forest import PPFDTForestClassifier
 from ppfdt._input.categories import spelling
-from ppfdt._scoring.decision import class_thresholds
+from ppfdt._scoring.decision import thresholds_by_label
 from ppfdt._stream.committee import Committee
 from ppfdt._stream.settings import MAX_TREES
 
@@ -49,7 +49,8 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
             raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
         own = _model_file.scoring_copy(model._fitted())
         members += own.members
-        thresholds.append(_by_class(model))
+        # A bare threshold is for a model's own second class, and the forest may have more.
+        thresholds.append(thresholds_by_label(model.decision_threshold, model.classes_.tolist()))
         if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
             raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")
     if not members:
@@ -61,15 +62,6 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
     given = {name: forest.get_params()[name] for name in _model_file.FIXED["forest"]}
     forest._learner = Committee.merged(given, members)
     return forest
-
-
-def _by_class(model: StreamClassifier) -> dict[Any, float]:
-    """A bare threshold is for the second of a model's own classes, and the forest may have more."""
-    setting, classes = model.decision_threshold, model.classes_.tolist()
-    class_thresholds(setting, classes, may_grow=True)
-    if setting is None or isinstance(setting, Mapping):
-        return dict(setting or {})
-    return dict.fromkeys(classes[1:], setting)
 
 
 def _common(values: list[Any]) -> Any:

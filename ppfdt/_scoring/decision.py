@@ -34,6 +34,19 @@ def check_threshold(setting: Any) -> None:
     require(bool(valid), "decision_threshold", expected, setting)
 
 
+def thresholds_by_label(setting: Any, classes: list[Any]) -> dict[Any, float]:
+    """Give a `decision_threshold` as a mapping. A bare one is for the second of two classes."""
+    check_threshold(setting)
+    if setting is None or isinstance(setting, Mapping):
+        return dict(setting or {})
+    if len(classes) > 2:
+        raise ValueError(
+            f"decision_threshold={setting!r} is for the second of two classes, but there are "
+            f"{len(classes):,}. Name the class, as in {{{classes[-1]!r}: {setting!r}}}."
+        )
+    return dict.fromkeys(classes[1:], setting)
+
+
 def class_thresholds(setting: Any, classes: Any, may_grow: bool = False) -> np.ndarray | None:
     """Give each class's threshold, NaN where it has none. None leaves it to the most probable.
 
@@ -41,17 +54,9 @@ def class_thresholds(setting: Any, classes: Any, may_grow: bool = False) -> np.n
     """
     if setting is None:
         return None
-    check_threshold(setting)
     classes = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
-    if not isinstance(setting, Mapping):
-        if len(classes) > 2:
-            raise ValueError(
-                f"decision_threshold={setting!r} is for the second of two classes, but there are "
-                f"{len(classes):,}. Name the class, as in {{{classes[-1]!r}: {setting!r}}}."
-            )
-        setting = {classes[1]: setting} if len(classes) == 2 else {}
     thresholds, codes = np.full(len(classes), np.nan), Codes(classes)
-    for label, probability in setting.items():
+    for label, probability in thresholds_by_label(setting, classes).items():
         if not may_grow or codes.find(label) is not None:
             thresholds[find_class(classes, label, "Each key of decision_threshold")] = probability
     return None if np.isnan(thresholds).all() else thresholds

@@ -13,7 +13,7 @@ from ppfdt._tree.predictor import TreePredictor
 
 MOST_STRATA = 64
 STRATIFIED_ROWS = 2048  # at most about
-MOST_STRATIFIED = 2000  # features, beyond which no prediction is shared out among them
+MOST_FEATURES = 2000  # to share a prediction among. That work grows with their square
 
 
 def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.ndarray | None:
@@ -24,7 +24,7 @@ def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.
     """
     rows = rows[:: len(rows) // STRATIFIED_ROWS + 1]
     count = min(len(rows) // FEWEST_ROWS**2, MOST_STRATA)  # so that one of the two exists
-    if not count or rows.shape[1] > MOST_STRATIFIED:
+    if not count or rows.shape[1] > MOST_FEATURES:
         return None
     size = len(rows) // count
     strata = np.sort(rows[: count * size].astype(np.float64), axis=0).reshape(count, size, -1)

@@ -119,9 +119,10 @@ class SampledEngine(Engine):
         )
 
     def count_every_row(self) -> bool:
+        if self.is_ahead or self.is_erased:
+            return False
         now = self._counts()
-        is_at_checkpoint = self.checkpoint is not None and self.checkpoint.rows == now.rows
-        if self.is_ahead or is_at_checkpoint or self.is_erased:
+        if self.checkpoint is not None and self.checkpoint.rows == now.rows:
             return False
         self.unfitted = now
         self.is_ahead = True

@@ -21,7 +21,7 @@ def truncated_mean(weights: np.ndarray) -> float:
     n = len(weights)
     most = np.sqrt(n)
     ascending = np.sort(weights)
-    n_cut = np.arange(int(np.ceil(n / most)))
+    n_cut = np.arange(int(np.ceil(most)))
     # If the k heaviest are cut, then n * mean = (the sum of the others) + k * most * mean.
     means = ascending.cumsum()[n - 1 - n_cut] / (n - n_cut * most)
     is_enough = ascending[n - 1 - n_cut] <= most * means * (1 + 1e-9)

@@ -14,10 +14,10 @@ from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
-from ppfdt._scoring.typical import typical_rows
+from ppfdt._scoring.typical import MOST_FEATURES, typical_rows
 from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
-from ppfdt.explain._shapley import MOST_FEATURES, background_rows, shapley_values
+from ppfdt.explain._shapley import background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking
 from ppfdt.explain._view import View, answer_kind, learner_of, threshold_notes
 from ppfdt.noise import Noise

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-MOST_FEATURES = 2000  # the work grows with their square
 MOST_BACKGROUND, MOST_VALUES = 256, 2**23
 
 

@@ -74,9 +74,8 @@ def test_whole_weights_near_the_first_ones_count_as_repeated_rows():
     weights = np.where(np.arange(len(y)) < 1024, 1, (np.arange(len(y)) % 3 == 0) + 1)
     weighted = PPFDTClassifier.paper(None, max_depth=0).fit(X, y, weights)
     assert outline(weighted) == {"": np.bincount(y, weights).tolist()}
-    assert nodes(PPFDTClassifier.paper(None, grace_period=10**6).fit(X, y, weights))["growth"][
-        "rows"
-    ] == [weights.sum()]
+    unchecked = PPFDTClassifier.paper(None, grace_period=10**6).fit(X, y, weights)
+    assert nodes(unchecked)["growth"]["rows"] == [weights.sum()]
 
 
 @pytest.mark.parametrize("name", MODELS)

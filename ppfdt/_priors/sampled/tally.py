@@ -43,18 +43,15 @@ class Tally:
         """Take rows that begin at `position` and end by the next stop."""
         rows, n_unplaced = self.grid.layout.channel.as_sent(batch.rows)
         cells = self.grid.cells(self.grid.layout.project(rows))
-        reported = self.grid.sampling.reported
         repeats = batch.repeats(position)
         counts = np.minimum(repeats, tuning.MOST_COUNTS).astype(np.int64)
-        known = cells, batch.labels, counts, reported, self.grid.unsent
-        places, keys = kernels.compact(*known, self.marginals)
+        new = self._counted(cells, batch.labels, counts, self.marginals)
         np.add.at(self.class_rows, batch.labels, repeats * 1.0)
         if n_unplaced.any():  # they wait in the first column that lists None, for `nones_placed`
             columns, nones = self.grid.none_cells
             np.add.at(self.marginals[:, columns[0], nones[0]], batch.labels, n_unplaced * counts)
-        if reported == 1:
+        if self.grid.sampling.reported == 1:
             return
-        new = Joint(keys, places, batch.labels, counts)
         if self.halvings:
             new = new.take(tosses(key, position, len(batch), 0.5**self.halvings))
         if batch.weights is not None:
@@ -69,8 +66,7 @@ class Tally:
     def review(self, position: int, key: int) -> int | None:
         """At a stop, make room and test for drift. Give the onset of one that is found."""
         if position % self.room == 0:
-            self.joint = self.snapshot()().joint
-            self._waiting, self._n_waiting = self.joint.take(np.arange(0)), 0
+            self._keep(self.snapshot()().joint)
             while len(self.joint.keys) > self.room:
                 self.halvings += 1
                 self.joint = self.joint.halved([key, self.halvings])
@@ -97,23 +93,19 @@ class Tally:
         else:
             joint = reports.joint._replace(counts=2 * reports.joint.counts)
             self.marginals = 2 * self.marginals
-        self.joint = joint
-        self._waiting = joint.take(np.arange(0))
-        self._n_waiting = 0
+        self._keep(joint)
         self.class_rows = factor * self.class_rows
         self.marks = {}
 
     def forget_rows(self) -> None:
         """Erase the reports that were kept whole. They still count in the marginals."""
-        self.joint = self._waiting = Joint.empty(self.grid.sampling.reported)
-        self.halvings = self._n_waiting = 0
+        self._keep(Joint.empty(self.grid.sampling.reported))
+        self.halvings = 0
 
     def stand_in(self, cells: np.ndarray, labels: np.ndarray) -> None:
         """Take made-up reports in the place of those that were erased."""
         counts = np.ones(len(labels), np.int64)
-        known = cells, labels, counts, self.grid.sampling.reported, self.grid.unsent
-        places, keys = kernels.compact(*known, self.marginals)
-        self.joint = self.joint.merged(Joint(keys, places, labels, counts))
+        self.joint = self.joint.merged(self._counted(cells, labels, counts, self.marginals))
 
     def snapshot(self) -> Callable[[], Reports]:
         """Give a way to have the present counts later. Rows that wait are never overwritten."""
@@ -138,13 +130,7 @@ class Tally:
                 row, sent = np.nonzero(joint.places[part] >= 0)
                 column, cell = np.divmod(joint.places[part[row], sent], scratch.shape[2])
                 cells[row, column] = cell
-                known = (
-                    labels[part],
-                    joint.counts[part],
-                    self.grid.sampling.reported,
-                    self.grid.unsent,
-                )
-                keys[part] = kernels.compact(cells, *known, scratch)[1]
+                keys[part] = self._counted(cells, labels[part], joint.counts[part], scratch).keys
             return joint._replace(keys=keys, labels=labels)
 
         twin = copy.copy(self)
@@ -158,6 +144,20 @@ class Tally:
         reported = self.grid.sampling.reported
         joint = min(position, self.room) * report_bytes(reported) * (reported > 1)
         return joint + (2 + len(self.marks)) * self.marginals.nbytes
+
+    def _counted(
+        self, cells: np.ndarray, labels: np.ndarray, counts: np.ndarray, marginals: np.ndarray
+    ) -> Joint:
+        """Add rows of cells to these marginals, and give their reports."""
+        reported, unsent = self.grid.sampling.reported, self.grid.unsent
+        places, keys = kernels.compact(cells, labels, counts, reported, unsent, marginals)
+        return Joint(keys, places, labels, counts)
+
+    def _keep(self, joint: Joint) -> None:
+        """Take these for all the reports that are kept whole, so that none waits."""
+        self.joint = joint
+        self._waiting = joint.take(np.arange(0))
+        self._n_waiting = 0
 
     def _onset(self) -> int | None:
         """Find the mark after which the cells of each label and column differ most from before."""
