@@ -8,7 +8,7 @@ from ppfdt._kernels.simd cimport HAS_INFINITY, kernels
 
 import numpy as np
 
-cdef Py_ssize_t TILE_VALUES = 1 << 16
+cdef Py_ssize_t LONG_ROW = 512  # values. With more, a tile has fewer rows
 
 
 ctypedef fused copied:
@@ -48,7 +48,7 @@ cdef inline void clip(double* row, const double* low, const double* high, int n)
 cdef class Tiles:
     """One thread's view of a matrix, clipped to `bounds`, a (low, high) pair of arrays."""
 
-    def __init__(self, array, bounds=None):
+    def __init__(self, array, bounds=None, Py_ssize_t most_rows=TILE):
         cdef Py_buffer view
         PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
         try:
@@ -63,7 +63,7 @@ cdef class Tiles:
             self.in_place = self.column_stride == view.itemsize and not self.clipped
         finally:
             PyBuffer_Release(&view)
-        self.tile_rows = max(1, min(<Py_ssize_t>TILE, TILE_VALUES // max(self.width, 1)))
+        self.tile_rows = max(most_rows * LONG_ROW // max(self.width, LONG_ROW), 1)
         if self.clipped:
             self.low, self.high = bounds
         if not self.in_place:

@@ -1,5 +1,5 @@
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
 
 cdef extern from "simd_table.h" nogil:
@@ -8,6 +8,7 @@ cdef extern from "simd_table.h" nogil:
         WIDEST  # floats in the widest register; a "pitch" is a multiple of it
         MIXTURE_BINS  # per column of the histogram mixture, for originals
         CELLS  # likewise, for reports
+        QUANTILES  # of a posterior of those bins, that are tabulated for draws
         BINS  # histogram bins per feature; missing values count in one more
         QUEUE  # rows that a leaf gathers before it bins them together
         HAS_NAN
@@ -75,22 +76,21 @@ cdef extern from "simd_table.h" nogil:
         # weights[k] -= steps[k] * inputs.
         void (*descend)(float* weights, const float* inputs, const float* steps, int width,
                         int stride, int classes) noexcept nogil
-        # out = row @ matrix for a block-diagonal matrix. Returns the squared length of out.
-        float (*transform)(const float* matrix, const float* row, float* out, int blocks,
-                           int size) noexcept nogil
-        # out = root * (row - mean); sums += root * out.
-        void (*weigh_residual)(const float* row, const float* mean, float root, int width,
-                               float* out, float* sums) noexcept nogil
-        # Adds rows.T @ rows to the lower triangle of each diagonal block.
-        void (*add_gram)(const float* rows, int n, int blocks, int size,
-                         double* gram) noexcept nogil
+        # A softmax over logs[count][pitch], in place. Returns the log likelihood of the n rows.
+        double (*to_responsibilities)(float* logs, int count, int n, int pitch) noexcept nogil
+        # List and count the rows whose share is above least * point, where points are from 0 to 1.
+        # They get the weight max(share, least), and the others 0. Returns the total weight.
+        float (*thin_shares)(const float* shares, const float* points, float least, int n,
+                             int32_t* rows, float* weights, int32_t* count) noexcept nogil
+        # For n listed rows and one block of `size` values, with r = row - mean: sums += weight * r,
+        # and gram's lower triangle += weight * outer(r, r). The scratch is 2 * n * widened(size).
+        void (*add_moments)(const float* values, int width, const int32_t* rows,
+                            const float* weights, int n, const float* mean, int size,
+                            float* scratch, double* sums, double* gram) noexcept nogil
         # out = row - noise * spread, the shift held within +-reach and the result within bounds.
-        void (*denoise32)(const float* row, const float* noise, const double* spread,
-                          const double* reach, const double* low, const double* high,
-                          double* out, int n) noexcept nogil
-        void (*denoise64)(const double* row, const float* noise, const double* spread,
-                          const double* reach, const double* low, const double* high,
-                          double* out, int n) noexcept nogil
+        # The limits are [spread, reach, low, high][n].
+        void (*denoise)(const char* row, int single, const float* noise, const double* limits,
+                        double* out, int n) noexcept nogil
         # `standardise` n rows, or those `picked`, and clip them. Padding is 0 or is left alone.
         void (*project)(const char* rows, ptrdiff_t stride, int single, const int32_t* picked,
                         int n, const double* scaling, int features, float farthest, float* out,
@@ -126,15 +126,17 @@ cdef extern from "simd_table.h" nogil:
         # work[gap][stride], with the pivots inverted. Gives the log of their product.
         float (*eliminate)(const float* precision, int size, const float* residual,
                            const int32_t* missing, int gaps, float* work, int stride) noexcept nogil
-        # cells[row][value] = the number of edges below it. Edges are in the order of a heap.
+        # cells[value][pitch] = the number of edges below it. Edges are in the order of a heap.
         void (*locate)(const float* edges, const float* columns, int values, int n, int pitch,
-                       int missing, uint8_t* cells, int stride) noexcept nogil
+                       int missing, uint8_t* cells) noexcept nogil
 
         # These touch only n rows.
-        # out[row][per_cell] = each component's log weight and log likelihood.
-        void (*cell_logs)(const CellTable* table, const uint8_t* cells, int n, int components,
-                          float* out) noexcept nogil
+        # out[row][stride] = log weight + log likelihood of cells[column][pitch], for `count`
+        # components from `first` on.
+        void (*cell_logs)(const CellTable* table, const uint8_t* cells, int n, int pitch, int first,
+                          int count, float* out, int stride) noexcept nogil
         # out[row][stride] = the posterior of the components of the row's class, and then zeros.
+        # Here and in the next, cells are [row][column].
         void (*responsibilities)(const CellTable* table, const uint8_t* cells,
                                  const int32_t* labels, int n, float* out,
                                  int stride) noexcept nogil
@@ -145,16 +147,37 @@ cdef extern from "simd_table.h" nogil:
 
         # For one row, with outputs and uniforms padded to WIDEST.
         # out[column] = values[column][cell] . weights, where `values` is laid out as the logs.
+        # The row's cells are `pitch` apart.
         void (*weigh_cells)(const CellTable* table, const float* values, const uint8_t* cells,
-                            int columns, const float* weights, int components,
+                            int pitch, int columns, const float* weights, int components,
                             float* out) noexcept nogil
         # A bin for each column, with a chance in proportion to shares[column] * channel[cell].
         void (*pick_bins)(const float* shares, const float* channel, const uint8_t* cells,
                           const float* uniforms, int columns, int32_t* bins) noexcept nogil
-        # The noise that puts each original in its bin, between limits[column][bin] and the next.
+
+        # Draws. Each row has a key, and these too may pass n, up to a multiple of WIDEST.
+        # One of `count` components for each row, from `first` on. It uses up logs[count][pitch].
+        void (*pick_components)(float* logs, int first, int count, const uint32_t* keys, int n,
+                                int pitch, int32_t* components) noexcept nogil
+        # out[row][width] = standard normals.
+        void (*normals)(const uint32_t* keys, int n, int width, float* out) noexcept nogil
+        # out[rows[i], or i] += inputs[i] @ matrices[components[i]], which are block-diagonal.
+        void (*add_products)(const GaussianTable* table, const float* matrices,
+                             const int32_t* components, const float* inputs, const int32_t* rows,
+                             int n, float* out) noexcept nogil
+        # One column's quantiles[cell][quantile][stride] of the posterior of the bins, which is in
+        # proportion to channel[cell][bin] * shares[bin][stride]. With no such bin, the gaps'.
+        void (*tabulate_bins)(const float* channel, const float* shares, int stride, int column,
+                              uint8_t* quantiles) noexcept nogil
+        # Each row's bin in one column, at a random one of those quantiles.
+        void (*draw_bins)(const uint8_t* quantiles, int stride, const uint8_t* cells,
+                          const int32_t* components, const uint32_t* keys, int column, int n,
+                          int32_t* bins) noexcept nogil
+        # The noise that puts each original of one column between limits[bin] and the next limit.
         void (*noise_into_bins)(const float* reports, const float* limits, const int32_t* bins,
-                                const float* uniforms, const float* deviations, float reach, int n,
-                                float* noise) noexcept nogil
+                                const uint32_t* keys, int column, float deviation, float reach,
+                                int n, float* noise) noexcept nogil
+
         # One smoothed step of Richardson and Lucy's, on one column's shares[bin][stride].
         void (*deconvolve)(const Deconvolution* step, const float* channel, const float* counts,
                            int is_number, float* shares) noexcept nogil

@@ -67,71 +67,23 @@ static TARGET void KERNEL(descend)(float *weights, const float *inputs, const fl
     }
 }
 
-/* `count` vectors of outputs. Even and odd inputs sum apart, to keep the multiplier busy. */
-HELPER f32x8 KERNEL(product)(const float *matrix, const float *in, float *out, int size,
-                             const int count) {
-    f32x8 even[4] = {{0}}, odd[4] = {{0}}, squares = {0};
-    for (int j = 0; j < size; j += 2, matrix += 2 * size)
-        for (int v = 0; v < count; v++) {
-            even[v] += in[j] * AT(matrix + v * LANES);
-            odd[v] += in[j + 1] * AT(matrix + size + v * LANES);
-        }
-    for (int v = 0; v < count; v++) {
-        f32x8 sum = AT(out + v * LANES) = even[v] + odd[v];
-        squares += sum * sum;
-    }
-    return squares;
-}
-
-static TARGET float KERNEL(transform)(const float *matrix, const float *in, float *out,
-                                      int blocks, int size) {
-    f32x8 squares = {0};
-    for (int b = 0; b < blocks; b++, matrix += size * size, in += size, out += size)
-        for (int i = 0; i < size; i += 4 * LANES) switch ((size - i) / LANES) {
-            case 1: squares += KERNEL(product)(matrix + i, in, out + i, size, 1); break;
-            case 2: squares += KERNEL(product)(matrix + i, in, out + i, size, 2); break;
-            case 3: squares += KERNEL(product)(matrix + i, in, out + i, size, 3); break;
-            default: squares += KERNEL(product)(matrix + i, in, out + i, size, 4);
-        }
-    return KERNEL(total)(squares);
-}
-
-static TARGET void KERNEL(weigh_residual)(const float *row, const float *mean, float root, int width,
-                                          float *out, float *sums) {
-    for (int j = 0; j < width; j += LANES) {
-        f32x8 value = AT(out + j) = root * (AT(row + j) - AT(mean + j));
-        AT(sums + j) += root * value;
-    }
-}
-
-static TARGET void KERNEL(add_gram)(const float *rows, int n, int blocks, int size, double *gram) {
-    ptrdiff_t stride = (ptrdiff_t)blocks * size;
-    for (int b = 0; b < blocks; b++, rows += size, gram += size * size)
-        for (int i = 0; i < size; i += LANES)
-            for (int j = 0; j <= i; j += LANES) {
-                f32x8 tile[LANES] = {{0}};
-                for (const float *row = rows; row < rows + n * stride; row += stride)
-                    for (int a = 0; a < LANES; a++) tile[a] += row[i + a] * AT(row + j);
-                float sums[LANES][LANES];
-                memcpy(sums, tile, sizeof sums);
-                for (int a = 0; a < LANES; a++)
-                    for (int c = 0; c < LANES; c++) gram[(i + a) * size + j + c] += sums[a][c];
-            }
-}
-
 /* The comparisons let a missing value through, and turn a NaN shift into a finite one. */
-#define DENOISE(name, real)                                                                  \
-    static TARGET void KERNEL(name)(const real *row, const float *noise, const double *spread, \
-                                    const double *reach, const double *low, const double *high, \
-                                    double *restrict out, int n) {                           \
-        for (int j = 0; j < n; j++) {                                                        \
-            double shift = noise[j] * spread[j], most = reach[j], a = low[j], b = high[j];   \
-            shift = shift < most ? shift : most;                                             \
-            double value = row[j] - (shift > -most ? shift : -most);                         \
-            value = value < a ? a : value;                                                   \
-            out[j] = value > b ? b : value;                                                  \
-        }                                                                                    \
-    }
-DENOISE(denoise32, float)
-DENOISE(denoise64, double)
-#undef DENOISE
+HELPER void KERNEL(denoise_some)(const char *row, const int single, const float *noise,
+                                 const double *limits, ptrdiff_t n, ptrdiff_t j, int count,
+                                 double *out) {
+#define LIMIT(which) first_doubles(limits + (which) * n + j, 0, count)
+    doubles shift = first_doubles(noise + j, 1, count) * LIMIT(0), reach = LIMIT(1);
+    shift = greater(lesser(shift, reach), -reach);
+    doubles value = first_doubles(row + j * (single ? 4 : 8), single, count) - shift;
+    store_doubles(out + j, lesser(LIMIT(3), greater(LIMIT(2), value)), count);
+#undef LIMIT
+}
+
+static TARGET void KERNEL(denoise)(const char *row, int single, const float *noise,
+                                   const double *limits, double *out, int n) {
+    int j = 0;
+    for (; j + WIDE / 2 <= n; j += WIDE / 2)
+        if (single) KERNEL(denoise_some)(row, 1, noise, limits, n, j, WIDE / 2, out);
+        else KERNEL(denoise_some)(row, 0, noise, limits, n, j, WIDE / 2, out);
+    if (j < n) KERNEL(denoise_some)(row, single, noise, limits, n, j, n - j, out);
+}

@@ -1,76 +1,88 @@
 /* Gaussian densities, with the rows in the lanes. */
 
-/* Add |triangle @ residuals + offsets|^2 for `count` vectors of rows, three outputs at a time.
-   Inlined, its sums would not all stay in registers. */
-#define ADD_SQUARES(count)                                                                      \
-    static TARGET __attribute__((noinline)) void KERNEL(add_squares##count)(                    \
-        const float *triangle, const floats *residuals, int size, floats *squares) {            \
-        for (int i = 0; i < size; i += 3) {                                                     \
-            floats sums[3][count];                                                              \
-            for (int u = 0; u < 3; u++)                                                         \
-                for (int v = 0; v < count; v++) sums[u][v] = ALL(triangle[u]);                  \
-            triangle += 3;                                                                      \
-            for (int j = 0; j < i + 3; j++, triangle += 3)                                      \
-                for (int v = 0; v < count; v++) {                                               \
-                    floats residual = residuals[j * count + v];                                 \
-                    for (int u = 0; u < 3; u++) sums[u][v] += triangle[u] * residual;           \
-                }                                                                               \
-            for (int v = 0; v < count; v++) {                                                   \
-                floats total = squares[v];                                                      \
-                for (int u = 0; u < 3; u++) total += sums[u][v] * sums[u][v];                   \
-                squares[v] = total;                                                             \
-            }                                                                                   \
-        }                                                                                       \
-    }
-ADD_SQUARES(1) ADD_SQUARES(2) ADD_SQUARES(3) ADD_SQUARES(4)
-#undef ADD_SQUARES
+/* Add the squares of outputs i to i + rows - 1 of triangle @ (x - mean) + offsets, for `count`
+   vectors of rows. The first i residuals are known, and the next ones are worked out here. */
+HELPER void KERNEL(add_squares)(const float *triangle, const float *columns, ptrdiff_t pitch,
+                                const float *mean, floats *residuals, ptrdiff_t i, floats *squares,
+                                const int rows, const int count) {
+    floats sums[3][4];
+    for (int u = 0; u < rows; u++)
+        for (int v = 0; v < count; v++) sums[u][v] = ALL(triangle[u]);
+    triangle += 3;
+    for (ptrdiff_t j = 0; j < i; j++, triangle += 3)
+        for (int v = 0; v < count; v++) {
+            floats residual = residuals[j * count + v];
+            for (int u = 0; u < rows; u++) sums[u][v] += triangle[u] * residual;
+        }
+#pragma GCC unroll 3
+    for (int j = 0; j < rows; j++)
+#pragma GCC unroll 4
+        for (int v = 0; v < count; v++) {
+            floats residual = from_or_zero(WIDE_AT(columns + (i + j) * pitch + v * WIDE), mean[i + j]);
+            residuals[(i + j) * count + v] = residual;
+            for (int u = j; u < rows; u++) sums[u][v] += triangle[3 * j + u] * residual;
+        }
+    for (int u = 0; u < rows; u++)
+        for (int v = 0; v < count; v++) squares[v] += sums[u][v] * sums[u][v];
+}
 
 HELPER void KERNEL(component_logs)(const GaussianTable *t, ptrdiff_t c, const float *columns,
-                                   int pitch, floats *residuals, float *logs, float *nearest,
+                                   ptrdiff_t pitch, floats *residuals, float *logs, float *nearest,
                                    const int count) {
-    floats squares[4] = {{0}}, tails[4] = {{0}};
+    floats squares[4] = {{0}};
     for (int first = 0, block = 0; first < t->values; first += t->size, block++) {
-        int size = t->values - first < t->size ? t->values - first : t->size;
-        ptrdiff_t at = c * t->blocks * t->size + first;
-        for (int j = 0; j < size; j++)
-            for (int v = 0; v < count; v++) {
-                floats x = WIDE_AT(columns + (ptrdiff_t)(first + j) * pitch + v * WIDE);
-                residuals[j * count + v] = from_or_zero(x, t->means[at + j]);
-            }
-        for (int j = 0; j < 2 * count; j++) residuals[size * count + j] = ALL(0);
+        const int size = t->values - first < t->size ? t->values - first : t->size;
         const float *triangle = t->triangles + (c * t->blocks + block) * t->triangle_size;
-        (count == 1 ? KERNEL(add_squares1) : count == 2 ? KERNEL(add_squares2) :
-         count == 3 ? KERNEL(add_squares3) : KERNEL(add_squares4))(triangle, residuals, size, squares);
-        for (int j = 0; t->tails && j < size; j++)
-            for (int v = 0; v < count; v++) {
-                floats x = WIDE_AT(columns + (ptrdiff_t)(first + j) * pitch + v * WIDE);
-                floats level = (floats)((ints)(residuals[j * count + v] * t->steps[at + j]) & INT32_MAX);
-                ints place = __builtin_convertvector(smaller(level, ALL(t->tail_size - 1)), ints);
-                floats found = gathered(t->tails + t->shapes[at + j] * t->tail_size, place);
-                tails[v] += where(x == x, found, ALL(0));
-            }
+        const float *mean = t->means + c * t->blocks * t->size + first, *own = columns + first * pitch;
+        int i = 0;
+        for (; i + 3 <= size; triangle += 3 * (i + 4), i += 3)
+            KERNEL(add_squares)(triangle, own, pitch, mean, residuals, i, squares, 3, count);
+        if (size - i == 2) KERNEL(add_squares)(triangle, own, pitch, mean, residuals, i, squares, 2, count);
+        if (size - i == 1) KERNEL(add_squares)(triangle, own, pitch, mean, residuals, i, squares, 1, count);
     }
     for (int v = 0; v < count; v++) {
-        WIDE_AT(logs + v * WIDE) = t->log_scales[c] + tails[v] - 0.5f * squares[v];
+        WIDE_AT(logs + v * WIDE) = t->log_scales[c] - 0.5f * squares[v];
         WIDE_AT(nearest + v * WIDE) = smaller(squares[v], WIDE_AT(nearest + v * WIDE));
     }
 }
 
-static TARGET void KERNEL(gaussian_logs)(const GaussianTable *table, int first, int count,
+/* A function for each count, or the sums would not all stay in registers. */
+#define LOGS_OF_VECTORS(count)                                                                    \
+    static TARGET __attribute__((noinline)) void KERNEL(logs_of_vectors##count)(                  \
+        const GaussianTable *table, int first, int components, const float *columns, int pitch,   \
+        float *scratch, float *logs, float *nearest) {                                            \
+        const GaussianTable t = *table;                                                           \
+        for (ptrdiff_t c = 0; c < components; c++)                                                \
+            KERNEL(component_logs)(&t, first + c, columns, pitch, (floats *)scratch,              \
+                                   logs + c * pitch, nearest, count);                             \
+    }
+LOGS_OF_VECTORS(1) LOGS_OF_VECTORS(2) LOGS_OF_VECTORS(3) LOGS_OF_VECTORS(4)
+#undef LOGS_OF_VECTORS
+
+HELPER void KERNEL(add_tails)(const GaussianTable *t, ptrdiff_t c, const float *columns, int n,
+                              ptrdiff_t pitch, float *logs) {
+    for (int i = 0; i < n; i += WIDE) {
+        floats total = {0};
+        for (ptrdiff_t j = 0, at = c * t->blocks * t->size; j < t->values; j++, at++) {
+            floats x = WIDE_AT(columns + j * pitch + i);
+            floats level = (floats)((ints)(from_or_zero(x, t->means[at]) * t->steps[at]) & INT32_MAX);
+            ints place = __builtin_convertvector(smaller(level, ALL(t->tail_size - 1)), ints);
+            total += where(x == x, gathered(t->tails + t->shapes[at] * t->tail_size, place), ALL(0));
+        }
+        WIDE_AT(logs + i) += total;
+    }
+}
+
+static TARGET void KERNEL(gaussian_logs)(const GaussianTable *t, int first, int count,
                                          const float *columns, int n, int pitch, float *scratch,
                                          float *logs, float *nearest) {
-    const GaussianTable t = *table;
     for (int i = 0; i < n; i += WIDE) WIDE_AT(nearest + i) = ALL(INFINITY);
     for (int i = 0; i < n; i += 4 * WIDE)
-        for (ptrdiff_t c = 0; c < count; c++) {
-#define VECTORS(vectors) KERNEL(component_logs)(&t, first + c, columns + i, pitch, (floats *)scratch, \
-                                                logs + c * pitch + i, nearest + i, vectors)
-            if (n - i > 3 * WIDE) VECTORS(4);
-            else if (n - i > 2 * WIDE) VECTORS(3);
-            else if (n - i > WIDE) VECTORS(2);
-            else VECTORS(1);
-#undef VECTORS
-        }
+        (n - i > 3 * WIDE ? KERNEL(logs_of_vectors4) : n - i > 2 * WIDE ? KERNEL(logs_of_vectors3) :
+         n - i > WIDE ? KERNEL(logs_of_vectors2) : KERNEL(logs_of_vectors1))(
+            t, first, count, columns + i, pitch, scratch, logs + i, nearest + i);
+    for (ptrdiff_t c = 0; t->tails && c < count; c++)
+        KERNEL(add_tails)(t, first + c, columns, n, pitch, logs + c * pitch);
 }
 
 /* Eight components of eight rows at a time, with the components in the lanes and then turned. */

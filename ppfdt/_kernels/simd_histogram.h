@@ -2,53 +2,51 @@
    `locate` and `pick_bins` the components are in the lanes. */
 
 static TARGET void KERNEL(locate)(const float *edges, const float *columns, int values, int n,
-                                  int pitch, int missing, uint8_t *cells, int stride) {
-    for (int j = 0; j < values; j++, edges += CELLS, columns += pitch)
+                                  int pitch, int missing, uint8_t *cells) {
+    for (int j = 0; j < values; j++, edges += CELLS, columns += pitch, cells += pitch)
         for (int i = 0; i < n; i += WIDE) {
             floats x = WIDE_AT(columns + i);
             ints at = 2 - (x > edges[1]), present = x == x;
 #pragma GCC unroll 5
             for (int level = 1; level < 6; level++) at += at - (x > looked_up(edges, 1 << level, at));
-            int32_t found[WIDE];
-            *(ints *)found = ((at - CELLS) & present) | (missing & ~present);
-            uint8_t *out = cells + (ptrdiff_t)i * stride + j;
-#pragma GCC unroll 16
-            for (int row = 0; row < WIDE; row++) out[(ptrdiff_t)row * stride] = found[row];
+            store_bytes(cells + i, ((at - CELLS) & present) | (missing & ~present));
         }
 }
 
-/* out = the log weights, plus each column's logs at its cell, for `count` vectors of components. */
-HELPER void KERNEL(add_up)(const CellTable *t, const uint8_t *cells, int first, float *out,
-                           const int count) {
+/* out = the log weights, plus each column's logs at its cell, for `count` vectors of components.
+   A row's cells are `pitch` apart. */
+HELPER void KERNEL(add_up)(const CellTable *t, const uint8_t *cells, ptrdiff_t pitch, int first,
+                           float *out, const int count) {
     floats even[4], odd[4] = {{0}};
     const float *logs = t->logs + first;
     ptrdiff_t step = t->per_column, j = 0;
     for (int v = 0; v < count; v++) even[v] = WIDE_AT(t->log_weights + first + v * WIDE);
     for (; j + 1 < t->columns; j += 2, logs += 2 * step) {
-        const float *a = logs + cells[j] * t->per_cell, *b = logs + step + cells[j + 1] * t->per_cell;
+        const float *a = logs + cells[j * pitch] * t->per_cell;
+        const float *b = logs + step + cells[(j + 1) * pitch] * t->per_cell;
         for (int v = 0; v < count; v++) even[v] += WIDE_AT(a + v * WIDE), odd[v] += WIDE_AT(b + v * WIDE);
     }
     for (int v = 0; v < count; v++) {
-        if (j < t->columns) even[v] += WIDE_AT(logs + cells[j] * t->per_cell + v * WIDE);
+        if (j < t->columns) even[v] += WIDE_AT(logs + cells[j * pitch] * t->per_cell + v * WIDE);
         WIDE_AT(out + v * WIDE) = even[v] + odd[v];
     }
 }
 
-HELPER void KERNEL(row_logs)(const CellTable *t, const uint8_t *cells, int first, int count,
-                             float *out) {
+HELPER void KERNEL(row_logs)(const CellTable *t, const uint8_t *cells, ptrdiff_t pitch, int first,
+                             int count, float *out) {
     for (int c = 0; c < count; c += 4 * WIDE) {
-        if (count - c <= WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 1);
-        else if (count - c <= 2 * WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 2);
-        else if (count - c <= 3 * WIDE) KERNEL(add_up)(t, cells, first + c, out + c, 3);
-        else KERNEL(add_up)(t, cells, first + c, out + c, 4);
+        if (count - c <= WIDE) KERNEL(add_up)(t, cells, pitch, first + c, out + c, 1);
+        else if (count - c <= 2 * WIDE) KERNEL(add_up)(t, cells, pitch, first + c, out + c, 2);
+        else if (count - c <= 3 * WIDE) KERNEL(add_up)(t, cells, pitch, first + c, out + c, 3);
+        else KERNEL(add_up)(t, cells, pitch, first + c, out + c, 4);
     }
 }
 
 static TARGET void KERNEL(cell_logs)(const CellTable *table, const uint8_t *cells, int n,
-                                     int components, float *out) {
+                                     int pitch, int first, int count, float *out, int stride) {
     const CellTable t = *table;
     for (ptrdiff_t i = 0; i < n; i++)
-        KERNEL(row_logs)(&t, cells + i * t.columns, 0, components, out + i * t.per_cell);
+        KERNEL(row_logs)(&t, cells + i, pitch, first, count, out + i * stride);
 }
 
 /* Each pass runs over all the rows, so that none waits for the one before. */
@@ -60,7 +58,7 @@ static TARGET void KERNEL(responsibilities)(const CellTable *table, const uint8_
         for (int first = t.starts[labels[i]], count = t.starts[labels[i] + 1] - first; \
              count; count = 0)
 #define OWN(c) WIDE_AT(out + i * stride + (c))
-    EACH_ROW KERNEL(row_logs)(&t, cells + i * t.columns, first, count, out + i * stride);
+    EACH_ROW KERNEL(row_logs)(&t, cells + i * t.columns, 1, first, count, out + i * stride);
     EACH_ROW {
         floats tops = ALL(-INFINITY);
         for (int c = 0; c < count; c += WIDE) tops = where(LANE < count - c, larger(OWN(c), tops), tops);
@@ -92,12 +90,12 @@ static TARGET void KERNEL(count_cells)(const CellTable *table, const uint8_t *ce
 }
 
 static TARGET void KERNEL(weigh_cells)(const CellTable *t, const float *values, const uint8_t *cells,
-                                       int columns, const float *weights, int components,
+                                       int pitch, int columns, const float *weights, int components,
                                        float *out) {
     for (int first = 0; first < columns; first += WIDE) {
         floats sums[WIDE] = {{0}};
         for (int j = first; j < first + WIDE && j < columns; j++) {
-            const float *own = values + j * t->per_column + cells[j] * t->per_cell;
+            const float *own = values + j * t->per_column + cells[(ptrdiff_t)j * pitch] * t->per_cell;
             floats sum = {0};
             for (int c = 0; c < components; c += WIDE) sum += WIDE_AT(own + c) * WIDE_AT(weights + c);
             sums[j - first] = sum;
@@ -125,23 +123,6 @@ static TARGET void KERNEL(pick_bins)(const float *shares, const float *channel, 
     for (ptrdiff_t j = 0; j < columns; j++)
         bins[j] = KERNEL(pick_bin)(shares + j * MIXTURE_BINS,
                                    channel + (j * CELLS + cells[j]) * MIXTURE_BINS, uniforms[j]);
-}
-
-/* A bin that is wide beside the noise is entered by no more than one deviation. There is no noise
-   if the report is in the bin, out of reach or missing. */
-static TARGET void KERNEL(noise_into_bins)(const float *reports, const float *limits,
-                                           const int32_t *bins, const float *uniforms,
-                                           const float *deviations, float reach, int n, float *noise) {
-    for (int j = 0; j < n; j += WIDE) {
-        floats report = first_floats(reports + j, n - j), deviation = first_floats(deviations + j, n - j);
-        ints bin = *(const ints *)(bins + j);
-        ints at = ((j + LANE) * MIXTURE_BINS + bin + (bin == MIXTURE_BINS - 1)) & (LANE < n - j);
-        floats low = gathered(limits, at), high = gathered(limits + 1, at);
-        floats depth = WIDE_AT(uniforms + j) * smaller(high - low, deviation);
-        floats shift = report - where(report <= low, low + depth, high - depth);
-        ints moves = ((report <= low) | (report > high)) & (larger(shift, -shift) <= reach * deviation);
-        WIDE_AT(noise + j) = where(moves & (bin < MIXTURE_BINS - 1), shift, ALL(0));
-    }
 }
 
 /* out[i] = the sum over k of matrix[i * across + k * along] * in[k], for one vector of components. */

@@ -8,13 +8,16 @@
 
 #include "simd_algebra.h"
 #include "simd_classes.h"
+#include "simd_draws.h"
 #include "simd_gaussian.h"
 #include "simd_histogram.h"
+#include "simd_moments.h"
 
 static const Kernels KERNEL(table) = KERNEL_TABLE;
 
 #undef floats
 #undef ints
+#undef words
 #undef doubles
 #undef where
 #undef KERNEL

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 enum { LANES = 8, WIDEST = 16, BINS = 32, QUEUE = 64, MIXTURE_BINS = 48, CELLS = 64 };
+enum { QUANTILES = 16 };
 enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
@@ -44,13 +45,11 @@ typedef struct {
                         float *, int);
     float (*softmax)(float *, int);
     void (*descend)(float *, const float *, const float *, int, int, int);
-    float (*transform)(const float *, const float *, float *, int, int);
-    void (*weigh_residual)(const float *, const float *, float, int, float *, float *);
-    void (*add_gram)(const float *, int, int, int, double *);
-    void (*denoise32)(const float *, const float *, const double *, const double *, const double *,
-                      const double *, double *, int);
-    void (*denoise64)(const double *, const float *, const double *, const double *, const double *,
-                      const double *, double *, int);
+    double (*to_responsibilities)(float *, int, int, int);
+    float (*thin_shares)(const float *, const float *, float, int, int32_t *, float *, int32_t *);
+    void (*add_moments)(const float *, int, const int32_t *, const float *, int, const float *, int,
+                        float *, double *, double *);
+    void (*denoise)(const char *, int, const float *, const double *, double *, int);
     void (*project)(const char *, ptrdiff_t, int, const int32_t *, int, const double *, int, float,
                     float *, int);
     void (*to_columns)(const float *, int, int, int, float *, int);
@@ -63,25 +62,34 @@ typedef struct {
                           float *, float *);
     void (*add_category_logs)(const float *, ptrdiff_t, const int32_t *, int, int, int, int, float *);
     float (*eliminate)(const float *, int, const float *, const int32_t *, int, float *, int);
-    void (*locate)(const float *, const float *, int, int, int, int, uint8_t *, int);
-    void (*cell_logs)(const CellTable *, const uint8_t *, int, int, float *);
+    void (*locate)(const float *, const float *, int, int, int, int, uint8_t *);
+    void (*cell_logs)(const CellTable *, const uint8_t *, int, int, int, int, float *, int);
     void (*responsibilities)(const CellTable *, const uint8_t *, const int32_t *, int, float *, int);
     void (*count_cells)(const CellTable *, const uint8_t *, const int32_t *, int, const float *,
                         int, float *);
-    void (*weigh_cells)(const CellTable *, const float *, const uint8_t *, int, const float *, int,
-                        float *);
+    void (*weigh_cells)(const CellTable *, const float *, const uint8_t *, int, int, const float *,
+                        int, float *);
     void (*pick_bins)(const float *, const float *, const uint8_t *, const float *, int, int32_t *);
-    void (*noise_into_bins)(const float *, const float *, const int32_t *, const float *,
-                            const float *, float, int, float *);
+    void (*pick_components)(float *, int, int, const uint32_t *, int, int, int32_t *);
+    void (*normals)(const uint32_t *, int, int, float *);
+    void (*add_products)(const GaussianTable *, const float *, const int32_t *, const float *,
+                         const int32_t *, int, float *);
+    void (*tabulate_bins)(const float *, const float *, int, int, uint8_t *);
+    void (*draw_bins)(const uint8_t *, int, const uint8_t *, const int32_t *, const uint32_t *, int,
+                      int, int32_t *);
+    void (*noise_into_bins)(const float *, const float *, const int32_t *, const uint32_t *, int,
+                            float, float, int, float *);
     void (*deconvolve)(const Deconvolution *, const float *, const float *, int, float *);
 } Kernels;
 
 #define KERNEL_TABLE                                                                              \
     {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),    \
      KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(logits), KERNEL(tile_logits), KERNEL(softmax),  \
-     KERNEL(descend), KERNEL(transform), KERNEL(weigh_residual), KERNEL(add_gram),                \
-     KERNEL(denoise32), KERNEL(denoise64), KERNEL(project), KERNEL(to_columns),                   \
+     KERNEL(descend), KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments),      \
+     KERNEL(denoise),                      KERNEL(project), KERNEL(to_columns),                   \
      KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), KERNEL(find_leaders),               \
      KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), KERNEL(eliminate),   \
      KERNEL(locate), KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells),            \
-     KERNEL(weigh_cells), KERNEL(pick_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}
+     KERNEL(weigh_cells), KERNEL(pick_bins), KERNEL(pick_components), KERNEL(normals),            \
+     KERNEL(add_products), KERNEL(tabulate_bins), KERNEL(draw_bins), KERNEL(noise_into_bins),     \
+     KERNEL(deconvolve)}

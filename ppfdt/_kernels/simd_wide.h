@@ -1,9 +1,11 @@
 /* Operations on a whole register of WIDE floats. With these, a kernel is written once for all. */
 #define floats KERNEL(floats)
 #define ints KERNEL(ints)
+#define words KERNEL(words)
 #define doubles KERNEL(doubles)
 typedef float floats __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
 typedef int32_t ints __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
+typedef uint32_t words __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
 typedef double doubles __attribute__((vector_size(4 * WIDE), aligned(8), may_alias));
 
 #define WIDE_AT(pointer) (*(floats *)(pointer))
@@ -115,11 +117,70 @@ HELPER floats padded_floats(const float *x, const int count) {
     return WIDE_AT(x);
 }
 
+#define store_padded KERNEL(store_padded)
+HELPER void store_padded(float *out, floats a, const int count) {
+#if WIDE == 16
+    if (count < WIDE) AT(out) = _mm512_castps512_ps256(a);
+    else
+#endif
+    WIDE_AT(out) = a;
+}
+
+#define load_bytes KERNEL(load_bytes)
+HELPER ints load_bytes(const uint8_t *x) {
+    return BY_WIDTH((ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)x)),
+                    (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x)),
+                    ((ints){x[0], x[1], x[2], x[3]}));
+}
+
+#define store_bytes KERNEL(store_bytes) /* for values from 0 to 255 */
+HELPER void store_bytes(uint8_t *out, ints a) {
+#if WIDE == 16
+    _mm_storeu_si128((__m128i *)out, _mm512_cvtepi32_epi8((__m512i)a));
+#elif WIDE == 8
+    __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)a), _mm256_extracti128_si256((__m256i)a, 1));
+    _mm_storel_epi64((__m128i *)out, _mm_packus_epi16(shorts, shorts));
+#else
+    for (int i = 0; i < WIDE; i++) out[i] = a[i];
+#endif
+}
+
+/* Write first + lane for each chosen lane, and count them. There must be room for every lane. */
+#define list_lanes KERNEL(list_lanes)
+HELPER int list_lanes(ints chosen, int first, int32_t *out) {
+#if WIDE == 16
+    __mmask16 mask = _mm512_movepi32_mask((__m512i)chosen);
+    *(ints *)out = (ints)_mm512_maskz_compress_epi32(mask, (__m512i)(first + LANE));
+    return __builtin_popcount(mask);
+#else
+    int count = 0;
+    for (int i = 0; i < WIDE; i++) out[count] = first + i, count -= chosen[i];
+    return count;
+#endif
+}
+
+#define gathered_bytes KERNEL(gathered_bytes) /* it reads three bytes beyond each */
+HELPER ints gathered_bytes(const uint8_t *table, ints at) {
+    return BY_WIDTH((ints)_mm512_i32gather_epi32((__m512i)at, table, 1) & 255,
+                    (ints)_mm256_i32gather_epi32((const int *)table, (__m256i)at, 1) & 255,
+                    ((ints){table[at[0]], table[at[1]], table[at[2]], table[at[3]]}));
+}
+
 #define gathered KERNEL(gathered)
 HELPER floats gathered(const float *table, ints at) {
     return BY_WIDTH(_mm512_i32gather_ps((__m512i)at, table, 4),
                     _mm256_i32gather_ps(table, (__m256i)at, 4),
                     ((floats){table[at[0]], table[at[1]], table[at[2]], table[at[3]]}));
+}
+
+#define of_bins KERNEL(of_bins) /* as `gathered`, from a table of MIXTURE_BINS */
+HELPER floats of_bins(const float *table, ints at) {
+#if WIDE == 16
+    floats first = _mm512_permutex2var_ps(WIDE_AT(table), (__m512i)at, WIDE_AT(table + 16));
+    return where(at < 32, first, _mm512_permutexvar_ps((__m512i)at, WIDE_AT(table + 32)));
+#else
+    return gathered(table, at);
+#endif
 }
 
 /* As `gathered`, for places from `first` to 2 * first - 1, where `first` is a power of two. */
@@ -169,6 +230,25 @@ HELPER doubles first_doubles(const void *values, const int single, int count) {
     if (count >= 2) return single ? (doubles){x[0], x[1]} : *(const doubles *)y;
     return (doubles){count < 1 ? 0 : single ? x[0] : y[0], 0};
 #endif
+}
+
+#define store_doubles KERNEL(store_doubles) /* no more than `count`, which is at least 1 */
+HELPER void store_doubles(double *out, doubles a, int count) {
+    if (__builtin_constant_p(count) && count >= WIDE / 2) *(doubles *)out = a;
+    else BY_WIDTH(_mm512_mask_storeu_pd(out, FIRST(count), a),
+                  _mm256_maskstore_pd(out, (__m256i)(LANE >> 1 < count), a),
+                  (out[count > 1] = a[1], out[0] = a[0]));
+}
+
+/* As `smaller` and `larger`. */
+#define lesser KERNEL(lesser)
+HELPER doubles lesser(doubles a, doubles b) {
+    return BY_WIDTH(_mm512_min_pd(a, b), _mm256_min_pd(a, b), (doubles)where((ints)(a < b), (floats)a, (floats)b));
+}
+
+#define greater KERNEL(greater)
+HELPER doubles greater(doubles a, doubles b) {
+    return BY_WIDTH(_mm512_max_pd(a, b), _mm256_max_pd(a, b), (doubles)where((ints)(a > b), (floats)a, (floats)b));
 }
 
 #define narrowed KERNEL(narrowed)

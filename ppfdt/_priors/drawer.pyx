@@ -1,41 +1,39 @@
-"""Turn reports into draws of their originals, each from one prior and given its label."""
+"""Turn reports into draws of their originals, each from one prior and given its label.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+Rows are sorted into groups of one prior and one class, so that each group fills the vectors' lanes.
+"""
 
-from ppfdt._kernels.random cimport mix, uniform
-from ppfdt._kernels.rows cimport TILE, Tile, Tiles
-from ppfdt._kernels.scratch cimport Scratch
-from ppfdt._kernels.simd cimport MIXTURE_BINS
-from ppfdt._priors.evaluator cimport Block, Evaluator, new_block
-from ppfdt._priors.projection cimport Projection
+cimport cython
+from libc.string cimport memset
 
-cdef enum:
-    FLAT = 2
+from ppfdt._kernels.random cimport mix
+from ppfdt._kernels.rows cimport Tiles
+from ppfdt._kernels.simd cimport MIXTURE_BINS, WIDEST, kernels
+from ppfdt._priors.evaluator cimport new_block, transpose
 
-
-cdef struct Work:
-    Block block
-    float* scratch[2]  # for each mixture
-    float* noise  # [row][width]
-    float* no_noise
-    float* by_feature
-    int32_t* codes  # [row][categorical column]: -1 keeps the report
+cdef int SORTED_ROWS = 4096  # at a time
 
 
 cdef inline bint is_long_list(Projection projection, int j) noexcept nogil:
     return projection.offsets[j + 1] - projection.offsets[j] > MIXTURE_BINS
 
 
-cdef class Drawer:
-    """A row's random bits are tied to its position. Threads may share it."""
+cdef inline bint has_met(Evaluator mixture, int label) noexcept nogil:
+    return mixture.starts[label] < mixture.starts[label + 1]
 
-    cdef Projection projection
-    cdef Evaluator gaussian, histogram
-    cdef bint has_long_lists  # of public categories, which the histograms have too few bins for
-    cdef double below[2]  # the chances of the first mixture, and of either
+
+@cython.final
+cdef class Drawer:
+    """A row's random bits are tied to its position. Threads may share it.
+
+    `shares` are the chances of the two mixtures. Any rest leaves a report as it is.
+    """
 
     def __init__(self, Projection projection, Evaluator gaussian, Evaluator histogram, shares):
-        self.projection, self.gaussian, self.histogram = projection, gaussian, histogram
+        self.projection = projection
+        self.gaussian = gaussian
+        self.histogram = histogram
+        self.classes = (gaussian or histogram).classes
         self.has_long_lists = gaussian is not None and any(
             [is_long_list(projection, j) for j in range(projection.n_coded)])
         self.below[0] = shares[0] if gaussian is not None else 0
@@ -44,83 +42,112 @@ cdef class Drawer:
     def draw(self, X, const int32_t[::1] labels, const float[::1] weights, uint64_t seed,
              int64_t position, double[:, ::1] out):
         """A row of no weight is only clipped."""
-        cdef Tiles rows = Tiles(X)
+        cdef Tiles rows = Tiles(X, None, SORTED_ROWS)
         cdef Scratch memory = Scratch()
-        cdef Py_ssize_t i, start = 0, width = self.projection.width
-        cdef uint8_t chosen[TILE]
+        cdef DrawWork work = self.new_work(memory, min(rows.count, rows.tile_rows))
         cdef bint is_weighted = weights is not None
-        cdef double point
+        cdef Py_ssize_t start = 0
         cdef Tile tile
-        cdef Work work
         if not rows.width == out.shape[1] == self.projection.features:
             raise ValueError("the rows do not fit the mixture")
-        work.block = new_block(memory, self.projection, rows.count)
-        work.noise = memory.take((work.block.pitch + 2) * width + 16)
-        work.no_noise = work.noise + (work.block.pitch + 1) * width + 16
-        work.by_feature = memory.take(rows.width + work.block.pitch * self.projection.n_coded)
-        work.codes = <int32_t*>work.by_feature + rows.width
-        if self.below[0] > 0 or self.has_long_lists:
-            work.scratch[0] = memory.take(self.gaussian.scratch_size(0))
-        if self.below[1] > self.below[0]:
-            work.scratch[1] = memory.take(self.histogram.scratch_size(work.block.pitch))
         with nogil:
             while start < rows.count:
                 tile = rows.tile(start)
-                for i in range(tile.count):
-                    point = uniform(mix(mix(seed, 0), position + start + i))
-                    chosen[i] = (point >= self.below[0]) + (point >= self.below[1])
-                    if is_weighted and not weights[start + i]:
-                        chosen[i] = FLAT
-                if self.below[0] > 0:
-                    self.draw_tile(self.gaussian, 0, &tile, chosen, &labels[start], seed,
-                                   position + start, &work, &out[start, 0])
-                if self.below[1] > self.below[0]:
-                    self.draw_tile(self.histogram, 1, &tile, chosen, &labels[start], seed,
-                                   position + start, &work, &out[start, 0])
-                for i in range(tile.count):
-                    if chosen[i] == FLAT:
-                        self.projection.subtract(&tile, i, work.no_noise, work.by_feature,
-                                                 &out[start + i, 0])
+                self.draw_tile(&tile, &labels[start], &weights[start] if is_weighted else NULL,
+                               seed, position + start, &work, &out[start, 0])
                 start += tile.count
 
-    cdef void draw_tile(self, Evaluator mixture, int index, const Tile* tile, uint8_t* chosen,
-                        const int32_t* labels, uint64_t seed, int64_t position, Work* work,
+    cdef DrawWork new_work(self, Scratch memory, Py_ssize_t rows) except *:
+        cdef DrawWork work
+        cdef Evaluator mixture
+        cdef Py_ssize_t most = 0, scratch = 0, width = self.projection.width
+        work.block = new_block(memory, self.projection, rows)
+        cdef Py_ssize_t pitch = work.block.pitch
+        for mixture in (self.gaussian, self.histogram):
+            if mixture is not None:
+                most = max(most, mixture.most)
+                scratch = max(scratch, mixture.scratch_size(pitch))
+        work.groups = <int32_t*>memory.take(rows)
+        work.order = <int32_t*>memory.take(rows)
+        work.ends = <int32_t*>memory.take(2 * self.classes + 1)
+        work.keys = <uint32_t*>memory.take(pitch)
+        work.components = <int32_t*>memory.take(pitch)
+        work.logs = memory.take((most + WIDEST) * pitch)
+        work.scratch = memory.take(scratch)
+        work.noise = memory.take(pitch * width)
+        work.codes = <int32_t*>memory.take(pitch * self.projection.n_coded)
+        work.no_noise = memory.take(width)
+        work.by_feature = memory.take(self.projection.features)
+        return work
+
+    cdef void draw_tile(self, const Tile* tile, const int32_t* labels, const float* weights,
+                        uint64_t seed, int64_t position, DrawWork* work,
                         double* out) noexcept nogil:
-        cdef int32_t picked[TILE + 1]
-        cdef int32_t own_labels[TILE]
-        cdef uint64_t keys[TILE]
-        cdef Py_ssize_t i, j, n = 0, coded = self.projection.n_coded
-        cdef double* row
+        cdef int i, group, prior, size, start = 0, undrawn = 2 * self.classes
+        cdef double point
+        # A counting sort. `ends` holds the groups' sizes, then their starts, and then their ends.
+        memset(work.ends, 0, (undrawn + 1) * sizeof(int32_t))
         for i in range(tile.count):
-            # A class has no components until the mixture has met it.
-            if mixture.starts[labels[i]] == mixture.starts[labels[i] + 1] and chosen[i] == index:
-                chosen[i] = FLAT
-            picked[n] = i
-            n += chosen[i] == index
-        if not n:
+            point = <uint32_t>mix(seed, position + i) * (1.0 / 4294967296.0)
+            prior = (point >= self.below[0]) + (point >= self.below[1])
+            group = min(prior * self.classes + labels[i], undrawn)
+            work.groups[i] = undrawn if weights != NULL and not weights[i] else group
+            work.ends[work.groups[i]] += 1
+        for group in range(undrawn + 1):
+            size = work.ends[group]
+            work.ends[group] = start
+            start += size
+        for i in range(tile.count):
+            work.order[work.ends[work.groups[i]]] = i
+            work.ends[work.groups[i]] += 1
+        start = 0
+        while start < tile.count:
+            group = work.groups[work.order[start]]
+            work.block.count = min(work.ends[group] - start, work.block.pitch)
+            for i in range(work.block.count):
+                work.keys[i] = mix(seed, position + work.order[start + i]) >> 32
+            self.draw_block(group, tile, work.order + start, work, out)
+            start += work.block.count
+
+    cdef void draw_block(self, int group, const Tile* tile, const int32_t* rows, DrawWork* work,
+                         double* out) noexcept nogil:
+        cdef int prior = group // self.classes, label = group % self.classes, n = work.block.count
+        cdef bint is_drawn = (has_met(self.gaussian, label) if prior == 0
+                              else prior == 1 and has_met(self.histogram, label))
+        if not is_drawn:
+            self.projection.subtract(tile, rows, n, work.no_noise, 0, work.by_feature, out, True)
             return
-        for i in range(n):
-            own_labels[i], keys[i] = labels[picked[i]], mix(seed, position + picked[i])
-        for i in range(n * coded):
-            work.codes[i] = -1
-        work.block.count = n
-        self.projection.read(tile, picked, n, work.block.values, work.block.categories)
-        mixture.draw(&work.block, own_labels, keys, work.scratch[index], work.noise, work.codes)
-        for i in range(n):
-            row = out + picked[i] * <Py_ssize_t>self.projection.features
-            self.projection.subtract(tile, picked[i], work.noise + i * work.block.width,
-                                     work.by_feature, row)
-            for j in range(coded):
-                if work.codes[i * coded + j] >= 0:
-                    row[self.projection.categorical[j]] = work.codes[i * coded + j]
-        if index == 0 or not self.has_long_lists:
-            return
+        self.projection.read(tile, rows, n, work.block.values, work.block.categories)
+        transpose(&work.block)
+        if prior == 0:
+            self.draw_noise(self.gaussian, label, work)
+        else:
+            self.draw_noise(self.histogram, label, work)
+        self.projection.subtract(tile, rows, n, work.noise, work.block.width, work.by_feature, out,
+                                 True)
+        self.write_codes(rows, False, work, out)
         # The Gaussians know each category of a long list, so they draw those columns.
-        for i in range(n * coded):
-            work.codes[i] = -1
-        self.gaussian.draw(&work.block, own_labels, keys, work.scratch[0], work.noise, work.codes)
-        for i in range(n):
-            row = out + picked[i] * <Py_ssize_t>self.projection.features
-            for j in range(coded):
-                if is_long_list(self.projection, j) and work.codes[i * coded + j] >= 0:
-                    row[self.projection.categorical[j]] = work.codes[i * coded + j]
+        if prior == 1 and self.has_long_lists and has_met(self.gaussian, label):
+            self.draw_noise(self.gaussian, label, work)
+            self.write_codes(rows, True, work, out)
+
+    cdef void draw_noise(self, Evaluator mixture, int label, DrawWork* work) noexcept nogil:
+        cdef int first = mixture.starts[label]
+        memset(work.codes, -1, sizeof(int32_t) * work.block.count * self.projection.n_coded)
+        mixture.find_class_logs(&work.block, label, work.keys, work.scratch, work.logs)
+        kernels().pick_components(work.logs, first, mixture.starts[label + 1] - first, work.keys,
+                                  work.block.count, work.block.pitch, work.components)
+        mixture.draw(&work.block, work.components, work.keys, work.scratch, work.noise, work.codes)
+
+    cdef void write_codes(self, const int32_t* rows, bint long_lists_only, const DrawWork* work,
+                          double* out) noexcept nogil:
+        cdef Py_ssize_t i, j, coded = self.projection.n_coded, features = self.projection.features
+        for j in range(coded):
+            if self.projection.keep[j] == 1:
+                continue
+            if long_lists_only and not is_long_list(self.projection, j):
+                continue
+            for i in range(work.block.count):
+                if work.codes[i * coded + j] >= 0:
+                    out[rows[i] * features + self.projection.categorical[j]] = (
+                        work.codes[i * coded + j])

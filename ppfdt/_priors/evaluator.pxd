@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t
 
 from ppfdt._kernels.scratch cimport Scratch
 from ppfdt._priors.projection cimport Projection
@@ -27,14 +27,17 @@ cdef class Evaluator:
     cdef int most  # components in any one class
     cdef float coolness  # multiplies the classes' log likelihoods
 
-    # Each kind of mixture supplies these. The last two are for reports.
+    # Each kind of mixture supplies these. The last three are for reports.
     cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil
     cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil
     # After `find_logs`, add the mean noise under each component, times shares[component][pitch].
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil
-    # Draw each row's noise, and the codes of the categories that were not true.
-    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
+    # As `find_logs`, for one class's components. It may fill the block's gaps by draws.
+    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+                              float* logs) noexcept nogil
+    # After that, draw each row's noise, and the codes of the categories that were not true.
+    cdef void draw(self, const Block* block, const int32_t* components, const uint32_t* keys,
                    float* scratch, float* noise, int32_t* codes) noexcept nogil
 
     cdef Reading new_reading(self, Scratch memory, int pitch) except *
@@ -45,7 +48,8 @@ cdef class Evaluator:
                                  float weight, float* noise) noexcept nogil
 
 
-cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows) except *
+cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows,
+                     Py_ssize_t limit=*) except *
 cdef void transpose(Block* block) noexcept nogil
 cdef void copy_rows(Block* block, int coded, const float* values, const int32_t* categories,
                     Py_ssize_t n) noexcept nogil

@@ -11,10 +11,11 @@ cdef float UNLIKELY_CLASS = 1e-3  # it has no part in a row's expected original
 cdef Py_ssize_t BLOCK_VALUES = 1 << 16
 
 
-cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows) except *:
-    """Make room for so many rows, or for as many as a tile can have."""
+cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows,
+                     Py_ssize_t limit=TILE) except *:
+    """Make room for so many rows, up to a limit that is lower if they are wide."""
     cdef Py_ssize_t width = projection.width, most = BLOCK_VALUES // projection.features
-    cdef Py_ssize_t pitch = widened(max(min(rows, <Py_ssize_t>TILE, most), 1))
+    cdef Py_ssize_t pitch = widened(max(min(rows, limit, most), 1))
     cdef float* values = memory.take(pitch * (2 * width + projection.n_coded))
     return Block(values, <int32_t*>(values + 2 * pitch * width), values + pitch * width, 0, pitch,
                  width)
@@ -50,7 +51,11 @@ cdef class Evaluator:
                              float* noise) noexcept nogil:
         pass
 
-    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
+    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+                              float* logs) noexcept nogil:
+        pass
+
+    cdef void draw(self, const Block* block, const int32_t* components, const uint32_t* keys,
                    float* scratch, float* noise, int32_t* codes) noexcept nogil:
         pass
 

@@ -51,7 +51,7 @@ class FrozenPriors:
 
     @lazy
     def drawer(self) -> Drawer:
-        histogram = self.histogram.on_reports if self.histogram and self.shares[1] else None
+        histogram = self.histogram.sampler if self.histogram and self.shares[1] else None
         gaussian = self.gaussian.on_reports if self.gaussian else None
         return Drawer(self.layout.projection, gaussian, histogram, self.shares)
 

@@ -47,6 +47,10 @@ class Sample:
     values: np.ndarray
     categories: np.ndarray
 
+    @property
+    def has_gaps(self) -> bool:
+        return bool(np.isnan(self.values.sum()))
+
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         if isinstance(rows, np.ndarray) and rows.dtype != bool:  # several times as fast
             return type(self)(self.values.take(rows, axis=0), self.categories.take(rows, axis=0))
@@ -73,6 +77,7 @@ class Layout:
         responses = [channel.responses.get(j) for j in columns.tolist()]
         places = [len(own[0]) + 1 if own else CATEGORIES for own in responses]
         self.offsets = np.cumsum([0, *places], dtype=np.int32)
+        self.n_categories = max(1, int(self.offsets[-1]))  # so that no table is empty
         self.keep = np.array([own[1] if own else 1.0 for own in responses])
 
         deviation = channel.deviation[numeric]
@@ -87,7 +92,7 @@ class Layout:
 
     def component_bytes(self) -> int:
         """Five float64 matrices (moments, and the work of an estimate) and two float32."""
-        return self.width * (48 * self.size + 56) + 48 * max(1, int(self.offsets[-1])) + 40
+        return self.width * (48 * self.size + 56) + 48 * self.n_categories + 40
 
     def _blocked(self, values: np.ndarray, padding: float) -> np.ndarray:
         padded = np.pad(values, (0, self.width - self.values), constant_values=padding)

@@ -10,15 +10,15 @@ cdef class Projection:
     cdef int width  # the values, padded
     cdef const int32_t[::1] numeric  # [value]: its column
     cdef const double[:, ::1] scaling  # [centre, 1 / spread][value]
-    cdef const double[::1] spread  # [feature]; 0 for a column without noise, which never moves
-    cdef const double[::1] reach  # [feature]: the most that the noise can have moved it
-    cdef const double[::1] low  # [feature]: bounds of the originals
-    cdef const double[::1] high
+    # [spread, reach, low, high][feature]. A column without noise has a spread of 0, and never moves.
+    # The reach is the most that the noise can have moved it. The last two bound the originals.
+    cdef const double[:, ::1] limits
     cdef const int32_t[::1] categorical  # [categorical column]: its column
     cdef const int32_t[::1] offsets  # [categorical column]: its first category in the tables
     cdef const double[::1] keep  # [categorical column]: randomised response's keep rate, or 1
 
     cdef void read(self, const Tile* tile, const int32_t* picked, int n, float* values,
                    int32_t* categories) noexcept nogil
-    cdef void subtract(self, const Tile* tile, int i, const float* noise, float* scratch,
-                       double* out) noexcept nogil
+    cdef void subtract(self, const Tile* tile, const int32_t* picked, int n, const float* noise,
+                       Py_ssize_t noise_stride, float* scratch, double* out,
+                       bint in_place) noexcept nogil

@@ -35,8 +35,7 @@ cdef class Projection:
         self.scaling = np.array([layout.centre[numeric], 1 / layout.spread[numeric]])
         spread = np.zeros(self.features)
         spread[numeric] = (layout.spread * (channel.deviation > 0))[numeric]
-        self.spread = spread
-        self.reach, self.low, self.high = np.array([channel.reach, channel.low, channel.high])
+        self.limits = np.array([spread, channel.reach, channel.low, channel.high])
         self.categorical, self.offsets, self.keep = layout.columns, layout.offsets, layout.keep
 
     cdef void read(self, const Tile* tile, const int32_t* picked, int n, float* values,
@@ -56,21 +55,24 @@ cdef class Projection:
                 read_mixed(self, <const double*>row, values, categories)
             values, categories = values + self.width, categories + self.n_coded
 
-    cdef void subtract(self, const Tile* tile, int i, const float* noise, float* scratch,
-                       double* out) noexcept nogil:
-        """Write a row less this noise, which is in standardised units. `scratch` is [feature]."""
-        cdef const char* row = tile.data + i * tile.stride
-        cdef int j
-        if self.n_coded:
-            for j in range(self.n_values):
-                scratch[self.numeric[j]] = noise[j]
-            noise = scratch
-        if tile.single:
-            kernels().denoise32(<const float*>row, noise, &self.spread[0], &self.reach[0],
-                                &self.low[0], &self.high[0], out, self.features)
-        else:
-            kernels().denoise64(<const double*>row, noise, &self.spread[0], &self.reach[0],
-                                &self.low[0], &self.high[0], out, self.features)
+    cdef void subtract(self, const Tile* tile, const int32_t* picked, int n, const float* noise,
+                       Py_ssize_t noise_stride, float* scratch, double* out,
+                       bint in_place) noexcept nogil:
+        """Write a tile's first n rows, or those picked, less their noise in standardised units.
+
+        With `in_place` each keeps its place in the tile. `scratch` is [feature].
+        """
+        cdef Py_ssize_t i, j, row
+        cdef const float* own
+        for i in range(n):
+            row = i if picked == NULL else picked[i]
+            own = noise + i * noise_stride
+            if self.n_coded:
+                for j in range(self.n_values):
+                    scratch[self.numeric[j]] = own[j]
+                own = scratch
+            kernels().denoise(tile.data + row * tile.stride, tile.single, own, &self.limits[0, 0],
+                              out + (row if in_place else i) * self.features, self.features)
 
     def project(self, X, float[:, ::1] values, int32_t[:, ::1] categories):
         cdef Tiles rows = Tiles(X)
@@ -93,12 +95,12 @@ cdef class Projection:
         cdef Tiles rows = Tiles(X)
         cdef double[:, ::1] out = np.empty((rows.count, self.features))
         cdef float[::1] scratch = np.zeros(self.features, np.float32)
-        cdef Py_ssize_t i, start = 0
+        cdef Py_ssize_t start = 0
         cdef Tile tile
         with nogil:
             while start < rows.count:
                 tile = rows.tile(start)
-                for i in range(tile.count):
-                    self.subtract(&tile, i, &noise[start + i, 0], &scratch[0], &out[start + i, 0])
+                self.subtract(&tile, NULL, tile.count, &noise[start, 0], self.width, &scratch[0],
+                              &out[start, 0], True)
                 start += tile.count
         return np.asarray(out)

@@ -8,3 +8,4 @@ FORGETFUL_REFRESH = 0.05  # new rows, as a share of all, that are worth one unde
 REFIT = 1.4  # growth in a class that is worth a fit from scratch
 MOSTLY = 0.6  # of a class's rows must still be in the window for that
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
+SHARES = 0.4, 0.6, 0.0  # of the draws: from the Gaussians, from the histograms, and unchanged

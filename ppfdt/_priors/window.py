@@ -10,7 +10,6 @@ import numpy as np
 from ppfdt._priors import tuning
 from ppfdt._priors.base import Batch, ClassRows, Prior, rounded
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.gaussian.misfit import shape_misfit
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.histogram.prior import HistogramPrior
 from ppfdt._priors.layout import Layout
@@ -32,7 +31,7 @@ class Priors:
         self.histogram = None
         if components[1]:
             self.histogram = HistogramPrior(layout, classes, components[1], forgetful)
-        self.shares: tuple[float, ...] = (1, 0, 0)
+        self.shares: tuple[float, ...] = tuning.SHARES if self.histogram else (1, 0, 0)
         self.class_rows = np.zeros(classes)  # absorbed, and not forgotten
         self.fitted_rows = np.zeros(classes)  # `class_rows` at the last refresh
         self._frozen: FrozenPriors | None = None
@@ -52,25 +51,21 @@ class Priors:
         return now
 
     @contextmanager
-    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[float]:
-        """Fit to the first rows, and give the Gaussians' misfit. The block leaves some out."""
-        labels = batch.labels
+    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[None]:
+        """Fit to the first rows. Within the block, the priors have not seen those held out."""
         self.absorb(batch, 0)
-        self.gaussian.used &= ~np.isnan(self.window.values[: len(labels)]).all(axis=0)
-        self.summed, self.fitted_rows = len(labels), self.class_rows.copy()
-        places = np.arange(len(labels))
-        known, unseen = self._by_class(np.delete(places, held_out)), self._by_class(held_out)
-        self.gaussian.fit(self.window, rows := self._by_class(places), True)
-        misfit = shape_misfit(self.layout, self.gaussian.moments, self.window, rows)
-        whole, self.gaussian = self.gaussian, self.gaussian.on_rows(self.window, known)
-        if self.histogram:  # a class that is only held out is too small to mislead
-            self.histogram.fit(self.window, unseen | known, True)
-        yield misfit
-        self.gaussian = whole
-        if self.histogram:
-            unseen = {k: own for k, own in unseen.items() if k in known}
-            self.histogram.absorb(self.window, unseen, self.class_rows, 0)
-            self.histogram.refresh()
+        self.gaussian.used &= ~np.isnan(self.window.values[: len(batch)]).all(axis=0)
+        self.summed = len(batch)
+        self.fitted_rows = self.class_rows.copy()
+        known = self._by_class(np.delete(np.arange(len(batch)), held_out))
+        unseen = self._by_class(held_out)
+        for prior in self.learning:  # a class that is only held out is too small to mislead
+            prior.fit(self.window, unseen | known, True)
+        yield
+        unseen = {label: own for label, own in unseen.items() if label in known}
+        for prior in self.learning:
+            prior.absorb(self.window, unseen, self.class_rows, 0)
+            prior.refresh()
 
     def covers_every_class(self) -> bool:
         return not any(self.class_rows[k] for k in self.gaussian.frozen.absent)

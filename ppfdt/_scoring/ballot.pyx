@@ -276,7 +276,7 @@ cdef class Ballot:
     cdef void ask(self, int member, const Tile* tile, bint complete, Work* work) noexcept nogil:
         """Write a member's `answer` for the rows that are picked."""
         cdef const int32_t* picked = NULL if work.count == tile.count else work.picked
-        cdef Py_ssize_t i, m, width
+        cdef Py_ssize_t m, width
         cdef Tile restored
         if member == TREES and not self.restores:
             self.ask_trees(tile, complete, work)
@@ -296,9 +296,8 @@ cdef class Ballot:
                 self.ask_mixture(m, self.plain_log_priors, work)
                 (<Evaluator>self.mixtures[m]).add_expected_noise(
                     &work.block, &work.readings[m], work.answer, self.shares[m], work.noise)
-        for i in range(work.count):
-            self.projection.subtract(tile, picked[i] if picked else i, work.noise + i * width,
-                                     work.by_feature, work.originals + i * self.features)
+        self.projection.subtract(tile, picked, work.count, work.noise, width, work.by_feature,
+                                 work.originals, False)
         restored = Tile(<const char*>work.originals, 8 * self.features, work.count, False)
         self.ask_trees(&restored, complete, work)
 

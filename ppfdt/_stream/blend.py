@@ -25,11 +25,9 @@ def rows_to_judge(rows: int, features: int, classes: int) -> int:
     return min(int(rows * tuning.JUDGED_SHARE), tuning.JUDGED_ROWS, max(fitting, 32))
 
 
-def first_beliefs(settings: Settings, priors: Priors, misfit: float, has_gaps: bool) -> Evidence:
-    """Where the Gaussians explain the reports, the histograms must earn any part that they get."""
-    is_gaussian = misfit < tuning.GAUSSIAN_MISFIT and not settings.adapt_to_drift
-    shares = tuning.GAUSSIAN_SHARES if is_gaussian else tuning.FIRST_SHARES
-    weights = np.array(tuning.GAUSSIAN_WEIGHTS if is_gaussian else tuning.FIRST_WEIGHTS)
+def first_beliefs(settings: Settings, priors: Priors, has_gaps: bool) -> Evidence:
+    shares = priors.shares
+    weights = np.array(tuning.FIRST_WEIGHTS)
     weights[1] += priors.layout.signal_share**4 * (weights[0] - weights[1])  # as the noise vanishes
     # Without gaps there is no first belief about them, so that the vote can end.
     weights = weights[:, None] * [[1], [has_gaps]]

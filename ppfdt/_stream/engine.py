@@ -27,7 +27,6 @@ from ppfdt._stream.budget import Budget, most_held
 from ppfdt._stream.evidence import Evidence
 from ppfdt._stream.late import Units
 from ppfdt._stream.loan import Loan
-from ppfdt._stream.pilots import weigh_priors
 from ppfdt._stream.settings import Settings
 from ppfdt._stream.weight_scale import WeightScale
 from ppfdt._tree.copying import Widening, copy_into
@@ -335,12 +334,8 @@ class Engine:
         unseen = replace(batch, weights=None)[held_out.repeat(batch.repeats(0)[held_out])]
         self.priors, self.position, key = priors, n, settings.key(JUDGING, n)
         passes = min(-(-tuning.REPLAYED_ROWS // n), tuning.MOST_REPLAYS) * bool(self.growers)
-        with priors.starting(batch, held_out) as misfit:
-            self.evidence = first_beliefs(settings, priors, misfit, np.isnan(batch.rows).any())
-            priors.shares = self.evidence.best_shares
-            mixed = known[np.random.default_rng(key).permutation(len(known))]
-            self.evidence = weigh_priors(self.evidence, priors, settings, mixed, unseen, key)
-            priors.shares = self.evidence.best_shares
+        with priors.starting(batch, held_out):
+            self.evidence = first_beliefs(settings, priors, np.isnan(batch.rows).any())
             self._replay(known, range(passes // 2), priors.freeze(), threads)
             if self.growers:
                 self.evidence = weigh_members(self.evidence, self.freeze(), unseen, key)
@@ -432,11 +427,6 @@ class Engine:
         new = positions[positions >= priors.summed]
         if self.growers and len(unseen := rows_at(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])):
             evidence = weigh_members(evidence, self.freeze(), unseen, key)
-        if priors.class_rows.sum() >= tuning.PILOT_GROWTH * evidence.piloted:
-            tested = new[spaced(min(len(positions) // 4, most), len(new))]
-            known = rows_at(np.random.default_rng(key).permutation(np.setdiff1d(positions, tested)))
-            evidence = weigh_priors(evidence, priors, settings, known, rows_at(tested), key)
-            priors.shares = evidence.best_shares
         self.evidence = evidence
 
     def _respond_to_drift(self, grower: Grower) -> None:

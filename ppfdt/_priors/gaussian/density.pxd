@@ -4,20 +4,17 @@ from ppfdt._priors.gaussian.lanes cimport Gaussians
 
 
 cdef struct Workspace:
-    # One thread's scratch for one row.
-    float* residuals  # [component of the class][value]: row - mean, missing values filled
-    float* whitened
-    float* shares  # [component of the class]
+    # One thread's scratch for a row with gaps.
+    float* residual  # row - mean
     float* system  # [gap][stride], as `eliminate` leaves it
     float* solution  # [gap]
     int32_t* missing  # [block][stride]: the places of its gaps, after their number
-    float* rest
+    float* rest  # for a block of rows
     int stride
 
 
 cdef class Density(Gaussians):
-    cdef const float[:, :, :, ::1] whiteners  # (row - mean) @ whitener has unit covariance
-    cdef const float[:, :, :, ::1] precisions
+    cdef const float[:, :, :, ::1] precisions  # [component][block]: inverses of the covariances
     # For noise that is not Gaussian, a correction to the log density per value.
     cdef const float[:, ::1] tails  # [shape][distance from the mean]; no shapes if there is none
     cdef const int32_t[:, ::1] shapes  # [component][value]
@@ -25,10 +22,5 @@ cdef class Density(Gaussians):
 
     cdef Workspace workspace(self, float* scratch) noexcept nogil
     cdef bint find_gaps(self, const Workspace* work, const float* row) noexcept nogil
-    cdef float whiten(self, const Workspace* work, int component, int slot, const float* row,
-                      bint has_gaps, uint64_t key) noexcept nogil
-    cdef float evaluate(self, const Workspace* work, int label, const float* row,
-                        const int32_t* categories, uint64_t key) noexcept nogil
-
-
-cdef void normals(uint64_t key, float* out, int n) noexcept nogil
+    cdef float condition(self, const Workspace* work, int component, const float* row, bint fill,
+                         uint64_t key) noexcept nogil

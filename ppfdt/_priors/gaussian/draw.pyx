@@ -1,82 +1,86 @@
 """The noise in a report under the Gaussian mixture: draws of it, and its mean."""
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from ppfdt._kernels.random cimport mix, pick, uniform
 from ppfdt._kernels.simd cimport kernels
 from ppfdt._priors.evaluator cimport Block
-from ppfdt._priors.gaussian.density cimport Density, Workspace, normals
+from ppfdt._priors.gaussian.density cimport Density, Workspace
 
 cdef float NEGLIGIBLE = 1e-6  # a component's share of a mean
 
 
 cdef class Posterior(Density):
-    """Given the whitened row t, the noise is (pull * t + jitter * standard normals) @ colourer."""
+    """Under one component, the noise is (row - mean) @ gain + standard normals @ scatter."""
 
-    cdef const float[:, :, :, ::1] colourers
-    cdef const float[:, ::1] pull  # [component][value]
-    cdef const float[:, ::1] jitter
+    cdef const float[:, :, :, ::1] gains  # [component][block], as is the next
+    cdef const float[:, :, :, ::1] scatters
     cdef const float[:, ::1] categories  # [component][category]: its share among the originals
 
-    def __init__(self, projection, starts, tails, reports, denoiser):
-        Density.__init__(self, projection, starts, tails, reports)
-        self.colourers, self.pull, self.jitter, self.categories = denoiser
+    def __init__(self, gains, scatters, categories, *density):
+        Density.__init__(self, *density)
+        self.gains = gains
+        self.scatters = scatters
+        self.categories = categories
 
-    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
+    cdef void draw(self, const Block* block, const int32_t* components, const uint32_t* keys,
                    float* scratch, float* noise, int32_t* codes) noexcept nogil:
-        cdef Workspace work = self.workspace(scratch)
-        cdef Py_ssize_t i, j, k, first, width = self.width, coded = self.projection.n_coded
-        cdef float* mixed = work.rest
-        cdef const float* pull
-        cdef const float* jitter
-        cdef const int32_t* reports
-        for i in range(block.count):
-            first, reports = self.starts[labels[i]], block.categories + i * coded
-            normals(keys[i], mixed, width)
-            self.evaluate(&work, labels[i], block.values + i * width, reports, ~keys[i] | 1)
-            k = pick(work.shares, self.starts[labels[i] + 1] - first, uniform(keys[i]))
-            pull, jitter = &self.pull[first + k, 0], &self.jitter[first + k, 0]
+        cdef float* inputs = self.workspace(scratch).rest
+        cdef Py_ssize_t i, j, n = block.count, width = self.width, coded = self.projection.n_coded
+        cdef const float* mean
+        for i in range(n):
+            mean = &self.means[components[i], 0]
             for j in range(width):
-                mixed[j] = pull[j] * work.whitened[k * width + j] + jitter[j] * mixed[j]
-            kernels().transform(&self.colourers[first + k, 0, 0, 0], mixed, noise + i * width,
-                                self.blocks, self.size)
-            if coded:
-                self.redraw_categories(first + k, reports, mix(~keys[i], 0), codes + i * coded)
+                inputs[i * width + j] = block.values[i * width + j] - mean[j]
+        memset(noise, 0, n * width * sizeof(float))
+        kernels().add_products(&self.table, &self.gains[0, 0, 0, 0], components, inputs, NULL, n,
+                               noise)
+        kernels().normals(keys, n, width, inputs)
+        kernels().add_products(&self.table, &self.scatters[0, 0, 0, 0], components, inputs, NULL, n,
+                               noise)
+        for j in range(coded):
+            for i in range(n if self.projection.keep[j] < 1 else 0):
+                codes[i * coded + j] = self.true_code(components[i], j,
+                                                      block.categories[i * coded + j],
+                                                      mix(keys[i], 2 + j))
 
-    cdef void redraw_categories(self, int component, const int32_t* reports, uint64_t key,
-                                int32_t* codes) noexcept nogil:
-        """Undo randomised response: keep a report as often as it is true, else draw one."""
-        cdef int j, first, listed
-        cdef double keep, true
-        for j in range(self.projection.n_coded):
-            keep, first = self.projection.keep[j], self.projection.offsets[j]
-            listed = self.projection.offsets[j + 1] - first - 1
-            if keep == 1 or reports[j] == first + listed:
-                continue
-            true = keep * self.categories[component, reports[j]]
-            if uniform(mix(key, 2 * j)) * (true + (1 - keep) / listed) >= true:
-                codes[j] = pick(&self.categories[component, first], listed,
-                                uniform(mix(key, 2 * j + 1)))
+    cdef int32_t true_code(self, int component, int j, int32_t report, uint64_t key) noexcept nogil:
+        """Undo randomised response: keep a report (-1) as often as it is true, else draw a code."""
+        cdef int first = self.projection.offsets[j]
+        cdef int listed = self.projection.offsets[j + 1] - first - 1
+        cdef double keep = self.projection.keep[j], true = keep * self.categories[component, report]
+        if report == first + listed or uniform(key) * (true + (1 - keep) / listed) < true:
+            return -1
+        return pick(&self.categories[component, first], listed, uniform(mix(key, 0)))
 
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil:
         cdef Workspace work = self.workspace(scratch)
-        cdef Py_ssize_t i, j, c, width = self.width
+        cdef Py_ssize_t i, j, c, n, width = self.width, pitch = block.pitch
+        cdef int32_t* rows = <int32_t*>work.rest  # those in which a component has a share
+        cdef int32_t* components = rows + pitch
+        cdef float* inputs = work.rest + 2 * pitch
+        cdef bint any_gap = kernels().non_finite32(block.values, block.count * width)
         cdef const float* row
-        cdef const float* pull
+        cdef const float* mean
         cdef float share
-        cdef bint has_gaps
-        for i in range(block.count):
-            row = block.values + i * width
-            has_gaps = self.find_gaps(&work, row)
-            for c in range(self.components):
-                share, pull = shares[c * block.pitch + i], &self.pull[c, 0]
-                if not share > NEGLIGIBLE:
-                    continue
-                self.whiten(&work, c, 0, row, has_gaps, 0)
-                for j in range(width):
-                    work.whitened[j] *= pull[j]
-                kernels().transform(&self.colourers[c, 0, 0, 0], work.whitened, work.rest,
-                                    self.blocks, self.size)
-                for j in range(width):
-                    noise[i * width + j] += share * work.rest[j]
+        for c in range(self.components):
+            n = 0
+            for i in range(block.count):
+                rows[n] = i
+                n += shares[c * pitch + i] > NEGLIGIBLE
+            mean = &self.means[c, 0]
+            for i in range(n):
+                components[i] = c
+                row = block.values + rows[i] * width
+                share = shares[c * pitch + rows[i]]
+                if any_gap and self.find_gaps(&work, row):
+                    self.condition(&work, c, row, True, 0)
+                    for j in range(width):
+                        inputs[i * width + j] = share * work.residual[j]
+                else:
+                    for j in range(width):
+                        inputs[i * width + j] = share * (row[j] - mean[j])
+            kernels().add_products(&self.table, &self.gains[0, 0, 0, 0], components, inputs, rows,
+                                   n, noise)

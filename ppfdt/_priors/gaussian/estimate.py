@@ -1,16 +1,15 @@
-"""The steps of EM: from moments of noisy rows to a mixture, and from a mixture to new moments."""
+"""The full M step: from moments of noisy rows to a mixture, with every guard against chance."""
 
 import numpy as np
 
+from ppfdt._kernels.cholesky import whiteners
 from ppfdt._kernels.threads import lazy
-from ppfdt._priors.base import ClassRows
 from ppfdt._priors.gaussian import mixture
-from ppfdt._priors.gaussian.density import Density
-from ppfdt._priors.gaussian.expect import Sums
+from ppfdt._priors.gaussian.mixture import single
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
 from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
-from ppfdt._priors.layout import Layout, Sample, first_components
+from ppfdt._priors.layout import Layout, first_components
 
 MOST_CLIPPINGS = 16  # rounds, in each of which more categories may turn out to be absent
 
@@ -31,12 +30,12 @@ class Components:
         true_categories: np.ndarray,
     ) -> None:
         self.layout, self.means, self.log_weights = layout, means, log_weights
-        factor = np.linalg.cholesky(covariances)
-        inverse = np.linalg.inv(factor)
+        inverse = whiteners(covariances)
         share, basis = np.linalg.eigh((inverse * layout.noise[:, None, :]) @ inverse.mT)
         self._noise = np.maximum(share, 0)  # the noise's share of each direction's variance
-        self._whitener, self._colourer = inverse.mT @ basis, basis.mT @ factor.mT
-        self._log_scale = log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2))
+        self._whitener = inverse.mT @ basis
+        self._colourer = self._whitener.mT @ covariances  # its inverse
+        self._log_scale = log_weights + log_determinants(inverse)
         self.true_categories, (keep, chance) = true_categories, responses(layout)
         self._reports = keep * true_categories + chance + 1e-30
 
@@ -97,13 +96,12 @@ class Estimate(Components):
     def _originals(self, used: np.ndarray) -> mixture.Originals:
         signal = self._signal(VOTE_RIDGE)[..., None] + 1e-9
         covariances = self._colourer.mT @ (signal * self._colourer)
-        factor = np.linalg.cholesky(covariances * outer(used) + diagonal(1 - used))
-        triangles = np.ascontiguousarray(np.tril(np.linalg.inv(factor)))
+        triangles = whiteners(covariances * outer(used) + diagonal(1 - used))
         means = self.means.reshape(-1, *used.shape) * used
         return mixture.Originals(
             triangles,
             np.ascontiguousarray(np.einsum("cbij,cbj->cbi", triangles, means)),
-            self.log_weights - np.log(np.einsum("cbii->cbi", factor)).sum(axis=(1, 2)),
+            self.log_weights + log_determinants(triangles),
             np.log(self.true_categories),
         )
 
@@ -113,9 +111,10 @@ class Estimate(Components):
         parts = self.reports, self.denoiser(), originals
         return mixture.Mixture(self.layout, self.classes, self.moments.owner, used, parts)
 
-    def expect(self, sample: Sample, rows: ClassRows, key: int) -> tuple[Moments, np.ndarray]:
-        density = self.reports.density(self.layout, self.starts)
-        return expected_moments(density, self.means, self.moments, sample, rows, key)
+
+def log_determinants(triangles: np.ndarray) -> np.ndarray:
+    """Give one for each component, from [component][block][value][value]."""
+    return np.log(np.einsum("cbii->cbi", triangles)).sum(axis=(1, 2))
 
 
 def responses(layout: Layout) -> tuple[np.ndarray, np.ndarray]:
@@ -164,26 +163,3 @@ def most_likely_shares(
             break
     kept = np.maximum(kept, 1e-5 * keep + 1e-30)
     return kept / totals(kept)
-
-
-def expected_moments(
-    density: Density, means: np.ndarray, old: Moments, sample: Sample, rows: ClassRows, key: int
-) -> tuple[Moments, np.ndarray]:
-    """The E step on each given class's rows: their moments, and each class's log likelihood."""
-    count, sums = np.zeros(len(old.count)), np.zeros(means.shape)
-    squares, categories = np.zeros(old.covariance.shape), np.zeros(old.categories.shape)
-    likelihood, totals = np.zeros(density.classes), Sums(density, count, sums, squares, categories)
-    for k, chosen in rows.items():
-        likelihood[k] = totals.expect(k, sample.values, sample.categories, chosen, key)
-    per_row = 1 / np.where(count > 0, count, 1)
-    shift = (sums * per_row[:, None]).reshape(old.mean.shape)
-    squares = (np.tril(squares) + np.tril(squares, -1).mT) * per_row[:, None, None, None]
-    covariance = squares - outer(shift)
-    # The sums were rounded to float32, which must not leave a negative eigenvalue.
-    covariance += diagonal(np.einsum("cbii->cbi", squares) * 1e-5)
-    mean = means.reshape(shift.shape) + shift
-    return Moments(old.owner, count, mean, covariance, categories * per_row[:, None]), likelihood
-
-
-def single(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array, np.float32)

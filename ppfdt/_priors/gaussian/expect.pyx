@@ -1,116 +1,147 @@
 """The Gaussian mixture's E step."""
 
-from libc.math cimport sqrtf
-from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
-from ppfdt._kernels.random cimport mix
+from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.scratch cimport Scratch
-from ppfdt._kernels.simd cimport kernels
+from ppfdt._kernels.simd cimport WIDEST, kernels, widened
 from ppfdt._priors.evaluator cimport Block, new_block, transpose
-from ppfdt._priors.gaussian.density cimport Density, Workspace
+from ppfdt._priors.gaussian.density cimport Density
 
-cdef float NEGLIGIBLE = 1e-3  # a share of a row that is not worth adding to a component
+# A smaller share of a row is rounded at random to this or to 0, which leaves every sum unbiased.
+# So a row is added to a few components, and not to all.
+cdef float LEAST_SHARE = 0.2
+cdef int BLOCK_ROWS = 31 * WIDEST  # not a power of two, or the columns would collide in the cache
 
 
-cdef class Sums:
-    """Each component's sums about its mean. Its rows wait in float32, and are added together."""
+cdef struct Work:
+    Block block
+    uint32_t* keys  # [row], for the draws that fill gaps
+    float* points  # [row], from 0 to 1, that round its shares
+    float* shares  # [component of the class][pitch]
+    float* weights  # [row]: its rounded share in one component
+    int32_t* kept  # the rows for which that is not 0
+    float* scratch
+
+
+cdef class Expectation:
+    """Writes the moments of rows, as a density shares them out, into the arrays of a `Moments`.
+
+    Threads may work on different classes at once.
+    """
 
     cdef Density density
-    cdef double[::1] weights
-    cdef double[:, ::1] sums, category_counts
-    cdef double[:, :, :, ::1] squares
-    cdef Scratch memory
-    cdef int first, room  # the class's first component; rows that may wait for each
-    cdef float* waiting  # [component of the class][row][value], times the root of its share
-    cdef float* partial  # [component of the class][value]
-    cdef float* no_mean
-    cdef int32_t* waited
+    cdef const float[:, ::1] values
+    cdef const int32_t[:, ::1] codes
+    cdef double[::1] count
+    cdef double[:, :, ::1] mean
+    cdef double[:, :, :, ::1] covariance
+    cdef double[:, ::1] categories
 
-    def __init__(self, Density density, weights, sums, squares, category_counts):
-        self.density, self.weights, self.sums, self.squares = density, weights, sums, squares
-        self.category_counts, self.memory = category_counts, Scratch()
-        self.room = max(1, min(128, 16384 // density.width))
-        self.waiting = self.memory.take(<Py_ssize_t>density.most * self.room * density.width)
-        self.partial = self.memory.take((density.most + 1) * density.width)
-        self.no_mean = self.partial + density.most * density.width
-        self.waited = <int32_t*>self.memory.take(density.most)
+    def __init__(self, Density density, sample, moments):
+        self.density = density
+        self.values = sample.values
+        self.codes = sample.categories
+        self.count = moments.count
+        self.mean = moments.mean
+        self.covariance = moments.covariance
+        self.categories = moments.categories
 
-    cdef inline void add(self, int k, float share, const float* row, const float* mean,
-                         const int32_t* codes) noexcept nogil:
-        cdef Py_ssize_t j, width = self.density.width
-        kernels().weigh_residual(row, mean, sqrtf(share), width,
-                                 self.waiting + (k * self.room + self.waited[k]) * width,
-                                 self.partial + k * width)
-        for j in range(self.density.projection.n_coded):
-            self.category_counts[self.first + k, codes[j]] += share
-        self.weights[self.first + k] += share
-        self.waited[k] += 1
-        if self.waited[k] == self.room:
-            self.flush(k)
-
-    cdef void flush(self, int k) noexcept nogil:
-        cdef Py_ssize_t j, width = self.density.width
-        kernels().add_gram(self.waiting + k * self.room * width, self.waited[k],
-                           self.density.blocks, self.density.size,
-                           &self.squares[self.first + k, 0, 0, 0])
-        for j in range(width):
-            self.sums[self.first + k, j] += self.partial[k * width + j]
-            self.partial[k * width + j] = 0
-        self.waited[k] = 0
-
-    cdef double add_block(self, Block* block, int count, float* scratch,
-                          float* shares) noexcept nogil:
-        cdef int32_t[2] ends = [0, count]
-        cdef Py_ssize_t i, k, coded = self.density.projection.n_coded
-        cdef double likelihood = 0
-        transpose(block)
-        self.density.some_logs(block, self.first, count, scratch, shares)
-        kernels().class_logs(shares, ends, 1, block.count, block.pitch, scratch)
-        kernels().to_shares(shares, 1, NULL, count, block.count, block.pitch)
-        for i in range(block.count):
-            likelihood += scratch[i]
-        for k in range(count):
-            for i in range(block.count):
-                if shares[k * block.pitch + i] > NEGLIGIBLE:
-                    self.add(k, shares[k * block.pitch + i], block.values + i * block.width,
-                             &self.density.means[self.first + k, 0], block.categories + i * coded)
-        block.count = 0
-        return likelihood
-
-    def expect(self, int label, const float[:, ::1] rows, const int32_t[:, ::1] categories,
-               const Py_ssize_t[::1] chosen, uint64_t key):
-        """Add the chosen rows of one class, and give their log likelihood."""
+    def run(self, int label, const Py_ssize_t[::1] rows, uint64_t key):
+        """Replace one class's moments by those of these rows. Give their log likelihood."""
         cdef Density density = self.density
         cdef Scratch memory = Scratch()
-        cdef Block block = new_block(memory, density.projection, chosen.shape[0])
-        cdef Workspace work = density.workspace(memory.take(density.scratch_size(block.pitch)))
-        cdef float* shares = memory.take(density.most * block.pitch)
-        cdef Py_ssize_t i, k, width = density.width, coded = density.projection.n_coded
-        cdef int count = density.starts[label + 1] - density.starts[label]
-        cdef const float* row
-        cdef const int32_t* codes
+        cdef Py_ssize_t c, start = 0
+        cdef int first = density.starts[label], stop = density.starts[label + 1]
         cdef double likelihood = 0
-        self.first = density.starts[label]
+        cdef Work work = self.new_work(memory, rows.shape[0])
         with nogil:
-            for i in range(chosen.shape[0] if count else 0):
-                row, codes = &rows[chosen[i], 0], &categories[chosen[i], 0]
-                if kernels().non_finite32(row, width):
-                    likelihood += density.evaluate(&work, label, row, codes,
-                                                   mix(key, chosen[i]) | 1)
-                    for k in range(count):
-                        if work.shares[k] > NEGLIGIBLE:
-                            self.add(k, work.shares[k], work.residuals + k * width, self.no_mean,
-                                     codes)
-                    continue
-                memcpy(block.values + block.count * width, row, width * sizeof(float))
-                for k in range(coded):
-                    block.categories[block.count * coded + k] = codes[k]
-                block.count += 1
-                if block.count == block.pitch:
-                    likelihood += self.add_block(&block, count, work.rest, shares)
-            if block.count:
-                likelihood += self.add_block(&block, count, work.rest, shares)
-            for k in range(count):
-                self.flush(k)
+            for c in range(first, stop):
+                self.clear(c)
+            while start < rows.shape[0] and first < stop:
+                work.block.count = min(rows.shape[0] - start, work.block.pitch)
+                self.read(&rows[start], key, start, &work)
+                likelihood += self.add_block(label, &work)
+                start += work.block.count
+            for c in range(first, stop):
+                self.sums_to_moments(c)
         return likelihood
+
+    cdef Work new_work(self, Scratch memory, Py_ssize_t rows) except *:
+        cdef Work work
+        work.block = new_block(memory, self.density.projection, rows, BLOCK_ROWS)
+        cdef Py_ssize_t pitch = work.block.pitch
+        work.keys = <uint32_t*>memory.take(pitch)
+        work.points = memory.take(pitch)
+        work.shares = memory.take(self.density.most * pitch)
+        work.weights = memory.take(pitch)
+        work.kept = <int32_t*>memory.take(pitch)
+        work.scratch = memory.take(max(self.density.scratch_size(pitch),
+                                       2 * pitch * widened(self.density.size)))
+        return work
+
+    cdef void clear(self, Py_ssize_t c) noexcept nogil:
+        self.count[c] = 0
+        memset(&self.mean[c, 0, 0], 0, self.mean.strides[0])
+        memset(&self.covariance[c, 0, 0, 0], 0, self.covariance.strides[0])
+        if self.categories.shape[1]:
+            memset(&self.categories[c, 0], 0, self.categories.strides[0])
+
+    cdef void read(self, const Py_ssize_t* rows, uint64_t key, Py_ssize_t start,
+                   Work* work) noexcept nogil:
+        cdef Py_ssize_t i, j, width = work.block.width, coded = self.density.projection.n_coded
+        cdef uint64_t bits
+        for i in range(work.block.count):
+            for j in range(width // 8):
+                memcpy(work.block.values + i * width + 8 * j, &self.values[rows[i], 8 * j], 32)
+            for j in range(coded):
+                work.block.categories[i * coded + j] = self.codes[rows[i], j]
+            bits = mix(key, start + i)
+            work.keys[i] = <uint32_t>bits
+            work.points[i] = uniform(bits)
+        transpose(&work.block)
+
+    cdef double add_block(self, int label, Work* work) noexcept nogil:
+        """Add to the sums, which are about the density's means."""
+        cdef Block* block = &work.block
+        cdef Py_ssize_t i, j, c, b, row, size = self.density.size
+        cdef Py_ssize_t coded = self.density.projection.n_coded
+        cdef int first = self.density.starts[label], stop = self.density.starts[label + 1]
+        cdef int32_t n_kept
+        self.density.find_class_logs(block, label, work.keys, work.scratch, work.shares)
+        cdef double likelihood = kernels().to_responsibilities(work.shares, stop - first,
+                                                               block.count, block.pitch)
+        for c in range(first, stop):
+            self.count[c] += kernels().thin_shares(work.shares + (c - first) * block.pitch,
+                                                   work.points, LEAST_SHARE, block.count, work.kept,
+                                                   work.weights, &n_kept)
+            for b in range(self.density.blocks):
+                kernels().add_moments(block.values + b * size, block.width, work.kept, work.weights,
+                                      n_kept, &self.density.means[c, b * size], size, work.scratch,
+                                      &self.mean[c, b, 0], &self.covariance[c, b, 0, 0])
+            for i in range(n_kept if coded else 0):
+                row = work.kept[i]
+                for j in range(coded):
+                    self.categories[c, block.categories[row * coded + j]] += work.weights[row]
+        return likelihood
+
+    cdef void sums_to_moments(self, Py_ssize_t c) noexcept nogil:
+        cdef Py_ssize_t b, i, j, size = self.density.size
+        cdef double per_row = 1 / self.count[c] if self.count[c] else 0
+        cdef double* shift
+        cdef double* squares
+        for j in range(self.categories.shape[1]):
+            self.categories[c, j] *= per_row
+        for b in range(self.density.blocks):
+            shift = &self.mean[c, b, 0]
+            squares = &self.covariance[c, b, 0, 0]
+            for i in range(size):
+                shift[i] *= per_row
+                # The sums were rounded to float32, which must not leave a negative eigenvalue.
+                squares[i * size + i] *= 1 + 1e-5
+                for j in range(i + 1):
+                    squares[i * size + j] = squares[i * size + j] * per_row - shift[i] * shift[j]
+                    squares[j * size + i] = squares[i * size + j]
+            for i in range(size):
+                shift[i] += self.density.means[c, b * size + i]

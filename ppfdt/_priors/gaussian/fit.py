@@ -6,21 +6,38 @@ import numpy as np
 
 from ppfdt._priors.base import ClassRows
 from ppfdt._priors.gaussian import tuning
-from ppfdt._priors.gaussian.estimate import Estimate
+from ppfdt._priors.gaussian.expect import Expectation
+from ppfdt._priors.gaussian.maximise import TrialDensity
+from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
-from ppfdt._priors.layout import Layout, Sample
+from ppfdt._priors.gaussian.shrink import pooled_covariance
+from ppfdt._priors.layout import Layout, Sample, first_components
 
 
 def iterate(
-    mixture: Estimate, sample: Sample, rows: ClassRows, steps: int
-) -> tuple[Estimate, np.ndarray]:
-    """Run EM on the given classes' rows alone. The likelihoods are from before the last step."""
-    for step in range(steps):
-        old = mixture.moments
-        new, likelihood = mixture.expect(sample, rows, step)
-        kept = replace(old, count=old.count * ~np.isin(old.owner, list(rows)))
-        mixture = Estimate(mixture.layout, kept + new, mixture.classes)
-    return mixture, likelihood
+    layout: Layout, moments: Moments, classes: int, sample: Sample, rows: ClassRows, steps: int
+) -> tuple[Moments, np.ndarray]:
+    """Run EM on the given classes' rows. Their log likelihoods are from before the last step."""
+    moments = moments.copy()
+    weights = np.maximum(moments.count, 1e-3)
+    covariance = pooled_covariance(layout, weights, moments.covariance + diagonal(layout.floor))
+    density = TrialDensity(
+        layout,
+        first_components(moments.owner, classes),
+        moments,
+        (np.ascontiguousarray(covariance), weights @ moments.categories / weights.sum()),
+        (1 + tuning.TRIAL_PULL * min(layout.values, layout.size), tuning.CATEGORY_PULL),
+        tail_table(layout.law),
+        TAIL_STEP,
+        sample.has_gaps,
+    )
+    expectation = Expectation(density, sample, moments)
+    likelihoods = np.zeros(classes)
+    for label, chosen in rows.items():
+        for step in range(steps):
+            density.maximise(label)
+            likelihoods[label] = expectation.run(label, chosen, step)
+    return moments, likelihoods
 
 
 def split_components(layout: Layout, moments: Moments, classes: list[int], most: int) -> Moments:
@@ -58,35 +75,27 @@ def split_components(layout: Layout, moments: Moments, classes: list[int], most:
 
 def fit_classes(
     layout: Layout, others: Moments, classes: int, sample: Sample, rows: ClassRows, most: int
-) -> Estimate:
+) -> Moments:
     """Fit the classes in `rows` afresh. Those of `others` stay as they are."""
     moments = Moments.join(others, Moments.vague(layout, np.array(list(rows))))
-    gaps = any(np.isnan(sample.values[chosen]).any() for chosen in rows.values())
-    steps = tuning.GAP_STEPS if gaps else 1
-    mixture, _ = iterate(Estimate(layout, moments, classes), sample, rows, steps)
-    growing, values = rows, layout.real.sum(axis=1)
-    parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)
-    likelihood = None
+    steps = tuning.GAP_STEPS if sample.has_gaps else 2
+    moments, likelihoods = iterate(layout, moments, classes, sample, rows, steps)
+    values = layout.real.sum(axis=1)
+    parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)  # of one component
+    growing = rows
     while growing:
-        moments = mixture.moments
         trial = split_components(layout, moments, list(growing), most)
-        added = np.bincount(trial.owner, minlength=classes) - np.diff(mixture.starts)
+        added = trial.components(classes) - moments.components(classes)
         growing = {label: chosen for label, chosen in growing.items() if added[label]}
         if not growing:
             break
-        if likelihood is None:
-            likelihood = mixture.expect(sample, growing, 0)[1]
-        grown = Estimate(layout, trial, classes)
-        grown, improved = iterate(grown, sample, growing, tuning.TRIAL_STEPS)
-        growing = {
-            label: chosen
-            for label, chosen in growing.items()
-            if improved[label] - likelihood[label]
-            > tuning.PRICE_PER_PARAMETER * parameters * added[label]
-            + tuning.PRICE_PER_ROW * len(chosen)
-        }
-        accepted = grown.moments[np.isin(grown.moments.owner, list(growing))]
-        moments = Moments.join(moments[~np.isin(moments.owner, list(growing))], accepted)
-        mixture, likelihood = Estimate(layout, moments, classes), improved
-    several = {k: chosen for k, chosen in rows.items() if np.diff(mixture.starts)[k] > 1}
-    return iterate(mixture, sample, several, tuning.FINAL_STEPS)[0] if several else mixture
+        trial, improved = iterate(layout, trial, classes, sample, growing, tuning.TRIAL_STEPS)
+        gains = improved - likelihoods - tuning.PRICE_PER_PARAMETER * parameters * added
+        growing = {k: own for k, own in growing.items() if gains[k] > tuning.PRICE_PER_ROW * len(own)}
+        is_accepted = np.zeros(classes, bool)
+        is_accepted[list(growing)] = True
+        moments = Moments.join(moments[~is_accepted[moments.owner]], trial[is_accepted[trial.owner]])
+        likelihoods = improved
+    counts = moments.components(classes)
+    several = {label: chosen for label, chosen in rows.items() if counts[label] > 1}
+    return iterate(layout, moments, classes, sample, several, tuning.FINAL_STEPS)[0]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._kernels.threads import lazy
-from ppfdt._priors.gaussian.density import Density
 from ppfdt._priors.gaussian.draw import Posterior
 from ppfdt._priors.gaussian.originals import OriginalDensity
 from ppfdt._priors.layout import Layout, first_components
@@ -32,7 +31,10 @@ def tail_table(law: Law) -> np.ndarray:
 
 
 class Reports(NamedTuple):
-    """Each component's density of noisy rows. lanes.pxd and density.pxd explain the arrays."""
+    """Each component's density of noisy rows: (row - mean) @ whitener has unit covariance.
+
+    lanes.pxd and density.pxd explain the other arrays.
+    """
 
     means: np.ndarray
     whiteners: np.ndarray
@@ -41,12 +43,12 @@ class Reports(NamedTuple):
     tail_shapes: np.ndarray
     tail_steps: np.ndarray
 
-    def density(self, layout: Layout, starts: np.ndarray) -> Density:
-        return Density(layout.projection, starts, tail_table(layout.law), self)
-
 
 class Denoiser(NamedTuple):
-    """Each component's posterior of the noise in a row. draw.pyx explains the arrays."""
+    """Each component's posterior of the noise in a row.
+
+    Given the whitened row t, that is (pull * t + jitter * standard normals) @ colourer.
+    """
 
     colourers: np.ndarray
     pull: np.ndarray
@@ -86,8 +88,30 @@ class Mixture:
 
     @lazy
     def on_reports(self) -> Posterior:
-        tails = tail_table(self.layout.law)
-        return Posterior(self.layout.projection, self.starts, tails, self.reports, self.denoiser)
+        reports, denoiser = self.reports, self.denoiser
+        whiteners = reports.whiteners.astype(np.float64)
+        pull = denoiser.pull.reshape(whiteners.shape[:3])[..., None]
+        jitter = denoiser.jitter.reshape(pull.shape)
+        # The kernel reads a row of this matrix for each real value, so the padding's go last.
+        order = np.argsort(-jitter, axis=2, kind="stable")
+        scatters = np.take_along_axis(jitter * denoiser.colourers, order, axis=2)
+        # A triangle gives the same distances as a whitener, for half the work.
+        triangles = np.flip(np.linalg.qr(np.flip(reports.whiteners.mT, 3), mode="r"), (2, 3))
+        return Posterior(
+            single(whiteners @ (pull * denoiser.colourers)),
+            single(scatters),
+            denoiser.categories,
+            self.layout.projection,
+            self.starts,
+            reports.means,
+            triangles,
+            reports.whiteners @ reports.whiteners.mT,
+            reports.log_scales,
+            reports.log_categories,
+            tail_table(self.layout.law),
+            reports.tail_shapes,
+            reports.tail_steps,
+        )
 
     @lazy
     def on_originals(self) -> OriginalDensity:
@@ -96,3 +120,7 @@ class Mixture:
 
     def memory_bytes(self) -> int:
         return sum(array.nbytes for part in self.parts for array in part)
+
+
+def single(array: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(array, np.float32)

@@ -42,6 +42,9 @@ class Moments:
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def copy(self) -> Self:
+        return type(self)(*(array.copy() for array in self.arrays().values()))
+
     def __getitem__(self, components: np.ndarray) -> Self:
         return type(self)(*(array[components] for array in self.arrays().values()))
 
@@ -68,3 +71,7 @@ class Moments:
 
     def per_class(self, classes: int) -> np.ndarray:
         return np.bincount(self.owner, self.count, classes)
+
+    def components(self, classes: int) -> np.ndarray:
+        """Count each class's components."""
+        return np.bincount(self.owner, minlength=classes)

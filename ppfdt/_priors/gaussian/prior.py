@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from ppfdt._priors.base import ClassRows, heaviest
-from ppfdt._priors.gaussian.estimate import Estimate, expected_moments
-from ppfdt._priors.gaussian.fit import fit_classes, iterate
+from ppfdt._priors.gaussian.estimate import Estimate
+from ppfdt._priors.gaussian.expect import Expectation
+from ppfdt._priors.gaussian.fit import fit_classes
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.gaussian.tuning import ROWS_PER_VALUE
@@ -31,15 +32,8 @@ class GaussianPrior:
         others = self.moments[~np.isin(self.moments.owner, list(rows))]
         if forget_others:
             others = replace(others, count=others.count / max(others.count.sum(), 1))
-        fit = fit_classes(self.layout, others, self.classes, window, rows, self.components)
-        self.frozen, self.moments = fit.freeze(self.used), fit.moments
-
-    def on_rows(self, window: Sample, rows: ClassRows) -> Self:
-        """Give a copy with the same components, whose moments are of these rows alone."""
-        twin = copy.copy(self)
-        fit = iterate(Estimate(self.layout, self.moments, self.classes), window, rows, 2)[0]
-        twin.frozen, twin.moments = fit.freeze(self.used), fit.moments
-        return twin
+        self.moments = fit_classes(self.layout, others, self.classes, window, rows, self.components)
+        self.refresh()
 
     def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
         """One step of online EM. A class that is already well estimated skips most rows."""
@@ -51,8 +45,10 @@ class GaussianPrior:
             return
         if self.forgetful:
             rows = {k: own[-int(enough[k] // 4) :] for k, own in rows.items()}
-        mixture = self.frozen.on_reports, self.frozen.reports.means
-        new, _ = expected_moments(*mixture, moments, window, rows, key)
+        new = replace(moments.copy(), count=np.zeros(len(moments.count)))
+        expectation = Expectation(self.frozen.on_reports, window, new)
+        for label, chosen in rows.items():
+            expectation.run(label, chosen, key)
         added = new.per_class(self.classes)
         # Rows were shared among components by an older mixture, so they fade slowly.
         kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppfdt._kernels.cholesky import whiteners
 from ppfdt._priors.gaussian.moments import Moments, diagonal, outer
 from ppfdt._priors.gaussian.tuning import PLAIN_GAP
 from ppfdt._priors.layout import Layout
@@ -70,7 +71,7 @@ def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
     keep = real_share(count, own - pooled, variance)
     step = (1 - keep) * (pooled - own)
     # Entries that move apart could leave no covariance at all, so no variance may halve.
-    whitener = np.linalg.inv(np.linalg.cholesky(0.99 * own + 0.01 * pooled))
+    whitener = whiteners(0.99 * own + 0.01 * pooled)
     lowest = np.linalg.eigvalsh(whitener @ (own + step) @ whitener.mT)[..., :1, None]
     own = own + step * np.minimum(1, 0.5 / np.maximum(1 - lowest, 1e-9))
     # A component of very few rows borrows from the pool, whatever they say.

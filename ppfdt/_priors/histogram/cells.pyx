@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 
 from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.scratch cimport Scratch
-from ppfdt._kernels.simd cimport CELLS, kernels, widened
+from ppfdt._kernels.simd cimport CELLS, kernels
 from ppfdt._priors.evaluator cimport copy_rows, new_block
 
 import numpy as np
@@ -23,30 +23,37 @@ cdef class Locator:
         self.heaps = for_vectors(ordered[:, HEAP])
 
     cdef void locate(self, const Block* block, uint8_t* cells) noexcept nogil:
-        """Write [row][column], for which there must be room up to a whole vector of rows."""
+        """Write [column][pitch]."""
         cdef Py_ssize_t i, j, values = self.projection.n_values, coded = self.projection.n_coded
         cdef int32_t place, first, last
+        cdef uint8_t* own
         if values:
             kernels().locate(&self.heaps[0, 0], block.columns, values, block.count, block.pitch,
-                             self.missing, cells, values + coded)
+                             self.missing, cells)
         for j in range(coded):
-            first, last = self.projection.offsets[j], self.projection.offsets[j + 1] - 1
+            first = self.projection.offsets[j]
+            last = self.projection.offsets[j + 1] - 1
+            own = cells + (values + j) * block.pitch
             for i in range(block.count):
                 place = block.categories[i * coded + j]
-                cells[i * (values + coded) + values + j] = (
-                    self.missing if place == last else min(place - first, self.missing - 1))
+                own[i] = self.missing if place == last else min(place - first, self.missing - 1)
 
     def __call__(self, sample):
+        """Give [row][column]."""
         cdef const float[:, ::1] values = sample.values
         cdef const int32_t[:, ::1] categories = sample.categories
-        cdef Py_ssize_t start = 0, n = values.shape[0]
-        cdef uint8_t[:, ::1] out = np.empty((widened(n), self.projection.features), np.uint8)
+        cdef Py_ssize_t i, j, start = 0, n = values.shape[0]
+        cdef uint8_t[:, ::1] out = np.empty((n, self.projection.features), np.uint8)
         cdef Scratch memory = Scratch()
         cdef Block block = new_block(memory, self.projection, n)
+        cdef uint8_t* cells = <uint8_t*>memory.take(out.shape[1] * block.pitch // 4)
         with nogil:
             while start < n:
                 copy_rows(&block, self.projection.n_coded, &values[start, 0],
                           &categories[start, 0], n - start)
-                self.locate(&block, &out[start, 0])
+                self.locate(&block, cells)
+                for j in range(out.shape[1]):
+                    for i in range(block.count):
+                        out[start + i, j] = cells[j * block.pitch + i]
                 start += block.count
-        return out.base[:n]
+        return out.base

@@ -1,13 +1,14 @@
 """The histogram mixture's work on each row. Its tables come from `for_vectors`."""
 
-from libc.stdint cimport int32_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memset
 
 from ppfdt._kernels.arrays import for_vectors
-from ppfdt._kernels.random cimport pick, uniform, uniforms
 from ppfdt._kernels.rows cimport TILE
 from ppfdt._kernels.scratch cimport Scratch
-from ppfdt._kernels.simd cimport MIXTURE_BINS, WIDEST, CellTable, Deconvolution, kernels, widened
-from ppfdt._priors.evaluator cimport Block, Evaluator, transpose
+from ppfdt._kernels.simd cimport (CELLS, MIXTURE_BINS, QUANTILES, WIDEST, CellTable, Deconvolution,
+                                  kernels, widened)
+from ppfdt._priors.evaluator cimport Block, Evaluator
 from ppfdt._priors.histogram.cells cimport Locator
 
 import numpy as np
@@ -15,8 +16,9 @@ import numpy as np
 
 cdef struct Workspace:
     float* by_row  # [row][component], padded
-    float* by_column  # three padded rows
-    uint8_t* cells  # [row][column]
+    float* noise  # [value][pitch]
+    int32_t* bins  # [row]
+    uint8_t* cells  # [column][pitch]
 
 
 cdef class Likelihood(Evaluator):
@@ -36,24 +38,36 @@ cdef class Likelihood(Evaluator):
                                    self.logs.shape[0])
 
     cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
-        cdef Py_ssize_t columns = widened(self.projection.features)
-        return pitch * (widened(self.components) + columns // 4) + 3 * columns
+        return pitch * (widened(self.components) + self.projection.width + 2
+                        + self.projection.features // 4)
 
-    cdef inline Workspace workspace(self, float* scratch, int pitch) noexcept nogil:
-        cdef float* by_column = scratch + pitch * widened(self.components)
-        return Workspace(scratch, by_column,
-                         <uint8_t*>(by_column + 3 * widened(self.projection.features)))
+    cdef inline Workspace workspace(self, float* scratch, Py_ssize_t pitch) noexcept nogil:
+        cdef Workspace work
+        work.by_row = scratch
+        work.noise = work.by_row + pitch * widened(self.components)
+        work.bins = <int32_t*>work.noise + pitch * self.projection.width
+        work.cells = <uint8_t*>(work.bins + pitch)
+        return work
 
     cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+        self.some_logs(block, 0, self.components, scratch, logs)
+
+    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+                              float* logs) noexcept nogil:
+        cdef int first = self.starts[label]
+        self.some_logs(block, first, self.starts[label + 1] - first, scratch, logs)
+
+    cdef void some_logs(self, const Block* block, int first, int count, float* scratch,
+                        float* logs) noexcept nogil:
         cdef Workspace work = self.workspace(scratch, block.pitch)
-        cdef Py_ssize_t first = 0, n, stride = self.table.per_cell
+        cdef Py_ssize_t n, start = 0, stride = widened(count)
         self.locator.locate(block, work.cells)
-        while first < block.count:  # a few rows at a time, so that they stay in the cache
-            n = min(block.count - first, <Py_ssize_t>WIDEST)
-            kernels().cell_logs(&self.table, work.cells + first * self.table.columns, n,
-                                self.components, work.by_row)
-            kernels().to_columns(work.by_row, stride, n, self.components, logs + first, block.pitch)
-            first += n
+        while start < block.count:  # a few rows at a time, so that they stay in the cache
+            n = min(block.count - start, 2 * <Py_ssize_t>WIDEST)
+            kernels().cell_logs(&self.table, work.cells + start, n, block.pitch, first, count,
+                                work.by_row, stride)
+            kernels().to_columns(work.by_row, stride, n, count, logs + start, block.pitch)
+            start += n
 
     def count(self, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
         """The E step: share each row among its class's components, and count it in its cells."""
@@ -82,60 +96,15 @@ cdef class Likelihood(Evaluator):
         return out.base[:, :self.most]
 
 
-cdef class Posterior(Likelihood):
-    """The noise in a report: draws of it, and its mean."""
+cdef class MeanNoise(Likelihood):
+    """The mean of the noise in a report."""
 
-    cdef const float[:, :, ::1] shares  # [component][column][bin]
-    cdef const float[:, :, ::1] channel  # [column][cell][bin]
     cdef const float[:, :, ::1] mean_noise  # [value][cell][component]
-    cdef const float[:, ::1] limits  # [value][bin + 1]
-    cdef const float[::1] deviation
-    cdef float reach
 
     def __init__(self, mixture):
-        grid = mixture.grid
-        Likelihood.__init__(self, grid.cells, mixture.starts, mixture.log_reports,
+        Likelihood.__init__(self, mixture.grid.cells, mixture.starts, mixture.log_reports,
                             mixture.log_weights)
-        self.shares, self.mean_noise = mixture.by_component, mixture.mean_noise()
-        self.channel, self.limits, self.deviation = grid.channel, grid.limits, grid.deviation
-        self.reach = grid.layout.law.reach
-
-    cdef void draw(self, const Block* block, const int32_t* labels, const uint64_t* keys,
-                   float* scratch, float* noise, int32_t* codes) noexcept nogil:
-        cdef Workspace work = self.workspace(scratch, block.pitch)
-        cdef Py_ssize_t i, c, first, columns = self.table.columns, stride = widened(self.most)
-        cdef int values = self.projection.n_values, coded = self.projection.n_coded
-        cdef float* points = work.by_column
-        cdef float* depths = points + widened(columns)
-        cdef int32_t* bins = <int32_t*>depths + widened(columns)
-        transpose(<Block*>block)
-        self.locator.locate(block, work.cells)
-        kernels().responsibilities(&self.table, work.cells, labels, block.count, work.by_row,
-                                   stride)
-        for i in range(block.count):
-            first = self.starts[labels[i]]
-            c = first + pick(work.by_row + i * stride, self.starts[labels[i] + 1] - first,
-                             uniform(keys[i]))
-            uniforms(keys[i], points, columns)
-            uniforms(~keys[i], depths, columns)
-            kernels().pick_bins(&self.shares[c, 0, 0], &self.channel[0, 0, 0],
-                                work.cells + i * columns, points, columns, bins)
-            if values:
-                kernels().noise_into_bins(block.values + i * block.width, &self.limits[0, 0], bins,
-                                          depths, &self.deviation[0], self.reach, values,
-                                          noise + i * block.width)
-            if coded:
-                self.choose_codes(block.categories + i * coded, bins + values, codes + i * coded)
-
-    cdef void choose_codes(self, const int32_t* reports, const int32_t* bins,
-                           int32_t* codes) noexcept nogil:
-        """A list with more categories than there are bins is left to the Gaussians."""
-        cdef int j, listed, report
-        for j in range(self.projection.n_coded):
-            listed = self.projection.offsets[j + 1] - self.projection.offsets[j] - 1
-            report = reports[j] - self.projection.offsets[j]
-            if self.projection.keep[j] < 1 and report < listed and bins[j] < listed < MIXTURE_BINS:
-                codes[j] = bins[j]
+        self.mean_noise = mixture.mean_noise()
 
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil:
@@ -143,11 +112,77 @@ cdef class Posterior(Likelihood):
         cdef Py_ssize_t i, j, stride = self.table.per_cell, values = self.projection.n_values
         kernels().to_columns(shares, block.pitch, stride, block.count, work.by_row, stride)
         for i in range(block.count if values else 0):
-            kernels().weigh_cells(&self.table, &self.mean_noise[0, 0, 0],
-                                  work.cells + i * self.table.columns, values,
-                                  work.by_row + i * stride, self.components, work.by_column)
+            kernels().weigh_cells(&self.table, &self.mean_noise[0, 0, 0], work.cells + i,
+                                  block.pitch, values, work.by_row + i * stride, self.components,
+                                  work.noise)
             for j in range(values):
-                noise[i * block.width + j] += work.by_column[j]
+                noise[i * block.width + j] += work.noise[j]
+
+
+cdef class Sampler(Likelihood):
+    """Draws of the noise in a report.
+
+    The posterior of a bin depends only on the column, the cell and the component, so its quantiles
+    are tabulated.
+    """
+
+    cdef uint8_t[:, :, :, ::1] quantiles  # [column][cell][quantile][component]: a bin
+    cdef const float[:, ::1] limits  # [value][bin + 1]
+    cdef const float[::1] deviation
+    cdef float reach
+
+    def __init__(self, mixture):
+        grid = mixture.grid
+        cdef const float[:, :, ::1] shares = for_vectors(mixture.shares)
+        cdef const float[:, :, ::1] channel = grid.channel
+        cdef Py_ssize_t j, columns = shares.shape[0], stride = shares.shape[2]
+        Likelihood.__init__(self, grid.cells, mixture.starts, mixture.log_reports,
+                            mixture.log_weights)
+        self.limits = for_vectors(grid.limits)
+        self.deviation = grid.deviation
+        self.reach = grid.layout.law.reach
+        size = columns * CELLS * QUANTILES * stride
+        memory = np.zeros(size + 3, np.uint8)  # a byte is gathered with the three after it
+        self.quantiles = memory[:size].reshape(columns, CELLS, QUANTILES, stride)
+        with nogil:
+            for j in range(columns if stride else 0):
+                if self.is_noisy(j):
+                    kernels().tabulate_bins(&channel[j, 0, 0], &shares[j, 0, 0], stride, j,
+                                            &self.quantiles[j, 0, 0, 0])
+
+    cdef inline bint is_noisy(self, Py_ssize_t column) noexcept nogil:
+        cdef int values = self.projection.n_values
+        if column < values:
+            return self.deviation[column] > 0
+        return self.projection.keep[column - values] < 1
+
+    cdef void draw(self, const Block* block, const int32_t* components, const uint32_t* keys,
+                   float* scratch, float* noise, int32_t* codes) noexcept nogil:
+        cdef Workspace work = self.workspace(scratch, block.pitch)
+        cdef Py_ssize_t j, pitch = block.pitch, values = self.projection.n_values
+        memset(work.noise, 0, sizeof(float) * pitch * block.width)
+        for j in range(self.table.columns):
+            if not self.is_noisy(j):
+                continue
+            kernels().draw_bins(&self.quantiles[j, 0, 0, 0], self.quantiles.shape[3],
+                                work.cells + j * pitch, components, keys, j, block.count, work.bins)
+            if j < values:
+                kernels().noise_into_bins(block.columns + j * pitch, &self.limits[j, 0], work.bins,
+                                          keys, j, self.deviation[j], self.reach, block.count,
+                                          work.noise + j * pitch)
+            else:
+                self.choose_codes(block, j - values, work.bins, codes)
+        kernels().to_columns(work.noise, pitch, block.width, block.count, noise, block.width)
+
+    cdef void choose_codes(self, const Block* block, int j, const int32_t* bins,
+                           int32_t* codes) noexcept nogil:
+        """A list with more categories than there are bins is left to the Gaussians."""
+        cdef Py_ssize_t i, coded = self.projection.n_coded
+        cdef int first = self.projection.offsets[j]
+        cdef int listed = self.projection.offsets[j + 1] - first - 1
+        for i in range(block.count):
+            if block.categories[i * coded + j] - first < listed and bins[i] < listed < MIXTURE_BINS:
+                codes[i * coded + j] = bins[i]
 
 
 def deconvolve(const float[:, :, ::1] channel, counts, shares, const int32_t[::1] starts,

@@ -5,7 +5,7 @@ import numpy as np
 from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
-from ppfdt._priors.histogram.kernels import Likelihood, Posterior
+from ppfdt._priors.histogram.kernels import Likelihood, MeanNoise, Sampler
 from ppfdt._priors.layout import first_components
 
 SPARE = 7  # components, by which a table is padded on average
@@ -18,9 +18,9 @@ def log_table(chances: np.ndarray) -> np.ndarray:
 
 
 def table_bytes(columns: int, components: int, bins: int = BINS) -> int:
-    """The channel and, per component, its counts and three tables each by cell and by bin."""
+    """The channel and, per component, its counts, quantiles, and tables by cell and by bin."""
     cells = max(bins, CELLS)
-    return columns * (4 * cells * bins + (components + SPARE) * (20 * cells + 12 * bins))
+    return columns * (4 * cells * bins + (components + SPARE) * (32 * cells + 8 * bins))
 
 
 class HistogramMixture:
@@ -61,7 +61,11 @@ class HistogramMixture:
 
     @lazy
     def on_reports(self) -> Likelihood:
-        return Posterior(self)
+        return MeanNoise(self)
+
+    @lazy
+    def sampler(self) -> Likelihood:
+        return Sampler(self)
 
     @lazy
     def on_originals(self) -> Likelihood:

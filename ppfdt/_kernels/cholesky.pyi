@@ -1,0 +1,3 @@
+import numpy as np
+
+def whiteners(covariances: np.ndarray) -> np.ndarray: ...
