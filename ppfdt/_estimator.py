@@ -21,11 +21,17 @@ from ppfdt._input.order import check_shuffle, is_ordered
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.tables import is_sparse
+from ppfdt._learning.intake import first_schema
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import (
+    check_noise,
+    check_parameters,
+    class_weights,
+    first_labels,
+    refuse_idle_threshold,
+)
 from ppfdt._output.display import warn_caller
-from ppfdt._scoring.batches import Job
-from ppfdt._scoring.decision import class_thresholds
-from ppfdt._scoring.predictor import DriftEvent
-from ppfdt._stream.committee import (
+from ppfdt._owners.committee import (
     RECOGNISED_ROWS,
     Committee,
     Model,
@@ -33,15 +39,9 @@ from ppfdt._stream.committee import (
     noise_that_sent,
     refuse_other_list,
 )
-from ppfdt._stream.intake import first_schema
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import (
-    check_noise,
-    check_parameters,
-    class_weights,
-    first_labels,
-    refuse_idle_threshold,
-)
+from ppfdt._scoring.batches import Job
+from ppfdt._scoring.decision import class_thresholds
+from ppfdt._scoring.predictor import DriftEvent
 from ppfdt.noise import Noise
 
 SHUFFLING = 0x73687566  # sets the order apart from what NumPy makes of the same seed

@@ -7,9 +7,9 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._forest import PPFDTForestClassifier
 from ppfdt._input.categories import spelling
+from ppfdt._learning.settings import MAX_TREES
+from ppfdt._owners.committee import Committee
 from ppfdt._scoring.decision import thresholds_by_label
-from ppfdt._stream.committee import Committee
-from ppfdt._stream.settings import MAX_TREES
 
 
 def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:

@@ -3,9 +3,14 @@
 import sys
 from importlib import import_module
 
-HOMES = {"DriftEvent": "ppfdt._scoring.predictor", "Labels": "ppfdt._input.labels"}
+GONE = "ppfdt._engine", "ppfdt._labels", "ppfdt._stream", "ppfdt._stream.late"
+HOMES = {
+    "DriftEvent": "ppfdt._scoring.predictor",
+    "Labels": "ppfdt._input.labels",
+    "Waiting": "ppfdt._learning.late",
+}
 
-sys.modules["ppfdt._engine"] = sys.modules["ppfdt._labels"] = sys.modules[__name__]
+sys.modules.update(dict.fromkeys(GONE, sys.modules[__name__]))
 
 
 def __getattr__(name: str) -> object:

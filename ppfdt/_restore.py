@@ -12,12 +12,12 @@ from ppfdt._input.checks import draw_seed
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import are_records, like_records
 from ppfdt._input.schema import Schema
+from ppfdt._learning.engine import Engine
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.plan import plan
+from ppfdt._learning.settings import Settings, check_noise, with_public_classes
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._stream.budget import plan
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.sampled import engine_for
-from ppfdt._stream.settings import Settings, check_noise, with_public_classes
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 from ppfdt.noise._labels import like
@@ -133,11 +133,10 @@ def learn_priors(settings: Settings, batch: Batch) -> FrozenPriors | None:
         return None
     budget, random = plan(settings), np.random.default_rng(settings.key(ORDER))
     order = random.permutation(len(batch))
-    start = engine_for(settings).start
-    engine = start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
+    engine = Engine.start(replace(settings, tree_ids=()), budget, batch[order[: budget.warm_up]], 1)
     for at in range(engine.position, len(batch), CHUNK):
         engine.learn(batch[order[at : at + CHUNK]], 1)
-    return engine.final_priors()
+    return engine.source.final_priors(engine.trees, engine.position)
 
 
 def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> Any:

@@ -15,7 +15,7 @@ from ppfdt import (
     SampledDPNoise,
     UniformNoise,
 )
-from ppfdt._stream import gate
+from ppfdt._learning import gate
 from ppfdt.integrations import river
 
 pytestmark = [

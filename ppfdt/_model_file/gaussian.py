@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._learning.settings import Settings
 from ppfdt._model_file import fields
 from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, whole
@@ -11,7 +12,6 @@ from ppfdt._priors.gaussian.mixture import TAIL_SHAPES, Denoiser, Mixture, Origi
 from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.layout import Layout
-from ppfdt._stream.settings import Settings
 
 FACTOR, LOG = Range(-1e8, 1e8), Range(-1e6, 1e6)  # so that no density overflows float32
 

@@ -9,10 +9,10 @@ from ppfdt._input.labels import Labels
 from ppfdt._input.rare import MOST_COUNTED
 from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import FEWEST_ROWS, Sightings, counts_of, uncommon_columns
+from ppfdt._learning.late import MOST_VALUES, Waiting
+from ppfdt._learning.learner import Learner
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
-from ppfdt._stream.late import MOST_VALUES, Waiting
-from ppfdt._stream.learner import Learner
 
 
 def write(learner: Learner) -> tuple[Header, Arrays]:

@@ -10,18 +10,20 @@ from ppfdt._input.choice import WEIGHT_RANGE
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import all_common
-from ppfdt._model_file import fields, grower, growth, predictor, priors, sampled, v1, v2
+from ppfdt._learning.budget import Budget
+from ppfdt._learning.engine import Engine
+from ppfdt._learning.late import Waiting
+from ppfdt._learning.learner import Learner, no_rows
+from ppfdt._learning.settings import Settings, resolve
+from ppfdt._learning.sources import source_for
+from ppfdt._learning.trees import Trees, make_growers
+from ppfdt._learning.weight_scale import WeightScale
+from ppfdt._model_file import fields, grower, growth, predictor, v1, v2
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
+from ppfdt._model_file.sources import FORMS
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import Engine, make_growers
-from ppfdt._stream.late import Waiting
-from ppfdt._stream.learner import Learner, no_rows
-from ppfdt._stream.sampled import SampledEngine
-from ppfdt._stream.settings import Settings, resolve
-from ppfdt._stream.weight_scale import WeightScale
 
 MOST_HELD = 2**20  # rows, in the warm-up or in the window
 
@@ -39,7 +41,7 @@ def write(learner: Learner, current: Predictor, scoring_only: bool) -> tuple[Hea
         "held": held,
         "engine": None,
     }
-    header["predictor"], arrays = predictor.write(current, schema)
+    header["predictor"], arrays = predictor.write(current, learner.settings, schema)
     if scoring_only:
         return header, arrays
     header["growth"], more = growth.write(learner)
@@ -56,12 +58,7 @@ def write(learner: Learner, current: Predictor, scoring_only: bool) -> tuple[Hea
 
 
 def write_engine(engine: Engine) -> tuple[Header, Arrays]:
-    record: Header | None = None
-    arrays: Arrays = {}
-    if isinstance(engine, SampledEngine):
-        record, arrays = sampled.write_engine(engine)
-    elif engine.priors and engine.evidence:
-        record, arrays = priors.write(engine.priors, engine.evidence, engine.position)
+    record, arrays = FORMS[type(engine.source)].write(engine.source, engine.position)
     for index, each in enumerate(engine.growers):
         arrays |= grower.write(each, f"grower{index}")
     slots = [each.n_slots for each in engine.growers]
@@ -103,8 +100,8 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     require(sum(states) == 1, "it needs either held rows or an engine, unless it only scores")
     own, frozen, engine = settings, None, None
     if header["predictor"] is not None and header["predictor"]["mixture"] is None:
-        require(not settings.channel.sampling, "it lacks its mixture")
         own = replace(settings, restored=False)  # any noise was too faint to matter
+        require(source_for(own).feeds_trees, "it lacks its mixture")
     if header["predictor"] is not None:
         quadratic = header["predictor"]["quadratic"]
         require(quadratic is False or (quadratic is True and own.linear), "quadratic is invalid")
@@ -116,10 +113,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
         require(not held or frozen.record.rows == held, "its predictor is of other rows")
     if frozen and header["engine"] is not None:
         read_growers(growers, budget, schema, header["engine"], stored)
-        engine = read_engine(own, budget, growers, frozen, header["engine"]["prior"], stored)
-        engine.weight_scale = read_weight_scale(header["engine"], stored, settings.classes)
-        engine.is_erased = header["engine"].get("erased", False)
-        require(type(engine.is_erased) is bool, "erased should be true or false")
+        engine = read_engine(own, budget, growers, frozen, header["engine"], stored)
     fitted = whole(header, "fitted", 0, engine.position) if engine and "fitted" in header else 0
     require(not fitted or settings.replayed, "it has no second start")
     kept = engine.position - fitted if engine and fitted else held
@@ -132,13 +126,13 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
 
 def read_budget(record: Any, settings: Settings) -> Budget:
     warm_up, restored = whole(record, "warm_up", 1, MOST_HELD), settings.restored
-    is_sampled = bool(settings.channel.sampling)
+    components, histograms = FORMS[source_for(settings)].fewest_components
     return Budget(
         warm_up=warm_up,
         window=whole(record, "window", warm_up * restored, MOST_HELD),
         block=whole(record, "block", 8, 1024),
-        components=whole(record, "components", int(restored and not is_sampled), 1024),
-        histograms=whole(record, "histograms", int(is_sampled), 1024),
+        components=whole(record, "components", components, 1024),
+        histograms=whole(record, "histograms", histograms, 1024),
         nodes=whole(record, "nodes", 3, 2**31 - 2),
         slots=whole(record, "slots", 1, 2**31 - 2),
         pool_bytes=whole(record, "pool_bytes", 0, 2**62),
@@ -184,10 +178,10 @@ def read_engine(
     record: Any,
     stored: Arrays,
 ) -> Engine:
-    if settings.channel.sampling:
-        return sampled.read_engine(settings, budget, growers, frozen, record, stored)
     rows, centre, spread, events, _, strata = frozen.record
-    engine = Engine(settings, growers, centre, spread, rows, events, strata=strata)
-    if frozen.priors:
-        engine.priors, engine.evidence = priors.read(settings, budget, frozen, record, stored)
-    return engine
+    is_erased = record.get("erased", False)
+    require(type(is_erased) is bool, "erased should be true or false")
+    source = FORMS[source_for(settings)].read(settings, budget, frozen, record, stored)
+    scale = read_weight_scale(record, stored, settings.classes)
+    trees = Trees(settings, growers, centre, spread)
+    return Engine(trees, source, rows, events, scale, strata, is_erased)

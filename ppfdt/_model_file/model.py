@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import MAX_TREES, check_parameters
 from ppfdt._model_file import container, learner, mixing, parameters
 from ppfdt._model_file.container import Arrays, Header, Unreadable, require
 from ppfdt._model_file.fields import MOST_ROWS, whole
+from ppfdt._owners.committee import Committee, Model
 from ppfdt._scoring.decision import check_threshold
 from ppfdt._scoring.pool import Pool, Scorer
-from ppfdt._stream.committee import Committee, Model
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import MAX_TREES, check_parameters
 
 
 class Saved(NamedTuple):

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input.schema import Schema
-from ppfdt._model_file import gaussian, histogram, sampled, tree
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.sources import source_for
+from ppfdt._model_file import tree
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import (
     FINITE,
@@ -17,16 +19,14 @@ from ppfdt._model_file.fields import (
     weight,
     whole,
 )
-from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._model_file.sources import FORMS
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
 from ppfdt._scoring.typical import MOST_STRATA
-from ppfdt._stream.settings import Settings
 from ppfdt._tree.predictor import TreePredictor
 
 
-def write(predictor: Predictor, schema: Schema) -> tuple[Header, Arrays]:
+def write(predictor: Predictor, settings: Settings, schema: Schema) -> tuple[Header, Arrays]:
     rows, centre, spread, events, mean_weight, strata = predictor.record
     header: Header = {"rows": int(rows), "events": len(events), "trees": [], "mixture": None}
     if mean_weight != 1:  # so that an older model keeps the digest that reports name it by
@@ -36,7 +36,8 @@ def write(predictor: Predictor, schema: Schema) -> tuple[Header, Arrays]:
     if strata is not None:
         header["strata"], own["strata"] = len(strata), strata.copy()
     arrays: Arrays = {}
-    if priors := predictor.priors:
+    write_mixtures = FORMS[source_for(settings)].write_mixtures
+    if write_mixtures and (priors := predictor.priors):
         own |= predictor.blend._asdict() | {"shares": np.array(priors.shares, float)}
         header["mixture"], arrays = write_mixtures(priors)
     if flips := predictor.flips:
@@ -48,26 +49,6 @@ def write(predictor: Predictor, schema: Schema) -> tuple[Header, Arrays]:
         header["trees"].append(sizes)
         arrays |= more
     return header, finished("predictor", own) | arrays
-
-
-def write_mixtures(priors: FrozenPriors) -> tuple[Header, Arrays]:
-    if isinstance(priors.histogram, SampledMixture):
-        return sampled.write_mixture(priors.histogram)
-    assert priors.gaussian
-    record, arrays = gaussian.write_mixture(priors.gaussian)
-    record["histograms"] = len(priors.histogram.owner) if priors.histogram else 0
-    return record, arrays | (histogram.write_mixture(priors.histogram) if priors.histogram else {})
-
-
-def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> FrozenPriors:
-    shares = tuple(Section(stored, "predictor").take("shares", "float64", (3,), FLAG).tolist())
-    if settings.channel.sampling:
-        require(shares == (0, 1, 0), "it draws from priors that it lacks")
-        return FrozenPriors(None, sampled.read_mixture(settings, record, stored), shares)
-    gaussians, histograms = gaussian.read_mixture(settings, record, stored), None
-    if count := whole(record, "histograms", 0, 1024 * settings.classes):
-        histograms = histogram.read_mixture(gaussians.layout, settings.classes, count, stored)
-    return FrozenPriors(gaussians, histograms, shares)
 
 
 def read_strata(header: Any, stored: Arrays, schema: Schema) -> np.ndarray:
@@ -112,14 +93,14 @@ def read(
         read_strata(header, stored, schema) if "strata" in header else None,
     )
     flips = read_flips(settings.classes, stored) if settings.undoes_flips else None
-    if not settings.restored:
+    if not (read_mixtures := FORMS[source_for(settings)].read_mixtures):
         return Predictor(trees, settings.channel.bounds, record, flips=flips)
     blend = Blend(
         take("weights", "float64", (2, 2, 3), Range(0, 1)),
-        take("sharpness", "float64", (2,), Range(0.1, 10)),
         take("class_priors", "float64", (settings.classes,), Range(1e-9, 1e18)),
         take("class_factors", "float64", (settings.classes,), Range(0, 1e50)),
         take("doubt", "float64", (1,), FLAG),
+        take("sharpness", "float64", (2,), Range(0.1, 10)),
     )
     require(blend.class_factors.max() > 1e-50, "every class has a factor of 0")
     priors = read_mixtures(settings, header["mixture"], stored)

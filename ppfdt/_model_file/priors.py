@@ -1,21 +1,22 @@
-"""What the priors and the blend learn from: the window of rows, statistics, and evidence."""
+"""The source of draws: its mixtures, and the window, statistics and evidence that it learns from."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ppfdt._model_file import fields, gaussian
+from ppfdt._learning.budget import Budget
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.sources.draws import Draws, make_priors
+from ppfdt._learning.sources.evidence import Evidence
+from ppfdt._model_file import fields, gaussian, histogram
 from ppfdt._model_file.container import Arrays, Header, require
-from ppfdt._model_file.fields import COUNT, MOST_ROWS, Field, Range, Section, finished, whole
+from ppfdt._model_file.fields import COUNT, FLAG, Field, Range, Section, finished, whole
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.budget import Budget
-from ppfdt._stream.engine import make_priors
-from ppfdt._stream.evidence import Evidence
-from ppfdt._stream.settings import Settings
 
 VALUE = Range(-1e4, 1e4, gaps=True)  # a standardised value, as the projection clips it
 SCORE = Range(-1e12, 1e12)
@@ -31,14 +32,28 @@ WINDOW_FIELDS = (
     Field("window_repeats", "uint8", lambda p: p.repeats, COUNT),
 )
 EVIDENCE_FIELDS = (
-    Field("shares", "float64", lambda e: e.shares, SCORE),
     Field("weights", "float64", lambda e: e.weights, SCORE),
-    Field("sharpness", "float64", lambda e: e.sharpness, SCORE),
-    Field("rivals", "float64", lambda e: e.rivals, SCORE),
+    Field("pulls", "float64", lambda e: e.pulls, SCORE),
 )
 
 
-def write(priors: Priors, evidence: Evidence, position: int) -> tuple[Header, Arrays]:
+def write_mixtures(priors: FrozenPriors) -> tuple[Header, Arrays]:
+    assert priors.gaussian
+    record, arrays = gaussian.write_mixture(priors.gaussian)
+    record["histograms"] = len(priors.histogram.owner) if priors.histogram else 0
+    return record, arrays | (histogram.write_mixture(priors.histogram) if priors.histogram else {})
+
+
+def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> FrozenPriors:
+    shares = tuple(Section(stored, "predictor").take("shares", "float64", (3,), FLAG).tolist())
+    gaussians, histograms = gaussian.read_mixture(settings, record, stored), None
+    if count := whole(record, "histograms", 0, 1024 * settings.classes):
+        histograms = histogram.read_mixture(gaussians.layout, settings.classes, count, stored)
+    return FrozenPriors(gaussians, histograms, shares)
+
+
+def write(source: Draws, position: int) -> tuple[Header, Arrays]:
+    priors = source.priors
     arrays, layout = fields.snapshot(CLASS_FIELDS, priors), priors.layout
     if priors.erased < position:  # otherwise the window is empty
         arrays |= fields.snapshot(WINDOW_FIELDS, priors)
@@ -47,15 +62,15 @@ def write(priors: Priors, evidence: Evidence, position: int) -> tuple[Header, Ar
     arrays |= gaussian.write_moments(priors.gaussian)
     if priors.histogram:
         arrays["cell_counts"] = priors.histogram.counts.astype(np.float64)
-    record = {"oldest": priors.oldest, "summed": priors.summed, "piloted": evidence.piloted}
-    record["erased"] = priors.erased
-    scores = finished("evidence", fields.snapshot(EVIDENCE_FIELDS, evidence))
+    record = {"oldest": priors.oldest, "summed": priors.summed, "erased": priors.erased}
+    scores = finished("evidence", fields.snapshot(EVIDENCE_FIELDS, source.evidence))
     return {name: int(rows) for name, rows in record.items()}, finished("prior", arrays) | scores
 
 
 def read(
-    settings: Settings, budget: Budget, predictor: Predictor, record: Any, stored: Arrays
-) -> tuple[Priors, Evidence]:
+    settings: Settings, budget: Budget, predictor: Predictor, header: Any, stored: Arrays
+) -> Draws:
+    record = header["prior"]
     frozen, position = predictor.priors, predictor.record.rows
     assert frozen
     assert frozen.gaussian
@@ -82,12 +97,11 @@ def read(
         shape = len(layout.centre), CELLS, len(frozen.histogram.owner)
         priors.histogram.counts = section.take("cell_counts", "float64", shape, COUNT)
         priors.histogram.frozen = frozen.histogram
-    priors.shares, priors.oldest = frozen.shares, whole(record, "oldest", 0, position)
+    priors.oldest = whole(record, "oldest", 0, position)
     priors.summed = whole(record, "summed", max(position - LONGEST_BACKLOG * rows, 0), position)
 
-    options = bool(priors.histogram), settings.linear
-    evidence = Evidence.first(frozen.shares, predictor.blend.weights, *options)
-    if record["piloted"] is None:  # nothing was held out for this blend
-        return priors, evidence
-    scores: Any = Section(stored, "evidence").take_all(EVIDENCE_FIELDS, evidence)
-    return priors, replace(evidence, piloted=whole(record, "piloted", 0, MOST_ROWS), **scores)
+    evidence = Evidence.around(predictor.blend.weights, bool(priors.histogram), settings.linear)
+    if "evidence.weights" in stored:  # format 1 held no rows out
+        scores: Any = Section(stored, "evidence").take_all(EVIDENCE_FIELDS, evidence)
+        evidence = replace(evidence, **scores)
+    return Draws(settings, priors, evidence)

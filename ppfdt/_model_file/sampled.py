@@ -4,21 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._core import Grower
+from ppfdt._learning.budget import Budget
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.sources.sampled import Counts, Sampled
 from ppfdt._model_file.container import Arrays, Header, require
-from ppfdt._model_file.fields import COUNT, NOT_NAN, Range, Section, finished, whole
+from ppfdt._model_file.fields import COUNT, FLAG, NOT_NAN, Range, Section, finished, whole
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
-from ppfdt._priors.sampled.mixture import SampledMixture
+from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors
 from ppfdt._priors.sampled.reports import Joint, Reports
 from ppfdt._priors.sampled.tally import MOST_MARKS, Tally
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.budget import Budget
-from ppfdt._stream.sampled import Counts, SampledEngine
-from ppfdt._stream.settings import Settings
 
 
-def write_mixture(mixture: SampledMixture) -> tuple[Header, Arrays]:
+def write_mixtures(priors: SampledPriors) -> tuple[Header, Arrays]:
+    mixture = priors.histogram
     own = {"weights": mixture.weights, "shares": mixture.shares, "cooling": mixture.cooling}
     record = {"per_class": mixture.per_class}
     # These are left out where an older model has none, so that reports still name it rightly.
@@ -29,7 +29,9 @@ def write_mixture(mixture: SampledMixture) -> tuple[Header, Arrays]:
     return record, finished("sampled", own)
 
 
-def read_mixture(settings: Settings, record: Any, stored: Arrays) -> SampledMixture:
+def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> SampledPriors:
+    of_draws = Section(stored, "predictor").take("shares", "float64", (3,), FLAG)
+    require(of_draws.tolist() == [0, 1, 0], "it draws from priors that it lacks")
     take, per_class = Section(stored, "sampled").take, whole(record, "per_class", 1, 1024)
     components = settings.classes * per_class
     bins = bins_for(settings.channel)
@@ -42,7 +44,8 @@ def read_mixture(settings: Settings, record: Any, stored: Arrays) -> SampledMixt
     if "sampled.caution" in stored:
         caution = take("caution", "float64", (1,), Range(1, 1e9)).item()
     grid = SampledGrid(settings.channel, settings.categorical, bins)
-    return SampledMixture(grid, weights.reshape(-1, per_class), shares, cooling, caution)
+    mixture = SampledMixture(grid, weights.reshape(-1, per_class), shares, cooling, caution)
+    return SampledPriors.of(mixture)
 
 
 def write_reports(reports: Reports, prefix: str) -> Arrays:
@@ -65,8 +68,8 @@ def read_reports(section: Section, size: int, blank: Tally) -> Reports:
     return reports
 
 
-def write_engine(engine: SampledEngine) -> tuple[Header, Arrays]:
-    tally = engine.tally
+def write(source: Sampled, position: int) -> tuple[Header, Arrays]:
+    tally = source.tally
     reports = tally.snapshot()()
     marks = {
         "marks": np.array([*tally.marks], np.int64),
@@ -75,40 +78,37 @@ def write_engine(engine: SampledEngine) -> tuple[Header, Arrays]:
     arrays = write_reports(reports, "tally") | finished("tally", marks)
     record: Header = {"oldest": tally.oldest, "halvings": tally.halvings}
     record |= {"reports": len(reports.joint.keys), "marks": len(tally.marks)}
-    if engine.checkpoint:
-        reports = engine.checkpoint.reports()
+    if source.checkpoint:
+        reports = source.checkpoint.reports()
         arrays |= write_reports(reports, "checkpoint")
-        record["checkpoint"] = {"reports": len(reports.joint.keys), "rows": engine.checkpoint.rows}
-        record["is_ahead"] = engine.is_ahead
+        record["checkpoint"] = {"reports": len(reports.joint.keys), "rows": source.checkpoint.rows}
+        record["is_ahead"] = source.is_ahead
     return record, arrays
 
 
-def read_engine(
-    settings: Settings,
-    budget: Budget,
-    growers: list[Grower],
-    predictor: Predictor,
-    record: Any,
-    stored: Arrays,
-) -> SampledEngine:
-    assert predictor.sampled
-    engine = SampledEngine.blank(settings, budget, growers, predictor.sampled.grid)
-    engine.position, engine.events = predictor.record.rows, predictor.record.events
-    engine.mixture, engine.class_priors = predictor.sampled, predictor.blend.class_priors
-    tally, section = engine.tally, Section(stored, "tally")
-    tally.oldest = whole(record, "oldest", 0, engine.position - 1)
+def read(
+    settings: Settings, budget: Budget, predictor: Predictor, header: Any, stored: Arrays
+) -> Sampled:
+    assert isinstance(predictor.priors, SampledPriors)
+    record, position = header["prior"], predictor.record.rows
+    source = Sampled.blank(settings, budget, predictor.priors.histogram.grid)
+    source.mixture = predictor.priors.histogram
+    source.class_priors = predictor.blend.class_priors
+    source.is_erased = header.get("erased", False)
+    tally, section = source.tally, Section(stored, "tally")
+    tally.oldest = whole(record, "oldest", 0, position - 1)
     tally.halvings = whole(record, "halvings", 0, 64)
     size = whole(record, "reports", 0, 2 * budget.window)
     tally.class_rows, tally.marginals, tally.joint = read_reports(section, size, tally)
     count = whole(record, "marks", 0, MOST_MARKS)
-    marks = section.take("marks", "int64", (count,), Range(tally.oldest + 1, engine.position))
+    marks = section.take("marks", "int64", (count,), Range(tally.oldest + 1, position))
     marked = section.take("marked", "int64", (count, *tally.marginals.shape), COUNT)
     section.require(marked <= tally.marginals, "a mark has more than has been counted")
     tally.marks = dict(zip(marks.tolist(), marked, strict=True))
     if "checkpoint" in record:
         size = whole(record["checkpoint"], "reports", 0, 2 * budget.window)
         reports = read_reports(Section(stored, "checkpoint"), size, tally)
-        rows = whole(record["checkpoint"], "rows", 1, engine.position)
-        engine.checkpoint, engine.is_ahead = Counts(lambda: reports, rows), record["is_ahead"]
-        require(type(engine.is_ahead) is bool, "is_ahead should be true or false")
-    return engine
+        rows = whole(record["checkpoint"], "rows", 1, position)
+        source.checkpoint, source.is_ahead = Counts(lambda: reports, rows), record["is_ahead"]
+        require(type(source.is_ahead) is bool, "is_ahead should be true or false")
+    return source

@@ -1,4 +1,4 @@
-"""The priors at one moment, and the share of the draws that each has earned."""
+"""The priors at one moment, and each one's share of the draws."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +11,6 @@ from ppfdt._priors.drawer import Drawer
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._priors.sampled.mixture import SampledMixture
 
 NAMES = ("gaussian", "histogram", "flat")
 
@@ -37,6 +36,20 @@ class FrozenPriors:
         both: tuple[FrozenPrior | None, ...] = self.gaussian, self.histogram
         return {index: mixture for index, mixture in enumerate(both) if mixture}
 
+    @property
+    def caution(self) -> float:
+        """A temperature for the probabilities of original rows, which changes no class."""
+        return 1.0
+
+    @property
+    def trust(self) -> float:
+        """The share of the evidence that the mixtures keep, for doubt that it is real."""
+        return 1.0
+
+    def without_smoothing(self, class_priors: np.ndarray) -> np.ndarray:
+        """Give a blend's `class_priors` with 0 for a class that has had no row."""
+        return (class_priors - 0.1).round(6)
+
     @lazy
     def modelled(self) -> np.ndarray:
         """The features that the Gaussian mixture has as numbers."""
@@ -61,16 +74,12 @@ class FrozenPriors:
 
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         """Draw each row's original from one prior, given its label."""
-        if isinstance(self.histogram, SampledMixture):
-            return self.histogram.draw(batch, key, position)
         out = np.empty(batch.rows.shape)
         self.drawer.draw(batch.rows, batch.labels, batch.weights, key, position, out)
         return out
 
     def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
         """Give E[original | report], from each mixture's belief about the class."""
-        if isinstance(self.histogram, SampledMixture):
-            return self.histogram.expected(X, sample, classes[1])
         noise = np.zeros_like(sample.values)
         for index, mixture in self.mixtures.items():
             if share := self.shares[index]:

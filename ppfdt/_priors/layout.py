@@ -5,11 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from ppfdt._priors.gaussian.tuning import BLOCK, CLEAN_FLOOR
 from ppfdt._priors.projection import Projection
 from ppfdt.noise._channel import Channel
 
 CATEGORIES = 32  # per column without a public list; later ones share the last place
+FULL_COVARIANCE = 104  # values. Wider rows are cut into blocks, so that cost grows linearly
+BLOCK = 32  # values in such a block
+CLEAN_FLOOR = 0.01  # variance added to a clean column, or a component collapses onto one value
 
 
 def centre_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.histogram.sums import Histograms
 from ppfdt._priors.layout import Layout, usable_spread
-from ppfdt._priors.window import Priors
+from ppfdt._priors.window import Priors, shares_for
 from ppfdt.noise._channel import Channel
 
 
@@ -103,11 +103,11 @@ class PriorSums:
         )
         return replace(total, histograms=c.pooled(d, layout, self.most_histograms))
 
-    def freeze(self, shares: tuple[float, ...]) -> FrozenPriors:
+    def freeze(self) -> FrozenPriors:
         layout, classes = self.layout, len(self.class_rows)
         gaussian = Estimate(layout, self.moments, classes).freeze(self.used)
         histogram = self.histograms.freeze(layout, classes) if self.histograms else None
-        return FrozenPriors(gaussian, histogram, shares)
+        return FrozenPriors(gaussian, histogram, shares_for(bool(histogram)))
 
     def _in_units_of(self, layout: Layout) -> Self:
         used, numeric = self.used[: layout.values], layout.numeric

@@ -2,10 +2,12 @@
 
 WINDOW_ROWS = 16384  # recent rows that are kept
 MOST_WINDOWS = 4  # their worth, that weighted rows may count as in one fit
-YOUNG_STOP_EVERY, STOP_EVERY, OLD_STOP_EVERY = 256, 2048, 8192  # rows, as the stream goes on
-REFRESH, FULL_WINDOW_REFRESH = 2, 1.2  # growth in a class that is worth a new estimate
+GAUSSIAN_SHARE = 0.4  # of the draws. The histograms make the rest
+YOUNG_STOP_EVERY, OLD_STOP_EVERY = 16, 8192  # rows between stops, at least and at most
+STOP_EVERY = 2048  # at most, under drift
+FEWEST_KEPT = 256  # rows, after a drift
+REFRESH = 2  # growth in a class that is worth a new estimate, from scratch if its rows are at hand
+FIRST_WINDOW_REFRESH, FULL_WINDOW_REFRESH = 1.15, 1.5  # less that is, early on and in a full window
 FORGETFUL_REFRESH = 0.05  # new rows, as a share of all, that are worth one under drift
-REFIT = 1.4  # growth in a class that is worth a fit from scratch
-MOSTLY = 0.6  # of a class's rows must still be in the window for that
+MOSTLY = 0.6  # of a class's rows must still be in the window for a fit from scratch
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
-SHARES = 0.4, 0.6, 0.0  # of the draws: from the Gaussians, from the histograms, and unchanged

@@ -1,18 +1,24 @@
 """Keep the priors up to date on an endless stream, with one window of recent rows."""
 
 import copy
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
+from ppfdt._kernels.threads import mapper
 from ppfdt._priors import tuning
 from ppfdt._priors.base import Batch, ClassRows, Prior, rounded
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.histogram.prior import HistogramPrior
 from ppfdt._priors.layout import Layout
+
+
+def shares_for(has_histogram: bool) -> tuple[float, ...]:
+    """Give each prior's share of the draws, in the order of `NAMES`."""
+    gaussian = tuning.GAUSSIAN_SHARE if has_histogram else 1.0
+    return gaussian, 1 - gaussian, 0.0
 
 
 class Priors:
@@ -31,7 +37,6 @@ class Priors:
         self.histogram = None
         if components[1]:
             self.histogram = HistogramPrior(layout, classes, components[1], forgetful)
-        self.shares: tuple[float, ...] = tuning.SHARES if self.histogram else (1, 0, 0)
         self.class_rows = np.zeros(classes)  # absorbed, and not forgotten
         self.fitted_rows = np.zeros(classes)  # `class_rows` at the last refresh
         self._frozen: FrozenPriors | None = None
@@ -46,39 +51,40 @@ class Priors:
     def freeze(self) -> FrozenPriors:
         histogram = self.histogram.frozen if self.histogram else None
         last = self._frozen
-        now = FrozenPriors(self.gaussian.frozen, histogram, self.shares)
+        now = FrozenPriors(self.gaussian.frozen, histogram, shares_for(bool(histogram)))
         self._frozen = now = last if last and last == now else now  # with what it has worked out
         return now
 
-    @contextmanager
-    def starting(self, batch: Batch, held_out: np.ndarray) -> Iterator[None]:
-        """Fit to the first rows. Within the block, the priors have not seen those held out."""
+    def start(self, batch: Batch, held_out: np.ndarray, threads: int) -> None:
+        """Fit to the first rows of a stream, but for those at some places."""
         self.absorb(batch, 0)
         self.gaussian.used &= ~np.isnan(self.window.values[: len(batch)]).all(axis=0)
         self.summed = len(batch)
         self.fitted_rows = self.class_rows.copy()
         known = self._by_class(np.delete(np.arange(len(batch)), held_out))
-        unseen = self._by_class(held_out)
-        for prior in self.learning:  # a class that is only held out is too small to mislead
-            prior.fit(self.window, unseen | known, True)
-        yield
-        unseen = {label: own for label, own in unseen.items() if label in known}
-        for prior in self.learning:
-            prior.absorb(self.window, unseen, self.class_rows, 0)
+        rows = self._by_class(held_out) | known  # a class that is only held out cannot mislead
+        self._for_each(lambda prior: prior.fit(self.window, rows, True), threads)
+
+    def add_held_out(self, held_out: np.ndarray, threads: int) -> None:
+        """Learn the rows that `start` left out."""
+        known = self._by_class(np.delete(np.arange(self.summed), held_out))
+        rows = {label: own for label, own in self._by_class(held_out).items() if label in known}
+
+        def add(prior: Prior) -> None:
+            prior.absorb(self.window, rows, self.class_rows, 0)
             prior.refresh()
+
+        self._for_each(add, threads)
 
     def covers_every_class(self) -> bool:
         return not any(self.class_rows[k] for k in self.gaussian.frozen.absent)
 
     def next_stop(self, position: int) -> int:
-        size, step = len(self.labels), tuning.STOP_EVERY
-        age = position - self.oldest
-        # Go by the age at the last stop, so that it does not matter where a batch ends.
-        if age - position % tuning.YOUNG_STOP_EVERY < 2 * step:
-            step = tuning.YOUNG_STOP_EVERY
-        elif age - position % step >= 32 * tuning.OLD_STOP_EVERY and not self.forgetful:
-            step = tuning.OLD_STOP_EVERY
-        return min(position - position % step + step, position - position % size + size)
+        """Stops thin out with the age of the stream. One falls wherever the window is full."""
+        size, age = len(self.labels), position - self.oldest
+        longest = tuning.STOP_EVERY if self.forgetful else tuning.OLD_STOP_EVERY
+        step = min(max(2 ** age.bit_length() // 8, tuning.YOUNG_STOP_EVERY), longest)
+        return min(position - age % step + step, position - position % size + size)
 
     def absorb(self, batch: Batch, position: int) -> None:
         """Take reports that begin at `position` and end by the next stop."""
@@ -99,6 +105,12 @@ class Priors:
             repeats = rounded(repeats / surplus, 0)
         return places.repeat(repeats)
 
+    def reports(self, positions: np.ndarray) -> Batch:
+        """Give rows of the window back, each as often as it counts."""
+        places = self.places(positions)
+        rows = self.layout.unproject(self.window[places])
+        return Batch(rows, self.labels[places], None, self.layout.channel)
+
     def discount(self, factor: float) -> None:
         """Multiply the weights of the rows so far."""
         self.repeats[:] = rounded(self.repeats * factor, self.summed)
@@ -117,11 +129,13 @@ class Priors:
         new = self.class_rows.sum() - fitted
         if self.forgetful and new >= min(fitted * tuning.FORGETFUL_REFRESH, 2 * size):
             return True
+        if position < size and new > (tuning.FIRST_WINDOW_REFRESH - 1) * fitted:
+            return True
         is_full = position % size == 0 and not self.forgetful
         growth = tuning.FULL_WINDOW_REFRESH if is_full else tuning.REFRESH
         return bool((self.class_rows > growth * self.fitted_rows).any())
 
-    def review(self, position: int, final: bool = False) -> None:
+    def review(self, position: int, threads: int, final: bool = False) -> None:
         """At a stop, sum the rows that the window is about to lose, and refresh if that is due."""
         if (new := self._new_columns(position)).any():  # their statistics are void
             self.gaussian.used = self.gaussian.used | new
@@ -132,19 +146,27 @@ class Priors:
             return
         young, new = self._young_classes(position) if due else {}, np.arange(self.summed, position)
         rows = {k: own for k, own in self._by_class(new).items() if k not in young}
-        for prior in self.learning:
+
+        def update(prior: Prior) -> None:
             prior.absorb(self.window, rows, self.class_rows, position)
             if young:
                 prior.fit(self.window, young, False)
             elif due:
                 prior.refresh()
+
+        self._for_each(update, threads if due else 1)
         self.summed = position
         if due:
             self.fitted_rows = self.class_rows.copy()
 
+    def finish(self, position: int) -> None:
+        """Bring the priors up to the last row."""
+        if position > self.summed:
+            self.review(position, 1, final=True)
+
     def forget(self, onset: int, position: int) -> None:
         """Start again from the rows since the onset."""
-        first = max(min(onset, position - tuning.YOUNG_STOP_EVERY), position - len(self.labels), 0)
+        first = max(min(onset, position - tuning.FEWEST_KEPT), position - len(self.labels), 0)
         positions = np.arange(first, position)
         if not len(labels := self.labels[self.places(positions)]):  # they weigh next to nothing
             return
@@ -172,8 +194,6 @@ class Priors:
         twin.gaussian, twin.histogram = self.gaussian.widen(codes, classes, components[0]), None
         if self.histogram and components[1]:
             twin.histogram = self.histogram.widen(codes, classes, components[1])
-        else:
-            twin.shares = 1 - self.shares[2], 0, self.shares[2]
         return twin
 
     def widen_into(self, blank: Self, codes: np.ndarray, position: int) -> None:
@@ -196,7 +216,6 @@ class Priors:
         blank.repeats[:] = 0  # drift may yet be dated to before these rows
         blank.labels[new], blank.repeats[new] = codes[labels], repeats
         blank.gaussian.used &= ~np.isnan(sample.values).all(axis=0)
-        blank.shares = self.shares if blank.histogram else (1 - self.shares[2], 0, self.shares[2])
         blank.oldest, blank.summed = int(positions[0]), position
         blank.class_rows += np.bincount(
             blank.labels[new], blank.repeats[new], len(blank.class_rows)
@@ -208,6 +227,10 @@ class Priors:
     def memory_bytes(self, position: int) -> int:
         rows = min(position, len(self.labels)) * self.layout.row_bytes()
         return rows + 16 * len(self.class_rows) + sum(p.memory_bytes() for p in self.learning)
+
+    def _for_each(self, action: Callable[[Prior], None], threads: int) -> None:
+        with mapper(min(threads, len(self.learning))) as run:
+            list(run(action, self.learning))
 
     def _by_class(self, positions: np.ndarray) -> ClassRows:
         places = self.places(positions)
@@ -227,7 +250,7 @@ class Priors:
     def _young_classes(self, position: int) -> ClassRows:
         """The classes whose rows are mostly still in the window: they are fitted from scratch."""
         size, known = len(self.labels), self.gaussian.moments.per_class(len(self.class_rows))
-        needed = np.maximum(tuning.MOSTLY * self.class_rows, tuning.REFIT * known)
+        needed = np.maximum(tuning.MOSTLY * self.class_rows, tuning.REFRESH * known)
         may_fit = (tuning.MOSTLY * self.class_rows < size) & (self.class_rows > needed)
         if not (may_fit | (known == 0)).any():
             return {}

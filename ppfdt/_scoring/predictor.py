@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.ballot import Ballot
 from ppfdt._scoring.caution import weaken
 from ppfdt._scoring.flips import Flips
@@ -41,10 +40,11 @@ class Blend(NamedTuple):
     """How the members' answers are averaged. They are the trees, and then the two mixtures."""
 
     weights: np.ndarray  # [original, noisy][complete, with gaps][member]
-    sharpness: np.ndarray  # [original, noisy]: the power that the average is raised to
     class_priors: np.ndarray  # [class], in proportion to its share of the stream
     class_factors: np.ndarray  # [class]: multiply the mixtures' answers, as class weights do
-    doubt: np.ndarray = np.zeros(1)  # the base rate's weight beside the average, before the power
+    doubt: np.ndarray = np.zeros(1)  # the base rate's weight beside the average
+    # [original, noisy]: a power for the result. Only a model from a file of format 2 has one.
+    sharpness: np.ndarray = np.ones(2)
 
     @property
     def base_rate(self) -> np.ndarray:
@@ -56,7 +56,7 @@ class Blend(NamedTuple):
         return np.log(np.maximum(self.class_priors * self.class_factors, 1e-300))
 
 
-TREES_ALONE = Blend(np.tile([1.0, 0, 0], (2, 2, 1)), np.ones(2), np.ones(0), np.ones(0))
+TREES_ALONE = Blend(np.tile([1.0, 0, 0], (2, 2, 1)), np.ones(0), np.ones(0))
 
 
 @dataclass(slots=True)
@@ -76,23 +76,15 @@ class Predictor:
         return bool(self.priors and self.blend.weights[0, :, 1:].any())
 
     @property
-    def sampled(self) -> SampledMixture | None:
-        """The mixture, if it was learnt from sampled reports."""
-        mixture = self.priors.histogram if self.priors else None
-        return mixture if isinstance(mixture, SampledMixture) else None
-
-    @property
     def caution(self) -> float:
         """The temperature that `weaken` takes for original rows."""
-        return self.sampled.caution if self.sampled else 1.0
+        return self.priors.caution if self.priors else 1.0
 
     @property
     def is_doubtful(self) -> bool:
         """Whether a lack of evidence pulls the answers a good way to the base rate."""
-        if self.sampled:
-            return bool(self.sampled.cooling[0] > DOUBTFUL)
         trust = (1 - self.blend.doubt[0]) * (self.flips.trust if self.flips else 1)
-        return bool(trust < 1 / DOUBTFUL)
+        return bool(trust * (self.priors.trust if self.priors else 1) < 1 / DOUBTFUL)
 
     def ballot(self, noisy: bool) -> Ballot:
         return Ballot(self.trees, self.bounds, noisy, self.priors, self.blend)
@@ -134,17 +126,6 @@ class Predictor:
         }
         return self.priors.expected(X, sample, shares)
 
-    def answers(self, X: np.ndarray, noisy: bool) -> dict[int, np.ndarray]:
-        """Give the probabilities of each member that there is."""
-        assert self.priors
-        originals = self.expected_originals(X) if noisy else X
-        found = {0: tree_probabilities(self.trees, originals, self.bounds)}
-        sample = self.priors.layout.project(X)
-        for index, mixture in self.priors.mixtures.items():
-            evaluator = mixture.on_reports if noisy else mixture.on_originals
-            found[index + 1] = evaluator.posteriors(sample, self.blend.log_priors)
-        return found
-
     def n_leaves(self) -> int:
         return sum((tree.n_nodes + 1) // 2 for tree in self.trees)
 
@@ -156,8 +137,7 @@ class Predictor:
         return trees + (self.priors.memory_bytes() if self.priors else 0)
 
     def _as_sent(self, reports: np.ndarray) -> np.ndarray:
-        channel = self.priors.layout.channel if self.priors else None
-        return channel.as_sent(reports)[0] if channel and channel.sampling else reports
+        return self.priors.layout.channel.as_sent(reports)[0] if self.priors else reports
 
 
 def tree_probabilities(

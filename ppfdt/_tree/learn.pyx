@@ -234,13 +234,3 @@ def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=
         if not progress.done:
             raise
     return progress.done
-
-
-def pretrain(Grower grower, const double[:, ::1] rows, const int32_t[::1] labels):
-    """Train the root's model on rows without counting them, to start it near its optimum."""
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(rows.shape[0]):
-            take_row(grower, 0, &rows[i, 0])
-            add_lesson(grower.models, Lesson(0, labels[i], 1))
-        grower.models.learn()

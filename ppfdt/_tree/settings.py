@@ -23,7 +23,8 @@ class TreeSettings:
     class_weight: tuple[float, ...] | str | None
     adapt_to_drift: bool
     feature_share: float  # of the features, that a leaf may split on
-    quadratic: bool = field(default=False, kw_only=True)  # leaves' models have squared inputs too
+    # Leaves' models have squared inputs too. Only a tree from a file of format 2 can have them.
+    quadratic: bool = field(default=False, kw_only=True)
 
     @property
     def replayed(self) -> bool:

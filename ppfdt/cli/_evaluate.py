@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from typer import Option
 
-from .._stream.committee import Model
+from .._owners.committee import Model
 from ..noise import Noise
 from . import _terminal
 from ._classes import LabelCodes, label_kind, warn_of_unlabelled

@@ -13,9 +13,9 @@ from .._input.categories import named
 from .._input.checks import refuse_infinity, thread_count
 from .._input.names import find_columns
 from .._model_file import read_file
+from .._owners.committee import Model, read_as
 from .._scoring.decision import classes_of
 from .._scoring.pool import Scorer
-from .._stream.committee import Model, read_as
 from ..noise import Noise
 from ._columns import Columns
 from ._kinds import Kind, kind_of_values

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._stream.committee import Model
+from .._owners.committee import Model
 from ..noise import Noise
 from . import _terminal
 from ._noise_file import read_noises, warn_if_unmarked

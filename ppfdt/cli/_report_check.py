@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from .._input.schema import Schema
-from .._stream.committee import RECOGNISED_ROWS, Model, has_sampled_noise, noise_that_sent
-from .._stream.gate import impossible_rows, support_of
+from .._learning.gate import impossible_rows, support_of
+from .._owners.committee import RECOGNISED_ROWS, Model, has_sampled_noise, noise_that_sent
 from ..noise import Noise
 from ..noise._channel import Channel
 from ._kinds import Kind

@@ -10,7 +10,7 @@ import ppfdt
 from .._input.categories import spelling
 from .._model_file import checksum_of
 from .._output.display import TOO_SHORT
-from .._stream.committee import read_as
+from .._owners.committee import read_as
 from ..noise import GaussianNoise, Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, replacement_marker, replacing

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from .._input.categories import resemblance
+from .._learning.settings import column_noise
+from .._owners.committee import Model, voices_of
 from .._priors.layout import centre_and_spread
-from .._stream.committee import Model, voices_of
-from .._stream.settings import column_noise
 from ..noise import Noise
 from . import _terminal
 from ._sample import RowSample

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input.checks import is_number, require
-from ppfdt._stream.committee import Model
+from ppfdt._owners.committee import Model
 from ppfdt.evaluation._judgement import Judgement
 from ppfdt.evaluation._questions import Questions
 from ppfdt.evaluation._report import Report, learner_of, model_digest

@@ -11,13 +11,13 @@ from ppfdt._input.labels import Labels
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import without_rare_codes
+from ppfdt._learning.gate import refuse_impossible
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import check_noise, column_noise, first_labels, infer_schema
 from ppfdt._output.display import Printed
+from ppfdt._owners.committee import Committee
 from ppfdt._scoring.decision import class_thresholds, classes_of
 from ppfdt._scoring.predictor import DriftEvent, Predictor
-from ppfdt._stream.committee import Committee
-from ppfdt._stream.gate import refuse_impossible
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_noise, column_noise, first_labels, infer_schema
 from ppfdt.evaluation import _curve
 
 CHUNK_ROWS = 8192  # scored at once, so that a long step needs no more memory than a short one

@@ -12,7 +12,7 @@ from ppfdt import _model_file
 from ppfdt._input.checks import is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._output.display import counted, warn_caller
-from ppfdt._stream.committee import Model
+from ppfdt._owners.committee import Model
 from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
 from ppfdt.noise._batch import match_list
 from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed

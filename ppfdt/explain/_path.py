@@ -10,12 +10,12 @@ from ppfdt._estimator import noise_of_reports
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import Printed, table
+from ppfdt._owners.committee import Model, read_as, voices_of
 from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._scoring.typical import MOST_FEATURES, typical_rows
-from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._shapley import background_rows, shapley_values
 from ppfdt.explain._terms import Term, linear_terms, ranking

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._learning.engine import Engine
+from ppfdt._learning.settings import Settings
 from ppfdt._scoring.importance import reach_of
-from ppfdt._stream.engine import Engine
-from ppfdt._stream.settings import Settings
 from ppfdt._tree.growth import VERDICTS
 
 

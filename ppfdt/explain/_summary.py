@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._learning.budget import MB
+from ppfdt._learning.learner import Learner
 from ppfdt._output.display import TOO_SHORT, Printed, counted, shortened, table
+from ppfdt._owners.committee import Model, voices_of
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.decision import as_listed, class_thresholds
 from ppfdt._scoring.pool import Scorer
-from ppfdt._stream.budget import MB
-from ppfdt._stream.committee import Model, voices_of
-from ppfdt._stream.learner import Learner
 from ppfdt.explain._rules import Room, feature_key, feature_name
 from ppfdt.explain._stalls import Stall, stalls
 from ppfdt.explain._view import Shape, learner_of, percent, threshold_notes

@@ -9,9 +9,9 @@ import numpy as np
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import is_whole, require
 from ppfdt._output.display import counted
+from ppfdt._owners.committee import Model, read_as, voices_of
 from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.pool import Scorer
-from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.explain._rules import Room, categorical_rules, leading_digits, numeric_rules
 from ppfdt.noise import Noise

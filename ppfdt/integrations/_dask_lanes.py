@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from ppfdt import _model_file
 from ppfdt._input.labels import Labels
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import infer_schema
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import infer_schema
 
 Part = tuple[Any, Any]  # one partition's features and labels
 

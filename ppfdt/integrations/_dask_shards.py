@@ -11,12 +11,12 @@ from dask.task_spec import List, TaskRef
 
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import MAX_TREES, infer_schema
 from ppfdt._output.display import warn_caller
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.profile import Profile, what_differs
-from ppfdt._stream.recode import united
-from ppfdt._stream.settings import MAX_TREES, infer_schema
-from ppfdt._stream.summary import Summary, summarise, summed_learner
+from ppfdt._owners.profile import Profile, what_differs
+from ppfdt._owners.recode import united
+from ppfdt._owners.summary import Summary, summarise, summed_learner
 from ppfdt.integrations._dask_graph import Plan, Recipe, deal, take_apart
 from ppfdt.integrations._dask_lanes import Part, Portable
 
@@ -117,7 +117,7 @@ def fit_shards(
     if not total:
         raise ValueError("X has no rows.")
     groves, profiles = zip(*filter(None, results), strict=True)
-    if not total.sampled and (what := what_differs(profiles, total.schema)):
+    if any(grove.trees for grove in groves) and (what := what_differs(profiles, total.schema)):
         warn_caller(
             f"The lanes' rows differ in {what}, as if the table were sorted. Each tree has seen "
             "only its own lane's rows, so the model may be poor. Shuffle the rows first."

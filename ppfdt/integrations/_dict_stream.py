@@ -14,14 +14,14 @@ from ppfdt._input.kinds import as_category
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.schema import MAX_FEATURES
 from ppfdt._kernels.signals import HeldSignals
+from ppfdt._learning import gate
+from ppfdt._learning.late import FEWEST_VALUES, Units, Waiting, units_of
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import check_parameters, column_noise
+from ppfdt._learning.tuning import BRIEF_WARM_UP
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream import gate
-from ppfdt._stream.late import FEWEST_VALUES, Units, Waiting, units_of
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters, column_noise
-from ppfdt._stream.tuning import BRIEF_WARM_UP
 from ppfdt.integrations._dict_columns import (
     DictColumns,
     describe,

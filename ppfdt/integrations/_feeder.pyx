@@ -7,7 +7,7 @@ from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
 
 from ppfdt._kernels.support cimport POSSIBLE, Support
-from ppfdt._stream.loan cimport Loan
+from ppfdt._learning.loan cimport Loan
 
 from threading import Lock
 

@@ -21,9 +21,9 @@ from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
-from ppfdt._stream.committee import Committee
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import check_parameters, refuse_idle_threshold
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import check_parameters, refuse_idle_threshold
+from ppfdt._owners.committee import Committee
 from ppfdt.integrations import _dask_lanes, _dask_noise, _dask_shards
 from ppfdt.noise import Noise
 

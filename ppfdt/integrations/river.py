@@ -14,8 +14,8 @@ except ImportError as error:
 
 from ppfdt._input.checks import check_flag
 from ppfdt._input.choice import checked_weights
+from ppfdt._learning.settings import refuse_idle_threshold
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
-from ppfdt._stream.settings import refuse_idle_threshold
 from ppfdt.integrations._dict_columns import rank
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise

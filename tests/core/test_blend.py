@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
+from ppfdt._learning import engine as engines
+from ppfdt._learning import tuning
+from ppfdt._learning.sources.blend import blind_draws
+from ppfdt._learning.sources.evidence import TRIPLES, log_likelihoods
 from ppfdt._priors.base import Batch
 from ppfdt._priors.gaussian import tuning as gaussian_tuning
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
-from ppfdt._stream import engine as engines
-from ppfdt._stream import tuning
-from ppfdt._stream.blend import blind_draws
-from ppfdt._stream.evidence import TRIPLES, log_likelihoods
 from ppfdt.explain import summary
 
 from .support import NOISES, checkerboard, grower, perturb, predictor, waveform

@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier
 from ppfdt._kernels.signals import HeldSignals
-from ppfdt._stream import engine
+from ppfdt._learning import engine
 
 from .support import waveform
 

@@ -10,6 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
 from ppfdt._kernels.random import poisson
+from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._priors.base import Batch
 from ppfdt._priors.gaussian.density import Density
 from ppfdt._priors.gaussian.estimate import Estimate
@@ -17,7 +18,6 @@ from ppfdt._priors.gaussian.expect import Sums
 from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
 from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._stream.evidence import Evidence
 
 from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
 

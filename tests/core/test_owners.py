@@ -127,7 +127,7 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
 
 
 def test_a_silent_owner_fades_only_under_drift(monkeypatch):
-    monkeypatch.setattr("ppfdt._stream.tuning.SILENT_ROWS", 100)
+    monkeypatch.setattr("ppfdt._learning.tuning.SILENT_ROWS", 100)
     old, new = owners((CLEAN, 1500), (LIGHT, 500))
     batches, scores = [old, (*new[:2], (new[2] + 1) % 3)], []
     for adapts in (False, True):

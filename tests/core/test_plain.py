@@ -9,8 +9,8 @@ from sklearn.datasets import make_hastie_10_2
 from sklearn.metrics import log_loss, roc_auc_score
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier, load
+from ppfdt._learning.sources.interaction import interacting_features
 from ppfdt._priors.base import Batch
-from ppfdt._stream.interaction import interacting_features
 from ppfdt.explain import summary
 
 from .support import assert_same, assert_whole, checkerboard, feed, grower, with_gaps

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
+from ppfdt._owners.recode import LooseTree, united
 from ppfdt._priors.nearest import join_nearest
 from ppfdt._priors.sampled.reports import Joint, Reports, Thinned
 from ppfdt._priors.sums import PriorSums
 from ppfdt._scoring.predictor import tree_probabilities
-from ppfdt._stream.recode import LooseTree, united
 
 
 def sums_of(noise, X, y):

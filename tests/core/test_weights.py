@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, SampledDPNoise, merge
-from ppfdt._stream.weight_scale import truncated_mean
+from ppfdt._learning.weight_scale import truncated_mean
 from ppfdt.integrations import river
 
 from .support import assert_same, checkerboard, nodes, outline, perturb

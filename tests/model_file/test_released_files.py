@@ -10,10 +10,10 @@ import pytest
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier, active_kernel, explain, load
 from ppfdt._kernels import simd
+from ppfdt._learning import tuning
 from ppfdt._model_file import counters, grower, parameters, tree
 from ppfdt._priors.gaussian import estimate, shrink
 from ppfdt._priors.histogram import tuning as histogram_tuning
-from ppfdt._stream import tuning
 
 from .cases import CASES, behaviour, file_bytes, original_rows, probe, stream, trained
 from .make_fixtures import (

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._learning.settings import Settings
 from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, Range, Section, finished, whole
 from ppfdt._model_file.v1.mixture import Units, finish_mixture
-from ppfdt._stream.settings import Settings
 
 PREDICTING = (
     "left", "feature", "cuts", "missing_right", "members", "class_counts", "majority", "centre",
@@ -68,7 +68,6 @@ def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header,
         arrays["predictor.class_factors"] = arrays["tree0.class_weights"] * np.exp(tilt)
         if not only:
             engine["prior"] = {"oldest": record["epoch"], "summed": record["absorbed"]}
-            engine["prior"]["piloted"] = None
             fitted = section.take("modelled", "float64", seen.shape, COUNT)
             arrays |= {"prior.class_rows": seen, "prior.fitted_rows": fitted}
             arrays |= moved(stored, "restoration", "prior") | moved(stored, "running", "prior")

@@ -91,10 +91,14 @@ def fit_classes(
             break
         trial, improved = iterate(layout, trial, classes, sample, growing, tuning.TRIAL_STEPS)
         gains = improved - likelihoods - tuning.PRICE_PER_PARAMETER * parameters * added
-        growing = {k: own for k, own in growing.items() if gains[k] > tuning.PRICE_PER_ROW * len(own)}
+        growing = {
+            k: own for k, own in growing.items() if gains[k] > tuning.PRICE_PER_ROW * len(own)
+        }
         is_accepted = np.zeros(classes, bool)
         is_accepted[list(growing)] = True
-        moments = Moments.join(moments[~is_accepted[moments.owner]], trial[is_accepted[trial.owner]])
+        moments = Moments.join(
+            moments[~is_accepted[moments.owner]], trial[is_accepted[trial.owner]]
+        )
         likelihoods = improved
     counts = moments.components(classes)
     several = {label: chosen for label, chosen in rows.items() if counts[label] > 1}

@@ -39,27 +39,6 @@ def pooled_covariance(layout: Layout, count: np.ndarray, own: np.ndarray) -> np.
     return diagonal(variances) + (1 - pull[:, None, None]) * off_diagonal
 
 
-def with_even_spectrum(layout: Layout, covariances: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Draw together the correlation matrix's eigenvalues where sampling has spread them.
-
-    This is the quadratic-inverse shrinkage of Ledoit and Wolf (2022).
-    """
-    deviations, real = np.sqrt(np.einsum("cbii->cbi", covariances)), layout.real
-    # The padding gets the largest eigenvalues, which come last, as the padding does.
-    padding = diagonal((1 - real) * 2 * layout.size)
-    spectrum, basis = np.linalg.eigh(covariances / outer(deviations) + padding)
-    values = np.maximum(real.sum(axis=1), 1)[:, None]
-    ratio = np.minimum(values / rows[..., None], 0.9)
-    inverse = 1 / np.maximum(spectrum, 1e-9)
-    others = inverse[..., None, :]
-    gap, width = others - inverse[..., None], (np.sqrt(ratio) / values**0.35)[..., None] * others
-    kernel = (real / values)[:, None, :] * others / (gap**2 + width**2)
-    push, density = (kernel * gap).sum(axis=-1), (kernel * width).sum(axis=-1)
-    even = 1 / (inverse * ((1 - ratio + ratio * push) ** 2 + (ratio * density) ** 2))
-    even *= values / np.maximum((even * real).sum(axis=-1, keepdims=True), 1e-9)
-    return (basis * np.where(real > 0, even, 1)[..., None, :]) @ basis.mT * outer(deviations)
-
-
 def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
     """Pull each entry of each covariance to the pooled one, as far as chance explains their gap."""
     rows = np.maximum(moments.count, 1e-3)
@@ -76,9 +55,4 @@ def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
     own = own + step * np.minimum(1, 0.5 / np.maximum(1 - lowest, 1e-9))
     # A component of very few rows borrows from the pool, whatever they say.
     prior = 1 + layout.real.sum(axis=1)[:, None, None] / 4
-    own = own + prior / (count + prior) * (pooled - own)
-    # Each entry now rests partly on the component's own rows, and partly on everyone's.
-    entries = np.maximum(layout.real.sum(axis=1), 1) ** 2
-    alone = (keep**2 * outer(layout.real)).sum(axis=(2, 3)) / entries
-    effective = 1 / (alone / (rows[:, None] + 1) + (1 - alone) / (rows.sum() + 1))
-    return with_even_spectrum(layout, own, effective)
+    return own + prior / (count + prior) * (pooled - own)

@@ -1,10 +1,6 @@
 """The Gaussian mixture's tuning constants. None of them changes what a saved model predicts."""
 
-# Shape
-FULL_COVARIANCE = 104  # values. Wider rows are cut into blocks, so that cost grows linearly
-BLOCK = 32  # values in such a block
 MOST_COMPONENTS = 8  # per class
-CLEAN_FLOOR = 0.01  # variance added to a clean column, or a component collapses onto one value
 
 # Shrinkage
 PLAIN_GAP = 3  # standard errors from the pooled value, beyond which an estimate keeps its gap
@@ -13,7 +9,7 @@ CATEGORY_PULL = 8  # rows' worth of the pooled category shares that each compone
 
 # Fitting from scratch
 ROWS_TO_SPLIT = 5  # per value, that each half of a component must keep
-TRIAL_PULL = 1  # rows' worth of the pooled covariance, per value, in those steps
+TRIAL_PULL = 2  # rows' worth of the pooled covariance, per value, in those steps
 TRIAL_STEPS, FINAL_STEPS, GAP_STEPS = 10, 5, 6  # of EM: after a split, at the end, to fill gaps
 PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.5, 0.001  # in log likelihood, that a component must add
 

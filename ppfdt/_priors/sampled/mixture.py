@@ -1,10 +1,14 @@
 """The histogram mixture on the bins of a sampled noise, whose draws fill the columns not sent."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.histogram.grid import Grid
 from ppfdt._priors.histogram.kernels import Likelihood
 from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture, log_table
@@ -120,3 +124,31 @@ class SampledMixture(HistogramMixture):
         labels = (np.full(len(cells), k, np.int32) for k in range(self.classes))
         shares = np.stack([self.on_reports.responsibilities(cells, own) for own in labels], axis=1)
         return (shares * classes[..., None].astype(np.float32)).reshape(len(cells), len(self.owner))
+
+
+@dataclass(frozen=True)
+class SampledPriors(FrozenPriors):
+    """The priors of sampled rows, which are one mixture."""
+
+    histogram: SampledMixture
+
+    @classmethod
+    def of(cls, mixture: SampledMixture) -> Self:
+        return cls(None, mixture, (0, 1, 0))
+
+    @property
+    def caution(self) -> float:
+        return self.histogram.caution
+
+    @property
+    def trust(self) -> float:
+        return float(1 / self.histogram.cooling[0])
+
+    def without_smoothing(self, class_priors: np.ndarray) -> np.ndarray:
+        return class_priors
+
+    def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
+        return self.histogram.draw(batch, key, position)
+
+    def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
+        return self.histogram.expected(X, sample, classes[1])

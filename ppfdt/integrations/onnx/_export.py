@@ -11,11 +11,11 @@ import ppfdt
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.schema import Schema
+from ppfdt._owners.committee import Model, read_as, voices_of
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._scoring.decision import LEAST_THRESHOLD, as_listed, class_thresholds
 from ppfdt._scoring.pool import Pool, Scorer
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream.committee import Model, read_as, voices_of
 from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
 from ppfdt.integrations.onnx._trees import Forest

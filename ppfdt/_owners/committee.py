@@ -18,16 +18,17 @@ from ppfdt._input.schema import Schema
 from ppfdt._input.union import Recoding, refuse_text_beside_numbers, unite_classes, unite_columns
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
+from ppfdt._learning import gate
+from ppfdt._learning.late import first_values
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.plan import CapTooSmall, least_cap
+from ppfdt._learning.settings import column_noise, infer_schema
 from ppfdt._output.display import warn_caller
+from ppfdt._owners import grouping, tuning
+from ppfdt._owners.mixing import learn_mixing, unlinked_classes
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import TREE_TRUST
 from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
-from ppfdt._stream import gate, grouping, tuning
-from ppfdt._stream.budget import CapTooSmall, least_cap
-from ppfdt._stream.late import first_values
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.mixing import learn_mixing, unlinked_classes
-from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppfdt._stream import tuning
+from ppfdt._owners import tuning
 from ppfdt.noise._channel import Channel
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppfdt._learning import tuning
 from ppfdt._priors.base import Batch
-from ppfdt._stream import tuning
 
 
 class Trial(NamedTuple):

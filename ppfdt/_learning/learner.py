@@ -15,18 +15,19 @@ from ppfdt._input.sightings import Sightings, all_common, without_rare_names
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
+from ppfdt._learning import intake, tuning
+from ppfdt._learning.budget import MB, Budget, held_row_bytes
+from ppfdt._learning.engine import Engine
+from ppfdt._learning.late import BLOCK_ROWS, Units, Waiting, units_of
+from ppfdt._learning.loan import Loan
+from ppfdt._learning.plan import least_cap, plan, spare_bytes, tree_room, with_trees
+from ppfdt._learning.settings import Settings, column_noise, cut_offsets, resolve
+from ppfdt._learning.sources import source_for
+from ppfdt._learning.sources.base import rounded_down
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._stream import budget as budgets
-from ppfdt._stream import intake, tuning
-from ppfdt._stream.budget import MB, Budget, held_row_bytes, plan
-from ppfdt._stream.engine import Engine, rebuilds
-from ppfdt._stream.late import BLOCK_ROWS, Units, Waiting, units_of
-from ppfdt._stream.loan import Loan
-from ppfdt._stream.sampled import engine_for
-from ppfdt._stream.settings import Settings, column_noise, cut_offsets, resolve
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 
@@ -38,8 +39,8 @@ class Learner:
     """Learns batches one at a time, and lets many threads read in between.
 
     The first `budget.warm_up` rows are held back, and the engine is built from all of them
-    together. Until then `engine` is provisional: made when someone reads, from the held rows
-    alone, so that reading leaves no trace.
+    together. Until then `engine` is made only when someone reads. It starts from a round number of
+    the held rows and streams the others, so that reading leaves no trace.
 
     `forget_rows` ends the warm-up early. A plain tree owes much to its start, which needs many
     rows at hand. So one that was `fitted` on few holds back the next rows as it learns them, and
@@ -139,7 +140,7 @@ class Learner:
 
     def count_every_row(self) -> None:
         """Until the next row, answer from every row, though the engine would let some wait."""
-        if self.settings.channel.sampling and not self.scoring_only:
+        if not source_for(self.settings).feeds_trees and not self.scoring_only:
             self._lock.write(self._count_every_row, 1)
 
     def blank(self, schema: Schema, labels: Labels) -> Self:
@@ -196,9 +197,9 @@ class Learner:
         cap = self.settings.max_memory_mb
         assert cap
         if self.n_held:
-            return min(budgets.least_cap(self.settings, megabytes), cap)
+            return min(least_cap(self.settings, megabytes), cap)
         growers = self.inspect(lambda engine: engine.growers)
-        spare = budgets.spare_bytes(self.budget, growers) * len(growers) / MB
+        spare = spare_bytes(self.budget, growers) * len(growers) / MB
         return min(max(megabytes, cap - spare), cap)
 
     def lower_cap(self, megabytes: float | None) -> None:
@@ -251,6 +252,10 @@ class Learner:
         settings = replace(self.settings, tree_ids=ids)
         return self._with(settings, [growers[tree] for tree in ids if growers])
 
+    def last_engine(self, threads: int) -> Engine:
+        """Give the engine with every row, before the work that its source may have put off."""
+        return self._lock.write(self._with_held_rows, threads)
+
     def lend(self) -> Loan | None:
         """Lend the tree, unless it needs its engine for every row."""
         stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
@@ -286,7 +291,7 @@ class Learner:
     def _learn_and_keep(self, batch: Batch, threads: int) -> int:
         """Learn rows until another start is due, and hold them back for it. Count them."""
         kept, warm_up = self.n_kept, self.budget.warm_up
-        last, due = rebuilds(kept, tuning.RESTART_BITS)
+        last, due = rounded_down(kept, tuning.RESTART_BITS)
         if kept == last and self.fitted <= tuning.RESTARTED_SHARE * kept:
             self._start_again(threads)
         batch = batch[: max(min(due, warm_up) - kept, 0)]
@@ -326,7 +331,8 @@ class Learner:
         return replace(self, settings=settings, held=held, engine=engine, predictor=None, late=late)
 
     def _count_every_row(self, threads: int) -> None:
-        if self._with_held_rows(threads).count_every_row():
+        engine = self._with_held_rows(threads)
+        if engine.source.count_every_row(engine.position):
             self.predictor = None
 
     def _forget_rows(self, threads: int) -> None:
@@ -357,9 +363,9 @@ class Learner:
             assert self.engine
             assert cap
             growers = self.engine.growers
-            room = budgets.tree_room(self.budget, growers[0])
+            room = tree_room(self.budget, growers[0])
             room -= int((cap - megabytes) * MB / len(growers))
-            budget = budgets.with_trees(self.budget, room, growers[0].unit_bytes())
+            budget = with_trees(self.budget, room, growers[0].unit_bytes())
             assert budget
             self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
         self.given, self.settings, self.predictor = given, settings, None
@@ -406,14 +412,15 @@ class Learner:
         self.held = held
 
     def _rebuilds(self) -> tuple[int, int]:
-        return rebuilds(self.n_held, tuning.REBUILD_BITS)
+        return rounded_down(self.n_held, source_for(self.settings).start_bits)
 
     def _is_behind(self) -> bool:
-        return self.engine is None or self.engine.position < self.n_held or self.engine.is_behind
+        engine = self.engine
+        return engine is None or engine.position < self.n_held or engine.source.is_behind
 
     def _caught_up(self, threads: int = 1) -> Engine:
         engine = self._with_held_rows(threads)
-        engine.catch_up(threads)
+        engine.source.catch_up(engine.trees, threads)
         return engine
 
     def _with_held_rows(self, threads: int) -> Engine:
@@ -425,8 +432,7 @@ class Learner:
         engine, self.engine = self.engine, None  # an interrupt must not leave half of it behind
         if engine is None or engine.position < rows:
             del engine  # so that two are never in memory together
-            start = engine_for(self.settings).start
-            engine = start(self.settings, self.budget, self.held[:rows], threads)
+            engine = Engine.start(self.settings, self.budget, self.held[:rows], threads)
         engine.learn(self.held[engine.position : self.n_held], threads)
         held = no_rows(self.settings) if is_final else self.held
         self.engine, self.held, self.n_held = engine, held, 0 if is_final else self.n_held

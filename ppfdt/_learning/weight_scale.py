@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from ppfdt._kernels.weights import add_weights
+from ppfdt._learning import tuning
+from ppfdt._learning.settings import Settings
 from ppfdt._priors.base import Batch
-from ppfdt._stream import tuning
-from ppfdt._stream.settings import Settings
 
 LIGHTEST, HEAVIEST = 1e-6, 1e9  # in units. Beyond these, float32 sums would lose the other rows
 

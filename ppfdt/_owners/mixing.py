@@ -6,16 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppfdt._input.schema import Schema
+from ppfdt._learning.learner import Learner
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.weight_scale import LIGHTEST
+from ppfdt._owners import tuning
 from ppfdt._priors.layout import centre_and_spread
 from ppfdt._scoring.flips import class_shares
 from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.pool import Inputs, Mixing, Voice
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._scoring.typical import typical_rows
-from ppfdt._stream import tuning
-from ppfdt._stream.learner import Learner
-from ppfdt._stream.settings import Settings
-from ppfdt._stream.weight_scale import LIGHTEST
 
 NO_INPUTS = Inputs(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
@@ -45,7 +45,7 @@ def learn_mixing(
     each = tuning.GATE_VALUES // (count * (count + union.n_features + classes))
     each, random = min(each, tuning.GATE_ROWS), np.random.default_rng(0)
     made = []
-    if count > 1 and each >= tuning.FEWEST_ROWS:
+    if count > 1 and each >= tuning.FEWEST_GATE_ROWS:
         made = [made_up(*own, each, random) for own in zip(members, voices, rates, strict=True)]
         rows, labels = map(np.concatenate, zip(*made, strict=True))
         inputs, free = differences(rows, voices, mixing.weights, union)
@@ -118,7 +118,7 @@ def base_rate_of(predictor: Predictor, settings: Settings) -> np.ndarray:
     """Give the mean of a model's answers: its classes' shares, under its class weights."""
     if predictor.priors:
         rows, factors = predictor.blend.class_priors, predictor.blend.class_factors
-        rows = rows if settings.channel.sampling else (rows - 0.1).round(6)
+        rows = predictor.priors.without_smoothing(rows)
     else:
         rows, factors = np.zeros(settings.classes), predictor.trees[0].arrays().class_weights
         for tree in predictor.trees:

@@ -20,15 +20,15 @@ from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import with_rows
 from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.signals import HeldSignals
+from ppfdt._learning import gate
+from ppfdt._learning.late import Arrivals, first_values
+from ppfdt._learning.settings import column_noise, infer_schema
 from ppfdt._priors.base import Batch
-from ppfdt._stream import gate
-from ppfdt._stream.late import Arrivals, first_values
-from ppfdt._stream.settings import column_noise, infer_schema
 from ppfdt.noise import Noise, SampledDPNoise
 from ppfdt.noise._channel import Channel
 
 if TYPE_CHECKING:
-    from ppfdt._stream.learner import Learner
+    from ppfdt._learning.learner import Learner
 
 TELLING_ROWS = 1000  # from which a batch is judged as a table even when no others are at hand
 

@@ -18,6 +18,7 @@ from ppfdt.noise._channel import Channel
 
 MAX_FEATURES_TIMES_CLASSES = 2_000_000
 MAX_TREES = 1_000
+FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
 CHOICES = {
     "method": ("restore", "threshold"),
     "splitter": ("histogram", "bst"),

@@ -6,22 +6,18 @@ from typing import Self
 import numpy as np
 
 from ppfdt._kernels.threads import lazy
-from ppfdt._stream import tuning
+from ppfdt._learning import tuning
+from ppfdt._learning.calibration import PULLS, best_pull
+from ppfdt._priors.window import Priors
 
-# The candidates, which model files refer to: three weights in twentieths, and powers.
+# The candidates, which model files refer to: three weights in twentieths.
 TRIPLES = np.array([(a, b, 20 - a - b) for a in range(21) for b in range(21 - a)]) / 20
-POWERS = 1.15 ** np.arange(-4, 5)
 
 
 def log_likelihoods(chances: np.ndarray) -> np.ndarray:
     """Score each triple, given [member][row], each member's chance of each row's label."""
-    blended = TRIPLES.astype(np.float32) @ chances.astype(np.float32) + np.float32(1e-5)
-    return np.log(blended, out=blended).sum(axis=1, dtype=np.float64)
-
-
-def belief_in(triple: np.ndarray | tuple[float, ...]) -> np.ndarray:
-    """A Dirichlet density's logarithm, shifted so that a weight of 0 stays possible."""
-    return tuning.FIRST_ROWS * np.log(TRIPLES + 0.05) @ np.asarray(triple).T
+    blended = TRIPLES.astype(np.float32) @ (chances.astype(np.float32) + np.float32(1e-5))
+    return np.log(blended, out=blended).sum(axis=1).astype(np.float64)
 
 
 def faded(old: np.ndarray, rows: int, new: np.ndarray) -> np.ndarray:
@@ -31,28 +27,32 @@ def faded(old: np.ndarray, rows: int, new: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Evidence:
-    shares: np.ndarray  # [triple] of the priors
     weights: np.ndarray  # [original, noisy][complete, with gaps][triple] of the members
-    sharpness: np.ndarray  # [original, noisy][power]
-    rivals: np.ndarray  # [the blend on reports, the base rate]
+    pulls: np.ndarray  # [pull] of the blend to the base rate
     has_histogram: bool
     may_vote: bool  # on original rows. Majority leaves ask for the tree alone
-    piloted: float = 0  # the rows that the priors had when the shares were last learnt
 
     @classmethod
-    def first(cls, shares: tuple[float, ...], weights: np.ndarray, *options: bool) -> Self:
-        beliefs = belief_in(weights.reshape(-1, 3)).T.reshape(2, 2, -1)
-        return cls(belief_in(shares), beliefs, np.zeros((2, len(POWERS))), np.zeros(2), *options)
+    def around(cls, weights: np.ndarray, has_histogram: bool, may_vote: bool) -> Self:
+        """Believe in these weights: a Dirichlet density, shifted so that 0 stays possible."""
+        beliefs = tuning.FIRST_ROWS * weights @ np.log(TRIPLES + 0.05).T
+        return cls(beliefs, np.zeros(len(PULLS)), has_histogram, may_vote)
+
+    @classmethod
+    def believed(cls, priors: Priors, has_gaps: bool, may_vote: bool) -> Self:
+        """Give the first beliefs about a stream."""
+        weights = np.array(tuning.FIRST_WEIGHTS)
+        # As the noise vanishes, a report is answered as its original is.
+        weights[1] += priors.layout.signal_share**4 * (weights[0] - weights[1])
+        # Without gaps there is no first belief about them, so that the vote can end.
+        return cls.around(weights[:, None] * [[1], [has_gaps]], bool(priors.histogram), may_vote)
 
     def __add__(self, other: Self) -> Self:
         """Pool the evidence of two streams."""
-        names = "shares", "weights", "sharpness", "rivals"
-        return replace(self, **{name: getattr(self, name) + getattr(other, name) for name in names})
+        return replace(self, weights=self.weights + other.weights, pulls=self.pulls + other.pulls)
 
-    @property
-    def best_shares(self) -> tuple[float, ...]:
-        allowed = self.has_histogram | (TRIPLES[:, 1] == 0)
-        return tuple(TRIPLES[np.where(allowed, self.shares, -np.inf).argmax()].tolist())
+    def without_pulls(self) -> Self:
+        return replace(self, pulls=np.zeros(len(PULLS)))
 
     @lazy
     def best_weights(self) -> np.ndarray:
@@ -70,12 +70,5 @@ class Evidence:
         return best
 
     @lazy
-    def best_sharpness(self) -> np.ndarray:
-        scores = self.sharpness - tuning.SHARPNESS_PULL * np.log(POWERS) ** 2
-        scores -= tuning.PRICE * (POWERS != 1)
-        return np.where([self.may_vote, True], POWERS[scores.argmax(axis=1)], 1)
-
-    @property
     def best_doubt(self) -> np.ndarray:
-        is_beaten = self.rivals[1] - self.rivals[0] > tuning.BEATEN_BY
-        return np.array([tuning.DOUBT * (is_beaten and self.may_vote)])
+        return np.array([best_pull(self.pulls) * self.may_vote])

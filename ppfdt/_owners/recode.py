@@ -35,28 +35,21 @@ class LooseTree(NamedTuple):
 
     arrays: list[np.ndarray]  # as in TreeArrays
     clock: int
-    quadratic: bool
     most_places: int
 
     @classmethod
     def of(cls, tree: TreePredictor) -> Self:
-        return cls(
-            [array.copy() for array in tree.arrays()], tree.clock, tree.quadratic, tree.most_places
-        )
+        return cls([array.copy() for array in tree.arrays()], tree.clock, tree.most_places)
 
-    def built(
-        self, schema: Schema, linear: bool, quadratic: bool, codes: Recoding
-    ) -> TreePredictor:
+    def built(self, schema: Schema, linear: bool, codes: Recoding) -> TreePredictor:
         """Give the tree for a schema in which its categories have these codes.
 
         Splits stay exact. A leaf's model has a weight for each of a column's first codes and one
         for all the rest, so a category that moves from the first to the rest loses its own.
         """
         old = TreeArrays(*self.arrays)
-        tree = TreePredictor(np.array(schema.categorical), len(old.bias), linear, quadratic)
-        arrays = {name: getattr(old, name).copy() for name in tree.node_arrays()}
-        squares = (0, len(old.limits) * (quadratic - self.quadratic))
-        tree.bind(arrays | {"weights": np.pad(old.weights, [(0, 0), (0, 0), squares])})
+        tree = TreePredictor(np.array(schema.categorical), len(old.bias), linear)
+        tree.bind({name: getattr(old, name).copy() for name in tree.node_arrays()})
         tree.n_nodes, tree.clock = len(old.nodes), self.clock
         new, size = tree.arrays(), old.members.shape[1]
         new.limits[:], new.class_weights[:], new.bias[:] = old.limits, old.class_weights, old.bias

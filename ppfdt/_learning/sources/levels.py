@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._core import Grower
+from ppfdt._learning import tuning
+from ppfdt._learning.calibration import PULLS, best_pull, pull_scores
+from ppfdt._learning.sources.interaction import Trial, interacting_features
 from ppfdt._priors.base import Batch, spaced
 from ppfdt._scoring.predictor import tree_probabilities
-from ppfdt._stream import tuning
-from ppfdt._stream.interaction import Trial, interacting_features
 from ppfdt._tree.learn import learn
 
 
@@ -57,26 +58,29 @@ def tested(grower: Grower, unseen: Batch, depth: int, trials: tuple[Trial, ...])
 def soften(grower: Grower, shares: np.ndarray, batch: Batch, unseen: Batch) -> None:
     """Pull the models to the base rate, as far as their `shares` on rows held out ask for.
 
-    Many passes over few rows make them too sure. The answer becomes p^power * base^(1 - power).
+    The answer p becomes p^(1 - pull) * base^pull, which the leaves' weights can hold.
     """
     log_base = np.log(base_rate_of(batch, grower.tree.classes))
-    losses = []
-    for power in tuning.POWERS:
-        softer = np.exp(power * np.log(shares + 1e-30) + (1 - power) * log_base)
-        losses.append(losses_under(softer / softer.sum(axis=1, keepdims=True), unseen))
-    best = int(np.argmin([own.sum() for own in losses]))
-    if lead(losses[best], losses[-1]) > tuning.TOLERATED_LOSS:
-        for name in ("weights", "iterates"):
-            weights = grower.node_arrays()[name][: grower.tree.n_nodes]
-            weights *= tuning.POWERS[best]
-            weights[..., grower.tree.features] += (1 - tuning.POWERS[best]) * log_base
+    pulls = PULLS[:, None, None]
+    pulled = np.exp((1 - pulls) * np.log(shares + 1e-30) + pulls * log_base)
+    chances = pulled[:, np.arange(len(unseen)), unseen.labels] / pulled.sum(axis=2)
+    pull = best_pull(pull_scores(chances, limited_weights(unseen)))
+    for name in ("weights", "iterates") if pull else ():
+        weights = grower.node_arrays()[name][: grower.tree.n_nodes]
+        weights *= 1 - pull
+        weights[..., grower.tree.features] += pull * log_base
+
+
+def limited_weights(unseen: Batch) -> np.ndarray:
+    """Give the weights of rows held out, cut so that no one row decides."""
+    if unseen.weights is None:
+        return np.ones(len(unseen))
+    return np.minimum(unseen.weights, np.sqrt(len(unseen)))
 
 
 def losses_under(shares: np.ndarray, unseen: Batch) -> np.ndarray:
-    losses = -np.log(shares[np.arange(len(unseen)), unseen.labels] + tuning.LEAST_CHANCE)
-    if unseen.weights is None:
-        return losses
-    return losses * np.minimum(unseen.weights, np.sqrt(len(unseen)))  # so that no row decides
+    chances = shares[np.arange(len(unseen)), unseen.labels]
+    return -np.log(chances + tuning.LEAST_CHANCE) * limited_weights(unseen)
 
 
 def shuffler(batch: Batch) -> Callable[[], Batch]:
@@ -138,21 +142,16 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
     return chosen
 
 
-def pilot_tree(plant: Callable[[bool], Grower], batch: Batch) -> tuple[Grower, Level]:
-    """Grow a tree that finds its own depth, and whether leaves have squares, as `plant` is told."""
+def grow_and_choose_depth(grower: Grower, batch: Batch) -> Level:
+    """Grow a tree as deep as some of the rows, which are held out meanwhile, show to be useful."""
     held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
-    known, unseen = batch[np.delete(np.arange(len(batch)), held_out)], batch[held_out]
-    pilot = plant(False)
-    unseen = unseen[pilot.freeze().arrays().class_weights[unseen.labels] > 0]
-    level = find_depth(pilot, known, unseen)
-    if len(unseen):
-        few = known[: tuning.SQUARES_ROWS]
-        train_root(rival := plant(True), few, shuffler(few))
-        if lead(tested(rival, unseen, 0, ()).losses, level.losses) > tuning.SQUARES_LEAD:
-            pilot, level = rival, find_depth(rival, known, unseen)
-    finish(pilot, batch, level.n_nodes)
-    soften(pilot, level.shares, known, unseen)
-    return pilot, level
+    known = batch[np.delete(np.arange(len(batch)), held_out)]
+    unseen = batch[held_out]
+    unseen = unseen[grower.freeze().arrays().class_weights[unseen.labels] > 0]
+    level = find_depth(grower, known, unseen)
+    finish(grower, batch, level.n_nodes)
+    soften(grower, level.shares, known, unseen)
+    return level
 
 
 def grow_to(grower: Grower, batch: Batch, level: Level) -> None:

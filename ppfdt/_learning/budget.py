@@ -1,0 +1,42 @@
+"""The most of each thing that a model may hold. `plan` shares the memory cap out among them."""
+
+from dataclasses import dataclass
+
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.tuning import FEWEST_ROWS
+from ppfdt._priors.histogram.mixture import table_bytes
+from ppfdt._priors.histogram.tuning import MOST_COMPONENTS
+
+MB = 2**20
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A source sets the first five, and the trees get the rest."""
+
+    warm_up: int  # rows held back at the start
+    window: int = 0  # recent rows that priors may be fitted to; under sampling, distinct reports
+    block: int = 8  # the side of a covariance block
+    components: int = 0  # per class, in the Gaussian mixture
+    histograms: int = 0  # the same in the histogram mixture, which 0 leaves out
+    nodes: int = 0  # per tree, as are the next two
+    slots: int = 0  # leaves with counters
+    pool_bytes: int = 0  # that nodes, slots and the values of search trees share
+    places: int = 0  # for the effects of each categorical column's rarer categories
+
+
+def held_row_bytes(settings: Settings) -> int:
+    return 8 * len(settings.categorical) + 12  # with its label and its weight
+
+
+def rows_within(room: int, row_bytes: int, most: int) -> int:
+    return min(max(room // row_bytes, FEWEST_ROWS), most)
+
+
+def histograms_within(settings: Settings, room: int, fewest: int, bins: int) -> tuple[int, int]:
+    """Give the most components that each class can have, and their bytes."""
+    for count in range(MOST_COMPONENTS, 0, -1):
+        size = table_bytes(len(settings.categorical), count * settings.classes, bins)
+        if size <= room or count == fewest:
+            return count, size
+    return 0, 0

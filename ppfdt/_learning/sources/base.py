@@ -1,0 +1,154 @@
+"""What the engine asks of a source. Each default is that of a source which keeps nothing."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from ppfdt._learning.budget import Budget
+from ppfdt._learning.loan import Loan
+from ppfdt._learning.settings import Settings
+from ppfdt._learning.trees import Trees
+from ppfdt._priors.base import Batch
+from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._scoring.predictor import DriftEvent, Predictor
+
+NEVER = 2**62  # a position that no stream reaches
+
+# From a tree's index, its rows and their position, to what that tree learns of them.
+Teacher = Callable[[int, Batch, int], Batch]
+
+
+def rounded_down(rows: int, bits: int) -> tuple[int, int]:
+    """Give the last number up to `rows` that has so many significant bits, and the next."""
+    step = 1 << max(rows.bit_length() - bits, 0)
+    last = rows - rows % step
+    return last, last + step
+
+
+class Start(NamedTuple):
+    """A model of a stream's first rows."""
+
+    source: "Source"
+    trees: Trees
+    n_learnt: int  # the engine streams the rest
+    strata: np.ndarray | None = None  # typical values of those rows, as from `strata_of`
+
+
+class Widening(NamedTuple):
+    """What a copy of a source is for."""
+
+    settings: Settings  # which may add classes and columns
+    budget: Budget
+    codes: np.ndarray  # [old class]: its new code
+    has_new_units: bool  # some columns that had no value now have a centre and a spread
+
+
+class Sums(Protocol):
+    """A source's statistics, which add up across streams. They can be pickled."""
+
+    def recoded(self, codes: Mapping[int, np.ndarray]) -> Self:
+        """Renumber categories. For some columns, `codes` has the new code of each old one."""
+
+    def plus(self, other: Self, key: int) -> Self: ...
+
+    def predictor(
+        self,
+        settings: Settings,
+        budget: Budget,
+        class_rows: np.ndarray,
+        of_trees: Predictor | None,
+        threads: int,
+    ) -> Predictor:
+        """Finish a model, from that of the streams' own trees if they have any."""
+
+
+class Source(ABC):
+    """Turns one kind of report into the trees' training rows, and keeps any mixtures.
+
+    It changes only at stops, which are fixed positions in the stream, so batches cannot matter.
+    """
+
+    # Significant bits, in the rows from which a model is started if it is read in the warm-up.
+    start_bits: ClassVar[int] = 1
+    # If not, the trees are grown afresh in `catch_up`, and the source only counts the stream.
+    feeds_trees: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
+        """Take a part of the cap for the source and the rows held back. Give its bytes too."""
+
+    @classmethod
+    @abstractmethod
+    def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Start:
+        """Build from the first rows, which are all at hand and can be used again."""
+
+    def next_stop(self, position: int) -> int:
+        return NEVER
+
+    def teacher(self, trees: Trees) -> Teacher:
+        """Give what makes the trees' rows until the next stop. Threads may call it, even later."""
+        return trees.bagged
+
+    def absorb(self, batch: Batch, position: int) -> None:
+        """Take note of rows that begin at `position` and end by the next stop."""
+
+    def needs_trees(self, position: int) -> bool:
+        """Tell whether a review at this stop must wait for the trees to learn every row."""
+        return False
+
+    def review(self, trees: Trees, position: int, threads: int) -> DriftEvent | None:
+        """Do what is due at a stop. Give any drift that the source has found by itself."""
+        return None
+
+    def forget(self, onset: int, position: int) -> None:
+        """Start again from the rows since the onset of a drift that the first tree has found."""
+
+    def discount(self, factor: float, position: int) -> None:
+        """Halve or double the weights of the rows so far."""
+
+    def lend(self, trees: Trees, position: int, rows: int) -> Loan | None:
+        """Lend the only tree for up to so many rows, if the source need not follow each one."""
+        return None
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether work has been put off, which `catch_up` must do before the model is read."""
+        return False
+
+    def catch_up(self, trees: Trees, threads: int) -> None:
+        """Do the work that was put off."""
+
+    def count_every_row(self, position: int) -> bool:
+        """Have the next `catch_up` count rows that would still wait. Tell whether any do."""
+        return False
+
+    def class_rows(self, trees: Trees) -> np.ndarray:
+        """Give numbers in proportion to the rows of each label."""
+        return trees.growers[0].stream_arrays()["class_totals"]
+
+    def add_mixtures(self, predictor: Predictor, trees: Trees) -> None:
+        """Give a predictor of the trees alone its priors and its blend."""
+
+    def final_priors(self, trees: Trees, position: int) -> FrozenPriors | None:
+        """End the stream, and give priors that have every row."""
+        return None
+
+    def final_sums(self, position: int) -> Sums | None:
+        """End the stream, and give the statistics of every row."""
+        return None
+
+    def forget_rows(self, trees: Trees, position: int) -> None:
+        """Erase every row that is still kept."""
+
+    def resume(self, trees: Trees, position: int) -> None:
+        """Get ready to learn again, after `forget_rows`."""
+
+    def copy(self, change: Widening, trees: Trees, position: int) -> "Source":
+        """Give a source that goes on apart from this one, with these trees."""
+        return self
+
+    def memory_bytes(self, position: int) -> int:
+        return 0
