@@ -12,7 +12,6 @@ BRIEF = {
         "REFRESH_DECONVOLUTIONS": 2,
         "MOST_SLOWNESS": 1,
     },
-    "_stream": {"MOST_PILOT_PASSES": 2},
 }
 
 

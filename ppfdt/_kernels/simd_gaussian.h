@@ -113,9 +113,11 @@ static TARGET float KERNEL(eliminate)(const float *precision, int size, const fl
         for (; j + WIDE <= size; j += WIDE) sum += WIDE_AT(row + j) * WIDE_AT(residual + j);
         if (j < size) sum += first_floats(row + j, LANES) * first_floats(residual + j, LANES);
         floats pull = ALL(sum_of(sum));
-        for (int v = a & -WIDE; v <= gaps; v += WIDE)
-            WIDE_AT(work + a * stride + v) =
-                where(LANE < gaps - v, gathered(row, *(const ints *)(missing + v)), pull);
+        for (int v = a & -WIDE; v <= gaps; v += WIDE) {
+            ints is_listed = LANE < gaps - v; /* what follows the list is no index */
+            floats entries = gathered(row, *(const ints *)(missing + v) & is_listed);
+            WIDE_AT(work + a * stride + v) = where(is_listed, entries, pull);
+        }
     }
     double product = 1, logs = 0;
     for (ptrdiff_t a = 0; a < gaps; a++) {

@@ -12,6 +12,7 @@ RESTART_BITS = 2  # significant, in the rows from which it does
 HELD_OUT_SHARE = 0.125  # of those, that choose its depth
 ROOT_ROWS, MOST_ROOT_PASSES = 16384, 16  # that the root's model learns before it may split
 MOST_LEVELS, LEVEL_PATIENCE = 16, 2  # levels in all, and past the best
+BLIND_LEVELS = 4  # at least, below a root whose model has learnt nothing
 LEVEL_DELTA = 1e-3  # the `delta` at which a split needs an evidence of 0
 ROOT_EVIDENCE = 2  # more, for the first split
 LEVEL_GRACE = 0.25  # of the grace period, in rows that a leaf needs

@@ -51,7 +51,7 @@ def parts(model):
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_few_precise_rows_are_not_drowned_by_many_blurred_ones(order):
-    batches = owners((LIGHT, 600), (HEAVY, 2400), (SAMPLED, 1000))[::order]
+    batches = owners((LIGHT, 600), (LaplaceNoise(0.8), 2400), (SAMPLED, 1000))[::order]
     joint = learn(PPFDTClassifier(random_state=0), batches)
     precise, blurred = (
         learn(PPFDTClassifier(random_state=0), [own]).score(TEST, TRUTH)
@@ -127,7 +127,7 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
 
 
 def test_a_silent_owner_fades_only_under_drift(monkeypatch):
-    monkeypatch.setattr("ppfdt._learning.tuning.SILENT_ROWS", 100)
+    monkeypatch.setattr("ppfdt._owners.tuning.SILENT_ROWS", 100)
     old, new = owners((CLEAN, 1500), (LIGHT, 500))
     batches, scores = [old, (*new[:2], (new[2] + 1) % 3)], []
     for adapts in (False, True):

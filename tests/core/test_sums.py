@@ -16,7 +16,7 @@ from ppfdt._scoring.predictor import tree_probabilities
 
 def sums_of(noise, X, y):
     learner = PPFDTClassifier(noise, random_state=0).fit(X, y)._learner
-    return PriorSums.of(learner.engine.priors, learner.settings.categorical)
+    return PriorSums.of(learner.engine.source.priors, learner.settings.categorical)
 
 
 def test_the_nearest_are_joined():
@@ -64,9 +64,7 @@ def test_a_recoded_tree_gives_the_same_answers():
     assert (recoding[2] != np.arange(12)).any()
 
     rows.loc[:50, "town"], rows.loc[50:100, "town"] = "new", None
-    moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(
-        schema, True, tree.quadratic, recoding
-    )
+    moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(schema, True, recoding)
     expected = tree_probabilities([tree], own.schema.encode(rows))
     np.testing.assert_array_equal(tree_probabilities([moved], schema.encode(rows)), expected)
 

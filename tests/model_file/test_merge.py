@@ -75,7 +75,7 @@ def test_it_is_saved_explained_and_exported(parts, tmp_path, monkeypatch):
     expected = forest.predict_proba(table)
     assert_probabilities(expected)
     forest.save(tmp_path / "merged")
-    monkeypatch.setattr("ppfdt._learning.tuning.SIGNAL_POWER", 9)  # as a later release might
+    monkeypatch.setattr("ppfdt._owners.tuning.SIGNAL_POWER", 9)  # as a later release might
     loaded = ppfdt.load(tmp_path / "merged")
     np.testing.assert_array_equal(loaded.predict_proba(table), expected)
 

@@ -71,7 +71,7 @@ class Source(ABC):
     """
 
     # Significant bits, in the rows from which a model is started if it is read in the warm-up.
-    start_bits: ClassVar[int] = 1
+    start_bits: ClassVar[int] = 3
     # If not, the trees are grown afresh in `catch_up`, and the source only counts the stream.
     feeds_trees: ClassVar[bool] = True
 

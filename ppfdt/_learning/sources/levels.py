@@ -126,7 +126,8 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
     blind = losses_under(np.tile(base_rate, (len(unseen), 1)), unseen)
     is_blind = can_prove and lead(root.losses, blind) < tuning.PROOF
     suspects = interacting_features(mixed())[:-1] if is_blind else []
-    while last.depth < min(best.depth + tuning.LEVEL_PATIENCE, tuning.MOST_LEVELS):
+    least_levels = tuning.BLIND_LEVELS if is_blind else 0
+    while last.depth < np.clip(best.depth + tuning.LEVEL_PATIENCE, least_levels, tuning.MOST_LEVELS):
         trials = last.trials
         if suspects or not split_level(grower, None):
             trials += (suspects.pop() if suspects else Trial(),)

@@ -81,7 +81,8 @@ def fit_classes(
     steps = tuning.GAP_STEPS if sample.has_gaps else 2
     moments, likelihoods = iterate(layout, moments, classes, sample, rows, steps)
     values = layout.real.sum(axis=1)
-    parameters = (values * (values + 3) / 2).sum() + 4 * len(layout.keep)  # of one component
+    category_shares = np.count_nonzero(moments.categories.any(axis=0)) - len(layout.keep)
+    parameters = (values * (values + 3) / 2).sum() + category_shares  # of one component
     growing = rows
     while growing:
         trial = split_components(layout, moments, list(growing), most)

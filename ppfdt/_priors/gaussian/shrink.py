@@ -48,11 +48,11 @@ def shrunk_covariances(layout: Layout, moments: Moments) -> np.ndarray:
     variance = outer(np.einsum("cbii->cbi", middle)) + middle**2
     variance += diagonal(max(layout.law.excess_kurtosis, 0) * layout.noise**2)
     keep = real_share(count, own - pooled, variance)
-    step = (1 - keep) * (pooled - own)
-    # Entries that move apart could leave no covariance at all, so no variance may halve.
-    whitener = whiteners(0.99 * own + 0.01 * pooled)
-    lowest = np.linalg.eigvalsh(whitener @ (own + step) @ whitener.mT)[..., :1, None]
-    own = own + step * np.minimum(1, 0.5 / np.maximum(1 - lowest, 1e-9))
     # A component of very few rows borrows from the pool, whatever they say.
     prior = 1 + layout.real.sum(axis=1)[:, None, None] / 4
-    return own + prior / (count + prior) * (pooled - own)
+    start = own + prior / (count + prior) * (pooled - own)
+    step = (1 - keep) * (pooled - start)
+    # Entries that move apart could leave no covariance at all, so no variance may halve.
+    whitener = whiteners(start)
+    fall = -np.linalg.eigvalsh(whitener @ step @ whitener.mT)[..., :1, None]
+    return start + step * 0.5 / np.maximum(fall, 0.5)
