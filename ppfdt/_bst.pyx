@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset
 
-from ppfdt._tree.nodes cimport prefetch
+from ppfdt._kernels.rows cimport prefetch
 from ppfdt._tree.split cimport Column
 from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, Counted
 

@@ -361,6 +361,7 @@ cdef class Grower:
 
     cdef void flush(self, int32_t leaf, bint eager) noexcept nogil:
         if self.splitter.flush(self.growth[leaf].slot, eager):
+            self.models.learn()
             self.models.rescale(leaf, &self.splitter.shift[0], &self.splitter.spread[0])
 
     cdef int find_split(self, int32_t leaf, int only, Split* best, double* evidence) noexcept nogil:
@@ -430,6 +431,7 @@ cdef class Grower:
         cdef Node* node = &self.tree.nodes[leaf]
         cdef int side, k
         cdef double rows[2]
+        self.models.learn()
         node.cuts[0], node.cuts[1] = split.cut, split.noisy_cut
         node.feature, node.left = feature, self.tree.n_nodes
         node.categorical, node.missing_right = self.categorical[feature], split.missing_right

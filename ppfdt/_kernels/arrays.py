@@ -6,12 +6,20 @@ from typing import Any
 import numpy as np
 
 WIDEST = 16  # floats in the widest register
+LINE_BYTES = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any, spare_bytes: int = 0) -> np.ndarray:
+    """Give zeros that begin a cache line, since a vector that spans two takes twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + spare_bytes + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % LINE_BYTES)
 
 
 def resized(array: Any, length: int) -> np.ndarray:
     """Copy an array into a new one of the given length, zero past the old end."""
     array = np.asarray(array)
-    copy = np.zeros((length, *array.shape[1:]), array.dtype)
+    copy = aligned_zeros((length, *array.shape[1:]), array.dtype)
     copy[: len(array)] = array[:length]
     return copy
 
@@ -24,8 +32,6 @@ def row_bytes(arrays: dict[str, np.ndarray]) -> int:
 def for_vectors(array: np.ndarray) -> np.ndarray:
     """Copy as float32, with the last axis padded to whole registers, and one more at the end."""
     shape = (*array.shape[:-1], -(-array.shape[-1] // WIDEST) * WIDEST)
-    memory = np.zeros(math.prod(shape) + 2 * WIDEST, np.float32)
-    start = -memory.ctypes.data // 4 % WIDEST
-    copy = memory[start : start + math.prod(shape)].reshape(shape)
+    copy = aligned_zeros(shape, np.float32, 4 * WIDEST)
     copy[..., : array.shape[-1]] = array
     return copy

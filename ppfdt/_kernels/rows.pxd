@@ -3,6 +3,10 @@ from cython cimport floating
 from ppfdt._kernels.simd cimport kernels
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 cdef enum:
     TILE = 128  # rows handled at a time: few enough to stay in the first-level cache
 

@@ -11,6 +11,7 @@ cdef extern from "simd_table.h" nogil:
         QUANTILES  # of a posterior of those bins, that are tabulated for draws
         BINS  # histogram bins per feature; missing values count in one more
         QUEUE  # rows that a leaf gathers before it bins them together
+        LESSONS  # rows that the leaves' models learn side by side, at most
         HAS_NAN
         HAS_INFINITY
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
@@ -18,10 +19,17 @@ cdef extern from "simd_table.h" nogil:
     ctypedef struct LeafTable:
         # The arrays and sizes of a `TreePredictor`.
         const double* scalings
-        const float* weights
+        float* weights
         const float* limit
         const float* bias
         int features, width, stride, classes
+
+    ctypedef struct Lesson:
+        # A row that waits for its leaf's model to learn it.
+        const char* row
+        int32_t node, label
+        float weight  # 1 for a typical row
+        float step, intercept_step  # of gradient descent. The intercepts take both
 
     ctypedef struct GaussianTable:
         # The arrays and sizes of a `Gaussians`. `tails` may be NULL.
@@ -65,17 +73,24 @@ cdef extern from "simd_table.h" nogil:
         # be given only for whole numbers.
         void (*add_xlogx)(const double* left, double total, double weight, const double* table,
                           double* sums, int n) noexcept nogil
-        # inputs = z clipped to +-limit, with 0 for NaN; out[k] = weights[k] . inputs.
-        void (*logits)(const float* z, const float* limit, float* inputs, const float* weights,
-                       int width, int stride, int classes, float* out) noexcept nogil
-        # `standardise` and `logits` for n rows at their leaves, as out[class][pitch].
+        # For n rows at their leaves: out[class][pitch] = bias + weights[class] . inputs. The inputs
+        # are the row standardised and clipped to +-limit, with 0 for NaN, and then 1.
         void (*tile_logits)(const LeafTable* table, const char* rows, ptrdiff_t stride, int single,
                             int n, const int32_t* leaves, float* out, int pitch) noexcept nogil
         # In place, on an array padded to LANES. Returns the largest input.
         float (*softmax)(float* values, int n) noexcept nogil
-        # weights[k] -= steps[k] * inputs.
-        void (*descend)(float* weights, const float* inputs, const float* steps, int width,
-                        int stride, int classes) noexcept nogil
+        # As `tile_logits` without the bias, into inputs[lesson][width] and out[lesson][pitch].
+        void (*lesson_logits)(const LeafTable* table, const Lesson* lessons, int n, int single,
+                              float* inputs, float* out, int pitch) noexcept nogil
+        # Turn logits into probabilities, less 1 for the label. There must be room for LESSONS.
+        void (*lesson_errors)(const Lesson* lessons, int n, int classes, float* outputs,
+                              int pitch) noexcept nogil
+        # For each lesson's leaf: weights[k] -= errors[k] * step * inputs.
+        void (*descend_lessons)(const LeafTable* table, const Lesson* lessons, int n,
+                                const float* inputs, const float* errors, int pitch) noexcept nogil
+        # values += pull * (targets - values), for a multiple of LANES.
+        void (*pull_towards)(float* values, const float* targets, float pull,
+                             ptrdiff_t n) noexcept nogil
         # A softmax over logs[count][pitch], in place. Returns the log likelihood of the n rows.
         double (*to_responsibilities)(float* logs, int count, int n, int pitch) noexcept nogil
         # List and count the rows whose share is above least * point, where points are from 0 to 1.
@@ -165,12 +180,13 @@ cdef extern from "simd_table.h" nogil:
         void (*add_products)(const GaussianTable* table, const float* matrices,
                              const int32_t* components, const float* inputs, const int32_t* rows,
                              int n, float* out) noexcept nogil
-        # One column's quantiles[cell][quantile][stride] of the posterior of the bins, which is in
-        # proportion to channel[cell][bin] * shares[bin][stride]. With no such bin, the gaps'.
+        # One column's quantiles of the posterior of the bins, which is in proportion to
+        # channel[cell][bin] * shares[bin][stride]. With no such bin, the gaps'. They are laid out
+        # as [group][cell][quantile][WIDEST components], so that one class's stay in the cache.
         void (*tabulate_bins)(const float* channel, const float* shares, int stride, int column,
                               uint8_t* quantiles) noexcept nogil
         # Each row's bin in one column, at a random one of those quantiles.
-        void (*draw_bins)(const uint8_t* quantiles, int stride, const uint8_t* cells,
+        void (*draw_bins)(const uint8_t* quantiles, const uint8_t* cells,
                           const int32_t* components, const uint32_t* keys, int column, int n,
                           int32_t* bins) noexcept nogil
         # The noise that puts each original of one column between limits[bin] and the next limit.

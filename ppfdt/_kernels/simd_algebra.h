@@ -1,15 +1,5 @@
 /* Small dense algebra on one row at a time, for leaf models and mixtures. */
 
-HELPER f32x8 KERNEL(clip)(f32x8 value, f32x8 bound) {
-    f32x8 clipped = KERNEL(least)(KERNEL(most)(value, -bound), bound);
-#ifdef WITH_AVX2
-    return (f32x8)((i32x8)clipped & (value == value));
-#else
-    for (int i = 0; i < LANES; i++) clipped[i] = value[i] == value[i] ? clipped[i] : 0;
-    return clipped;
-#endif
-}
-
 HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t width,
                          ptrdiff_t stride, int classes, float *out) {
     for (int k = 0; k < classes; k += 4) {
@@ -25,7 +15,9 @@ HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t wi
             sd += value * AT(d + j);
         }
 #ifdef WITH_AVX2
-        __m256 sums = _mm256_hadd_ps(_mm256_hadd_ps(sa, sb), _mm256_hadd_ps(sc, sd));
+#define PAIRS(a, b) (f32x8)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd))
+        f32x8 first = PAIRS(sa, sb), second = classes == 2 ? first : PAIRS(sc, sd), sums = PAIRS(first, second);
+#undef PAIRS
         __m128 four = _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
         /* The softmax can read a whole vector at once only if it was written whole. */
         if (classes <= 4) AT(out) = _mm256_zextps128_ps256(four);
@@ -37,35 +29,25 @@ HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t wi
     }
 }
 
-static TARGET void KERNEL(logits)(const float *z, const float *limit, float *inputs,
-                                  const float *weights, int width, int stride, int classes,
-                                  float *out) {
-    for (int j = 0; j < width; j += LANES) AT(inputs + j) = KERNEL(clip)(AT(z + j), AT(limit + j));
-    KERNEL(dots)(inputs, weights, width, stride, classes, out);
-}
-
-static TARGET float KERNEL(softmax)(float *values, int n) {
+/* In place, less 1 at `label`, which may be none. Gives the largest value. */
+HELPER float KERNEL(softmax_less)(float *values, int n, int label) {
     const i32x8 lane = {0, 1, 2, 3, 4, 5, 6, 7};
-    float top = values[0];
-    for (int k = 1; k < n; k++) top = values[k] > top ? values[k] : top;
-    f32x8 sums = {0};
+    f32x8 tops = KERNEL(splat)(-INFINITY), sums = {0};
+    for (int k = 0; k < n; k += LANES) /* all bits set are a NaN, which is passed over */
+        tops = KERNEL(most)((f32x8)((i32x8)AT(values + k) | (lane >= n - k)), tops);
+    float top = KERNEL(largest)(tops);
     for (int k = 0; k < n; k += LANES) {
         i32x8 real = lane < n - k;
         f32x8 gap = (f32x8)((i32x8)(AT(values + k) - top) & real);
         sums += AT(values + k) = (f32x8)((i32x8)KERNEL(exp_of_negative)(gap) & real);
     }
-    float sum = KERNEL(total)(sums), share = 1 / sum;
-    for (int k = 0; k < n; k += LANES) AT(values + k) *= share;
+    float share = 1 / KERNEL(total)(sums);
+    for (int k = 0; k < n; k += LANES)
+        AT(values + k) = AT(values + k) * share + __builtin_convertvector(lane == label - k, f32x8);
     return top;
 }
 
-static TARGET void KERNEL(descend)(float *weights, const float *inputs, const float *steps,
-                                   int width, int stride, int classes) {
-    for (int k = 0; k < classes; k++, weights += stride) {
-        float step = steps[k];
-        for (int j = 0; j < width; j += LANES) AT(weights + j) -= step * AT(inputs + j);
-    }
-}
+static TARGET float KERNEL(softmax)(float *values, int n) { return KERNEL(softmax_less)(values, n, -1); }
 
 /* The comparisons let a missing value through, and turn a NaN shift into a finite one. */
 HELPER void KERNEL(denoise_some)(const char *row, const int single, const float *noise,

@@ -85,6 +85,7 @@ static TARGET void KERNEL(tabulate_bins)(const float *channel, const float *shar
         while (low < high && !channel[low]) low++;
         while (low < high && !channel[high]) high--;
         for (int c = 0; c < stride; c += WIDE) {
+            uint8_t *own = quantiles + (ptrdiff_t)(c & -WIDEST) * CELLS * QUANTILES + c % WIDEST;
             floats below[MIXTURE_BINS], total = {0};
             for (int b = low; b <= high; b++)
                 below[b] = total += channel[b] * WIDE_AT(shares + (ptrdiff_t)b * stride + c);
@@ -101,7 +102,7 @@ static TARGET void KERNEL(tabulate_bins)(const float *channel, const float *shar
                     for (int u = 0; u < 4; u++) bins[u] -= below[b] < points[u];
                 for (int u = 0; u < 4; u++) {
                     ints is_known = total > 0;
-                    store_bytes(quantiles + ((ptrdiff_t)cell * QUANTILES + q + u) * stride + c,
+                    store_bytes(own + (cell * QUANTILES + q + u) * WIDEST,
                                 (bins[u] & is_known) | ((MIXTURE_BINS - 1) & ~is_known));
                 }
             }
@@ -109,14 +110,16 @@ static TARGET void KERNEL(tabulate_bins)(const float *channel, const float *shar
     }
 }
 
-static TARGET void KERNEL(draw_bins)(const uint8_t *quantiles, int stride, const uint8_t *cells,
+static TARGET void KERNEL(draw_bins)(const uint8_t *quantiles, const uint8_t *cells,
                                      const int32_t *components, const uint32_t *keys, int column,
                                      int n, int32_t *bins) {
     for (int i = 0; i < n; i += WIDE) {
         ints quantile = (ints)(BITS(keys + i, column) & (QUANTILES - 1));
-        ints at = (load_bytes(cells + i) * QUANTILES + quantile) * stride + *(const ints *)(components + i);
-        *(ints *)(bins + i) = gathered_bytes(quantiles, at & (LANE < n - i));
+        ints component = *(const ints *)(components + i), group = (component & -WIDEST) * CELLS * QUANTILES;
+        ints at = group + (load_bytes(cells + i) * QUANTILES + quantile) * WIDEST + (component & (WIDEST - 1));
+        *(ints *)(bins + i) = at & (LANE < n - i);
     }
+    for (int i = 0; i < n; i++) bins[i] = quantiles[bins[i]];
 }
 
 /* A bin that is wide beside the noise is entered by no more than one deviation. There is no noise

@@ -33,6 +33,18 @@ HELPER float KERNEL(total)(f32x8 a) {
 #endif
 }
 
+HELPER float KERNEL(largest)(f32x8 a) {
+#ifdef WITH_AVX2
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return _mm_max_ps(half, _mm_movehdup_ps(half))[0];
+#else
+    float top = a[0];
+    for (int i = 1; i < LANES; i++) top = a[i] > top ? a[i] : top;
+    return top;
+#endif
+}
+
 /* e^x for x <= 0, as 2^whole times a Taylor series of the rest. The floor keeps later
    arithmetic clear of subnormal numbers, which are slow. */
 #define EXP_OF_NEGATIVE(name, reals, whole_t, most)                                 \

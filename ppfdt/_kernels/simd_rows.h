@@ -78,26 +78,33 @@ static TARGET void KERNEL(to_columns)(const float *rows, int stride, int n, int 
         }
 }
 
+/* The bounds of a leaf model's inputs. Clipping to them turns the zero after the features into 1. */
+HELPER void KERNEL(span_limits)(const LeafTable *t, int j, const int size, floats *low, floats *high) {
+#pragma GCC unroll 8
+    for (int v = 0; v * WIDE < size; v++) {
+        floats limit = padded_floats(t->limit + j + v * WIDE, size - v * WIDE);
+        ints is_constant = LANE == t->features - j - v * WIDE;
+        low[v] = where(is_constant, ALL(1), -limit), high[v] = where(is_constant, ALL(1), limit);
+    }
+}
+
 /* products[class][row] gains each row's inputs times its leaf's weights, from class `first` on. */
 HELPER void KERNEL(multiply_span)(const LeafTable *t, const char *rows, ptrdiff_t stride, int n,
                                   const int32_t *leaves, ptrdiff_t first, int classes,
-                                  floats *products, int j, const int single, const int size,
+                                  floats *products, ptrdiff_t chunk, int j, const int single, const int size,
                                   const int is_last) {
     floats low[KERNEL(SPAN) / WIDE], high[KERNEL(SPAN) / WIDE], z[KERNEL(SPAN) / WIDE];
     const ptrdiff_t features = t->features, step = t->stride;
-#pragma GCC unroll 8
-    for (int v = 0; v * WIDE < size; v++) { /* clipping turns the zero after the features into 1 */
-        floats limit = padded_floats(t->limit + j + v * WIDE, size - v * WIDE);
-        ints is_constant = LANE == (int)features - j - v * WIDE;
-        low[v] = where(is_constant, ALL(1), -limit), high[v] = where(is_constant, ALL(1), limit);
-    }
+    KERNEL(span_limits)(t, j, size, low, high);
     for (ptrdiff_t i = 0; i < n; i++, rows += stride) {
         const float *weights = t->weights + ((ptrdiff_t)leaves[i] * t->classes + first) * step + j;
         KERNEL(scale_span)(rows, single, t->scalings + 2 * features * leaves[i], features, j, size,
                            is_last, z);
 #pragma GCC unroll 8
         for (int v = 0; v * WIDE < size; v++) z[v] = clipped_or_zero(z[v], low[v], high[v]);
-        for (floats *own = products + i; own < products + classes * WIDE; own += WIDE, weights += step) {
+        floats *own = products + i;
+#pragma GCC unroll 2
+        for (int k = 0; k < classes; k++, own += chunk, weights += step) {
             floats sum = z[0] * padded_floats(weights, size);
 #pragma GCC unroll 8
             for (int v = 1; v * WIDE < size; v++)
@@ -112,17 +119,25 @@ HELPER void KERNEL(multiply_span)(const LeafTable *t, const char *rows, ptrdiff_
 static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows, ptrdiff_t stride,
                                        int is_single, int n, const int32_t *leaves, float *out,
                                        int pitch) {
-    enum { GROUP = 16 }; /* of classes */
+    enum { GROUP = 32 }; /* of classes. With fewer, a chunk has more rows */
     const LeafTable t = *table;
     floats products[GROUP * WIDE] __attribute__((aligned(64)));
     for (ptrdiff_t first = 0; first < t.classes; first += GROUP) {
-        int classes = t.classes - first < GROUP ? t.classes - first : GROUP;
-        if (n < WIDE) memset(products, 0, classes * WIDE * sizeof(floats));
-        for (ptrdiff_t i = 0; i < n; i += WIDE) {
-            EACH_SPAN(t.width, KERNEL(multiply_span), &t, rows + i * stride, stride,
-                      n - i < WIDE ? n - i : WIDE, leaves + i, first, classes, products, j)
-            for (int k = 0; k < classes; k++)
-                WIDE_AT(out + (first + k) * pitch + i) = sums_of(products + k * WIDE) + t.bias[first + k];
+        const int classes = t.classes - first < GROUP ? t.classes - first : GROUP;
+        const int chunk = GROUP / classes * WIDE;
+        for (ptrdiff_t i = 0; i < n; i += chunk) {
+            const int count = n - i < chunk ? n - i : chunk;
+#define MULTIPLY(classes)                                                                       \
+    EACH_SPAN(t.width, KERNEL(multiply_span), &t, rows + i * stride, stride, count, leaves + i, \
+              first, classes, products, GROUP / classes * WIDE, j)
+            if (classes == 2) { MULTIPLY(2) } else { MULTIPLY(classes) }
+#undef MULTIPLY
+            for (int k = 0; k < classes; k++) {
+                floats *own = products + k * chunk;
+                for (int idle = count; idle % WIDE; idle++) own[idle] = ALL(0);
+                for (int row = 0; row < count; row += WIDE)
+                    WIDE_AT(out + (first + k) * pitch + i + row) = sums_of(own + row) + t.bias[first + k];
+            }
         }
     }
 }

@@ -11,6 +11,7 @@
 #include "simd_draws.h"
 #include "simd_gaussian.h"
 #include "simd_histogram.h"
+#include "simd_leaves.h"
 #include "simd_moments.h"
 
 static const Kernels KERNEL(table) = KERNEL_TABLE;

@@ -4,14 +4,21 @@
 #include <stdint.h>
 
 enum { LANES = 8, WIDEST = 16, BINS = 32, QUEUE = 64, MIXTURE_BINS = 48, CELLS = 64 };
-enum { QUANTILES = 16 };
+enum { QUANTILES = 16, LESSONS = LANES };
 enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
     const double *scalings;
-    const float *weights, *limit, *bias;
+    float *weights;
+    const float *limit, *bias;
     int features, width, stride, classes;
 } LeafTable;
+
+typedef struct {
+    const char *row;
+    int32_t node, label;
+    float weight, step, intercept_step;
+} Lesson;
 
 typedef struct {
     const float *triangles, *means, *log_scales, *tails, *steps;
@@ -40,11 +47,13 @@ typedef struct {
     void (*standardise64)(const double *, const double *, const double *, float *, int);
     void (*find_bins)(const float *, int, const float *, int32_t *, float *, int32_t *);
     void (*add_xlogx)(const double *, double, double, const double *, double *, int);
-    void (*logits)(const float *, const float *, float *, const float *, int, int, int, float *);
     void (*tile_logits)(const LeafTable *, const char *, ptrdiff_t, int, int, const int32_t *,
                         float *, int);
     float (*softmax)(float *, int);
-    void (*descend)(float *, const float *, const float *, int, int, int);
+    void (*lesson_logits)(const LeafTable *, const Lesson *, int, int, float *, float *, int);
+    void (*lesson_errors)(const Lesson *, int, int, float *, int);
+    void (*descend_lessons)(const LeafTable *, const Lesson *, int, const float *, const float *, int);
+    void (*pull_towards)(float *, const float *, float, ptrdiff_t);
     double (*to_responsibilities)(float *, int, int, int);
     float (*thin_shares)(const float *, const float *, float, int, int32_t *, float *, int32_t *);
     void (*add_moments)(const float *, int, const int32_t *, const float *, int, const float *, int,
@@ -75,7 +84,7 @@ typedef struct {
     void (*add_products)(const GaussianTable *, const float *, const int32_t *, const float *,
                          const int32_t *, int, float *);
     void (*tabulate_bins)(const float *, const float *, int, int, uint8_t *);
-    void (*draw_bins)(const uint8_t *, int, const uint8_t *, const int32_t *, const uint32_t *, int,
+    void (*draw_bins)(const uint8_t *, const uint8_t *, const int32_t *, const uint32_t *, int,
                       int, int32_t *);
     void (*noise_into_bins)(const float *, const float *, const int32_t *, const uint32_t *, int,
                             float, float, int, float *);
@@ -84,9 +93,10 @@ typedef struct {
 
 #define KERNEL_TABLE                                                                              \
     {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),    \
-     KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(logits), KERNEL(tile_logits), KERNEL(softmax),  \
-     KERNEL(descend), KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments),      \
-     KERNEL(denoise),                      KERNEL(project), KERNEL(to_columns),                   \
+     KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(tile_logits), KERNEL(softmax),                  \
+     KERNEL(lesson_logits), KERNEL(lesson_errors), KERNEL(descend_lessons), KERNEL(pull_towards), \
+     KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments), KERNEL(denoise),      \
+     KERNEL(project), KERNEL(to_columns),                                                         \
      KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), KERNEL(find_leaders),               \
      KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), KERNEL(eliminate),   \
      KERNEL(locate), KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells),            \

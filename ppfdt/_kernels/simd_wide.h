@@ -57,15 +57,8 @@ HELPER float sum_of(floats a) {
 
 #define largest_of KERNEL(largest_of)
 HELPER float largest_of(floats a) {
-#if WIDE == 16
-    return _mm512_reduce_max_ps(a);
-#else
-#if WIDE == 8
-    a = larger(a, _mm256_permute2f128_ps(a, a, 1));
-#endif
-    float low = a[0] > a[2] ? a[0] : a[2], high = a[1] > a[3] ? a[1] : a[3];
-    return low > high ? low : high;
-#endif
+    return BY_WIDTH(_mm512_reduce_max_ps(a), KERNEL(largest)(a),
+                    KERNEL(largest)((f32x8){a[0], a[1], a[2], a[3], a[0], a[1], a[2], a[3]}));
 }
 
 #define count_up_to KERNEL(count_up_to)
@@ -100,9 +93,11 @@ HELPER floats sums_of(const floats *given) {
 #pragma GCC unroll 8
         for (int i = 0; i < n; i++) {
             floats a = given[2 * i], b = given[2 * i + 1];
+            /* AVX2 adds within each half twice, which is cheap, and only then across the halves. */
             vectors[i] = BY_WIDTH(_mm512_permutex2var_ps(a, (__m512i)(2 * LANE), b) +
                                       _mm512_permutex2var_ps(a, (__m512i)(2 * LANE + 1), b),
-                                  (floats)_mm256_permute4x64_pd((__m256d)_mm256_hadd_ps(a, b), 0xd8),
+                                  n > 1 ? _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd)
+                                        : _mm256_blend_ps(a, b, 0xf0) + _mm256_permute2f128_ps(a, b, 0x21),
                                   ((floats){a[0], a[2], b[0], b[2]} + (floats){a[1], a[3], b[1], b[3]}));
         }
     return vectors[0];
@@ -157,13 +152,6 @@ HELPER int list_lanes(ints chosen, int first, int32_t *out) {
     for (int i = 0; i < WIDE; i++) out[count] = first + i, count -= chosen[i];
     return count;
 #endif
-}
-
-#define gathered_bytes KERNEL(gathered_bytes) /* it reads three bytes beyond each */
-HELPER ints gathered_bytes(const uint8_t *table, ints at) {
-    return BY_WIDTH((ints)_mm512_i32gather_epi32((__m512i)at, table, 1) & 255,
-                    (ints)_mm256_i32gather_epi32((const int *)table, (__m256i)at, 1) & 255,
-                    ((ints){table[at[0]], table[at[1]], table[at[2]], table[at[3]]}));
 }
 
 #define gathered KERNEL(gathered)

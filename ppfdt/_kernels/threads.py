@@ -44,12 +44,13 @@ def mapper(threads: int) -> Iterator[Callable[..., Iterable[Any]]]:
 
 
 class Workers:
-    """Threads that each run their own calls in order. With none, calls run at once."""
+    """Threads that each run the calls of their lanes in order. Alone, calls run at once."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._pools = [ThreadPoolExecutor(1) for _ in range(count)]
-        self._waiting: list[deque[Future[Any]]] = [deque() for _ in range(count)]
+    def __init__(self, threads: int, lanes: int) -> None:
+        self.threads = threads  # that may work at a time, the caller's included
+        self.count = min(threads, lanes) if threads > 1 else 0
+        self._pools = [ThreadPoolExecutor(1) for _ in range(self.count)]
+        self._waiting: list[deque[Future[Any]]] = [deque() for _ in range(self.count)]
 
     def __enter__(self) -> Self:
         return self
@@ -69,9 +70,11 @@ class Workers:
             waiting.popleft().result()
         waiting.append(self._pools[lane % self.count].submit(action, *arguments))
 
-    def is_behind(self) -> bool:
-        """Tell whether every thread has several calls in hand."""
-        return all(len(calls) > 2 and not calls[-3].done() for calls in self._waiting)
+    def want_help(self) -> bool:
+        """Tell whether the caller's thread is spare, and each worker has several calls in hand."""
+        if not 0 < self.count < self.threads:
+            return False
+        return all(len(calls) > 1 and not calls[-2].done() for calls in self._waiting)
 
     def finish(self) -> None:
         for waiting in self._waiting:

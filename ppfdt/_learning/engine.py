@@ -17,7 +17,7 @@ from ppfdt._learning.late import Units
 from ppfdt._learning.loan import Loan
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources import source_for
-from ppfdt._learning.sources.base import Source, Teacher, Widening
+from ppfdt._learning.sources.base import Source, Widening
 from ppfdt._learning.trees import Trees, make_growers
 from ppfdt._learning.weight_scale import WeightScale
 from ppfdt._priors.base import Batch
@@ -32,7 +32,6 @@ from ppfdt._tree.weights import unnamed_places
 EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
 THREADED_ROWS = 4096  # times trees: fewer do not repay starting threads
-NO_WORKERS = Workers(0)
 
 
 @dataclass
@@ -66,7 +65,7 @@ class Engine:
         start = source_for(settings).start(settings, budget, batch, threads)
         engine = cls(start.trees, start.source, start.n_learnt, [], scale, start.strata)
         while engine.position < len(batch):
-            engine._learn_piece(batch[engine.position :], NO_WORKERS, 1)
+            engine._learn_piece(batch[engine.position :], Workers(threads, 0))
         return engine
 
     def learn(self, batch: Batch, threads: int) -> None:
@@ -74,16 +73,15 @@ class Engine:
 
         The batch is cut into pieces, and signals are handled only between them.
         """
-        first, count = self.position, 0
-        if threads > 1 and self.source.feeds_trees and len(batch) * len(self.trees) > THREADED_ROWS:
-            count = min(threads, len(self.trees))
-        with HeldSignals() as signals, Workers(count) if count else NO_WORKERS as workers:
+        first = self.position
+        is_long = self.source.feeds_trees and len(batch) * len(self.trees) > THREADED_ROWS
+        with HeldSignals() as signals, Workers(threads, len(self.trees) * is_long) as workers:
             if self.is_erased and len(batch):
                 self._resume()
             while (done := self.position - first) < len(batch):
                 signals.deliver()
                 began, rows = time.perf_counter(), self._piece_rows
-                self._learn_weighted(batch[done : done + rows], workers, threads)
+                self._learn_weighted(batch[done : done + rows], workers)
                 if time.perf_counter() - began > PIECE_SECONDS:
                     self._piece_rows = max(rows // 2, 16)
                 elif self.position - first == done + rows:
@@ -188,7 +186,7 @@ class Engine:
         self.source.resume(self.trees, self.position)
         self.is_erased = False
 
-    def _learn_weighted(self, batch: Batch, workers: Workers, threads: int) -> None:
+    def _learn_weighted(self, batch: Batch, workers: Workers) -> None:
         """Learn some of the rows, or else change the unit of weight, if that comes first."""
         scale, start = self.weight_scale, self.position
         after, count = scale.after(batch, start, self.settings)
@@ -201,18 +199,18 @@ class Engine:
             self.source.discount(factor, start)
             return
         try:
-            self._learn_piece(scale.in_units(batch[:count]), workers, threads)
+            self._learn_piece(scale.in_units(batch[:count]), workers)
         finally:
             if self.position < start + count:
                 after = scale.after(batch[: self.position - start], start, self.settings)[0]
             self.weight_scale = after
 
-    def _learn_piece(self, batch: Batch, workers: Workers, threads: int) -> None:
+    def _learn_piece(self, batch: Batch, workers: Workers) -> None:
         """Learn rows up to the source's next stop, or until the first tree detects drift."""
         stop = self.source.next_stop(self.position)
         batch = batch[: stop - self.position]
         if self.source.feeds_trees:
-            batch = batch[: self._teach(batch, workers, threads)]
+            batch = batch[: self._teach(batch, workers)]
         self.note(batch)
         if (
             self.settings.adapt_to_drift
@@ -220,13 +218,10 @@ class Engine:
             and self.growers[0].alarm_place
         ):
             self._respond_to_drift(self.growers[0])
-        elif self.position == stop:
-            if self.source.needs_trees(stop):
-                workers.finish()
-            if event := self.source.review(self.trees, stop, threads):
-                self._record(event)
+        elif self.position == stop and (event := self.source.review(self.trees, stop, workers)):
+            self._record(event)
 
-    def _teach(self, batch: Batch, workers: Workers, threads: int) -> int:
+    def _teach(self, batch: Batch, workers: Workers) -> int:
         """Have the trees learn rows, now or on the workers. Give how many they take."""
         teacher, position, n_trees = self.source.teacher(self.trees), self.position, len(self.trees)
         # A leading tree may end the piece early: at its alarm, or if memory runs out.
@@ -235,15 +230,8 @@ class Engine:
             own = teacher(0, batch, position)
             batch = batch[: learn(self.growers[0], own.rows, own.labels, own.weights, batch.rows)]
         for tree in range(leads, n_trees):
-            if 0 < workers.count < threads and workers.is_behind():  # this thread makes the rows
-                grow = partial(self.trees.grow, tree, teacher(tree, batch, position), batch.rows)
-            else:
-                grow = partial(self._grow, teacher, tree, batch, position)
-            workers.add(tree, grow)
+            self.trees.teach(tree, partial(teacher, tree, batch, position), batch.rows, workers)
         return len(batch)
-
-    def _grow(self, teacher: Teacher, tree: int, batch: Batch, position: int) -> None:
-        self.trees.grow(tree, teacher(tree, batch, position), batch.rows)
 
     def _respond_to_drift(self, grower: Grower) -> None:
         onset = self.position - (grower.tree.clock - grower.alarm_onset)

@@ -3,7 +3,8 @@
 cimport cython
 from libc.string cimport memcpy
 
-from ppfdt._tree.learn import learn
+from ppfdt._kernels.rows cimport Tile
+from ppfdt._tree.learn cimport learn_tiles
 
 import numpy as np
 
@@ -13,26 +14,28 @@ cdef class Loan:
     """The tree learns what the engine would have given it: a row, or its draw."""
 
     def __init__(self, grower, allowance, drawer=None, key=0, position=0, hold_out_every=1):
-        cdef double[:, ::1] draw = np.empty((1, grower.tree.features))
-        cdef float[::1] no_weight = np.zeros(1, np.float32)
         self.grower, self.allowance, self.drawer, self.key = grower, allowance, drawer, key
         self.position, self.hold_out_every = position, hold_out_every
-        self.row, self.label = np.empty_like(draw), np.empty(1, np.int32)
-        self.row_view, self.label_view = self.row[:1], self.label[:1]
-        self.draw_view, self.no_weight = draw[:1], no_weight[:1]
+        self.row = np.zeros((1, self.grower.tree.features))
+        self.tiles = Tiles(self.row.base)
+        if drawer is not None:
+            self.memory = Scratch()
+            self.work = self.drawer.new_work(self.memory, 1)
 
-    cdef int teach(self, const double* row, int label) except -1:
-        memcpy(&self.row[0, 0], row, self.row.strides[0])
-        self.label[0], rows, weights = label, self.row_view, None
-        if self.drawer is not None:
-            if (self.position + self.learnt) % self.hold_out_every == 0:
-                weights = self.no_weight
-            self.drawer.draw(rows, self.label_view, weights, self.key, self.position + self.learnt,
-                             self.draw_view)
-            rows = self.draw_view
-        before = self.grower.tree.clock
+    cdef int teach(self, const double* row, int32_t label) except -1:
+        cdef int64_t position = self.position + self.learnt, before = self.grower.tree.clock
+        cdef Tile tile = Tile(<const char*>row, self.row.strides[0], 1, False)
+        cdef float weight = 1
+        if self.drawer is None:
+            memcpy(&self.row[0, 0], row, tile.stride)
+        elif position % self.hold_out_every == 0:
+            weight = 0
+        else:
+            self.drawer.draw_tile(&tile, &label, NULL, self.key, position, &self.work,
+                                  &self.row[0, 0])
         try:
-            learn(self.grower, rows, self.label_view, weights)
+            learn_tiles(self.grower, self.tiles, &label, &weight, None)
         finally:
-            self.learnt += self.grower.freeze().clock != before
+            self.learnt += self.grower.tree.clock != before
+            self.grower.freeze()
         return 0

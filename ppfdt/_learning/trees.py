@@ -1,5 +1,6 @@
 """The growers of one model, and the rows that each of them gets."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from ppfdt._core import Grower
 from ppfdt._kernels.random import poisson
+from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import BAGGING, FEATURES, Settings
@@ -58,6 +60,19 @@ class Trees:
         counts = poisson(self._keys[tree], position, len(batch), mean)
         counts[0] += not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
         return replace(batch, weights=counts if batch.weights is None else counts * batch.weights)
+
+    def teach(
+        self,
+        tree: int,
+        make_rows: Callable[[], Batch],
+        watched: np.ndarray | None,
+        workers: Workers,
+    ) -> None:
+        """Have a tree `grow` on the workers. Its rows are made by whichever thread has time."""
+        if workers.want_help():
+            workers.add(tree, self.grow, tree, make_rows(), watched)
+        else:
+            workers.add(tree, lambda: self.grow(tree, make_rows(), watched))
 
     def grow(self, tree: int, batch: Batch, watched: np.ndarray | None = None) -> None:
         """Take one tree through all the rows. It answers its own alarms of drift in `watched`."""

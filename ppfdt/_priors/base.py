@@ -31,6 +31,8 @@ class Batch:
         if type(rows) is slice and not rows.start and (rows.stop or 0) >= len(self.labels):
             return self  # so that a batch of one row stays cheap
         weights = None if self.weights is None else self.weights[rows]
+        if isinstance(rows, np.ndarray) and rows.dtype != bool:  # several times as fast
+            return type(self)(self.rows.take(rows, 0), self.labels[rows], weights, self.channel)
         return type(self)(self.rows[rows], self.labels[rows], weights, self.channel)
 
     def repeats(self, position: int) -> np.ndarray:

@@ -11,7 +11,8 @@ from ppfdt._kernels.rows cimport Tiles
 from ppfdt._kernels.simd cimport MIXTURE_BINS, WIDEST, kernels
 from ppfdt._priors.evaluator cimport new_block, transpose
 
-cdef int SORTED_ROWS = 4096  # at a time
+# Rows are sorted in tiles that stay in the second-level cache, unless their groups would be thin.
+cdef int SORTED_VALUES = 1 << 15, GROUP_ROWS = 64, MOST_SORTED_ROWS = 4096
 
 
 cdef inline bint is_long_list(Projection projection, int j) noexcept nogil:
@@ -42,7 +43,8 @@ cdef class Drawer:
     def draw(self, X, const int32_t[::1] labels, const float[::1] weights, uint64_t seed,
              int64_t position, double[:, ::1] out):
         """A row of no weight is only clipped."""
-        cdef Tiles rows = Tiles(X, None, SORTED_ROWS)
+        cdef int size = max(SORTED_VALUES // self.projection.features, 2 * self.classes * GROUP_ROWS)
+        cdef Tiles rows = Tiles(X, None, min(size, MOST_SORTED_ROWS))
         cdef Scratch memory = Scratch()
         cdef DrawWork work = self.new_work(memory, min(rows.count, rows.tile_rows))
         cdef bint is_weighted = weights is not None

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from ppfdt._kernels.arrays import aligned_zeros
 from ppfdt._priors.projection import Projection
 from ppfdt.noise._channel import Channel
 
@@ -102,7 +103,7 @@ class Layout:
 
     def blank(self, rows: int) -> Sample:
         return Sample(
-            np.zeros((rows, self.width), np.float32),
+            aligned_zeros((rows, self.width), np.float32),
             np.zeros((rows, max(1, len(self.keep))), np.int32),
         )
 

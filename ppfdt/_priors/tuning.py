@@ -11,3 +11,4 @@ FIRST_WINDOW_REFRESH, FULL_WINDOW_REFRESH = 1.15, 1.5  # less that is, early on 
 FORGETFUL_REFRESH = 0.05  # new rows, as a share of all, that are worth one under drift
 MOSTLY = 0.6  # of a class's rows must still be in the window for a fit from scratch
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
+FOLLOWING = 2  # a class keeps about sqrt(this * enough rows * all its rows) in its statistics

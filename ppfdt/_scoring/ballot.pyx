@@ -69,6 +69,8 @@ cdef class Ballot:
     cdef float* floor  # [class]: the base rate's part in the blend
     cdef float* log_priors  # [class], with the class weights
     cdef float* plain_log_priors
+    cdef Tiles watched  # from `watch`, or None
+    cdef Work watched_work
 
     def __init__(self, trees, bounds, bint noisy, priors=None, blend=None):
         cdef TreePredictor first = trees[0]
@@ -112,6 +114,12 @@ cdef class Ballot:
                     self.mixtures[m - 1] = <PyObject*>self.held[len(self.held) - 1]
         self.needed = priors.modelled if differ else None
 
+    def watch(self, X):
+        """Get ready to score this array again and again, as it changes, on one thread at a time."""
+        self.watched = Tiles(X, self.bounds)
+        self.prepare(self.memory, min(self.watched.count, self.watched.tile_rows),
+                     &self.watched_work)
+
     def classes(self, X, int32_t[::1] out):
         """Write each row's likeliest class."""
         self.score(X, CLASSES, out.shape[0], &out[0] if out.shape[0] else NULL)
@@ -128,15 +136,18 @@ cdef class Ballot:
         self.score(X, LEAVES, out.shape[0], &out[0, 0] if out.shape[0] else NULL)
 
     cdef int score(self, X, Job job, Py_ssize_t n, void* out) except -1:
-        cdef Tiles rows = Tiles(X, self.bounds)
-        cdef Scratch memory = Scratch()
+        cdef Tiles rows = self.watched
+        cdef Scratch memory
         cdef Py_ssize_t start = 0
         cdef int t, non_finite = 0
         cdef Tile tile
-        cdef Work work
+        cdef Work work = self.watched_work
+        if rows is None or X is not rows.array:
+            rows = Tiles(X, self.bounds)
+            memory = Scratch()
+            self.prepare(memory, min(rows.count, rows.tile_rows), &work)
         if rows.width != self.features or rows.count != n:
             raise ValueError("the rows do not fit the tree")
-        self.prepare(memory, min(n, rows.tile_rows), &work)
         with nogil:
             for t in range(self.n_trees):
                 work.walks[t] = (<TreePredictor>self.trees[t]).walk(

@@ -5,14 +5,14 @@ Scores are [class][pitch], so that the rows are in the vectors' lanes.
 
 from cython cimport floating
 
-from ppfdt._kernels.rows cimport TILE, standardise
-from ppfdt._kernels.simd cimport BINS, LeafTable, kernels, padded
+from ppfdt._kernels.rows cimport TILE
+from ppfdt._kernels.simd cimport BINS, LeafTable, kernels
 from ppfdt._tree.nodes cimport Node, route
 from ppfdt._tree.predictor cimport add_squares, indicator_of, place_of
 
 
 cdef Py_ssize_t scratch_size(TreePredictor tree) noexcept nogil:
-    return 3 * tree.width + 2 * padded(tree.classes) if tree.quadratic else 0
+    return tree.width if tree.quadratic else 0
 
 
 cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
@@ -21,20 +21,6 @@ cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
         route(walk, <const float*>tile.data, tile.stride, tile.count, complete, leaves)
     else:
         route(walk, <const double*>tile.data, tile.stride, tile.count, complete, leaves)
-
-
-cdef inline void add_row_squares(TreePredictor tree, const floating* row, int32_t leaf, float* z,
-                                 float* logits, Py_ssize_t pitch) noexcept nogil:
-    cdef float* own = z + tree.width
-    cdef int j, k
-    for k in range(tree.classes):
-        own[k] = 0
-    standardise(row, &tree.scalings[leaf, 0, 0], z, tree.features)
-    for j in range(tree.features, tree.width):
-        z[j] = j == tree.features
-    add_squares(tree, &tree.weights[leaf, 0, 0], z, own + padded(tree.classes), own)
-    for k in range(tree.classes):
-        logits[k * pitch] += own[k]
 
 
 cdef void add_categories(TreePredictor tree, const floating* rows, const Tile* tile,
@@ -68,7 +54,6 @@ cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leave
     cdef LeafTable table = LeafTable(
         &tree.scalings[0, 0, 0], &tree.weights[0, 0, 0], &tree.limits[0], &tree.bias[0],
         tree.features, tree.width, tree.stride, tree.classes)
-    cdef const char* row
     cdef int i
     kernels().tile_logits(&table, tile.data, tile.stride, tile.single, tile.count, leaves, out,
                           pitch)
@@ -77,11 +62,8 @@ cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leave
     else:
         add_categories(tree, <const double*>tile.data, tile, leaves, out, pitch)
     for i in range(tile.count if tree.quadratic else 0):
-        row = tile.data + i * tile.stride
-        if tile.single:
-            add_row_squares(tree, <const float*>row, leaves[i], scratch, out + i, pitch)
-        else:
-            add_row_squares(tree, <const double*>row, leaves[i], scratch, out + i, pitch)
+        add_squares(tree, &tree.weights[leaves[i], 0, 0], tile.data + i * tile.stride, tile.single,
+                    leaves[i], scratch, out + i, pitch)
 
 
 cdef inline int32_t weighted_majority(TreePredictor tree, int32_t leaf) noexcept nogil:
@@ -115,15 +97,19 @@ cdef void leaf_classes(TreePredictor tree, const Tile* tile, const int32_t* leav
     cdef int32_t leaders[TILE]
     cdef float leads[TILE]
     cdef bint weighted = False
-    cdef int i, k
+    cdef int i, k, n = tile.count
     for k in range(tree.classes):
         weighted |= tree.class_weights[k] != 1
     if tree.linear:
         find_logits(tree, tile, leaves, scratch, logits, pitch)
-        kernels().find_leaders(logits, tree.classes, tile.count, pitch, leaders, leads)
-    for i in range(tile.count):
-        k = weighted_majority(tree, leaves[i]) if weighted else nodes[leaves[i]].majority
-        out[i] = k ^ ((k ^ leaders[i]) & -<int>(nodes[leaves[i]].uses_model != 0))  # with no branch
+        kernels().find_leaders(logits, tree.classes, n, pitch, leaders, leads)
+    for i in range(n):
+        if nodes[leaves[i]].uses_model:
+            out[i] = leaders[i]
+        elif weighted:
+            out[i] = weighted_majority(tree, leaves[i])
+        else:
+            out[i] = nodes[leaves[i]].majority
 
 
 cdef void leaf_shares(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,

@@ -1,12 +1,10 @@
 """The bounded splitter: class counts in bins that each leaf finds from its own rows."""
 
 from libc.math cimport INFINITY, NAN, fabsf, isnan, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memmove, memset
 
-from ppfdt._kernels.rows cimport standardise
+from ppfdt._kernels.rows cimport prefetch, standardise
 from ppfdt._kernels.simd cimport BINS, LANES, kernels, padded
-from ppfdt._tree.nodes cimport prefetch
 from ppfdt._tree.split cimport Column
 from ppfdt._tree.splitter cimport COUNTED, QUEUE_FULL, Counted
 
@@ -394,14 +392,12 @@ cdef class Histograms(Splitter):
         cdef const uint32_t* counts = &self.counts[slot, feature, 0, 0]
         cdef double* missing = &self.column_counts[0]
         cdef double* sums = missing + self.classes
-        cdef int k
-        cdef int64_t below
+        cdef int k, classes = self.classes
         for i in range(size):
             self.column_values[i] = centre + self.edges[slot, feature, i] / scale
         self.column_values[size] = INFINITY
-        for k in range(self.classes):
-            missing[k], below = counts[BINS * self.classes + k], 0
-            for i in range(size):
-                below += counts[i * self.classes + k]
-                sums[(i + 1) * self.classes + k] = below
+        for k in range(classes):
+            missing[k] = counts[BINS * classes + k]
+        for i in range(size * classes):  # `sums` begins with a zero for each class
+            sums[classes + i] = sums[i] + counts[i]
         return Column(size, &self.column_values[0], sums, missing, True)

@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
+from ppfdt._kernels.simd cimport LESSONS, Lesson
 from ppfdt._tree.predictor cimport TreePredictor
 
 
@@ -12,22 +13,12 @@ cdef struct Descent:
     float pending  # the weight of the rows since the average was updated
 
 
-cdef enum:
-    MOST_LESSONS = 8
-
-
-cdef struct Lesson:
-    # A row that waits for its leaf's model to learn it.
-    int32_t node, label
-    float weight  # 1 for a typical row
-
-
 @cython.final
 cdef class LeafModels:
     cdef TreePredictor tree  # its weights are the running average of the iterates
     cdef bint forgetful
     cdef float rate
-    cdef Py_ssize_t wanted_places  # by the row for which there was no room
+    cdef Py_ssize_t wanted_places  # by the latest row
     cdef float[:, :, ::1] iterates  # [node][class][input]: the weights that descend
     cdef Descent[::1] descents
     # [class]: added to all models' logits, to follow sudden changes in the classes' shares.
@@ -37,40 +28,42 @@ cdef class LeafModels:
     cdef float meta_rate  # of the steps that learn it
     cdef float[::1] recent_errors  # [class]: a fading sum of probabilities, less 1 for the label
     # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
-    cdef Lesson lessons[MOST_LESSONS]
+    cdef Lesson lessons[LESSONS]
+    cdef int32_t taken[LESSONS]  # the leaves of those that wait, and then -1
     cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share what they learn
-    cdef float[:, ::1] z  # [lesson]: the row as its leaf scales it, and then 1
-    cdef float[:, ::1] inputs  # scratch, as is the next
-    cdef float[:, ::1] outputs
+    cdef bint single  # whether their rows are float32
+    cdef float[:, ::1] inputs  # [lesson]: the row as its leaf scales and clips it, and then 1
+    cdef float[:, ::1] outputs  # [lesson]: its logits, and then its errors
+    cdef int32_t[:, ::1] indicators  # [lesson][categorical feature]: the input that it switches on
     cdef float[::1] squares  # as `add_squares` leaves them
     cdef float[:, ::1] effect_gradients  # [place][categorical feature]: sums of squares
 
-    cdef void find_logits(self, const float* weights, int lesson) noexcept nogil
+    cdef void find_logits(self, float* weights, int n) noexcept nogil
+    cdef void add_categories(self, const float* weights, int lesson) noexcept nogil
     cdef void learn(self) noexcept nogil
-    cdef void descend(self, int lesson) noexcept nogil
+    cdef void choose_steps(self, int lesson) noexcept nogil
+    cdef void descend_categories(self, int lesson) noexcept nogil
+    cdef void descend_squares(self) noexcept nogil
     cdef void learn_shift(self, const float* errors, float weight) noexcept nogil
-    cdef bint has_places(self, const float* z) noexcept nogil
-    cdef void learn_effects(self, float miss) noexcept nogil
+    cdef bint has_places(self, const char* row) noexcept nogil
+    cdef void learn_effects(self) noexcept nogil
     cdef void average(self, Py_ssize_t node) noexcept nogil
     cdef void inherit(self, Py_ssize_t node, Py_ssize_t parent, float share) noexcept nogil
     cdef void rescale(self, Py_ssize_t node, const float* shift,
                       const float* spread) noexcept nogil
 
 
-cdef inline float* room_for(LeafModels models, int32_t node) noexcept nogil:
-    """Give the place for a row's z. An earlier row of the same leaf is learnt first."""
+cdef inline void add_lesson(LeafModels models, const char* row, int32_t node, int32_t label,
+                            float weight) noexcept nogil:
+    """The models must `learn` before the row is gone, or anything else reads or changes them."""
     cdef int i
-    cdef bint is_taken = False
-    for i in range(MOST_LESSONS):
-        is_taken |= (i < models.waiting) & (models.lessons[i].node == node)
-    if is_taken:
+    cdef bint must_be_first = models.wanted_places > 0  # all leaves share rare categories' effects
+    for i in range(LESSONS):
+        must_be_first |= models.taken[i] == node
+    if must_be_first:
         models.learn()
-    return &models.z[models.waiting, 0]
-
-
-cdef inline void add_lesson(LeafModels models, Lesson lesson) noexcept nogil:
-    """The caller must have the models `learn` before anything else reads or changes them."""
-    models.lessons[models.waiting] = lesson
+    models.taken[models.waiting] = node
+    models.lessons[models.waiting] = Lesson(row, node, label, weight, 0, 0)
     models.waiting += 1
     if models.waiting == models.abreast:
         models.learn()

@@ -2,18 +2,31 @@
 
 cimport cython
 from libc.math cimport expf, fabs, fabsf, sqrtf
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from ppfdt._kernels.simd cimport Kernels, kernels, padded
-from ppfdt._tree.predictor cimport add_indicators, add_squares, indicator, place_of
+from ppfdt._kernels.simd cimport BINS, LeafTable, kernels, padded
+from ppfdt._tree.predictor cimport add_squares, indicator_of, place_of
 
 import numpy as np
+
+from ppfdt._kernels.arrays import aligned_zeros
 
 include "tuning.pxi"
 
 DESCENT = np.dtype([
     ("squared_gradients", "f4"), ("own_gradients", "f4"), ("steps", "f4"), ("pending", "f4"),
 ])
+
+
+cdef inline LeafTable table_of(TreePredictor tree, float* weights) noexcept nogil:
+    return LeafTable(&tree.scalings[0, 0, 0], weights, &tree.limits[0], NULL, tree.features,
+                     tree.width, tree.stride, tree.classes)
+
+
+cdef inline float code_in(LeafModels models, const char* row, int which) noexcept nogil:
+    """Give a row's code in one of the categorical features."""
+    cdef int j = models.tree.coded[which]
+    return (<const float*>row)[j] if models.single else <float>(<const double*>row)[j]
 
 
 @cython.final
@@ -25,89 +38,117 @@ cdef class LeafModels:
         # The classes share the squared gradients that set the step, so each has about 2 / classes.
         self.rate = RATE_ON_DRAWS if settings.restored else RATE * sqrtf(tree.classes / 2.0)
         tree.limits.base[:tree.features] = np.where(settings.categorical, 0, CLIP)
-        is_shared = self.forgetful or tree.quadratic or tree.most_places
-        self.abreast = 1 if is_shared else MOST_LESSONS
-        self.z, self.inputs = np.zeros((2, self.abreast, tree.width), np.float32)
-        self.z[:, tree.features] = 1
+        self.abreast = 1 if self.forgetful or tree.quadratic else LESSONS
+        memset(self.taken, -1, sizeof(self.taken))
+        self.inputs = aligned_zeros((self.abreast, tree.width), np.float32)
+        self.indicators = np.zeros((self.abreast, len(tree.coded)), np.int32)
         self.prior_shift = np.zeros(tree.classes, np.float32)
         self.recent_errors = np.zeros(tree.classes, np.float32)
         self.shift_rate = np.full(1, FIRST_SHIFT_RATE, np.float32)
         # A draw has seen its label, so its error cannot tell how fast the shift should move.
         self.meta_rate = 0 if settings.restored else SHIFT_META_RATE
-        self.outputs = np.zeros((self.abreast, padded(tree.classes)), np.float32)
-        self.squares = np.zeros(2 * tree.width + padded(tree.classes), np.float32)
+        self.outputs = aligned_zeros((LESSONS, padded(tree.classes)), np.float32)
+        self.squares = np.zeros(tree.width, np.float32)
         self.effect_gradients = np.zeros((0, len(tree.coded)), np.float32)
         self.iterates, self.descents = tree.weights.base[:0].copy(), np.zeros(0, DESCENT)
 
-    cdef void find_logits(self, const float* weights, int lesson) noexcept nogil:
-        """Write a row's logits to its `outputs`."""
-        cdef const float* z = &self.z[lesson, 0]
-        cdef float* logits = &self.outputs[lesson, 0]
-        kernels().logits(z, &self.tree.limits[0], &self.inputs[lesson, 0], weights, self.tree.width,
-                         self.tree.stride, self.tree.classes, logits)
-        add_indicators(self.tree, weights, z, logits)
+    cdef void find_logits(self, float* weights, int n) noexcept nogil:
+        """Write the first n lessons' `inputs`, and their logits under weights[node][class]."""
+        cdef LeafTable table = table_of(self.tree, weights)
+        cdef Py_ssize_t i, size = self.tree.classes * <Py_ssize_t>self.tree.stride
+        kernels().lesson_logits(&table, self.lessons, n, self.single, &self.inputs[0, 0],
+                                &self.outputs[0, 0], self.outputs.shape[1])
+        for i in range(n if self.tree.coded.shape[0] else 0):
+            self.add_categories(weights + self.lessons[i].node * size, i)
         if self.tree.quadratic:
-            add_squares(self.tree, weights, z, &self.squares[0], logits)
+            add_squares(self.tree, weights + self.lessons[0].node * size, self.lessons[0].row,
+                        self.single, self.lessons[0].node, &self.squares[0], &self.outputs[0, 0], 1)
+
+    cdef void add_categories(self, const float* weights, int lesson) noexcept nogil:
+        cdef float* logits = &self.outputs[lesson, 0]
+        cdef Py_ssize_t k, place, stride = self.tree.stride
+        cdef int which, at
+        cdef float code
+        for which in range(self.tree.coded.shape[0]):
+            code = code_in(self, self.lessons[lesson].row, which)
+            at = self.tree.width + which * BINS + indicator_of(code)
+            self.indicators[lesson, which] = at
+            for k in range(self.tree.classes):
+                logits[k] += weights[k * stride + at]
+            place = place_of(self.tree, code)
+            for k in range(self.tree.classes if 0 <= place < self.tree.n_places else 0):
+                logits[k] += self.tree.effects[place, which, k]
 
     cdef void learn(self) noexcept nogil:
         """Take one step on the log loss of each row that waits."""
-        cdef int i, k
-        for i in range(self.waiting):
-            self.find_logits(&self.iterates[self.lessons[i].node, 0, 0], i)
-        for i in range(self.waiting):
-            for k in range(self.tree.classes if self.forgetful else 0):
-                self.outputs[i, k] += self.prior_shift[k]
-            kernels().softmax(&self.outputs[i, 0], self.tree.classes)
-        for i in range(self.waiting):
-            self.descend(i)
+        cdef int i, k, n = self.waiting, classes = self.tree.classes, pitch = self.outputs.shape[1]
+        cdef Descent* descent
+        if not n:
+            return
+        cdef LeafTable table = table_of(self.tree, &self.iterates[0, 0, 0])
+        self.find_logits(table.weights, n)
+        for k in range(classes if self.forgetful else 0):
+            self.outputs[0, k] += self.prior_shift[k]
+        kernels().lesson_errors(self.lessons, n, classes, &self.outputs[0, 0], pitch)
+        if self.forgetful:
+            self.learn_shift(&self.outputs[0, 0], self.lessons[0].weight)
+        for i in range(n):
+            self.choose_steps(i)
+        kernels().descend_lessons(&table, self.lessons, n, &self.inputs[0, 0], &self.outputs[0, 0],
+                                  pitch)
+        for i in range(n if self.tree.coded.shape[0] else 0):
+            self.descend_categories(i)
+        if self.tree.most_places:
+            self.learn_effects()
+        if self.tree.quadratic:
+            self.descend_squares()
+        for i in range(n):
+            descent = &self.descents[self.lessons[i].node]
+            descent.pending += self.lessons[i].weight
+            if descent.pending >= AVERAGE_EVERY or descent.steps < AVERAGE_EVERY:
+                self.average(self.lessons[i].node)
+        memset(self.taken, -1, sizeof(self.taken))
         self.waiting = 0
 
-    cdef inline void descend(self, int lesson) noexcept nogil:
-        """Move the weights, given the row's probabilities in its `outputs`."""
-        cdef const Kernels* simd = kernels()
-        cdef Py_ssize_t node = self.lessons[lesson].node, label = self.lessons[lesson].label
-        cdef Descent* descent = &self.descents[node]
-        cdef float* weights = &self.iterates[node, 0, 0]
-        cdef float* errors = &self.outputs[lesson, 0]
-        cdef int k, which, at, classes = self.tree.classes
-        cdef float step, weight = self.lessons[lesson].weight, miss = 1 - errors[label]
-        errors[label] = -miss
+    cdef inline void choose_steps(self, int lesson) noexcept nogil:
+        """Set a lesson's steps from its errors, as in AdaGrad. They include its weight."""
+        cdef Lesson* own = &self.lessons[lesson]
+        cdef Descent* descent = &self.descents[own.node]
+        cdef int inputs = self.tree.features * (1 + self.tree.quadratic) + 1
         if self.forgetful:
-            self.learn_shift(errors, weight)
             descent.squared_gradients *= 1 - 1 / FORGETFUL_ROWS
             descent.own_gradients *= 1 - 1 / FORGETFUL_ROWS
-        if weight != 1:
+        if own.weight != 1:
             # One row may double the squared gradients and no more, or it would freeze the leaf.
             # A few heavy rows raise this limit until it holds them all in full.
-            weight = min(weight, sqrtf(START_GRADIENTS + descent.squared_gradients))
-            miss *= weight
-            for k in range(classes):
-                errors[k] *= weight
-        if self.tree.most_places:
-            self.learn_effects(miss)
+            own.weight = min(own.weight, sqrtf(START_GRADIENTS + descent.squared_gradients))
+        cdef float miss = self.outputs[lesson, own.label] * own.weight
+        descent.squared_gradients += miss * miss
+        own.step = own.weight * self.rate / sqrtf((START_GRADIENTS + descent.squared_gradients)
+                                                  * inputs)
         # A split is made because the classes' shares differ, so the intercepts get a further step,
         # which the parent's rows have hardly slowed.
         descent.own_gradients += miss * miss
-        step = INTERCEPT_RATE / (INTERCEPT_GRADIENTS + descent.own_gradients)
-        for k in range(classes):
-            weights[<Py_ssize_t>k * self.tree.stride + self.tree.features] -= step * errors[k]
-        descent.squared_gradients += miss * miss
-        step = self.rate / sqrtf((START_GRADIENTS + descent.squared_gradients)
-                                 * (self.tree.features * (1 + self.tree.quadratic) + 1))
-        for k in range(classes):
-            errors[k] *= step
-        simd.descend(weights, &self.inputs[lesson, 0], errors, self.tree.width, self.tree.stride,
-                     classes)
-        if self.tree.quadratic:
-            simd.descend(weights + self.tree.stride - self.tree.width, &self.squares[0], errors,
-                         self.tree.width, self.tree.stride, classes)
-        for which in range(self.tree.coded.shape[0]):
-            at = indicator(self.tree, &self.z[lesson, 0], which)
-            for k in range(classes):
-                weights[<Py_ssize_t>k * self.tree.stride + at] -= errors[k]
-        descent.pending += weight
-        if descent.pending >= AVERAGE_EVERY or descent.steps < AVERAGE_EVERY:
-            self.average(node)
+        own.intercept_step = own.weight * INTERCEPT_RATE / (INTERCEPT_GRADIENTS
+                                                            + descent.own_gradients)
+
+    cdef void descend_categories(self, int lesson) noexcept nogil:
+        cdef float* weights
+        cdef float change
+        cdef int k, which
+        for k in range(self.tree.classes):
+            weights = &self.iterates[self.lessons[lesson].node, k, 0]
+            change = self.lessons[lesson].step * self.outputs[lesson, k]
+            for which in range(self.tree.coded.shape[0]):
+                weights[self.indicators[lesson, which]] -= change
+
+    cdef void descend_squares(self) noexcept nogil:
+        cdef float* weights
+        cdef int j, k
+        for k in range(self.tree.classes):
+            weights = &self.iterates[self.lessons[0].node, k, self.tree.stride - self.tree.width]
+            for j in range(self.tree.width):
+                weights[j] -= self.lessons[0].step * self.outputs[0, k] * self.squares[j]
 
     cdef void learn_shift(self, const float* errors, float weight) noexcept nogil:
         """Move the shift of the classes' logits, and learn how fast it should move.
@@ -128,40 +169,41 @@ cdef class LeafModels:
         rate *= expf(self.meta_rate * sqrtf(rate) * agreement)
         self.shift_rate[0] = min(max(rate, LEAST_SHIFT_RATE), MOST_SHIFT_RATE)
 
-    cdef bint has_places(self, const float* z) noexcept nogil:
-        """Tell whether the effects have room for a row's categories."""
+    cdef bint has_places(self, const char* row) noexcept nogil:
+        """Tell whether the effects have room for the next row's categories."""
         cdef int which
         self.wanted_places = 0
         for which in range(self.tree.coded.shape[0]):
             self.wanted_places = max(self.wanted_places,
-                                     place_of(self.tree, z[self.tree.coded[which]]) + 1)
+                                     place_of(self.tree, code_in(self, row, which)) + 1)
         return self.wanted_places <= self.effect_gradients.shape[0]
 
-    cdef void learn_effects(self, float miss) noexcept nogil:
-        """Each category has its own step, which starts large since most have few rows."""
+    cdef void learn_effects(self) noexcept nogil:
+        """Each category has its own step, which starts large since most have few rows.
+
+        Only the first lesson can have a rare category.
+        """
+        cdef Lesson* own = &self.lessons[0]
         cdef int k, which
         cdef Py_ssize_t place
-        cdef float step
+        cdef float step, miss = self.outputs[0, own.label] * own.weight
         cdef float* gradients
         for which in range(self.tree.coded.shape[0]):
-            place = place_of(self.tree, self.z[0, self.tree.coded[which]])
+            place = place_of(self.tree, code_in(self, own.row, which))
             if not 0 <= place < self.effect_gradients.shape[0]:
                 continue
             self.tree.n_places = max(self.tree.n_places, place + 1)
             gradients = &self.effect_gradients[place, which]
             gradients[0] += miss * miss - self.forgetful * gradients[0] * (1 / FORGETFUL_ROWS)
-            step = EFFECT_RATE / sqrtf(EFFECT_GRADIENTS + gradients[0])
+            step = own.weight * EFFECT_RATE / sqrtf(EFFECT_GRADIENTS + gradients[0])
             for k in range(self.tree.classes):
                 self.tree.effects[place, which, k] -= step * self.outputs[0, k]
 
     cdef void average(self, Py_ssize_t node) noexcept nogil:
         cdef Descent* descent = &self.descents[node]
-        cdef float* weights = &self.tree.weights[node, 0, 0]
-        cdef const float* iterates = &self.iterates[node, 0, 0]
         cdef float pull = RECENCY * descent.pending / (descent.steps + RECENCY * descent.pending)
-        cdef Py_ssize_t i
-        for i in range(<Py_ssize_t>self.tree.classes * self.tree.stride):
-            weights[i] += pull * (iterates[i] - weights[i])
+        kernels().pull_towards(&self.tree.weights[node, 0, 0], &self.iterates[node, 0, 0], pull,
+                               <Py_ssize_t>self.tree.classes * self.tree.stride)
         # Beyond a million rows float32 would lose the update, so the average starts to roll.
         descent.steps = min(descent.steps + descent.pending,
                             FORGETFUL_ROWS if self.forgetful else <float>1e6)

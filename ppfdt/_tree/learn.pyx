@@ -6,11 +6,12 @@ from libc.stdlib cimport free
 
 from ppfdt._core cimport Grower
 from ppfdt._kernels.random cimport mix, uniform
-from ppfdt._kernels.rows cimport TILE, Tile, Tiles, standardise
+from ppfdt._kernels.rows cimport TILE, Tile, Tiles, prefetch
+from ppfdt._kernels.simd cimport Lesson
 from ppfdt._tree.drift cimport WATCHED, locate, observe
 from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
-from ppfdt._tree.leaf cimport Lesson, add_lesson, room_for
-from ppfdt._tree.nodes cimport Node, Walk, descend, prefetch, route, step, tabulate
+from ppfdt._tree.leaf cimport add_lesson
+from ppfdt._tree.nodes cimport Node, Walk, descend, route, step, tabulate
 from ppfdt._tree.predictor cimport first_largest
 from ppfdt._tree.splitter cimport NO_MEMORY, QUEUE_FULL, Counted
 
@@ -30,16 +31,13 @@ cdef struct Progress:
     Py_ssize_t done
 
 
-cdef inline const float* take_row(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
-    cdef float* z = room_for(grower.models, leaf)
-    standardise(row, &grower.tree.scalings[leaf, 0, 0], z, grower.tree.features)
-    return z
-
-
 cdef inline int model_guess(Grower grower, int32_t leaf, const floating* row) noexcept nogil:
     """No lesson may be waiting."""
-    take_row(grower, leaf, row)
-    grower.models.find_logits(&grower.tree.weights[leaf, 0, 0], 0)
+    cdef bint single = grower.models.single
+    grower.models.single = floating is float
+    grower.models.lessons[0] = Lesson(<const char*>row, leaf, 0, 0, 0, 0)
+    grower.models.find_logits(&grower.tree.weights[0, 0, 0], 1)
+    grower.models.single = single
     return first_largest(&grower.models.outputs[0, 0], grower.tree.classes)
 
 
@@ -67,8 +65,7 @@ cdef inline void update_answer(Grower grower, int32_t leaf, const floating* row,
     cdef Node* node = &grower.tree.nodes[leaf]
     cdef double* counts = &grower.tree.counts[leaf, 0]
     if grower.tree.linear:
-        take_row(grower, leaf, row)
-        add_lesson(grower.models, Lesson(leaf, label, weight))
+        add_lesson(grower.models, <const char*>row, leaf, label, weight)
         node.uses_model = True  # a leaf from an older file may have answered by its counts
     grower.class_totals[label] += weight
     counts[label] += weight
@@ -85,7 +82,6 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
     cdef int _time
     for _time in range(times):
         if grower.splitter.row_bytes:
-            grower.models.learn()
             grower.make_room(leaf)
         if growth.slot < 0:
             break
@@ -97,13 +93,11 @@ cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
             growth.only_label = label if growth.only_label == NO_LABEL else MIXED
         growth.rows += 1
         if counted == QUEUE_FULL:
-            grower.models.learn()
             grower.flush(leaf, is_due(grower, growth))
         if growth.rows & 0x3FFFFFFF == 0:
             grower.splitter.halve(growth.slot)
     update_answer(grower, leaf, row, label, weight)
     if times and growth.slot >= 0 and is_due(grower, growth):
-        grower.models.learn()
         grower.check(leaf, False)
     return CARRY_ON
 
@@ -141,6 +135,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
     cdef const char* probe
     cdef int i, label, times
     cdef float weight
+    cdef Py_ssize_t n_nodes = 0  # when there last was room
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(tile.count):
         if progress.weights == NULL or progress.weights[progress.done + i]:
@@ -149,10 +144,12 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = progress.labels[progress.done], leaves[i]
         weight = 1 if progress.weights == NULL else progress.weights[progress.done]
-        if not has_room(grower):
-            return PAUSE
+        if grower.tree.n_nodes != n_nodes:
+            n_nodes = grower.tree.n_nodes
+            if not has_room(grower):
+                return PAUSE
         if grower.tree.most_places and weight:
-            if not grower.models.has_places(take_row(grower, leaf, row)):
+            if not grower.models.has_places(<const char*>row):
                 return PAUSE
         times = times_counted(grower, weight)
         # A light row is watched only as often as it is counted. One of no weight is held out.
@@ -179,6 +176,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
     cdef Status status = CARRY_ON
     cdef bint complete
     cdef Walk walk = grower.tree.walk(True)
+    grower.models.single = rows.single_tiles()
     tabulate(&walk, grower.tree.n_nodes, min(rows.count - progress.done, <int>REVIEW_EVERY),
              rows.single_tiles())
     while status == CARRY_ON and progress.done < rows.count:
@@ -193,7 +191,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
         else:
             status = learn_tile(grower, <const double*>tile.data, &tile, complete, probes, &walk,
                                 progress)
-    grower.models.learn()
+        grower.models.learn()
     free(walk.table)
     return status
 
@@ -207,13 +205,16 @@ def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=
     """
     cdef Tiles rows = Tiles(X)
     cdef Tiles probes = Tiles(noisy) if grower.watching and noisy is not None else None
-    cdef Progress progress = Progress(&labels[0], NULL, 0)
-    cdef Status status
-    cdef int64_t clock
     if rows.width != grower.tree.features or labels.shape[0] != rows.count:
         raise ValueError("the rows and labels do not fit the tree")
-    if weights is not None:
-        progress.weights = &weights[0]
+    return learn_tiles(grower, rows, &labels[0], NULL if weights is None else &weights[0], probes)
+
+
+cdef Py_ssize_t learn_tiles(Grower grower, Tiles rows, const int32_t* labels, const float* weights,
+                            Tiles probes) except -1:
+    cdef Progress progress = Progress(labels, weights, 0)
+    cdef Status status
+    cdef int64_t clock
     grower.alarm_place = 0
     try:
         while progress.done < rows.count and not grower.alarm_place:

@@ -68,7 +68,6 @@ cdef extern from "walk.h" nogil:
     void walk_plain64(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
     void walk_general32(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
     void walk_general64(const void*, Py_ssize_t, const char*, Py_ssize_t, int, int32_t*)
-    void prefetch "__builtin_prefetch"(const void* address)
 
 
 cdef inline void tabulate(Walk* walk, Py_ssize_t nodes, Py_ssize_t rows,

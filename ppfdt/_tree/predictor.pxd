@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
-from ppfdt._kernels.simd cimport BINS, kernels
+from ppfdt._kernels.simd cimport BINS
 from ppfdt._tree.nodes cimport History, Node, Walk
 
 
@@ -25,7 +25,6 @@ cdef class TreePredictor:
     cdef const int32_t[::1] coded  # the categorical features
     cdef double[:, :, ::1] scalings  # [node][centre, scale][feature]
     cdef float[::1] limits  # [input]: z is clipped to plus or minus this; 0 hides a code
-    cdef const float[::1] square_limits  # infinite, since z has been clipped
     cdef float[:, :, ::1] weights  # [node][class][input]
     cdef float[::1] bias  # [class]: added to every model's logits
     # Categories without an indicator have an effect that all the leaves share.
@@ -42,11 +41,6 @@ cdef inline int indicator_of(float code) noexcept nogil:
     return <int>(code if code >= 0 else BINS - 1)
 
 
-cdef inline int indicator(TreePredictor tree, const float* z, int which) noexcept nogil:
-    """The input that a categorical feature switches on."""
-    return tree.width + which * BINS + indicator_of(z[tree.coded[which]])
-
-
 cdef inline Py_ssize_t place_of(TreePredictor tree, float code) noexcept nogil:
     """The place of a rare category's effect, or -1."""
     if not BINS - 1 <= code < 1e9 or not tree.most_places:
@@ -54,33 +48,24 @@ cdef inline Py_ssize_t place_of(TreePredictor tree, float code) noexcept nogil:
     return (<Py_ssize_t>code - (BINS - 1)) % tree.most_places
 
 
-cdef inline void add_squares(TreePredictor tree, const float* weights, const float* z,
-                             float* scratch, float* out) noexcept nogil:
-    """Add the logits of the squares, which are left in `scratch`: two `width`s and the classes."""
-    cdef int j, k, width = tree.width
-    cdef const float* limits = &tree.limits[0]
-    cdef float value
-    for j in range(width):
-        value = min(z[j] * z[j], limits[j] * limits[j]) if z[j] == z[j] else 0
-        scratch[j] = (value - 1) * <float>0.5 if limits[j] else 0
-    kernels().logits(scratch, &tree.square_limits[0], scratch + width,
-                     weights + tree.stride - width, width, tree.stride, tree.classes,
-                     scratch + 2 * width)
+cdef inline void add_squares(TreePredictor tree, const float* weights, const char* row, bint single,
+                             int32_t leaf, float* squares, float* logits,
+                             Py_ssize_t pitch) noexcept nogil:
+    """Add the part of the inputs (z^2 - 1) / 2, which are left in squares[width]."""
+    cdef int j, k
+    cdef float z, limit, total
+    cdef const float* own
+    for j in range(tree.features):
+        z = (((<const float*>row)[j] if single else (<const double*>row)[j])
+             - tree.scalings[leaf, 0, j]) * tree.scalings[leaf, 1, j]
+        limit = tree.limits[j]
+        squares[j] = ((min(z * z, limit * limit) if z == z else 0) - 1) / 2 if limit else 0
     for k in range(tree.classes):
-        out[k] += scratch[2 * width + k]
-
-
-cdef inline void add_indicators(TreePredictor tree, const float* weights, const float* z,
-                                float* out) noexcept nogil:
-    cdef int which, k, at
-    cdef Py_ssize_t place
-    for which in range(tree.coded.shape[0]):
-        at = indicator(tree, z, which)
-        for k in range(tree.classes):
-            out[k] += weights[<Py_ssize_t>k * tree.stride + at]
-        place = place_of(tree, z[tree.coded[which]])
-        for k in range(tree.classes if 0 <= place < tree.n_places else 0):
-            out[k] += tree.effects[place, which, k]
+        own = weights + (k + 1) * <Py_ssize_t>tree.stride - tree.width
+        total = 0
+        for j in range(tree.features):
+            total += own[j] * squares[j]
+        logits[k * pitch] += total
 
 
 cdef inline int first_largest(const float* values, int n) noexcept nogil:

@@ -26,7 +26,7 @@ cdef class TreePredictor:
         self.features, self.classes, self.linear = len(categorical), classes, linear
         self.coded = np.flatnonzero(categorical).astype(np.int32)
         self.width = padded(self.features + 1)
-        self.quadratic, self.square_limits = quadratic, np.full(self.width, np.inf, np.float32)
+        self.quadratic = quadratic
         self.stride = self.width * (1 + quadratic) + BINS * len(self.coded) if linear else 0
         self.effects = np.zeros((0, len(self.coded), classes), np.float32)
         self.limits, self.bias = np.zeros(self.width, np.float32), np.zeros(classes, np.float32)

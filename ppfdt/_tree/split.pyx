@@ -90,8 +90,8 @@ cdef class Scan:
         if winner >= 0:
             best.gain = (self.scores[winner] - self.unsplit) / self.total
             for k in range(self.classes):
-                self.best_left[k] = self.left[k, winner]
-                self.best_right[k] = self.totals[k] - self.left[k, winner]
+                self.best_left[k] = self.left[k, winner] if self.totals[k] else 0
+                self.best_right[k] = self.totals[k] - self.best_left[k]
         return winner
 
     cdef void sweep(self, const Column* column, double offset, bint missing_left, Py_ssize_t first,
@@ -111,7 +111,7 @@ cdef class Scan:
                     reach[i] = first + i + 1
             for k in range(classes):
                 left, missing = &self.left[k, 0], self.rest[k] * missing_left
-                for i in range(n):
+                for i in range(n if self.totals[k] else 0):
                     left[i] = missing + column.sums[reach[i] * classes + k]
             winner = self.improve(n, best)
             if winner >= 0:

@@ -143,6 +143,7 @@ cdef class Feeder:
     cdef ballot(self, bint noisy):
         if self.ballots[noisy] is None:
             self.ballots[noisy] = self.predictor.ballot(noisy)
+            self.ballots[noisy].watch(self.query_view)
         return self.ballots[noisy]
 
     cdef bint read_report(self, x, double* out) except -1:

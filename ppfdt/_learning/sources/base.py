@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ppfdt._kernels.threads import Workers
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.loan import Loan
 from ppfdt._learning.settings import Settings
@@ -71,7 +72,7 @@ class Source(ABC):
     """
 
     # Significant bits, in the rows from which a model is started if it is read in the warm-up.
-    start_bits: ClassVar[int] = 3
+    start_bits: ClassVar[int] = 2
     # If not, the trees are grown afresh in `catch_up`, and the source only counts the stream.
     feeds_trees: ClassVar[bool] = True
 
@@ -95,12 +96,11 @@ class Source(ABC):
     def absorb(self, batch: Batch, position: int) -> None:
         """Take note of rows that begin at `position` and end by the next stop."""
 
-    def needs_trees(self, position: int) -> bool:
-        """Tell whether a review at this stop must wait for the trees to learn every row."""
-        return False
+    def review(self, trees: Trees, position: int, workers: Workers) -> DriftEvent | None:
+        """Do what is due at a stop. Give any drift that the source has found by itself.
 
-    def review(self, trees: Trees, position: int, threads: int) -> DriftEvent | None:
-        """Do what is due at a stop. Give any drift that the source has found by itself."""
+        The trees have learnt every row only once the workers `finish`.
+        """
         return None
 
     def forget(self, onset: int, position: int) -> None:

@@ -57,17 +57,22 @@ def blind_draws(
 
 
 def weigh_members(
-    evidence: Evidence, learning: Priors, trees: Trees, reports: Batch, key: int
+    evidence: Evidence,
+    priors: FrozenPriors,
+    class_rows: np.ndarray,
+    trees: Trees,
+    reports: Batch,
+    key: int,
 ) -> Evidence:
     """Add the evidence of these rows. Class weights are undone, since labels know none."""
     # The first tree stands for a forest, so that parts of one need not meet to agree.
-    priors, tree = learning.freeze(), trees.growers[0].freeze()
+    tree = trees.growers[0].freeze()
     class_weights = tree.arrays().class_weights
-    is_known = (class_weights > 0) & (np.diff(learning.gaussian.frozen.starts) > 0)
+    is_known = (class_weights > 0) & (np.diff(priors.mixtures[0].starts) > 0)
     reports = reports[is_known[reports.labels]]
     if not (n := len(reports)):
         return evidence
-    base_rate = (learning.fitted_rows + 0.1) * is_known
+    base_rate = (class_rows + 0.1) * is_known
     base_rate /= base_rate.sum()
     log_priors = np.log(base_rate + 1e-300)
 
@@ -102,13 +107,26 @@ def weigh_members(
     # Flipped labels hide a member's gain, by the square of the chance of a true one.
     rent = tuning.RENT * trees.settings.label_keep**2 * np.array([(~gaps).sum(), gaps.sum()])
     visible = settled(on_draws[0].reshape(-1, n, tree.classes))
-    scores[0] -= visible * np.outer(rent, (TRIPLES[:, 1:] > 0).sum(axis=1))
+    rents = np.minimum(scoring_work(priors) / tuning.RENTED_WORK, tuning.MOST_RENTS)
+    scores[0] -= visible * np.outer(rent, (TRIPLES[:, 1:] > 0) @ rents)
     scores[1] -= np.outer(rent, (TRIPLES[:, ::2] > 0).sum(axis=1))  # Gaussians cost least
     evidence = replace(evidence, weights=faded(evidence.weights, n, scores))
 
     blended = (evidence.best_weights[1, gaps * 1].T * chances[1]).sum(axis=0)
     pulled = blended + PULLS[:, None] * (base_rate[reports.labels] - blended)
     return replace(evidence, pulls=faded(evidence.pulls, n, pull_scores(pulled)))
+
+
+def scoring_work(priors: FrozenPriors) -> np.ndarray:
+    """Count the multiplications and additions with which each mixture answers one original row."""
+    layout, softmax = priors.layout, 16  # for each component
+    values, coded = layout.values, len(layout.keep)
+    triangle = values * (min(values, layout.size) / 2 + 1)
+    per_component = triangle + coded + softmax, 2 * (values + coded) + softmax
+    work = np.zeros(2)
+    for index, mixture in priors.mixtures.items():
+        work[index] = mixture.starts[-1] * per_component[index]
+    return work + np.array([1, 20]) * values  # to scale a value, and to find its bin
 
 
 def settled(shares: np.ndarray) -> float:
@@ -120,4 +138,4 @@ def settled(shares: np.ndarray) -> float:
     overall = by_row.mean(axis=0) @ by_row.mean(axis=0)
     total = np.vdot(shares, shares) / (shares.shape[0] * shares.shape[1]) - overall
     between_rows = np.vdot(by_row, by_row) / len(by_row) - overall
-    return float(np.clip((between_rows + 1e-12) / (total + 1e-12), 0, 1)) ** 4
+    return float(np.clip((between_rows + 1e-12) / (total + 1e-12), 0, 1))

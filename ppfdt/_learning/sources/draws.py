@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
-from ppfdt._kernels.threads import mapper
+from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
 from ppfdt._learning.loan import Loan
@@ -32,6 +33,8 @@ from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import TREES_ALONE, Blend, Predictor
 from ppfdt.noise._channel import Channel
+
+REPLAYED_PIECE = 4096  # rows, so that one thread can draw while another learns
 
 
 def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
@@ -95,7 +98,7 @@ class Draws(Source):
         passes = replays(n)
         priors.start(batch, held_out, threads)
         source._replay(trees, known, range(passes // 2), n, threads)
-        source._judge(trees, unseen, n)
+        source._judge(trees, priors.freeze(), priors.fitted_rows, unseen, n)
         priors.add_held_out(held_out, threads)
         source._replay(trees, batch, range(passes // 2, passes), n, threads)
         return Start(source, trees, n)
@@ -121,20 +124,20 @@ class Draws(Source):
     def absorb(self, batch: Batch, position: int) -> None:
         self.priors.absorb(batch, position)
 
-    def needs_trees(self, position: int) -> bool:
-        return self.priors.is_due(position)
-
-    def review(self, trees: Trees, position: int, threads: int) -> None:
-        """Just before the priors change, test the model on rows that no member has seen."""
+    def review(self, trees: Trees, position: int, workers: Workers) -> None:
+        """Whenever the priors change, test the outgoing model on rows that no member has seen."""
         priors = self.priors
-        if priors.is_due(position):
-            positions = priors.remembered(position)
-            most = rows_to_judge(4 * len(positions), len(trees.centre), self.settings.classes)
-            new = positions[positions >= priors.summed]
-            self._judge(
-                trees, priors.reports(new[new % tuning.HOLD_OUT_EVERY == 0][-most:]), position
-            )
-        priors.review(position, threads)
+        if not priors.is_due(position):
+            priors.review(position, workers.threads)
+            return
+        positions = priors.remembered(position)
+        most = rows_to_judge(4 * len(positions), len(trees.centre), self.settings.classes)
+        new = positions[positions >= priors.summed]
+        unseen = priors.reports(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])
+        outgoing = priors.freeze(), priors.fitted_rows
+        priors.review(position, workers.threads)
+        workers.finish()
+        self._judge(trees, *outgoing, unseen, position)
 
     def forget(self, onset: int, position: int) -> None:
         self.priors.forget(onset, position)
@@ -189,22 +192,25 @@ class Draws(Source):
     def _replay(self, trees: Trees, batch: Batch, passes: range, rows: int, threads: int) -> None:
         """Learn fresh draws of some of a stream's first `rows`, once for each pass."""
         teacher = self.teacher(trees)
-        for count in passes if len(trees) else ():
-            random = np.random.default_rng(self.settings.key(ORDER, count))
-            mixed = batch[random.permutation(len(batch))]
-            position = -(count + 1) * rows
+        with Workers(threads, len(trees)) as workers:
+            for count in passes if len(trees) else ():
+                random = np.random.default_rng(self.settings.key(ORDER, count))
+                order = random.permutation(len(batch))
+                for tree, grower in enumerate(trees.growers):
+                    workers.add(tree, grower.forget_effects)
+                for start in range(0, len(batch), REPLAYED_PIECE):
+                    piece = batch[order[start : start + REPLAYED_PIECE]]
+                    position = start - (count + 1) * rows
+                    for tree in range(len(trees)):
+                        trees.teach(tree, partial(teacher, tree, piece, position), None, workers)
 
-            def replay(tree: int, mixed: Batch = mixed, position: int = position) -> None:
-                trees.growers[tree].forget_effects()
-                trees.grow(tree, teacher(tree, mixed, position))
-
-            with mapper(min(threads, len(trees))) as run:
-                list(run(replay, range(len(trees))))
-
-    def _judge(self, trees: Trees, unseen: Batch, position: int) -> None:
+    def _judge(
+        self, trees: Trees, priors: FrozenPriors, rows: np.ndarray, unseen: Batch, position: int
+    ) -> None:
+        """Add to the evidence, for priors that were fitted on so many `rows` of each class."""
         if len(trees) and len(unseen):
             key = self.settings.key(JUDGING, position)
-            self.evidence = weigh_members(self.evidence, self.priors, trees, unseen, key)
+            self.evidence = weigh_members(self.evidence, priors, rows, trees, unseen, key)
 
 
 def replays(rows: int) -> int:

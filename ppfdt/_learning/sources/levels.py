@@ -127,7 +127,9 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
     is_blind = can_prove and lead(root.losses, blind) < tuning.PROOF
     suspects = interacting_features(mixed())[:-1] if is_blind else []
     least_levels = tuning.BLIND_LEVELS if is_blind else 0
-    while last.depth < np.clip(best.depth + tuning.LEVEL_PATIENCE, least_levels, tuning.MOST_LEVELS):
+    while last.depth < np.clip(
+        best.depth + tuning.LEVEL_PATIENCE, least_levels, tuning.MOST_LEVELS
+    ):
         trials = last.trials
         if suspects or not split_level(grower, None):
             trials += (suspects.pop() if suspects else Trial(),)

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ppfdt._kernels.threads import mapper
+from ppfdt._kernels.threads import Workers, mapper
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
 from ppfdt._learning.settings import BAGGING, DRAWS, JUDGING, ORDER, Settings
@@ -99,7 +99,7 @@ class Sampled(Source):
             self.is_ahead = False
         self.tally.absorb(batch, position, self._thinning)
 
-    def review(self, trees: Trees, position: int, threads: int) -> DriftEvent | None:
+    def review(self, trees: Trees, position: int, workers: Workers) -> DriftEvent | None:
         is_checkpoint = position == self._next_checkpoint(position - 1)
         onset = self.tally.review(position, self._thinning)
         if is_checkpoint or onset is not None:

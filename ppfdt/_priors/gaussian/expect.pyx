@@ -4,6 +4,7 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ppfdt._kernels.random cimport mix, uniform
+from ppfdt._kernels.rows cimport prefetch
 from ppfdt._kernels.scratch cimport Scratch
 from ppfdt._kernels.simd cimport WIDEST, kernels, widened
 from ppfdt._priors.evaluator cimport Block, new_block, transpose
@@ -12,6 +13,7 @@ from ppfdt._priors.gaussian.density cimport Density
 # A smaller share of a row is rounded at random to this or to 0, which leaves every sum unbiased.
 # So a row is added to a few components, and not to all.
 cdef float LEAST_SHARE = 0.2
+cdef int AHEAD = 8  # rows, that are fetched before they are read
 cdef int BLOCK_ROWS = 31 * WIDEST  # not a power of two, or the columns would collide in the cache
 
 
@@ -93,6 +95,8 @@ cdef class Expectation:
         cdef Py_ssize_t i, j, width = work.block.width, coded = self.density.projection.n_coded
         cdef uint64_t bits
         for i in range(work.block.count):
+            for j in range(width // 16 + 1 if i + AHEAD < work.block.count else 0):
+                prefetch(&self.values[rows[i + AHEAD], 0] + 16 * j)
             for j in range(width // 8):
                 memcpy(work.block.values + i * width + 8 * j, &self.values[rows[i], 8 * j], 32)
             for j in range(coded):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppfdt._kernels.arrays import aligned_zeros
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.gaussian.draw import Posterior
 from ppfdt._priors.gaussian.originals import OriginalDensity
@@ -123,4 +124,6 @@ class Mixture:
 
 
 def single(array: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(array, np.float32)
+    copy = aligned_zeros(array.shape, np.float32)
+    copy[...] = array
+    return copy

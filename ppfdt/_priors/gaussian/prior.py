@@ -15,7 +15,7 @@ from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.gaussian.tuning import ROWS_PER_VALUE
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._priors.tuning import DECAY
+from ppfdt._priors.tuning import DECAY, FOLLOWING
 
 
 class GaussianPrior:
@@ -40,7 +40,7 @@ class GaussianPrior:
         moments, layout = self.moments, self.layout
         known, parts = moments.per_class(self.classes), np.diff(self.frozen.starts)
         enough = ROWS_PER_VALUE * (layout.values + 8) * parts / layout.signal_share**2
-        wanted = (parts > 0) & (self.forgetful | (known**2 < 2 * enough * class_rows))
+        wanted = (parts > 0) & (self.forgetful | (known**2 < FOLLOWING * enough * class_rows))
         if not (rows := {k: own for k, own in rows.items() if wanted[k]}):
             return
         if self.forgetful:

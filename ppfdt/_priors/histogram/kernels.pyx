@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from ppfdt._kernels.arrays import for_vectors
+from ppfdt._kernels.arrays import aligned_zeros, for_vectors
 from ppfdt._kernels.rows cimport TILE
 from ppfdt._kernels.scratch cimport Scratch
 from ppfdt._kernels.simd cimport (CELLS, MIXTURE_BINS, QUANTILES, WIDEST, CellTable, Deconvolution,
@@ -17,7 +17,7 @@ import numpy as np
 cdef struct Workspace:
     float* by_row  # [row][component], padded
     float* noise  # [value][pitch]
-    int32_t* bins  # [row]
+    int32_t* bins  # [column][pitch]
     uint8_t* cells  # [column][pitch]
 
 
@@ -38,15 +38,15 @@ cdef class Likelihood(Evaluator):
                                    self.logs.shape[0])
 
     cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
-        return pitch * (widened(self.components) + self.projection.width + 2
-                        + self.projection.features // 4)
+        return pitch * (widened(self.components) + self.projection.width
+                        + self.projection.features + self.projection.features // 4 + 1)
 
     cdef inline Workspace workspace(self, float* scratch, Py_ssize_t pitch) noexcept nogil:
         cdef Workspace work
         work.by_row = scratch
         work.noise = work.by_row + pitch * widened(self.components)
         work.bins = <int32_t*>work.noise + pitch * self.projection.width
-        work.cells = <uint8_t*>(work.bins + pitch)
+        work.cells = <uint8_t*>(work.bins + pitch * self.projection.features)
         return work
 
     cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
@@ -126,7 +126,7 @@ cdef class Sampler(Likelihood):
     are tabulated.
     """
 
-    cdef uint8_t[:, :, :, ::1] quantiles  # [column][cell][quantile][component]: a bin
+    cdef uint8_t[:, ::1] quantiles  # [column]: as from `tabulate_bins`
     cdef const float[:, ::1] limits  # [value][bin + 1]
     cdef const float[::1] deviation
     cdef float reach
@@ -141,14 +141,12 @@ cdef class Sampler(Likelihood):
         self.limits = for_vectors(grid.limits)
         self.deviation = grid.deviation
         self.reach = grid.layout.law.reach
-        size = columns * CELLS * QUANTILES * stride
-        memory = np.zeros(size + 3, np.uint8)  # a byte is gathered with the three after it
-        self.quantiles = memory[:size].reshape(columns, CELLS, QUANTILES, stride)
+        self.quantiles = aligned_zeros((columns, CELLS * QUANTILES * stride), np.uint8)
         with nogil:
             for j in range(columns if stride else 0):
                 if self.is_noisy(j):
                     kernels().tabulate_bins(&channel[j, 0, 0], &shares[j, 0, 0], stride, j,
-                                            &self.quantiles[j, 0, 0, 0])
+                                            &self.quantiles[j, 0])
 
     cdef inline bint is_noisy(self, Py_ssize_t column) noexcept nogil:
         cdef int values = self.projection.n_values
@@ -161,17 +159,19 @@ cdef class Sampler(Likelihood):
         cdef Workspace work = self.workspace(scratch, block.pitch)
         cdef Py_ssize_t j, pitch = block.pitch, values = self.projection.n_values
         memset(work.noise, 0, sizeof(float) * pitch * block.width)
+        # The tables are large, so all the columns wait for memory at once.
         for j in range(self.table.columns):
-            if not self.is_noisy(j):
-                continue
-            kernels().draw_bins(&self.quantiles[j, 0, 0, 0], self.quantiles.shape[3],
-                                work.cells + j * pitch, components, keys, j, block.count, work.bins)
-            if j < values:
-                kernels().noise_into_bins(block.columns + j * pitch, &self.limits[j, 0], work.bins,
-                                          keys, j, self.deviation[j], self.reach, block.count,
-                                          work.noise + j * pitch)
-            else:
-                self.choose_codes(block, j - values, work.bins, codes)
+            if self.is_noisy(j):
+                kernels().draw_bins(&self.quantiles[j, 0], work.cells + j * pitch, components, keys,
+                                    j, block.count, work.bins + j * pitch)
+        for j in range(values):
+            if self.is_noisy(j):
+                kernels().noise_into_bins(block.columns + j * pitch, &self.limits[j, 0],
+                                          work.bins + j * pitch, keys, j, self.deviation[j],
+                                          self.reach, block.count, work.noise + j * pitch)
+        for j in range(values, self.table.columns):
+            if self.is_noisy(j):
+                self.choose_codes(block, j - values, work.bins + j * pitch, codes)
         kernels().to_columns(work.noise, pitch, block.width, block.count, noise, block.width)
 
     cdef void choose_codes(self, const Block* block, int j, const int32_t* bins,

@@ -11,7 +11,7 @@ from ppfdt._priors.histogram.fit import cluster, maximise, pooled_shares, rebinn
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid, levels, quantiles_of
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._priors.tuning import DECAY
+from ppfdt._priors.tuning import DECAY, FOLLOWING
 
 
 class HistogramPrior:
@@ -58,7 +58,7 @@ class HistogramPrior:
         """One step of online EM. A class that is already well estimated skips most rows."""
         owner, parts = self.frozen.owner, np.diff(self.frozen.starts)
         known = np.bincount(owner, self.counts[0].sum(axis=0), self.classes)
-        enough, effort = tuning.ENOUGH_ROWS * parts, slowness(self.layout) / 2
+        enough, effort = tuning.ENOUGH_ROWS * parts, FOLLOWING * slowness(self.layout) / 4
         wanted = (parts > 0) & (self.forgetful | (known**2 < enough * class_rows * effort))
         if not (rows := {k: own for k, own in rows.items() if wanted[k]}):
             return

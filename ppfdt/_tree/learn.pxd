@@ -1,0 +1,9 @@
+from libc.stdint cimport int32_t
+
+from ppfdt._core cimport Grower
+from ppfdt._kernels.rows cimport Tiles
+
+
+# As `learn`. The weights may be NULL, and the noisy `probes` None.
+cdef Py_ssize_t learn_tiles(Grower grower, Tiles rows, const int32_t* labels, const float* weights,
+                            Tiles probes) except -1
