@@ -88,8 +88,7 @@ def report(records: pd.DataFrame) -> None:
     results = results.reindex(columns=list(LEARNERS), level=1)
     main = results.loc[list(CASES), suite.SUITE, :]
     means, original = main.groupby(level=0).mean().loc[list(CASES)], main["original"]
-    worst = (original["tree"] - original["river"]).groupby(level=0).min()
-    print_table("original rows", means["original"].assign(**{"tree - river, worst set": worst}))
+    print_table("original rows", means["original"])
     print_table("noisy rows", means["noisy"].drop("no noise"))
     print_table("AUC, original rows", means["auc"])
     print_table("log loss, original rows", means["log_loss"], 3)

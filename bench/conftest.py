@@ -1,4 +1,4 @@
-"""Take turns on one thread, and report at the end. A whole run rewrites the page of timings."""
+"""Take turns on one thread, and report at the end. A whole run on real tables rewrites the page."""
 
 import pytest
 import report

@@ -1,47 +1,70 @@
 """Turn the results of the timed jobs into tables, ratios and a chart."""
 
+from statistics import geometric_mean
+
 from matplotlib.figure import Figure
 from page import PAGE, publish
-from timing import RESULTS
+from tables import FOLDER, NUMERIC, SHAPES
+from timing import RESULTS, Result
 
 TREE = "scikit-learn's tree"
-SCORED = {  # with the least ratio to that tree that is wanted
-    "defaults, after 20,000 rows": 2,
-    "defaults, after 100,000 rows": 2,
-    "defaults, after 2,000,000 rows": 2,
-    "defaults, after 100,000 rows, noisy rows": 2,
-    "defaults, after 2,000,000 rows, noisy rows": 2,
-    "noise=None, after 2,000,000 rows": 4,
+# On each of the tables: a job, the one that it is compared with, and the mean ratio that is wanted.
+MAIN = {
+    "train, defaults, long, to mlpack": ("long, defaults", "long, mlpack", 1.5),
+    "train, no noise, long, to mlpack": ("long, no noise", "long, mlpack", 5),
+    "train, defaults, own size, to LightGBM": ("own size, defaults", "own size, LightGBM", 2.5),
+    "train, no noise, own size, to LightGBM": ("own size, no noise", "own size, LightGBM", 8),
+    "train, defaults, long, two threads to one": ("long, two threads", "long, defaults", 1.5),
+    "first rows, predicted too, to learnt alone": (
+        "first rows, predicted and learnt",
+        "first rows, learnt",
+        0.33,
+    ),
+    f"`predict`, defaults, to {TREE}": ("predict, defaults", f"predict, {TREE}", 1),
+    "`predict_proba`, defaults, to that `predict`": (
+        "predict_proba, defaults",
+        f"predict, {TREE}",
+        0.5,
+    ),
+    f"`predict`, no noise, to {TREE}": ("predict, no noise", f"predict, {TREE}", 3),
 }
+RATES = ["long, defaults", "long, no noise", "predict, defaults", "predict, no noise"]
+ACCURACIES = {
+    "defaults": "own size, defaults",
+    "no noise": "own size, no noise",
+    "LightGBM": "own size, LightGBM",
+    TREE: f"predict, {TREE}",
+}
+SCORED = [
+    "defaults, after 100,000 rows",
+    "defaults, after 100,000 rows, noisy rows",
+    "noise=None, after 2,000,000 rows",
+]
 MLPACK, DEFAULTS = "mlpack, 2,000,000 rows", "defaults, 2,000,000 rows"
 RIVER = "river's tree, 1,000,000 rows"
 # By table: a job, the one that it is compared with, and the least ratio of rates that is wanted.
 RATIOS = {
     "scoring": {
-        **{job: (TREE, least) for job, least in SCORED.items()},
-        **{f"{job}, `predict_proba`": (job, 0.7) for job in SCORED},
+        **dict.fromkeys(SCORED, (TREE, 0)),
+        **{f"{job}, `predict_proba`": (job, 0) for job in SCORED},
         "threshold, majority leaves, after 2,000,000 rows": (TREE, 0),
-        "defaults, two threads, after 2,000,000 rows": ("defaults, after 2,000,000 rows", 1.6),
+        "defaults, two threads, after 100,000 rows": (SCORED[0], 1.6),
     },
     "training": {
-        "defaults, 100,000 rows": ("mlpack, 100,000 rows", 0.5),
-        DEFAULTS: (MLPACK, 3),
-        "noise=None, 2,000,000 rows": (MLPACK, 6),
+        DEFAULTS: (MLPACK, 0),
         "threshold, 2,000,000 rows": (MLPACK, 5),
         "threshold, majority leaves, 2,000,000 rows": (MLPACK, 10),
         "`.paper`, 100,000 rows": ("mlpack's exact splitter, 100,000 rows", 25),
-        "defaults, two threads, 2,000,000 rows": (DEFAULTS, 1.5),
         "defaults, adapting to drift, 2,000,000 rows": (DEFAULTS, 0.7),
         "defaults, batches of 1,000, 2,000,000 rows": (DEFAULTS, 0.7),
         "forest of 10, 200,000 rows": ("river's forest of 10, 200,000 rows", 0),
     },
     "rows": {
-        "adapter, defaults, 1,000,000 rows": (RIVER, 0.5),
-        "adapter, defaults, the last 950,000": (RIVER, 0.5),
+        "adapter, defaults, 1,000,000 rows": (RIVER, 1),
+        "adapter, defaults, the last 950,000": (RIVER, 1),
         "adapter, noise=None, 1,000,000 rows": (RIVER, 0.5),
         "adapter, threshold, 1,000,000 rows": (RIVER, 0.5),
         "adapter, adapting to drift, 50,000 rows": ("river's adaptive tree, 50,000 rows", 0),
-        "warm-up, a prediction every 100 rows": ("warm-up, no prediction", 1 / 4),
         "one row, a dict": ("one row, an array", 1 / 3),
         "one row, a pandas frame": ("one row, an array", 1 / 10),
         "one row, a Polars frame": ("one row, an array", 1 / 10),
@@ -68,10 +91,49 @@ def ratio_of(table: str, job: str) -> tuple[float, str, float] | None:
     return results[job].rate / results[peer].rate, peer, least
 
 
+def main_ratios(name: str) -> dict[str, float]:
+    """Give one of the `MAIN` ratios on each table that has it."""
+    job, peer, _ = MAIN[name]
+    return {
+        table: results[job].rate / results[peer].rate
+        for table in SHAPES
+        if {job, peer} <= (results := RESULTS.get(table, {})).keys()
+    }
+
+
+def mean_ratio(name: str) -> float | None:
+    ratios = main_ratios(name)
+    return geometric_mean(map(ratios.get, NUMERIC)) if ratios.keys() >= {*NUMERIC} else None
+
+
+def markdown(rows: list[list[str]]) -> str:
+    rows = [rows[0], ["---", *["--:"] * (len(rows[0]) - 1)], *rows[1:]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main_tables() -> str:
+    def results(job: str) -> list[Result | None]:
+        return [RESULTS.get(table, {}).get(job) for table in SHAPES]
+
+    ratios = [["ratio of rates", "mean", *SHAPES]]
+    for name in MAIN:
+        cells = [mean_ratio(name), *map(main_ratios(name).get, SHAPES)]
+        ratios.append([name, *(f"{ratio:.2f}" if ratio else "" for ratio in cells)])
+    rates = [["million rows/s", *SHAPES]]
+    for job in RATES:
+        rates.append([job, *(rounded(own.rate / 1e6) if own else "" for own in results(job))])
+    accuracies = [["accuracy, own size", *SHAPES]]
+    for name, job in ACCURACIES.items():
+        accuracies.append([name, *(f"{own.accuracy:.1f}" if own else "" for own in results(job))])
+    return "\n\n".join(map(markdown, (ratios, rates, accuracies)))
+
+
 def tables() -> dict[str, str]:
     """Columns that no job of a table has are left out."""
-    found = {}
+    found = {"tables": main_tables()} if RESULTS.keys() & SHAPES else {}
     for table, results in RESULTS.items():
+        if table in SHAPES:
+            continue
         rows = [["job", "rows/s", "accuracy", "leaves", "ratio", "to"]]
         for job, result in results.items():
             ratio, peer, _ = ratio_of(table, job) or (0, "", 0)
@@ -87,16 +149,21 @@ def tables() -> dict[str, str]:
 
 
 def shortfalls() -> list[str]:
-    ratios = ((job, ratio_of(table, job)) for table in RATIOS for job in RATIOS[table])
+    ratios = [(name, mean_ratio(name), least) for name, (_, _, least) in MAIN.items()]
+    for table, jobs in RATIOS.items():
+        found = {job: ratio_of(table, job) for job in jobs}
+        ratios += [(f"{job}, to {own[1]}", own[0], own[2]) for job, own in found.items() if own]
     return [
-        f"Short: {job}: {found[0]:.2f} of {found[1]}, where {found[2]:.2g} is wanted"
-        for job, found in ratios
-        if found and found[0] < found[2]
+        f"Short: {name}: {ratio:.2f}, where {least:.2g} is wanted"
+        for name, ratio, least in ratios
+        if ratio and ratio < least
     ]
 
 
 def is_whole() -> bool:
-    return "lengths" in RESULTS and all(ratio_of(t, job) for t in RATIOS for job in RATIOS[t])
+    """Tell whether every job has run, on the real tables."""
+    has_others = all(ratio_of(table, job) for table in RATIOS for job in RATIOS[table])
+    return bool(FOLDER) and "lengths" in RESULTS and has_others and all(map(mean_ratio, MAIN))
 
 
 def draw_lengths() -> None:

@@ -1,4 +1,4 @@
-"""A row at a time: beside river, through the warm-up, and from each kind of container."""
+"""A row at a time: beside river, and from each kind of container."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,6 @@ from ppfdt import PPFDTClassifier
 from ppfdt.integrations import river
 
 ROWS, PART = 1_000_000, 50_000  # all of the dicts would not fit at once
-WARM_UP = 16_400
 
 
 def predict_then_learn(model, right, rows, labels):
@@ -48,22 +47,6 @@ def test_adapting(benchmark, name):
     model, right = ours if "adapter" in name else HoeffdingAdaptiveTreeClassifier(seed=0), []
     benchmark.pedantic(predict_then_learn, (model, right, as_dicts(W[:PART]), y[:PART].tolist()))
     record(benchmark, "rows", f"{name}, {PART:,} rows", PART, 100 * np.mean(right))
-
-
-@pytest.mark.parametrize("predictions", ["no prediction", "a prediction every 100 rows"])
-def test_warm_up(benchmark, predictions):
-    noise, W, y = stream()
-
-    def run():
-        model = PPFDTClassifier(noise, random_state=0)
-        for at in range(0, WARM_UP, 100):
-            model.partial_fit(W[at : at + 100], y[at : at + 100], classes=[0, 1, 2])
-            if predictions != "no prediction":
-                model.predict(W[:1])
-        ready(model, W)
-
-    benchmark.pedantic(run, rounds=3)
-    record(benchmark, "rows", f"warm-up, {predictions}", WARM_UP)
 
 
 @pytest.mark.parametrize("kind", ["an array", "a dict", "a pandas frame", "a Polars frame"])

@@ -5,7 +5,7 @@ from functools import cache, partial
 import pytest
 import timing
 from report import TREE
-from timing import LONG, ORDINARY, SHORT, in_turns, originals, percent, record, stream, trained
+from timing import LONG, ORDINARY, in_turns, originals, percent, record, stream, trained
 
 
 @cache
@@ -30,21 +30,12 @@ def test_onnxruntime(benchmark):
     time_classes(benchmark, "that tree in onnxruntime", predict, *originals(), 350)
 
 
-def test_lightgbm(benchmark):
-    model = timing.lightgbm(*(own[:ORDINARY] for own in stream()[1:]))
-    rows = (own[:ORDINARY] for own in originals())
-    time_classes(benchmark, "LightGBM, after 100,000 rows", model.predict, *rows)
-
-
 @pytest.mark.parametrize("method", ["predict", "predict_proba"])
 @pytest.mark.parametrize(
     ("name", "learnt", "noisy"),
     [
-        ("defaults", SHORT, False),
         ("defaults", ORDINARY, False),
-        ("defaults", LONG, False),
         ("defaults", ORDINARY, True),
-        ("defaults", LONG, True),
         ("noise=None", LONG, False),
     ],
 )
@@ -60,10 +51,12 @@ def test_tree(benchmark, name, learnt, noisy, method):
         record(benchmark, "scoring", f"{job}, `predict_proba`", len(X))
 
 
-@pytest.mark.parametrize("name", ["threshold, majority leaves", "defaults, two threads"])
+@pytest.mark.parametrize(
+    ("name", "learnt"), [("threshold, majority leaves", LONG), ("defaults, two threads", ORDINARY)]
+)
 @in_turns
-def test_other_trees(benchmark, name):
-    model, job = trained(name, LONG), f"{name}, after {LONG:,} rows"
+def test_other_trees(benchmark, name, learnt):
+    model, job = trained(name, learnt), f"{name}, after {learnt:,} rows"
     time_classes(benchmark, job, model.predict, *originals(), model.n_leaves_)
 
 

@@ -1,91 +1,93 @@
-"""Tables unlike Waveform: a wide one with gaps, and two real ones from the folder PPFDT_DATA."""
+"""The main benchmark: training and scoring on each of `tables`, beside the peers."""
 
-import os
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import timing
 from report import TREE
-from sklearn.datasets import make_classification
+from tables import NUMERIC, SHAPES, task
 from timing import in_turns, percent, ready, record
 
-from ppfdt import GaussianNoise, PPFDTClassifier
+from ppfdt import PPFDTClassifier
 
-SCORED_ROWS = 200_000
+FIRST_ROWS, BATCH_ROWS = 20_000, 100
+OURS = {"defaults": {}, "no noise": {"noise": None}, "two threads": {"n_jobs": 2}}
+
+
+def untrained(name, own):
+    given = {"noise": own.noise, "categorical_features": own.coded, "random_state": 0}
+    return PPFDTClassifier(**given | OURS[name])
+
+
+def train(name, own):
+    if name == "LightGBM":
+        return timing.lightgbm(own.train, own.train_labels, own.coded or "auto")
+    if name == TREE:
+        return timing.scikit_learn_tree(own.train, own.train_labels)
+    return ready(untrained(name, own).fit(own.train, own.train_labels), own.train)
 
 
 @cache
-def wide(missing):
-    X, y = make_classification(20_000, 100, n_informative=20, n_classes=3, random_state=0)
-    noise, gaps = GaussianNoise.from_snr(X, snr=1.0), np.random.default_rng(0).random(X.shape) < 0.1
-    W = noise.perturb(X, random_state=0).astype(np.float32)
-    W[gaps & (missing == "10%")] = np.nan
-    return PPFDTClassifier(noise, random_state=0), W, y
+def trained(name, table):
+    return train(name, task(table))
 
 
-@pytest.mark.parametrize("step", ["fit", "score noisy rows"])
-@pytest.mark.parametrize("missing", ["none", "10%"])
+@pytest.mark.parametrize("name", ["LightGBM", "defaults", "no noise"])
+@pytest.mark.parametrize("table", SHAPES)
 @in_turns
-def test_gaps(benchmark, missing, step):
-    model, W, y = wide(missing)
-    if step == "fit":
-        benchmark.pedantic(lambda: ready(model.fit(W, y), W))
+def test_own_size(benchmark, table, name):
+    own = task(table)
+    model = benchmark.pedantic(train, (name, own), rounds=1 if name == "LightGBM" else 3)
+    accuracy = percent(model.predict(own.test[:20_000]), own.test_labels[:20_000])
+    record(benchmark, table, f"own size, {name}", len(own.train), accuracy)
+
+
+@pytest.mark.parametrize("name", ["mlpack", *OURS])
+@pytest.mark.parametrize("table", NUMERIC)
+@in_turns
+def test_long(benchmark, table, name):
+    own = task(table, is_long=True)
+    if name == "mlpack":
+        benchmark.pedantic(timing.mlpack_tree(own.train, own.train_labels)[0])
     else:
-        model = model if hasattr(model, "classes_") else model.fit(W, y)
-        benchmark.pedantic(partial(model.predict, W, perturbed=True), rounds=5)
-    record(benchmark, "gaps", f"{step}, {missing} missing", len(y))
+        benchmark.pedantic(train, (name, own))
+    record(benchmark, table, f"long, {name}", len(own.train))
 
 
-@cache
-def real(name):
-    """Categories are given to every library as codes. Only numbers get noise, at SNR 4."""
-    if not (folder := os.environ.get("PPFDT_DATA")):
-        pytest.skip("PPFDT_DATA does not name the folder of the suite")
-    table = pd.read_csv(Path(folder, f"{name}.csv.gz")).sample(frac=1, random_state=0)
-    y, numbers = table.pop("label").factorize()[0], table.select_dtypes("number").columns
-    coded = np.flatnonzero(~table.columns.isin(numbers)).tolist()
-    for column in table.columns[coded]:
-        table[column] = np.where(table[column].isna(), np.nan, table[column].factorize()[0])
-    X, cut = table.to_numpy(np.float32).copy(order="C"), len(y) * 2 // 3
-    noise = GaussianNoise(np.where(table.columns.isin(numbers), np.nanstd(X[:cut], axis=0) / 2, 0))
-    W = noise.perturb(X[:cut], random_state=0).astype(np.float32)
-    tested = cut + np.arange(SCORED_ROWS) % (len(y) - cut)
+@pytest.mark.parametrize("job", ["learnt", "predicted and learnt"])
+@pytest.mark.parametrize("table", NUMERIC)
+@in_turns
+def test_first_rows(benchmark, table, job):
+    own = task(table, is_long=True)
+    classes = np.unique(own.train_labels)
 
-    def ours(told):
-        model = PPFDTClassifier(told, categorical_features=coded, random_state=0)
-        return ready(model.fit(W, y[:cut]), W)
+    def run():
+        model = untrained("defaults", own)
+        for start in range(0, FIRST_ROWS, BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            if start and job != "learnt":
+                model.predict(own.train[rows], perturbed=True)
+            model.partial_fit(own.train[rows], own.train_labels[rows], classes)
+        ready(model, own.train)
 
-    learners = {
-        "defaults": partial(ours, noise),
-        "noise=None": partial(ours, None),
-        TREE: partial(timing.scikit_learn_tree, W, y[:cut]),
-        "LightGBM": partial(timing.lightgbm, W, y[:cut], coded or "auto"),
-    }
-    return learners, cut, X[tested], y[tested]
+    benchmark.pedantic(run)
+    record(benchmark, table, f"first rows, {job}", FIRST_ROWS)
 
 
-NAMES = ["defaults", "noise=None", TREE, "LightGBM"]
-TABLES = pytest.mark.parametrize("table", ["adult", "letter"])
-
-
-@pytest.mark.parametrize("name", NAMES)
-@TABLES
-def test_training(benchmark, table, name):
-    learners, rows, _, _ = real(table)
-    benchmark.pedantic(learners[name], rounds=3)
-    record(benchmark, table, f"train: {name}", rows)
-
-
-@pytest.mark.parametrize("name", [*NAMES, "that tree in onnxruntime"])
-@TABLES
-def test_scoring(benchmark, table, name):
-    learners, _, X, y = real(table)
-    model = learners.get(name, learners[TREE])()
-    predict = model.predict if name in learners else timing.in_onnxruntime(model, X)
-    if name == "LightGBM":  # which is slow enough
-        X, y = X[:20_000], y[:20_000]
-    found = benchmark.pedantic(predict, (X,), rounds=7)
-    record(benchmark, table, f"score: {name}", len(y), percent(found, y))
+@pytest.mark.parametrize(
+    ("name", "method"),
+    [
+        (TREE, "predict"),
+        ("defaults", "predict"),
+        ("defaults", "predict_proba"),
+        ("no noise", "predict"),
+    ],
+)
+@pytest.mark.parametrize("table", SHAPES)
+@in_turns
+def test_scoring(benchmark, table, name, method):
+    own = task(table)
+    found = benchmark.pedantic(partial(getattr(trained(name, table), method), own.test), rounds=9)
+    accuracy = percent(found, own.test_labels) if method == "predict" else None
+    record(benchmark, table, f"{method}, {name}", len(own.test), accuracy)

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-import numpy as np
 import pytest
 import timing
-from timing import LONG, MODELS, ORDINARY, as_dicts, in_turns, on_originals, ready, stream
+from timing import LONG, ORDINARY, as_dicts, in_turns, on_originals, ready, stream
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier
 
@@ -20,8 +19,7 @@ def record(benchmark, name, rows, predict, leaves, seconds="min"):
 @pytest.mark.parametrize(
     ("name", "strategy", "rows", "rounds"),
     [
-        ("mlpack", "domingos", ORDINARY, 5),
-        ("mlpack", "domingos", LONG, 2),
+        ("mlpack", "domingos", LONG, 1),
         ("mlpack's exact splitter", "binary", ORDINARY, 1),
     ],
 )
@@ -35,14 +33,13 @@ def test_mlpack(benchmark, name, strategy, rows, rounds):
     record(benchmark, name, rows, partial(predict, model), leaves)
 
 
-@pytest.mark.parametrize(("name", "rows"), [("defaults", ORDINARY), *((n, LONG) for n in MODELS)])
+@pytest.mark.parametrize(
+    "name", ["defaults", "threshold", "threshold, majority leaves", "defaults, adapting to drift"]
+)
 @in_turns
-def test_tree(benchmark, name, rows):
-    model = benchmark.pedantic(timing.train, (name, rows), rounds=2 if rows == LONG else 5)
-    record(benchmark, name, rows, model.predict, model.n_leaves_)
-    if "threads" in name:
-        X, alone = stream()[1][:1000], timing.trained("defaults", rows)
-        assert np.array_equal(model.predict_proba(X), alone.predict_proba(X))
+def test_tree(benchmark, name):
+    model = benchmark.pedantic(timing.train, (name, LONG))
+    record(benchmark, name, LONG, model.predict, model.n_leaves_)
 
 
 @in_turns
@@ -55,7 +52,7 @@ def test_batches(benchmark):
             model.partial_fit(W[at : at + 1000], y[at : at + 1000], classes=[0, 1, 2])
         return ready(model, W)
 
-    model = benchmark.pedantic(fit, rounds=2)
+    model = benchmark.pedantic(fit)
     record(benchmark, "defaults, batches of 1,000", LONG, model.predict, model.n_leaves_)
 
 
@@ -86,9 +83,3 @@ def test_river_forest(benchmark):
 
     leaves = sum(tree.n_leaves for tree in model)
     record(benchmark, "river's forest of 10", FOREST_ROWS, predict, leaves)
-
-
-def test_lightgbm(benchmark):
-    _, W, y = stream()
-    model = benchmark.pedantic(timing.lightgbm, (W[:ORDINARY], y[:ORDINARY]), rounds=3)
-    record(benchmark, "LightGBM", ORDINARY, model.predict, None)

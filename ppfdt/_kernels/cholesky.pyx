@@ -1,4 +1,4 @@
-"""Inverse Cholesky factors of small covariances, where a call to LAPACK costs more than its work."""
+"""Inverse Cholesky factors of small covariances, where calling LAPACK costs more than its work."""
 
 from libc.math cimport log, sqrt
 

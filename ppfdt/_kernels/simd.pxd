@@ -64,11 +64,11 @@ cdef extern from "simd_table.h" nogil:
                               float* z, int n) noexcept nogil
         void (*standardise64)(const double* x, const double* centre, const double* scale,
                               float* z, int n) noexcept nogil
-        # For LANES features of QUEUE rows: bins[feature][row] is the number of edges below the
-        # value, or BINS for NaN; extent holds the least values, then the greatest; repeats counts
-        # the rows that share a bin with the row LANES further on.
-        void (*find_bins)(const float* queue, int stride, const float* edges, int32_t* bins,
-                          float* extent, int32_t* repeats) noexcept nogil
+        # For up to LANES features of QUEUE rows: bins[feature][row] is the number of edges below
+        # the value, or BINS for NaN; extent holds LANES least values, then the greatest; repeats
+        # counts the rows that share a bin with the row LANES further on.
+        void (*find_bins)(const float* queue, int stride, const float* edges, int features,
+                          int32_t* bins, float* extent, int32_t* repeats) noexcept nogil
         # sums += weight * (f(left) + f(total - left)) with f(x) = x log2(x). The table of f may
         # be given only for whole numbers.
         void (*add_xlogx)(const double* left, double total, double weight, const double* table,
@@ -146,6 +146,8 @@ cdef extern from "simd_table.h" nogil:
                        int missing, uint8_t* cells) noexcept nogil
 
         # These touch only n rows.
+        # Turn positive table[row][stride] into the log of each component's ratio to the largest.
+        void (*to_log_ratios)(float* table, ptrdiff_t n, int stride, int components) noexcept nogil
         # out[row][stride] = log weight + log likelihood of cells[column][pitch], for `count`
         # components from `first` on.
         void (*cell_logs)(const CellTable* table, const uint8_t* cells, int n, int pitch, int first,

@@ -13,6 +13,16 @@ static TARGET void KERNEL(locate)(const float *edges, const float *columns, int 
         }
 }
 
+static TARGET void KERNEL(to_log_ratios)(float *table, ptrdiff_t n, int stride, int components) {
+    for (ptrdiff_t i = 0; i < n; i++, table += stride) {
+        floats tops = {0};
+        for (int c = 0; c < components; c += WIDE) tops = larger(WIDE_AT(table + c), tops);
+        float scale = 1 / largest_of(tops);
+        for (int c = 0; c < components; c += WIDE)
+            WIDE_AT(table + c) = where(LANE < components - c, log_of(WIDE_AT(table + c) * scale), ALL(0));
+    }
+}
+
 /* out = the log weights, plus each column's logs at its cell, for `count` vectors of components.
    A row's cells are `pitch` apart. */
 HELPER void KERNEL(add_up)(const CellTable *t, const uint8_t *cells, ptrdiff_t pitch, int first,

@@ -45,7 +45,7 @@ typedef struct {
     int (*non_finite64)(const double *, ptrdiff_t);
     void (*standardise32)(const float *, const double *, const double *, float *, int);
     void (*standardise64)(const double *, const double *, const double *, float *, int);
-    void (*find_bins)(const float *, int, const float *, int32_t *, float *, int32_t *);
+    void (*find_bins)(const float *, int, const float *, int, int32_t *, float *, int32_t *);
     void (*add_xlogx)(const double *, double, double, const double *, double *, int);
     void (*tile_logits)(const LeafTable *, const char *, ptrdiff_t, int, int, const int32_t *,
                         float *, int);
@@ -72,6 +72,7 @@ typedef struct {
     void (*add_category_logs)(const float *, ptrdiff_t, const int32_t *, int, int, int, int, float *);
     float (*eliminate)(const float *, int, const float *, const int32_t *, int, float *, int);
     void (*locate)(const float *, const float *, int, int, int, int, uint8_t *);
+    void (*to_log_ratios)(float *, ptrdiff_t, int, int);
     void (*cell_logs)(const CellTable *, const uint8_t *, int, int, int, int, float *, int);
     void (*responsibilities)(const CellTable *, const uint8_t *, const int32_t *, int, float *, int);
     void (*count_cells)(const CellTable *, const uint8_t *, const int32_t *, int, const float *,
@@ -91,15 +92,14 @@ typedef struct {
     void (*deconvolve)(const Deconvolution *, const float *, const float *, int, float *);
 } Kernels;
 
-#define KERNEL_TABLE                                                                              \
-    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64),    \
-     KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(tile_logits), KERNEL(softmax),                  \
-     KERNEL(lesson_logits), KERNEL(lesson_errors), KERNEL(descend_lessons), KERNEL(pull_towards), \
-     KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments), KERNEL(denoise),      \
-     KERNEL(project), KERNEL(to_columns),                                                         \
-     KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), KERNEL(find_leaders),               \
-     KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), KERNEL(eliminate),   \
-     KERNEL(locate), KERNEL(cell_logs), KERNEL(responsibilities), KERNEL(count_cells),            \
-     KERNEL(weigh_cells), KERNEL(pick_bins), KERNEL(pick_components), KERNEL(normals),            \
-     KERNEL(add_products), KERNEL(tabulate_bins), KERNEL(draw_bins), KERNEL(noise_into_bins),     \
-     KERNEL(deconvolve)}
+#define KERNEL_TABLE \
+    {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64), \
+    KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(tile_logits), KERNEL(softmax), \
+    KERNEL(lesson_logits), KERNEL(lesson_errors), KERNEL(descend_lessons), KERNEL(pull_towards), \
+    KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments), KERNEL(denoise), \
+    KERNEL(project), KERNEL(to_columns), KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), \
+    KERNEL(find_leaders), KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), \
+    KERNEL(eliminate), KERNEL(locate), KERNEL(to_log_ratios), KERNEL(cell_logs), \
+    KERNEL(responsibilities), KERNEL(count_cells), KERNEL(weigh_cells), KERNEL(pick_bins), \
+    KERNEL(pick_components), KERNEL(normals), KERNEL(add_products), KERNEL(tabulate_bins), \
+    KERNEL(draw_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}

@@ -62,12 +62,13 @@ HELPER void KERNEL(transpose_eight)(const float *rows, int stride, __m256 *colum
 }
 
 /* A binary search of a register of values at once, with one feature's edges held in registers. */
-HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *edges, int32_t *bins) {
+HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *edges, int features,
+                                 int32_t *bins) {
     __m256 columns[QUEUE / LANES][LANES];
     for (int g = 0; g < QUEUE / LANES; g++)
         KERNEL(transpose_eight)(queue + g * LANES * stride, stride, columns[g]);
 #if WIDE == 16
-    for (int j = 0; j < LANES; j++)
+    for (int j = 0; j < features; j++)
         for (int g = 0; g < QUEUE / LANES; g += 2) {
             const float *e = edges + j * BINS;
             __m512 z = _mm512_insertf32x8(_mm512_castps256_ps512(columns[g][j]), columns[g + 1][j], 1);
@@ -80,7 +81,7 @@ HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *ed
                                 _mm512_mask_set1_epi32(bin, _mm512_cmp_ps_mask(z, z, _CMP_UNORD_Q), BINS));
         }
 #else
-    for (int j = 0; j < LANES; j++) {
+    for (int j = 0; j < features; j++) {
         const float *e = edges + j * BINS;
         __m256 coarse = _mm256_setr_ps(0, e[15], e[7], e[23], e[3], e[11], e[19], e[27]);
         __m256 middle = _mm256_setr_ps(e[1], e[5], e[9], e[13], e[17], e[21], e[25], e[29]);
@@ -104,7 +105,7 @@ HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *ed
 #endif
 
 static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float *edges,
-                                     int32_t *bins, float *range, int32_t *repeats) {
+                                     int features, int32_t *bins, float *range, int32_t *repeats) {
     f32x8 low = KERNEL(splat)(INFINITY), high = -low;
     for (int i = 0; i < QUEUE; i++) {
         low = KERNEL(least)(AT(queue + i * stride), low);
@@ -113,10 +114,10 @@ static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float
     AT(range) = low;
     AT(range + LANES) = high;
 #ifdef WITH_AVX2
-    KERNEL(search_eight)(queue, stride, edges, bins);
+    KERNEL(search_eight)(queue, stride, edges, features, bins);
 #else
     for (int i = 0; i < QUEUE; i++)
-        for (int j = 0; j < LANES; j++) {
+        for (int j = 0; j < features; j++) {
             float z = queue[i * stride + j];
             int bin = 0;
             for (int step = BINS / 2; step; step /= 2)
@@ -124,7 +125,7 @@ static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float
             bins[j * QUEUE + i] = z == z ? bin : BINS;
         }
 #endif
-    for (int j = 0; j < LANES; j++) {
+    for (int j = 0; j < features; j++) {
         const int32_t *own = bins + j * QUEUE;
         int32_t equal = 0;
         for (int i = 0; i < QUEUE - LANES; i++) equal += own[i] == own[i + LANES];

@@ -1,13 +1,11 @@
-"""Turn a caller's table into a learner's batches, and widen the learner for what is new in them.
+"""Turn a caller's table into a stream's batches, and widen the stream for what is new in them.
 
 The caller holds the learner's lock.
 """
 
-from __future__ import annotations
-
 from collections.abc import Set
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +21,10 @@ from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
 from ppfdt._learning.late import Arrivals, first_values
 from ppfdt._learning.settings import column_noise, infer_schema
+from ppfdt._learning.stream import Stream
 from ppfdt._priors.base import Batch
 from ppfdt.noise import Noise, SampledDPNoise
 from ppfdt.noise._channel import Channel
-
-if TYPE_CHECKING:
-    from ppfdt._learning.learner import Learner
 
 TELLING_ROWS = 1000  # from which a batch is judged as a table even when no others are at hand
 
@@ -49,7 +45,7 @@ def _inferred(schema: Schema, categorical_features: Any) -> frozenset[int]:
 
 
 def learn(
-    learner: Learner,
+    stream: Stream,
     X: Any,
     y: Any,
     threads: int,
@@ -58,52 +54,52 @@ def learn(
     channel: Channel | None,
 ) -> None:
     """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
-    known = learner.labels if classes is None else learner.labels.declaring(classes)
+    known = stream.labels if classes is None else stream.labels.declaring(classes)
     order, weights = choice
     if order is None and (type(X) is np.ndarray or not is_sparse(X)):
-        schema, rows = learner.schema.extend(X)
+        schema, rows = stream.schema.extend(X)
         labels, codes = known.extend(y, len(rows))
-        batch = learner.batch_of(rows, codes, weights)
+        batch = stream.batch_of(rows, codes, weights)
         if schema.infers_kinds:  # otherwise the caller has encoded the rows, and checked them
-            check(learner, schema, labels, batch, channel)
+            check(stream, schema, labels, batch, channel)
         else:
             refuse_infinity(rows, schema)
-        _learn_table(learner, X, schema, labels, batch, threads)
+        _learn_table(stream, X, schema, labels, batch, threads)
         return
     table = by_rows(X)
     labels, codes = known.extend(y, table.shape[0])
-    learner.blank(learner.schema, labels)
-    if learner.schema.infers_kinds:
-        _check_blocks(learner, table, labels, codes, order, channel or learner.settings.channel)
+    stream.blank(stream.schema, labels)
+    if stream.schema.infers_kinds:
+        _check_blocks(stream, table, labels, codes, order, channel or stream.settings.channel)
     for places, block in blocks(table, order):
-        schema, rows = learner.schema.extend(block)
+        schema, rows = stream.schema.extend(block)
         own = None if weights is None else weights[places]
-        batch = learner.batch_of(rows, codes[places], own)
-        _learn_table(learner, block, schema, labels, batch, threads)
+        batch = stream.batch_of(rows, codes[places], own)
+        _learn_table(stream, block, schema, labels, batch, threads)
 
 
 def check(
-    learner: Learner, schema: Schema, labels: Labels, batch: Batch, channel: Channel | None = None
+    stream: Stream, schema: Schema, labels: Labels, batch: Batch, channel: Channel | None = None
 ) -> None:
     """Pass a batch through the gate. `channel` is the batch's own, where owners share a learner."""
-    earlier = learner.n_held if channel is None else 0
+    earlier = stream.n_held if channel is None else 0
     channel = channel or batch.channel
     if not len(batch):
         return
     refuse_infinity(batch.rows, schema)
     gate.refuse_impossible(batch.rows, channel, schema)
-    if not learner.n_seen:
+    if not stream.n_seen:
         gate.refuse_other_classes(labels, channel)
     # Small batches are judged whenever the stream has doubled, with the rows that are held back.
-    has_doubled = (learner.n_seen + len(batch)).bit_length() > learner.n_seen.bit_length()
+    has_doubled = (stream.n_seen + len(batch)).bit_length() > stream.n_seen.bit_length()
     if len(batch) >= TELLING_ROWS or has_doubled:
-        held = learner.held[np.arange(earlier)]
+        held = stream.held[np.arange(earlier)]
         codes = np.concatenate([held.labels, batch.labels])
         gate.refuse_unlike_table([held.rows, batch.rows], codes, channel, schema, labels)
 
 
 def _check_blocks(
-    learner: Learner,
+    stream: Stream,
     table: Any,
     labels: Labels,
     codes: np.ndarray,
@@ -111,7 +107,7 @@ def _check_blocks(
     channel: Channel,
 ) -> None:
     """Go through the table in its own order, so that a message can name the row."""
-    schema, some = learner.schema, []
+    schema, some = stream.schema, []
     step = table.shape[0] // gate.INSPECTED_ROWS + 1
     for places, block in blocks(table):
         schema, rows = schema.extend(block)
@@ -126,81 +122,81 @@ def _check_blocks(
 
 
 def _learn_table(
-    learner: Learner, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
+    stream: Stream, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
 ) -> None:
-    before, start, empty = learner.schema, learner.n_seen, learner.schema.empty
-    if not start and schema.infers_kinds and not learner.settings.channel.sampling:
+    before, start, empty = stream.schema, stream.n_seen, stream.schema.empty
+    if not start and schema.infers_kinds and not stream.settings.channel.sampling:
         # A column's kind is settled by its first value, whatever else the first batch shows.
-        empty = _inferred(schema, learner.given["categorical_features"])
+        empty = _inferred(schema, stream.given["categorical_features"])
     try:
-        learn_encoded(learner, schema, labels, empty, batch, threads)
+        learn_encoded(stream, schema, labels, empty, batch, threads)
     except KeyboardInterrupt:
-        if schema.rare and learner.n_seen > start:  # those not learnt will be counted again
-            learnt = before.extend(by_rows(X)[: learner.n_seen - start])[0]
-            learner.schema = learnt.with_empty(learner.schema.empty)
+        if schema.rare and stream.n_seen > start:  # those not learnt will be counted again
+            learnt = before.extend(by_rows(X)[: stream.n_seen - start])[0]
+            stream.schema = learnt.with_empty(stream.schema.empty)
         raise
 
 
 def learn_encoded(
-    learner: Learner, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
+    stream: Stream, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
 ) -> None:
     """Learn a checked batch, or none of it. The `empty` columns have had no value before it."""
     if not len(batch):
         return
-    start = learner.n_seen
+    start = stream.n_seen
     try:
-        if labels is not learner.labels or empty or schema.empty:
+        if labels is not stream.labels or empty or schema.empty:
             firsts = first_values(batch.rows, empty)
-            arrivals = Arrivals.find(schema, labels, firsts, learner.labels, batch.labels)
-            _learn_arrivals(learner, arrivals, batch, threads)
+            arrivals = Arrivals.find(schema, labels, firsts, stream.labels, batch.labels)
+            _learn_arrivals(stream, arrivals, batch, threads)
         else:
-            learner.learn_rows(schema, batch, threads)
+            stream.learn_rows(schema, batch, threads)
     finally:  # an interrupt may have left some of the rows unlearnt
         if schema.private and schema.infers_kinds:
-            learnt = batch.rows[: learner.n_seen - start]
-            learner.sightings = with_rows(learner.sightings, learner.schema, learnt)
+            learnt = batch.rows[: stream.n_seen - start]
+            stream.sightings = with_rows(stream.sightings, stream.schema, learnt)
 
 
-def _learn_arrivals(learner: Learner, arrivals: Arrivals, batch: Batch, threads: int) -> None:
+def _learn_arrivals(stream: Stream, arrivals: Arrivals, batch: Batch, threads: int) -> None:
     """Widen the model at each row that brings something new, so that batches cannot matter."""
     starts, last = sorted({0, *arrivals.rows(len(batch))}), len(batch) - 1
-    final = _fitting(learner, *arrivals.after(last))
+    final = _fitting(stream, *arrivals.after(last))
     while starts:
         start = starts.pop(0)
-        _widen_to(learner, *arrivals.after(start))
+        _widen_to(stream, *arrivals.after(start))
         # Rows that are held back can be widened all at once, if as many will be.
-        if learner.is_warming_up and final.budget.warm_up == learner.budget.warm_up:
-            held = [at for at in starts if at - start < learner.budget.warm_up - learner.n_held]
+        if stream.is_warming_up and final.budget.warm_up == stream.budget.warm_up:
+            held = [at for at in starts if at - start < stream.budget.warm_up - stream.n_held]
             starts = starts[len(held) :]
         stop = starts[0] if starts else len(batch)
         schema, labels = arrivals.after(stop - 1)
-        _widen_to(learner, schema, labels)
+        _widen_to(stream, schema, labels)
         own = arrivals.codes(stop - 1)[batch.labels[start:stop]]
-        learner.learn_rows(schema, replace(batch[start:stop], labels=own), threads)
+        stream.learn_rows(schema, replace(batch[start:stop], labels=own), threads)
 
 
-def _fitting(learner: Learner, schema: Schema, labels: Labels) -> Learner:
-    """Give this learner if its settings hold for these columns and classes, or a blank one."""
-    old, noise = learner.schema, learner.given["noise"]
-    if len(labels.classes) != learner.settings.classes or schema.categorical != old.categorical:
-        return learner.blank(schema, labels)
+def _fitting(stream: Stream, schema: Schema, labels: Labels) -> Stream:
+    """Give this stream if its settings hold for these columns and classes, or a blank one."""
+    old, noise = stream.schema, stream.given["noise"]
+    if len(labels.classes) != stream.settings.classes or schema.categorical != old.categorical:
+        return stream.blank(schema, labels)
     if (
         not noise
         or schema.empty == old.empty
-        or np.array_equal(column_noise(noise, schema).variance, learner.settings.channel.variance)
+        or np.array_equal(column_noise(noise, schema).variance, stream.settings.channel.variance)
     ):
-        return learner
-    return learner.blank(schema, labels)
+        return stream
+    return stream.blank(schema, labels)
 
 
-def _widen_to(learner: Learner, schema: Schema, labels: Labels) -> None:
-    begun = [] if learner.is_warming_up else sorted(learner.schema.empty - schema.empty)
-    if (twin := _fitting(learner, schema, labels)) is not learner:
+def _widen_to(stream: Stream, schema: Schema, labels: Labels) -> None:
+    begun = [] if stream.is_warming_up else sorted(stream.schema.empty - schema.empty)
+    if (twin := _fitting(stream, schema, labels)) is not stream:
         units = {j: (0.0, 1.0) for j in begun if j in schema.categories}
-        twin = learner.widen(twin, range(schema.n_features), labels.codes_of(learner.labels), units)
+        twin = stream.widen(twin, range(schema.n_features), labels.codes_of(stream.labels), units)
     with HeldSignals():
-        learner.become(twin)
-        learner.schema, learner.labels = schema, labels
+        stream.become(twin)
+        stream.schema, stream.labels = schema, labels
         for j in begun:
-            if j not in schema.categories and learner.settings.needs_units:
-                learner.late.enter(j, learner.n_seen)
+            if j not in schema.categories and stream.settings.needs_units:
+                stream.late.enter(j, stream.n_seen)

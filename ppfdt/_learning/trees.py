@@ -58,7 +58,8 @@ class Trees:
         is_sparing = settings.restored and not settings.adapt_to_drift
         mean = tuning.BAGGING_MEAN_ON_DRAWS if is_sparing else tuning.BAGGING_MEAN
         counts = poisson(self._keys[tree], position, len(batch), mean)
-        counts[0] += not (counts[0] or self.growers[tree].tree.clock)  # no tree is empty
+        if position <= 0:  # at the start, so that no tree is empty
+            counts[0] = max(counts[0], 1)
         return replace(batch, weights=counts if batch.weights is None else counts * batch.weights)
 
     def teach(

@@ -13,9 +13,10 @@ from ppfdt._input.sightings import all_common
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.engine import Engine
 from ppfdt._learning.late import Waiting
-from ppfdt._learning.learner import Learner, no_rows
+from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import Settings, resolve
 from ppfdt._learning.sources import source_for
+from ppfdt._learning.stream import no_rows
 from ppfdt._learning.trees import Trees, make_growers
 from ppfdt._learning.weight_scale import WeightScale
 from ppfdt._model_file import fields, grower, growth, predictor, v1, v2

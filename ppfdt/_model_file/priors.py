@@ -1,4 +1,4 @@
-"""The source of draws: its mixtures, and the window, statistics and evidence that it learns from."""
+"""The source of draws: its mixtures, its window, its statistics and its evidence."""
 
 from dataclasses import replace
 from typing import Any

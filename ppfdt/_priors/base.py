@@ -64,8 +64,16 @@ class Prior(Protocol):
     def fit(self, window: Sample, rows: ClassRows, forget_others: bool) -> None:
         """Learn these classes from scratch, and refresh. Forgotten ones keep one row's weight."""
 
-    def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
-        """Add new rows to the statistics, given the rows that each class has had in all."""
+    def wanted(self, class_rows: np.ndarray) -> np.ndarray:
+        """Mark the classes whose next rows `absorb` would take. A well known one skips most."""
+
+    def absorb(
+        self, window: Sample, rows: ClassRows, class_rows: np.ndarray, decay: float, key: int
+    ) -> None:
+        """Add new rows to the statistics, given the rows that each class has had in all.
+
+        For each, `decay` old rows fade from a class of several components.
+        """
 
     def discount(self, factor: float) -> None:
         """Multiply the weights of the rows in the statistics."""

@@ -43,7 +43,8 @@ cdef class Drawer:
     def draw(self, X, const int32_t[::1] labels, const float[::1] weights, uint64_t seed,
              int64_t position, double[:, ::1] out):
         """A row of no weight is only clipped."""
-        cdef int size = max(SORTED_VALUES // self.projection.features, 2 * self.classes * GROUP_ROWS)
+        cdef int groups = 2 * self.classes
+        cdef int size = max(SORTED_VALUES // self.projection.features, groups * GROUP_ROWS)
         cdef Tiles rows = Tiles(X, None, min(size, MOST_SORTED_ROWS))
         cdef Scratch memory = Scratch()
         cdef DrawWork work = self.new_work(memory, min(rows.count, rows.tile_rows))

@@ -10,7 +10,7 @@ cdef class Projection:
     cdef int width  # the values, padded
     cdef const int32_t[::1] numeric  # [value]: its column
     cdef const double[:, ::1] scaling  # [centre, 1 / spread][value]
-    # [spread, reach, low, high][feature]. A column without noise has a spread of 0, and never moves.
+    # [spread, reach, low, high][feature]. A column without noise has a spread of 0, so it stays.
     # The reach is the most that the noise can have moved it. The last two bound the originals.
     cdef const double[:, ::1] limits
     cdef const int32_t[::1] categorical  # [categorical column]: its column

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import mapper
 from ppfdt._priors import tuning
 from ppfdt._priors.base import Batch, ClassRows, Prior, rounded
@@ -71,7 +72,7 @@ class Priors:
         rows = {label: own for label, own in self._by_class(held_out).items() if label in known}
 
         def add(prior: Prior) -> None:
-            prior.absorb(self.window, rows, self.class_rows, 0)
+            prior.absorb(self.window, rows, self.class_rows, decay=0, key=0)
             prior.refresh()
 
         self._for_each(add, threads)
@@ -100,6 +101,8 @@ class Priors:
         """Give where these rows are in the window, each as often as it counts."""
         places = positions % len(self.labels)
         repeats = self.repeats[places]
+        if (repeats == 1).all():
+            return places
         # While the unit of weight is catching up, the repeats could fill the memory.
         if (surplus := repeats.sum() / (tuning.MOST_WINDOWS * len(self.labels))) > 1:
             repeats = rounded(repeats / surplus, 0)
@@ -144,11 +147,14 @@ class Priors:
         due = final or self.is_due(position)
         if not due and position % len(self.labels):
             return
+        if not due and not any(prior.wanted(self.class_rows).any() for prior in self.learning):
+            self.summed = position
+            return
         young, new = self._young_classes(position) if due else {}, np.arange(self.summed, position)
         rows = {k: own for k, own in self._by_class(new).items() if k not in young}
 
         def update(prior: Prior) -> None:
-            prior.absorb(self.window, rows, self.class_rows, position)
+            prior.absorb(self.window, rows, self.class_rows, tuning.DECAY, position)
             if young:
                 prior.fit(self.window, young, False)
             elif due:
@@ -229,7 +235,12 @@ class Priors:
         return rows + 16 * len(self.class_rows) + sum(p.memory_bytes() for p in self.learning)
 
     def _for_each(self, action: Callable[[Prior], None], threads: int) -> None:
-        with mapper(min(threads, len(self.learning))) as run:
+        if threads < 2:
+            for prior in self.learning:
+                action(prior)
+            return
+        # Ctrl-C must not land inside the threads' locks.
+        with HeldSignals(), mapper(len(self.learning)) as run:
             list(run(action, self.learning))
 
     def _by_class(self, positions: np.ndarray) -> ClassRows:
@@ -248,11 +259,19 @@ class Priors:
         return unused & (np.isnan(self.window.values[recent % len(self.labels)]).mean(axis=0) < 0.5)
 
     def _young_classes(self, position: int) -> ClassRows:
-        """The classes whose rows are mostly still in the window: they are fitted from scratch."""
-        size, known = len(self.labels), self.gaussian.moments.per_class(len(self.class_rows))
-        needed = np.maximum(tuning.MOSTLY * self.class_rows, tuning.REFRESH * known)
-        may_fit = (tuning.MOSTLY * self.class_rows < size) & (self.class_rows > needed)
-        if not (may_fit | (known == 0)).any():
+        """Give the classes to fit from scratch, so that they get the components that they can bear.
+
+        Those are the new ones, and those whose rows have passed a power of 2 and are mostly still
+        in the window. In the warm-up, the whole model is started again instead.
+        """
+        size, is_new = len(self.labels), self.gaussian.moments.per_class(len(self.class_rows)) == 0
+        is_warm_up = position < size and not (self.forgetful or self.erased)
+        has_doubled = np.frexp(self.class_rows)[1] > np.frexp(self.fitted_rows)[1]
+        needed = tuning.MOSTLY * self.class_rows
+        may_fit = has_doubled & (needed < size) & (not is_warm_up)
+        if not (may_fit | is_new).any():
             return {}
         rows = self._by_class(self.remembered(position))
-        return {k: own for k, own in rows.items() if not known[k] or len(own) > needed[k]}
+        return {
+            k: own for k, own in rows.items() if is_new[k] or (may_fit[k] and len(own) > needed[k])
+        }

@@ -153,9 +153,10 @@ cdef class Histograms(Splitter):
         memset(&self.counts[slot, 0, 0, 0], 0, self.counts.strides[0])
 
     cdef void fetch_slot(self, Py_ssize_t slot) noexcept nogil:
-        prefetch(&self.queue[slot, self.queued[slot], 0] + 15)
-        prefetch(&self.queue[slot, self.queued[slot], 0] + 31)
-        prefetch(&self.labels[slot, self.queued[slot]])
+        cdef int at = self.queued[slot]
+        prefetch(&self.queue[slot, at, 0])
+        prefetch(&self.queue[slot, at, self.features - 1])
+        prefetch(&self.labels[slot, at])
 
     cdef Counted count(self, Py_ssize_t slot, const void* row, bint single, const double* scaling,
                        int label) noexcept nogil:
@@ -169,7 +170,7 @@ cdef class Histograms(Splitter):
 
     cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil:
         """Count the queued rows. `eager` spends spare edges too. True if the scaling moves."""
-        cdef int n = self.queued[slot], classes = self.classes, group, block, lane, i, j
+        cdef int n = self.queued[slot], classes = self.classes, group, block, lanes, lane, i, j
         cdef int32_t bins[LANES][QUEUE]
         cdef int32_t repeats[LANES]
         cdef float extent[2 * LANES]
@@ -179,16 +180,16 @@ cdef class Histograms(Splitter):
         cdef bint moved = False, started
         if n == 0:
             return False
-        fetch(&self.edges[slot, 0, 0], self.edges.strides[0])
+        fetch(&self.edges[slot, 0, 0], self.features * self.edges.strides[1])
         for i in range(n * self.width, QUEUE * self.width):
             queue[i] = NAN
         for group in range(padded(self.features) // LANES):
             block = group * LANES
-            fetch(&self.counts[slot, block, 0, 0],
-                  min(<int>LANES, self.features - block) * self.counts.strides[1])
-            kernels().find_bins(queue + block, self.width, &self.edges[slot, block, 0],
+            lanes = min(<int>LANES, self.features - block)
+            fetch(&self.counts[slot, block, 0, 0], lanes * self.counts.strides[1])
+            kernels().find_bins(queue + block, self.width, &self.edges[slot, block, 0], lanes,
                                 &bins[0][0], extent, repeats)
-            for lane in range(min(<int>LANES, self.features - block)):
+            for lane in range(lanes):
                 j = block + lane
                 axis = &self.axes[slot, j]
                 self.shift[j], self.spread[j] = 0, 1

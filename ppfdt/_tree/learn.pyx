@@ -19,6 +19,8 @@ from ppfdt._kernels.signals import HeldSignals
 
 include "tuning.pxi"
 
+cdef int AHEAD = 6  # rows, whose leaves are fetched before they are needed
+
 cdef enum Status:
     CARRY_ON
     PAUSE  # for work that needs the GIL
@@ -120,9 +122,9 @@ cdef inline bint has_room(Grower grower) noexcept nogil:
 
 
 cdef inline void fetch_leaf(Grower grower, int32_t leaf) noexcept nogil:
-    cdef int line
-    for line in range(min(grower.tree.features // 4 + 1, 8)):
-        prefetch(&grower.tree.scalings[leaf, 0, 0] + 8 * line)
+    prefetch(&grower.tree.scalings[leaf, 0, 0])
+    prefetch(&grower.tree.scalings[leaf, 1, 0])
+    prefetch(&grower.tree.counts[leaf, 0])
     if grower.growth[leaf].slot >= 0:
         grower.splitter.fetch_slot(grower.growth[leaf].slot)
 
@@ -138,9 +140,8 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
     cdef Py_ssize_t n_nodes = 0  # when there last was room
     route(walk, rows, tile.stride, tile.count, complete, leaves)
     for i in range(tile.count):
-        if progress.weights == NULL or progress.weights[progress.done + i]:
-            fetch_leaf(grower, leaves[i])
-    for i in range(tile.count):
+        if i + AHEAD < tile.count:
+            fetch_leaf(grower, leaves[i + AHEAD])
         row = <const floating*>(<const char*>rows + i * tile.stride)
         label, leaf = progress.labels[progress.done], leaves[i]
         weight = 1 if progress.weights == NULL else progress.weights[progress.done]

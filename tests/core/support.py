@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt import GaussianNoise, LaplaceNoise, Noise, UniformNoise
+from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt.datasets import make_waveform
 from ppfdt.noise._keystream import key_from_seed
 
@@ -72,6 +73,17 @@ def engine(model):
 
 def predictor(model):
     return model._learner.read(lambda predictor: predictor)
+
+
+def member_answers(scorer, rows, noisy):
+    """Ask each member of a predictor by itself: the trees, and then the two mixtures."""
+    originals = scorer.expected_originals(rows) if noisy else rows
+    answers = [tree_probabilities(scorer.trees, originals, scorer.bounds)]
+    sample = scorer.priors.layout.project(rows)
+    for mixture in scorer.priors.mixtures.values():
+        evaluator = mixture.on_reports if noisy else mixture.on_originals
+        answers.append(evaluator.posteriors(sample, scorer.blend.log_priors))
+    return answers
 
 
 def grower(model):

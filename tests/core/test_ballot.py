@@ -8,7 +8,7 @@ import pytest
 
 from ppfdt import PPFDTForestClassifier
 
-from .support import NOISES, checkerboard, perturb, predictor, with_gaps
+from .support import NOISES, checkerboard, member_answers, perturb, predictor, with_gaps
 
 WEIGHTS = {
     "all": ((0.5, 0.3, 0.2), (0.2, 0, 0.8)),
@@ -40,7 +40,7 @@ def test_the_blend_is_a_power_of_the_weighted_mean(kernel, law, weights, noisy):
     )
     scorer = replace(scorer, blend=blend, priors=replace(scorer.priors, shares=(0.5, 0.4, 0.1)))
     says = blend.weights[0, np.isnan(rows[:, :3]).any(axis=1) * 1]
-    mean = sum(says[:, [m]] * own for m, own in scorer.answers(rows, noisy).items())
+    mean = sum(says[:, [m]] * own for m, own in enumerate(member_answers(scorer, rows, noisy)))
     expected = (mean + blend.doubt * (blend.base_rate - mean)) ** blend.sharpness[int(noisy)]
     found = scorer.probabilities(rows, noisy)
     np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=2e-4)
@@ -50,3 +50,14 @@ def test_the_blend_is_a_power_of_the_weighted_mean(kernel, law, weights, noisy):
     np.testing.assert_array_equal(classes, found.argmax(axis=1))
     for part in np.s_[:1], np.s_[5:22], np.s_[::-3]:
         np.testing.assert_array_equal(scorer.probabilities(rows[part], noisy), found[part])
+
+
+@pytest.mark.parametrize("noisy", [False, True])
+def test_a_watched_array_is_scored_afresh_each_time(kernel, noisy):
+    scorer, rows = fitted("gaussian")
+    ballot, row, found = scorer.ballot(noisy), rows[:1].copy(), np.empty((1, 3))
+    ballot.watch(row)
+    for values, expected in zip(rows[:60], scorer.probabilities(rows, noisy), strict=False):
+        row[0] = values
+        ballot.probabilities(row, found)
+        np.testing.assert_array_equal(found[0], expected)

@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
-from ppfdt._learning import engine as engines
 from ppfdt._learning import tuning
+from ppfdt._learning.sources import draws
 from ppfdt._learning.sources.blend import blind_draws
 from ppfdt._learning.sources.evidence import TRIPLES, log_likelihoods
 from ppfdt._priors.base import Batch
-from ppfdt._priors.gaussian import tuning as gaussian_tuning
 from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt.explain import summary
 
-from .support import NOISES, checkerboard, grower, perturb, predictor, waveform
+from .support import checkerboard, grower, perturb, predictor, waveform
 
 WARM_UP = 16_384
 
@@ -32,11 +31,11 @@ def test_rows_are_judged_once(monkeypatch):
     noise, _, W, y = waveform(40_000)
     judged = []
 
-    def weigh_members(evidence, predictor, reports, key):
+    def weigh_members(evidence, priors, class_rows, trees, reports, key):
         judged.append(reports.labels)
         return evidence
 
-    monkeypatch.setattr(engines, "weigh_members", weigh_members)
+    monkeypatch.setattr(draws, "weigh_members", weigh_members)
     PPFDTClassifier(noise, random_state=0).fit(W, y)
     _, after_the_start = judged
     np.testing.assert_array_equal(after_the_start, y[WARM_UP : 2 * WARM_UP : tuning.HOLD_OUT_EVERY])
@@ -45,8 +44,9 @@ def test_rows_are_judged_once(monkeypatch):
 def test_the_draws_that_judge_a_blend_have_not_seen_the_labels():
     noise, _, W, y = waveform(3000)
     priors, y = predictor(PPFDTClassifier(noise).fit(W, y)).priors, y.astype(np.int32)
+    posteriors = dict.fromkeys(priors.mixtures, np.full((len(y), 3), 1 / 3))
     first, second = (
-        blind_draws(priors, Batch(W, own, None, None), np.ones(3), 1) for own in (y, y * 0)
+        blind_draws(priors, Batch(W, own, None, None), posteriors, 1) for own in (y, y * 0)
     )
     np.testing.assert_array_equal(first, second)
 
@@ -86,15 +86,14 @@ def test_gaps_are_summed_over_although_the_stream_had_none(seed):
         assert model.score(np.where(np.arange(2) == column, np.nan, X), y) > 0.95
 
 
-@pytest.mark.parametrize("law", ["gaussian", "uniform"])
-@pytest.mark.parametrize("shape", ["normal", "exponential", "two values"])
-def test_histograms_are_spared_only_where_gaussians_explain_every_column(law, shape):
-    random = np.random.default_rng(0)
-    y, X = random.integers(2, size=16_000), random.normal(size=(16_000, 12))
-    odd = {"exponential": random.exponential(size=len(y)), "two values": 2.0 * (X[:, 0] > 0)}
-    X[:, 0] = odd.get(shape, X[:, 0])
-    noise = NOISES[law].from_snr(X := X + y[:, None] / 2, snr=2)
-    with pytest.MonkeyPatch.context() as patch:  # or more Gaussians would take on any one shape
-        patch.setattr(gaussian_tuning, "ROWS_TO_SPLIT", len(y))
-        model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-        assert (predictor(model).priors.shares[1] <= 0.1) == (shape == "normal")
+@pytest.mark.parametrize("differs", ["side", "correlation"])
+def test_a_costly_mixture_votes_only_if_it_knows_more_than_the_tree(differs):
+    random, noise = np.random.default_rng(0), GaussianNoise(0.3)
+    y, X = random.integers(2, size=30_000), random.normal(size=(30_000, 60))
+    if differs == "side":  # which one split learns, and a Gaussian cannot
+        y = (X[:, 0] > 0) * 1
+    else:
+        X[:, :30] += np.where(y[:, None], 0.5, -0.5) * X[:, 30:]
+    model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
+    assert (summary(model).votes["original"].get("gaussian", 0) > 0) == (differs == "correlation")
+    assert model.score(X, y) > 0.97

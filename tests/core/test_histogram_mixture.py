@@ -76,21 +76,25 @@ def test_posteriors_and_the_e_step_follow_bayes_rule(kernel):
 
 def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel):
     mixture, _, W, y = fitted("gaussian")
-    grid, row = mixture.grid, np.flatnonzero(~np.isnan(W).any(axis=1))[0]
-    rows, labels = np.repeat(W[[row]], 20_000, axis=0), np.repeat(y[row], 20_000)
-    sample, alone = grid.layout.project(rows), FrozenPriors(None, mixture, (0, 1, 0))
-    draws = alone.draw(Batch(rows, labels, None, None), 1, 0)
-    cells, bins = grid.cells(sample)[:1], grid.bins(grid.layout.project(draws))
-    logs = log_terms(mixture, grid.channel @ mixture.shares, cells)[0]
-    belongs = softmax(np.where(mixture.owner == y[row], logs, -np.inf))
+    grid, chosen = mixture.grid, np.flatnonzero(~np.isnan(W).any(axis=1))[:100]
+    W, y, repeats = W[chosen], y[chosen], 2000
+    sample, alone = grid.layout.project(W), FrozenPriors(None, mixture, (0, 1, 0))
+    draws = alone.draw(Batch(W.repeat(repeats, 0), y.repeat(repeats), None, None), 1, 0)
+    cells, bins = grid.cells(sample), grid.bins(grid.layout.project(draws))
+    logs = log_terms(mixture, grid.channel @ mixture.shares, cells)
+    belongs = softmax(np.where(mixture.owner == y[:, None], logs, -np.inf), axis=1)
     for j in (0, 1, 3):
-        joint = mixture.shares[j] * grid.channel[j, cells[0, j], :, None]
-        expected = joint / (joint.sum(axis=0) + UNEXPLAINED) @ belongs
-        found = np.bincount(bins[:, j], minlength=BINS) / len(rows)
-        assert np.abs(np.cumsum(found - expected)).max() < 0.015
-    assert (draws[:, 2] == W[row, 2]).all()
-    mean = alone.expected(rows[:1], sample[:1], {1: np.eye(3)[labels[:1]]})
-    np.testing.assert_allclose(mean[0, :3], draws[:, :3].mean(axis=0), atol=0.04)
+        joint = mixture.shares[j] * grid.channel[j, cells[:, j], :, None]
+        posteriors = joint / (joint.sum(axis=1, keepdims=True) + UNEXPLAINED)
+        expected = np.einsum("rbc,rc->rb", posteriors, belongs)
+        found = [np.bincount(own, minlength=BINS) for own in bins[:, j].reshape(-1, repeats)]
+        errors = np.cumsum(np.divide(found, repeats) - expected, axis=1)
+        assert np.abs(errors).max() < 1 / 16 + 0.02  # a row has one of 16 quantiles
+        assert np.abs(errors.mean(axis=0)).max() < 0.006  # whose offsets leave no bias
+    draws = draws.reshape(len(W), repeats, -1)
+    assert (draws[..., 2] == W[:, [2]]).all()
+    means = alone.expected(W, sample, {1: np.eye(3)[y]})
+    assert np.abs(means - draws.mean(axis=1))[:, :3].mean() < 0.015
 
 
 def smoothed(shares, pool, strength):

@@ -110,7 +110,8 @@ def test_a_child_forked_during_training_does_not_hang(name, monkeypatch):
         go_on.wait(60)
         return learn(*arguments)
 
-    monkeypatch.setattr(engine, "learn", pause)
+    for module in ("engine", "trees"):  # a single tree, and a forest
+        monkeypatch.setattr(f"ppfdt._learning.{module}.learn", pause)
     trainer = threading.Thread(target=model.partial_fit, args=(W, Y))
     trainer.start()
     try:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,7 @@ from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, explain
 from ppfdt._input import rare
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
+from ppfdt._learning.settings import resolve
 from ppfdt._model_file import to_bytes
 from ppfdt.integrations.onnx import to_onnx
 
@@ -114,7 +116,11 @@ def test_weighted_rows_may_bring_something_new():
 
 
 @pytest.mark.parametrize("value", ["new", 7.0])
-def test_widening_keeps_what_squares_and_effects_have_learnt(value):
+def test_widening_keeps_what_squares_and_effects_have_learnt(value, monkeypatch):
+    # Only a tree from a file of format 2 has squares.
+    monkeypatch.setattr(
+        "ppfdt._learning.stream.resolve", lambda *given: replace(resolve(*given), quadratic=True)
+    )
     random = np.random.default_rng(0)
     rows = pd.DataFrame(random.normal(size=(4000, 7))).add_prefix("x")
     shops = random.integers(0, 60, 4000)

@@ -142,7 +142,7 @@ def test_a_failed_array_allocation_leaves_a_usable_model(name, monkeypatch):
         return allocate
 
     for calls in (0, 3, 9):
-        model = clone(MODELS[name]).set_params(max_memory_mb=64).fit(W[:2000], y[:2000])
+        model = clone(MODELS[name]).set_params(max_memory_mb=64).fit(W[:500], y[:500])
         with monkeypatch.context() as patch:
             patch.setattr(_core, "resized", fail_after(calls))
             with pytest.raises(MemoryError):
@@ -198,7 +198,7 @@ def age(model, factor):
     own.stream_arrays()["class_totals"] *= factor
     arrays["history"]["since"] *= factor
     arrays["growth"]["opened"] *= factor
-    if prior := engine(model).priors:
+    if prior := getattr(engine(model).source, "priors", None):
         prior.class_rows, prior.fitted_rows = prior.class_rows * factor, prior.fitted_rows * factor
         prior.summed = engine(model).position
 

@@ -9,17 +9,18 @@ from scipy.linalg import block_diag
 from scipy.special import logsumexp, softmax
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, Restorer
+from ppfdt._kernels.cholesky import whiteners
 from ppfdt._kernels.random import poisson
-from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._priors.base import Batch
-from ppfdt._priors.gaussian.density import Density
 from ppfdt._priors.gaussian.estimate import Estimate
-from ppfdt._priors.gaussian.expect import Sums
+from ppfdt._priors.gaussian.expect import Expectation
+from ppfdt._priors.gaussian.maximise import TrialDensity
 from ppfdt._priors.gaussian.mixture import TAIL_STEP, tail_table
+from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.gaussian.tuning import VOTE_RIDGE
 from ppfdt._priors.layout import Layout, Sample
 
-from .support import NOISES, checkerboard, engine, perturb, predictor, with_gaps
+from .support import NOISES, checkerboard, engine, member_answers, perturb, predictor, with_gaps
 
 MEANS = np.array([[0.0, 0, 0], [1.5, -1, 0.5]])
 COVARIANCES = np.array(
@@ -47,26 +48,32 @@ def log_density(row, mean, covariance):
 
 
 def random_density(blocks, size):
-    """Three classes of 1, 0 and 3 components, with one categorical column of 5 values."""
-    random, starts = np.random.default_rng(0), np.array([0, 1, 1, 4], np.int32)
-    means = random.normal(0, 0.2, (4, blocks * size)).astype(np.float32)
-    whiteners = (np.eye(size) + random.normal(0, 0.04, (4, blocks, size, size))).astype(np.float32)
-    covariances = [block_diag(*np.linalg.inv(w @ w.mT)) for w in whiteners.astype(float)]
-    log_weights, shares = np.log([1, 0.2, 0.3, 0.5]), np.log(random.dirichlet(np.ones(5), 4))
-    log_scales = log_weights + np.linalg.slogdet(whiteners)[1].sum(axis=1)
-    arrays = means, whiteners, log_scales.astype("f4"), shares.astype("f4")
+    """Three classes of 1, 0 and 3 components, with one categorical column of 5 values.
+
+    It is made by the quick M step, with no pull to a pool, so it has exactly these moments.
+    """
+    random, owner = np.random.default_rng(0), np.array([0, 2, 2, 2], np.int32)
     kinds = np.arange(blocks * size + 1) == blocks * size
     channel = PPFDTClassifier().fit([kinds], [0])._learner.settings.channel
-    projection = Layout(channel, kinds, 0.0 * kinds, 1.0 + kinds, size).projection
-    density = Density(projection, starts, means[:0], (*arrays, means.astype("i4"), means))
+    layout = Layout(channel, kinds, 0.0 * kinds, 1.0 + kinds, size)
+    factors = np.eye(size) + random.normal(0, 0.04, (4, blocks, size, size))
+    shares = np.pad(random.dirichlet(np.ones(5), 4), [(0, 0), (0, layout.n_categories - 5)])
+    means = random.normal(0, 0.2, (4, blocks, size))
+    moments = Moments(owner, np.array([9, 2e6, 3e6, 5e6]), means, factors @ factors.mT, shares)
+    pool = moments.covariance[0], shares[0]
+    starts, no_tails = np.array([0, 1, 1, 4], np.int32), np.zeros((0, 0), np.float32)
+    density = TrialDensity(layout, starts, moments, pool, (0, 0), no_tails, 1, True)
+    for label in range(3):
+        density.maximise(label)
+    floor = np.diag(layout.floor.ravel())
+    pairs = [(means[c].ravel(), block_diag(*moments.covariance[c]) + floor) for c in range(4)]
 
     def joint(rows, codes):
-        pairs = list(zip(means, covariances, strict=True))
         logs = [[log_density(row, *pair) for pair in pairs] for row in rows]
-        return logs + log_weights + shares.T[codes[:, 0]]
+        return logs + np.log([1, 0.2, 0.3, 0.5]) + np.log(shares.T[codes[:, 0]] + 1e-6)
 
     rows = random.normal(size=(150, blocks * size)).astype(np.float32)
-    return density, means, joint, rows, random.integers(5, size=(150, 1), dtype=np.int32)
+    return density, moments, joint, rows, random.integers(5, size=(150, 1), dtype=np.int32)
 
 
 SHAPES = pytest.mark.parametrize(("blocks", "size"), [(1, 8), (1, 24), (1, 40), (3, 16)])
@@ -85,27 +92,54 @@ def test_class_posteriors_match_scipy(kernel, blocks, size, gaps):
 
 
 @SHAPES
-def test_the_e_step_matches_numpy(kernel, blocks, size):
-    density, means, joint, rows, codes = random_density(blocks, size)
-    counts, sums, categories = np.zeros(4), np.zeros(means.shape), np.zeros((4, 5))
-    squares, chosen = np.zeros((4, blocks, size, size)), np.arange(3, len(rows))
-    Sums(density, counts, sums, squares, categories).expect(2, rows, codes, chosen, 0)
+def test_the_e_step_matches_numpy_on_average_over_its_rounding(kernel, blocks, size):
+    density, moments, joint, rows, codes = random_density(blocks, size)
+    found, chosen, repeats = moments.copy(), np.arange(3, len(rows)), 400
+    likelihood = Expectation(density, Sample(rows, codes), found).run(2, chosen.repeat(repeats), 0)
 
-    shares = softmax(joint(rows[chosen], codes[chosen])[:, 1:], axis=1)
-    residuals = (rows[chosen, None] - means[1:]).reshape(len(chosen), 3, blocks, size)
-    expected = np.einsum("rc,rcbi,rcbj->cbij", shares, residuals, residuals)
-    close = {"atol": 0.1, "rtol": 1e-3}  # shares below a thousandth are skipped
-    np.testing.assert_allclose(counts, [0, *shares.sum(axis=0)], **close)
-    np.testing.assert_allclose(categories[1:], shares.T @ np.eye(5)[codes[chosen, 0]], **close)
-    np.testing.assert_allclose(
-        sums[1:], np.einsum("rc,rcbi->cbi", shares, residuals).reshape(3, -1), **close
-    )
-    np.testing.assert_allclose(np.tril(squares[1:]), np.tril(expected), **close)
+    logs = joint(rows[chosen], codes[chosen])[:, 1:]
+    constant = blocks * size * np.log(2 * np.pi) / 2  # which the kernels leave out
+    assert likelihood / repeats == pytest.approx((logsumexp(logs, axis=1) + constant).sum())
+    shares = softmax(logs, axis=1)
+    np.testing.assert_allclose(found.count[1:] / repeats, shares.sum(axis=0), rtol=0.01)
+    shares /= shares.sum(axis=0)
+    values = rows[chosen].reshape(len(chosen), blocks, size)
+    means = np.einsum("rc,rbi->cbi", shares, values)
+    residuals = values[:, None] - means
+    covariances = np.einsum("rc,rcbi,rcbj->cbij", shares, residuals, residuals)
+    categories = shares.T @ np.eye(5)[codes[chosen, 0]]
+    np.testing.assert_allclose(found.mean[1:], means, atol=0.01)
+    np.testing.assert_allclose(found.covariance[1:], covariances, atol=0.02)
+    np.testing.assert_allclose(found.categories[1:, :5], categories, atol=0.005)
+    np.testing.assert_array_equal(found.mean[0], moments.mean[0])
+
+
+@SHAPES
+def test_the_e_step_is_exact_for_one_component_and_fills_gaps_without_bias(kernel, blocks, size):
+    density, moments, _, _, _ = random_density(blocks, size)
+    mean, covariance = moments.mean[0].ravel(), block_diag(*moments.covariance[0])
+    rows = np.random.default_rng(1).multivariate_normal(mean, covariance, 20_000).astype("f4")
+    codes, found = np.zeros((len(rows), 1), np.int32), moments.copy()
+    for gaps, tolerance in ((0, 1e-4), (0.3, 0.05)):
+        sample = Sample(with_gaps(rows, gaps), codes)
+        Expectation(density, sample, found).run(0, np.arange(len(rows)), 0)
+        assert found.count[0] == pytest.approx(len(rows))
+        np.testing.assert_allclose(found.mean[0].ravel(), rows.mean(axis=0), atol=tolerance)
+        expected = np.cov(rows.T, bias=True) * (covariance != 0)
+        np.testing.assert_allclose(block_diag(*found.covariance[0]), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 40])
+def test_whiteners_are_inverse_cholesky_factors(size):
+    factors = np.random.default_rng(0).normal(size=(3, 2, size, size + 2))
+    covariances = factors @ factors.mT
+    expected = np.linalg.inv(np.linalg.cholesky(covariances))
+    np.testing.assert_allclose(whiteners(covariances), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("gaps", [0, 0.25])
 def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps, monkeypatch):
-    monkeypatch.setattr(Evidence, "best_shares", (1, 0, 0))
+    monkeypatch.setattr("ppfdt._priors.tuning.GAUSSIAN_SHARE", 1)
     _, W, y = two_gaussians(80_000)
     draws, _ = Restorer(NOISE, random_state=0).fit_resample(W := with_gaps(W, gaps), y)
     for label, (mean, C) in enumerate(zip(MEANS, COVARIANCES, strict=True)):
@@ -117,6 +151,7 @@ def test_draws_have_the_mean_and_covariance_of_the_posterior(kernel, gaps, monke
             np.testing.assert_allclose(chance.mean(axis=0), 0, atol=0.05)
             np.testing.assert_allclose(np.cov(chance.T), own - G @ own, atol=0.05)
             np.testing.assert_allclose(chance.T @ (w - m) / len(w), 0, atol=0.08)
+            assert stats.kstest(stats.zscore(chance[:, 0]), "norm").statistic < 0.025
 
 
 @pytest.mark.parametrize("law", NOISES)
@@ -157,7 +192,7 @@ def test_probabilities_come_close_to_the_true_posterior(perturbed):
 def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     noise, (X, y) = GaussianNoise(0.2), checkerboard(1500, features)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-    frozen, prior, rows = predictor(model), engine(model).priors.gaussian, X[:43]
+    frozen, prior, rows = predictor(model), engine(model).source.priors.gaussian, X[:43]
     fit, values = Estimate(prior.layout, prior.moments, 3), prior.layout.project(rows).values
     signal = fit._signal(VOTE_RIDGE)[..., None]
     logs = [
@@ -168,7 +203,7 @@ def test_the_vote_is_the_class_posterior_of_the_mixture(kernel, features):
     ]
     owner = prior.moments.owner
     shares = softmax(np.transpose(logs) + fit.log_weights + frozen.blend.log_priors[owner], axis=1)
-    found = frozen.answers(rows, False)[1]
+    found = member_answers(frozen, rows, False)[1]
     np.testing.assert_allclose(found, shares @ np.eye(3)[owner], atol=1e-4)
 
 

@@ -1,14 +1,13 @@
-"""The tree without noise: its start level by level, squares, rare categories and chance."""
+"""The tree without noise: its start level by level, rare categories and chance."""
 
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_hastie_10_2
 from sklearn.metrics import log_loss, roc_auc_score
 
-from ppfdt import PPFDTClassifier, PPFDTForestClassifier, load
+from ppfdt import PPFDTClassifier
 from ppfdt._learning.sources.interaction import interacting_features
 from ppfdt._priors.base import Batch
 from ppfdt.explain import summary
@@ -76,19 +75,6 @@ def test_a_wide_short_table_does_not_make_the_model_too_sure():
         model = PPFDTClassifier().fit(X[:1000], y[:1000])
         losses.append(log_loss(y[1000:], model.predict_proba(X[1000:])))
     assert np.mean(losses) < np.log(2)
-
-
-@pytest.mark.parametrize("kind", [PPFDTClassifier, PPFDTForestClassifier])
-def test_squares_learn_a_sphere_and_survive_a_save(kind, tmp_path):
-    X, y = make_hastie_10_2(22_000, random_state=0)
-    short = kind(random_state=0).fit(X[:2000], y[:2000])
-    assert short.score(X[2000:], y[2000:]) > 0.96
-    model = kind(random_state=0, max_memory_mb=2).fit(X[:20_000], y[:20_000])
-    assert grower(model).tree.quadratic
-    assert model.memory_bytes_ <= 2 * 2**20
-    model.save(tmp_path / "model")
-    resumed = load(tmp_path / "model").partial_fit(X[20_000:], y[20_000:])
-    assert_same(resumed, model.partial_fit(X[20_000:], y[20_000:]), X[:500])
 
 
 def merchants(n, kinds=1500):

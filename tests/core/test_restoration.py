@@ -16,6 +16,7 @@ from .support import (
     NOISES,
     assert_probabilities,
     checkerboard,
+    engine,
     feed,
     perturb,
     unseen,
@@ -232,3 +233,14 @@ class TestTheRefusalOfNarrowColumns:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
             feed(PPFDTClassifier(noise, method="threshold"), W, np.arange(1000) % 2, [16])
+
+
+def test_every_row_counts_where_categories_are_seldom_kept():
+    random, noise = (
+        np.random.default_rng(0),
+        GaussianNoise([1, 0], categories={1: [*range(100)]}, category_epsilon=2),
+    )
+    X = np.column_stack([random.normal(size=60_000), np.zeros(60_000)])
+    model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), X[:, 0] > -9)
+    priors = engine(model).source.priors
+    assert priors.gaussian.moments.count.sum() == pytest.approx(priors.summed)

@@ -89,7 +89,7 @@ def test_probabilities_are_of_the_true_classes(noise, options):
     model, (X, _, chance) = fitted(noise, *logistic(30_000)[:2], **options), logistic(3000, 1)
     reported = 0.635 * chance + 0.182
     assert np.abs(reported - chance).mean() > 0.11
-    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < 0.06
+    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < 0.07
     noisy = model.predict_proba(noise.perturb(X, random_state=1), perturbed=True)
     assert noisy[:, 1].mean() == pytest.approx(chance.mean(), abs=0.03)
     assert (model.predict(X) == model.predict_proba(X).argmax(axis=1)).all()

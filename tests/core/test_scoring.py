@@ -67,9 +67,6 @@ def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, class
     z = np.nan_to_num(np.clip((rows - centre) * scale, -limits[:features], limits[:features]))
     weights = arrays["weights"][leaves].astype(float)
     logits = np.einsum("rkj,rj->rk", weights[:, :, :features], z) + weights[:, :, features]
-    if grower(model).tree.quadratic:
-        squares = weights[:, :, -len(limits) :][:, :, :features]
-        logits += np.einsum("rkj,rj->rk", squares, (z**2 - 1) / 2)
     modelled = arrays["nodes"]["uses_model"][leaves] > 0
     assert modelled.sum() > 50
     probabilities = model.predict_proba(rows)

@@ -1,5 +1,7 @@
 """The guards against sampling error in a mixture, and the tilt that follows recent labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -13,7 +15,7 @@ NOISE = GaussianNoise(1.0)
 
 
 def fitted(X, y):
-    prior = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).priors.gaussian
+    prior = engine(PPFDTClassifier(NOISE).fit(perturb(NOISE, X), y)).source.priors.gaussian
     return prior.layout, prior.moments
 
 
@@ -29,6 +31,16 @@ def test_shrunk_covariances_are_nearer_the_truth(features):
         return ((covariances[:, 0, :features, :features] - truth) ** 2).sum()
 
     assert error(shrunk_covariances(layout, moments)) < 0.4 * error(moments.covariance)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_covariances_stay_positive_when_their_sizes_differ_by_far(seed):
+    random = np.random.default_rng(seed)
+    layout, moments = fitted(random.normal(size=(600, 8)), np.arange(600) % 12)
+    factors = random.normal(size=(12, 1, 8, 3)) * 10 ** random.uniform(-2, 2, (12, 1, 8, 1))
+    counts = 10 ** random.uniform(0, 4, 12)
+    moments = replace(moments, count=counts, covariance=factors @ factors.mT)
+    assert np.linalg.eigvalsh(shrunk_covariances(layout, moments)).min() > 0
 
 
 def test_a_rare_class_keeps_a_plain_difference_and_loses_those_of_chance():

@@ -26,14 +26,16 @@ def test_the_nearest_are_joined():
 
 
 @pytest.mark.parametrize("seed", range(3))  # whether float32 rounds a pile up is a matter of chance
-def test_sums_in_different_units_are_those_of_all_the_rows(seed):
+def test_sums_in_different_units_are_those_of_all_the_rows(seed, monkeypatch):
+    # With several components the sums are right only on average, since small shares are rounded.
+    monkeypatch.setattr("ppfdt._priors.gaussian.tuning.ROWS_TO_SPLIT", 1000)
     rng, noise = np.random.default_rng(seed), GaussianNoise([0.5, 0])
     y = np.arange(768) % 2
     X = np.column_stack([rng.normal(size=768) + 2 * y, 7.3 * (y + 2 * rng.integers(3, size=768))])
     X[512:, 0] = 1000 + 5 * X[512:, 0]
     W = noise.perturb(X, random_state=0)
     total = sums_of(noise, W[:512], y[:512]).plus(sums_of(noise, W[512:], y[512:]))
-    layout, moments, priors = total.layout, total.moments, total.freeze((0, 1, 0))
+    layout, moments, priors = total.layout, total.moments, total.freeze()
     values = layout.project(W).values[:, 0]
     for label in (0, 1):
         own, rows = moments[moments.owner == label], values[y == label]

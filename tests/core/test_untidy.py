@@ -90,14 +90,23 @@ def test_histograms_forget_under_drift():
         assert (np.mean(shares.argmax(axis=1) == y[-2000:]) > 0.9) == adapts
 
 
+def test_priors_gain_components_as_rows_follow_a_short_fit():
+    (X, y), noise = checkerboard(12_000), GaussianNoise(0.1)
+    W = perturb(noise, X)
+    model = PPFDTClassifier(noise, random_state=0).fit(W[:200], y[:200])
+    assert len(predictor(model).priors.histogram.owner) == 3
+    assert len(predictor(model.partial_fit(W[200:], y[200:])).priors.histogram.owner) > 24
+
+
 def test_as_the_noise_vanishes_the_model_becomes_the_plain_one():
     X, y = checkerboard(ROWS)
-    plain = PPFDTClassifier(random_state=0).fit(X[:TRAIN], y[:TRAIN])
+    rows = 12_288  # a round number, from which both kinds of model start
+    plain = PPFDTClassifier(random_state=0).fit(X[:rows], y[:rows])
     faint, none = (
-        PPFDTClassifier(GaussianNoise(sigma), random_state=0).fit(X[:TRAIN], y[:TRAIN])
+        PPFDTClassifier(GaussianNoise(sigma), random_state=0).fit(X[:rows], y[:rows])
         for sigma in (1e-3, 1e-9)
     )
-    assert faint.score(X[TRAIN:], y[TRAIN:]) > plain.score(X[TRAIN:], y[TRAIN:]) - 0.005
+    assert faint.score(X[rows:], y[rows:]) > plain.score(X[rows:], y[rows:]) - 0.005
     assert not summary(none).priors
     for noisy in (False, True):
         found = none.predict_proba(X, perturbed=noisy)

@@ -62,7 +62,7 @@ def test_wide_rows_in_several_blocks_resume(tmp_path):
     y = X[:, 0] > X[:, 109]
     model = PPFDTClassifier(GaussianNoise(0.5), max_memory_mb=2, random_state=0)
     twin = copy.deepcopy(model.fit(X[:700], y[:700]))
-    assert twin._learner.engine.priors.layout.blocks > 1
+    assert twin._learner.engine.source.priors.layout.blocks > 1
     for each in (model, twin):
         each.partial_fit(X[700:], y[700:])
     assert file_bytes(twin, tmp_path) == file_bytes(model, tmp_path)

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
@@ -192,13 +193,14 @@ class Draws(Source):
     def _replay(self, trees: Trees, batch: Batch, passes: range, rows: int, threads: int) -> None:
         """Learn fresh draws of some of a stream's first `rows`, once for each pass."""
         teacher = self.teacher(trees)
-        with Workers(threads, len(trees)) as workers:
+        with HeldSignals() as signals, Workers(threads, len(trees)) as workers:
             for count in passes if len(trees) else ():
                 random = np.random.default_rng(self.settings.key(ORDER, count))
                 order = random.permutation(len(batch))
                 for tree, grower in enumerate(trees.growers):
                     workers.add(tree, grower.forget_effects)
                 for start in range(0, len(batch), REPLAYED_PIECE):
+                    signals.deliver()
                     piece = batch[order[start : start + REPLAYED_PIECE]]
                     position = start - (count + 1) * rows
                     for tree in range(len(trees)):

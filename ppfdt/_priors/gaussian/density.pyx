@@ -84,7 +84,7 @@ cdef class Density(Gaussians):
 
     cdef float condition(self, const Workspace* work, int component, const float* row, bint fill,
                          uint64_t key) noexcept nogil:
-        """After `find_gaps`, give what turns -2 log density with gaps at the mean into the marginal.
+        """After `find_gaps`: what turns -2 log density with gaps at the mean into the marginal.
 
         With `fill`, the gaps in `residual` get a draw if there is a key, and otherwise their
         conditional mean.

@@ -1,9 +1,9 @@
 import numpy as np
 
 from ppfdt._priors.gaussian.density import Density
+from ppfdt._priors.gaussian.moments import Moments
+from ppfdt._priors.layout import Sample
 
-class Sums:
-    def __init__(self, density: Density, *totals: np.ndarray) -> None: ...
-    def expect(
-        self, label: int, rows: np.ndarray, categories: np.ndarray, chosen: np.ndarray, key: int
-    ) -> float: ...
+class Expectation:
+    def __init__(self, density: Density, sample: Sample, moments: Moments) -> None: ...
+    def run(self, label: int, rows: np.ndarray, key: int) -> float: ...

@@ -29,7 +29,7 @@ cdef class TrialDensity(Density):
     cdef bint has_gaps
 
     def __init__(self, layout, starts, moments, pool, pulls, tails, tail_step, has_gaps):
-        """`pool` is a covariance and the categories' shares, and `pulls` are their worth in rows."""
+        """`pool` is a covariance and the categories' shares. `pulls` are their worth in rows."""
         components = len(moments.count)
         matrices = np.zeros(moments.covariance.shape, np.float32)
         Density.__init__(self, layout.projection, starts,

@@ -15,7 +15,7 @@ from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.gaussian.tuning import ROWS_PER_VALUE
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._priors.tuning import DECAY, FOLLOWING
+from ppfdt._priors.tuning import FOLLOWING
 
 
 class GaussianPrior:
@@ -35,12 +35,18 @@ class GaussianPrior:
         self.moments = fit_classes(self.layout, others, self.classes, window, rows, self.components)
         self.refresh()
 
-    def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
-        """One step of online EM. A class that is already well estimated skips most rows."""
-        moments, layout = self.moments, self.layout
+    def wanted(self, class_rows: np.ndarray) -> np.ndarray:
+        known, enough = self.moments.per_class(self.classes), self._enough_rows()
+        # A category that is kept with the chance p is worth p^2 rows.
+        enough /= max(self.layout.keep.min(initial=1), 1e-3) ** 2
+        return (enough > 0) & (self.forgetful | (known**2 < FOLLOWING * enough * class_rows))
+
+    def absorb(
+        self, window: Sample, rows: ClassRows, class_rows: np.ndarray, decay: float, key: int
+    ) -> None:
+        """One step of online EM."""
+        moments, wanted, enough = self.moments, self.wanted(class_rows), self._enough_rows()
         known, parts = moments.per_class(self.classes), np.diff(self.frozen.starts)
-        enough = ROWS_PER_VALUE * (layout.values + 8) * parts / layout.signal_share**2
-        wanted = (parts > 0) & (self.forgetful | (known**2 < FOLLOWING * enough * class_rows))
         if not (rows := {k: own for k, own in rows.items() if wanted[k]}):
             return
         if self.forgetful:
@@ -51,7 +57,7 @@ class GaussianPrior:
             expectation.run(label, chosen, key)
         added = new.per_class(self.classes)
         # Rows were shared among components by an older mixture, so they fade slowly.
-        kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)
+        kept = 1 - decay * (parts > 1) * added / np.maximum(known + added, 1)
         if self.forgetful:
             kept = np.minimum(kept, np.maximum(2 * enough, added) / np.maximum(known, 1))
         self.moments = replace(moments, count=moments.count * kept[moments.owner]) + new
@@ -94,3 +100,8 @@ class GaussianPrior:
 
     def memory_bytes(self) -> int:
         return len(self.moments.count) * self.layout.component_bytes()
+
+    def _enough_rows(self) -> np.ndarray:
+        """Give the rows that estimate each class well."""
+        per_component = ROWS_PER_VALUE * (self.layout.values + 8) / self.layout.signal_share**2
+        return per_component * np.diff(self.frozen.starts)

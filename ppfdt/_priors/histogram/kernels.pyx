@@ -185,6 +185,17 @@ cdef class Sampler(Likelihood):
                 codes[i * coded + j] = bins[i]
 
 
+def log_table(chances):
+    """Take logs beside the likeliest component's, so that float32 sums of many stay precise."""
+    cdef float[:, :, ::1] table = for_vectors(chances)
+    cdef int components = chances.shape[2]
+    with nogil:
+        if components:
+            kernels().to_log_ratios(&table[0, 0, 0], table.shape[0] * table.shape[1],
+                                    table.shape[2], components)
+    return table.base
+
+
 def deconvolve(const float[:, :, ::1] channel, counts, shares, const int32_t[::1] starts,
                int numbers, int steps, pool_smoothing, float smoothing, float pull, float faint,
                float unexplained):

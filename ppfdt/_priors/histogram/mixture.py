@@ -5,16 +5,11 @@ import numpy as np
 from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
-from ppfdt._priors.histogram.kernels import Likelihood, MeanNoise, Sampler
+from ppfdt._priors.histogram.kernels import Likelihood, MeanNoise, Sampler, log_table
 from ppfdt._priors.layout import first_components
 
 SPARE = 7  # components, by which a table is padded on average
 UNEXPLAINED = 1e-7  # added to the chance of every cell, so that no report is impossible
-
-
-def log_table(chances: np.ndarray) -> np.ndarray:
-    """Take logs beside the likeliest component's, so that float32 sums of many stay precise."""
-    return for_vectors(np.log(chances / chances.max(axis=-1, keepdims=True, initial=0)))
 
 
 def table_bytes(columns: int, components: int, bins: int = BINS) -> int:

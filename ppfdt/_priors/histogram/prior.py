@@ -11,7 +11,7 @@ from ppfdt._priors.histogram.fit import cluster, maximise, pooled_shares, rebinn
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid, levels, quantiles_of
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
-from ppfdt._priors.tuning import DECAY, FOLLOWING
+from ppfdt._priors.tuning import FOLLOWING
 
 
 class HistogramPrior:
@@ -54,21 +54,27 @@ class HistogramPrior:
                 counts = others + mixture.count(cells, labels)
         self.frozen, self.counts = mixture, counts
 
-    def absorb(self, window: Sample, rows: ClassRows, class_rows: np.ndarray, key: int) -> None:
-        """One step of online EM. A class that is already well estimated skips most rows."""
+    def wanted(self, class_rows: np.ndarray) -> np.ndarray:
+        enough = tuning.ENOUGH_ROWS * np.diff(self.frozen.starts) * slowness(self.layout) / 4
+        is_short = self._known_rows() ** 2 < FOLLOWING * enough * class_rows
+        return (enough > 0) & (self.forgetful | is_short)
+
+    def absorb(
+        self, window: Sample, rows: ClassRows, class_rows: np.ndarray, decay: float, key: int
+    ) -> None:
+        """One step of online EM."""
         owner, parts = self.frozen.owner, np.diff(self.frozen.starts)
-        known = np.bincount(owner, self.counts[0].sum(axis=0), self.classes)
-        enough, effort = tuning.ENOUGH_ROWS * parts, FOLLOWING * slowness(self.layout) / 4
-        wanted = (parts > 0) & (self.forgetful | (known**2 < enough * class_rows * effort))
+        known, wanted = self._known_rows(), self.wanted(class_rows)
         if not (rows := {k: own for k, own in rows.items() if wanted[k]}):
             return
         sample, labels = gathered(window, rows)
         self._follow(sample, everywhere=False)
         added = np.bincount(labels, minlength=self.classes)
         # Rows were shared among components by an older mixture, so they fade slowly.
-        kept = 1 - DECAY * (parts > 1) * added / np.maximum(known + added, 1)
+        kept = 1 - decay * (parts > 1) * added / np.maximum(known + added, 1)
         if self.forgetful:
-            kept = np.minimum(kept, np.maximum(enough, added) / np.maximum(known, 1))
+            most = np.maximum(tuning.ENOUGH_ROWS * parts, added)
+            kept = np.minimum(kept, most / np.maximum(known, 1))
         self.counts = self.counts * kept[owner] + self.frozen.count(
             self.frozen.grid.cells(sample), labels
         )
@@ -93,6 +99,9 @@ class HistogramPrior:
 
     def memory_bytes(self) -> int:
         return self.frozen.memory_bytes()
+
+    def _known_rows(self) -> np.ndarray:
+        return np.bincount(self.frozen.owner, self.counts[0].sum(axis=0), self.classes)
 
     def _maximised(self, old: HistogramMixture, steps: int) -> HistogramMixture:
         return maximise(old.grid, self.classes, old.owner, self.counts, old.shares, steps)

@@ -10,8 +10,8 @@ from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.histogram.grid import Grid
-from ppfdt._priors.histogram.kernels import Likelihood
-from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture, log_table
+from ppfdt._priors.histogram.kernels import Likelihood, log_table
+from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture
 from ppfdt._priors.layout import Sample
 from ppfdt._priors.sampled import kernels
 from ppfdt._priors.sampled.grid import SampledGrid
