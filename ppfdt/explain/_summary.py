@@ -67,8 +67,8 @@ class Summary(Printed):
         Per `reason` for not splitting: the number of `leaves`, the `share` of rows that reach
         them, and a `detail` on the busiest one. docs/explain.md lists the reasons.
     priors : dict
-        The share of the draws that "gaussian", "histogram" and "flat" have each earned. It is
-        empty if the model does not restore its rows.
+        The share of the draws that comes from "gaussian" and from "histogram", and the "flat"
+        share that leaves a report as it is. It is empty if the model does not restore its rows.
     votes : dict
         For "original" and for "noisy" rows without gaps, the weights of "trees", "gaussian" and
         "histogram" in the answer. It is empty likewise.
