@@ -17,7 +17,6 @@ from ppfdt._learning.engine import Engine
 from ppfdt._learning.late import BLOCK_ROWS, Units, Waiting, units_of
 from ppfdt._learning.plan import plan
 from ppfdt._learning.settings import Settings, resolve
-from ppfdt._learning.sources import source_for
 from ppfdt._learning.sources.base import rounded_down
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
@@ -192,7 +191,7 @@ class Stream:
         self.held = held
 
     def _rebuilds(self) -> tuple[int, int]:
-        return rounded_down(self.n_held, source_for(self.settings).start_bits)
+        return rounded_down(self.n_held, tuning.START_BITS)
 
     def _is_behind(self) -> bool:
         engine = self.engine

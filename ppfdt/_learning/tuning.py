@@ -2,6 +2,7 @@
 
 # The start
 BRIEF_WARM_UP = 1024  # rows held back where no prior needs them, or where change is expected
+START_BITS = 3  # significant, in the rows from which a model starts if it is read in the warm-up
 FEWEST_ROWS = 64  # held back, however little memory there is
 REPLAYED_ROWS, MOST_REPLAYS = 65536, 32  # the held rows are drawn again until trees see so many
 

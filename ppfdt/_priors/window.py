@@ -132,8 +132,6 @@ class Priors:
         new = self.class_rows.sum() - fitted
         if self.forgetful and new >= min(fitted * tuning.FORGETFUL_REFRESH, 2 * size):
             return True
-        if position < size and new > (tuning.FIRST_WINDOW_REFRESH - 1) * fitted:
-            return True
         is_full = position % size == 0 and not self.forgetful
         growth = tuning.FULL_WINDOW_REFRESH if is_full else tuning.REFRESH
         return bool((self.class_rows > growth * self.fitted_rows).any())
@@ -262,13 +260,12 @@ class Priors:
         """Give the classes to fit from scratch, so that they get the components that they can bear.
 
         Those are the new ones, and those whose rows have passed a power of 2 and are mostly still
-        in the window. In the warm-up, the whole model is started again instead.
+        in the window.
         """
         size, is_new = len(self.labels), self.gaussian.moments.per_class(len(self.class_rows)) == 0
-        is_warm_up = position < size and not (self.forgetful or self.erased)
         has_doubled = np.frexp(self.class_rows)[1] > np.frexp(self.fitted_rows)[1]
         needed = tuning.MOSTLY * self.class_rows
-        may_fit = has_doubled & (needed < size) & (not is_warm_up)
+        may_fit = has_doubled & (needed < size)
         if not (may_fit | is_new).any():
             return {}
         rows = self._by_class(self.remembered(position))

@@ -100,13 +100,12 @@ def test_priors_gain_components_as_rows_follow_a_short_fit():
 
 def test_as_the_noise_vanishes_the_model_becomes_the_plain_one():
     X, y = checkerboard(ROWS)
-    rows = 12_288  # a round number, from which both kinds of model start
-    plain = PPFDTClassifier(random_state=0).fit(X[:rows], y[:rows])
+    plain = PPFDTClassifier(random_state=0).fit(X[:TRAIN], y[:TRAIN])
     faint, none = (
-        PPFDTClassifier(GaussianNoise(sigma), random_state=0).fit(X[:rows], y[:rows])
+        PPFDTClassifier(GaussianNoise(sigma), random_state=0).fit(X[:TRAIN], y[:TRAIN])
         for sigma in (1e-3, 1e-9)
     )
-    assert faint.score(X[rows:], y[rows:]) > plain.score(X[rows:], y[rows:]) - 0.005
+    assert faint.score(X[TRAIN:], y[TRAIN:]) > plain.score(X[TRAIN:], y[TRAIN:]) - 0.005
     assert not summary(none).priors
     for noisy in (False, True):
         found = none.predict_proba(X, perturbed=noisy)

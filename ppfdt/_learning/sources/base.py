@@ -71,8 +71,6 @@ class Source(ABC):
     It changes only at stops, which are fixed positions in the stream, so batches cannot matter.
     """
 
-    # Significant bits, in the rows from which a model is started if it is read in the warm-up.
-    start_bits: ClassVar[int] = 2
     # If not, the trees are grown afresh in `catch_up`, and the source only counts the stream.
     feeds_trees: ClassVar[bool] = True
 

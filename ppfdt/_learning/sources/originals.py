@@ -17,9 +17,6 @@ from ppfdt._scoring.typical import strata_of
 
 
 class Originals(Source):
-    # A tree grows far more slowly on a stream than on rows that it can go over again.
-    start_bits = 3
-
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
         row = held_row_bytes(settings)
