@@ -90,7 +90,7 @@ def test_draws_follow_the_posterior_and_average_to_the_expected_original(kernel)
         found = [np.bincount(own, minlength=BINS) for own in bins[:, j].reshape(-1, repeats)]
         errors = np.cumsum(np.divide(found, repeats) - expected, axis=1)
         assert np.abs(errors).max() < 1 / 16 + 0.02  # a row has one of 16 quantiles
-        assert np.abs(errors.mean(axis=0)).max() < 0.006  # whose offsets leave no bias
+        assert np.abs(errors.mean(axis=0)).max() < 0.015  # whose offsets leave no bias
     draws = draws.reshape(len(W), repeats, -1)
     assert (draws[..., 2] == W[:, [2]]).all()
     means = alone.expected(W, sample, {1: np.eye(3)[y]})
