@@ -9,10 +9,12 @@ __version__ = "0.2.0"
 
 __all__ = [
     "AuditReport",
+    "CountDPNoise",
     "GaussianNoise",
     "LaplaceNoise",
     "LocalDPNoise",
     "Noise",
+    "NoisyCounts",
     "PPFDTClassifier",
     "PPFDTForestClassifier",
     "Restorer",
@@ -33,10 +35,12 @@ if TYPE_CHECKING:
     from ppfdt._merge import merge
     from ppfdt._restore import Restorer
     from ppfdt.noise import (
+        CountDPNoise,
         GaussianNoise,
         LaplaceNoise,
         LocalDPNoise,
         Noise,
+        NoisyCounts,
         SampledDPNoise,
         UniformNoise,
     )
@@ -45,6 +49,7 @@ else:
     # line must be ready for Ctrl-C at once.
     _LATE = {name: "noise" for name in __all__ if name.endswith("Noise")} | {
         "AuditReport": "_audit",
+        "NoisyCounts": "noise",
         "PPFDTClassifier": "_classifier",
         "PPFDTForestClassifier": "_forest",
         "Restorer": "_restore",

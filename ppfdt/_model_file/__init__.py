@@ -2,7 +2,6 @@
 
 from ppfdt._model_file.files import (
     checksum_of,
-    is_model_file,
     read_file,
     read_files,
     state_path,
@@ -19,7 +18,6 @@ __all__ = [
     "checksum_of",
     "completed",
     "from_bytes",
-    "is_model_file",
     "read_file",
     "read_files",
     "scoring_copy",

@@ -5,8 +5,8 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._input.schema import Schema
 from ppfdt._model_file import fields
-from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import COUNT, FINITE, NOT_NAN, Field, Range, Section, are_codes
+from ppfdt._output.container import Arrays
 
 BINS, QUEUE = 32, 64
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppfdt._input.schema import Schema
-from ppfdt._model_file.container import Arrays, require
+from ppfdt._output.container import Arrays, require
 
 MOST_ROWS = 2**53  # so that a count is exact in float64, and no sum of counts overflows
 

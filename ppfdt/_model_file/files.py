@@ -14,9 +14,9 @@ import re
 from pathlib import Path
 from typing import TypeAlias
 
-from ppfdt._model_file import container
-from ppfdt._model_file.model import Saved, blamed, describe, rebuild
+from ppfdt._model_file.model import Saved, describe, rebuild
 from ppfdt._output.atomic import atomic_write, sync_folder
+from ppfdt._output.container import DIGEST_BYTES, MODEL_FILE
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -28,18 +28,12 @@ def state_path(path: PathLike) -> Path:
     return Path(f"{os.path.realpath(path) if os.path.islink(path) else os.fsdecode(path)}.state")
 
 
-def is_model_file(path: PathLike) -> bool:
-    """Tell, by its first bytes, whether a file is one that a save has written."""
-    with open(path, "rb") as file:
-        return file.read(len(container.MAGIC)) == container.MAGIC
-
-
 def checksum_of(path: PathLike) -> str | None:
     """Give the checksum that a model file ends with, or None if there is no file."""
     if not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
-        file.seek(max(os.fstat(file.fileno()).st_size - container.DIGEST_BYTES, 0))
+        file.seek(max(os.fstat(file.fileno()).st_size - DIGEST_BYTES, 0))
         return file.read().hex()
 
 
@@ -50,8 +44,8 @@ def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: boo
         member.count_every_row()
     forms = [True] if scoring_only or model.scoring_only else [True, False]
     shipped, *full = model.read(lambda scorer: [describe(model, scorer, current, f) for f in forms])
-    content = container.to_bytes(*shipped)
-    checksum = content[-container.DIGEST_BYTES :].hex()
+    content = MODEL_FILE.to_bytes(*shipped)
+    checksum = content[-DIGEST_BYTES:].hex()
     state, pending = state_path(path), _pending_path(path, checksum)
     is_same_model = checksum_of(path) == checksum
     try:
@@ -59,7 +53,7 @@ def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: boo
             file.write(content)
             for header, arrays in full:
                 with atomic_write(pending, private=True) as state_file:
-                    container.write(state_file, header | {"goes_with": checksum}, arrays)
+                    MODEL_FILE.write(state_file, header | {"goes_with": checksum}, arrays)
     except BaseException:
         if checksum_of(path) != checksum and os.path.exists(pending):
             pending.unlink()
@@ -80,13 +74,13 @@ def write_state(path: PathLike, saved: Saved) -> None:
     model, current = saved
     header, arrays = model.read(lambda scorer: describe(model, scorer, current, False))
     with atomic_write(path, private=True) as file:
-        container.write(file, header, arrays)
+        MODEL_FILE.write(file, header, arrays)
 
 
 def read_file(path: PathLike) -> Saved:
     """Read one file, whatever lies beside it."""
-    with open(os.fspath(path), "rb") as file, blamed(repr(os.fsdecode(path))):
-        return rebuild(*container.read(file))
+    with open(os.fspath(path), "rb") as file, MODEL_FILE.blamed(repr(os.fsdecode(path))):
+        return rebuild(*MODEL_FILE.read(file))
 
 
 def read_files(path: PathLike) -> tuple[Saved, str | None]:
@@ -95,11 +89,11 @@ def read_files(path: PathLike) -> tuple[Saved, str | None]:
         content = Path(os.fsdecode(path)).read_bytes() if os.path.isfile(path) else None
         if content is None:  # a pipe has nothing beside it
             return read_file(path), None
-        with blamed(repr(os.fsdecode(path))):
-            version, header, arrays = container.read(io.BytesIO(content))
+        with MODEL_FILE.blamed(repr(os.fsdecode(path))):
+            version, header, arrays = MODEL_FILE.read(io.BytesIO(content))
             if header["scoring_only"] is not True:
                 return rebuild(version, header, arrays), None
-            checksum = content[-container.DIGEST_BYTES :].hex()
+            checksum = content[-DIGEST_BYTES:].hex()
             found = _read_state(path, checksum)
             if isinstance(found, Saved):
                 return found, None
@@ -114,8 +108,8 @@ def _read_state(path: PathLike, checksum: str) -> Saved | str:
     for candidate in (_pending_path(path, checksum), state_path(path)):
         name = repr(str(candidate))
         try:
-            with candidate.open("rb") as file, blamed(name):
-                version, header, arrays = container.read(file)
+            with candidate.open("rb") as file, MODEL_FILE.blamed(name):
+                version, header, arrays = MODEL_FILE.read(file)
                 if header.get("goes_with") == checksum:
                     return rebuild(version, header, arrays)
             problem = f"{name} belongs to another model."

@@ -6,8 +6,8 @@ import numpy as np
 
 from ppfdt._learning.settings import Settings
 from ppfdt._model_file import fields
-from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, whole
+from ppfdt._output.container import Arrays, Header
 from ppfdt._priors.gaussian.mixture import TAIL_SHAPES, Denoiser, Mixture, Originals, Reports
 from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.gaussian.prior import GaussianPrior

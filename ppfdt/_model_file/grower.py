@@ -5,9 +5,9 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._input.schema import Schema
 from ppfdt._model_file import counters, fields
-from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import COUNT, FLAG, Field, Range, Section
 from ppfdt._model_file.tree import GAIN, WEIGHT
+from ppfdt._output.container import Arrays
 from ppfdt._tree.weights import indicator_part, numeric_part, square_part
 
 BUCKETS = 64  # in a drift detector

@@ -11,8 +11,8 @@ from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import FEWEST_ROWS, Sightings, counts_of, uncommon_columns
 from ppfdt._learning.late import MOST_VALUES, Waiting
 from ppfdt._learning.learner import Learner
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
+from ppfdt._output.container import Arrays, Header, require
 
 
 def write(learner: Learner) -> tuple[Header, Arrays]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import Range, Section, finished
+from ppfdt._output.container import Arrays
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout

@@ -20,9 +20,9 @@ from ppfdt._learning.stream import no_rows
 from ppfdt._learning.trees import Trees, make_growers
 from ppfdt._learning.weight_scale import WeightScale
 from ppfdt._model_file import fields, grower, growth, predictor, v1, v2
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._model_file.sources import FORMS
+from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
 

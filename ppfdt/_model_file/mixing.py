@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import FINITE, FLAG, Range, Section, finished, whole
+from ppfdt._output.container import Arrays, Header
 from ppfdt._scoring.pool import Inputs, Mixing
 
 LOGIT = Range(-1e6, 1e6)

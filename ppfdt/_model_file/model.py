@@ -1,17 +1,16 @@
 """A whole model: its parameters, and then one learner or a committee of them."""
 
 import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import MAX_TREES, check_parameters
-from ppfdt._model_file import container, learner, mixing, parameters
-from ppfdt._model_file.container import Arrays, Header, Unreadable, require
+from ppfdt._model_file import learner, mixing, parameters
 from ppfdt._model_file.fields import MOST_ROWS, whole
+from ppfdt._output.container import MODEL_FILE, Arrays, Header, require
 from ppfdt._owners.committee import Committee, Model
 from ppfdt._scoring.decision import check_threshold
 from ppfdt._scoring.pool import Pool, Scorer
@@ -22,15 +21,15 @@ class Saved(NamedTuple):
     parameters: dict[str, Any]  # the estimator's, which may have changed since it was trained
 
 
-def to_bytes(model: Model, scoring_only: bool = False, version: int = container.VERSION) -> bytes:
+def to_bytes(model: Model, scoring_only: bool = False, version: int = MODEL_FILE.version) -> bytes:
     """Give a model as a file would hold it, for a pickle that has the parameters beside it."""
     contents = model.read(lambda scorer: describe(model, scorer, None, scoring_only, version))
-    return container.to_bytes(*contents, version)
+    return MODEL_FILE.to_bytes(*contents, version)
 
 
 def from_bytes(data: bytes) -> Model:
-    with blamed("The pickled model"):
-        return rebuild(*container.read(io.BytesIO(data))).learner
+    with MODEL_FILE.blamed("The pickled model"):
+        return rebuild(*MODEL_FILE.read(io.BytesIO(data))).learner
 
 
 def scoring_copy(model: Model) -> Model:
@@ -43,7 +42,7 @@ def describe(
     scorer: Scorer,
     current: Mapping[str, Any] | None,
     scoring_only: bool,
-    version: int = container.VERSION,
+    version: int = MODEL_FILE.version,
 ) -> tuple[Header, Arrays]:
     """Copy a model that is being read. `current` are the estimator's parameters, if it has one."""
     current = current or {**model.given, "perturbed": False, "n_jobs": None}
@@ -74,21 +73,8 @@ def write_committee(
     header["mixing"], arrays = mixing.write(pool.mixing)
     for index, (member, voice) in enumerate(zip(committee.members, pool.voices, strict=True)):
         contents = describe(member, voice.predictor, None, scoring_only)
-        arrays[f"member{index}"] = np.frombuffer(container.to_bytes(*contents, version), np.uint8)
+        arrays[f"member{index}"] = np.frombuffer(MODEL_FILE.to_bytes(*contents, version), np.uint8)
     return header, arrays
-
-
-@contextmanager
-def blamed(name: str) -> Iterator[None]:
-    """Turn whatever bad content raises into a ValueError that names the file."""
-    try:
-        yield
-    except Unreadable as error:
-        raise ValueError(f"{name} {error}") from None
-    except KeyError as error:
-        raise ValueError(f"{name} is not a valid model: its header lacks {error}.") from None
-    except (ValueError, TypeError, IndexError, ArithmeticError, RecursionError) as error:
-        raise ValueError(f"{name} is not a valid model: {error}") from None
 
 
 def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
@@ -113,7 +99,7 @@ def read_committee(header: Header, stored: Arrays, given: dict[str, Any]) -> Com
     require(0 < len(names) <= MAX_TREES and set(names) <= set(stored), "its members are miscounted")
     require(type(header["is_full"]) is bool, "is_full should be true or false")
     for name in names:
-        contents = container.read(io.BytesIO(stored.pop(name).tobytes()))
+        contents = MODEL_FILE.read(io.BytesIO(stored.pop(name).tobytes()))
         require("members" not in contents[1], "a member has members")
         member = rebuild(*contents).learner
         assert isinstance(member, Learner)

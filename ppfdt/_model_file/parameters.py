@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._model_file.container import require
+from ppfdt._output.container import require
 from ppfdt.noise import Noise
 
 # What each parameter is in a file or pickle that lacks it: the value under which a model from

@@ -8,7 +8,6 @@ from ppfdt._input.schema import Schema
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources import source_for
 from ppfdt._model_file import tree
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import (
     FINITE,
     FLAG,
@@ -20,6 +19,7 @@ from ppfdt._model_file.fields import (
     whole,
 )
 from ppfdt._model_file.sources import FORMS
+from ppfdt._output.container import Arrays, Header, require
 from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
 from ppfdt._scoring.typical import MOST_STRATA

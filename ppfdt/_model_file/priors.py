@@ -10,8 +10,8 @@ from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources.draws import Draws, make_priors
 from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._model_file import fields, gaussian, histogram
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, FLAG, Field, Range, Section, finished, whole
+from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.tuning import WINDOW_ROWS

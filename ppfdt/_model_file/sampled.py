@@ -7,8 +7,8 @@ import numpy as np
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources.sampled import Counts, Sampled
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, FLAG, NOT_NAN, Range, Section, finished, whole
+from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors

@@ -10,7 +10,7 @@ from ppfdt._learning.sources.draws import Draws
 from ppfdt._learning.sources.originals import Originals
 from ppfdt._learning.sources.sampled import Sampled
 from ppfdt._model_file import priors, sampled
-from ppfdt._model_file.container import Arrays, Header
+from ppfdt._output.container import Arrays, Header
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._scoring.predictor import Predictor
 

@@ -7,8 +7,8 @@ import numpy as np
 from ppfdt._input.schema import MAX_CATEGORIES, Schema
 from ppfdt._kernels.arrays import resized
 from ppfdt._model_file import fields
-from ppfdt._model_file.container import Arrays, Header
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, NOT_NAN, Field, Range, Section, whole
+from ppfdt._output.container import Arrays, Header
 from ppfdt._tree.growth import VERDICTS
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt._tree.weights import indicator_part, numeric_part, square_part, unnamed_places

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppfdt._learning.calibration import PULLS
-from ppfdt._model_file.container import Arrays
+from ppfdt._output.container import Arrays
 
 SHIFT_RATE = 0.06  # which was fixed
 DOUBT_SCORE = 5  # log likelihood per unit of pull, so that a doubt lasts until new rows end it

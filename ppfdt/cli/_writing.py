@@ -19,8 +19,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._input.categories import FORMULA
-from .._model_file import Saved, is_model_file, state_path, write_files
+from .._model_file import Saved, state_path, write_files
 from .._output.atomic import atomic_write, naming
+from .._output.container import MODEL_FILE
 from ..noise import Noise
 from . import _terminal
 from ._cells import is_number
@@ -59,7 +60,7 @@ def check_state(model: Path, inputs: Iterable[str], *, overwrite: bool) -> None:
     """Do likewise for a model's state. `write_model` deals with one that is left over."""
     state = state_path(model)
     check_destination(
-        state, inputs, overwrite=overwrite or not state.is_file() or is_model_file(state)
+        state, inputs, overwrite=overwrite or not state.is_file() or MODEL_FILE.holds(state)
     )
 
 

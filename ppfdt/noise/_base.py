@@ -26,9 +26,13 @@ from ._repeatable import KeyedRows, Secret, as_secret
 from ._settings import Bounds, Categories, Placement
 
 _KINDS: dict[str, type["Noise"]] = {}
-_SEEDED = (
+SEEDED = (
     "A seed is for simulation: with random_state there is no privacy guarantee, since "
     "anyone who guesses the seed can reproduce the noise."
+)
+NOT_FOR_ROWS = (
+    "CountDPNoise blurs a table's counts, and no row carries it. The owner calls "
+    "counts = noise.perturb_counts(X, y), and the analyst calls fit(counts)."
 )
 
 
@@ -41,6 +45,7 @@ class Noise(ABC):
 
     _kind: ClassVar[str]
     _law: ClassVar[Law]
+    _is_for_counts: ClassVar[bool] = False  # and not for rows
 
     def __init_subclass__(cls) -> None:
         if "_kind" in vars(cls):
@@ -199,7 +204,7 @@ class Noise(ABC):
         key = as_secret(key)  # so that no traceback can show it
         noisy = Gate(self).rows(X, _randomness(key, ids, random_state), categorical_features)
         if random_state is not None and self._record_epsilon is not None:
-            warnings.warn(_SEEDED, stacklevel=2)
+            warnings.warn(SEEDED, stacklevel=2)
         return noisy
 
     def perturb_labels(
@@ -230,8 +235,13 @@ class Noise(ABC):
         key = as_secret(key)
         noisy = Gate(self).labels(y, _randomness(key, ids, random_state))
         if random_state is not None:
-            warnings.warn(_SEEDED, stacklevel=2)
+            warnings.warn(SEEDED, stacklevel=2)
         return noisy
+
+    def _require_rows(self) -> None:
+        """Refuse to stand for the noise of some rows, if this one is for counts."""
+        if self._is_for_counts:
+            raise TypeError(NOT_FOR_ROWS)
 
     def _simulate(self, X: Any, seed: bytes, *, categorical_features: Any = None) -> Any:
         """Perturb rows for a trial whose output is never released, so without the gate."""
@@ -420,7 +430,7 @@ class Noise(ABC):
             order = (
                 _description.read_columns(fields.pop("columns")) if "columns" in fields else None
             )
-            private_labels = _labels.read(fields)
+            private_labels = (None, None) if _KINDS[kind]._is_for_counts else _labels.read(fields)
             clear = fields.pop("clear", None)
             noise = _KINDS[kind]._from_fields(fields)
             noise._set_clear(clear)
@@ -450,7 +460,7 @@ class Noise(ABC):
         return copy.copy(self)
 
     def _repr(self, **arguments: object) -> str:
-        arguments |= {"label_epsilon": self._label_epsilon, "classes": self._classes}
+        arguments |= {"label_epsilon": self._label_epsilon, "classes": self.classes}
         arguments["clear"] = list(self._clear) or None
         given = (f"{name}={value!r}" for name, value in arguments.items() if value is not None)
         return f"{type(self).__name__}({', '.join(given)})"

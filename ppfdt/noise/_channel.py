@@ -88,6 +88,8 @@ class Channel:
     steps : int or None
         Given where additive noise keeps to a grid with so many steps between a column's bounds.
         Such reports have no gaps.
+    counted_bins : int or None
+        Given where no row is sent, and numbers are counted in so many bins between their bounds.
     """
 
     law: Law
@@ -98,6 +100,7 @@ class Channel:
     sampling: Sampling | None = None
     labels: tuple[tuple, float] | None = None
     steps: int | None = None
+    counted_bins: int | None = None
 
     @classmethod
     def clean(cls, columns: int) -> Self:
@@ -159,7 +162,7 @@ class Channel:
     @lazy
     def is_noisy(self) -> bool:
         """Whether any feature is noisy. It says nothing of the label."""
-        return bool(self.variance.any() or self.responses)
+        return bool(self.variance.any() or self.responses or self.counted_bins)
 
     @lazy
     def bounds(self) -> Bounds:

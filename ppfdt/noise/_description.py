@@ -12,7 +12,7 @@ _FORMAT = "ppfdt-noise"
 
 def _version(fields: dict[str, Any]) -> int:
     """Give the first version that can hold the fields, so that a fingerprint never changes."""
-    if "clear" in fields or isinstance(fields.get("category_epsilon"), list):
+    if "clear" in fields or "delta" in fields or isinstance(fields.get("category_epsilon"), list):
         return 3
     if "n_reported" in fields and any(
         None in values for values in read_categories(fields.get("categories", [])).values()

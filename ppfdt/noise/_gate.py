@@ -6,6 +6,7 @@ no value decides: see `_form`.
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,6 +53,7 @@ class Gate:
     def rows(self, X: Any, randomness: Randomness, categorical_features: Any = None) -> Any:
         """Give the noisy copy of some rows."""
         noise = self._noise
+        noise._require_rows()
         _form.refuse_index(X, "X")
         batch = Batch(_form.conformed(X, noise), categorical_features, noise)
         channel = admit(noise, batch)
@@ -65,6 +67,7 @@ class Gate:
     def labels(self, y: Any, randomness: Randomness) -> Any:
         """Give the randomised responses of some labels."""
         noise = self._noise
+        noise._require_rows()
         if noise.classes is None:
             raise ValueError(
                 "This noise leaves labels in the clear. Give it label_epsilon and classes."
@@ -83,6 +86,27 @@ class Gate:
                 "class drawn uniformly."
             )
         return _labels.like(y, noise.classes, noisy_labels(noise, matched.codes, randomness))
+
+    def counted(self, batch: Batch, y: Any) -> tuple[Channel, np.ndarray]:
+        """Admit rows to be counted. Give their channel, and their classes, with -1 for none."""
+        noise = self._noise
+        assert noise.classes
+        channel = noise._channel(batch.names, batch.categorical)
+        matched = match_list(y, noise.classes)
+        self._misfit.add_rows(batch, channel)
+        self._misfit.add_categories("the labels", matched, noise.classes)
+        self._advise(batch, channel)
+        if (matched.codes < 0).any():
+            noise._say_once(
+                "Rows whose label is missing, or not among the public classes, are not counted."
+            )
+        return channel, matched.codes
+
+    def plus(self, other: Gate) -> Gate:
+        """Give the gate that has held back the rows of both."""
+        total = copy.copy(self)
+        total._misfit = self._misfit.plus(other._misfit)
+        return total
 
     def refuse_true_labels(self, name: object, column: Any) -> None:
         """Refuse to copy what looks like the private label, where no column is named as that."""

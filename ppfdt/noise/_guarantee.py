@@ -33,3 +33,11 @@ def guarantee(
         more = f" and {len(cleared) - 10:,} more" * (len(cleared) > 10)
         said = f"No noise protects {', '.join(map(repr, cleared[:10]))}{more}. {said}"
     return said
+
+
+def count_guarantee(epsilon: float, delta: float) -> str:
+    """State the guarantee of noisy counts."""
+    return (
+        f"Epsilon is {epsilon:g} and delta is {delta:g} for adding or removing a row, label "
+        "included. No row leaves. Each further release of a row spends that again."
+    )

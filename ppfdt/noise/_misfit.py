@@ -1,6 +1,8 @@
 """Tell a table that a noise plainly does not fit: its reports would say nothing of the rows."""
 
+import copy
 from collections import Counter, defaultdict
+from typing import Self
 
 import numpy as np
 
@@ -44,13 +46,29 @@ class Misfit:
         marks = sizes >= 0, sizes > 0, is_outside, sizes > (high - low) * SLIVER
         counts = np.array([each.sum(axis=0) for each in marks])
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+        labels = self._labels or list(map(batch.label, batch.numeric.tolist()))
+        self._add_numbers(labels, np.array([low, high]), counts, ends)
+
+    def plus(self, other: Self) -> Self:
+        """Give the counts of both one's rows."""
+        total = copy.deepcopy(self)
+        total._present.update(other._present)
+        for label, unlisted in other._unlisted.items():
+            total._unlisted[label].update(unlisted)
+        if other._labels:
+            total._add_numbers(other._labels, other._bounds, other._numbers, other._ends)
+        return total
+
+    def _add_numbers(
+        self, labels: list[str], bounds: np.ndarray, counts: np.ndarray, ends: np.ndarray
+    ) -> None:
         if self._labels:
-            counts += self._numbers
+            counts = counts + self._numbers
             ends = np.array([np.fmin(ends[0], self._ends[0]), np.fmax(ends[1], self._ends[1])])
+        self._labels = labels
+        self._bounds = bounds
         self._numbers = counts
         self._ends = ends
-        self._bounds = np.array([low, high])
-        self._labels = self._labels or list(map(batch.label, batch.numeric.tolist()))
 
     def add_categories(self, label: str, matched: Matched, categories: tuple) -> None:
         frequent = {value: rows for value, rows in matched.unlisted.items() if rows >= FREQUENT}

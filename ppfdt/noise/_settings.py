@@ -12,6 +12,7 @@ import numpy as np
 
 from .._input.labels import MAX_CLASSES
 from .._input.names import Names, column_label, find_columns, locate, places, plain_names
+from .._input.times import TIMES, seconds
 
 Positional: TypeAlias = float | tuple[float, ...]
 PerColumn: TypeAlias = Positional | dict[str, float]
@@ -22,6 +23,7 @@ CategoryEpsilon: TypeAlias = float | dict[str | int, float] | None
 # The squares of these, which variances need, stay well inside float64.
 SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
 EPSILON_RANGE = (1e-3, 1e6)
+DELTA_RANGE = (1e-30, 0.1)
 
 
 def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -103,6 +105,8 @@ def _check_pair(pair: Any, what: str, per_column: bool = False) -> tuple[Any, An
     def end(value: Any, open_end: float, nested: bool) -> Any:
         if nested and _is_sequence(value):
             return tuple(end(item, open_end, False) for item in value)
+        if isinstance(value, TIMES):
+            value = seconds(value)
         return open_end if value is None else number(value, f"Each end of the {what}")
 
     low, high = pair

@@ -18,7 +18,7 @@ from ppfdt import (
     UniformNoise,
     merge,
 )
-from ppfdt._model_file.container import VERSION
+from ppfdt._output.container import MODEL_FILE
 from ppfdt.evaluation import prequential
 
 from .cases import CASES, EAGER, behaviour, original_rows, stream
@@ -129,7 +129,7 @@ def river_model():
 
 
 def main():
-    folder = FIXTURES / f"v{VERSION}"
+    folder = FIXTURES / f"v{MODEL_FILE.version}"
     folder.mkdir(parents=True, exist_ok=True)
 
     def write(name, data):

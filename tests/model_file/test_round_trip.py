@@ -12,7 +12,8 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restorer, explain, load
-from ppfdt._model_file import container, to_bytes
+from ppfdt._model_file import to_bytes
+from ppfdt._output.container import Container
 
 from .cases import CASES, EAGER, ROWS, behaviour, file_bytes, probe, stream, trained
 from .tampering import parse
@@ -209,7 +210,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
 
     trained("plain", 10).save(tmp_path / "model.ppfdt")
     old = {file: file.read_bytes() for file in tmp_path.iterdir()}
-    monkeypatch.setattr(container, "write", fail)
+    monkeypatch.setattr(Container, "write", fail)
     with pytest.raises(OSError, match="No space"):
         trained("plain", 20).save(tmp_path / "model.ppfdt")
     with pytest.raises(NotFittedError):

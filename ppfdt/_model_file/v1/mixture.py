@@ -3,9 +3,9 @@
 import numpy as np
 
 from ppfdt._learning.settings import Settings
-from ppfdt._model_file.container import Arrays
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Range, Section, finished
 from ppfdt._model_file.v1.shrink import diagonal, outer, shrunk_covariances, shrunk_means
+from ppfdt._output.container import Arrays
 
 
 class Units:

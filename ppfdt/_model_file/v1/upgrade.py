@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ppfdt._learning.settings import Settings
-from ppfdt._model_file.container import Arrays, Header, require
 from ppfdt._model_file.fields import COUNT, Range, Section, finished, whole
 from ppfdt._model_file.v1.mixture import Units, finish_mixture
+from ppfdt._output.container import Arrays, Header, require
 
 PREDICTING = (
     "left", "feature", "cuts", "missing_right", "members", "class_counts", "majority", "centre",

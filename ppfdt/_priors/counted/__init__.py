@@ -1,0 +1,1 @@
+"""The histogram mixture that is fitted to noisy counts."""
