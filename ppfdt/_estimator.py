@@ -4,7 +4,9 @@ import copy
 import operator
 import os
 import threading
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -21,16 +23,17 @@ from ppfdt._input.order import check_shuffle, is_ordered
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._input.tables import is_sparse
+from ppfdt._learning import releases
 from ppfdt._learning.intake import first_schema
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import (
-    check_noise,
     check_parameters,
+    check_row_noise,
     class_weights,
     first_labels,
     refuse_idle_threshold,
 )
-from ppfdt._output.display import warn_caller
+from ppfdt._output.display import TOO_SHORT, warn_caller
 from ppfdt._owners.committee import (
     RECOGNISED_ROWS,
     Committee,
@@ -61,6 +64,16 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
     if sample_weight is None:
         return EVERY_ROW
     return Choice.weighing(sample_weight, by_rows(X).shape[0])
+
+
+def _has_learnt_counts(model: Model) -> bool:
+    return bool(model.members[0].settings.channel.counted_bins)
+
+
+def _refuse_beside_counts(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"Counts hold their own classes, rows and noise. Leave out {name}.")
 
 
 def _warn_of_lost_names(model: Model, X: Any) -> None:
@@ -105,7 +118,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     _accepted: tuple[Any, ...] = ()  # parameter values known to equal those of the learner
     _state_problem: str | None = None  # why `load` found no state to go on learning from
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn a new model from noisy rows, in one pass, shuffled first as `shuffle` says.
 
         The model keeps none of the rows. A later `partial_fit` goes on from its statistics.
@@ -114,7 +127,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
             The rows with their noise. NaN means missing. Here and in every other method, X may
-            also be a SciPy sparse matrix, a list of dicts, or one dict for one row.
+            also be a SciPy sparse matrix, a list of dicts, or one dict for one row. Here and in
+            `partial_fit`, it may be one `NoisyCounts` or a list of them, with no other argument.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             How much each row counts beside the others. Only their ratios matter, so a weight is
@@ -124,6 +138,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
+        if named := releases.as_releases(X, y):
+            _refuse_beside_counts(y=y, sample_weight=sample_weight)
+            self._begin_counts(named, is_whole=True)
+            return self
         choice = _choice(X, sample_weight)
         learner = self._begin(X, as_labels(X, y), None, choice, None, is_whole=True)
         learner.members[0].forget_rows(thread_count(self.n_jobs))
@@ -132,7 +150,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     def partial_fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         classes: Any = None,
         *,
         noise: Noise | None = None,
@@ -143,6 +161,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features), or a pandas, Polars or Arrow table
+            Or the `NoisyCounts` of further rows, for a model that has learnt nothing but counts.
         y : array-like of shape (n_samples,)
         classes : array-like, default=None
             Every class that the stream may hold. Any other label is then an error. Without it, a
@@ -157,8 +176,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
+        if type(X) is not np.ndarray and (named := releases.as_releases(X, y)):
+            _refuse_beside_counts(y=y, classes=classes, noise=noise, sample_weight=sample_weight)
+            self._add_counts(named)
+            return self
         if noise is not None:
-            check_noise(noise)
+            check_row_noise(noise)
             noise = None if noise is self.noise or noise == self.noise else noise
         if type(X) is not np.ndarray:
             y = as_labels(X, y)
@@ -174,6 +197,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     return self
         learner = self._learner
         self._check_unchanged(learner)
+        if _has_learnt_counts(learner):
+            raise ValueError(f"This model has learnt counts, and takes no rows. {releases.APART}")
         _warn_of_lost_names(learner, X)
         if noise:
             refuse_other_list(learner, noise)
@@ -320,7 +345,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def n_samples_seen_(self) -> int:
-        """The number of rows learnt so far."""
+        """The number of rows learnt so far. From counts it is an estimate."""
         return self._fitted().n_seen
 
     @property
@@ -350,6 +375,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         given = self._parameters()
         check_parameters(given)
         check_shuffle(self.shuffle)
+        check_row_noise(given["noise"])
         refuse_idle_threshold(given, noise or given["noise"])
         threads, seed = self._scoring(None)[1], draw_seed(given["random_state"])
         X = by_rows(X)
@@ -388,6 +414,41 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError("The first batch must hold at least one row.")
         return model
 
+    def _begin_counts(self, named: Iterator[releases.Named], is_whole: bool) -> None:
+        """Start a new learner on some counts. If they are refused, the old model stays."""
+        given = self._parameters()
+        check_parameters(given)
+        releases.refuse_parameters(given)
+        refuse_idle_threshold(given, None)
+        threads = self._scoring(None)[1]
+        if (first := next(named, None)) is None:
+            raise ValueError("X holds no counts.")
+        noise = first[1].noise
+        labels = Labels.declare(list(noise.classes or ()))
+        class_thresholds(self.decision_threshold, labels.classes)
+        fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
+        own = {name: copy.copy(value) for name, value in (fixed | {"noise": noise}).items()}
+        seed = 0 if self.random_state is None else draw_seed(self.random_state)
+        learner = Learner.create(own, releases.schema_of(first[1]), labels, seed)
+        releases.refuse_other_noise(self.noise, learner)
+        learner.learn_counts(chain([first], named))
+        if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):
+            warn_caller(TOO_SHORT)
+        self._learner, self._accepted = learner, tuple(fixed.values())
+
+    def _add_counts(self, named: Iterator[releases.Named]) -> None:
+        with _starting:
+            if self._learner is None:
+                self._begin_counts(named, is_whole=False)
+                return
+        learner = self._learner
+        self._check_unchanged(learner)
+        if not _has_learnt_counts(learner):
+            raise ValueError(f"This model has learnt rows, and takes no counts. {releases.APART}")
+        assert isinstance(learner, Learner)
+        releases.refuse_other_noise(self.noise, learner)
+        learner.learn_counts(named)
+
     def _first_schema(self, table: Any, choice: Choice, noise: Noise | None) -> Schema:
         if choice.order is not None or is_sparse(table):
             table = next(blocks(table, choice.order))[1]
@@ -421,8 +482,9 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         values = tuple(map(self.__dict__.__getitem__, learner.given))
         if not (self._accepted and all(map(operator.is_, values, self._accepted))):
             accepted = self._accepted or tuple(learner.given.values())
+            free = ("random_state", "noise") if _has_learnt_counts(learner) else ("random_state",)
             for name, now, before in zip(learner.given, values, accepted, strict=True):
-                if name != "random_state" and not np.array_equal(now, before):
+                if name not in free and not np.array_equal(now, before):
                     raise ValueError(
                         f"{name} was {before!r} when this stream began and cannot change in the "
                         "middle of it. Set it back, or call fit to start again."
@@ -440,6 +502,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     def _scoring(self, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
         if isinstance(perturbed, Noise):
+            perturbed._require_rows()
             return perturbed, thread_count(self.n_jobs)
         noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
         return noisy, thread_count(self.n_jobs)

@@ -15,7 +15,7 @@ from ppfdt._input.schema import Schema
 from ppfdt._learning.engine import Engine
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.plan import plan
-from ppfdt._learning.settings import Settings, check_noise, with_public_classes
+from ppfdt._learning.settings import Settings, check_row_noise, with_public_classes
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt.noise import Noise
@@ -77,7 +77,7 @@ class Restorer(BaseEstimator):
         y : array-like
             The labels given. If they are private, draws of the true classes.
         """
-        check_noise(self.noise)
+        check_row_noise(self.noise)
         lists = self.noise._response_columns if self.noise else None
         schema = Schema.infer(X, self.categorical_features, lists)
         learner, batch = prepare(X, y, schema, self.noise, self.random_state)

@@ -200,6 +200,13 @@ cdef extern from "simd_table.h" nogil:
         void (*deconvolve)(const Deconvolution* step, const float* channel, const float* counts,
                            int is_number, float* shares) noexcept nogil
 
+        # One class's table of a pair of columns, whose shares and pulls are [bin][LANES]: write the
+        # `expected` counts, add to the pulls, and give half the weighted sum of squared residuals.
+        float (*compare_pair)(const float* sizes, const float* first, int n_first,
+                              const float* second, int n_second, const float* observed,
+                              const float* precisions, float* expected, float* first_pulls,
+                              float* second_pulls) noexcept nogil
+
 
 cdef const Kernels* kernels() noexcept nogil
 

@@ -8,6 +8,7 @@
 
 #include "simd_algebra.h"
 #include "simd_classes.h"
+#include "simd_counts.h"
 #include "simd_draws.h"
 #include "simd_gaussian.h"
 #include "simd_histogram.h"

@@ -90,6 +90,8 @@ typedef struct {
     void (*noise_into_bins)(const float *, const float *, const int32_t *, const uint32_t *, int,
                             float, float, int, float *);
     void (*deconvolve)(const Deconvolution *, const float *, const float *, int, float *);
+    float (*compare_pair)(const float *, const float *, int, const float *, int, const float *,
+                          const float *, float *, float *, float *);
 } Kernels;
 
 #define KERNEL_TABLE \
@@ -102,4 +104,4 @@ typedef struct {
     KERNEL(eliminate), KERNEL(locate), KERNEL(to_log_ratios), KERNEL(cell_logs), \
     KERNEL(responsibilities), KERNEL(count_cells), KERNEL(weigh_cells), KERNEL(pick_bins), \
     KERNEL(pick_components), KERNEL(normals), KERNEL(add_products), KERNEL(tabulate_bins), \
-    KERNEL(draw_bins), KERNEL(noise_into_bins), KERNEL(deconvolve)}
+    KERNEL(draw_bins), KERNEL(noise_into_bins), KERNEL(deconvolve), KERNEL(compare_pair)}

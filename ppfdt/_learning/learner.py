@@ -1,7 +1,7 @@
 """What callers do with a stream's model, under a lock: teach it, read it and copy it."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
@@ -14,7 +14,7 @@ from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import Sightings, all_common, without_rare_names
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
-from ppfdt._learning import intake, tuning
+from ppfdt._learning import intake, releases, tuning
 from ppfdt._learning.budget import MB, held_row_bytes
 from ppfdt._learning.engine import Engine
 from ppfdt._learning.loan import Loan
@@ -29,6 +29,11 @@ from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 
 Result = TypeVar("Result")
+
+NO_NOISY_ROWS = (
+    "The model has learnt counts, whose noise no row carries. Score original rows, or pass their "
+    "own noise as perturbed."
+)
 
 
 @dataclass(eq=False)
@@ -72,6 +77,10 @@ class Learner(Stream):
         `channel` is the one that the rows came through, if that is only like the learner's.
         """
         self._lock.write(intake.learn, self, X, y, threads, classes, choice, channel)
+
+    def learn_counts(self, named: Iterable[releases.Named]) -> None:
+        """Add noisy counts. The fit waits until the model is read."""
+        self._lock.write(releases.add_releases, self, named)
 
     def check(self, schema: Schema, labels: Labels, rows: np.ndarray, codes: np.ndarray) -> None:
         """Refuse encoded rows as `learn` would."""
@@ -133,6 +142,8 @@ class Learner(Stream):
         self, predictor: Predictor, noisy: bool | Noise | None, channel: Channel | None = None
     ) -> Predictor:
         """Give the predictor that is being read, for rows with this noise. True is its own."""
+        if noisy is True and self.settings.channel.counted_bins:
+            raise ValueError(NO_NOISY_ROWS)
         if type(noisy) is bool or noisy is self.given["noise"] or noisy == self.given["noise"]:
             return predictor
         name, last = noisy.fingerprint if noisy else "", self._faced

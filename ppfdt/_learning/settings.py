@@ -85,6 +85,13 @@ def check_noise(noise: Any) -> None:
     require(valid, "noise", "None or a noise such as GaussianNoise(1.0)", noise)
 
 
+def check_row_noise(noise: Any) -> None:
+    """Refuse what is not a noise that rows can carry."""
+    check_noise(noise)
+    if noise is not None:
+        noise._require_rows()
+
+
 def check_parameters(given: Mapping[str, Any]) -> None:
     """Refuse a bad parameter, by name. Those that depend on the data wait for `resolve`."""
     check_noise(given["noise"])

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources.base import Source
+from ppfdt._learning.sources.counted import Counted
 from ppfdt._learning.sources.draws import Draws
 from ppfdt._learning.sources.originals import Originals
 from ppfdt._learning.sources.sampled import Sampled
-from ppfdt._model_file import priors, sampled
+from ppfdt._model_file import counted, priors, sampled
 from ppfdt._output.container import Arrays, Header
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._scoring.predictor import Predictor
@@ -28,6 +29,7 @@ class Form(NamedTuple):
 FORMS: dict[type[Source], Form] = {
     Originals: Form(lambda *_: (None, {}), lambda *_: Originals()),
     Draws: Form(priors.write, priors.read, priors.write_mixtures, priors.read_mixtures, (1, 0)),
+    Counted: Form(counted.write, counted.read, counted.write_mixtures, counted.read_mixtures),
     Sampled: Form(
         sampled.write, sampled.read, sampled.write_mixtures, sampled.read_mixtures, (0, 1)
     ),

@@ -20,7 +20,7 @@ from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._learning import gate
 from ppfdt._learning.late import first_values
-from ppfdt._learning.learner import Learner
+from ppfdt._learning.learner import NO_NOISY_ROWS, Learner
 from ppfdt._learning.plan import CapTooSmall, least_cap
 from ppfdt._learning.settings import column_noise, infer_schema
 from ppfdt._output.display import warn_caller
@@ -135,6 +135,8 @@ class Committee:
         if not noisy:
             return pool
         noise = self.given["noise"] if noisy is True else noisy
+        if noise and noise._is_for_counts:
+            raise ValueError(NO_NOISY_ROWS)
         if noise is None and any(member.given["noise"] for member in self.members):
             warn_caller(
                 "The model has no one noise, so perturbed=True takes the rows for originals. "

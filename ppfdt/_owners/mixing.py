@@ -111,6 +111,8 @@ def weight_of(predictor: Predictor, settings: Settings) -> float:
     channel = settings.channel
     signal = channel.signal_share(channel.signal_variance(predictor.record.spread))
     rows = predictor.record.rows * settings.label_keep**2
+    if channel.counted_bins and predictor.priors:
+        signal *= max(predictor.priors.trust**2, 1e-6)
     return rows**tuning.ROWS_POWER * signal**tuning.SIGNAL_POWER
 
 

@@ -10,6 +10,7 @@ from ppfdt._priors.gaussian.mixture import Mixture
 from ppfdt._priors.gaussian.moments import diagonal
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.layout import Layout
+from ppfdt._priors.sampled.grid import SampledGrid
 from ppfdt.noise._channel import Channel
 from ppfdt.noise._laws import GAUSSIAN
 from ppfdt.noise._sampled import bins_of
@@ -75,7 +76,7 @@ def grid_through(old: Grid, layout: Layout, channel: Channel) -> Grid:
     if channel.sampling:  # a missing value that is picked is reported uniformly
         table[:, :-1, -1] = table[:, :-1, :-1].any(axis=2)
         table[:, :-1, -1] /= table[:, :-1, -1].sum(axis=1, keepdims=True)
-    if channel.sampling or old.layout.channel.sampling:  # then a gap says nothing
+    if channel.sampling or isinstance(old, SampledGrid):  # then a gap says nothing
         table[:, -1] = 1
     return old.with_cells(layout, cuts, np.where(table > 1e-9, table, 0))
 

@@ -38,7 +38,7 @@ def facing(
     lost = weights[:, 0] * (1 - min(wanted / learnt, 1) ** TREE_TRUST)
     weights[:, 0] -= lost
     weights[:, 1 if priors.gaussian else 2] += lost
-    if priors.histogram and (channel.sampling or own.sampling):
+    if priors.histogram and (channel.sampling or not priors.gaussian):
         weights[:] = 0, 0, 1
     if isinstance(priors.histogram, SampledMixture):
         priors.histogram.report_temperature = priors.histogram.temperature**cleaner

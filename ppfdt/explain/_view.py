@@ -8,6 +8,7 @@ import numpy as np
 
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import is_whole, require
+from ppfdt._learning.sources import source_for
 from ppfdt._output.display import counted
 from ppfdt._owners.committee import Model, read_as, voices_of
 from ppfdt._scoring.importance import reach_of
@@ -94,7 +95,7 @@ class View:
         settings, notes = self.settings, []
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
-        if self.settings.channel.sampling and self.mixture_votes:
+        if not source_for(settings).feeds_trees and self.mixture_votes:
             notes.append("The answer is a mixture's, which this tree imitates.")
         elif self.mixture_votes:
             notes.append("A mixture votes beside the leaf, and can overrule it.")

@@ -12,6 +12,7 @@ Bounds = tuple[np.ndarray, np.ndarray] | None
 
 LEAST_SIGNAL = 0.02  # of a column's variance, however noisy it looks
 EPSILON_AT_SNR_1 = 8  # sampled rows teach about as much there
+COUNTED_SIGNAL = 0.5  # and so do counts, as far as they are trusted
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,8 @@ class Channel:
 
     def signal_share(self, signal: np.ndarray) -> float:
         """Give the mean share of a report's variance that is the original's, from 0 to 1."""
+        if self.counted_bins:
+            return COUNTED_SIGNAL
         if self.sampling:
             return self.sampling.epsilon / (self.sampling.epsilon + EPSILON_AT_SNR_1)
         shares = (signal + 1e-300) / (signal + self.variance + 1e-300)

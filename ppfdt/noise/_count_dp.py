@@ -197,6 +197,6 @@ def _check_lists(categories: Any) -> _settings.Categories:
         if not 1 <= bin_count(values) - 1 <= MOST_CATEGORIES:
             raise ValueError(
                 f"Column {column!r} has {bin_count(values) - 1:,} public categories, and counts "
-                f"take from 1 to {MOST_CATEGORIES}. List the commonest: the others count as missing."
+                f"take from 1 to {MOST_CATEGORIES}. List the commonest. The rest count as gaps."
             )
     return checked

@@ -55,12 +55,12 @@ class CountPlan:
 
     @classmethod
     def choose(cls, channel: Channel, names: Names, n_classes: int) -> Self:
-        """Take pairs of near neighbours first, for as long as they fit."""
+        """Take pairs for as long as they fit, about equally many for each column."""
         bins = bins_of_columns(channel)
         refuse_large(bins.tolist(), n_classes)
         pairs: list[list[int]] = []
         room = MOST_PAIR_CELLS
-        for first, second in _nearest_first(names, len(bins)):
+        for first, second in _evenly_spread(names, len(bins)):
             size = n_classes * int(bins[first]) * int(bins[second])
             if size <= room:
                 pairs.append(sorted((first, second)))
@@ -109,12 +109,13 @@ def bins_of_columns(channel: Channel) -> np.ndarray:
     return np.array(list(map(bin_count, lists)), np.int32)
 
 
-def _nearest_first(names: Names, width: int) -> Iterator[tuple[int, int]]:
-    """List every pair by its distance around a ring of the columns.
+def _evenly_spread(names: Names, width: int) -> Iterator[tuple[int, int]]:
+    """List every pair, so that any first part of the list is a fair sample of them.
 
-    Named columns go in the order of their names, so that all owners choose the same pairs.
+    The columns stand in a ring, in the order of their names, so that all owners choose alike. Pairs
+    go by their distance around it, and multiples of the golden ratio mix the distances.
     """
     ring = sorted(range(width), key=lambda j: names[j]) if names else list(range(width))
-    for distance in range(1, width // 2 + 1):
+    for distance in sorted(range(1, width // 2 + 1), key=lambda n: n * 40503 % 2**16):
         for place in range(width if 2 * distance < width else distance):
             yield ring[place], ring[(place + distance) % width]

@@ -143,7 +143,7 @@ class _PrivateNoise(Noise):
             raise ValueError(
                 f"The noise splits its budget over {self._width} columns, but X has {width}."
             )
-        return self._unit_variance(width) * (high - low) ** 2
+        return self._unit_variance(width) * np.where(categorical | cleared, 0, high - low) ** 2
 
     def _accept(self, batch: Batch, channel: Channel) -> None:
         """Accept every value: a refusal that depended on one would itself be a leak."""

@@ -6,15 +6,17 @@ They are grown on rows that the mixture makes up.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from ppfdt._kernels.threads import Workers, mapper
+from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
-from ppfdt._learning.settings import BAGGING, DRAWS, JUDGING, ORDER, Settings
+from ppfdt._learning.settings import BAGGING, JUDGING, ORDER, Settings
 from ppfdt._learning.sources.base import Source, Start, Widening, rounded_down
+from ppfdt._learning.sources.mixture import Fitted, no_trees
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
 from ppfdt._priors.histogram.grid import CELLS
@@ -25,7 +27,7 @@ from ppfdt._priors.sampled.reports import Reports, Thinned
 from ppfdt._priors.sampled.tally import MOST_MARKS, Tally, report_bytes
 from ppfdt._priors.sampled.tuning import JOINT_PLACES
 from ppfdt._scoring.flips import class_shares
-from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
+from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
 
 
 class Counts(NamedTuple):
@@ -81,14 +83,7 @@ class Sampled(Source):
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Start:
         source = cls.blank(settings, budget)
-        return Start(source, source.no_trees(), 0)
-
-    def no_trees(self) -> Trees:
-        """Give the middle and the half width of each column's bounds as its units."""
-        grid, categorical = self.tally.grid, self.settings.categorical
-        spread = np.where(categorical, 1, grid.layout.spread * grid.sampling.bins / 2)
-        centre = np.where(categorical, 0, grid.layout.centre + spread)
-        return Trees(self.settings, [], centre, spread)
+        return Start(source, no_trees(settings, source.tally.grid), 0)
 
     def next_stop(self, position: int) -> int:
         return min(self.tally.next_stop(position), self._next_checkpoint(position))
@@ -120,15 +115,8 @@ class Sampled(Source):
         priors = class_shares(reports.class_rows, settings.label_keep)
         known = self.tally.grid, reports, priors, settings.label_keep, self.budget.histograms
         mixture = fit_mixture(*known, settings.key(JUDGING))
-        new = Trees.planted(settings, self.budget, trees.centre, trees.spread / 2)
-
-        def grow(tree: int) -> None:
-            key = settings.key(DRAWS, settings.tree_ids[tree])
-            new.grow(tree, made_up_rows(mixture, priors, rows, key))
-
-        with mapper(min(threads, len(new))) as run:
-            list(run(grow, range(len(new))))
-        trees.growers = new.growers
+        make_rows = partial(made_up_rows, mixture, priors)
+        Fitted(mixture, priors).grow_trees(trees, self.budget, make_rows, rows, threads)
         self.mixture = mixture
         self.class_priors = priors
         self.unfitted = None
@@ -146,12 +134,7 @@ class Sampled(Source):
     def add_mixtures(self, predictor: Predictor, trees: Trees) -> None:
         assert self.mixture
         assert self.class_priors is not None
-        weights = np.tile([0.0, 0, 1], (2, 2, 1))
-        if not self.settings.linear:  # majority leaves ask for the tree alone
-            weights[0] = 1, 0, 0
-        factors = predictor.trees[0].arrays().class_weights.astype(np.float64)
-        predictor.priors = SampledPriors.of(self.mixture)
-        predictor.blend = Blend(weights, self.class_priors, factors)
+        Fitted(self.mixture, self.class_priors).add_to(predictor, self.settings)
 
     def final_priors(self, trees: Trees, position: int) -> SampledPriors:
         self._checkpoint(position)
@@ -219,16 +202,12 @@ class Sampled(Source):
         return Counts(self.tally.snapshot(), position - self.tally.oldest)
 
 
-def made_up_rows(mixture: SampledMixture, priors: np.ndarray, rows: int, key: int) -> Batch:
-    """Make up originals for a stream of so many rows, with labels by the mixture's own answers."""
-    layout, random = mixture.grid.layout, np.random.default_rng(key)
-    most = tuning.IMITATED_VALUES // (len(layout.centre) + len(mixture.owner))
-    count = max(min(tuning.MOST_REPLAYS * rows, tuning.IMITATED_ROWS, most), tuning.FEWEST_ROWS)
-    unsent = np.full((count, len(layout.centre)), mixture.grid.unsent, np.uint8)
-    X = mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
-    below = mixture.on_originals.posteriors(layout.project(X), np.log(priors)).cumsum(axis=1)
-    labels = (below[:, :-1] < random.random((count, 1))).sum(axis=1, dtype=np.int32)
-    return Batch(X, labels, None, layout.channel)
+def made_up_rows(
+    mixture: SampledMixture, priors: np.ndarray, count: int, key: int, _: np.random.Generator
+) -> np.ndarray:
+    """Draw the originals of rows that have sent nothing."""
+    unsent = np.full((count, mixture.grid.columns), mixture.grid.unsent, np.uint8)
+    return mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
 
 
 @dataclass(frozen=True)
@@ -254,7 +233,7 @@ class SampledSums:
     ) -> Predictor:
         source, rows = Sampled.blank(settings, budget), int(class_rows.sum())
         source.unfitted = Counts(lambda: self.reports.reports, rows)
-        trees = source.no_trees()
+        trees = no_trees(settings, source.tally.grid)
         source.catch_up(trees, threads)
         record = Record(rows, trees.centre, trees.spread, [])
         finished = [grower.freeze() for grower in trees.growers]

@@ -103,13 +103,8 @@ def effect_sizes(
         for size in squares
     ]
     # The labels' contrasts add up to 0, so one of them is no new evidence.
-    evidence, shares = -0.5 * (1 - 1 / len(contrasts)) * np.array(fits).T, first
-    for _ in range(50):
-        belief = scipy.special.softmax(evidence + np.log(shares), axis=1)
-        shares = belief.sum(axis=0) + first
-    # The one size that shrinks the best known direction as the whole belief does.
-    belief /= 1 + squares * gain[..., -1].mean(axis=0)[:, None]
-    sizes = np.sqrt(belief @ squares / belief.sum(axis=1))
+    evidence = -0.5 * (1 - 1 / len(contrasts)) * np.array(fits).T
+    sizes = likely_sizes(evidence, gain[..., -1].mean(axis=0))
     odds = (
         scipy.special.logsumexp(evidence[:, 1:], axis=1, b=first[1:] / first[1:].sum())
         - evidence[:, 0]
@@ -117,3 +112,18 @@ def effect_sizes(
     telling = np.geomspace(0.9 / len(odds), 0.9, 8)[:, None]  # shares of the columns
     each = np.logaddexp(np.log(telling) + odds, np.log1p(-telling)).sum(axis=1)
     return sizes, float(scipy.special.logsumexp(each) - np.log(len(each)))
+
+
+def likely_sizes(evidence: np.ndarray, best_gains: np.ndarray) -> np.ndarray:
+    """Give each column's size of effect, from its log likelihood of each of the EFFECT_SIZES.
+
+    `best_gains` is the signal-to-noise ratio of each column's best known direction, at a size of 1.
+    """
+    squares = np.array(tuning.EFFECT_SIZES) ** 2
+    shares = first = np.array(tuning.FIRST_SIZES)
+    for _ in range(50):
+        belief = scipy.special.softmax(evidence + np.log(shares), axis=1)
+        shares = belief.sum(axis=0) + first
+    # The one size that shrinks the best known direction as the whole belief does.
+    belief /= 1 + squares * best_gains[:, None]
+    return np.sqrt(belief @ squares / belief.sum(axis=1))

@@ -7,7 +7,7 @@ from ppfdt._kernels.threads import lazy
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.beliefs import Columns
-from ppfdt.noise._channel import Channel
+from ppfdt.noise._channel import Channel, Sampling
 
 # Model files refer to this. A value on an edge is in the upper bin, whatever float32 makes of it.
 EDGE_SLACK = 1e-4
@@ -24,9 +24,10 @@ class SampledGrid(Grid):
     """Values are in bins from the lower bound. The last cell is for a column that was not sent."""
 
     def __init__(self, channel: Channel, categorical: np.ndarray, bin_count: int) -> None:
-        assert channel.sampling
         self.bin_count, self.cell_count = bin_count, max(bin_count, CELLS)
-        self.sampling = sampling = channel.sampling
+        # Counted rows are as if they sent every column's true bin.
+        exact = Sampling(len(categorical), channel.counted_bins or 0, reach=0, keep=1)
+        self.sampling = sampling = channel.sampling or exact
         low = np.where(categorical, 0, channel.low)
         size = np.where(categorical, 1, (channel.high - channel.low) / sampling.bins)
         layout = Layout(channel, categorical, low, size, 8)

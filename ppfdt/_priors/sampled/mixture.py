@@ -1,7 +1,7 @@
 """The histogram mixture on the bins of a sampled noise, whose draws fill the columns not sent."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,17 @@ from ppfdt._priors.histogram.mixture import UNEXPLAINED, HistogramMixture
 from ppfdt._priors.layout import Sample
 from ppfdt._priors.sampled import kernels
 from ppfdt._priors.sampled.grid import SampledGrid
+
+
+class Vote(NamedTuple):
+    """How original rows are scored. Every class has the same number of components.
+
+    A class's evidence is the log of the sum over its components, divided by the temperature.
+    """
+
+    log_shares: np.ndarray  # [column][bin][component], from `for_vectors`
+    log_weights: np.ndarray  # [class][component]
+    temperature: float
 
 
 class SampledMixture(HistogramMixture):
@@ -86,9 +97,14 @@ class SampledMixture(HistogramMixture):
         return Likelihood(*tables, self.report_temperature)
 
     @lazy
+    def vote(self) -> Vote:
+        return Vote(self.log_shares, self.log_weights.reshape(self.classes, -1), self.temperature)
+
+    @lazy
     def on_originals(self) -> Likelihood:
-        tables = self.grid.bins, self.starts, self.log_shares, self.log_weights
-        return Likelihood(*tables, self.temperature)
+        log_shares, log_weights, temperature = self.vote
+        starts = np.arange(0, log_weights.size + 1, log_weights.shape[1], dtype=np.int32)
+        return Likelihood(self.grid.bins, starts, log_shares, log_weights.ravel(), temperature)
 
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         known = 1.0 * (batch.labels[:, None] == np.arange(self.classes))

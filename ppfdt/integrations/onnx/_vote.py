@@ -5,6 +5,7 @@ import numpy as np
 from ppfdt._input.schema import Schema
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.histogram.grid import Grid
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.mixture import SampledMixture
@@ -32,8 +33,9 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
         logs = gaussian_densities(g, priors.gaussian, rows)
         answers[1] = posterior(g, priors.gaussian, logs, blend)
     if priors.histogram and complete[2] + with_gaps[2]:
-        logs = histogram_densities(g, priors.histogram, rows)
-        answers[2] = posterior(g, priors.histogram, logs, blend)
+        mixture = priors.histogram
+        logs = histogram_densities(g, mixture.grid, mixture.log_shares, mixture.log_weights, rows)
+        answers[2] = posterior(g, mixture, logs, blend)
     parts = [g("Mul", a, g("Where", gaps, with_gaps[k], complete[k])) for k, a in answers.items()]
     if blend.doubt:
         trusted = g("Mul", g("Sum", *parts), 1 - blend.doubt)
@@ -75,9 +77,11 @@ def pooled(g: Graph, pool: Pool, schema: Schema, matrix: str, answers: list[str]
 
 
 def tempered(g: Graph, mixture: SampledMixture, blend: Blend, rows: Chunk) -> str:
-    shape = g("Concat", rows.count, [mixture.classes, mixture.per_class], axis=0)
-    logs = g("Reshape", histogram_densities(g, mixture, rows), shape, allowzero=1)
-    cooled = g("Div", g("ReduceLogSumExp", logs, [2], keepdims=0), mixture.temperature)
+    log_shares, log_weights, temperature = mixture.vote
+    logs = histogram_densities(g, mixture.grid, log_shares, log_weights.ravel(), rows)
+    shape = g("Concat", rows.count, list(log_weights.shape), axis=0)
+    logs = g("Reshape", logs, shape, allowzero=1)
+    cooled = g("Div", g("ReduceLogSumExp", logs, [2], keepdims=0), temperature)
     return g("Softmax", g("Add", cooled, blend.log_priors), axis=1)
 
 
@@ -115,19 +119,21 @@ def standardised(g: Graph, layout: Layout, rows: Chunk) -> tuple[str, str]:
     return g.clip(g("Cast", g("Where", missing, 0.0, z), to=FLOAT), -FARTHEST, FARTHEST), missing
 
 
-def histogram_densities(g: Graph, mixture: HistogramMixture, rows: Chunk) -> str:
-    layout, bins, width = mixture.grid.layout, [], mixture.grid.bin_count
+def histogram_densities(
+    g: Graph, grid: Grid, log_shares: np.ndarray, log_weights: np.ndarray, rows: Chunk
+) -> str:
+    layout, bins, width = grid.layout, [], grid.bin_count
     if layout.values:
         z, missing = standardised(g, layout, rows)
-        above = g("Greater", g("Unsqueeze", z, [2]), mixture.grid.edges[:, 1:-1])
+        above = g("Greater", g("Unsqueeze", z, [2]), grid.edges[:, 1:-1])
         bins.append(g("Where", missing, width - 1, g.total(g("Cast", above, to=INT64), 2)))
     if len(layout.keep):
         listed = g("Less", rows.codes, np.diff(layout.offsets).astype(np.int64) - 1)
         bins.append(g("Where", listed, g("Min", rows.codes, width - 2), width - 1))
-    places = g("Add", g("Concat", *bins, axis=1), width * np.arange(mixture.grid.columns))
-    logs = mixture.log_shares[..., : len(mixture.owner)].reshape(-1, len(mixture.owner))
+    places = g("Add", g("Concat", *bins, axis=1), width * np.arange(grid.columns))
+    logs = log_shares[..., : len(log_weights)].reshape(-1, len(log_weights))
     found = g.total(g("Cast", g("Gather", logs, places), to=DOUBLE), 1)
-    return g("Add", found, mixture.log_weights.astype(np.float64))
+    return g("Add", found, log_weights.astype(np.float64))
 
 
 def gaussian_densities(g: Graph, mixture: Mixture, rows: Chunk) -> str:

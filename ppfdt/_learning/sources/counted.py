@@ -1,0 +1,83 @@
+"""The source for owners who send noisy counts and no rows."""
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from ppfdt._learning.budget import Budget
+from ppfdt._learning.settings import JUDGING, Settings
+from ppfdt._learning.sources.base import Source
+from ppfdt._learning.sources.mixture import Fitted
+from ppfdt._learning.trees import Trees
+from ppfdt._priors.counted import tuning
+from ppfdt._priors.counted.mixture import CountedMixture
+from ppfdt._priors.counted.model import fit_model
+from ppfdt._priors.counted.totals import Totals
+from ppfdt._priors.histogram.mixture import table_bytes
+from ppfdt._priors.sampled.grid import SampledGrid, bins_for
+from ppfdt._scoring.predictor import Predictor
+from ppfdt._scoring.typical import from_histograms
+from ppfdt.noise._base import NOT_FOR_ROWS
+from ppfdt.noise._count_plan import MOST_PAIR_CELLS, bins_of_columns
+
+COMPONENTS = 2 * tuning.COMPONENTS  # per class
+
+
+def grid_for(settings: Settings) -> SampledGrid:
+    return SampledGrid(settings.channel, settings.categorical, bins_for(settings.channel))
+
+
+@dataclass
+class Counted(Source):
+    """The model is that of all the counts so far. It is made when someone asks."""
+
+    feeds_trees = False
+
+    settings: Settings
+    budget: Budget
+    totals: Totals
+    fitted: Fitted | None = None
+
+    @classmethod
+    def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
+        """The noise fixes the size of the counts and of the mixture, whatever the cap."""
+        bins = bins_of_columns(settings.channel).astype(np.int64)
+        pair_cells = settings.classes * (bins.sum() ** 2 - bins @ bins) // 2
+        cells = settings.classes * bins.sum() + min(pair_cells, MOST_PAIR_CELLS)
+        mixture = table_bytes(len(bins), settings.classes * COMPONENTS, bins_for(settings.channel))
+        return Budget(warm_up=1, window=1), int(8 * cells * tuning.MOST_GROUPS + mixture)
+
+    @classmethod
+    def start(cls, *arguments: object) -> NoReturn:
+        raise TypeError(NOT_FOR_ROWS)
+
+    @property
+    def n_rows(self) -> int:
+        """An estimate, since the number of rows is private too."""
+        return max(round(self.totals.tables.class_totals[0].sum()), 1)
+
+    @property
+    def is_behind(self) -> bool:
+        return self.fitted is None
+
+    def catch_up(self, trees: Trees, threads: int) -> None:
+        if self.fitted:
+            return
+        settings, tables = self.settings, self.totals.tables
+        model = fit_model(tables, ~settings.categorical, settings.key(JUDGING), threads)
+        fitted = Fitted(CountedMixture(grid_for(settings), model), tables.class_shares)
+
+        def make_rows(count: int, _: int, random: np.random.Generator) -> np.ndarray:
+            return random.permutation(from_histograms(*fitted, count, random))
+
+        fitted.grow_trees(trees, self.budget, make_rows, self.n_rows, threads)
+        self.fitted = fitted
+
+    def add_mixtures(self, predictor: Predictor, trees: Trees) -> None:
+        assert self.fitted
+        self.fitted.add_to(predictor, self.settings)
+
+    def memory_bytes(self, position: int) -> int:
+        assert self.fitted
+        return self.totals.memory_bytes() + self.fitted.mixture.memory_bytes()

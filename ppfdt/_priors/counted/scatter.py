@@ -1,0 +1,125 @@
+"""Allow for the correlations within the classes that the counts show and the mixture has missed.
+
+S is the scatter of the rows' places within their classes, by the mixture. The true one is S + R.
+"""
+
+import numpy as np
+import scipy  # which loads a part on first use, so that scoring starts sooner
+
+from ppfdt._priors.counted import tuning
+from ppfdt._priors.counted.additive import Additive, Sparse
+from ppfdt._priors.counted.fit import Fit
+from ppfdt._priors.counted.tables import Tables
+
+
+class Scatter:
+    def __init__(self, tables: Tables, fit: Fit) -> None:
+        self.tables = tables
+        self.weights = fit.weights
+        self.sizes = (fit.weights * tables.class_rows[:, None]).ravel()  # [class and component]
+        self.shares = fit.shares.reshape(len(fit.shares), -1).astype(float)
+        self.class_means = (fit.shares * fit.weights).sum(axis=2, dtype=float)  # [place][class]
+
+        # R, as [place][place]: unbiased, and filtered, with the norm of the noise left in each row.
+        unbiased, filtered = [], []
+        noise = np.zeros(tables.places.count)
+        residuals = tables.cells - fit.expected
+        for pair in tables.places.pairs():
+            own = residuals[:, pair.cells].reshape(-1, *pair.shape)
+            means = self.class_means[pair.first].T, self.class_means[pair.second].T
+            counts = fit.expected[:, pair.cells].sum(axis=0, dtype=float).reshape(pair.shape)
+            variance = len(own) * tables.cell_variances[pair.cells.start]
+            gains = wiener_gains(own.sum(axis=0), counts, variance)
+            unbiased.append(without_margins(own, *means))
+            filtered.append(without_margins(gains * own, *means))
+            noise[pair.first] += variance * gains.sum(axis=1)
+            noise[pair.second] += variance * gains.sum(axis=0)
+        self.missed = self._symmetric(unbiased)
+        self.plainly_missed = self._symmetric(filtered)
+        self.noise = np.sqrt(noise)
+
+    def corrected(self, additive: Additive, directions: Sparse) -> Additive:
+        """Give the model that R calls for.
+
+        In linear discriminant analysis the effects solve S a = m, for the classes' means m. With R
+        they change by -(S + R)^-1 R a.
+        """
+        ridge = directions.T @ (directions * (tuning.NOISE_RIDGE * self.noise[:, None]))
+        known = self._along(directions) + ridge.toarray()
+        known += tuning.CORRECTION_RIDGE * np.eye(len(known))
+        missed = (directions.T @ self.plainly_missed @ directions).toarray()
+        # R is noisy, and lacks the pairs that were not counted, so S + R may curve the wrong way.
+        ratios, axes = scipy.linalg.eigh(missed, known)
+        curvatures = np.maximum(1 + ratios, tuning.LEAST_CURVATURE)
+        gradient = directions.T @ (self.plainly_missed @ additive.effects)
+        change = -(directions @ (axes @ (axes.T @ gradient / curvatures[:, None])))
+
+        # A class's border lies midway between its mean and that of all the rows.
+        middles = (self.class_means + (self.class_means @ self.tables.class_shares)[:, None]) / 2
+        intercepts = additive.intercepts - (middles * change).sum(axis=0)
+        return Additive(additive.effects + change, intercepts)
+
+    def deflation(self, additive: Additive, imitation: Additive) -> float:
+        """Give the factor that calibrates a model, if its evidence varies more than it should.
+
+        The standard is normal evidence, or else the mixture's imitation on the mixture's own rows.
+        """
+        standard = max(self._dispersions(imitation)[0], 1)
+        return standard / max(self._dispersions(additive)[1], standard)
+
+    def _dispersions(self, additive: Additive) -> tuple[float, float]:
+        """Give the variance of a model's evidence over its mean: under S, and under S + R.
+
+        For normal evidence that is calibrated, it is 1. The pairs that were counted stand for all.
+        """
+        places, shares = self.tables.places, self.tables.class_shares
+        effects = additive.effects - (additive.effects @ shares)[:, None]
+        variances = np.zeros(len(shares))
+        for k, own in enumerate(effects.T):
+            means = places.sums(self.shares * own[:, None], axis=0)  # [column][component]
+            within = own**2 @ self.shares - (means**2).sum(axis=0)
+            totals = means.sum(axis=0).reshape(self.weights.shape)
+            between = (totals - (totals * self.weights).sum(axis=1, keepdims=True)) ** 2
+            variances[k] = (within + between.ravel()) @ self.sizes
+        missed = (effects * (self.missed @ effects)).sum(axis=0) / places.pairs_share
+        apart = self.class_means - (self.class_means @ shares)[:, None]
+        mean = max((effects * apart).sum(axis=0) @ self.tables.class_rows, 1e-12)
+        return variances @ shares / mean, (variances + missed) @ shares / mean
+
+    def _along(self, directions: Sparse) -> np.ndarray:
+        """Give S, as [direction][direction]."""
+        means = directions.T @ self.shares  # [direction][class and component]
+        squares = directions.T @ (directions * (self.shares @ self.sizes)[:, None])
+        products = (means * self.sizes) @ means.T
+        # Within a component, different columns are independent.
+        column = self.tables.places.column[abs(directions).argmax(axis=0)]
+        moments = np.where(column[:, None] == column, squares.toarray(), products)
+        class_means = directions.T @ self.class_means
+        return moments - (class_means * self.tables.class_rows) @ class_means.T
+
+    def _symmetric(self, blocks: list[np.ndarray]) -> Sparse:
+        """Lay out a block for each pair."""
+        places = self.tables.places
+        grids = (np.mgrid[pair.first, pair.second].reshape(2, -1) for pair in places.pairs())
+        where = np.hstack([np.zeros((2, 0), int), *grids])
+        values = np.concatenate([np.zeros(0), *(block.ravel() for block in blocks)])
+        upper = scipy.sparse.csr_array((values, tuple(where)), (places.count, places.count))
+        return upper + upper.T
+
+
+def wiener_gains(residuals: np.ndarray, counts: np.ndarray, noise: float) -> np.ndarray:
+    """Give each residual's share that is signal, whose variance goes as the count."""
+    weights = counts / (counts + noise)
+    error = noise * np.sqrt(2 * np.vdot(weights, weights))
+    excess = max(np.vdot(weights, residuals**2 - noise) - error, 0)
+    signal = counts * excess / np.vdot(weights, counts)
+    return signal / (signal + noise)
+
+
+def without_margins(tables: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Centre each class's table on its columns' shares, and add up the covariances that are left.
+
+    `tables` is [class][bin][bin], and the shares are [class][bin].
+    """
+    tables = tables - tables.sum(axis=2, keepdims=True) * second[:, None]
+    return tables.sum(axis=0) - first.T @ tables.sum(axis=1)
