@@ -33,11 +33,12 @@ from ppfdt._learning.settings import (
     first_labels,
     refuse_idle_threshold,
 )
-from ppfdt._output.display import TOO_SHORT, warn_caller
+from ppfdt._output.display import TOO_FEW, warn_caller
 from ppfdt._owners.committee import (
     RECOGNISED_ROWS,
     Committee,
     Model,
+    has_learnt_counts,
     has_sampled_noise,
     noise_that_sent,
     refuse_other_list,
@@ -64,10 +65,6 @@ def _choice(X: Any, sample_weight: Any) -> Choice:
     if sample_weight is None:
         return EVERY_ROW
     return Choice.weighing(sample_weight, by_rows(X).shape[0])
-
-
-def _has_learnt_counts(model: Model) -> bool:
-    return bool(model.members[0].settings.channel.counted_bins)
 
 
 def _refuse_beside_counts(**arguments: Any) -> None:
@@ -197,7 +194,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     return self
         learner = self._learner
         self._check_unchanged(learner)
-        if _has_learnt_counts(learner):
+        if has_learnt_counts(learner):
             raise ValueError(f"This model has learnt counts, and takes no rows. {releases.APART}")
         _warn_of_lost_names(learner, X)
         if noise:
@@ -433,7 +430,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(chain([first], named))
         if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):
-            warn_caller(TOO_SHORT)
+            warn_caller(TOO_FEW)
         self._learner, self._accepted = learner, tuple(fixed.values())
 
     def _add_counts(self, named: Iterator[releases.Named]) -> None:
@@ -443,7 +440,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                 return
         learner = self._learner
         self._check_unchanged(learner)
-        if not _has_learnt_counts(learner):
+        if not has_learnt_counts(learner):
             raise ValueError(f"This model has learnt rows, and takes no counts. {releases.APART}")
         assert isinstance(learner, Learner)
         releases.refuse_other_noise(self.noise, learner)
@@ -482,7 +479,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         values = tuple(map(self.__dict__.__getitem__, learner.given))
         if not (self._accepted and all(map(operator.is_, values, self._accepted))):
             accepted = self._accepted or tuple(learner.given.values())
-            free = ("random_state", "noise") if _has_learnt_counts(learner) else ("random_state",)
+            free = ("random_state", "noise") if has_learnt_counts(learner) else ("random_state",)
             for name, now, before in zip(learner.given, values, accepted, strict=True):
                 if name not in free and not np.array_equal(now, before):
                     raise ValueError(

@@ -17,6 +17,10 @@ from ._measures import measure_columns, measure_row, unprotected
 from ._report import AuditReport, ClassLinkage, Linkage, RiskyRow
 from ._trial import Trial, standardised
 
+NOTHING_TO_ATTACK = (
+    "An audit attacks noisy rows, and CountDPNoise releases none: its epsilon and delta bound what "
+    "any attack can learn. For its accuracy, use tradeoff."
+)
 _LEAST_ROWS = 20
 _EXTREME_ROWS = 100
 _SUSPECTS, _RETRIALS, _RISKIEST = 100, 20, 10
@@ -70,6 +74,8 @@ def audit(
     """
     if not isinstance(noise, Noise):
         raise TypeError(f"noise must be a Noise, such as GaussianNoise(1.0), got {noise!r}.")
+    if noise._is_for_counts:
+        raise TypeError(NOTHING_TO_ATTACK)
     if not isinstance(max_rows, Integral) or max_rows < _LEAST_ROWS:
         raise ValueError(f"max_rows must be an integer of {_LEAST_ROWS} or more, got {max_rows!r}.")
     noise = copy.copy(noise)  # a trial may bind its width

@@ -124,10 +124,8 @@ def _refuse_unlike(name: str, noise: Noise, channel: Channel, stream: Stream) ->
         )
     for j in range(stream.schema.n_features):
         is_listed_alike = channel.responses.get(j) == known.responses.get(j)
-        if not is_listed_alike or (channel.low[j], channel.high[j]) != (
-            known.low[j],
-            known.high[j],
-        ):
+        is_bounded_alike = channel.low[j] == known.low[j] and channel.high[j] == known.high[j]
+        if not (is_listed_alike and is_bounded_alike):
             raise ValueError(
                 f"The {'bounds' if is_listed_alike else 'categories'} of "
                 f"{column_label(stream.schema.keys, j)} differ between the first counts and "

@@ -345,6 +345,10 @@ def refuse_other_list(model: Model, noise: Noise) -> None:
         )
 
 
+def has_learnt_counts(model: Model) -> bool:
+    return any(member.settings.channel.counted_bins for member in model.members)
+
+
 def has_sampled_noise(model: Model) -> bool:
     return any(member.settings.channel.sampling for member in model.members)
 

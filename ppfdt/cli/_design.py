@@ -14,7 +14,15 @@ from typer import Option
 from .._input.categories import spelling
 from .._input.tables import as_table, get_columns, numeric_matrix
 from .._kernels.threads import lazy
-from ..noise import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, SampledDPNoise, UniformNoise
+from ..noise import (
+    CountDPNoise,
+    GaussianNoise,
+    LaplaceNoise,
+    LocalDPNoise,
+    Noise,
+    SampledDPNoise,
+    UniformNoise,
+)
 from ..noise._gate import refuse_unlearnable
 from ..noise._rounding import given_back, rounding_warning
 from ..noise._snr import CategoryCounts, robust_deviations, warn_of_outliers, with_lists
@@ -40,8 +48,9 @@ class Law(StrEnum):
 
 
 class Mechanism(StrEnum):
-    """The mechanisms of local differential privacy, named after their classes."""
+    """The mechanisms of differential privacy, named after their classes."""
 
+    COUNTS = "counts"
     LOCAL = "local"
     SAMPLED = "sampled"
 
@@ -59,11 +68,14 @@ class NoiseOptions:
 
     law: Annotated[Law | None, Option(help="The law for --snr.  [default: gaussian]")] = None
     mechanism: Annotated[
-        Mechanism | None,
+        list[Mechanism] | None,
         Option(
-            help="For --epsilon: sampled sends a few columns of each row, and local every column, "
-            "which a model learns far less from.  [default: sampled]"
+            help="For --epsilon: counts sends noisy counts of a whole table, sampled a few columns "
+            "of each row, and local every column, which teaches far less.  [default: sampled]"
         ),
+    ] = None
+    delta: Annotated[
+        float | None, Option(help="For --mechanism counts, the slack.  [default: 1e-8]")
     ] = None
     bounds: Annotated[
         list[str] | None,
@@ -84,12 +96,17 @@ class NoiseOptions:
         Option(metavar="EPSILON", help="Randomise the label too. This adds to --epsilon."),
     ] = None
     classes: Annotated[
-        str | None, Option(metavar="A,B,...", help="The public classes, for --label-epsilon.")
+        str | None,
+        Option(metavar="A,B,...", help="The public classes, for --label-epsilon or counts."),
     ] = None
     clear: Annotated[
         list[str] | None,
         Option(metavar="COL", help="Let a column, or the label, leave without noise."),
     ] = None
+
+    @property
+    def mechanisms(self) -> list[Mechanism]:
+        return list(dict.fromkeys(self.mechanism or [Mechanism.SAMPLED]))
 
     def check(self, snrs: Sequence[float], epsilons: Sequence[float]) -> None:
         """Refuse options that do not suit these levels of --snr and --epsilon."""
@@ -100,8 +117,17 @@ class NoiseOptions:
                 "--label-epsilon needs --classes A,B,... from public knowledge, never from these "
                 "rows."
             )
-        if self.label_epsilon is None and self.classes is not None:
-            raise ValueError("--classes goes with --label-epsilon.")
+        has_counts = Mechanism.COUNTS in self.mechanisms
+        if self.label_epsilon is None and self.classes is not None and not has_counts:
+            raise ValueError("--classes goes with --label-epsilon or --mechanism counts.")
+        if self.delta is not None and not has_counts:
+            raise ValueError("--delta goes with --mechanism counts.")
+        if has_counts and self.clear:
+            raise ValueError(
+                "No column leaves beside counts, so --clear has no use. Leave one out with --drop."
+            )
+        if self.mechanisms == [Mechanism.COUNTS] and self.label_epsilon is not None and not snrs:
+            raise ValueError("For counts, --epsilon covers the label. Leave out --label-epsilon.")
         if not snrs and (self.law or self.category_epsilon is not None):
             raise ValueError("--law and --category-epsilon go with --snr, not with --epsilon.")
         for snr in snrs:
@@ -130,10 +156,11 @@ class Design:
         self._limits = _parse_bounds(options.bounds or (), self._numbers)
         settled = {*self._numbers, *self._lists}
         self._unlisted = [name for name in self._covered if name not in settled]
+        self._classes = _public_classes(options.classes, inputs.types(label))
         self._common: dict[str, Any] = {
             "categories": self._lists,
             "label_epsilon": options.label_epsilon,
-            "classes": _public_classes(options.classes, inputs.types(label)),
+            "classes": None if options.label_epsilon is None else self._classes,
             "clear": clear,
         }
 
@@ -153,12 +180,23 @@ class Design:
         refuse_unlearnable(noise)
         return noise
 
-    def private(self, epsilon: float) -> Noise:
-        """Give local differential privacy. Nothing in it comes from the values of the rows."""
+    def private(self, epsilon: float, mechanism: Mechanism, classes: Any = None) -> Noise:
+        """Give differential privacy. Nothing in it comes from the values of the rows.
+
+        `classes` stand in for --classes, in a trial of counts.
+        """
         unbounded = [name for name in self._numbers if name not in self._limits]
         _require_public(self._unlisted, "--categories COL=A,B,...")
         _require_public(unbounded, "--bounds LOW:HIGH")
-        kind = LocalDPNoise if self._options.mechanism is Mechanism.LOCAL else SampledDPNoise
+        if mechanism is Mechanism.COUNTS:
+            given: dict[str, Any] = {"classes": self._classes or classes, "categories": self._lists}
+            if given["classes"] is None:
+                raise ValueError(
+                    "Counts need --classes A,B,... from public knowledge, never from these rows."
+                )
+            given |= {} if self._options.delta is None else {"delta": self._options.delta}
+            return CountDPNoise(epsilon, self._limits, **given)
+        kind = LocalDPNoise if mechanism is Mechanism.LOCAL else SampledDPNoise
         noise = kind(epsilon, self._limits, **self._common)
         refuse_unlearnable(noise)
         return noise

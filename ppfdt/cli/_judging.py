@@ -45,7 +45,7 @@ def report(
     """Tell the analyst, privately, how a model does on your rows.
 
     Give original rows that the model has not learnt. The report holds their number, and counts of
-    answers that are randomised under local differential privacy.
+    their labels and scores, with noise for differential privacy.
     """
     check_destination(output, [*paths, str(model_path)], overwrite=True)
     if output.exists() and not force:

@@ -9,7 +9,7 @@ from typer import Option
 from .._output.atomic import atomic_write
 from ..noise._snr import FEWEST_ROWS
 from . import _terminal
-from ._design import Design, NoiseOptions
+from ._design import Design, Mechanism, NoiseOptions
 from ._options import InputPaths, Label, ReadOptions
 from ._reading import open_inputs
 from ._writing import check_destination
@@ -26,22 +26,27 @@ def noise(
         float | None, Option(help="Additive noise: each column's variance over its noise's.")
     ] = None,
     epsilon: Annotated[
-        float | None, Option(help="Local differential privacy: the budget for a row's features.")
+        float | None, Option(help="Differential privacy: the budget for a row.")
     ] = None,
     options: NoiseOptions,
     reading: ReadOptions,
 ) -> None:
     """Write the noise file that owners and the analyst share.
 
-    Give --epsilon for local differential privacy, with public --bounds for every number column and
-    public --categories for every other. It needs a choice about the label: --label-epsilon with
-    public --classes, or --clear. Give --snr for additive noise, which guarantees nothing and
-    reveals each column's variance and frequent categories.
+    Give --epsilon for differential privacy, with public --bounds for every number column and public
+    --categories for every other. An owner who holds a whole table adds --mechanism counts and
+    public --classes. Other mechanisms need a choice about the label: --label-epsilon with public
+    --classes, or --clear. Give --snr for additive noise, which guarantees nothing and reveals each
+    column's variance and frequent categories.
     """
     if (snr is None) == (epsilon is None):
         raise ValueError("Give either --snr or --epsilon.")
     options.check([] if snr is None else [snr], [] if epsilon is None else [epsilon])
-    if epsilon is not None and options.label_epsilon is None and label not in (options.clear or ()):
+    mechanism, *others = options.mechanisms
+    if others:
+        raise ValueError("A noise has one --mechanism.")
+    is_label_settled = options.label_epsilon is not None or label in (options.clear or ())
+    if epsilon is not None and mechanism is not Mechanism.COUNTS and not is_label_settled:
         raise ValueError(
             "--epsilon does not cover the label. Hide it with --label-epsilon E --classes A,B,... "
             f"or let it leave with --clear {shlex.quote(label)}"
@@ -53,7 +58,7 @@ def noise(
 
     with open_inputs(paths, reading, label, *options.clear or ()) as inputs:
         design = Design(inputs, label, options)
-        result = design.additive(snr) if snr else design.private(epsilon or 0.0)
+        result = design.additive(snr) if snr else design.private(epsilon or 0.0, mechanism)
         if not snr:  # no value is needed, but one that `perturb` would refuse is best found now
             with inputs.stream(design.kinds, "Checking", finite=False) as batches:
                 sum(map(len, batches))

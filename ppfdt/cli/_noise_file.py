@@ -24,14 +24,21 @@ RowsNoise = Annotated[
 ]
 
 
-def read_noises(paths: Sequence[Path]) -> list[Noise]:
-    """Read noise files."""
-    return list(map(read_noise_file, paths))
+def read_noises(paths: Sequence[Path], takes_counts: bool = False) -> list[Noise]:
+    """Read noise files. Most commands need the noise of rows."""
+    noises = list(map(read_noise_file, paths))
+    for path, noise in zip(paths, noises, strict=True):
+        if noise._is_for_counts and not takes_counts:
+            raise ValueError(
+                f"{path} is a noise for counts, which no row carries. An owner runs `ppfdt perturb "
+                "-o NAME.counts`, and the analyst `ppfdt train NAME.counts`."
+            )
+    return noises
 
 
-def read_noise(paths: list[Path]) -> Noise:
+def read_noise(paths: list[Path], takes_counts: bool = False) -> Noise:
     """Read the noise file. It is a list so that a second one cannot be overlooked."""
-    noises = read_noises(paths)
+    noises = read_noises(paths, takes_counts)
     for path, noise in zip(paths, noises, strict=True):
         if noise != noises[0]:
             raise ValueError(
@@ -131,6 +138,11 @@ def noise_of_rows(model: Model, files: list[Path] | None, perturbed: bool) -> No
     """Give the noise that --noise-file names, or else the model's if --perturbed is given."""
     if files:
         return read_noise(files)
+    if perturbed and model.given["noise"] and model.given["noise"]._is_for_counts:
+        raise ValueError(
+            "The model has learnt counts, whose noise no row carries, so --perturbed has no "
+            "meaning. Name the rows' noise with --noise-file."
+        )
     if perturbed and model.given["noise"] is None:
         raise ValueError(
             "The model was trained without noise, or with several, so --perturbed has no meaning. "

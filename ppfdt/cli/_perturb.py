@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from ..noise import Noise
+from ..noise import CountDPNoise, Noise
 from ..noise._form import key_order, refuse_unnamed
 from ..noise._gate import Gate
 from . import _terminal
 from ._cells import Cells
 from ._classes import label_kind
 from ._columns import Columns
+from ._counts import perturb_counts, refuse_given
 from ._follow import FollowOptions, open_pipe
 from ._key_file import check_key_path, load_key
 from ._kinds import Kind
@@ -50,7 +51,7 @@ def perturb(
         Option(
             "--id",
             metavar="COL",
-            help="With --key-file, what identifies a row. It is written only if --keep names it.",
+            help="With --key-file or counts, what identifies a row. Only --keep writes it.",
         ),
     ] = None,
     seed: Annotated[
@@ -64,8 +65,21 @@ def perturb(
 
     Every column must be covered by the noise file, or be named in --label, --id, --keep or --drop.
     With a private label, a file's rows leave in a secret random order.
+
+    With a noise for counts, the output is NAME.counts: noisy counts of all the rows, and no row.
     """
     following.check(paths, output, key_file, *noise_file)
+    noise = read_noise(noise_file, takes_counts=True)
+    if id_column is not None:
+        _check_id(id_column, label, noise)
+        if id_column not in (keep or ()):  # it is read, and then dropped in any case
+            drop = [name for name in reading.drop or () if name != id_column]
+            reading = dataclasses.replace(reading, drop=drop)
+    if isinstance(noise, CountDPNoise):
+        refuse_given("no row leaves", keep=keep, key_file=key_file, follow=following.follow)
+        named: dict[str, Any] = {"label": label, "id_column": id_column}
+        perturb_counts(paths, noise, Path(output), reading, **named, seed=seed, force=force)
+        return
     if following.follow and seed is not None:
         raise ValueError(
             "--seed cannot repeat its noise under --follow, where batches vary. Use --key-file."
@@ -81,16 +95,10 @@ def perturb(
     except FileExistsError as error:
         risk = "" if key_file else " Each new release of the same rows weakens the last."
         raise ValueError(f"{error}{risk}") from None
-    noise = read_noise(noise_file)
     keep = keep or []
     private_label = label if noise.classes else None
     if private_label in keep:
         raise ValueError(f"The noise file randomises the label, so --keep cannot copy {label!r}.")
-    if id_column is not None:
-        _check_id(id_column, label, noise)
-        if id_column not in keep:  # it is read, and then dropped in any case
-            drop = [name for name in reading.drop or () if name != id_column]
-            reading = dataclasses.replace(reading, drop=drop)
     opened = (
         partial(open_pipe, following, strict=True)
         if following.follow

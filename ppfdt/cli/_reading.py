@@ -22,6 +22,8 @@ from ._sidecar import noise_beside
 from ._sources import File, Source, blamed, from_file
 from ._values import Check, Converter
 
+COUNTS_ENDING = ".counts"
+
 _BATCH_VALUES = 2**22
 _BATCH_ROWS = 122_880
 _CENSUS_ROWS = 8192  # at a time, since most columns are settled by their first
@@ -42,6 +44,8 @@ def open_inputs(
         for path in paths:
             with blamed("standard input" if path == "-" else path, options):
                 file = File(path, options, resources)
+                if path.lower().endswith(COUNTS_ENDING):
+                    raise ValueError("It holds counts and no rows, so only `ppfdt train` takes it.")
                 if path.lower().endswith(".parquet"):
                     sources.append(open_parquet(file))
                 elif path.lower().endswith((".arff", ".arff.gz")):

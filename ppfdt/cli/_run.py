@@ -9,8 +9,8 @@ import ppfdt
 
 from .._input.categories import spelling
 from .._model_file import checksum_of
-from .._output.display import TOO_SHORT
-from .._owners.committee import read_as
+from .._output.display import TOO_FEW, TOO_SHORT
+from .._owners.committee import has_learnt_counts, read_as
 from ..noise import GaussianNoise, Noise
 from . import _terminal
 from ._checkpoint import Checkpoint, find_checkpoints, replacement_marker, replacing
@@ -34,7 +34,7 @@ class Run:
     def __init__(
         self,
         output: Path,
-        label: str,
+        label: str,  # empty for counts
         weights: Weights,
         pairing: Pairing,
         options: ModelOptions,
@@ -57,6 +57,7 @@ class Run:
         if resume:
             self.resumed = model = ppfdt.load(self.stopped[0].path if self.stopped else output)
             _require_unchanged(model, options, self.known)
+            model.set_params(n_jobs=options.jobs or -1)
             pairing.fall_back_on(model._fitted())
             self.known, self.n_seen = model.classes_.tolist(), model.n_samples_seen_
             self.named = learnt_names(model._fitted())
@@ -83,6 +84,11 @@ class Run:
             return new_features(
                 inputs, [self.label, *others], [*filter(None, distinct(self._noises))]
             )
+        if has_learnt_counts(self.resumed._fitted()):
+            raise ValueError(
+                f"{self.output} has learnt counts, and takes no rows. Train a model on these, and "
+                "join the two with `ppfdt merge`."
+            )
         features = learnt_features(self.resumed._fitted(), inputs, *others, label=self.label)
         for name in features.keys() & others:
             raise ValueError(
@@ -103,10 +109,12 @@ class Run:
         """Give the model, and what to tell it of each input's noise."""
         model, noises = self.resumed, self._noises
         if model is None:
-            model = self._options.create(noises[0] if len(distinct(noises)) == 1 else None, classes)
-        model.set_params(n_jobs=self._options.jobs or -1)
+            model = self.create(noises[0] if len(distinct(noises)) == 1 else None, classes)
         # For a model with a noise, None would mean that noise.
         return model, [noise or (model.noise and GaussianNoise(0)) for noise in noises]
+
+    def create(self, noise: Noise | None, classes: list[Any]) -> Model:
+        return self._options.create(noise, classes).set_params(n_jobs=self._options.jobs or -1)
 
     def save(self, model: Model) -> None:
         """Write the output, which makes every checkpoint stale."""
@@ -131,14 +139,16 @@ class Run:
 
     def report(self, model: Model, n_new: int) -> None:
         """Say what was learnt."""
+        is_of_counts = has_learnt_counts(model._fitted())
         total = "" if n_new == model.n_samples_seen_ else f" ({model.n_samples_seen_:,} in all)"
         _terminal.say(
-            f"Learnt {n_new:,} rows{total}. Wrote {self.output}. "
+            f"Learnt {'the counts of about ' * is_of_counts}{max(n_new, 0):,} rows{total}. "
+            f"Wrote {self.output}. "
             f"Features: {model.n_features_in_:,}, classes: {len(model.classes_):,}, "
             f"leaves: {model.n_leaves_:,}."
         )
         if read_as(model._fitted(), False, lambda scorer: scorer.is_doubtful):
-            _terminal.warn(TOO_SHORT)
+            _terminal.warn(TOO_FEW if is_of_counts else TOO_SHORT)
         if events := model.drift_events_:
             latest = ", ".join(f"row {event.position:,}" for event in events[-5:])
             _terminal.say(f"Changes found in the stream: {len(events):,}, the latest at {latest}.")

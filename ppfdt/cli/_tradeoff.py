@@ -1,5 +1,6 @@
 """``ppfdt tradeoff``: accuracy against exposure, to choose a level of noise by."""
 
+from itertools import product
 from typing import Annotated
 
 from typer import Option
@@ -8,7 +9,7 @@ import ppfdt
 
 from . import _terminal
 from ._classes import with_labels
-from ._design import Design, NoiseOptions
+from ._design import Design, Mechanism, NoiseOptions
 from ._kinds import Kind, categorical_names
 from ._options import InputPaths, Label, ReadOptions, Seed
 from ._reading import open_inputs
@@ -26,9 +27,7 @@ def tradeoff(
     snr: Annotated[
         list[float] | None, Option(help="A level of additive noise.  [default: 16, 4, 1, 0.25]")
     ] = None,
-    epsilon: Annotated[
-        list[float] | None, Option(help="A level of local differential privacy.")
-    ] = None,
+    epsilon: Annotated[list[float] | None, Option(help="A level of differential privacy.")] = None,
     repeats: Annotated[int, Option(min=1, metavar="N", help="The trials at each level.")] = 3,
     seed: Seed = 0,
     report: ReportOptions,
@@ -37,7 +36,8 @@ def tradeoff(
 ) -> None:
     """Compare levels of noise by accuracy and exposure.
 
-    Each level is simulated on these original rows. Repeat --snr or --epsilon for each one to try.
+    Each level is simulated on these original rows. Repeat --snr, --epsilon or --mechanism for each
+    one to try.
     """
     from .. import evaluation
 
@@ -45,11 +45,14 @@ def tradeoff(
     options.check(snrs, epsilons)
     with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
-        private = {f"epsilon {n._record_epsilon:g}": n for n in map(design.private, epsilons)}
-        noises = {f"SNR {level:g}": design.additive(level) for level in snrs} | private
         kinds = design.kinds | {label: Kind.TEXT}
+        noises = {f"SNR {level:g}": design.additive(level) for level in snrs}
         table, _ = sample_table(inputs, kinds, _MOST_VALUES, seed, finite=True)
     X, y, _ = with_labels(table, label)
+    for mechanism, level in product(options.mechanisms, epsilons):
+        noise = design.private(level, mechanism, sorted(set(y.tolist())))
+        is_named = mechanism is Mechanism.COUNTS or len(options.mechanisms) > 1
+        noises[f"epsilon {noise._record_epsilon:g}" + f", {mechanism}" * is_named] = noise
     model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
     with _terminal.waiting("Trying each level"):
         found = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from .._model_file import state_path
+from ._counts import are_counts, refuse_given, train_on_counts
 from ._follow import FollowOptions, open_pipe
 from ._learning import ModelOptions
-from ._options import Force, InputPaths, Label, ReadOptions
+from ._noise_file import read_noises
+from ._options import Force, InputPaths, ReadOptions
 from ._pairing import Pairing
 from ._reading import open_inputs
 from ._run import Run
@@ -21,7 +23,9 @@ from ._writing import check_destination, check_state
 def train(
     paths: InputPaths,
     *,
-    label: Label,
+    label: Annotated[
+        str | None, Option(metavar="COL", help="The class column. Counts need none.")
+    ] = None,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The model file.")],
     resume: Annotated[
         bool, Option("--resume", help="Finish a stopped run, or add these rows to MODEL.")
@@ -58,7 +62,7 @@ def train(
     ] = None,
     reading: ReadOptions,
 ) -> None:
-    """Learn a tree or a forest from noisy rows.
+    """Learn a tree or a forest from noisy rows, or from files of counts.
 
     Rows that are sorted or grouped are shuffled first, except with --paper, --adapt-to-drift or
     --follow.
@@ -77,7 +81,7 @@ def train(
         raise ValueError("Give --resume to go on with a model or --force to start again, not both.")
     if shuffle and interleave:
         raise ValueError("--shuffle mixes the inputs already. Leave out --interleave.")
-    if weight == label:
+    if weight is not None and weight == label:
         raise ValueError(f"Column {label!r} cannot be both --weight and --label.")
     following.check(
         paths, output, state_path(output), *options.noise_file or (), save_every=save_every
@@ -87,8 +91,23 @@ def train(
             raise ValueError(f"--{name} needs all the rows, so it does not go with --follow.")
     check_destination(output, paths, overwrite=True)  # `Run` says what to do if it exists
     check_state(output, paths, overwrite=force)
-    pairing = Pairing(paths, options.noise_file or [], noise_for or [])
     how = {"resume": resume, "force": force, "scoring_only": scoring_only}
+    if are_counts(paths):
+        refuse_given("they hold no rows", holdout=holdout, weight=weight, paper=options.paper)
+        refuse_given(
+            "they hold their noise and classes", noise_for=noise_for, classes=options.classes
+        )
+        for_order = {"shuffle": shuffle, "interleave": interleave, "follow": following.follow}
+        refuse_given("they have no order", **for_order, adapt_to_drift=options.adapt_to_drift)
+        refuse_given("their columns are fixed", drop=reading.drop, categorical=reading.categorical)
+        expected = read_noises(options.noise_file or [], takes_counts=True)
+        run = Run(output, "", Weights(None), Pairing([], [], []), options, **how)
+        with run.guard():
+            train_on_counts(run, paths, expected)
+        return
+    if label is None:
+        raise BadParameter("Only counts can do without the class column.", param_hint="'--label'")
+    pairing = Pairing(paths, options.noise_file or [], noise_for or [])
     run = Run(output, label, Weights(weight), pairing, options, **how)
     named = [label, weight, *run.named]
     if not following.follow:

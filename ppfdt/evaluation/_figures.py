@@ -29,12 +29,8 @@ def accuracies(
 
 def overall(topics: dict[str, Shares], edges: tuple[float, ...], confidence: float) -> list[Any]:
     """Give `accuracies` and the share of the rows with no label, for any number of classes."""
-    if "hits" in topics:
-        from scipy.linalg import block_diag  # slow to import
-
-        hits, labels = topics["hits"], topics["labels"]  # of different rows, so independent
-        covariance = block_diag(hits.covariance, labels.covariance)
-        shares = Shares(np.concatenate([hits.mean, labels.mean]), covariance)
+    if "classes" in topics:
+        shares = topics["classes"]
         cells = np.eye(len(shares.mean))
         right, classes, labelled, unlabelled = cells[1], cells[3:-1], cells[0] + cells[1], cells[2]
     else:
@@ -59,13 +55,19 @@ class Scores:
     def prevalence(self, z: float) -> Estimate:
         return self.shares.ratio(self.positive, self.labelled, z)
 
-    def auc(self, z: float) -> Estimate:
-        """The order within a bin is unknown, so its pairs are all lost at one end, and all won."""
+    def auc(self, z: float, takes_worst_order: bool) -> Estimate:
+        """Pairs within a bin count as half won, since their order is unknown.
+
+        The interval takes them as all lost at one end and all won at the other, or else takes the
+        share that is won for a further error.
+        """
         if not all(self._shows(side, z) for side in (self.positive, self.negative)):
             return Estimate(np.nan, 0.0, 1.0)  # there may be no pair
         pairs, gap = np.outer(self.positive, self.negative), self.bins[:, None] - self.bins
+        doubt = 0 if takes_worst_order else self._doubt_within_bins()
         lost, even, won = (
-            self.shares.pair_ratio(pairs * np.heaviside(gap, tie), pairs, z) for tie in (0, 0.5, 1)
+            self.shares.pair_ratio(pairs * np.heaviside(gap, tie), pairs, z, doubt)
+            for tie in ((0, 0.5, 1) if takes_worst_order else (0.5,) * 3)
         )
         ends = min(lost.low, even.low), max(won.high, even.high)
         return Estimate(np.nan if ends == (0, 1) else even.estimate, *ends)
@@ -122,6 +124,16 @@ class Scores:
             }
             rows.append({"from": ends[0], "to": ends[1]} | figures)
         return rows
+
+    def _doubt_within_bins(self) -> float:
+        """Give the variance of the pairs that are won within the bins.
+
+        The share won may be anything in a bin that holds a whole class, so it has a uniform's
+        variance there. Scores differ less within a bin that holds less.
+        """
+        sides = np.maximum(self.shares.mean[:-1].reshape(2, -1), 0)  # [negative, positive][bin]
+        held = (sides / sides.sum(axis=1, keepdims=True)).max(axis=0)
+        return float(sides.prod(axis=0) ** 2 @ held / 12)
 
     def _shows(self, cells: np.ndarray, errors: float) -> bool:
         return bool(cells @ self.shares.mean > errors * self.shares.error(cells))

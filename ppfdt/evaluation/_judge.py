@@ -7,6 +7,7 @@ import numpy as np
 
 from ppfdt._input.checks import is_number, require
 from ppfdt._owners.committee import Model
+from ppfdt.evaluation._histograms import Histograms
 from ppfdt.evaluation._judgement import Judgement
 from ppfdt.evaluation._questions import Questions
 from ppfdt.evaluation._report import Report, learner_of, model_digest
@@ -63,8 +64,7 @@ def judge_named(
             f"{names[0]} is about the model {reports[0]._model[:12]}, but this one is "
             f"{digest[:12]}. A model that has learnt more rows is another model."
         )
-    topics = {topic: pool(reports, topic) for topic in reports[0]._questions.topics}
-    return Judgement(reports, topics, float(confidence))
+    return Judgement(reports, pool(reports), float(confidence))
 
 
 def check_together(reports: Sequence[Report], names: Sequence[str]) -> None:
@@ -86,16 +86,28 @@ def check_together(reports: Sequence[Report], names: Sequence[str]) -> None:
         seen[each._id] = name
 
 
-def pool(reports: Sequence[Report], topic: str) -> Shares:
+def pool(reports: Sequence[Report]) -> dict[str, Shares]:
     """Weigh reports by their rows. By precision, the least private owner would speak for all."""
-    alike: dict[Questions, list[Report]] = {}
+    alike: dict[Questions | Histograms, list[Report]] = {}
     for each in reports:
-        alike.setdefault(each._questions, []).append(each)
-    n_rows, means, covariances = sum(each.n_rows for each in reports), [], []
-    for questions, group in alike.items():
-        counts = np.sum([np.concatenate(each._counts[topic]) for each in group], axis=0)
-        weight = sum(each.n_rows for each in group) / n_rows
-        shares = Shares.behind(counts, questions.channel(topic))
-        means.append(weight * shares.mean)
-        covariances.append(weight**2 * shares.covariance)
-    return Shares(np.sum(means, axis=0), np.sum(covariances, axis=0))
+        alike.setdefault(each._mechanism, []).append(each)
+    weights, parts = [], []
+    for mechanism, group in alike.items():
+        n_rows = sum(each.n_rows for each in group)
+        counts = {
+            topic: np.sum([np.concatenate(each._counts[topic]) for each in group], axis=0)
+            for topic in group[0]._counts
+        }
+        if isinstance(mechanism, Histograms):
+            parts.append(mechanism.shares(counts, n_rows, len(group)))
+        else:
+            parts.append(mechanism.shares(counts))
+        weights.append(n_rows)
+    shares = np.divide(weights, sum(weights))
+    return {
+        topic: Shares(
+            np.tensordot(shares, [part[topic].mean for part in parts], 1),
+            np.tensordot(shares**2, [part[topic].covariance for part in parts], 1),
+        )
+        for topic in parts[0]
+    }

@@ -72,7 +72,8 @@ class Judgement:
         if questions.positive is not None:
             self.positive = reports[0]._labels.classes.tolist()[questions.positive]
             self._scores = scores = Scores(topics["scores"], questions.thresholds)
-            self.prevalence, self.auc = scores.prevalence(z), scores.auc(z)
+            self.prevalence = scores.prevalence(z)
+            self.auc = scores.auc(z, takes_worst_order=all(own._rows is None for own in reports))
             self.by_threshold, self.calibration = scores.by_threshold(z), scores.calibration(z)
 
     def threshold_for(self, *, recall: float) -> Estimate:

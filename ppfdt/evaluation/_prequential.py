@@ -13,7 +13,7 @@ from ppfdt._input.schema import Schema
 from ppfdt._input.sightings import without_rare_codes
 from ppfdt._learning.gate import refuse_impossible
 from ppfdt._learning.learner import Learner
-from ppfdt._learning.settings import check_noise, column_noise, first_labels, infer_schema
+from ppfdt._learning.settings import check_row_noise, column_noise, first_labels, infer_schema
 from ppfdt._output.display import Printed
 from ppfdt._owners.committee import Committee
 from ppfdt._scoring.decision import class_thresholds, classes_of
@@ -115,7 +115,7 @@ class Prequential(Printed):
             declared = known.classes if known and not known.is_open else None
             known = learner.labels if declared is None else learner.labels.declaring(declared)
         else:
-            check_noise(model.noise)
+            check_row_noise(model.noise)
             known = known or first_labels(y, count, model.noise, None)
         labels, codes = known.extend(y, count)
         if learner is None:

@@ -1,4 +1,4 @@
-"""What a row is asked in a private report. All of it is public, and none depends on the rows.
+"""What a row is asked in a private report on a few rows. None of it depends on their values.
 
 A *topic* puts each row in one *cell*, the last of which is for rows with no usable label:
 
@@ -20,6 +20,7 @@ import numpy as np
 
 from ppfdt._input.checks import is_number, require
 from ppfdt._scoring.decision import find_positive
+from ppfdt.evaluation._shares import Shares
 from ppfdt.noise._discrete import keep_probability, respond
 from ppfdt.noise._keystream import Keystream
 
@@ -115,7 +116,7 @@ class Questions:
         labelled = (codes >= 0) & (codes < self.n_classes)
         asked_topic = stream.below(len(codes), len(self.topics))
         for index, (topic, questions) in enumerate(self.topics.items()):
-            cells = np.where(labelled, self._cells(topic, codes, probabilities), -1)
+            cells = np.where(labelled, self.cells(topic, codes, probabilities), -1)
             cells = cells[asked_topic == index]
             asked = stream.below(len(cells), len(questions))
             for number, (question, total) in enumerate(zip(questions, counts[topic], strict=True)):
@@ -123,7 +124,14 @@ class Questions:
                 answers = respond(stream, truths, len(total), self.keep(question))
                 total += np.bincount(answers, minlength=len(total))
 
-    def _cells(self, topic: str, codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    def shares(self, counts: dict[str, np.ndarray]) -> dict[str, Shares]:
+        """Estimate the shares of "scores", and of "classes": the cells of hits, then of labels."""
+        found = {topic: Shares.behind(own, self.channel(topic)) for topic, own in counts.items()}
+        if "hits" in found:  # different rows were asked
+            found["classes"] = found.pop("hits").beside(found.pop("labels"))
+        return found
+
+    def cells(self, topic: str, codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
         if topic == "labels":
             return codes
         predicted = probabilities.argmax(axis=1)

@@ -13,21 +13,22 @@ from ppfdt._input.checks import is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._output.display import counted, warn_caller
 from ppfdt._owners.committee import Model
+from ppfdt.evaluation._histograms import FEWEST_ROWS, Histograms
 from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
 from ppfdt.noise._batch import match_list
 from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
 from ppfdt.noise._labels import as_column
 from ppfdt.noise._settings import EPSILON_RANGE, number
 
-FORMAT, VERSION = "ppfdt-report", 1
+FORMAT, VERSION = "ppfdt-report", 2
 MOST_ROWS = 2**48  # so that sums of counts stay exact
 
 
 class Report:
-    """Counts of randomised answers about one model, which `report` makes and `judge` reads.
+    """Noisy counts of how one model does, which `report` makes and `judge` reads.
 
-    It holds no rows. It shows their number, and all else in it that depends on them is
-    epsilon-locally differentially private for each row.
+    It holds no rows, and shows their number. Changing any one row changes the chance of a report by
+    a factor of at most exp(epsilon).
     """
 
     _id: str  # random, so that a copy is recognised
@@ -35,16 +36,24 @@ class Report:
     _labels: Labels
     _questions: Questions
     _counts: Counts
+    _rows: int | None = None  # beside noisy counts. Answers add up to it
 
     def __init__(self) -> None:
         raise TypeError("A Report comes from report(...) or Report.from_json(...).")
 
     @classmethod
-    def _of(cls, id: str, model: str, labels: Labels, questions: Questions) -> Self:
+    def _of(
+        cls, id: str, model: str, labels: Labels, questions: Questions, rows: int | None
+    ) -> Self:
         self = cls.__new__(cls)
         self._id, self._model, self._labels, self._questions = id, model, labels, questions
-        self._counts = questions.no_counts()
+        self._rows = rows
+        self._counts = self._mechanism.no_counts()
         return self
+
+    @property
+    def _mechanism(self) -> Questions | Histograms:
+        return self._questions if self._rows is None else Histograms(self._questions)
 
     @property
     def epsilon(self) -> float:
@@ -54,7 +63,7 @@ class Report:
     @property
     def n_rows(self) -> int:
         """The number of rows, with or without a label."""
-        return sum(int(each.sum()) for topic in self._counts.values() for each in topic)
+        return self._rows or sum(int(own.sum()) for each in self._counts.values() for own in each)
 
     def __repr__(self) -> str:
         rows = counted(self.n_rows, "row")
@@ -69,7 +78,7 @@ class Report:
         """
         fields = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": 1 if self._rows is None else 2,
             "id": self._id,
             "model": self._model,
             "classes": self._labels.to_state(),
@@ -80,6 +89,8 @@ class Report:
             "groups": self._questions.groups,
             "counts": {topic: [c.tolist() for c in each] for topic, each in self._counts.items()},
         }
+        if self._rows is not None:
+            del fields["groups"]
         # A line per field, for an owner to read before it is sent.
         lines = (f'  "{name}": {json.dumps(value)}' for name, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -118,30 +129,33 @@ class Report:
 
     @classmethod
     def _read(cls, fields: dict[str, Any]) -> Self:
-        require(is_whole(fields["version"], 1), "version", "1", fields["version"])
+        require(is_whole(fields["version"], 1), "version", "1 or 2", fields["version"])
         for name, digits in (("id", 32), ("model", 64)):
             match = re.fullmatch(f"[0-9a-f]{{{digits}}}", str(fields[name]))
             require(match, name, f"{digits} hexadecimal digits", fields[name])
         labels = Labels.from_state(fields["classes"])
-        questions = read_questions(fields, len(labels.classes))
-        self = cls._of(str(fields["id"]), str(fields["model"]), labels, questions)
+        require(is_whole(fields["rows"], 1, MOST_ROWS), "rows", "at least 1", fields["rows"])
+        has_answers = fields["version"] == 1
+        questions = read_questions(fields, len(labels.classes), has_answers)
+        rows, least = (None, 0) if has_answers else (fields["rows"], -MOST_ROWS)
+        self = cls._of(str(fields["id"]), str(fields["model"]), labels, questions, rows)
         for topic, totals in self._counts.items():
             listed = fields["counts"][topic]
             if list(map(len, listed)) != list(map(len, totals)):
                 raise ValueError(f"the counts of {topic!r} do not fit its questions.")
             for total, given in zip(totals, listed, strict=True):
-                valid = all(is_whole(count, 0, MOST_ROWS) for count in given)
-                require(valid, "counts", "whole numbers of at least 0", given)
+                valid = all(is_whole(count, least, MOST_ROWS) for count in given)
+                require(valid, "counts", f"whole numbers of at least {least:,}", given)
                 total[:] = given
-        require(is_whole(fields["rows"], 1, MOST_ROWS), "rows", "at least 1", fields["rows"])
         require(fields["rows"] == self.n_rows, "rows", "the sum of the counts", fields["rows"])
         return self
 
 
-def read_questions(fields: dict[str, Any], n_classes: int) -> Questions:
+def read_questions(fields: dict[str, Any], n_classes: int, has_answers: bool) -> Questions:
     require(2 <= n_classes <= MOST_CLASSES, "classes", f"2 to {MOST_CLASSES} in number", n_classes)
     epsilon = number(fields["epsilon"], "epsilon", *EPSILON_RANGE)
-    positive, listed, groups = fields["positive"], fields["thresholds"], fields["groups"]
+    positive, listed = fields["positive"], fields["thresholds"]
+    groups = fields["groups"] if has_answers else 1
     if positive is None and n_classes > 2:
         return Questions(epsilon, n_classes, None, (), 0)
     require(is_whole(positive, 0, n_classes - 1), "positive", "the position of a class", positive)
@@ -172,29 +186,44 @@ class Reporter:
         self, learner: Model, epsilon: float, positive: Any, thresholds: Any, random_state: Any
     ) -> None:
         epsilon = number(epsilon, "epsilon", *EPSILON_RANGE)
-        questions = Questions.choose(epsilon, learner.labels.classes.tolist(), positive, thresholds)
+        classes = learner.labels.classes.tolist()
+        self._questions = Questions.choose(epsilon, classes, positive, thresholds)
+        self._histograms = Histograms(self._questions)
         key = os.urandom(KEY_BYTES) if random_state is None else key_from_seed(random_state)
         self._stream = Keystream(key)
         # From the stream, so that two reports with one seed, whose noise is the same, are caught.
         id = self._stream.words(2, 64).tobytes().hex()
-        self._report = Report._of(id, model_digest(learner), learner.labels, questions)
+        self._heading = id, model_digest(learner), learner.labels
+        self._exact = self._histograms.no_counts()
+        self._first_rows: list[tuple[np.ndarray, np.ndarray]] = []  # while they are few
+        self._n_rows = 0
         self._unlabelled = 0
 
     def add(self, codes: np.ndarray, probabilities: np.ndarray) -> None:
-        questions = self._report._questions
-        self._unlabelled += int(np.sum((codes < 0) | (codes >= questions.n_classes)))
-        questions.ask(self._stream, codes, probabilities, self._report._counts)
+        self._n_rows += len(codes)
+        self._unlabelled += int(np.sum((codes < 0) | (codes >= self._questions.n_classes)))
+        self._histograms.count(codes, probabilities, self._exact)
+        if self._n_rows < FEWEST_ROWS:
+            self._first_rows.append((codes.copy(), probabilities.copy()))
 
     def finish(self) -> Report:
-        if not self._report.n_rows:
+        """Add the noise. The number of rows is public, so it may choose the mechanism."""
+        if not self._n_rows:
             raise ValueError("There are no rows to report on.")
         if self._unlabelled:  # not an error: a report that failed to arrive would tell of them
             warn_caller(
                 f"The label is missing, or not among the model's classes, in {self._unlabelled:,} "
-                f"of {counted(self._report.n_rows, 'row')}. Those answer 'no label', under the "
-                "same epsilon, and count in no figure."
+                f"of {counted(self._n_rows, 'row')}. Those count as 'no label', under the same "
+                "epsilon, and in no other figure."
             )
-        return self._report
+        if self._n_rows >= FEWEST_ROWS:
+            made = Report._of(*self._heading, self._questions, self._n_rows)
+            made._counts = self._histograms.blurred(self._stream, self._exact)
+            return made
+        made = Report._of(*self._heading, self._questions, None)
+        for rows in self._first_rows:
+            self._questions.ask(self._stream, *rows, made._counts)
+        return made
 
 
 def report(
@@ -209,9 +238,9 @@ def report(
 ) -> Report:
     """Score an owner's original rows, and give a private report for the analyst to `judge`.
 
-    Each row answers one question about its label and its score, by randomised response. The
-    number of rows is in the clear. Every report spends `epsilon` again, on top of what any other
-    release of these rows has spent.
+    The rows are counted by their labels and their scores, and each count gets noise. Fewer than 16
+    rows each answer one question by randomised response instead. The number of rows is in the
+    clear. Every report spends `epsilon` again, on top of any other release of these rows.
 
     Parameters
     ----------
@@ -222,7 +251,7 @@ def report(
     y : array-like of shape (n_samples,)
         Their true labels. That one is missing, or unknown to the model, is as private as the rest.
     epsilon : float
-        The local differential privacy of each row: its features and its label together.
+        The differential privacy of the report, for any change to one row's features and label.
     positive : class, default=None
         The class to set against the rest. Of two classes, the default is the second. With more,
         the default is to report on accuracy alone.

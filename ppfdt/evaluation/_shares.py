@@ -49,6 +49,23 @@ class Shares:
         centred = undo - mean[:, None]  # a multinomial's covariance, in a form that stays positive
         return cls(mean, (centred * padded) @ centred.T / n**2)
 
+    @classmethod
+    def of_counts(cls, counts: np.ndarray, n_rows: int, noise_variance: float) -> Self:
+        """Take counts that each have independent noise, of rows that are a sample."""
+        rows = np.maximum(counts, 1.0)  # so that an empty count does not look exact
+        covariance = np.diag(rows + noise_variance) - np.outer(rows, rows) / rows.sum()
+        return cls(counts / n_rows, covariance / n_rows**2)
+
+    def summed(self, marks: np.ndarray) -> Self:
+        """Give the shares of the sets of cells that each row of `marks` picks."""
+        return type(self)(marks @ self.mean, marks @ self.covariance @ marks.T)
+
+    def beside(self, other: Self) -> Self:
+        """Append independent shares."""
+        apart = np.zeros((len(self.mean), len(other.mean)))
+        covariance = np.block([[self.covariance, apart], [apart.T, other.covariance]])
+        return type(self)(np.concatenate([self.mean, other.mean]), covariance)
+
     def error(self, weights: np.ndarray) -> float:
         """Give the standard error of a weighted sum."""
         return math.sqrt(max(weights @ self.covariance @ weights, 0))
@@ -60,13 +77,18 @@ class Shares:
         sums = np.array([top, bottom], float)
         return fieller(sums @ self.mean, sums @ self.covariance @ sums.T, z, within)
 
-    def pair_ratio(self, top: np.ndarray, bottom: np.ndarray, z: float) -> Estimate:
-        """Estimate the ratio of two weighted sums over pairs of rows."""
+    def pair_ratio(
+        self, top: np.ndarray, bottom: np.ndarray, z: float, doubt: float = 0
+    ) -> Estimate:
+        """Estimate the ratio of two weighted sums over pairs of rows.
+
+        `doubt` is a further variance of the top.
+        """
         forms = np.array([top + top.T, bottom + bottom.T]) / 2
         slopes = 2 * forms @ self.mean
         # A product of two estimates is too large, on average, by their covariance.
         values = slopes @ self.mean / 2 - (forms * self.covariance).sum(axis=(1, 2))
-        return fieller(values, slopes @ self.covariance @ slopes.T, z, (0, 1))
+        return fieller(values, slopes @ self.covariance @ slopes.T + np.diag([doubt, 0]), z, (0, 1))
 
 
 def fieller(

@@ -16,15 +16,16 @@ from ppfdt._input.checks import draw_seed, is_number, is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt.evaluation._prequential import check_model
 from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
-from ppfdt.noise import Noise
+from ppfdt.noise import CountDPNoise, Noise, SampledDPNoise
 from ppfdt.noise._batch import match_list, public_array
+from ppfdt.noise._counter import RowCounter
 from ppfdt.noise._keystream import key_from_seed
 
 
 class Outcome(NamedTuple):
     accuracy: float
-    noisy_accuracy: float
-    report: AuditReport
+    noisy_accuracy: float | None = None  # None for counts, as is the next: no row leaves
+    report: AuditReport | None = None
 
 
 @dataclass
@@ -45,6 +46,13 @@ class Repeat:
         if noise is not None and noise.classes:
             y = noise._simulate_labels(y, key_from_seed(self.seed))
         return model.partial_fit(take_rows(table, self.train), y, self.classes)
+
+    def learn_counts(self, noise: CountDPNoise) -> Any:
+        counter = RowCounter(noise)
+        rows = take_rows(self.table, self.train)
+        counter.add(rows, self.y[self.train], self.model.categorical_features)
+        model = clone(self.model).set_params(noise=noise, random_state=self.seed)
+        return model.partial_fit(counter.simulate(key_from_seed(self.seed)))
 
     def with_classes(self, public: tuple) -> "Repeat":
         """Give this split with its labels spelt as a noise's public classes are."""
@@ -69,6 +77,9 @@ class Repeat:
             copy.copy(noise),
         )  # a trial may bind its width
         listed = {"categorical_features": self.model.categorical_features}
+        if isinstance(noise, CountDPNoise):
+            split = self.with_classes(noise.classes)
+            return Outcome(split.score(split.learn_counts(noise), self.table))
         report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
         noisy = tables.as_table(noise._simulate(X, key_from_seed(self.seed), **listed))
         split = self.with_classes(noise.classes) if noise.classes else self
@@ -100,6 +111,7 @@ def tradeoff(
     noises : list of Noise, or mapping from label to Noise
         Those in a list are labelled by their total epsilon or their measured SNR. One with a
         `label_epsilon` randomises the labels that are learnt. Accuracy is against the true ones.
+        Under `CountDPNoise` one owner counts all the rows, and there is no row to attack.
     model : PPFDTClassifier or PPFDTForestClassifier, default=None
         Its parameters are used, `categorical_features` for the noise too, but not its `noise` or
         `random_state`. It is not changed. None is ``PPFDTClassifier()``.
@@ -144,17 +156,18 @@ def tradeoff(
         no_noise.append(repeat.score(repeat.learn(None, table), table))
         majority.append(repeat.majority())
     by_noise = list(map(list, zip(*outcomes, strict=True)))
-    defaults = default_labels(by_noise)
+    defaults = default_labels([noise for _, noise in labelled], by_noise)
+    audits = [outcome.report for outcome in outcomes[0] if outcome.report]
     return Tradeoff(
         levels=[
-            level(defaults[k] if label is None else label, by_noise[k])
-            for k, (label, _) in enumerate(labelled)
+            level(defaults[k] if label is None else label, noise, by_noise[k])
+            for k, (label, noise) in enumerate(labelled)
         ],
         no_noise=Spread.of(no_noise),
         majority=Spread.of(majority),
         n_train=len(y) - n_test,
         n_test=n_test,
-        pool_size=outcomes[0][0].report.linkage.pool_size,
+        pool_size=audits[0].linkage.pool_size if audits else 0,
     )
 
 
@@ -169,15 +182,18 @@ def label_noises(noises: Any) -> list[tuple[str | None, Noise]]:
     return labelled
 
 
-def level(label: str, outcomes: list[Outcome]) -> Level:
-    reports = [outcome.report for outcome in outcomes]
+def level(label: str, noise: Noise, outcomes: list[Outcome]) -> Level:
+    accuracy = Spread.of(outcome.accuracy for outcome in outcomes)
+    if isinstance(noise, CountDPNoise):
+        return Level(label, noise.epsilon, [], accuracy, None, None, None, None, delta=noise.delta)
+    reports = [outcome.report for outcome in outcomes if outcome.report]
     explained = [share for report in reports if (share := variance_explained(report)) is not None]
     return Level(
         label=label,
         epsilon=reports[0].epsilon,
         unprotected=reports[0].unprotected,
-        accuracy=Spread.of(outcome.accuracy for outcome in outcomes),
-        noisy_accuracy=Spread.of(outcome.noisy_accuracy for outcome in outcomes),
+        accuracy=accuracy,
+        noisy_accuracy=Spread.of(outcome.noisy_accuracy or 0.0 for outcome in outcomes),
         explained=Spread.of(explained) if explained else None,
         linked=Spread.of(report.linkage.overall for report in reports),
         extreme_linked=Spread.of(report.linkage.extreme for report in reports),
@@ -193,16 +209,19 @@ def variance_explained(report: AuditReport) -> float | None:
     return max(0.0, *shares) if shares else None
 
 
-def default_labels(by_noise: list[list[Outcome]]) -> list[str]:
+def default_labels(noises: list[Noise], by_noise: list[list[Outcome]]) -> list[str]:
     """Label each noise. A sampled one is told from another noise of the same epsilon."""
-    labels = [default_label([outcome.report for outcome in each]) for each in by_noise]
+    labels = list(map(default_label, noises, by_noise))
     return [
-        label + ", sampled" * bool(each[0].report.n_reported and labels.count(label) > 1)
-        for label, each in zip(labels, by_noise, strict=True)
+        label + ", sampled" * (isinstance(noise, SampledDPNoise) and labels.count(label) > 1)
+        for label, noise in zip(labels, noises, strict=True)
     ]
 
 
-def default_label(reports: list[AuditReport]) -> str:
+def default_label(noise: Noise, outcomes: list[Outcome]) -> str:
+    if isinstance(noise, CountDPNoise):
+        return f"epsilon {noise.epsilon:g}, counts"
+    reports = [outcome.report for outcome in outcomes if outcome.report]
     if reports[0].epsilon is not None:
         return f"epsilon {reports[0].epsilon:g}"
     ratios = [report.row.snr for report in reports if report.row]

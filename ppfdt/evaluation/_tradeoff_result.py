@@ -37,12 +37,13 @@ class Level:
     epsilon: float | None
     unprotected: list[str | int]
     accuracy: Spread
-    noisy_accuracy: Spread
+    noisy_accuracy: Spread | None
     explained: Spread | None
-    linked: Spread
-    extreme_linked: Spread
+    linked: Spread | None
+    extreme_linked: Spread | None
     label_epsilon: float | None = None
     n_reported: int | None = None
+    delta: float | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,11 +59,11 @@ class Tradeoff(Printed):
         `noisy_accuracy`, and from `audit`: `explained` (the share of a noisy number column's
         variance that the better attack recovers, averaged over them, or None if there is no such
         column), `linked` and `extreme_linked`. `epsilon`, `label_epsilon` and `n_reported` are
-        as in `AuditReport`.
+        as in `AuditReport`. Counts have a `delta`, and None for the figures of noisy rows.
     no_noise, majority
         The accuracy of the model learnt from the originals, and of their commonest class.
     n_train, n_test, pool_size : int
-        The rows learnt, the rows tested, and the rows that linkage chose among.
+        The rows learnt, the rows tested, and the rows that linkage chose among, if any left.
     """
 
     levels: list[Level]
@@ -96,23 +97,25 @@ class Tradeoff(Printed):
             *table([["noise", *figures.values()], *rows]),
             "",
             f"Accuracy with no noise: {self.no_noise}. Of the commonest class: {self.majority}.",
-            "Explained: of a noisy column's variance, by an attack"
-            + (", in the rows that send it." if is_sampled else "."),
-            f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
         ]
-        if any(level.epsilon or level.label_epsilon for level in self.levels):
-            lines.append(self._label_privacy())
+        of_rows = [level for level in self.levels if level.delta is None]
+        if of_rows:
+            lines += [
+                "Explained: of a noisy column's variance, by an attack"
+                + (", in the rows that send it." if is_sampled else "."),
+                f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
+            ]
+        if any(level.epsilon or level.label_epsilon for level in of_rows):
+            lines.append(_label_privacy(of_rows))
+        if len(of_rows) < len(self.levels):
+            lines.append(
+                "With counts no row leaves. Epsilon and delta cover a row and its label, against "
+                "all but the owner."
+            )
         if bare := dict.fromkeys(name for level in self.levels for name in level.unprotected):
             names = ", ".join(map(printable, bare))
             lines.append(f"At one level or more, these columns leave unprotected: {names}.")
         return "\n".join(lines)
-
-    def _label_privacy(self) -> str:
-        clear = [printable(level.label) for level in self.levels if level.label_epsilon is None]
-        if len(clear) == len(self.levels):
-            return "Epsilon covers the features. Labels are in the clear."
-        said = "Labels are randomised, and a record's epsilon includes its label's."
-        return f"{said} They are in the clear at: {'; '.join(clear)}." if clear else said
 
     def plot(self) -> Any:
         """Draw accuracy beside exposure, with one standard deviation. It needs ``plot``.
@@ -142,3 +145,11 @@ class Tradeoff(Printed):
         axes.set_title(title, fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
+
+
+def _label_privacy(levels: list[Level]) -> str:
+    clear = [printable(level.label) for level in levels if level.label_epsilon is None]
+    if len(clear) == len(levels):
+        return "Epsilon covers the features. Labels are in the clear."
+    said = "Labels are randomised, and a record's epsilon includes its label's."
+    return f"{said} They are in the clear at: {'; '.join(clear)}." if clear else said

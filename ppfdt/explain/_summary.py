@@ -8,7 +8,7 @@ import numpy as np
 
 from ppfdt._learning.budget import MB
 from ppfdt._learning.learner import Learner
-from ppfdt._output.display import TOO_SHORT, Printed, counted, shortened, table
+from ppfdt._output.display import TOO_FEW, TOO_SHORT, Printed, counted, shortened, table
 from ppfdt._owners.committee import Model, voices_of
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.decision import as_listed, class_thresholds
@@ -159,7 +159,8 @@ class Summary(Printed):
             lines.append(f"Priors: {shares_of(self.priors)}.")
         lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
         if self.too_short:
-            lines += textwrap.wrap(TOO_SHORT, LINE_CHARACTERS)
+            is_of_counts = self.noise == "CountDPNoise"
+            lines += textwrap.wrap(TOO_FEW if is_of_counts else TOO_SHORT, LINE_CHARACTERS)
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")
         if self.warm_up is not None:

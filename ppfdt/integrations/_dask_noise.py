@@ -12,11 +12,12 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.delayed import delayed
+from dask.delayed import Delayed, delayed
 from pandas.util import hash_pandas_object
 
-from ppfdt.noise import Noise
+from ppfdt.noise import CountDPNoise, Noise, NoisyCounts
 from ppfdt.noise._batch import match_list
+from ppfdt.noise._counter import RowCounter
 from ppfdt.noise._gate import Gate
 from ppfdt.noise._keystream import KEY_BYTES
 from ppfdt.noise._labels import as_column
@@ -51,6 +52,26 @@ class Release:
 
     def _key(self, partition: int) -> bytes:
         return hmac.digest(self._secret, b"partition %d" % partition, "sha256")
+
+
+def perturb_counts(
+    noise: CountDPNoise, parts: list[Delayed], categorical_features: Any
+) -> NoisyCounts:
+    """Add the partitions' counters two at a time, so that few are in memory together."""
+    counters = [delayed(count_partition)(noise, part, categorical_features) for part in parts]
+    while len(counters) > 1:
+        halves = zip(counters[::2], counters[1::2], strict=False)
+        odd_one = counters[len(counters) // 2 * 2 :]
+        counters = [delayed(RowCounter.merge)(*pair) for pair in halves] + odd_one
+    counts = counters[0].compute().release(None)
+    noise._bind(len(counts._plan.bins))
+    return counts
+
+
+def count_partition(noise: CountDPNoise, part: Any, categorical_features: Any) -> RowCounter:
+    counter = RowCounter(copy.copy(noise))
+    counter.add(part[0], part[1], categorical_features)
+    return counter
 
 
 def perturb_array(noise: Noise, X: da.Array, categorical_features: Any) -> da.Array:

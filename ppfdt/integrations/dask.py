@@ -22,12 +22,12 @@ from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import draw_seed, is_whole, require, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._learning.learner import Learner
-from ppfdt._learning.settings import check_parameters, refuse_idle_threshold
+from ppfdt._learning.settings import check_parameters, check_row_noise, refuse_idle_threshold
 from ppfdt._owners.committee import Committee
 from ppfdt.integrations import _dask_lanes, _dask_noise, _dask_shards
-from ppfdt.noise import Noise
+from ppfdt.noise import CountDPNoise, Noise, NoisyCounts
 
-__all__ = ["fit", "perturb", "perturb_labels", "predict", "predict_proba"]
+__all__ = ["fit", "perturb", "perturb_counts", "perturb_labels", "predict", "predict_proba"]
 
 _Model = TypeVar("_Model", bound=StreamClassifier)
 _SHORTEST_WAVE = 16  # partitions
@@ -99,6 +99,31 @@ def perturb_labels(noise: Noise, y: Any) -> Any:
         )
     require(y.ndim == 1, "The shape of y", "(n_samples,)", y.shape)
     return _dask_noise.perturb_labels(noise, y)
+
+
+def perturb_counts(
+    noise: CountDPNoise, X: Any, y: Any, *, categorical_features: Any = None
+) -> NoisyCounts:
+    """Count each partition on the workers, wait for the sum, and add the noise once, here.
+
+    The workers and the scheduler see exact counts, as they see the rows. Each call is a release.
+
+    Parameters
+    ----------
+    noise : CountDPNoise
+    X : Dask array of shape (n_samples, n_features), or Dask data frame
+        Original rows.
+    y : Dask array of shape (n_samples,), Dask series, or the name of a column of `X`
+    categorical_features : list of names or positions, or a mask, default=None
+        As in `CountDPNoise.perturb_counts`. Positions leave out the label.
+
+    Returns
+    -------
+    NoisyCounts
+    """
+    require(isinstance(noise, CountDPNoise), "noise", "a CountDPNoise", noise)
+    parts = _partitions(*_paired(_rows(X), y))
+    return _dask_noise.perturb_counts(noise, parts, categorical_features)
 
 
 def predict(model: StreamClassifier, X: Any, *, perturbed: bool | Noise | None = None) -> Any:
@@ -174,6 +199,7 @@ def fit(
     _check_model(model)
     parameters = model._parameters()
     check_parameters(parameters)
+    check_row_noise(parameters["noise"])
     refuse_idle_threshold(parameters, parameters["noise"])
     valid = n_lanes is None or is_whole(n_lanes, 1)
     require(valid, "n_lanes", "None or a whole number of at least 1", n_lanes)
@@ -241,6 +267,7 @@ def _check_columns(X: dd.DataFrame, names: list[Any], what: str) -> None:
 
 def _check_noise(noise: Any) -> None:
     require(isinstance(noise, Noise), "noise", "a noise such as GaussianNoise(1.0)", noise)
+    noise._require_rows()
 
 
 def _check_model(model: Any) -> None:

@@ -14,7 +14,7 @@ except ImportError as error:
 
 from ppfdt._input.checks import check_flag
 from ppfdt._input.choice import checked_weights
-from ppfdt._learning.settings import refuse_idle_threshold
+from ppfdt._learning.settings import check_row_noise, refuse_idle_threshold
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
 from ppfdt.integrations._dict_columns import rank
 from ppfdt.integrations._dict_stream import DictStream
@@ -84,6 +84,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         self.perturbed = check_flag("perturbed", given.pop("perturbed"))
         given["random_state"] = given.pop("seed")
         check_threshold(given.pop("decision_threshold"))
+        check_row_noise(noise)
         self._stream = DictStream(given)
         refuse_idle_threshold(given, noise)
 

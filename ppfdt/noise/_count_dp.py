@@ -154,7 +154,8 @@ class CountDPNoise(_PrivateNoise):
     def _randomise(self, *arguments: Any) -> NoReturn:
         raise TypeError(NOT_FOR_ROWS)
 
-    _repeat = _randomise
+    def _repeat(self, *arguments: Any) -> NoReturn:
+        raise TypeError(NOT_FOR_ROWS)
 
     def _fields(self) -> dict[str, Any]:
         return {

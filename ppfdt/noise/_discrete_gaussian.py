@@ -47,7 +47,7 @@ def discrete_gaussian(stream: Keystream, count: int, scale: int) -> np.ndarray:
     draws = np.empty(count, np.int64)
     done = 0
     while done < count:
-        proposed = _discrete_laplace(stream, min(2 * (count - done) + 16, 2**16), scale)
+        proposed = _some_laplace(stream, min(2 * (count - done) + 16, 2**16), scale)
         # d = whole + part / scale. Its square is taken term by term, so that no product overflows.
         whole, part = np.divmod(np.abs(np.abs(proposed) * SCALE_UNIT - scale), scale)
         is_kept = _exp_coins(stream, whole * whole, 2)
@@ -59,8 +59,16 @@ def discrete_gaussian(stream: Keystream, count: int, scale: int) -> np.ndarray:
     return draws
 
 
-def _discrete_laplace(stream: Keystream, attempts: int, scale: int) -> np.ndarray:
-    """Give some independent draws with P(Y = y) in proportion to exp(-|y| / sigma)."""
+def discrete_laplace(stream: Keystream, count: int, scale: int) -> np.ndarray:
+    """Give draws with P(Y = y) in proportion to exp(-|y| / sigma)."""
+    draws = np.zeros(0, np.int64)
+    while len(draws) < count:
+        draws = np.append(draws, _some_laplace(stream, 2 * count + 16, scale))
+    return draws[:count]
+
+
+def _some_laplace(stream: Keystream, attempts: int, scale: int) -> np.ndarray:
+    """Give the discrete Laplace draws that so many attempts yield."""
     # part + scale * whole is geometric, with the ratio exp(-1 / scale).
     part = _below(stream, attempts, scale)
     part = part[_exp_coins(stream, part, scale)]

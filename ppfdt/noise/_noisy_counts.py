@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ._channel import Channel
 from ._count_plan import MOST_COLUMNS, MOST_PAIRS, CountPlan, bins_of_columns, refuse_large
 from ._discrete_gaussian import LARGEST_SCALE, SCALE_UNIT, largest_rho, rho_of
 
+if TYPE_CHECKING:
+    from ._count_dp import CountDPNoise
+
 MOST_COUNT = 2**48  # in a cell, so that sums over many owners stay exact
 
 
@@ -28,7 +31,7 @@ class NoisyCounts:
     ``partial_fit``, alone or in a list.
     """
 
-    _noise: Any  # a CountDPNoise, which imports this module
+    _noise: "CountDPNoise"
     _names: Names
     _plan: CountPlan
     _scales: np.ndarray  # [table]: of its noise
@@ -41,7 +44,7 @@ class NoisyCounts:
     @classmethod
     def _of(
         cls,
-        noise: Noise,
+        noise: "CountDPNoise",
         names: Names,
         plan: CountPlan,
         scales: np.ndarray,
@@ -59,7 +62,7 @@ class NoisyCounts:
         return self
 
     @property
-    def noise(self) -> Noise:
+    def noise(self) -> "CountDPNoise":
         """The `CountDPNoise` that made them, with its classes, bounds and categories."""
         return self._noise
 

@@ -1,6 +1,7 @@
 """The source for owners who send noisy counts and no rows."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -17,7 +18,6 @@ from ppfdt._priors.counted.totals import Totals
 from ppfdt._priors.histogram.mixture import table_bytes
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._scoring.typical import from_histograms
 from ppfdt.noise._base import NOT_FOR_ROWS
 from ppfdt.noise._count_plan import MOST_PAIR_CELLS, bins_of_columns
 
@@ -66,11 +66,9 @@ class Counted(Source):
             return
         settings, tables = self.settings, self.totals.tables
         model = fit_model(tables, ~settings.categorical, settings.key(JUDGING), threads)
-        fitted = Fitted(CountedMixture(grid_for(settings), model), tables.class_shares)
-
-        def make_rows(count: int, _: int, random: np.random.Generator) -> np.ndarray:
-            return random.permutation(from_histograms(*fitted, count, random))
-
+        mixture = CountedMixture(grid_for(settings), model)
+        fitted = Fitted(mixture, tables.class_shares)
+        make_rows = partial(mixture.made_up_rows, tables.class_shares)
         fitted.grow_trees(trees, self.budget, make_rows, self.n_rows, threads)
         self.fitted = fitted
 

@@ -129,8 +129,13 @@ def fit_mixture(
         loss(found, np.ones(1), weight)
         posterior.precisions[:] = 1 / tables.total_variances(posterior.expected)
         scale = (1 + weight * curvatures) ** -0.5  # so that all parameters curve about equally
-        options = {"maxiter": steps, "maxfun": 2 * steps, "maxcor": tuning.MEMORY}
-        options |= {"ftol": 0, "gtol": 0.02}
+        options = {
+            "maxiter": steps,
+            "maxfun": 2 * steps,
+            "maxcor": tuning.MEMORY,
+            "ftol": 0,
+            "gtol": 0.02,
+        }
         best = scipy.optimize.minimize(
             loss, found / scale, (scale, weight), "L-BFGS-B", True, options=options
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from ppfdt._kernels.arrays import for_vectors
 from ppfdt._kernels.threads import lazy
-from ppfdt._priors.counted.model import CountModel
+from ppfdt._priors.counted.model import CountModel, draw_bins
 from ppfdt._priors.histogram.mixture import UNEXPLAINED
 from ppfdt._priors.sampled.grid import SampledGrid
 from ppfdt._priors.sampled.mixture import SampledMixture, Vote
@@ -24,8 +24,8 @@ class CountedMixture(SampledMixture):
         sizes = bins_of_columns(channel)
         ends = sizes.cumsum()
         bins = np.arange(ends[-1]) - (ends - sizes).repeat(sizes)
-        has_gap_bin = [j not in channel.none_codes for j in range(len(sizes))]
-        bins[ends[has_gap_bin] - 1] = grid.bin_count - 1
+        self._has_gap_bin = np.array([j not in channel.none_codes for j in range(len(sizes))])
+        bins[ends[self._has_gap_bin] - 1] = grid.bin_count - 1
         order = np.concatenate([grid.layout.numeric, grid.layout.columns])
         self._where = np.argsort(order).repeat(sizes), bins  # of each place
 
@@ -44,13 +44,27 @@ class CountedMixture(SampledMixture):
         model = self.model
         effects, intercepts = model.additive
         if model.mixture_weight < LEAST_WEIGHT:
-            return Vote(for_vectors(self._on_grid(effects)), np.float32(intercepts[:, None]), 1.0)
+            return Vote(for_vectors(self._on_grid(effects)), intercepts[:, None], 1.0)
         temperature = 1 / model.mixture_weight
         logs = np.log(model.shares + UNEXPLAINED) + temperature * effects[..., None]
         logs = logs.reshape(len(logs), -1)
         logs -= logs.max(axis=1, keepdims=True)  # so that float32 sums of many stay precise
         log_weights = np.log(model.weights) + temperature * intercepts[:, None]
-        return Vote(for_vectors(self._on_grid(logs)), np.float32(log_weights), temperature)
+        return Vote(for_vectors(self._on_grid(logs)), log_weights, temperature)
+
+    def made_up_rows(
+        self, class_priors: np.ndarray, count: int, _: int, random: np.random.Generator
+    ) -> np.ndarray:
+        """Draw original rows, whose numbers are uniform within their bins."""
+        layout = self.grid.layout
+        sizes = bins_of_columns(layout.channel)
+        components = self.model.weights * class_priors[:, None]
+        bins = draw_bins(self.model.shares, components, sizes, count, random)
+        rows = bins.astype(float)
+        rows[:, layout.numeric] += random.random((count, layout.values))
+        rows = layout.centre + layout.spread * rows
+        rows[(bins == sizes - 1) & self._has_gap_bin] = np.nan
+        return rows
 
     def _on_grid(self, by_place: np.ndarray) -> np.ndarray:
         """Turn [place][k] into [column][bin][k]."""

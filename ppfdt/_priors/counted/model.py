@@ -51,8 +51,9 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
     # The first half of the rows is from the first twin.
     n_rows = tuning.MADE_UP_VALUES // max(len(is_number), twins[0].weights.size)
     n_rows = min(n_rows, tuning.MADE_UP_ROWS)
-    places = [draw_places(tables, twin.shares, twin.weights, n_rows, random) for twin in twins]
-    rows = indicators(np.vstack(places), tables.places)
+    bins, class_rows = tables.places.plan.bins, tables.class_rows[:, None]
+    drawn = [draw_bins(own.shares, own.weights * class_rows, bins, n_rows, random) for own in twins]
+    rows = indicators(np.vstack(drawn), tables.places)
     log_priors = np.log(tables.class_shares)
     first, second = (log_likelihoods(twin, rows) + log_priors for twin in twins)
 
@@ -76,25 +77,23 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
     return CountModel(both.shares, both.weights, Additive(effects, intercepts), weight, trust)
 
 
-def draw_places(
-    tables: Tables, shares: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator
+def draw_bins(
+    shares: np.ndarray, sizes: np.ndarray, bins: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Make up rows from a mixture, as the place in each column."""
-    sizes = (weights * tables.class_rows[:, None]).ravel()
-    components = random.choice(len(sizes), count, p=sizes / sizes.sum())
-    shares = shares.reshape(tables.places.count, -1)
-    drawn = np.empty((count, len(tables.places.plan.bins)), np.int32)
-    for j, points in enumerate(random.random(drawn.T.shape)):
-        own = tables.places.of(j)
-        below = shares[own][:-1].cumsum(axis=0)
-        drawn[:, j] = own.start + (below[:, components] < points).sum(axis=0)
-    return drawn
+    """Make up rows from a mixture whose components have these sizes, as [row][column]."""
+    components = random.choice(sizes.size, count, p=sizes.ravel() / sizes.sum())
+    by_column = np.split(shares.reshape(len(shares), -1), bins.cumsum()[:-1])
+    drawn = np.empty((len(bins), count), np.int32)
+    for own, out in zip(by_column, drawn, strict=True):
+        below = own[:-1].cumsum(axis=0).take(components, axis=1)
+        out[:] = (below < random.random(count, np.float32)).sum(axis=0, dtype=np.int32)
+    return drawn.T
 
 
 def indicators(drawn: np.ndarray, places: Places) -> Sparse:
     """Give [row][place], with a 1 where the row is."""
     starts = np.arange(0, drawn.size + 1, drawn.shape[1])
-    entries = np.ones(drawn.size, np.float32), drawn.ravel(), starts
+    entries = np.ones(drawn.size, np.float32), (drawn + places.offsets[:-1]).ravel(), starts
     return scipy.sparse.csr_array(entries, (len(drawn), places.count))
 
 

@@ -62,6 +62,7 @@ def group_weights(parts: list[Tables]) -> np.ndarray:
     """
     counts = np.array([part.margins.counts.ravel() for part in parts])  # [group][class and place]
     variances = np.array([part.margins.variances.mean() for part in parts])
+    variances += np.maximum(counts.mean(axis=1), 0)  # of sampling
     totals, errors = zip(*(part.class_totals for part in parts), strict=True)
     errors = np.sqrt(len(totals[0])) * np.array(errors)
     rows = above_zero(np.sum(totals, axis=1) - errors, 0.5)  # a group must show through its noise
