@@ -15,7 +15,7 @@ import suite
 from matplotlib.figure import Figure
 from multi_freq_ldpy.pure_frequency_oracles.ADP import ADP_Aggregator_MI, ADP_Client
 from scipy.special import softmax
-from suite import Task, print_table
+from suite import Task, bounds_of, print_table
 
 from ppfdt import LocalDPNoise, PPFDTClassifier, SampledDPNoise
 
@@ -36,11 +36,6 @@ SERIES = {
     "label included": [Case(epsilon, True) for epsilon in EPSILONS[1:]],
     "4,000 rows": [Case(epsilon, False, SHORT_ROWS) for epsilon in EPSILONS[1:]],
 }
-
-
-def bounds_of(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, high = np.quantile(X, [0.01, 0.99], axis=0)
-    return np.where(low < high, low, X.min(axis=0)), np.where(low < high, high, X.max(axis=0))
 
 
 def our_probabilities(kind: type, clean: Task, case: Case, draw: int) -> np.ndarray:

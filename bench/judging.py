@@ -1,14 +1,13 @@
 """How often the intervals of `judge` hold the truth, and how wide they are.
 
-    python bench/judging.py FOLDER [--trials 100]
+    python bench/judging.py FOLDER [--trials 200]
 
 FOLDER holds the suite's NAME.csv.gz files. A model learns two thirds of a table under Gaussian
 noise at SNR 4, and the rest are the owners' rows. The truth is scikit-learn's figure on those rows,
-with no bins. The second table puts other local mechanisms through the same intervals.
+with no bins.
 """
 
 import argparse
-import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -23,8 +22,7 @@ from suite import make_task, print_table, read
 
 from ppfdt import PPFDTClassifier
 from ppfdt.evaluation import Judgement, judge, report
-from ppfdt.evaluation._questions import THRESHOLDS
-from ppfdt.evaluation._shares import Estimate, Shares
+from ppfdt.evaluation._shares import Estimate
 
 RECALL = 0.8
 
@@ -37,17 +35,18 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "credit": Case("credit", (2,)),
-    "credit, thresholds 0.05 and 0.1": Case("credit", (2,), thresholds=(0.05, 0.1)),
-    "credit, three owners": Case("credit", (1, 2, 4)),
-    "credit, few rows": Case("credit", (2,), 300),
-    "credit, small epsilon": Case("credit", (0.5,)),
-    "credit, large epsilon": Case("credit", (8,)),
-    "cardio": Case("cardio", (2,)),
-    "bank (12% positive)": Case("bank", (2,)),
-    "skin": Case("skin", (2,)),
-    "covertype (7 classes)": Case("covertype", (2,)),
-    "letter (26 classes)": Case("letter", (4,)),
+    **{
+        table: Case(table, (1,), 5000)
+        for table in ("credit", "cardio", "bank", "adult", "magic", "electricity", "skin")
+    },
+    "covertype (7 classes)": Case("covertype", (1,), 5000),
+    "letter (26 classes)": Case("letter", (1,), 5000),
+    "credit, thresholds 0.05 and 0.1": Case("credit", (1,), 5000, (0.05, 0.1)),
+    "credit, three owners": Case("credit", (0.5, 1, 2), 5000),
+    "credit, small epsilon": Case("credit", (0.25,), 5000),
+    "credit, large epsilon": Case("credit", (8,), 5000),
+    "credit, few rows": Case("credit", (1,), 300),
+    "credit, 1,000 owners": Case("credit", (2,) * 1000, 5000),
 }
 
 
@@ -104,54 +103,21 @@ def summary(owners: Owners, trial: Callable[[int], Judgement], trials: int) -> d
     return {kind: f"{100 * worst[kind]:.0f} / {np.median(widths[kind]):.1f}" for kind in held}
 
 
-def whole_cell_response(mechanism: str, cells: np.ndarray, epsilon: float, seed: int) -> Shares:
-    """Estimate the shares from one report per row of its whole (label, bin)."""
-    rng, odds = np.random.default_rng(seed), math.exp(epsilon)
-    n, size = len(cells), 2 * len(THRESHOLDS) + 3
-    own = cells[:, None] == np.arange(size)
-    if mechanism == "unary encoding":  # optimised: Wang, Blocki, Li and Jha, 2017
-        hit, stray = 0.5, 1 / (odds + 1)
-        bits = rng.random(own.shape) < np.where(own, hit, stray)
-    else:  # randomised response sends a subset of one
-        count = max(1, round(size / (odds + 1))) if mechanism == "subset selection" else 1
-        hit = count * odds / (count * odds + size - count)
-        stray = (count - hit) / (size - 1)
-        order = np.where(own, np.where(rng.random((n, 1)) < hit, -1, 2), rng.random(own.shape))
-        bits = order <= np.sort(order, axis=1)[:, [count - 1]]
-    each = (bits - stray) / (hit - stray)
-    each += (1 - each.sum(axis=1, keepdims=True)) / size  # the shares are known to add up to 1
-    return Shares(each.mean(axis=0), np.cov(each.T) / n)
-
-
-def compare(owners: Owners, epsilon: float, trials: int) -> dict[str, dict[str, str]]:
-    cells = np.searchsorted(THRESHOLDS, owners.scores) + (len(THRESHOLDS) + 1) * owners.own
-    heading = [report(owners.model, owners.X, owners.y, epsilon=epsilon)]
-    rows = {"ppfdt": summary(owners, lambda t: owners.judged(Case("", (epsilon,)), t), trials)}
-    for name in ("randomised response", "unary encoding", "subset selection"):
-
-        def trial(seed: int, name: str = name) -> Judgement:
-            shares = whole_cell_response(name, cells, epsilon, seed)
-            return Judgement(heading, {"scores": shares}, 0.95)
-
-        rows[name] = summary(owners, trial, trials)
-    return {f"{name}, epsilon {epsilon}": row for name, row in rows.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=200)
     options = parser.parse_args()
     rows = {}
     for name, case in CASES.items():
         owners = Owners(options.folder, case.table, case.rows)
-        about = {"rows": f"{len(owners.y):,}", "epsilon": ", ".join(map(str, case.epsilons))}
-        rows[name] = about | summary(owners, partial(owners.judged, case), options.trials)
+        about = {
+            "rows": f"{len(owners.y):,}",
+            "epsilon": ", ".join(map(str, sorted(set(case.epsilons)))),
+        }
+        trials = options.trials // (5 if len(case.epsilons) > 100 else 1)
+        rows[name] = about | summary(owners, partial(owners.judged, case), trials)
     print_table("coverage, % / width, points", pd.DataFrame(rows).T)
-    owners, rows = Owners(options.folder, "credit"), {}
-    for epsilon in (1, 2, 4):
-        rows |= compare(owners, epsilon, options.trials)
-    print_table("mechanisms, on credit", pd.DataFrame(rows).T)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,12 @@ def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, draw: i
     return Task(noise, W[:cut], y[:cut], X[cut:], W[cut:], y[cut:])
 
 
+def bounds_of(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Let each column's 1% and 99% quantiles stand in for public bounds."""
+    low, high = np.quantile(X, [0.01, 0.99], axis=0)
+    return np.where(low < high, low, X.min(axis=0)), np.where(low < high, high, X.max(axis=0))
+
+
 def as_dicts(X: np.ndarray) -> Iterator[dict[int, float]]:
     return (dict(enumerate(row)) for row in X.tolist())
 

@@ -28,7 +28,9 @@ def write_mixtures(priors: SampledPriors) -> tuple[Header, Arrays]:
     assert isinstance(priors.histogram, CountedMixture)
     model = priors.histogram.model
     own = {"shares": model.shares, "weights": model.weights, **model.additive._asdict()}
-    own |= {"mixture_weight": np.array([model.mixture_weight]), "trust": np.array([model.trust])}
+    own |= {
+        name: np.array([getattr(model, name)]) for name in ("mixture_weight", "trust", "caution")
+    }
     return {"per_class": model.weights.shape[1]}, finished("counted", own)
 
 
@@ -47,6 +49,7 @@ def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> SampledPri
         ),
         take("mixture_weight", "float64", (1,), FLAG).item(),
         take("trust", "float64", (1,), FLAG).item(),
+        take("caution", "float64", (1,), Range(1, 1e9)).item(),
     )
     return SampledPriors.of(CountedMixture(grid_for(settings), model))
 

@@ -32,7 +32,7 @@ class CountedMixture(SampledMixture):
         self.grid = grid
         cooling = np.array([1 / max(model.trust, 1e-9), 1])
         shares = self._on_grid(model.shares.reshape(len(model.shares), -1))
-        super().__init__(grid, model.weights, shares, cooling, caution=1.0)
+        super().__init__(grid, model.weights, shares, cooling, model.caution)
 
     @lazy
     def by_component(self) -> np.ndarray:

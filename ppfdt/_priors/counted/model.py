@@ -16,7 +16,7 @@ from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax
 from ppfdt._priors.counted.beliefs import beliefs_about
 from ppfdt._priors.counted.fit import Fit, fit_mixture
 from ppfdt._priors.counted.scatter import Scatter
-from ppfdt._priors.counted.tables import Places, Tables
+from ppfdt._priors.counted.tables import Places, Tables, beyond_doubt
 
 MIXTURE_WEIGHTS = np.linspace(0, 1, 21)
 
@@ -29,6 +29,7 @@ class CountModel(NamedTuple):
     additive: Additive
     mixture_weight: float
     trust: float  # the share of the evidence that is shown to be real. It has been allowed for
+    caution: float  # a temperature for what the counts cannot rule out, which changes no class
 
 
 def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> CountModel:
@@ -68,13 +69,16 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
     scatter = Scatter(tables, both)
     corrected = scatter.corrected(imitation, directions)
     in_columns, in_pairs = trusts(tables, twins, jitter)
-    gain = in_columns * scatter.deflation(corrected, imitation)
-    weight *= in_pairs * scatter.deflation(imitation, imitation)
+    shown, possible = scatter.overconfidence(corrected, imitation)
+    gain = in_columns / shown
+    caution = min(possible / shown, 1e9) if possible > tuning.LEAST_CAUTION * shown else 1.0
+    # Whatever correlation the mixture has missed also makes its own interactions suspect.
+    weight *= in_pairs / scatter.overconfidence(imitation, imitation)[0] ** 2
     # The mixture adds to the corrected model only what it knows beyond its imitation.
     effects = gain * corrected.effects - weight * imitation.effects
     intercepts = gain * corrected.intercepts - weight * imitation.intercepts
-    trust = max(in_columns, weight)
-    return CountModel(both.shares, both.weights, Additive(effects, intercepts), weight, trust)
+    final = Additive(effects, intercepts)
+    return CountModel(both.shares, both.weights, final, weight, max(in_columns, weight), caution)
 
 
 def draw_bins(
@@ -143,5 +147,4 @@ def real_share(class_shares: np.ndarray, cells: list[np.ndarray], variances: np.
     # The twins' mean agreement with their held-out counts. Without signal, its expectation is 0.
     agreement = np.vdot(mean, observed) - np.vdot(apart, jitter)
     error = np.sqrt(np.vdot(mean, mean) + np.vdot(apart, apart))
-    shown = agreement - tuning.TRUST_ERRORS * error
-    return float(np.clip(shown / (np.vdot(mean, mean) + 1e-300), 0, 1))
+    return float(min(beyond_doubt(agreement, error) / (np.vdot(mean, mean) + 1e-300), 1))

@@ -3,13 +3,23 @@
 S is the scatter of the rows' places within their classes, by the mixture. The true one is S + R.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.counted import tuning
 from ppfdt._priors.counted.additive import Additive, Sparse
 from ppfdt._priors.counted.fit import Fit
-from ppfdt._priors.counted.tables import Tables
+from ppfdt._priors.counted.tables import Tables, beyond_doubt
+
+
+class Dispersion(NamedTuple):
+    """The variance of some evidence, over its mean. For calibrated normal evidence it is 1."""
+
+    known: float  # from S
+    missed: float  # from R
+    error: float  # of that
 
 
 class Scatter:
@@ -59,19 +69,17 @@ class Scatter:
         intercepts = additive.intercepts - (middles * change).sum(axis=0)
         return Additive(additive.effects + change, intercepts)
 
-    def deflation(self, additive: Additive, imitation: Additive) -> float:
-        """Give the factor that calibrates a model, if its evidence varies more than it should.
+    def overconfidence(self, additive: Additive, imitation: Additive) -> tuple[float, float]:
+        """Give how many times too strong a model's evidence is shown to be, and may well be.
 
         The standard is normal evidence, or else the mixture's imitation on the mixture's own rows.
         """
-        standard = max(self._dispersions(imitation)[0], 1)
-        return standard / max(self._dispersions(additive)[1], standard)
+        standard = max(self._dispersion(imitation).known, 1)
+        known, missed, error = self._dispersion(additive)
+        shown = max(known + beyond_doubt(missed, error), standard)
+        return shown / standard, max(known + max(missed, 0) + error, shown) / standard
 
-    def _dispersions(self, additive: Additive) -> tuple[float, float]:
-        """Give the variance of a model's evidence over its mean: under S, and under S + R.
-
-        For normal evidence that is calibrated, it is 1. The pairs that were counted stand for all.
-        """
+    def _dispersion(self, additive: Additive) -> Dispersion:
         places, shares = self.tables.places, self.tables.class_shares
         effects = additive.effects - (additive.effects @ shares)[:, None]
         variances = np.zeros(len(shares))
@@ -81,10 +89,20 @@ class Scatter:
             totals = means.sum(axis=0).reshape(self.weights.shape)
             between = (totals - (totals * self.weights).sum(axis=1, keepdims=True)) ** 2
             variances[k] = (within + between.ravel()) @ self.sizes
-        missed = (effects * (self.missed @ effects)).sum(axis=0) / places.pairs_share
+        missed = (effects * (self.missed @ effects)).sum(axis=0) @ shares
         apart = self.class_means - (self.class_means @ shares)[:, None]
         mean = max((effects * apart).sum(axis=0) @ self.tables.class_rows, 1e-12)
-        return variances @ shares / mean, (variances + missed) @ shares / mean
+        counted = mean * places.pairs_share  # the pairs that were counted stand for all
+        error = self._error_of_missed(effects)
+        return Dispersion(variances @ shares / mean, missed / counted, error / counted)
+
+    def _error_of_missed(self, effects: np.ndarray) -> float:
+        """Give the deviation of the noise in the classes' mean of a' R a, or a little more."""
+        places, shares = self.tables.places, self.tables.class_shares
+        means = places.sums((self.class_means @ shares)[:, None] * effects, axis=0)
+        squares = places.sums((effects - means[places.column]) ** 2 @ shares)  # [column]
+        noise = len(shares) * self.tables.variances[len(squares) :]  # [pair]
+        return 2 * float(np.sqrt(noise @ squares[places.plan.pairs].prod(axis=1)))
 
     def _along(self, directions: Sparse) -> np.ndarray:
         """Give S, as [direction][direction]."""

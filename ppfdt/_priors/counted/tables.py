@@ -129,3 +129,9 @@ class Tables:
 def above_zero(values: np.ndarray, softness: np.ndarray | float) -> np.ndarray:
     """Give a smooth maximum of the values and 0, which is `softness` at 0."""
     return (values + np.sqrt(values**2 + 4 * softness**2)) / 2
+
+
+def beyond_doubt(estimate: float, error: float) -> float:
+    """Give 0 for an estimate that chance could give, and nearly all of a clear one (a garrote)."""
+    limit = tuning.CHANCE_ERRORS * error
+    return estimate - limit**2 / estimate if estimate > limit else 0.0

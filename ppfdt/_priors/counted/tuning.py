@@ -29,4 +29,5 @@ LEAST_CURVATURE = 0.5  # of the mixture's, that the corrected equations may have
 
 # The answer
 LEAST_GAIN = 0.002  # in log likelihood per row, for which the mixture is worth its time in scoring
-TRUST_ERRORS = 1.5  # standard errors, that are taken off the evidence that the classes differ
+CHANCE_ERRORS = 2  # standard errors, within which evidence is taken for chance
+LEAST_CAUTION = 1.1  # that is worth its time in scoring
