@@ -11,9 +11,11 @@ from sklearn import metrics
 import ppfdt
 from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt.evaluation import Report, judge, report
+from ppfdt.evaluation._histograms import Histograms
 from ppfdt.evaluation._questions import Questions
 from ppfdt.evaluation._report import Reporter
 from ppfdt.evaluation._shares import Shares
+from ppfdt.noise._discrete_gaussian import SCALE_UNIT
 from ppfdt.noise._keystream import Keystream, key_from_seed
 
 EXACT = 1e6  # an epsilon under which no answer changes
@@ -26,6 +28,10 @@ RELEASED = {
     "counts": {"scores": [
         [380, 240, 170, 100, 170, 240, 100], [520, 170, 100, 170, 170, 170, 100],
     ]},
+}  # fmt: skip
+
+COUNTED = {key: value for key, value in RELEASED.items() if key != "groups"} | {
+    "version": 2, "rows": 1000, "counts": {"scores": [[300, 100, 101, -1, 0, 100, 200, 200, 0]]},
 }  # fmt: skip
 
 
@@ -107,8 +113,14 @@ def test_the_auc_allows_for_coarse_bins(model):
     assert auc.estimate + 0.05 < truth <= auc.high
 
 
-def test_intervals_cover_for_unlike_owners_with_missing_labels(model):
-    """An interval of 95% holds fewer than 51 times in 60 under once in 1,000 seeds."""
+@pytest.mark.filterwarnings("ignore:The label is missing")
+@pytest.mark.parametrize("fewest_counted", [16, 5000, 10**6])
+def test_intervals_cover_for_unlike_owners_with_missing_labels(model, fewest_counted, monkeypatch):
+    """An interval of 95% holds fewer than 51 times in 60 under once in 1,000 seeds.
+
+    Both owners send counts, or one does, or the rows of both send answers.
+    """
+    monkeypatch.setattr("ppfdt.evaluation._report.FEWEST_ROWS", fewest_counted)
     X, y = rows(9000, 2)
     order = np.argsort(X[:, 0])  # the first owner has hardly a positive
     probabilities, y = model.predict_proba(X[order]), y[order]
@@ -120,7 +132,7 @@ def test_intervals_cover_for_unlike_owners_with_missing_labels(model):
         for epsilon, part in ((5, slice(3000)), (2, slice(3000, None))):
             reporter = Reporter(model._fitted(), epsilon, None, None, 10 * trial + epsilon)
             reporter.add(np.where(kept, y, -1)[part], probabilities[part])
-            reports.append(reporter._report)
+            reports.append(reporter.finish())
         found = judge(reports)
         [row] = (row for row in found.by_threshold if row["threshold"] == 0.3)
         pairs = [
@@ -136,6 +148,47 @@ def test_intervals_cover_for_unlike_owners_with_missing_labels(model):
         assert (np.diff([row["recall"].estimate for row in found.by_threshold]) <= 0).all()
     assert np.sum(held, axis=0).min() >= 51
     assert max(widths) < 0.06
+
+
+@pytest.mark.parametrize("cut", [1.0, 2.5])
+def test_the_auc_of_5000_rows_at_epsilon_1_is_narrow_and_covers(model, cut):
+    """Each trial has new rows. Fewer than 88 of 100 hold under once in 500 seeds."""
+    X, y = rows(200_000, 3, (cut,))
+    scores = model.predict_proba(X)
+    truth, held, widths = metrics.roc_auc_score(y, scores[:, 1]), 0, []
+    for trial in range(100):
+        picked = np.random.default_rng(trial).integers(len(y), size=5000)
+        reporter = Reporter(model._fitted(), 1, None, None, trial)
+        reporter.add(y[picked], scores[picked])
+        auc = judge(reporter.finish()).auc
+        held += holds(auc, truth)
+        widths.append(auc.high - auc.low)
+    assert held >= 88
+    assert np.median(widths) < 0.05
+
+
+@pytest.mark.parametrize("epsilon", [0.001, 0.7, 20])
+@pytest.mark.parametrize(("n_classes", "positive"), [(2, 1), (5, 1), (5, None)])
+def test_changing_a_counted_row_spends_epsilon(epsilon, n_classes, positive):
+    histograms = Histograms(Questions.choose(epsilon, list(range(n_classes)), positive, None))
+    before, after = histograms.no_counts(), histograms.no_counts()
+    histograms.count(np.array([1]), np.eye(n_classes)[[1]], before)
+    histograms.count(np.array([-1]), np.eye(n_classes)[[0]], after)
+    moved = {topic: np.abs(after[topic][0] - before[topic][0]).sum() for topic in before}
+    spent = sum(moved[topic] * SCALE_UNIT / histograms.scale(topic) for topic in moved)
+    assert 0.96 * epsilon < spent <= epsilon
+
+
+def test_a_report_has_the_stated_noise(three):
+    """Of 2,000 cells, whose mean size is then known to 2%."""
+    questions = Questions.choose(0.3, list(range(1000)), 0, None)
+    stream, histograms = Keystream(key_from_seed(0)), Histograms(questions)
+    [noise] = histograms.blurred(stream, histograms.no_counts())["outcomes"]
+    assert np.abs(noise).mean() == pytest.approx(2 / 0.1, rel=0.07)
+    versions = [
+        json.loads(report(three, *rows(n, 1), epsilon=1).to_json())["version"] for n in (15, 16)
+    ]
+    assert versions == [1, 2]
 
 
 def test_the_covariance_is_that_of_repeated_reports():
@@ -271,10 +324,20 @@ def test_version_1_keeps_its_meaning():
     assert found.threshold_for(recall=0.5).estimate == pytest.approx(0.65)
 
 
-@pytest.mark.parametrize("name", RELEASED)
-def test_a_damaged_report_is_refused(name):
-    texts = [json.dumps(RELEASED | {name: bad}) for bad in (None, -1, "x", [], {}, True, 10**400)]
-    for text in [*texts, json.dumps({k: v for k, v in RELEASED.items() if k != name})]:
+def test_version_2_keeps_its_meaning():
+    made = Report.from_json(json.dumps(COUNTED))
+    assert json.loads(made.to_json()) == COUNTED
+    found = judge(made)
+    assert (found.n_rows, found.accuracy.estimate) == (1000, pytest.approx(0.8))
+    assert [row["recall"].estimate for row in found.by_threshold] == pytest.approx([1, 0.8, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("good", "name"), [(good, name) for good in (RELEASED, COUNTED) for name in good]
+)
+def test_a_damaged_report_is_refused(good, name):
+    texts = [json.dumps(good | {name: bad}) for bad in (None, -1, "x", [], {}, True, 10**400)]
+    for text in [*texts, json.dumps({k: v for k, v in good.items() if k != name})]:
         with pytest.raises(ValueError, match="report"):
             Report.from_json(text)
 
@@ -282,7 +345,7 @@ def test_a_damaged_report_is_refused(name):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer ppfdt"),
+        ('"version": 1', '"version": 3', "newer ppfdt"),
         ("380", "381", "sum of the counts"),
         ("380, 240", "621, -1", "at least 0"),
         ("380, 240", "620", "do not fit"),

@@ -84,7 +84,7 @@ def add_releases(stream: Stream, releases: Iterable[Named]) -> None:
     assert totals
     source = Counted(stream.settings, stream.budget, totals)
     trees = no_trees(stream.settings, grid_for(stream.settings))
-    stream.engine, stream.predictor = Engine(trees, source, source.n_rows), None
+    stream.engine, stream.predictor = Engine(trees, source, totals.tables.n_rows), None
 
 
 def _in_order_of(

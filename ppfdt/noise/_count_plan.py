@@ -18,7 +18,7 @@ MOST_PAIR_CELLS = 2**20
 
 MOST_COLUMNS = 1000
 MOST_CATEGORIES = 255  # in a column, beside gaps, so that a bin is a byte
-MOST_COLUMN_CELLS = 2**18  # classes times the bins of all the columns
+MOST_COLUMN_CELLS = 2**16  # classes times the bins of all the columns
 
 PAIRS_SHARE = 0.85  # of the budget. A file stores what this gave, so a release may change it
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import ppfdt
-from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, PPFDTForestClassifier
+from ppfdt import CountDPNoise, GaussianNoise, LocalDPNoise, PPFDTClassifier, PPFDTForestClassifier
 from ppfdt.datasets import make_waveform
 
 pytest.importorskip("distributed")
@@ -17,7 +17,7 @@ import dask.array as da
 import dask.dataframe as dd
 
 from ppfdt.integrations import _dask_lanes, _dask_noise
-from ppfdt.integrations.dask import fit, perturb, predict, predict_proba
+from ppfdt.integrations.dask import fit, perturb, perturb_counts, predict, predict_proba
 
 pytestmark = pytest.mark.usefixtures("brief_fits")
 
@@ -307,3 +307,26 @@ def test_labels_that_are_sorted_across_partitions_are_refused_until_they_are_shu
     ranked = dd.from_pandas(rows.assign(rank=np.random.default_rng(0).random(400)), npartitions=4)
     shuffled = ranked.sort_values("rank").drop(columns="rank").reset_index(drop=True)
     assert len(perturb(noise, shuffled, label="y").compute()) == 400
+
+
+def test_partitions_are_counted_and_get_their_noise_once():
+    table = frame().sort_values("a")  # so that a partition alone may not fit the bounds
+    rows = dd.from_pandas(table.reset_index(drop=True), npartitions=21)
+    public = {"classes": ["low", "mid", "top"], "categories": {"town": ["x", "y", "z"]}}
+    bounds = dict.fromkeys("abcd", (0, 4))
+    exact = CountDPNoise(1e6, bounds, **public)
+    expected = exact.perturb_counts(table.drop(columns="label"), table.label)
+    assert (perturb_counts(exact, rows, "label")._cells == expected._cells).all()
+    noisy = perturb_counts(CountDPNoise(1, bounds, **public), rows, "label")
+    deviations = np.sqrt(noisy._variances).repeat(noisy._plan.sizes)
+    assert np.std((noisy._cells - expected._cells) / deviations) == pytest.approx(1, abs=0.06)
+
+    of_arrays = CountDPNoise(1e6, (0, 4), classes=[0, 1, 2])
+    found = perturb_counts(of_arrays, da.from_array(X, (5000, 2)), da.from_array(y, 700))
+    assert of_arrays.n_features == 4
+    assert (found._cells == of_arrays.perturb_counts(X, y)._cells).all()
+    with pytest.raises(ValueError, match="lie outside its bounds"):
+        perturb_counts(of_arrays, da.from_array(X + 100, 1000), da.from_array(y))
+    for call in (lambda: perturb(exact, rows), lambda: fit(PPFDTClassifier(exact), rows, "label")):
+        with pytest.raises(TypeError, match="perturb_counts"):
+            call()

@@ -10,6 +10,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from ppfdt import (
+    CountDPNoise,
     GaussianNoise,
     LocalDPNoise,
     PPFDTClassifier,
@@ -327,3 +328,21 @@ def test_a_long_sampled_list_with_none(leaves):
     model = PPFDTClassifier(noise, leaf_prediction=leaves).fit(perturb(noise, X), y)
     assert predictor(model).caution > 1
     assert_agrees(model, X)
+
+
+@pytest.mark.filterwarnings("ignore:A seed is")
+@pytest.mark.parametrize(("epsilon", "has_interaction"), [(4, True), (0.3, False)])
+def test_a_model_of_counts(epsilon, has_interaction):
+    random = np.random.default_rng(0)
+    towns = [f"t{k}" for k in range(60)]
+    X = pd.DataFrame({"town": random.choice(towns, 8000), "u": random.normal(size=8000)})
+    X["v"] = X.u + random.normal(size=8000)
+    y = (X.u > 0) ^ (X.v > 1) if has_interaction else X.u + random.logistic(size=8000) > 1
+    X = X.mask(random.random(X.shape) < 0.05)
+    noise = CountDPNoise(epsilon, (-3, 3), classes=[False, True], categories={"town": towns})
+    model = PPFDTClassifier().fit(noise.perturb_counts(X, y, random_state=0))
+    vote = model._fitted().read(lambda predictor: predictor.priors.histogram.vote)
+    assert (vote.log_weights.shape[1] > 1) == has_interaction
+    labels, probabilities = run(session_of(model), X)
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-5)
+    assert (labels == model.predict(X)).all()

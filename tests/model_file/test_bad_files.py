@@ -4,15 +4,16 @@ import os
 import pickle
 import struct
 import tracemalloc
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 import pytest
 
-from ppfdt import load
+from ppfdt import CountDPNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
 
-from .cases import CASES, probe, stream, trained
+from .cases import CASES, file_bytes, probe, stream, trained
 from .make_fixtures import FIXTURES, MODELS
 from .tampering import MAGIC, assemble, mutant, parse, sealed
 
@@ -200,6 +201,27 @@ def test_mutants_with_a_right_checksum(name, rows, scoring_only, open_bytes, tmp
 @pytest.mark.parametrize("name", MODELS)
 def test_mutants_of_version_1(name, open_bytes):
     try_mutants((FIXTURES / f"v1/{name}.ppfdt").read_bytes(), MODELS[name][0], 1, open_bytes)
+
+
+@pytest.mark.filterwarnings("ignore:A seed is|Values of column")
+def test_mutants_of_a_model_of_counts(open_bytes, tmp_path):
+    X, y = stream("categories_bst")
+    noise = CountDPNoise(2, (-1, 1), classes=[0, 1, 2], categories={3: range(5)})
+    first, second = (noise.perturb_counts(X[k::2], y[k::2], random_state=0) for k in (0, 1))
+    data, errors = file_bytes(PPFDTClassifier(max_depth=1).fit(first), tmp_path), []
+    for seed in range(MUTANTS):
+        try:
+            model = open_bytes(mutant(data, np.random.default_rng(seed)))
+        except ValueError as error:
+            errors.append(str(error))
+            continue
+        model.set_params(**model._learner.given, n_jobs=None)
+        probabilities = model.predict_proba(probe(), perturbed=False)
+        np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-6)
+        with suppress(ValueError):  # a changed header may describe other counts
+            model.partial_fit(second)
+    assert 0 < len(errors) < MUTANTS
+    assert all("bad.ppfdt' " in error for error in errors)
 
 
 def try_mutants(data, name, rows, open_bytes):

@@ -53,11 +53,6 @@ class Counted(Source):
         raise TypeError(NOT_FOR_ROWS)
 
     @property
-    def n_rows(self) -> int:
-        """An estimate, since the number of rows is private too."""
-        return max(round(self.totals.tables.class_totals[0].sum()), 1)
-
-    @property
     def is_behind(self) -> bool:
         return self.fitted is None
 
@@ -69,7 +64,7 @@ class Counted(Source):
         mixture = CountedMixture(grid_for(settings), model)
         fitted = Fitted(mixture, tables.class_shares)
         make_rows = partial(mixture.made_up_rows, tables.class_shares)
-        fitted.grow_trees(trees, self.budget, make_rows, self.n_rows, threads)
+        fitted.grow_trees(trees, self.budget, make_rows, tables.n_rows, threads)
         self.fitted = fitted
 
     def add_mixtures(self, predictor: Predictor, trees: Trees) -> None:

@@ -16,7 +16,7 @@ from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax
 from ppfdt._priors.counted.beliefs import beliefs_about
 from ppfdt._priors.counted.fit import Fit, fit_mixture
 from ppfdt._priors.counted.scatter import Scatter
-from ppfdt._priors.counted.tables import Places, Tables, beyond_doubt
+from ppfdt._priors.counted.tables import Places, Tables
 
 MIXTURE_WEIGHTS = np.linspace(0, 1, 21)
 
@@ -147,4 +147,5 @@ def real_share(class_shares: np.ndarray, cells: list[np.ndarray], variances: np.
     # The twins' mean agreement with their held-out counts. Without signal, its expectation is 0.
     agreement = np.vdot(mean, observed) - np.vdot(apart, jitter)
     error = np.sqrt(np.vdot(mean, mean) + np.vdot(apart, apart))
-    return float(min(beyond_doubt(agreement, error) / (np.vdot(mean, mean) + 1e-300), 1))
+    significance = np.interp(agreement / (error + 1e-300), tuning.TRUSTED_ERRORS, (0, 1))
+    return float(significance * np.clip(agreement / (np.vdot(mean, mean) + 1e-300), 0, 1))

@@ -93,14 +93,22 @@ class Tables:
         precisions = 1 / self.places.sums(variances)  # of each column's total
         return self.places.sums(counts) @ precisions / precisions.sum(), precisions.sum() ** -0.5
 
+    @property
+    def n_rows(self) -> int:
+        """An estimate, since the number of rows is private too. It is 1 if the noise hides it."""
+        totals, error = self.class_totals
+        is_shown = totals.sum() > tuning.TRUSTED_ERRORS[0] * error * np.sqrt(len(totals))
+        return max(round(totals.sum()), 1) if is_shown else 1
+
     @lazy
     def class_rows(self) -> np.ndarray:
         """A positive estimate, drawn towards the classes' mean as far as it is in doubt."""
         totals, error = self.class_totals
         apart = totals - totals.mean()
         # The variance between the classes: what the totals show, and two classes' worth of belief.
-        shown = max(apart @ apart - (len(totals) - 1) * error**2, 0)
-        believed = 2 * (tuning.CLASS_SPREAD * max(totals.mean(), 1)) ** 2
+        freedom = len(totals) - 1
+        shown = beyond_doubt(apart @ apart - freedom * error**2, np.sqrt(2 * freedom) * error**2)
+        believed = 2 * (tuning.CLASS_SPREAD * self.n_rows / len(totals)) ** 2
         between = (shown + believed) / (len(totals) + 1)
         return above_zero(totals - apart * error**2 / (error**2 + between), error + 0.5)
 

@@ -29,5 +29,9 @@ LEAST_CURVATURE = 0.5  # of the mixture's, that the corrected equations may have
 
 # The answer
 LEAST_GAIN = 0.002  # in log likelihood per row, for which the mixture is worth its time in scoring
-CHANCE_ERRORS = 2  # standard errors, within which evidence is taken for chance
+TRUSTED_ERRORS = (
+    3,
+    5,
+)  # standard errors, from which the classes' contrast counts, and counts in full
+CHANCE_ERRORS = 2  # standard errors, within which an estimate is taken for chance
 LEAST_CAUTION = 1.1  # that is worth its time in scoring
