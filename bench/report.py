@@ -74,6 +74,12 @@ RATIOS = {
         "score noisy rows, 10% missing": ("score noisy rows, none missing", 1 / 4),
     },
     "noise": {"`LocalDPNoise`, epsilon 8": ("OpenDP", 50)},
+    "counts": {
+        "`perturb_counts`, 1,000,000 rows": ("`fit` on those rows, no noise", 0.5),
+        "discrete Gaussian noise, in cells": ("OpenDP's, in cells", 0),
+        "`predict_proba`: counts, additive": ("`predict_proba`: sampled, epsilon 1", 1),
+        "`predict_proba`: counts, with the mixture": ("`predict_proba`: sampled, epsilon 8", 1),
+    },
 }
 LINES = {"defaults": "C0o-", "noise=None": "C9o-", "mlpack": "C1s--", TREE: "C2s--"}
 
@@ -137,7 +143,7 @@ def tables() -> dict[str, str]:
         rows = [["job", "rows/s", "accuracy", "leaves", "ratio", "to"]]
         for job, result in results.items():
             ratio, peer, _ = ratio_of(table, job) or (0, "", 0)
-            peer = "its `predict`" if "predict_proba" in job else peer
+            peer = "its `predict`" if job.endswith("`predict_proba`") else peer
             accuracy = f"{result.accuracy:.1f}" if result.accuracy else ""
             leaves = f"{result.leaves:,}" if result.leaves else ""
             shown = f"{ratio:.2f}" if 0 < ratio < 10 else rounded(ratio) if ratio else ""

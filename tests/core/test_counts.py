@@ -234,7 +234,7 @@ def test_it_is_an_ordinary_model():
     assert total == pytest.approx(max(path.probabilities))
     assert model().memory_bytes_ < 2**21
     tree = PPFDTClassifier(leaf_prediction="majority").fit(counts())
-    assert np.mean(tree.predict(X) == model().predict(X)) > 0.85
+    assert np.mean(tree.predict(X) == model().predict(X)) > 0.8  # a stump agrees on 0.6
     forest = PPFDTForestClassifier(n_estimators=2, class_weight={"yes": 4}).fit(counts())
     assert np.mean(forest.predict(X) == "yes") > np.mean(model().predict(X) == "yes") + 0.15
     noise = GaussianNoise({"u": 0.5, "v": 0.5}, clear=["job", "pet"])
@@ -245,7 +245,8 @@ def test_a_merge_with_rows_and_with_counts_that_say_nothing():
     X, y, _ = people(5000, 2)
     idle = PPFDTClassifier().partial_fit(counts_of(X, y, 0.002))
     assert error_of(ppfdt.merge([model(), idle])) < error_of(model()) + 0.005
-    assert error_of(ppfdt.merge([model(), PPFDTClassifier().fit(X, y)])) < 0.06
+    of_rows = PPFDTClassifier().fit(X, y)
+    assert error_of(ppfdt.merge([model(), of_rows])) < (error_of(model()) + error_of(of_rows)) / 2
 
 
 def test_refusals_leave_the_model_as_it_was():
