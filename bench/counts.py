@@ -65,7 +65,7 @@ def ours(task: Task, categories: dict, case: Case, draw: int) -> np.ndarray:
     return PPFDTClassifier().fit(counts).predict_proba(task.test)
 
 
-def peer(task: Task, categories: dict, case: Case, draw: int) -> np.ndarray:
+def peer(task: Task, categories: dict, case: Case, draw: int, **tuned: float) -> np.ndarray:
     low, high = bounds_of(task.train)
     kinds = ["nominal" if j in categories else "continuous" for j in range(len(low))]
     bounds = {j: (low[j], high[j]) for j in range(len(low)) if j not in categories}
@@ -77,11 +77,17 @@ def peer(task: Task, categories: dict, case: Case, draw: int) -> np.ndarray:
             epsilon=case.epsilon,
             delta=DELTA,
             n_jobs=1,
+            **tuned,
             random_state=100 * draw + owner,
         )
         log_odds.append(model.fit(X, y).decision_function(task.test))
     second = expit(np.mean(log_odds, axis=0))
     return np.column_stack([1 - second, second])
+
+
+def tuned_peer(task: Task, categories: dict, case: Case, draw: int) -> np.ndarray:
+    """With its default rate of 0.01 it ranks well, but stops far short of the right odds."""
+    return peer(task, categories, case, draw, learning_rate=0.1)
 
 
 def run(folder: Path) -> Iterator[dict]:
@@ -91,7 +97,7 @@ def run(folder: Path) -> Iterator[dict]:
         base_rate = np.tile(shares, (len(task.test), 1))
         base_loss = suite.measure(task, base_rate, base_rate)["log_loss"]
         for case in CASES:
-            for learner in (ours, peer) if len(shares) == 2 else (ours,):
+            for learner in (ours, peer, tuned_peer) if len(shares) == 2 else (ours,):
                 for draw in range(DRAWS):
                     start = time.perf_counter()
                     answer = learner(task, categories, case, draw)
@@ -106,12 +112,14 @@ def report(records: pd.DataFrame) -> None:
         means = rows.groupby(by, sort=False)[["original", "auc"]].mean()
         return means["original"].map("{:.1f}".format) + means["auc"].map(" / {:.1f}".format)
 
-    own, other = (records[records.learner == name] for name in ("ours", "peer"))
+    names = "ours", "tuned_peer", "peer"
+    own, other, untuned = (records[records.learner == name] for name in names)
     in_suite, is_shared = own.set.isin(SETS), own.set.isin(other.set)
     columns = {
         "ppfdt, 9 sets": cells(own[in_suite], "case"),
         f"ppfdt, {other.set.nunique()} sets of two classes": cells(own[is_shared], "case"),
-        "DP-EBM, the same": cells(other, "case"),
+        "DP-EBM, tuned": cells(other, "case"),
+        "DP-EBM, defaults": cells(untuned, "case"),
     }
     print_table("epsilon", pd.DataFrame(columns))
     columns = {

@@ -194,14 +194,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     return self
         learner = self._learner
         self._check_unchanged(learner)
-        if has_learnt_counts(learner):
-            raise ValueError(f"This model has learnt counts, and takes no rows. {releases.APART}")
         _warn_of_lost_names(learner, X)
         if noise:
             refuse_other_list(learner, noise)
         if classes is None and noise and learner.labels.is_open:
             classes = noise.classes
-        if isinstance(learner, Learner) and noise:
+        if isinstance(learner, Learner) and noise and not has_learnt_counts(learner):
             with _starting:
                 if isinstance(self._learner, Learner):
                     self._learner = Committee.around(learner.given, self._learner)
@@ -426,7 +424,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         own = {name: copy.copy(value) for name, value in (fixed | {"noise": noise}).items()}
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
-        learner = Learner.create(own, releases.schema_of(first[1]), labels, seed)
+        schema = releases.schema_of(first[1], self.categorical_features)
+        learner = Learner.create(own, schema, labels, seed)
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(chain([first], named))
         if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):

@@ -4,6 +4,7 @@ import copy
 import itertools
 import pickle
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -102,6 +103,31 @@ def test_a_row_adds_1_to_one_cell_of_each_table(row):
     assert not flat(empty).any()
     for table in noise.perturb_counts([row], [1]).tables.values():
         assert (np.abs(table).sum(), table[1].sum()) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "form", [list, pd.DataFrame, lambda rows: [dict(enumerate(r)) for r in rows]]
+)
+@pytest.mark.parametrize(
+    ("listed", "values", "added"),
+    [
+        (["false", "true"], [False, True], [1, 0.5]),
+        (["false", "true"], [False, True], [True, 0.5]),
+        (["0", "1"], [0, 1], [True, 1]),
+        (["1.5", "2"], [1.5, 2], [Decimal("1.50"), 1]),
+        (["2", str(2**53 + 1)], [2, 2**53 + 1], [2, 0.5]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Rows whose label")
+def test_no_row_decides_how_the_others_are_read(form, listed, values, added):
+    noise = CountDPNoise(EXACT, {}, classes=listed, categories={0: listed, 1: [0, 1]})
+    rows = [[value, True] for value in values] * 20
+    before, after = (
+        noise.perturb_counts(form(own), [row[0] for row in own]).tables
+        for own in (rows, [added, *rows])
+    )
+    assert before[0,].trace() == 40
+    assert all(np.abs(after[key] - before[key]).sum() <= 1 for key in before)
 
 
 def test_the_noise_in_the_tables_spends_the_budget():

@@ -31,7 +31,10 @@ RELEASED = {
 }  # fmt: skip
 
 COUNTED = {key: value for key, value in RELEASED.items() if key != "groups"} | {
-    "version": 2, "rows": 1000, "counts": {"scores": [[300, 100, 101, -1, 0, 100, 200, 200, 0]]},
+    "version": 2, "rows": 1000, "counts": {"scores": [[
+        150, 0, 0, 150, 100, 0, 0, 0, 0, 0, 101, 0, 0, 0, 0, 0, -1,
+        0, 0, 0, 0, 50, 0, 0, 0, 0, 50, 100, 0, 0, 0, 100, 200, 0, 0,
+    ]]},
 }  # fmt: skip
 
 
@@ -87,8 +90,7 @@ def test_without_noise_the_figures_are_those_of_scikit_learn(model):
     assert found.majority.estimate == pytest.approx(1 - y.mean())
     assert found.lead.estimate == pytest.approx(model.score(X, y) - 1 + y.mean())
     assert found.beats_majority is True
-    bins = np.searchsorted([row["threshold"] for row in found.by_threshold], scores)
-    assert found.auc.estimate == pytest.approx(metrics.roc_auc_score(y, bins), abs=1e-3)
+    assert found.auc.estimate == pytest.approx(metrics.roc_auc_score(y, scores), abs=2e-3)
     for row in found.by_threshold[3:-1]:
         above = scores > row["threshold"]
         assert row["recall"].estimate == pytest.approx(above[y == 1].mean())
@@ -106,11 +108,14 @@ def test_without_noise_the_figures_are_those_of_scikit_learn(model):
     assert judge(report(model, X, 1 - y, epsilon=2, random_state=0)).beats_majority is False
 
 
-def test_the_auc_allows_for_coarse_bins(model):
-    X, y = rows(20_000, 1)
-    auc = judge(report(model, X, y, epsilon=EXACT, thresholds=[0.5])).auc
-    truth = metrics.roc_auc_score(y, model.predict_proba(X)[:, 1])
-    assert auc.estimate + 0.05 < truth <= auc.high
+@pytest.mark.parametrize("squeeze", [1e-4, 0.02, 0.1, 0.3])
+def test_the_auc_allows_for_scores_that_crowd_into_few_bins(model, squeeze):
+    X, y = rows(50_000, 1)
+    scores = 0.3 + squeeze * (model.predict_proba(X)[:, 1] - 0.2)
+    reporter = Reporter(model._fitted(), EXACT, None, None, 0)
+    reporter.add(y, np.column_stack([1 - scores, scores]))
+    auc, truth = judge(reporter.finish()).auc, metrics.roc_auc_score(y, scores)
+    assert auc.estimate + 0.005 < truth <= auc.high
 
 
 @pytest.mark.filterwarnings("ignore:The label is missing")
@@ -177,6 +182,18 @@ def test_changing_a_counted_row_spends_epsilon(epsilon, n_classes, positive):
     moved = {topic: np.abs(after[topic][0] - before[topic][0]).sum() for topic in before}
     spent = sum(moved[topic] * SCALE_UNIT / histograms.scale(topic) for topic in moved)
     assert 0.96 * epsilon < spent <= epsilon
+
+
+@pytest.mark.filterwarnings("ignore:The label is missing")
+def test_no_row_decides_how_the_others_are_scored():
+    texts = ["0", "1"] * 200
+    model = PPFDTClassifier().fit([{"code": text} for text in texts], texts)
+    cells = []
+    for first in (1, True):
+        values = [first, *[0, 1] * 50]
+        made = report(model, [{"code": value} for value in values], values, epsilon=EXACT)
+        cells.append(made._counts["scores"][0])
+    assert np.abs(cells[0] - cells[1]).sum() <= 2
 
 
 def test_a_report_has_the_stated_noise(three):

@@ -236,7 +236,7 @@ class Schema:
                 label = self.column_label(j)
                 matrix[:, j] = np.nan if j in texts else tables.numeric_column(column, label)
                 continue
-            indices, values = self._factorize(j, column)
+            indices, values = self._factorize(j, column, only_finds=not grow)
             codes = self._codes[j]
             if grow and j not in self.public:
                 before = self.rare.get(j, {})
@@ -273,11 +273,16 @@ class Schema:
     def _codes(self) -> dict[int, Codes]:
         return {j: Codes(values) for j, values in self.categories.items()}
 
-    def _factorize(self, j: int, column: Column) -> tuple[np.ndarray, list[Any]]:
+    def _factorize(
+        self, j: int, column: Column, only_finds: bool = False
+    ) -> tuple[np.ndarray, list[Any]]:
         """Factorize a column whose values must be of the kind that it held before."""
         label = self.column_label(j)
         try:
-            indices, found = tables.factorize(column)
+            if only_finds:
+                indices, found = tables.factorize_for_lookup(column, self._codes[j].exact)
+            else:
+                indices, found = tables.factorize(column)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(f"The values of {label} cannot be categories: {error}.") from None
         values, codes = [as_category(value, label) for value in found], self._codes[j]

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence, Set
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -17,6 +18,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from ppfdt._input import times
+from ppfdt._input.categories import spelling
 from ppfdt._input.names import Names, column_label, plain_names
 from ppfdt._input.records import Records, are_records
 from ppfdt._kernels.distinct import number_values
@@ -97,8 +99,8 @@ def _as_array(X: Any) -> np.ndarray:
     if is_sparse(X):
         X = X.toarray()
     array = X if isinstance(X, np.ma.MaskedArray | Records) else np.asarray(X)
-    if array.dtype.kind in "USmM" and not isinstance(X, np.ndarray):
-        array = np.asarray(X, dtype=object)  # or numbers beside text or durations would become so
+    if not isinstance(X, np.ndarray) and _has_changed_values(array, X):
+        array = np.asarray(X, dtype=object)
     if array.ndim != 2:
         advice = " Reshape your data with reshape(-1, 1) for one feature, (1, -1) for one row."
         raise ValueError(
@@ -112,6 +114,22 @@ def _as_array(X: Any) -> np.ndarray:
     if array.dtype.kind not in "biufOUST":
         raise TypeError(f"X has the unsupported type {array.dtype}. Convert it to numbers.")
     return array
+
+
+def _has_changed_values(array: np.ndarray, rows: Any) -> bool:
+    """Tell whether NumPy's common type for some lists has made values into others.
+
+    Numbers become text beside text, booleans become numbers, and floats round large integers.
+    """
+    if array.dtype.kind in "USmM":
+        return True
+    is_nested = array.ndim == 2 and len(array) and isinstance(rows, list | tuple)
+    if not is_nested or array.dtype.kind not in "iuf" or isinstance(rows[0], np.ndarray):
+        return False
+    types = set(map(type, chain.from_iterable(rows)))
+    if not types.isdisjoint((bool, np.bool_)):
+        return True
+    return array.dtype.kind == "f" and types != {float} and bool((abs(array) >= 2**53).any())
 
 
 def column_names(table: Table) -> Names:
@@ -341,6 +359,31 @@ def factorize(column: Column) -> tuple[np.ndarray, list[Any]]:
     if len(distinct) < len(values):
         codes = np.array([*kept, -1]).take(codes)
     return codes, list(distinct)
+
+
+def factorize_for_lookup(column: Column, listed: Container[Any]) -> tuple[np.ndarray, list[Any]]:
+    """As `factorize`, but equal objects stay apart if they are spelt apart, as True and 1 are.
+
+    A value that is not `listed` is found by its spelling. Otherwise the first of them would decide
+    the others' category, and one row could move many counts.
+    """
+    codes, values = factorize(column)
+    if all(isinstance(value, str) or value in listed for value in values):
+        return codes, values
+    if not isinstance(column, np.ndarray):
+        if not _holds_objects(column):
+            return codes, values
+        column = column.to_numpy()
+    if column.dtype != object:
+        return codes, values
+    found: dict[tuple[int, str], int] = {}
+    codes, values = codes.copy(), []
+    for row in np.flatnonzero(codes >= 0).tolist():
+        value = _plain(column[row])
+        codes[row] = found.setdefault((codes[row], spelling(value)), len(found))
+        if len(found) > len(values):
+            values.append(value)
+    return codes, values
 
 
 def _plain(value: Any) -> Any:

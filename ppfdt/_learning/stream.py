@@ -94,6 +94,11 @@ class Stream:
         return blank
 
     def batch_of(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray | None) -> Batch:
+        if self.settings.channel.counted_bins:
+            raise ValueError(
+                "This model has learnt counts, and takes no rows. Train a model on each, and merge "
+                "the models."
+            )
         return Batch(rows, codes, weights, self.settings.channel)
 
     def become(self, twin: Self) -> None:

@@ -68,7 +68,8 @@ class Container:
         if not prefix:
             raise Unreadable("is empty.")
         if not self.magic.startswith(prefix[: len(self.magic)]):
-            raise Unreadable(f"is not a ppfdt {self.kind} file.")
+            hint = " It holds counts: train a model on them." * prefix.startswith(COUNTS_FILE.magic)
+            raise Unreadable(f"is not a ppfdt {self.kind} file.{hint}")
         if len(prefix) < PREFIX.size:
             raise Unreadable(f"is truncated: it has only {len(prefix)} bytes.")
         _, version, header_bytes, array_bytes = PREFIX.unpack(prefix)

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from .._output.atomic import atomic_write
 from .._output.container import COUNTS_FILE
+from .._output.display import counted
 from ..noise import CountDPNoise, Noise, NoisyCounts
 from ..noise._counter import RowCounter
 from ..noise._keystream import key_from_seed
 from . import _terminal
 from ._cells import Cells
-from ._classes import label_kind
 from ._kinds import Kind, categorical_names
 from ._ledger import Ledger, absent_ids, refuse_repeated_files
 from ._noise_file import covered_features, noise_names, require_originals
@@ -60,7 +60,8 @@ def perturb_counts(
         refuse_repeated_files(inputs)
         features = covered_features(inputs, noise, id_column, label, bare=Kind.STORED)
         features = inputs.resolve(features)
-        kinds = features | {label: label_kind(inputs, label, list(noise.classes))}
+        kinds = features | {label: Kind.TEXT}  # so that any label can be read, and left out
+        inputs.categories[label] = noise.classes
         how: dict[str, Any] = {"finite": False}
         inputs.spares_lone_row = True
         if id_column is not None:
@@ -75,7 +76,7 @@ def perturb_counts(
     counts = counter.release(None if seed is None else key_from_seed(seed))
     with atomic_write(output, overwrite=force) as file:
         file.write(counts._to_bytes())
-    _terminal.say(f"Read {n_rows:,} rows, and wrote their noisy counts to {output}.")
+    _terminal.say(f"Read {counted(n_rows, 'row')}, and wrote the noisy counts to {output}.")
     if seed is None:
         _terminal.say(noise._guarantee())
     else:

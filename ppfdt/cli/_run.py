@@ -141,9 +141,12 @@ class Run:
         """Say what was learnt."""
         is_of_counts = has_learnt_counts(model._fitted())
         total = "" if n_new == model.n_samples_seen_ else f" ({model.n_samples_seen_:,} in all)"
+        learnt = f"{n_new:,} rows{total}"
+        if is_of_counts:
+            about = f" of about {model.n_samples_seen_:,} rows in all"
+            learnt = "counts" + about * (model.n_samples_seen_ > 1)
         _terminal.say(
-            f"Learnt {'the counts of about ' * is_of_counts}{max(n_new, 0):,} rows{total}. "
-            f"Wrote {self.output}. "
+            f"Learnt {learnt}. Wrote {self.output}. "
             f"Features: {model.n_features_in_:,}, classes: {len(model.classes_):,}, "
             f"leaves: {model.n_leaves_:,}."
         )

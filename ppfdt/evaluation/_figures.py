@@ -129,11 +129,12 @@ class Scores:
         """Give the variance of the pairs that are won within the bins.
 
         The share won may be anything in a bin that holds a whole class, so it has a uniform's
-        variance there. Scores differ less within a bin that holds less.
+        deviation there. Scores differ less within a bin that holds less. A good model wins over
+        half in every bin, so the bins' deviations add up.
         """
         sides = np.maximum(self.shares.mean[:-1].reshape(2, -1), 0)  # [negative, positive][bin]
         held = (sides / sides.sum(axis=1, keepdims=True)).max(axis=0)
-        return float(sides.prod(axis=0) ** 2 @ held / 12)
+        return float((sides.prod(axis=0) @ held) ** 2 / 12)
 
     def _shows(self, cells: np.ndarray, errors: float) -> bool:
         return bool(cells @ self.shares.mean > errors * self.shares.error(cells))

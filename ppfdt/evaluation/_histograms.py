@@ -2,14 +2,14 @@
 
 A row is in one cell of each topic, the last of which is for rows with no usable label:
 
-- "scores": as for `Questions`;
+- "scores": as for `Questions`, but with further edges between the bins, for the sake of the AUC;
 - "outcomes", for more than two classes: each class predicted wrongly, and then rightly.
 
 Changing a row moves two cells of a topic by 1. So noise of the scale 2 / e spends e.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -20,17 +20,25 @@ from ppfdt.noise._discrete_gaussian import SCALE_UNIT, discrete_laplace
 from ppfdt.noise._keystream import Keystream
 
 FEWEST_ROWS = 16  # from which noisy counts are more precise than an answer from each row
-PARTS = {"scores": 2, "outcomes": 1}  # of the budget. Report files refer to them
+
+# Report files refer to these.
+PARTS = {"scores": 2, "outcomes": 1}  # of the budget
+# A cautious model gives many rows about one half.
+FURTHER_EDGES = (0.075, 0.125, 0.175, 0.225, 0.25, 0.35, 0.45, 0.499, 0.501, 0.55, 0.65, 0.75, 0.85)
 
 
 @dataclass(frozen=True)
 class Histograms:
     questions: Questions  # for their settings
 
+    @property
+    def edges(self) -> tuple[float, ...]:
+        return tuple(sorted({*self.questions.thresholds, *FURTHER_EDGES}))
+
     def no_counts(self) -> Counts:
         counts = {}
         if self.questions.positive is not None:
-            counts["scores"] = [np.zeros(2 * len(self.questions.thresholds) + 3, np.int64)]
+            counts["scores"] = [np.zeros(2 * len(self.edges) + 3, np.int64)]
         if self.questions.n_classes > 2:
             counts["outcomes"] = [np.zeros(2 * self.questions.n_classes + 1, np.int64)]
         return counts
@@ -44,7 +52,9 @@ class Histograms:
         labelled = (codes >= 0) & (codes < self.questions.n_classes)
         for topic, [total] in counts.items():
             if topic == "scores":
-                cells = self.questions.cells("scores", codes, probabilities)
+                cells = replace(self.questions, thresholds=self.edges).cells(
+                    "scores", codes, probabilities
+                )
             else:
                 cells = 2 * codes + self.questions.cells("hits", codes, probabilities)
             total += np.bincount(np.where(labelled, cells, len(total) - 1), minlength=len(total))
@@ -58,11 +68,17 @@ class Histograms:
     def shares(
         self, counts: dict[str, np.ndarray], n_rows: int, n_reports: int
     ) -> dict[str, Shares]:
-        """Give what `Questions.shares` would, from the sum of some reports."""
+        """Give what `Questions.shares` would, from a sum of reports, and the finer "ranks"."""
         found = {}
         for topic, total in counts.items():
             ratio = math.exp(-SCALE_UNIT / self.scale(topic))
             found[topic] = Shares.of_counts(total, n_rows, n_reports * 2 * ratio / (1 - ratio) ** 2)
+        if "scores" in found:
+            thresholds = self.questions.thresholds
+            bins = np.searchsorted(thresholds, [*self.edges, 1])
+            cells = np.concatenate([bins, bins + len(thresholds) + 1, [2 * len(thresholds) + 2]])
+            found["ranks"] = found["scores"]
+            found["scores"] = found["ranks"].summed(cells == np.arange(cells[-1] + 1)[:, None])
         if "outcomes" in found:
             cells = np.arange(len(counts["outcomes"]))
             hits = np.append(cells[:-1] % 2, 2)

@@ -110,4 +110,5 @@ def pool(reports: Sequence[Report]) -> dict[str, Shares]:
             np.tensordot(shares**2, [part[topic].covariance for part in parts], 1),
         )
         for topic in parts[0]
+        if all(topic in part for part in parts)
     }

@@ -8,6 +8,7 @@ from ppfdt._output.display import counted, printable, table
 from ppfdt.evaluation import _decisions
 from ppfdt.evaluation._decisions import cell, point, span
 from ppfdt.evaluation._figures import Scores, overall
+from ppfdt.evaluation._histograms import Histograms
 from ppfdt.evaluation._report import Report
 from ppfdt.evaluation._shares import Estimate, Shares, z_score
 
@@ -73,7 +74,10 @@ class Judgement:
             self.positive = reports[0]._labels.classes.tolist()[questions.positive]
             self._scores = scores = Scores(topics["scores"], questions.thresholds)
             self.prevalence = scores.prevalence(z)
-            self.auc = scores.auc(z, takes_worst_order=all(own._rows is None for own in reports))
+            if "ranks" in topics:
+                self.auc = Scores(topics["ranks"], Histograms(questions).edges).auc(z, False)
+            else:
+                self.auc = scores.auc(z, takes_worst_order=True)
             self.by_threshold, self.calibration = scores.by_threshold(z), scores.calibration(z)
 
     def threshold_for(self, *, recall: float) -> Estimate:

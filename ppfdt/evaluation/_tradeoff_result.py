@@ -106,7 +106,7 @@ class Tradeoff(Printed):
                 f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
             ]
         if any(level.epsilon or level.label_epsilon for level in of_rows):
-            lines.append(_label_privacy(of_rows))
+            lines.append("Where rows leave: " * (of_rows != self.levels) + _label_privacy(of_rows))
         if len(of_rows) < len(self.levels):
             lines.append(
                 "With counts no row leaves. Epsilon and delta cover a row and its label, against "

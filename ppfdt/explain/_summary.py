@@ -49,7 +49,7 @@ class Summary(Printed):
     classes : list
     noise : str or None
         The name of the noise's class.
-    method : {"restore", "threshold", "plain"}
+    method : {"restore", "threshold", "counts", "plain"}
         "plain" if there is no noise to allow for.
     linear_leaves : int
         The leaves that answer with their linear model. The others use their majority.
@@ -159,8 +159,9 @@ class Summary(Printed):
             lines.append(f"Priors: {shares_of(self.priors)}.")
         lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
         if self.too_short:
-            is_of_counts = self.noise == "CountDPNoise"
-            lines += textwrap.wrap(TOO_FEW if is_of_counts else TOO_SHORT, LINE_CHARACTERS)
+            lines += textwrap.wrap(
+                TOO_FEW if self.method == "counts" else TOO_SHORT, LINE_CHARACTERS
+            )
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")
         if self.warm_up is not None:
@@ -220,6 +221,9 @@ def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stal
         priors = dict(zip(NAMES, map(float, predictor.priors.shares), strict=True))
         for rows, weights in zip(("original", "noisy"), predictor.blend.weights, strict=True):
             votes[rows] = dict(zip(("trees", *NAMES[:2]), weights[0].tolist(), strict=True))
+    method = learner.given["method"] if settings.channel.is_noisy else "plain"
+    if settings.channel.counted_bins:  # no row is restored, and none is noisy
+        method, priors, votes = "counts", {}, {"original": votes["original"]}
     return Summary(
         n_rows=int(model.n_seen),
         n_features=model.schema.n_features,
@@ -228,7 +232,7 @@ def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stal
         depth=max(int(shape.history["depth"].max()) for shape in shapes),
         classes=model.labels.classes.tolist(),
         noise=noise_name(learner),
-        method=learner.given["method"] if settings.channel.is_noisy else "plain",
+        method=method,
         linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
         mixture_votes=scorer.mixture_votes,
         memory_bytes=memory_bytes,

@@ -55,10 +55,12 @@ class Release:
 
 
 def perturb_counts(
-    noise: CountDPNoise, parts: list[Delayed], categorical_features: Any
+    noise: CountDPNoise, parts: list[Delayed], columns: list[Any] | None, categorical_features: Any
 ) -> NoisyCounts:
     """Add the partitions' counters two at a time, so that few are in memory together."""
-    counters = [delayed(count_partition)(noise, part, categorical_features) for part in parts]
+    counters = [
+        delayed(count_partition)(noise, part, columns, categorical_features) for part in parts
+    ]
     while len(counters) > 1:
         halves = zip(counters[::2], counters[1::2], strict=False)
         odd_one = counters[len(counters) // 2 * 2 :]
@@ -68,9 +70,13 @@ def perturb_counts(
     return counts
 
 
-def count_partition(noise: CountDPNoise, part: Any, categorical_features: Any) -> RowCounter:
+def count_partition(
+    noise: CountDPNoise, part: Any, columns: list[Any] | None, categorical_features: Any
+) -> RowCounter:
+    """A frame's partitions may have its `columns` in orders of their own, as their files do."""
+    X, y = part
     counter = RowCounter(copy.copy(noise))
-    counter.add(part[0], part[1], categorical_features)
+    counter.add(X if columns is None else X[columns], y, categorical_features)
     return counter
 
 

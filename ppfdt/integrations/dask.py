@@ -122,8 +122,9 @@ def perturb_counts(
     NoisyCounts
     """
     require(isinstance(noise, CountDPNoise), "noise", "a CountDPNoise", noise)
-    parts = _partitions(*_paired(_rows(X), y))
-    return _dask_noise.perturb_counts(noise, parts, categorical_features)
+    X, y = _paired(_rows(X), y)
+    columns = [name for name in X.columns if name != y] if isinstance(X, dd.DataFrame) else None
+    return _dask_noise.perturb_counts(noise, _partitions(X, y), columns, categorical_features)
 
 
 def predict(model: StreamClassifier, X: Any, *, perturbed: bool | Noise | None = None) -> Any:

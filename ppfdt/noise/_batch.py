@@ -35,8 +35,8 @@ class Matched(NamedTuple):
 
 def match_list(column: tables.Column, categories: tuple) -> Matched:
     """Find each row's place in `categories`."""
-    rows, distinct = tables.factorize(column)
     listed = Codes(categories)
+    rows, distinct = tables.factorize_for_lookup(column, listed.exact)
     found = list(map(listed.find, distinct))
     gap = listed.exact.get(None, -1)
     places = np.array([gap if place is None else place for place in found] + [gap])

@@ -12,7 +12,7 @@ Bounds = tuple[np.ndarray, np.ndarray] | None
 
 LEAST_SIGNAL = 0.02  # of a column's variance, however noisy it looks
 EPSILON_AT_SNR_1 = 8  # sampled rows teach about as much there
-COUNTED_SIGNAL = 0.5  # and so do counts, as far as they are trusted
+COUNTED_SIGNAL = 0.8  # counts that are trusted teach about as much as rows with this share
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,11 @@ class CountDPNoise(_PrivateNoise):
         return self._delta
 
     @property
+    def variance(self) -> Any:
+        """0 for each number column, since nothing is added to a value."""
+        return self._times_range(0.0, 1)
+
+    @property
     def classes(self) -> tuple:
         """The public classes, sorted."""
         return self._counted_classes

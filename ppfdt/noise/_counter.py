@@ -53,6 +53,7 @@ class RowCounter:
 
     def merge(self, other: RowCounter) -> RowCounter:
         """Give the counter of both one's rows. Neither changes, so a task may run again."""
+        assert self._names == other._names
         total = copy.copy(self)
         total._gate = self._gate.plus(other._gate)
         total._cells = self._cells + other._cells

@@ -45,7 +45,7 @@ def test_two_owners_give_the_model_of_python(ppfdt, table):
     north = noise.perturb_counts(X[:2000], table.y[:2000], random_state=1)
     assert Path("north.counts").read_bytes() == north._to_bytes()
 
-    assert "the counts of about" in ppfdt("train north.counts south.counts -o both.ppfdt").err
+    assert "Learnt counts of about" in ppfdt("train north.counts south.counts -o both.ppfdt").err
     ppfdt("train north.counts -o resumed.ppfdt --noise-file noise.json")
     ppfdt("train south.counts -o resumed.ppfdt --resume")
     expected = PPFDTClassifier().fit([north, NoisyCounts.load("south.counts")])
@@ -61,6 +61,12 @@ def test_two_owners_give_the_model_of_python(ppfdt, table):
         ("score both.ppfdt north.csv --perturbed -o -", "has learnt counts"),
     ]:
         assert message in ppfdt(line, status=1).err
+
+
+def test_a_row_with_another_label_is_left_out(ppfdt, table):
+    table.assign(y=["unknown", *table.y[1:]]).to_csv("odd.csv", index=False)
+    assert "are not counted" in ppfdt(f"{PERTURB} odd.csv -o a.counts").err
+    assert "It holds counts" in ppfdt("show a.counts", status=1).err
 
 
 def test_counts_that_say_too_little_say_so(ppfdt, table):

@@ -15,6 +15,7 @@ from ppfdt._priors.counted.beliefs import beliefs_about
 from ppfdt._priors.counted.fit import Posterior, information_on
 from ppfdt._priors.counted.kernels import compare_pairs
 from ppfdt._priors.counted.model import indicators, log_likelihoods
+from ppfdt.evaluation import prequential
 
 pytestmark = pytest.mark.filterwarnings("ignore:A seed is")
 
@@ -155,6 +156,15 @@ def test_copies_of_a_column_do_not_make_it_overconfident():
     assert roc_auc_score(y, answers[:, 1]) > 0.81
 
 
+def test_many_correlated_columns_with_a_weak_signal():
+    """The best AUC is 0.707."""
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(30_000, 1))
+    X = signal + 0.3 * random.normal(size=(30_000, 24))
+    _, y, answers = on_numbers(X / 1.6, signal[:, 0] + 2 * random.normal(size=30_000) > 0, 8)
+    assert roc_auc_score(y, answers[:, 1]) > 0.685
+
+
 @pytest.mark.parametrize(("n", "epsilon"), [(6000, 1), (1500, 50), (30_000, 0.1)])
 def test_labels_that_say_nothing_give_the_base_rate(n, epsilon):
     random = np.random.default_rng(n)
@@ -182,12 +192,22 @@ def test_one_column_and_a_class_with_no_row():
     assert fitted.predict_proba(X)[:, 1].mean() < 0.02
 
 
-def test_owners_add_up_whatever_the_order_of_their_columns():
+def test_owners_add_up_whatever_the_order_of_their_columns_and_lists():
     X, y, _ = people()
-    parts = counts_of(X[:5000], y[:5000], 1e6), counts_of(X[5000:][X.columns[::-1]], y[5000:], 1e6)
-    np.testing.assert_array_equal(
-        totals_of(*parts).tables.cells, totals_of(counts_of(X, y, 1e6)).tables.cells
+    parts = (
+        counts_of(X[:5000], y[:5000], 1e6),
+        counts_of(
+            X[5000:][X.columns[::-1]],
+            y[5000:],
+            1e6,
+            categories={"job": ["spy", "vet", "cook"], "pet": ["cat", None]},
+        ),
     )
+    whole = totals_of(counts_of(X, y, 1e6))
+    np.testing.assert_array_equal(
+        sum(group.cells for group in totals_of(*parts).groups), whole.groups[0].cells
+    )
+    np.testing.assert_allclose(totals_of(*parts).tables.cells, whole.tables.cells, rtol=1e-3)
 
 
 def test_a_far_noisier_owner_does_not_drown_the_others():
@@ -202,9 +222,31 @@ def test_unlike_owners_count_by_their_rows_and_not_by_their_epsilons():
     assert shares[1] == pytest.approx(np.mean(y == "yes"), abs=0.01)
 
 
+def test_a_small_precise_owner_does_not_set_the_base_rate():
+    X, y, _ = people()
+    negatives = X[y == "no"][:600], y[y == "no"][:600]
+    shares = totals_of(counts_of(X, y, 0.05), counts_of(*negatives, 8)).tables.class_shares
+    assert shares[1] == pytest.approx(np.sum(y == "yes") / 20_600, abs=0.04)
+
+
+def test_many_tiny_owners_do_not_drown_a_large_one():
+    X, y, _ = people(300, 2)
+    tiny = [counts_of(X[k : k + 3], y[k : k + 3]) for k in range(0, 300, 3)]
+    pooled = totals_of(counts(), *tiny).tables
+    assert pooled.variances.max() < 1.2 * totals_of(counts()).tables.variances.max()
+
+
+def test_lists_from_the_shell_add_to_those_from_python():
+    X, y = pd.DataFrame({"code": [2, 10, 10] * 100}), [10, 2, 2] * 100
+    lists = [2, 10], ["10", "2"]
+    parts = [CountDPNoise(1e6, {}, classes=own, categories={"code": own}) for own in lists]
+    cells = totals_of(*(noise.perturb_counts(X, y) for noise in parts)).tables.cells
+    assert cells.tolist() == [[0, 400, 0], [200, 0, 0]]
+
+
 def test_the_sums_stay_few_for_any_number_of_epsilons():
     X, y, _ = people()
-    totals = totals_of(*(counts_of(X[:200], y[:200], 0.002 * 2.0**k) for k in range(14)))
+    totals = totals_of(*(counts_of(X[:200], y[:200], 0.002 * 3.0**k) for k in range(14)))
     assert (len(totals.groups), len(totals.ids)) == (8, 14)
 
 
@@ -253,7 +295,7 @@ def test_refusals_leave_the_model_as_it_was():
     X, y, _ = people(300, 2)
     fitted, fresh = pickle.loads(pickle.dumps(model())), counts_of(X, y)
     other_bounds = counts_of(X, y, bounds=BOUNDS | {"v": (-3, 3)})
-    other_list = counts_of(X, y, categories=LISTS | {"job": ["cook", "vet", "spy"]})
+    other_list = counts_of(X, y, categories=LISTS | {"job": ["cook", "vet", "nun"]})
     fewer = counts_of(X.drop(columns="u"), y, bounds={"v": BOUNDS["v"]})
     for call, message in [
         (lambda: fitted.partial_fit([fresh, fresh]), "already has the counts at 1"),
@@ -263,6 +305,11 @@ def test_refusals_leave_the_model_as_it_was():
         (lambda: fitted.partial_fit(counts_of(X, y, classes=["no", "yes", "?"])), "one list of"),
         (lambda: fitted.partial_fit([fresh, "b.counts"]), "Item 1 of X should be NoisyCounts"),
         (lambda: fitted.partial_fit(X, y), "takes no rows"),
+        (lambda: fitted.partial_fit(X, y, noise=GaussianNoise(0)), "takes no rows"),
+        (lambda: prequential(fitted, X, y), "takes no rows"),
+        (lambda: fitted.fit(["a.counts"]), "NoisyCounts.load"),
+        (lambda: fitted.fit({"a": fresh, "b": fresh}.values()), "already has"),
+        (lambda: PPFDTClassifier(categorical_features=["u"]).fit(fresh), "counted as numbers"),
         (lambda: fitted.fit(fresh, y), "Leave out y"),
         (lambda: fitted.fit(iter([])), "no counts"),
         (lambda: fitted.partial_fit(fresh, sample_weight=[1]), "Leave out sample_weight"),

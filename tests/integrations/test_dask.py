@@ -330,3 +330,11 @@ def test_partitions_are_counted_and_get_their_noise_once():
     for call in (lambda: perturb(exact, rows), lambda: fit(PPFDTClassifier(exact), rows, "label")):
         with pytest.raises(TypeError, match="perturb_counts"):
             call()
+
+
+def test_files_with_their_columns_in_other_orders_are_counted_by_name(tmp_path):
+    table = pd.DataFrame({"a": [0.1] * 4, "b": 0.9, "y": 1})
+    table.to_csv(tmp_path / "0.csv", index=False)
+    table[["b", "a", "y"]].to_csv(tmp_path / "1.csv", index=False)
+    noise = CountDPNoise(1e6, (0, 1), classes=[0, 1])
+    assert perturb_counts(noise, dd.read_csv(tmp_path / "*.csv"), "y").tables["a",][1, 1] == 8

@@ -23,6 +23,11 @@ class Additive(NamedTuple):
     intercepts: np.ndarray  # [class]
 
 
+def weighted_sum(*terms: tuple[float, Additive]) -> Additive:
+    weights, models = zip(*terms, strict=True)
+    return Additive(*(np.tensordot(weights, part, 1) for part in zip(*models, strict=True)))
+
+
 def directions_for(tables: Tables, beliefs: Beliefs, is_number: np.ndarray) -> Sparse:
     """Give the best known directions of the classes' effects, as [place][direction].
 

@@ -12,7 +12,7 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._kernels.threads import mapper
 from ppfdt._priors.counted import additive, tuning
-from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax
+from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax, weighted_sum
 from ppfdt._priors.counted.beliefs import beliefs_about
 from ppfdt._priors.counted.fit import Fit, fit_mixture
 from ppfdt._priors.counted.scatter import Scatter
@@ -66,18 +66,18 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
         np.vstack([second[:n_rows], first[n_rows:]]),
         np.exp(log_softmax(np.vstack([first[:n_rows], second[n_rows:]]))),
     )
+    # The more correlation the mixtures have missed, the less is taken from them.
     scatter = Scatter(tables, both)
-    corrected = scatter.corrected(imitation, directions)
-    in_columns, in_pairs = trusts(tables, twins, jitter)
-    shown, possible = scatter.overconfidence(corrected, imitation)
-    gain = in_columns / shown
+    faith = scatter.overconfidence(imitation, imitation)[0] ** -2
+    corrected, direct = scatter.discriminants(imitation, directions)
+    linear = weighted_sum((faith, corrected), (1 - faith, direct))
+    shown, possible = scatter.overconfidence(linear, imitation)
     caution = min(possible / shown, 1e9) if possible > tuning.LEAST_CAUTION * shown else 1.0
-    # Whatever correlation the mixture has missed also makes its own interactions suspect.
-    weight *= in_pairs / scatter.overconfidence(imitation, imitation)[0] ** 2
-    # The mixture adds to the corrected model only what it knows beyond its imitation.
-    effects = gain * corrected.effects - weight * imitation.effects
-    intercepts = gain * corrected.intercepts - weight * imitation.intercepts
-    final = Additive(effects, intercepts)
+
+    # The mixtures add only what they know beyond their imitation.
+    in_columns, in_pairs = trusts(tables, twins, jitter)
+    weight *= in_pairs * faith
+    final = weighted_sum((in_columns / shown, linear), (-weight, imitation))
     return CountModel(both.shares, both.weights, final, weight, max(in_columns, weight), caution)
 
 

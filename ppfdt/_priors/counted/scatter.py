@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.counted import tuning
-from ppfdt._priors.counted.additive import Additive, Sparse
+from ppfdt._priors.counted.additive import Additive, Sparse, weighted_sum
 from ppfdt._priors.counted.fit import Fit
 from ppfdt._priors.counted.tables import Tables, beyond_doubt
 
@@ -48,11 +48,11 @@ class Scatter:
         self.plainly_missed = self._symmetric(filtered)
         self.noise = np.sqrt(noise)
 
-    def corrected(self, additive: Additive, directions: Sparse) -> Additive:
-        """Give the model that R calls for.
+    def discriminants(self, imitation: Additive, directions: Sparse) -> tuple[Additive, Additive]:
+        """Give the imitation as R corrects it, and a model that owes nothing to the imitation.
 
-        In linear discriminant analysis the effects solve S a = m, for the classes' means m. With R
-        they change by -(S + R)^-1 R a.
+        In linear discriminant analysis the effects solve (S + R) a = m, for the classes' means m.
+        That is the second. Effects that suit S alone change by -(S + R)^-1 R a.
         """
         ridge = directions.T @ (directions * (tuning.NOISE_RIDGE * self.noise[:, None]))
         known = self._along(directions) + ridge.toarray()
@@ -60,14 +60,17 @@ class Scatter:
         missed = (directions.T @ self.plainly_missed @ directions).toarray()
         # R is noisy, and lacks the pairs that were not counted, so S + R may curve the wrong way.
         ratios, axes = scipy.linalg.eigh(missed, known)
-        curvatures = np.maximum(1 + ratios, tuning.LEAST_CURVATURE)
-        gradient = directions.T @ (self.plainly_missed @ additive.effects)
-        change = -(directions @ (axes @ (axes.T @ gradient / curvatures[:, None])))
+        curvatures = np.maximum(1 + ratios, tuning.LEAST_CURVATURE)[:, None]
+        mean = (self.class_means @ self.tables.class_shares)[:, None]
 
-        # A class's border lies midway between its mean and that of all the rows.
-        middles = (self.class_means + (self.class_means @ self.tables.class_shares)[:, None]) / 2
-        intercepts = additive.intercepts - (middles * change).sum(axis=0)
-        return Additive(additive.effects + change, intercepts)
+        def solve(right_side: np.ndarray) -> Additive:
+            effects = directions @ (axes @ (axes.T @ (directions.T @ right_side) / curvatures))
+            # A class's border lies midway between its mean and that of all the rows.
+            return Additive(effects, -((self.class_means + mean) / 2 * effects).sum(axis=0))
+
+        change = solve(self.plainly_missed @ imitation.effects)
+        direct = solve(self.tables.class_rows.sum() * (self.class_means - mean))
+        return weighted_sum((1, imitation), (-1, change)), direct
 
     def overconfidence(self, additive: Additive, imitation: Additive) -> tuple[float, float]:
         """Give how many times too strong a model's evidence is shown to be, and may well be.

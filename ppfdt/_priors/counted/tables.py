@@ -96,9 +96,13 @@ class Tables:
     @property
     def n_rows(self) -> int:
         """An estimate, since the number of rows is private too. It is 1 if the noise hides it."""
-        totals, error = self.class_totals
-        is_shown = totals.sum() > tuning.TRUSTED_ERRORS[0] * error * np.sqrt(len(totals))
-        return max(round(totals.sum()), 1) if is_shown else 1
+        total = self.class_totals[0].sum()
+        return max(round(total), 1) if total > self.hidden_rows else 1
+
+    @property
+    def hidden_rows(self) -> float:
+        """The most rows that the noise could pass for."""
+        return tuning.TRUSTED_ERRORS[0] * self.class_totals[1] * len(self.cells) ** 0.5
 
     @lazy
     def class_rows(self) -> np.ndarray:

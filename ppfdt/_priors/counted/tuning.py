@@ -1,7 +1,7 @@
 """Beliefs and limits for noisy counts. None of them changes what a saved model predicts."""
 
 # Adding up releases
-MOST_GROUPS = 8  # of like noise, that are kept apart
+MOST_GROUPS = 8  # of like releases, that are kept apart
 UNLIKE_ERRORS = 3  # standard errors by which groups must differ, to be taken for unlike people
 
 CLASS_SPREAD = 0.6  # the believed deviation of a class's rows, beside their mean
