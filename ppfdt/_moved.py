@@ -3,8 +3,15 @@
 import sys
 from importlib import import_module
 
-GONE = "ppfdt._engine", "ppfdt._labels", "ppfdt._stream", "ppfdt._stream.late"
+GONE = (
+    "ppfdt._engine",
+    "ppfdt._labels",
+    "ppfdt._stream",
+    "ppfdt._stream.late",
+    "ppfdt.integrations._dict_columns",
+)
 HOMES = {
+    "DictColumns": "ppfdt.integrations._dict_keys",
     "DriftEvent": "ppfdt._scoring.predictor",
     "Labels": "ppfdt._input.labels",
     "Waiting": "ppfdt._learning.late",

@@ -15,6 +15,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from ppfdt._input.schema import Schema
+from ppfdt._model_file import columns
 
 NAN = np.nan
 LIBRARIES = {
@@ -75,7 +76,7 @@ def test_columns_are_matched_by_name(table):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("age", "30"), ("age", True), ("job", 1), ("owner", "yes"), ("owner", 0.5)]
+    ("name", "value"), [("age", "thirty"), ("job", 1), ("owner", "yes"), ("owner", 0.5)]
 )
 def test_a_changed_kind_is_refused(table, name, value):
     with pytest.raises(ValueError, match=f"column '{name}'"):
@@ -101,9 +102,15 @@ def test_dates_and_durations_are_seconds(table):
     assert_array_equal(Schema.infer(X).encode(X), [[86_400, 60.5, 7200, -120], [NAN] * 4])
 
 
-def test_a_time_of_day_is_refused_by_name(table):
-    with pytest.raises(TypeError, match="column 'when'"):
-        Schema.infer(table({"when": [datetime.time(12)]}))
+def test_a_time_of_day_is_seconds(table):
+    X = table({"when": [datetime.time(1, 30), None]})
+    assert_array_equal(Schema.infer(X).encode(X), [[5400], [NAN]])
+
+
+@pytest.mark.parametrize(("value", "number"), [(" 30", 30), ("NA", NAN), (True, 1)])
+def test_a_number_column_reads_text_and_booleans(table, value, number):
+    rows = Schema.infer(table(DATA)).encode(table(DATA | {"age": [value] * 4}))
+    assert_array_equal(rows[:, list(DATA).index("age")], [number] * 4)
 
 
 def test_codes_do_not_depend_on_batches():
@@ -113,7 +120,7 @@ def test_codes_do_not_depend_on_batches():
     for start in range(0, 300, 7):
         schema, part = schema.extend(X[start : start + 7].astype(float))
         parts.append(part)
-    assert schema.to_state() == Schema.infer(X, [False, True]).to_state()
+    assert columns.write(schema) == columns.write(Schema.infer(X, [False, True]))
     assert np.vstack(parts).tolist() == [[a, order.index(b)] for a, b in X.tolist()]
     assert_array_equal(schema.encode([[1, 1000]]), [[1, NAN]])
 
@@ -125,7 +132,7 @@ def test_public_categories_are_fixed():
     assert extended is schema
     assert_array_equal(matrix, [[1, 2], [NAN, 1], [0, 0], [-1, -1]])  # which the gate refuses
     assert_array_equal(schema.encode(X), [[1, 2], [NAN, 1], [0, 0], [NAN, 1]])
-    assert Schema.from_state(json.loads(json.dumps(schema.to_state()))) == schema
+    assert columns.read(json.loads(json.dumps(columns.write(schema)))) == schema
 
 
 def test_float_arrays_are_not_copied(tmp_path):
@@ -227,7 +234,7 @@ def test_chunks_convert_only_their_rows():
 )
 def test_invalid_state(change):
     with pytest.raises(ValueError, match="column"):
-        Schema.from_state(Schema(("a", "b"), 2).to_state() | change)
+        columns.read(columns.write(Schema(("a", "b"), 2)) | change)
 
 
 def test_polars_needs_neither_pandas_nor_arrow():

@@ -51,6 +51,14 @@ class Records(np.ndarray):
             raise ValueError("Two keys of X have the same name, such as 1 and '1'.")
         return table
 
+    @classmethod
+    def cell(cls, value: Any) -> Self:
+        """Give a column of one value."""
+        return np.fromiter([value], object, 1).view(cls)
+
+    def is_all_text(self) -> bool:
+        return all(value is None or isinstance(value, str) for value in self[:1].ravel().tolist())
+
     def with_columns(self, names: Sequence[str | int]) -> Self:
         """Give these columns, with gaps for those that no row has."""
         place, table = places(self.names), np.full((len(self), len(names)), None).view(type(self))

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from ppfdt._input import tables
+from ppfdt._input.amounts import INSPECTED_ROWS, NO_SECONDS, as_number, content_of, may_be_amounts
 from ppfdt._input.blocks import by_rows
 from ppfdt._input.categories import Codes, Unnamed, named, resemblance, spelling
-from ppfdt._input.kinds import KINDS, as_category, check_kinds, spell_numbers
+from ppfdt._input.census import Content
+from ppfdt._input.dates import ISO
+from ppfdt._input.kinds import as_category, check_kinds, spell_numbers
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns
+from ppfdt._input.notation import PLAIN, Notation
 from ppfdt._input.rare import MAX_CATEGORIES, Counts, assign_codes
 from ppfdt._input.records import Records, are_records, check_keys
 from ppfdt._input.tables import Column, Table
-from ppfdt._input.times import TIMES, seconds
+from ppfdt._input.times import LAST_SECOND, TIMES
 from ppfdt._kernels.threads import lazy
 from ppfdt._output.display import warn_caller
 
@@ -41,9 +46,8 @@ class Schema:
     Those of the `public` columns come from a fixed list and never grow. A pandas frame's names
     that are not text go in `other_names`, since scikit-learn does not count them as names.
     An `empty` column has had no value, and stands as a number column until it has one.
+    The last three fields say how the columns were read, so that later rows are read alike.
     """
-
-    infers_kinds: ClassVar[bool] = True  # from each column's first value
 
     names: tuple[str, ...] | None
     n_features: int
@@ -52,6 +56,9 @@ class Schema:
     other_names: Names = None
     empty: frozenset[int] = frozenset()
     rare: dict[int, Counts] = field(default_factory=dict)  # of values that have no code
+    dates: dict[int, str] = field(default_factory=dict)  # number columns of dates: their format
+    notation: Notation = PLAIN
+    weight_column: str | None = None  # of the files that the command line has learnt
 
     @property
     def keys(self) -> Names:
@@ -89,11 +96,58 @@ class Schema:
         schema = cls(text, width, {**empty}, frozenset(), None if text else names).with_public(
             public
         )
-        grown, own = {}, [j for j in schema.categories if j not in public]
+        schema = schema.with_amounts(table, set(range(width)) - listed)
+        grown, own = {}, schema.private
         for j, column in zip(own, tables.get_columns(table, own), strict=True):
             values = schema._factorize(j, column)[1]
             grown[j] = assign_codes(Codes(()), {}, np.zeros(0, int), values)[0]
         return schema._with_categories(grown, {})
+
+    @lazy
+    def undecided(self) -> frozenset[int]:
+        """The columns that may yet prove to hold dates, or numbers that are written as text."""
+        texts = (j for j in self.private if may_be_amounts(self.categories[j], self.notation))
+        return self.empty.union(texts)
+
+    def with_amounts(self, X: Any, inferred: Set[int]) -> Schema:
+        """Note which of the `inferred` columns hold dates, and which text proves to be numbers."""
+        table, positions = self._match(X, learning=None)
+        if type(table) is np.ndarray:
+            return self
+        chosen, categories, dates = sorted(inferred), dict(self.categories), dict(self.dates)
+        head = table[:INSPECTED_ROWS]
+        columns = tables.get_columns(head, [positions[j] for j in chosen])
+        for j, column in zip(chosen, columns, strict=True):
+            if j not in categories and tables.holds_dates(column):
+                dates[j] = ISO
+            elif j in self.undecided:
+                known, label = self.categories.get(j, ()), self.column_label(j)
+                is_all_text = isinstance(head, Records) and head.is_all_text()
+                content, form = content_of(known, column, self.notation, is_all_text, label)
+                if content is not Content.CATEGORIES:
+                    categories.pop(j, None)
+                if content is Content.DATES:
+                    dates[j] = form
+        if len(categories) == len(self.categories) and dates == self.dates:
+            return self
+        return replace(self, categories=categories, dates=dates)
+
+    def moved(self, names: Sequence[str | int], places: Sequence[int]) -> Schema:
+        """Put the columns at these `places` among some `names`. The others are empty."""
+        place = dict(enumerate(places))
+        text = tuple(map(str, names)) if all(type(name) is str for name in names) else None
+        empty = set(range(len(names))) - {place[j] for j in place if j not in self.empty}
+        return replace(
+            self,
+            names=text,
+            other_names=None if text else tuple(names),
+            n_features=len(names),
+            categories=dict(sorted((place[j], own) for j, own in self.categories.items())),
+            public=frozenset(place[j] for j in self.public),
+            empty=frozenset(empty),
+            rare={place[j]: own for j, own in self.rare.items()},
+            dates={place[j]: own for j, own in self.dates.items()},
+        )
 
     def with_empty(self, columns: Iterable[int]) -> Schema:
         """Say which columns have had no value. They lose any type that a table gave them."""
@@ -105,7 +159,7 @@ class Schema:
 
     def with_public(self, public: Mapping[int, Any]) -> Schema:
         """Give these columns fixed lists of categories."""
-        lists = {j: _category_list(public[j], self.column_label(j), public=True) for j in public}
+        lists = {j: category_list(public[j], self.column_label(j), public=True) for j in public}
         categories = dict(sorted((self.categories | lists).items()))
         return replace(self, categories=categories, public=frozenset(public))
 
@@ -121,16 +175,16 @@ class Schema:
         """Give X as an aligned float32 or float64 matrix. An unseen category counts as missing."""
         if self._is_ready(X):
             return X
-        if type(X) is dict and (row := self._familiar_row(X, False)) is not None:
-            return row
+        if type(X) is dict and (encoded := self._encode_row(X, grow=False)):
+            return encoded[1]
         return self._encode(*self._match(X), grow=False)[1]
 
     def extend(self, X: Any) -> tuple[Schema, np.ndarray]:
         """Encode X, giving new categories the next codes. An empty column may turn to text."""
         if self._is_ready(X):
             return self, X
-        if type(X) is dict and (row := self._familiar_row(X, True)) is not None:
-            return self, row
+        if type(X) is dict and (encoded := self._encode_row(X, grow=True)):
+            return encoded
         return self._encode(*self._match(X, learning=True), grow=True)
 
     def chunks(self, X: Any, rows: int) -> tuple[int, Callable[[int, int], np.ndarray]]:
@@ -142,8 +196,8 @@ class Schema:
             X = self.encode(X)
         elif not self._is_ready(X):
             row = tables.only_row(X, self.names)
-            if row and (encoded := self._familiar_row(row, False)) is not None:
-                return 1, lambda start, stop: encoded
+            if row and (encoded := self._encode_row(row, grow=False)):
+                return 1, lambda start, stop: encoded[1]
             if tables.is_sparse(X):
                 sparse = by_rows(X)
                 self.encode(sparse[:1])
@@ -164,47 +218,53 @@ class Schema:
     def _is_ready(self, X: Any) -> bool:
         return (
             type(X) in _PLAIN_ARRAYS
-            and not self.categories
+            and not (self.categories or self.dates or self.notation.codes)
             and X.shape[1:] == (self.n_features,)
             and X.dtype in _FLOATS
             and X.flags.aligned
         )
 
-    def _familiar_row(self, row: dict[Any, Any], learning: bool) -> np.ndarray | None:
-        """Encode one dict quickly, unless something in it needs the general rules."""
+    def _encode_row(self, row: dict[Any, Any], *, grow: bool) -> tuple[Schema, np.ndarray] | None:
+        """Encode one dict quickly, unless its keys are odd. Only odd values take the long way."""
         keys = self.keys or range(self.n_features)
-        if not row.keys() <= self._key_set and (learning or not row.keys() >= self._key_set):
+        if not row.keys() <= self._key_set and (grow or not row.keys() >= self._key_set):
             return None
         values: list[Any] = list(map(row.get, keys))
-        for j, codes in self._codes.items():
-            if type(value := values[j]) not in _PLAIN_VALUES:
-                return None
-            values[j] = code = codes.exact.get(value)
-            if code is None and value is not None:
-                if learning or not (type(value) is str and codes.first_like) or j in self.public:
-                    return None
-                values[j] = codes.find(value)
+        odd: dict[int, Column] = {}
+        for j, codes in self.codes.items():
+            value = values[j]
+            values[j] = codes.exact.get(value) if type(value) in _PLAIN_VALUES else None
+            if values[j] is None and value is not None:
+                if type(value) is str and codes.first_like and not grow and j not in self.public:
+                    values[j] = codes.find(value)
+                else:
+                    odd[j] = Records.cell(value)
         if not _PLAIN_NUMBERS.issuperset(map(type, values)):
             for j, value in enumerate(values):
-                if type(value) not in _PLAIN_NUMBERS:
-                    if not isinstance(value, TIMES):
-                        return None
-                    values[j] = seconds(value)
+                if isinstance(value, TIMES) or (type(value) is str and j not in self.empty):
+                    values[j] = self.number(j, value)
+                elif type(value) not in _PLAIN_NUMBERS:
+                    odd[j], values[j] = Records.cell(value), None
         try:
-            return np.array([values], np.float64)
+            matrix = np.array([values], np.float64)
         except OverflowError:
             return None
+        return self.fill(matrix, odd, grow=grow) if odd else self._checked(matrix), matrix
 
     @lazy
     def _key_set(self) -> frozenset[Any]:
         return frozenset(self.keys or range(self.n_features))
 
-    def _match(self, X: Any, learning: bool = False) -> tuple[Table, Sequence[int]]:
-        """Find the position of each feature in X: by name if both have names, else in order."""
+    def _match(self, X: Any, learning: bool | None = False) -> tuple[Table, Sequence[int]]:
+        """Find the position of each feature in X: by name if both have names, else in order.
+
+        With None for `learning`, odd keys are left for a later call to remark on.
+        """
         table = tables.as_table(X) if not are_records(X) else Records.of(X)
         if isinstance(table, Records):
             keys = self.keys or range(self.n_features)
-            check_keys(table, keys, learning)
+            if learning is not None:
+                check_keys(table, keys, learning)
             return table.with_columns(keys), range(self.n_features)
         names, strict = tables.column_names(table), bool(self.names and tables.text_names(table))
         if found := find_columns(self.keys, names, "the model was trained on", strict=strict):
@@ -219,25 +279,35 @@ class Schema:
     def _encode(
         self, table: Table, positions: Sequence[int], *, grow: bool
     ) -> tuple[Schema, np.ndarray]:
-        texts = [j for j in self.empty if tables.holds_categories(table, positions[j])]
+        if self._is_ready(table):  # an array that came wrapped, such as a list of floats
+            return self, np.asarray(table)
+        if not self.categories and not self.empty:
+            with suppress(ValueError):  # text is read, or refused, column by column
+                matrix = tables.numeric_matrix(table, positions)
+                return self._checked(matrix), matrix
+        matrix = np.empty((len(table), self.n_features), order="F")
+        columns = dict(enumerate(tables.get_columns(table, positions)))
+        return self.fill(matrix, columns, grow=grow), matrix
+
+    def fill(self, matrix: np.ndarray, columns: Mapping[int, Column], *, grow: bool) -> Schema:
+        """Encode some of the features into a matrix. Give the schema that `grow` leads to."""
+        texts = [
+            j
+            for j in self.empty.intersection(columns) - self.dates.keys()
+            if tables.holds_categories(columns[j], self.column_label(j))
+        ]
         if grow and texts:
             categories = dict(sorted((self.categories | dict.fromkeys(texts, ())).items()))
             typed = replace(self, categories=categories, empty=self.empty - {*texts})
-            return typed._encode(table, positions, grow=True)
-        if not self.categories and not texts:
-            if self._is_ready(table):  # an array that came wrapped, such as a list of floats
-                return self, np.asarray(table)
-            return self, tables.numeric_matrix(table, positions)
-        matrix = np.empty((len(table), self.n_features), order="F")
+            return typed.fill(matrix, columns, grow=True)
         grown: Categories = {}
         rare: dict[int, Counts] = {}
-        for j, column in enumerate(tables.get_columns(table, positions)):
+        for j, column in columns.items():
             if j not in self.categories:
-                label = self.column_label(j)
-                matrix[:, j] = np.nan if j in texts else tables.numeric_column(column, label)
+                matrix[:, j] = np.nan if j in texts else self._numbers(j, column)
                 continue
             indices, values = self._factorize(j, column, only_finds=not grow)
-            codes = self._codes[j]
+            codes = self.codes[j]
             if grow and j not in self.public:
                 before = self.rare.get(j, {})
                 grown[j], counts, matrix[:, j] = assign_codes(codes, before, indices, values)
@@ -249,7 +319,27 @@ class Schema:
                 found[:-1][np.isnan(found[:-1])] = UNLISTED
             found[np.isnan(found)] = codes.exact.get(None, np.nan)
             found.take(indices, out=matrix[:, j], mode="wrap")
-        return self._with_categories(grown, rare), matrix
+        return self._checked(matrix)._with_categories(grown, rare)
+
+    def _numbers(self, j: int, column: Column) -> np.ndarray:
+        try:
+            return tables.numeric_column(column, self.column_label(j))
+        except ValueError:  # it holds text or booleans
+            indices, values = tables.factorize(column)
+        return np.array([*(self.number(j, value) for value in values), np.nan])[indices]
+
+    def number(self, j: int, value: Any) -> float:
+        """Read one value of a number column."""
+        return as_number(value, self.notation, self.dates.get(j), self.column_label(j))
+
+    def _checked(self, matrix: np.ndarray) -> Schema:
+        """Blank the numbers that mean a gap, and refuse those that no date can be."""
+        if self.notation.codes:
+            matrix[self.notation.are_codes(matrix) & np.logical_not(self.categorical)] = np.nan
+        for j in self.dates:
+            if (np.abs(matrix[:, j]) > LAST_SECOND).any():
+                raise ValueError(f"The values of {self.column_label(j)} {NO_SECONDS}")
+        return self
 
     def _with_categories(self, new: Categories, rare: dict[int, Counts]) -> Schema:
         """Append categories. The look-up tables are carried over, as they are slow to make."""
@@ -257,8 +347,8 @@ class Schema:
             return self
         categories = self.categories | {j: self.categories[j] + own for j, own in new.items()}
         schema = replace(self, categories=categories, rare=self.rare | rare)
-        codes = self._codes | {j: self._codes[j].plus(own) for j, own in new.items()}
-        vars(schema)["_codes"] = codes
+        codes = self.codes | {j: self.codes[j].plus(own) for j, own in new.items()}
+        vars(schema)["codes"] = codes
         for j, own in new.items():
             texts = (value for value in own if isinstance(value, str))
             pairs = ((codes[j].first_like[resemblance(value)], value) for value in texts)
@@ -270,7 +360,8 @@ class Schema:
         return schema
 
     @lazy
-    def _codes(self) -> dict[int, Codes]:
+    def codes(self) -> dict[int, Codes]:
+        """The look-up table of each categorical column."""
         return {j: Codes(values) for j, values in self.categories.items()}
 
     def _factorize(
@@ -280,12 +371,12 @@ class Schema:
         label = self.column_label(j)
         try:
             if only_finds:
-                indices, found = tables.factorize_for_lookup(column, self._codes[j].exact)
+                indices, found = tables.factorize_for_lookup(column, self.codes[j].exact)
             else:
                 indices, found = tables.factorize(column)
         except (TypeError, NotImplementedError) as error:
             raise TypeError(f"The values of {label} cannot be categories: {error}.") from None
-        values, codes = [as_category(value, label) for value in found], self._codes[j]
+        values, codes = [as_category(value, label) for value in found], self.codes[j]
         if unseen := [value for value in values if value not in codes.exact]:
             # Only a public list may mix kinds, so otherwise a few stand for all.
             some = islice(codes.exact, None if j in self.public else _EXAMPLES)
@@ -302,66 +393,9 @@ class Schema:
             check_kinds(known or values[:1], unseen, label)
         return indices, values
 
-    def to_state(self) -> dict[str, Any]:
-        """Describe the schema with JSON's types only."""
-        return {
-            "names": None if self.names is None else list(self.names),
-            "n_features": self.n_features,
-            "categories": [
-                {"column": j, "public": j in self.public, **_write_categories(values)}
-                for j, values in sorted(self.categories.items())
-            ],
-            **({"other_names": list(self.other_names)} if self.other_names else {}),
-            **({"empty": sorted(self.empty)} if self.empty else {}),
-        }
 
-    @classmethod
-    def from_state(cls, state: Any) -> Schema:
-        """Rebuild a schema from `to_state`'s result. Anything else raises ValueError."""
-        extra = [key for key in ("other_names", "empty") if type(state) is dict and key in state]
-        _require(_has_keys(state, "names", "n_features", "categories", *extra), "fields")
-        width = state["n_features"]
-        _require(type(width) is int and 1 <= width <= MAX_FEATURES, "number of features")
-        names = _read_names(state["names"], width, str)
-        others = _read_names(state.get("other_names"), width, str, int)
-        _require(type(state["categories"]) is list, "categories")
-        categories: Categories = {}
-        for entry in state["categories"]:
-            optional = ["unnamed"] if type(entry) is dict and "unnamed" in entry else []
-            _require(_has_keys(entry, "column", "values", "public", *optional), "categories")
-            j, values, public = entry["column"], entry["values"], entry["public"]
-            _require(type(j) is int and 0 <= j < width and j not in categories, "column numbers")
-            _require(type(public) is bool and type(values) is list, "categories")
-            _require(all(value is None or type(value) in KINDS for value in values), "categories")
-            if optional:
-                _require(not public, "categories")
-                values = [Unnamed(entry["unnamed"]) if each is None else each for each in values]
-            categories[j] = _category_list(values, column_label(names, j), public=public)
-        fixed = frozenset(entry["column"] for entry in state["categories"] if entry["public"])
-        empty = state.get("empty", [])
-        _require(type(empty) is list and all(type(j) is int for j in empty), "empty columns")
-        _require(all(0 <= j < width and j not in categories for j in empty), "empty columns")
-        return cls(names, width, categories, fixed, others, frozenset(empty))
-
-
-def _write_categories(values: tuple[Any, ...]) -> dict[str, Any]:
-    """A name that is withheld is written as null, beside the kind of value that it was."""
-    unnamed = next((value for value in values if type(value) is Unnamed), None)
-    if unnamed is None:
-        return {"values": list(values)}
-    listed = [None if type(value) is Unnamed else value for value in values]
-    return {"values": listed, "unnamed": unnamed.value}
-
-
-def _read_names(names: Any, width: int, *types: type) -> Any:
-    if names is None:
-        return None
-    _require(type(names) is list and all(type(name) in types for name in names), "names")
-    _require(len(set(names)) == len(names) == width, "names")
-    return tuple(names)
-
-
-def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[Any, ...]:
+def category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[Any, ...]:
+    """Check a column's categories, and give them in plain types."""
     result = tuple(
         value if value is None or type(value) is Unnamed else as_category(value, label)
         for value in values
@@ -373,12 +407,3 @@ def _category_list(values: Iterable[Any], label: str, *, public: bool) -> tuple[
     if None in result and not public:
         raise ValueError(f"The categories of {label} list a missing value.")
     return result
-
-
-def _has_keys(state: Any, *keys: str) -> bool:
-    return type(state) is dict and state.keys() == set(keys)
-
-
-def _require(condition: bool, part: str) -> None:
-    if not condition:
-        raise ValueError(f"The description of the columns has invalid {part}.")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Container, Mapping, Sequence, Set
+from datetime import date
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
@@ -49,7 +50,14 @@ def as_frame(X: Any) -> Frame | None:
     elif nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame. Call collect() on it first.")
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, nw.DataFrame) else None
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype"):
+        raise TypeError(
+            f"X is a {type(X).__name__}, and not a table in memory. Pass pyarrow.table(X), or give "
+            "its batches to partial_fit."
+        )
+    return None
 
 
 def _check_names(names: list[Any]) -> None:
@@ -155,7 +163,15 @@ def get_columns(table: Table, positions: Sequence[int] | None = None) -> list[Co
     if isinstance(table, np.ndarray):
         return [table[:, j] for j in positions]
     names = table.columns
-    return [table.get_column(names[j]) for j in positions]
+    columns = [table.get_column(names[j]) for j in positions]
+    return list(map(_dense, columns)) if table.implementation.is_pandas() else list(columns)
+
+
+def _dense(column: nw.Series[Any]) -> Column:
+    native = column.to_native()
+    if isinstance(native.dtype, sys.modules["pandas"].SparseDtype):
+        return nw.from_native(native.sparse.to_dense(), series_only=True)
+    return column
 
 
 def pickable(table: Any) -> Any:
@@ -180,7 +196,7 @@ def column_kind(column: Column, label: str) -> Kind:
     if isinstance(column, np.ndarray):
         return _object_kind(np.asarray(column), label) if isinstance(column, Records) else "number"
     dtype = column.dtype
-    if dtype.is_numeric():
+    if dtype.is_numeric() or dtype == nw.Time:
         return "number"
     if _holds_objects(column):  # narwhals judges these by their first values only
         return _object_kind(column.to_numpy(), label)
@@ -193,12 +209,23 @@ def column_kind(column: Column, label: str) -> Kind:
     raise _unsupported(label, _native_type(column))
 
 
-def holds_categories(table: Table, j: int) -> bool:
+def holds_categories(column: Column, label: str) -> bool:
     """Say whether a column is of a categorical type, and has a value."""
-    if isinstance(table, np.ndarray) and not isinstance(table, Records):
-        return False
-    column, label = get_columns(table, [j])[0], column_label(column_names(table), j)
     return column_kind(column, label) == "category" and not is_all_missing(column)
+
+
+def holds_dates(column: Column) -> bool:
+    """Say whether a column has a date, and not a duration or a time of day."""
+    if not isinstance(column, np.ndarray) and not _holds_objects(column):
+        return column.dtype in (nw.Date, nw.Datetime) and not is_all_missing(column)
+    values = column if isinstance(column, np.ndarray) else column.to_numpy()
+    present = (value for value in values if not is_missing(value))
+    return values.dtype == object and isinstance(next(present, None), date | np.datetime64)
+
+
+def is_declared_categorical(column: Column) -> bool:
+    """Say whether a column's type is one for categories, and not just for text."""
+    return not isinstance(column, np.ndarray) and column.dtype in (nw.Categorical, nw.Enum)
 
 
 def is_all_missing(column: Column) -> bool:
@@ -278,6 +305,8 @@ def numeric_column(column: Column, label: str) -> np.ndarray:
         )
     if _holds_objects(column):
         return _numeric_array(column.to_numpy(), label)
+    if column.dtype == nw.Time:
+        return _numeric_array(np.array(column.to_list(), object), label)
     if not column.dtype.is_numeric() and _native_type(column).lower().startswith(_TIME_TYPES):
         return times.column_seconds(column.to_native())
     if column.implementation.is_pandas_like():

@@ -1,12 +1,13 @@
 """Dates and durations as seconds. A date counts from 1970 UTC, and one with no zone is in UTC."""
 
 import math
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import numpy as np
 
-TIMES = date | timedelta | np.datetime64 | np.timedelta64
+TIMES = date | time | timedelta | np.datetime64 | np.timedelta64
+LAST_SECOND = 2.54e11  # the end of the year 9999
 
 _EPOCH = datetime(1970, 1, 1)
 _FRACTIONS = ("ms", "us", "ns", "ps", "fs")
@@ -44,6 +45,8 @@ def seconds(value: Any) -> float:
         value = value - (_EPOCH if value.utcoffset() is None else _EPOCH.replace(tzinfo=UTC))
     elif isinstance(value, date):
         value = value - _EPOCH.date()
+    elif isinstance(value, time):
+        value = datetime.combine(_EPOCH, value, tzinfo=None) - _EPOCH
     return value.days * 86400 + value.seconds + value.microseconds / 1e6
 
 

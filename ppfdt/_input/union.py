@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ppfdt._input.categories import Codes, Unnamed, is_text, named, spelling
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import find_columns
+from ppfdt._input.notation import Notation
 from ppfdt._input.schema import Schema
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]*")
@@ -88,7 +90,10 @@ def unite_columns(schemas: Sequence[Schema]) -> Schema:
         j: unite_categories(own) for j, own in sorted(lists.items()) if len(own) == met[j]
     }
     empty = frozenset(np.flatnonzero(met == 0).tolist())
-    return replace(union, categories=categories, public=frozenset(), empty=empty, rare={})
+    dates = {j: form for j, form in union.dates.items() if j not in categories}
+    notation = reduce(Notation.with_gaps_of, (own.notation for own in schemas), union.notation)
+    union = replace(union, categories=categories, public=frozenset(), empty=empty, rare={})
+    return replace(union, dates=dates, notation=notation)
 
 
 def unite_categories(lists: list[tuple[Any, ...]]) -> tuple[Any, ...]:

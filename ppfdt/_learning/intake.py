@@ -5,7 +5,7 @@ The caller holds the learner's lock.
 
 from collections.abc import Set
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from ppfdt._learning.stream import Stream
 from ppfdt._priors.base import Batch
 from ppfdt.noise import Noise, SampledDPNoise
 from ppfdt.noise._channel import Channel
+
+AnyStream = TypeVar("AnyStream", bound=Stream)
 
 TELLING_ROWS = 1000  # from which a batch is judged as a table even when no others are at hand
 
@@ -53,6 +55,45 @@ def learn(
     choice: Choice,
     channel: Channel | None,
 ) -> None:
+    """Learn a table, or none of it."""
+    retyped = with_amounts(stream, X)
+    try:
+        _learn(retyped, X, y, threads, classes, choice, channel)
+    finally:
+        if retyped is not stream and retyped.n_seen > stream.n_seen:
+            stream.become(retyped)
+
+
+def with_amounts(stream: AnyStream, X: Any) -> AnyStream:
+    """Give this stream, or a copy in which X has shown some columns to hold dates or numbers.
+
+    Only rows that are held back can be read again, so after the warm-up text stays categories.
+    """
+    old = stream.schema
+    if not stream.n_held or type(X) is np.ndarray or not old.undecided or is_sparse(X):
+        return stream
+    inferred = old.undecided & _inferred(old, stream.given["categorical_features"])
+    if (schema := old.with_amounts(X, inferred)) is old:
+        return stream
+    held = stream.held[np.arange(stream.n_held)]
+    for j in old.categories.keys() - schema.categories.keys():
+        numbers = np.array([*(schema.number(j, text) for text in old.categories[j]), np.nan])
+        held.rows[:, j] = numbers[np.nan_to_num(held.rows[:, j], nan=-1).astype(int)]
+    twin = stream.blank(schema, stream.labels)
+    twin.sightings = {j: own for j, own in stream.sightings.items() if j in schema.categories}
+    twin.learn_rows(schema, held, 1)
+    return twin
+
+
+def _learn(
+    stream: Stream,
+    X: Any,
+    y: Any,
+    threads: int,
+    classes: Any,
+    choice: Choice,
+    channel: Channel | None,
+) -> None:
     """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
     known = stream.labels if classes is None else stream.labels.declaring(classes)
     order, weights = choice
@@ -60,17 +101,13 @@ def learn(
         schema, rows = stream.schema.extend(X)
         labels, codes = known.extend(y, len(rows))
         batch = stream.batch_of(rows, codes, weights)
-        if schema.infers_kinds:  # otherwise the caller has encoded the rows, and checked them
-            check(stream, schema, labels, batch, channel)
-        else:
-            refuse_infinity(rows, schema)
+        check(stream, schema, labels, batch, channel)
         _learn_table(stream, X, schema, labels, batch, threads)
         return
     table = by_rows(X)
     labels, codes = known.extend(y, table.shape[0])
     stream.blank(stream.schema, labels)
-    if stream.schema.infers_kinds:
-        _check_blocks(stream, table, labels, codes, order, channel or stream.settings.channel)
+    _check_blocks(stream, table, labels, codes, order, channel or stream.settings.channel)
     for places, block in blocks(table, order):
         schema, rows = stream.schema.extend(block)
         own = None if weights is None else weights[places]
@@ -125,7 +162,7 @@ def _learn_table(
     stream: Stream, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
 ) -> None:
     before, start, empty = stream.schema, stream.n_seen, stream.schema.empty
-    if not start and schema.infers_kinds and not stream.settings.channel.sampling:
+    if not start and not stream.settings.channel.sampling:
         # A column's kind is settled by its first value, whatever else the first batch shows.
         empty = _inferred(schema, stream.given["categorical_features"])
     try:
@@ -152,7 +189,7 @@ def learn_encoded(
         else:
             stream.learn_rows(schema, batch, threads)
     finally:  # an interrupt may have left some of the rows unlearnt
-        if schema.private and schema.infers_kinds:
+        if schema.private:
             learnt = batch.rows[: stream.n_seen - start]
             stream.sightings = with_rows(stream.sightings, stream.schema, learnt)
 

@@ -93,10 +93,11 @@ class Learner(Stream):
         codes: np.ndarray,
         threads: int,
         labels: Labels | None = None,
+        weights: np.ndarray | None = None,
     ) -> None:
         """Learn some checked rows and codes that `extend` gave, with its schema and its labels."""
         known = schema, labels or self.labels, self.schema.empty
-        batch = self.batch_of(rows, codes, None)
+        batch = self.batch_of(rows, codes, weights)
         self._lock.write(intake.learn_encoded, self, *known, batch, threads)
 
     def forget_rows(self, threads: int) -> None:
@@ -109,7 +110,7 @@ class Learner(Stream):
             self._lock.write(self._count_every_row, 1)
 
     def use_schema(self, schema: Schema) -> None:
-        """Take the same columns, with the categories of a caller that encodes its own rows."""
+        """Take the same columns, with more categories or another way to read them."""
         self.schema = schema
 
     def read(self, action: Callable[[Predictor], Result], threads: int = 1) -> Result:
@@ -199,6 +200,8 @@ class Learner(Stream):
 
     def lend(self) -> Loan | None:
         """Lend the tree, unless it needs its engine for every row."""
+        if self.late.values:
+            return None
         stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
         return self.inspect(lambda engine: engine.lend(stop - self.n_held - 1))
 

@@ -11,10 +11,12 @@ from ppfdt._input import tables
 from ppfdt._input.checks import check_flag, is_number, is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import listed_columns
+from ppfdt._input.records import Records
 from ppfdt._input.schema import Schema
 from ppfdt._tree.settings import TreeSettings
 from ppfdt.noise import Noise, SampledDPNoise
 from ppfdt.noise._channel import Channel
+from ppfdt.noise._form import expected_keys
 
 MAX_FEATURES_TIMES_CLASSES = 2_000_000
 MAX_TREES = 1_000
@@ -149,6 +151,9 @@ def feature_share(max_features: float, n_features: int) -> float:
 def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
     """Under sampled noise, the columns that left in the clear are not features."""
     table = tables.as_table(X)
+    if noise and isinstance(table, Records):  # a row may lack a key that the noise names
+        expected = expected_keys(noise, table.names)
+        table = table.with_columns(expected) if len(expected) > len(table.names) else table
     names = tables.column_names(table)
     if isinstance(noise, SampledDPNoise) and names and noise._cleared_columns(names, len(names)):
         declared = listed_columns(categorical_features, names, len(names))

@@ -79,7 +79,7 @@ class Stream:
         The present ones move to these places. After the warm-up, classes keep their order, columns
         keep their places, and `units` are those of the columns that now begin to count.
         """
-        blank.sightings = self.sightings
+        blank.sightings = {columns[j]: own for j, own in self.sightings.items()}
         if self.engine and not self.n_held:
             growers = self.engine.growers
             engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)

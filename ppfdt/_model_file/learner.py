@@ -19,7 +19,7 @@ from ppfdt._learning.sources import source_for
 from ppfdt._learning.stream import no_rows
 from ppfdt._learning.trees import Trees, make_growers
 from ppfdt._learning.weight_scale import WeightScale
-from ppfdt._model_file import fields, grower, growth, predictor, v1, v2
+from ppfdt._model_file import columns, fields, grower, growth, predictor, v1, v2
 from ppfdt._model_file.fields import FINITE, Range, Section, finished, whole
 from ppfdt._model_file.sources import FORMS
 from ppfdt._output.container import Arrays, Header, require
@@ -36,7 +36,7 @@ def write(learner: Learner, current: Predictor, scoring_only: bool) -> tuple[Hea
     header: Header = {
         "seed": 0 if scoring_only else learner.settings.seed,
         "tree_ids": learner.settings.tree_ids,
-        "columns": schema.to_state(),
+        "columns": columns.write(schema),
         "classes": learner.labels.to_state(),
         "budget": {name: int(value) for name, value in asdict(learner.budget).items()},
         "held": held,
@@ -75,7 +75,7 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
 
 
 def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
-    schema, labels = Schema.from_state(header["columns"]), Labels.from_state(header["classes"])
+    schema, labels = columns.read(header["columns"]), Labels.from_state(header["classes"])
     late, sightings = Waiting(), all_common(schema)
     if version > 1 and not header["scoring_only"]:
         schema, labels, late = growth.read(header["growth"], stored, schema, labels)
@@ -142,9 +142,9 @@ def read_budget(record: Any, settings: Settings) -> Budget:
 
 
 def read_held(held: int, settings: Settings, schema: Schema, stored: Arrays) -> Batch:
-    section, columns = Section(stored, "held"), list(schema.categories)
+    section, coded = Section(stored, "held"), list(schema.categories)
     rows = section.take("rows", "float64", (held, schema.n_features), FINITE._replace(gaps=True))
-    known = fields.are_codes(rows[:, columns], fields.category_totals(schema)[columns])
+    known = fields.are_codes(rows[:, coded], fields.category_totals(schema)[coded])
     section.require(known, "a row has an unknown category")
     labels = section.take("labels", "int32", (held,), Range(0, settings.classes - 1))
     weights = section.take("weights", "float64", (held,), Range(*WEIGHT_RANGE))

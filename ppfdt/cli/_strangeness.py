@@ -60,8 +60,8 @@ class Watch:
 
     def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
         values = [value for value in column.to_pylist() if value is not None and value == value]
-        unseen = [value for value in values if self._schema._codes[j].find(value) is None]
-        known = self._schema._codes[j].exact
+        unseen = [value for value in values if self._schema.codes[j].find(value) is None]
+        known = self._schema.codes[j].exact
         alike = {resemblance(each): each for each in known if each and unseen}
         if 2 * len(unseen) <= len(values):
             for value in unseen:

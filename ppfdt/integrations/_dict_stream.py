@@ -1,36 +1,39 @@
 """A learner fed with dicts, whose classes and columns need no declaring."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ppfdt import _model_file
-from ppfdt._input.checks import draw_seed
-from ppfdt._input.choice import EVERY_ROW, Choice
-from ppfdt._input.kinds import as_category
+from ppfdt._input import tables
+from ppfdt._input.checks import draw_seed, refuse_infinity
+from ppfdt._input.choice import Choice
 from ppfdt._input.labels import MAX_CLASSES, Labels
-from ppfdt._input.schema import MAX_FEATURES
+from ppfdt._input.schema import Schema
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
+from ppfdt._learning.intake import with_amounts
 from ppfdt._learning.late import FEWEST_VALUES, Units, Waiting, units_of
 from ppfdt._learning.learner import Learner
-from ppfdt._learning.settings import check_parameters, column_noise
+from ppfdt._learning.settings import check_parameters
 from ppfdt._learning.tuning import BRIEF_WARM_UP
 from ppfdt._output.display import warn_caller
 from ppfdt._scoring.batches import Job
 from ppfdt._scoring.predictor import Predictor
-from ppfdt.integrations._dict_columns import (
+from ppfdt.integrations._dict_keys import (
     DictColumns,
-    describe,
-    is_category,
-    is_missing,
-    number,
+    Keys,
+    first_columns,
+    in_order,
+    listed_keys,
     rank,
+    with_keys,
 )
 from ppfdt.integrations._feeder import Feeder
+from ppfdt.noise import SampledDPNoise
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
 MOST_KEYS = 2_000  # beyond which no late one joins, since rows are stored densely
@@ -38,109 +41,149 @@ MOST_WAITING = 10_000  # late keys. Beyond that, those that have had few values 
 
 
 class DictStream(Feeder):
-    """Builds a learner afresh for each early key or class, and widens it for later ones."""
+    """Widens a learner for each new key or class. The learner's classes are codes of `labels`."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
-        self.given = _model_file.completed(dict(given), _model_file.FIXED["tree"])
+        kind = "forest" if "n_estimators" in given else "tree"
+        self.given = _model_file.completed(dict(given), _model_file.FIXED[kind])
         check_parameters(self.given)
-        self.seed = 0
-        self.columns = DictColumns()
-        self.labels: tuple[Any, ...] = ()  # by code
+        self.keys: Keys = ()  # by column: sorted, and then the late ones
+        self.labels: tuple[Any, ...] = ()
         self.learner: Learner | None = None
         self.late = Waiting()  # keys that first had a value too late to join at once
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.given,), self.alone(self._state)
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        saved, columns, labels, is_full, *late = state
-        if late:  # a released pickle has none, and skipped every late key
-            self.skips_unknown_keys, self.late = is_full, late[0]
-        learner = _model_file.from_bytes(saved).members[0]
-        learner.use_schema(columns.schema())
-        self.seed = learner.settings.seed
-        self._adopt(learner, columns, labels)
-
     def _state(self) -> tuple[Any, ...] | None:
         if self.learner is None:
             return None
         self.drain()
-        self.learner.use_schema(self.columns.schema())  # with the latest categories
         saved = _model_file.to_bytes(self.learner)
-        columns, late = copy.deepcopy((self.columns, self.late))
-        return saved, columns, self.labels, self.skips_unknown_keys, late
+        return saved, self.keys, self.labels, self.skips_unknown_keys, copy.deepcopy(self.late)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        saved, keys, labels, is_full, *late = state
+        if late:  # the earliest pickles have none, and skipped every late key
+            self.skips_unknown_keys, self.late = is_full, late[0]
+        learner = _model_file.from_bytes(saved).members[0]
+        if isinstance(keys, DictColumns):
+            keys, untyped = keys.keys, keys.untyped
+            schema = with_keys(learner.schema, keys, keys, None)
+            empty = [j for j, key in enumerate(keys) if key in untyped]
+            learner.use_schema(schema.with_empty(empty if keys else [0]))
+            learner.given = {**learner.given, **self._for_learner(keys, labels)}
+        self._adopt(learner, keys, labels)
 
     def retune(self, given: Mapping[str, Any]) -> None:
         """Go on under other rules for growth, with what has been learnt."""
         assert self.learner
-        self.drain()
         self.given = dict(given)
-        self._adopt(self._widened(self.columns, self.labels, {}), self.columns, self.labels)
+        twin = self._widened(self.learner.schema, self.keys, self.labels, {})
+        self._adopt(twin, self.keys, self.labels)
 
-    def admit(self, x: Any, y: Any) -> dict[Any, Any]:
-        """Make room for what is new in a row, unless it is refused. Gives it in plain types."""
-        check_row(x)
-        check_label(y)
-        columns, labels = self.columns, self.labels
-        noise = self.given["noise"]
-        public = noise.classes if noise else None
-        if public and y not in {*public}:
-            raise ValueError(f"The label {y!r} is not among the noise's classes {list(public)!r}.")
-        if self.learner is None:
-            self.seed = draw_seed(self.given["random_state"])
-            columns = DictColumns.declare(noise, self.given["categorical_features"], x)
-            weights = self.given["class_weight"]
-            labels = public or (tuple(weights) if isinstance(weights, Mapping) else ())
-        new = columns.unknown(x)
-        if self.skips_unknown_keys:
-            new = {key: value for key, value in new.items() if key in columns.untyped}
-        if y not in {*labels}:
-            labels = (*labels, y)
-        if new or labels is not self.labels:
+    def admit(self, x: Any, y: Any, weight: float) -> np.ndarray | None:
+        """Make room for what is new in a row, unless it is refused.
+
+        Gives the encoded row for the queue, or None if it has been learnt here.
+        """
+        _check_row(x)
+        labels = self._with_label(y)
+        new = self._new_values(x)
+        learner, keys = self._with_room(x, new, labels)
+        late = {key: value for key, value in new.items() if key not in keys}
+        for key, value in late.items():
+            self._check_late(key, value)
+        named = _named(x, keys, learner.schema)
+        if learner.is_warming_up and self._may_retype(learner.schema, named):
             self.drain()
-        warming_up = self.learner is None or self.learner.n_held == self.learner.n_seen
-        if new and warming_up and not self._is_settled():
-            columns, new = columns.with_keys(new, is_late=False), {}
-        known, categories = columns.plain(x)
-        if noise:
-            self._refuse_impossible(columns, columns.encoded(known, categories))
-        new = {key: self._late_value(key, value) for key, value in new.items()}
-        if columns is not self.columns or labels is not self.labels:
-            if warming_up:
-                labels = tuple(sorted(labels, key=rank))
-            self._adopt(self._widened(columns, labels, {}), columns, labels)
-        if new and self._wait(new):
-            known, categories = self.columns.plain(x)
-        return known | self.columns.add(categories)
-
-    def _refuse_impossible(self, columns: DictColumns, row: np.ndarray) -> None:
-        if self.learner and columns is self.columns:
-            schema, channel = self.learner.schema, self.learner.settings.channel
-        else:
-            schema = columns.schema()
-            channel = column_noise(self.given["noise"], schema)
-        for _, reason in gate.impossible_rows(row, channel, schema):
+            learner = with_amounts(learner, named)
+        schema, row = learner.schema.extend(named)
+        refuse_infinity(row, schema)
+        for _, reason in gate.impossible_rows(row, learner.settings.channel, schema):
             raise ValueError(f"x cannot be a report: {reason}. Give it as perturb left it.")
 
-    def is_sampled_report(self, rows: np.ndarray) -> bool:
-        assert self.learner
-        return gate.are_sampled_reports(rows, self.learner.settings.channel)
+        if learner is self.learner and not late and not _fills_empty(learner.schema, row):
+            if schema is not learner.schema:
+                learner.use_schema(schema)
+                self.use_codes(_code_tables(schema))
+            return row
+        self.drain()
+        before = learner.schema
+        self._learn(learner, schema, row, np.array([labels.index(y)], np.int32), np.array([weight]))
+        if learner is not self.learner or learner.schema is not before:
+            self._adopt(learner, keys, labels)
+        if late:
+            self._wait(late)
+        return None
 
-    def _is_settled(self) -> bool:
-        """A plain tree's warm-up is long, and rebuilding it for every key would be slow."""
-        learner = self.learner
-        return bool(learner and learner.settings.replayed and learner.n_seen >= BRIEF_WARM_UP)
+    def _with_label(self, y: Any) -> tuple[Any, ...]:
+        if tables.is_missing(y):
+            raise ValueError("The label is missing (None or NaN).")
+        if isinstance(y, float | np.floating) and not float(y).is_integer():
+            raise ValueError(
+                f"Unknown label type: continuous. Classes must be discrete, not {y!r}."
+            )
+        noise, weights = self.given["noise"], self.given["class_weight"]
+        if noise and noise.classes:
+            if y not in {*noise.classes}:
+                listed = list(noise.classes)
+                raise ValueError(f"The label {y!r} is not among the noise's classes {listed!r}.")
+            return self.labels or noise.classes
+        labels = self.labels or in_order(weights if isinstance(weights, Mapping) else ())
+        if y in {*labels}:
+            return labels
+        if len(labels) >= MAX_CLASSES:
+            raise ValueError(
+                f"y has more than {MAX_CLASSES:,} classes. Is it an identifier or a measurement?"
+            )
+        self.drain()
+        is_early = self.learner is None or self.learner.is_warming_up
+        return in_order([*labels, y]) if is_early else (*labels, y)
 
-    def _late_value(self, key: Any, value: Any) -> Any:
+    def _new_values(self, x: Mapping[Any, Any]) -> dict[Any, Any]:
+        unknown = () if self.skips_unknown_keys else x.keys() - set(self.keys)
+        return {key: x[key] for key in unknown if not tables.is_missing(x[key])}
+
+    def _with_room(
+        self, x: Mapping[Any, Any], new: Mapping[Any, Any], labels: tuple[Any, ...]
+    ) -> tuple[Learner, Keys]:
+        """Give the learner and its keys, or a copy that has the new classes and the early keys."""
+        noise, learner = self.given["noise"], self.learner
+        if learner is None:
+            is_sampled = isinstance(noise, SampledDPNoise)  # whose rows have few values
+            keys, schema = first_columns(self.given, tuple(x if is_sampled else new))
+            return self._widened(schema, keys, labels, {}), keys
+        keys = self.keys
+        if new:
+            self.drain()
+            # A plain tree's warm-up is long, and rebuilding it for every key would be slow.
+            is_settled = learner.settings.replayed and learner.n_seen >= BRIEF_WARM_UP
+            if learner.is_warming_up and not is_settled:
+                keys = in_order([*keys, *new])
+        if keys is self.keys and labels is self.labels:
+            return learner, keys
+        schema = with_keys(learner.schema, self.keys, keys, noise)
+        return self._widened(schema, keys, labels, {}), keys
+
+    def _may_retype(self, schema: Schema, row: dict[Any, Any]) -> bool:
+        values = list(row.values())
+        return any(
+            values[j] is not None if j in schema.empty else values[j] not in schema.categories[j]
+            for j in schema.undecided
+            if j in schema.empty or isinstance(values[j], str)
+        )
+
+    def _check_late(self, key: Any, value: Any) -> None:
         """Check the value of a key that waits against its first, as if it were a feature."""
         first = (self.late.values.get(key) or [value])[0]
-        if not is_category(first):
-            return number(value, key)
-        DictColumns((key,), {key: {as_category(first, describe(key)): 0}}).plain({key: value})
-        return first
+        is_plain = type(value) in (str, int, bool) or (type(value) is float and abs(value) < np.inf)
+        if type(value) is not type(first) or not is_plain:
+            schema = Schema.infer([{key: first}])
+            refuse_infinity(schema.encode([{key: value}]), schema)
 
-    def _wait(self, new: dict[Any, Any]) -> bool:
-        """Note the values of late keys, and tell whether some keys have now joined."""
+    def _wait(self, new: dict[Any, Any]) -> None:
+        """Note the values of late keys, and let those join that have had enough."""
         assert self.learner
         position, late = self.learner.n_seen, self.late
         if len(late.values) >= MOST_WAITING:
@@ -150,69 +193,85 @@ class DictStream(Feeder):
             late.enter(key, position)
             late.collect(key, [new[key]])
         if position < late.due or all(len(late.values[key]) < FEWEST_VALUES for key in new):
-            return False
-        ready, named = late.ready(), self.columns.untyped
-        others = [key for key in ready if key not in named]
-        room = 0 if self.skips_unknown_keys else max(MOST_KEYS - len(self.columns.keys), 0)
+            return
+        ready = late.ready()
+        joining = [key for key in ready if key not in self.keys]
+        room = max(MOST_KEYS - len(self.keys), 0)
         problem = f"late keys join only up to {MOST_KEYS:,} features."
         try:
-            self._join({key: ready[key] for key in (*(named & ready.keys()), *others[:room])})
+            self._join({key: ready[key] for key in joining[:room]})
         except ValueError as error:  # the noise or the memory cap has no place for them
             problem, room = str(error), 0
         self.late = late.without(ready, position)
-        if others[room:] and not self.skips_unknown_keys:
+        if joining[room:]:
             self.skips_unknown_keys = True
-            warn_caller(f"The {describe(others[room])} is ignored, as is any later one: {problem}")
-        return True
+            warn_caller(f"The key {joining[room]!r} is ignored, as is any later one: {problem}")
 
     def _join(self, ready: dict[Any, list[Any]]) -> None:
+        """Add columns whose kinds and scales come from their values so far."""
         assert self.learner
         if not ready:
             return
         if self.learner.settings.channel.sampling:
             raise ValueError("the noise fixes the features.")
-        columns = self.columns.with_keys({key: own[0] for key, own in ready.items()}, is_late=True)
-        units = {
-            j: (0.0, 1.0) if key in columns.codes else units_of(ready[key])
-            for j, key in enumerate(columns.keys)
-            if key in ready
-        }
-        self._adopt(self._widened(columns, self.labels, units), columns, self.labels)
+        keys = (*self.keys, *in_order(ready))
+        schema = with_keys(self.learner.schema, self.keys, keys, self.given["noise"])
+        categories, dates, units = dict(schema.categories), dict(schema.dates), {}
+        for j, key in enumerate(keys[len(self.keys) :], len(self.keys)):
+            values = [{key: value} for value in ready[key]]
+            own = Schema.infer(values)
+            if own.categories:
+                categories[j], units[j] = (), (0.0, 1.0)
+            else:
+                units[j] = units_of(own.encode(values)[:, 0].tolist())
+            if own.dates:
+                dates[j] = own.dates[0]
+        schema = replace(schema, categories=categories, dates=dates, empty=schema.empty - {*units})
+        self._adopt(self._widened(schema, keys, self.labels, units), keys, self.labels)
 
-    def plain(self, x: Any) -> dict[Any, Any]:
-        check_row(x)
-        return self.columns.plain(x)[0]
+    def encoded(self, x: Any) -> np.ndarray:
+        """Give a row that is to be scored."""
+        assert self.learner
+        _check_row(x)
+        schema = self.learner.schema
+        row = schema.encode(_named(x, self.keys, schema))
+        refuse_infinity(row, schema)
+        return row
+
+    def is_sampled_report(self, rows: np.ndarray) -> bool:
+        assert self.learner
+        return gate.are_sampled_reports(rows, self.learner.settings.channel)
 
     def drain(self) -> None:
         if not self.queued:
             self.end_loan()
             return
-        assert self.learner
-        before, queued = self.learner.n_seen, self.queued
+        learner = self.learner
+        assert learner
+        before, queued = learner.n_seen, self.queued
         queues = self.queue, self.queue_labels, self.queue_weights
         try:
             with HeldSignals():
                 if lent := self.end_loan():
-                    self.learner.take_back(self.queue[:lent], self.queue_labels[:lent])
-            if (done := self.learner.n_seen - before) < queued:
-                self._learn(*(own[done:queued] for own in queues))
+                    learner.take_back(self.queue[:lent], self.queue_labels[:lent])
+            if (done := learner.n_seen - before) < queued:
+                self._learn(learner, learner.schema, *(own[done:queued] for own in queues))
         finally:
-            self.queued = left = queued - (self.learner.n_seen - before)
+            self.queued = left = queued - (learner.n_seen - before)
             for own in queues if left else ():  # after an interrupt
                 own[:left] = own[queued - left : queued]
 
-    def _learn(self, rows: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> None:
-        assert self.learner
-        choice = Choice.weighing(weights, len(rows)) if (weights != 1).any() else EVERY_ROW
-        learner, before = self.learner, self.learner.n_held
-        learner.learn(rows, codes, 1, None, choice)
+    def _learn(
+        self, learner: Learner, schema: Schema, rows: np.ndarray, codes: np.ndarray, w: np.ndarray
+    ) -> None:
+        weights = Choice.weighing(w, len(rows)).weights if (w != 1).any() else None
+        before = learner.n_held
+        learner.learn_encoded(schema, rows, codes, 1, weights=weights)
         # A queued row is accepted already, so what the rows show together can stop only later ones.
-        if learner.n_held.bit_length() > before.bit_length():
+        if learner.n_held.bit_length() > before.bit_length() and learner is self.learner:
             held, named = learner.held[: learner.n_held], Labels(np.array(self.labels, object))
             try:
-                gate.refuse_unlike_table(
-                    [held.rows], held.labels, held.channel, learner.schema, named
-                )
+                gate.refuse_unlike_table([held.rows], held.labels, held.channel, schema, named)
             except ValueError as error:
                 self.refusal = str(error)
 
@@ -223,103 +282,116 @@ class DictStream(Feeder):
         self.borrow(self.learner.lend(), predictor)
         return predictor
 
-    def learn_frame(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> None:
+    def learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
         for start in range(0, len(X), FRAME_ROWS):
-            rows, labels = X.iloc[start : start + FRAME_ROWS], y[start : start + FRAME_ROWS]
-            if self._learn_if_familiar(rows, labels, w[start : start + FRAME_ROWS]):
+            part = slice(start, start + FRAME_ROWS)
+            if self._learn_if_familiar(X[part], y[part], w[part]):
                 continue
-            keys, values = list(rows.columns), rows.to_numpy(object).tolist()
-            for at, (row, label) in enumerate(zip(values, labels, strict=True), start):
+            for at, row in enumerate(X[part].iter_rows(), start):
                 try:
-                    self.push(dict(zip(keys, row, strict=True)), label, w[at])
+                    self.push(dict(zip(X.columns, row, strict=True)), y[at], w[at])
                 except (ValueError, TypeError) as error:
                     error.add_note(f"This is row {at} of X. The rows before it have been learnt.")
                     raise
 
-    def frame_probabilities(self, X: pd.DataFrame, noisy: bool) -> pd.DataFrame:
-        if self.learner is None:
-            return pd.DataFrame(index=X.index)
+    def _learn_if_familiar(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> bool:
+        """Learn rows all at once if none adds a key or a class or is at fault. Otherwise none."""
         self.drain()
-        shares = self._score(Job.predict_proba, X, noisy)
-        return pd.DataFrame(shares, X.index, pd.Index(self.labels, tupleize_cols=False))
-
-    def frame_classes(self, X: pd.DataFrame, noisy: bool) -> pd.Series:
-        if self.learner is None:
-            return pd.Series([None] * len(X), X.index, object)
-        self.drain()
-        codes = self._score(Job.predict, X, noisy)
-        return pd.Series(self.labels).take(codes).set_axis(X.index)
-
-    def _score(self, method: Any, X: pd.DataFrame, noisy: bool) -> np.ndarray:
-        assert self.learner
-        rows = self.columns.matrix(X)[0]
-        noisy = noisy or (self.is_sampled and self.is_sampled_report(rows))
-        return self.learner.score(method, rows, noisy, 1)
-
-    def _learn_if_familiar(self, X: pd.DataFrame, y: list[Any], w: np.ndarray) -> bool:
-        """Learn rows all at once if none adds anything or is at fault. Otherwise learn none."""
-        if self.learner is None:
+        learner = self.learner
+        if learner is None or self.refusal:
             return False
-        if self.skips_unknown_keys:
-            X = X.loc[:, X.columns.isin(self.columns.keys)]
+        unknown = [j for j, key in enumerate(X.columns) if key not in self.keys]
         code_of = {label: code for code, label in enumerate(self.labels)}
         try:
+            others = () if self.skips_unknown_keys else tables.get_columns(X, unknown)
+            if not all(map(tables.is_all_missing, others)):
+                return False
             codes = np.array([code_of[label] for label in y], np.int32)
-            rows, lossy = self.columns.matrix(X)
+            schema, rows = self._encoded_frame(X, grow=True)
         except (KeyError, ValueError, TypeError):
             return False
-        if lossy or np.isinf(rows).any():
+        if not w.all():  # the rows of weight 0 must leave no category behind
+            if schema is not learner.schema:
+                return False
+            rows, codes, w = rows[w > 0], codes[w > 0], w[w > 0]
+        if np.isinf(rows).any() or _fills_empty(learner.schema, rows):
+            return False
+        if learner.is_warming_up and learner.schema.undecided - schema.undecided:
             return False
         if self.support and (self.support.verdicts(rows) != gate.POSSIBLE).any():
             return False
-        self.drain()
-        if self.refusal:
-            return False
-        self._learn(rows, codes, w)
+        self._learn(learner, schema, rows, codes, w)
+        self.use_codes(_code_tables(learner.schema))
         return True
 
-    def _blank(self, columns: DictColumns, labels: tuple[Any, ...]) -> Learner:
-        """Make a learner whose labels are the codes of these."""
-        if len(labels) > MAX_CLASSES:
-            raise ValueError(
-                f"y has more than {MAX_CLASSES:,} classes. Is it an identifier or a measurement?"
-            )
-        if len(columns.keys) > MAX_FEATURES:
-            raise ValueError(f"The rows have more than {MAX_FEATURES:,} keys, which is the limit.")
-        schema, weights = columns.schema(), self.given["class_weight"]
+    def score_frame(
+        self, method: Callable[[Job, Predictor], np.ndarray], X: tables.Frame, noisy: bool
+    ) -> np.ndarray:
+        learner = self.learner
+        assert learner
+        self.drain()
+        rows = self._encoded_frame(X, grow=False)[1]
+        refuse_infinity(rows, learner.schema)
+        noisy = noisy or (self.is_sampled and self.is_sampled_report(rows))
+        job = Job(rows, noisy, 1, Schema(None, rows.shape[1]), learner.labels.classes)
+        return learner.read(lambda predictor: method(job, predictor))
+
+    def _encoded_frame(self, X: tables.Frame, grow: bool) -> tuple[Schema, np.ndarray]:
+        """A column that the frame lacks is missing."""
+        assert self.learner
+        schema, position = self.learner.schema, {key: at for at, key in enumerate(X.columns)}
+        found = {j: position[key] for j, key in enumerate(self.keys) if key in position}
+        columns = dict(zip(found, tables.get_columns(X, [*found.values()]), strict=True))
+        rows = np.repeat(schema.encode({}), len(X), axis=0)
+        return schema.fill(rows, columns, grow=grow), rows
+
+    def _for_learner(self, keys: Keys, labels: tuple[Any, ...]) -> dict[str, Any]:
+        """Give the parameters that name keys or classes, in terms of columns and codes."""
+        listed, weights = listed_keys(self.given), self.given["class_weight"]
+        given: dict[str, Any] = {"categorical_features": [key in listed for key in keys]}
         if isinstance(weights, Mapping):
-            weights = {code: weights.get(label, 1) for code, label in enumerate(labels)}
-        given = self.given | {
-            "class_weight": weights,
-            "categorical_features": list(schema.categories),
-        }
+            given["class_weight"] = {k: weights.get(label, 1) for k, label in enumerate(labels)}
         if (noise := self.given["noise"]) and noise.classes:  # `labels` are those, in order
             given["noise"] = noise._with_class_codes()
-        return Learner.create(given, schema, Labels(np.arange(len(labels))), self.seed)
+        return given
 
-    def _widened(self, columns: DictColumns, labels: tuple[Any, ...], units: Units) -> Learner:
-        blank = self._blank(columns, labels)
-        if self.learner is None:
+    def _widened(
+        self, schema: Schema, keys: Keys, labels: tuple[Any, ...], units: Units
+    ) -> Learner:
+        """Give a new learner for these columns and classes, with what has been learnt."""
+        self.drain()
+        old, given = self.learner, self.given | self._for_learner(keys, labels)
+        seed = old.settings.seed if old else draw_seed(given["random_state"])
+        blank = Learner.create(given, schema, Labels(np.arange(len(labels))), seed)
+        if old is None:
             return blank
-        place = {key: j for j, key in enumerate(columns.keys)}
-        code = {label: k for k, label in enumerate(labels)}
-        codes = np.array([code[label] for label in self.labels], np.int32)
-        return self.learner.widen(blank, [place[key] for key in self.columns.keys], codes, units)
+        place = {key: j for j, key in enumerate(keys)}
+        codes = np.array([labels.index(label) for label in self.labels], np.int32)
+        return old.widen(blank, [place[key] for key in self.keys], codes, units)
 
-    def _adopt(self, learner: Learner, columns: DictColumns, labels: tuple[Any, ...]) -> None:
-        self.describe(columns.padded_keys(), columns.code_tables(), labels)
-        self.learner, self.columns, self.labels = learner, columns, labels
+    def _adopt(self, learner: Learner, keys: Keys, labels: tuple[Any, ...]) -> None:
+        self.describe(keys or (object(),), _code_tables(learner.schema), labels)
+        self.learner, self.keys, self.labels = learner, keys, labels
         self.support = gate.support_of(learner.settings.channel)
         self.is_sampled = bool(learner.settings.channel.sampling)
 
 
-def check_row(x: Any) -> None:
+def _check_row(x: Any) -> None:
     if not isinstance(x, Mapping):
         raise TypeError(f"x must be a dict of features, not a {type(x).__name__}.")
 
 
-def check_label(y: Any) -> None:
-    if is_missing(y):
-        raise ValueError("The label is missing (None or NaN).")
-    if isinstance(y, float | np.floating) and not float(y).is_integer():
-        raise ValueError(f"Unknown label type: continuous. Classes must be discrete, not {y!r}.")
+def _named(x: Mapping[Any, Any], keys: Keys, schema: Schema) -> dict[Any, Any]:
+    """Give a row's features under the schema's names."""
+    return dict(zip(schema.keys or (), map(x.get, keys), strict=False))
+
+
+def _fills_empty(schema: Schema, rows: np.ndarray) -> bool:
+    return bool(schema.empty) and not np.isnan(rows[:, list(schema.empty)]).all()
+
+
+def _code_tables(schema: Schema) -> tuple[dict[Any, int] | None, ...]:
+    """Per column, None for plain numbers. With an empty table, every value goes to the schema."""
+    special = {j: dict[Any, int]() for j in (*schema.empty, *schema.dates)}
+    known = special | {j: codes.exact for j, codes in schema.codes.items()}
+    return tuple(map(known.get, range(schema.n_features)))

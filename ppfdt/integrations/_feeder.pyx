@@ -22,7 +22,7 @@ cdef tuple NUMBERS = (int, np.integer, np.floating)
 cdef class Feeder:
     """Queues the rows to learn until a prediction needs them, and takes one call at a time.
 
-    It handles only what is familiar. A subclass supplies `admit` and `plain` for other rows,
+    It handles only what is familiar. A subclass supplies `admit` and `encoded` for other rows,
     `drain` to learn the queue, `current_predictor` and `is_sampled_report`.
     """
 
@@ -70,6 +70,10 @@ cdef class Feeder:
         self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
         self.end_loan()
+
+    def use_codes(self, tuple codes):
+        """Take the same columns' tables, with more categories."""
+        self.codes = codes
 
     def borrow(self, Loan loan, predictor):
         self.loan, self.predictor, self.ballots = loan, predictor if loan else None, [None, None]
@@ -123,16 +127,18 @@ cdef class Feeder:
             raise ValueError(self.refusal)
         code = self.class_codes.get(y) if self.classes else None
         if code is None or not self.read_report(x, &self.rows[self.queued, 0]):
-            x = self.admit(x, y)
+            row = self.admit(x, y, weight)
+            if row is None:  # it has been learnt at once
+                return
             code = self.class_codes[y]
-            self.read(x, &self.rows[self.queued, 0], True)
+            self.queue[self.queued] = row
         self.labels[self.queued], self.weights[self.queued] = code, weight
         self.queued += 1
 
     cdef prepare(self, x):
         """Put the row in `query`, and learn the queue. Gives a predictor if there is no loan."""
         if not self.read(x, &self.query[0, 0], True):
-            self.read(self.plain(x), &self.query[0, 0], True)
+            self.query_array[:] = self.encoded(x)
         if self.loan is None or self.queued > min(self.loan.allowance, self.loan.learnt + 1):
             return self.current_predictor()
         if self.queued > self.loan.learnt:

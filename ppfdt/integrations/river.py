@@ -1,13 +1,13 @@
-"""The tree as a classifier for river, which learns from one dict at a time."""
+"""The tree and the forest as classifiers for river, which learns from one dict at a time."""
 
 import inspect
 from collections.abc import Mapping
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 try:
-    import pandas as pd
     from river import base
 except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
@@ -15,12 +15,13 @@ except ImportError as error:
 from ppfdt._input.checks import check_flag
 from ppfdt._input.choice import checked_weights
 from ppfdt._learning.settings import check_row_noise, refuse_idle_threshold
+from ppfdt._scoring.batches import Job
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
-from ppfdt.integrations._dict_columns import rank
+from ppfdt.integrations._dict_keys import rank
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 
-__all__ = ["PPFDTClassifier"]
+__all__ = ["PPFDTClassifier", "PPFDTForestClassifier"]
 
 _CHANGEABLE = {"delta", "tau", "grace_period", "max_depth", "decision_threshold", "perturbed"}
 
@@ -77,9 +78,12 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         perturbed: bool = False,
         seed: int | None = None,
     ) -> None:
-        # River reads the parameters from this signature and from attributes of the same names.
-        values = dict(locals())  # under a debugger, it holds more than the arguments
-        given = {name: values[name] for name in _PARAMETERS}
+        self._start(locals(), PPFDTClassifier)
+
+    def _start(self, values: Mapping[str, Any], kind: type) -> None:
+        """River reads the parameters from a signature, and from attributes of the same names."""
+        given = {name: values[name] for name in inspect.signature(kind).parameters}
+        noise = given["noise"]
         vars(self).update(given)
         self.perturbed = check_flag("perturbed", given.pop("perturbed"))
         given["random_state"] = given.pop("seed")
@@ -172,57 +176,85 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         """
         return self._stream.predict_proba(x, self._noisy(perturbed))
 
-    def learn_many(self, X: pd.DataFrame, y: pd.Series, w: Any = 1.0) -> None:
+    def learn_many(self, X: Any, y: Any, w: Any = 1.0) -> None:
         """Learn the next rows, exactly as `learn_one` would in turn.
 
         Parameters
         ----------
-        X : pandas.DataFrame
-        y : pandas.Series
+        X : pandas, Polars or Arrow table
+        y : series or array-like of shape (n_samples,)
             Matched to the rows by position.
-        w : float or pandas.Series, default=1
+        w : float, series or array-like of shape (n_samples,), default=1
             The rows' weights, likewise.
         """
-        labels = pd.Series(y).tolist()
-        if len(_checked(X)) != len(labels):
-            raise ValueError(f"X has {len(X)} rows and y has {len(labels)}.")
-        self._stream.alone(self._stream.learn_frame, X, labels, checked_weights(w, len(X), "w"))
+        frame = _frame(X)
+        series = nw.from_native(y, series_only=True, pass_through=True)
+        labels = series.to_list() if isinstance(series, nw.Series) else _listed(y)
+        if len(frame) != len(labels):
+            raise ValueError(f"X has {len(frame)} rows and y has {len(labels)}.")
+        weights = checked_weights(w, len(frame), "w")
+        self._stream.alone(self._stream.learn_frame, frame, labels, weights)
 
-    def predict_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.Series:
+    def predict_many(self, X: Any, perturbed: bool | None = None) -> Any:
         """Give each row's most probable class.
 
         Parameters
         ----------
-        X : pandas.DataFrame
+        X : pandas, Polars or Arrow table
         perturbed : bool, default=None
             As in `predict_one`.
 
         Returns
         -------
-        pandas.Series
-            With the index of `X`.
+        series
+            Of the same library as `X`, and with its index.
         """
-        if self.decision_threshold is not None and self._stream.labels:
-            shares = self.predict_proba_many(X, perturbed)
-            return pd.Series(self._decided(list(shares), shares.to_numpy()), X.index)
-        return self._stream.alone(self._stream.frame_classes, _checked(X), self._noisy(perturbed))
+        frame = _frame(X)
+        if self.decision_threshold is None:
+            labels, codes = self._scored(Job.predict, frame, perturbed)
+            found = [labels[code] for code in codes.tolist()] if labels else []
+        else:
+            labels, shares = self._scored(Job.predict_proba, frame, perturbed)
+            found = self._decided(labels, shares) if labels else []
+        found = found or [None] * len(frame)
+        if frame.implementation.is_pandas():
+            return nw.get_native_namespace(frame).Series(found, X.index)
+        return nw.new_series("", found, backend=frame.implementation).to_native()
 
-    def predict_proba_many(self, X: pd.DataFrame, perturbed: bool | None = None) -> pd.DataFrame:
+    def predict_proba_many(self, X: Any, perturbed: bool | None = None) -> Any:
         """Give each row's probability of each class seen so far.
 
         Parameters
         ----------
-        X : pandas.DataFrame
+        X : pandas, Polars or Arrow table
         perturbed : bool, default=None
             As in `predict_one`.
 
         Returns
         -------
-        pandas.DataFrame
-            With the index of `X`, and a column per class.
+        table
+            Like `X`, with a column per class. Only pandas has names that are not text.
         """
-        stream = self._stream
-        return stream.alone(stream.frame_probabilities, _checked(X), self._noisy(perturbed))
+        frame = _frame(X)
+        labels, shares = self._scored(Job.predict_proba, frame, perturbed)
+        if frame.implementation.is_pandas():
+            pandas = nw.get_native_namespace(frame)
+            return pandas.DataFrame(shares, X.index, pandas.Index(labels, tupleize_cols=False))
+        columns = dict(zip(map(str, labels), shares.T, strict=True))
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+    def _scored(
+        self, method: Any, frame: nw.DataFrame[Any], perturbed: bool | None
+    ) -> tuple[list[Any], np.ndarray]:
+        """Give the classes and a method's answers, while no other thread can add a class."""
+        stream, noisy = self._stream, self._noisy(perturbed)
+
+        def score() -> tuple[list[Any], np.ndarray]:
+            if not stream.labels:
+                return [], np.empty((len(frame), 0))
+            return list(stream.labels), stream.score_frame(method, frame, noisy)
+
+        return stream.alone(score)
 
     def _decided(self, labels: list[Any], probabilities: np.ndarray) -> list[Any]:
         """The second of two classes is the second in sorted order, whichever came first."""
@@ -243,13 +275,55 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         return {"decision_threshold", "perturbed"}
 
 
-_PARAMETERS = tuple(inspect.signature(PPFDTClassifier).parameters)
+class PPFDTForestClassifier(PPFDTClassifier):
+    """`ppfdt.PPFDTForestClassifier` with river's interface.
+
+    Parameters
+    ----------
+    noise : Noise, default=None
+    n_estimators, max_features
+        As in `ppfdt.PPFDTForestClassifier`.
+    method, threshold, splitter, leaf_prediction, criterion, delta, tau, grace_period
+        As in `PPFDTClassifier`.
+    max_depth, max_memory_mb, categorical_features, class_weight, adapt_to_drift
+        As in `PPFDTClassifier`.
+    decision_threshold, perturbed, seed
+        As in `PPFDTClassifier`.
+    """
+
+    def __init__(
+        self,
+        noise: Noise | None = None,
+        n_estimators: int = 10,
+        *,
+        max_features: float = 0.7,
+        method: str = "restore",
+        threshold: str | float = "auto",
+        splitter: str = "histogram",
+        leaf_prediction: str = "adaptive",
+        criterion: str = "entropy",
+        delta: float = 1e-3,
+        tau: float = 0.1,
+        grace_period: int = 200,
+        max_depth: int | None = None,
+        max_memory_mb: float | None = 1024,
+        categorical_features: Any = None,
+        class_weight: Any = None,
+        adapt_to_drift: bool = False,
+        decision_threshold: Any = None,
+        perturbed: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        self._start(locals(), PPFDTForestClassifier)
 
 
-def _checked(X: Any) -> pd.DataFrame:
-    if not isinstance(X, pd.DataFrame):
-        raise TypeError(f"X must be a pandas DataFrame, not a {type(X).__name__}.")
-    if not X.columns.is_unique:
-        twice = X.columns[X.columns.duplicated()][0]
-        raise ValueError(f"Column names must be unique, but {twice!r} is repeated.")
-    return X
+def _frame(X: Any) -> nw.DataFrame[Any]:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        raise TypeError(f"X must be a pandas, Polars or Arrow table, not a {type(X).__name__}.")
+    return frame
+
+
+def _listed(y: Any) -> list[Any]:
+    """Give the labels of a list, or of an array of NumPy's or Arrow's, as Python's own values."""
+    return y.tolist() if hasattr(y, "tolist") else list(y)

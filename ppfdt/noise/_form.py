@@ -67,12 +67,21 @@ def refuse_unnamed(noise: Noise, keys: Collection[str | int]) -> None:
         )
 
 
+def expected_keys(noise: Noise, keys: Collection[Any]) -> list[str | int]:
+    """Give the columns of a table whose dicts have had only these keys so far."""
+    return list(_positions(noise, keys)) or key_order(noise, keys)
+
+
+def _positions(noise: Noise, keys: Collection[Any]) -> range:
+    """Give the columns of a noise that knows only their number, if the keys are among those."""
+    positions = range(0 if noise._column_names() else noise._listed_width() or 0)
+    return positions if all(key in positions for key in keys) else range(0)
+
+
 def _with_noise_keys(records: Records, noise: Noise) -> Records:
-    width = noise._listed_width()
-    if width and not noise._column_names() and all(key in range(width) for key in records.names):
-        return records.with_columns(range(width))
-    refuse_unnamed(noise, records.names)
-    return records.with_columns(key_order(noise, records.names))
+    if not _positions(noise, records.names):
+        refuse_unnamed(noise, records.names)
+    return records.with_columns(expected_keys(noise, records.names))
 
 
 def _readable_row(table: tables.Table, noise: Noise) -> tables.Table:

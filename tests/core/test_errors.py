@@ -46,7 +46,7 @@ BAD_BATCHES = [
     (W, np.column_stack([Y, Y]), "y "),
     (W, None, "y "),
     (W + 1j, Y, "[Cc]omplex"),
-    (spoilt(W.astype(object), (11, 1), "n/a"), Y, "column 1"),
+    (spoilt(W.astype(object), (11, 1), "lots"), Y, "column 1"),
     (sparse.csr_array(spoilt(W, (19_876, 2), np.inf)), Y, "infinity in row 19876, column 2"),
 ]
 

@@ -183,10 +183,10 @@ def test_a_key_that_comes_after_the_warm_up_is_learnt(values):
 def test_keys_beyond_the_limit_are_ignored_with_one_warning(monkeypatch):
     monkeypatch.setattr(_dict_stream, "MOST_KEYS", 6)
     model = trained(adapt_to_drift=True)
-    with pytest.warns(UserWarning, match="feature 'later' is ignored.* up to 6") as caught:
+    with pytest.warns(UserWarning, match="key 'later' is ignored.* up to 6") as caught:
         feed(model, [{"late": 1, "later": 2, "latest": 3}] * 500, ["low"] * 500)
     assert len(caught) == 1
-    assert model._stream.columns.keys[5:] == ("late",)
+    assert model._stream.keys[5:] == ("late",)
 
 
 def test_a_category_may_be_new_at_any_time():
@@ -227,12 +227,12 @@ def test_numbers_listed_as_categorical_have_no_order():
 @pytest.mark.parametrize(
     ("x", "y", "error", "message"),
     [
-        ({"a": "text"}, "new", ValueError, "Numbers were expected in feature 'a'"),
-        ({"a": -np.inf}, "low", ValueError, "infinity in feature 'a'"),
+        ({"a": "text"}, "new", ValueError, "Numbers were expected in column 'a'"),
+        ({"a": -np.inf}, "low", ValueError, "infinity in column 'a'"),
         ({"a": 10**400}, "low", OverflowError, "too large"),
-        ({"a": [1]}, "low", TypeError, "type of feature 'a', list,"),
-        ({"town": [1]}, "low", TypeError, "feature 'town' holds a value of type list"),
-        ({"town": 3}, "low", ValueError, "categories of feature 'town' are text"),
+        ({"a": [1]}, "low", TypeError, "type of column 'a', list,"),
+        ({"town": [1]}, "low", TypeError, "column 'town' holds a value of type list"),
+        ({"town": 3}, "low", ValueError, "categories of column 'town' are text"),
         ({}, None, ValueError, "label is missing"),
         ({}, np.nan, ValueError, "label is missing"),
         ({}, 0.5, ValueError, "continuous"),

@@ -35,12 +35,14 @@ def declare(schema: Schema) -> list[ValueInfoProto]:
 
 def encode(g: Graph, schema: Schema) -> str:
     """Give the numeric features, and after them the codes of the categorical ones."""
+    inputs, numbers = input_columns(schema), "X"
+    for code in sorted(schema.notation.codes) if "X" in inputs else ():  # each means a gap
+        numbers = g("Where", g("Equal", numbers, code), np.nan, numbers)
     if not schema.categories:
-        return "X"
-    inputs = input_columns(schema)
+        return numbers
     numeric = [at for at, j in enumerate(inputs.get("X", [])) if j not in schema.categories]
     source = {j: (name, at) for name, own in inputs.items() for at, j in enumerate(own)}
-    parts = [g("Gather", "X", numeric, axis=1)] if numeric else []
+    parts = [g("Gather", numbers, numeric, axis=1)] if numeric else []
     for j in sorted(schema.categories):
         name, at = source[j]
         codes = look_up(g, g("Gather", name, [at], axis=1), schema, j, text=name == "text")

@@ -1,0 +1,70 @@
+"""Numbers and dates that reach Python as text, as they do from a reader of CSV."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ppfdt._input import tables
+from ppfdt._input.census import MANY_VALUES, Census, Content
+from ppfdt._input.dates import ISO, may_be_date, readings
+from ppfdt._input.notation import Notation
+from ppfdt._input.times import TIMES, seconds
+
+INSPECTED_ROWS = 16_384  # of a table, for what its text holds
+NO_SECONDS = (
+    "were learnt as dates, and these numbers are too large to be seconds since 1970. If they are "
+    "milliseconds, divide them by 1,000 or convert them to dates."
+)
+
+
+def may_be_amounts(categories: Sequence[Any], notation: Notation) -> bool:
+    """Tell whether a column's few categories so far could all be numbers or dates, but for one."""
+    if len(categories) >= MANY_VALUES or not all(type(value) is str for value in categories):
+        return False
+    return sum(notation.number(text) is None and not may_be_date(text) for text in categories) <= 1
+
+
+def content_of(
+    known: Sequence[str], column: tables.Column, notation: Notation, is_all_text: bool, label: str
+) -> tuple[Content, str]:
+    """Decide what text holds, once it has many different values. Give the format of its dates."""
+    try:
+        values = list(dict.fromkeys([*known, *tables.factorize(column)[1]]))
+    except (TypeError, NotImplementedError):  # encoding will refuse it, and name the column
+        values = []
+    is_text = all(isinstance(value, str) for value in values)
+    if len(values) < MANY_VALUES or not is_text or tables.is_declared_categorical(column):
+        return Content.CATEGORIES, ISO
+    census = Census(notation)
+    census.add((text, 1) for text in values)
+    content, formats = census.among_types(is_all_text), census.date_formats
+    if content is Content.DATES and any(len(readings(v.strip(), formats)) > 1 for v in values):
+        raise ValueError(
+            f"The dates of {label} could be {formats[0]} or {formats[1]}. Convert them to dates, "
+            "or list the column in categorical_features."
+        )
+    return content, formats[0]
+
+
+def as_number(value: Any, notation: Notation, date_format: str | None, label: str) -> float:
+    """Read one value of a number column."""
+    if isinstance(value, TIMES):
+        return seconds(value)
+    try:
+        if isinstance(value, Real | Decimal | np.bool_):
+            return float(value)
+    except OverflowError as error:
+        raise ValueError(f"Numbers were expected in {label}: {error}.") from None
+    if isinstance(value, str):
+        if (number := notation.number(value)) is not None:
+            return number
+        for moment in readings(value.strip(), [date_format or ISO]):
+            return moment
+    expected = f"Dates in the format {date_format}" if date_format else "Numbers"
+    raise ValueError(
+        f"{expected} were expected in {label}, not {value!r:.60}. If it holds categories, list it "
+        "in categorical_features."
+    )

@@ -1,0 +1,88 @@
+"""Read dates, times of day and durations that are written as text. A format is strptime's."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+
+from ppfdt._input.times import seconds
+
+ISO = "ISO 8601"  # with or without a time and a zone
+CLOCK = "H:MM:SS"  # a time of day, or a duration
+
+_BY_NUMBER = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
+_BY_NAME = (
+    "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %b %y", "%d/%b/%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y",
+    "%b-%d-%Y", "%Y-%b-%d", "%a, %d %b %Y", "%A, %b %d, %Y",
+)  # fmt: skip
+# Those that are tried. A time of day may follow any of the dates.
+FORMATS = (
+    ISO,
+    CLOCK,
+    *_BY_NUMBER,
+    *(form.replace("/", "-") for form in (*_BY_NUMBER, "%y/%m/%d")),
+    *("%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *_BY_NAME,
+    *(form.replace("%b", "%B") for form in _BY_NAME),
+)
+
+# A quick test that all of those pass.
+may_be_date = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|\d\W*[A-Za-z]{3,9}\W*\d|[a-z]\W\d+\W+\d").search
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)")  # 20240131 and 2024-05 may well be something else
+_CLOCK = re.compile(
+    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?"
+)
+_DAY_AND_TIME = re.compile(r"(.*?\d)[ T,]+(\d\d?:.*?) ?(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)?")
+
+
+def readings(text: str, formats: Iterable[str]) -> set[float]:
+    """Give the seconds that a cell stands for: none if it is no date, several if it is ambiguous.
+
+    ISO 8601 is understood whatever the formats.
+    """
+    found = {date_seconds(text, form) for form in formats} - {None}
+    return {own for own in found or {date_seconds(text, ISO)} if own is not None}
+
+
+def date_seconds(text: str, form: str) -> float | None:
+    """Read a cell in one format, if it has that."""
+    if form == ISO:
+        return _iso_seconds(text)
+    if form == CLOCK:
+        return _clock_seconds(text)
+    parts = None if re.search("%[HIX]", form) else _DAY_AND_TIME.fullmatch(text)
+    if not parts:
+        return _strptime_seconds(text, form)
+    day = _strptime_seconds(parts[1], form)
+    time = _clock_seconds(parts[2])
+    if day is None or time is None:
+        return None
+    offset = 3600 * int(parts[4] or 0) + 60 * int(parts[5] or 0)
+    return day + time + (offset if parts[3] == "-" else -offset)
+
+
+def _iso_seconds(text: str) -> float | None:
+    try:
+        return seconds(datetime.fromisoformat(text)) if _ISO.match(text) else None
+    except ValueError:
+        return None
+
+
+def _clock_seconds(text: str) -> float | None:
+    if not (parts := _CLOCK.fullmatch(text)):
+        return None
+    days, hours, minutes, rest = (float(part or 0) for part in parts.groups()[:4])
+    if half := parts[5]:
+        hours = hours % 12 + 12 * (half.lower() == "pm")
+    return 86_400 * days + 3600 * hours + 60 * minutes + rest
+
+
+@lru_cache(maxsize=2**16)  # strptime is slow, and a column has few different days
+def _strptime_seconds(text: str, form: str) -> float | None:
+    if form == "%d.%m.%y" and len(text) < len("01.02.24"):  # 1.2.24 is a version
+        return None
+    try:
+        return seconds(datetime.strptime(text, form))
+    except (ValueError, re.error):
+        return None

@@ -1,0 +1,89 @@
+"""Which keys of river's dicts are features. What each holds is for the `Schema` to say."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ppfdt._input.names import places, plain_names
+from ppfdt._input.schema import MAX_FEATURES, Schema
+from ppfdt.noise import Noise, SampledDPNoise
+from ppfdt.noise._form import expected_keys
+
+Keys = tuple[Any, ...]
+
+
+class DictColumns:
+    """What a pickle of release 0.1.0 holds beside its model."""
+
+    keys: Keys
+    untyped: frozenset[Any]
+
+
+def rank(value: Any) -> tuple[int, Any]:
+    """A sort key for keys and labels of any type: numbers, then text, then the rest."""
+    if isinstance(value, Real | np.bool_):
+        return 0, value
+    return (1, value) if isinstance(value, str) else (2, repr(value))
+
+
+def in_order(keys: Iterable[Any]) -> Keys:
+    """Sort keys, since a dict's order means nothing."""
+    return tuple(sorted(set(keys), key=rank))
+
+
+def listed_keys(given: Mapping[str, Any]) -> list[Any]:
+    listed = given["categorical_features"]
+    if listed is not None and (isinstance(listed, str) or not np.iterable(listed)):
+        raise ValueError(f"categorical_features must be a list of keys, not {listed!r}.")
+    return [] if listed is None else list(listed)
+
+
+def first_columns(given: Mapping[str, Any], first: Keys) -> tuple[Keys, Schema]:
+    """Give the `first` row's keys and those that the parameters name. No column has a value yet."""
+    noise, listed = given["noise"], listed_keys(given)
+    keys = [*first, *listed]
+    if noise:
+        keys += [key for key in noise.categories if isinstance(key, int) and not noise._order]
+        spelt = places(plain_names(keys))
+        keys += [key for key in expected_keys(noise, keys) if str(key) not in spelt]
+        if _is_positional(noise):
+            keys += range(max((key for key in keys if isinstance(key, int)), default=0))
+    ordered = in_order(keys)
+    schema = with_keys(Schema(None, 0), (), ordered, noise)
+    schema = schema.with_public(noise._response_columns(schema.keys) if noise else {})
+    categories = {j: () for j, key in enumerate(ordered) if key in listed} | schema.categories
+    empty = schema.empty - categories.keys()
+    if isinstance(noise, SampledDPNoise):  # every key is a number unless the noise lists it
+        empty = frozenset()
+        if len(ordered) < (noise.n_features or 0):
+            raise ValueError(
+                f"The noise is for {noise.n_features} features, but the first row has "
+                f"{len(ordered)} keys. Give the noise its bounds by name, or give that row every "
+                "key, with None for those not sent."
+            )
+    return ordered, replace(schema, categories=dict(sorted(categories.items())), empty=empty)
+
+
+def with_keys(schema: Schema, old: Keys, new: Keys, noise: Noise | None) -> Schema:
+    """Move the columns of the `old` keys to their places among the `new`."""
+    names = plain_names(new)
+    if len(new) > MAX_FEATURES:
+        raise ValueError(f"The rows have more than {MAX_FEATURES:,} keys, which is the limit.")
+    if len(places(names)) < len(new):
+        raise ValueError("Two keys have the same name, such as 1 and '1'.")
+    for name in names if noise and _is_positional(noise) else ():
+        if not isinstance(name, int) or name < 0:
+            raise ValueError(
+                "The noise gives its columns by position, so keys must be 0, 1, 2 and so on, not "
+                f"{name!r}. Give the noise by name."
+            )
+    place = {key: j for j, key in enumerate(new)}
+    # The core needs a column even while every row has been empty.
+    return schema.moved(names or ("",), [place[key] for key in old])
+
+
+def _is_positional(noise: Noise) -> bool:
+    return noise._lists_columns() or any(isinstance(key, int) for key in noise.categories)
