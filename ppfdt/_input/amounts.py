@@ -59,9 +59,11 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
     except OverflowError as error:
         raise ValueError(f"Numbers were expected in {label}: {error}.") from None
     if isinstance(value, str):
+        for moment in readings(value.strip(), [date_format]) if date_format else ():
+            return moment
         if (number := notation.number(value)) is not None:
             return number
-        for moment in readings(value.strip(), [date_format or ISO]):
+        for moment in readings(value.strip(), [ISO]):
             return moment
     expected = f"Dates in the format {date_format}" if date_format else "Numbers"
     raise ValueError(

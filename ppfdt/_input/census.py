@@ -66,6 +66,11 @@ class Census:
                 if len(self._amount_texts) < 100:
                     self._amount_texts.add(text)
 
+    def add_numbers(self, count: int) -> None:
+        """Count cells that a quicker reader has found to be numbers."""
+        self.present += count
+        self.numbers += count
+
     def _dates_among(self, texts: Iterable[str]) -> set[str]:
         """Find the dates, and narrow the formats to those that read the most of them."""
         candidates = list(filter(may_be_date, texts))

@@ -59,3 +59,8 @@ def new_figure(width: float, height: float) -> Any:
     except ImportError as error:
         raise ImportError('Plotting needs matplotlib: pip install "ppfdt[plot]".') from error
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def table_text(rows: Sequence[Sequence[object]]) -> str:
+    """Align a column of names to the left, and the others to the right."""
+    return "\n".join(table([[printable(cell) for cell in row] for row in rows]))

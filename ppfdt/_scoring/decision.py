@@ -1,7 +1,7 @@
 """Turn probabilities into classes, where some class has a threshold."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -91,3 +91,17 @@ def classes_of(
     codes = np.empty(len(rows), np.int32)
     scorer.classes(rows, noisy, codes)  # which is faster than the probabilities
     return codes
+
+
+class Rule(NamedTuple):
+    """How probabilities become a class. With no thresholds, the most probable one wins."""
+
+    positive: int | None = None
+    thresholds: np.ndarray | None = None  # as `class_thresholds` gives them
+
+    def setting(self, classes: list[Any]) -> dict[Any, float] | None:
+        """Give the thresholds as an estimator's `decision_threshold`."""
+        if self.thresholds is None:
+            return None
+        codes = np.flatnonzero(~np.isnan(self.thresholds)).tolist()
+        return {classes[code]: float(self.thresholds[code]) for code in codes}

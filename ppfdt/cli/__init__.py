@@ -3,12 +3,14 @@
 import gc
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from itertools import filterfalse
 
 from ._signals import stopping_cleanly
 
 __all__ = ["main"]
 
-_EXTRA = {"arff", "duckdb", "pyarrow", "rich", "typer"}
+_EXTRA = ("typer", "rich", "pyarrow", "duckdb", "fsspec", "arff")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -22,13 +24,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with stopping_cleanly():
         if arguments is None:  # the process is ours, and what it imports will never be garbage
             gc.disable()
-        try:
-            from ._app import run
-        except ModuleNotFoundError as error:
-            package = str(error.name).partition(".")[0]
-            if package not in _EXTRA:
-                raise
+        for package in filterfalse(find_spec, _EXTRA):
             sys.exit(f"error: The command line needs {package}. Run: pip install 'ppfdt[cli]'")
+        from ._app import run
+
         if arguments is None:
             gc.freeze()
             gc.enable()

@@ -12,27 +12,26 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any
 
-import duckdb
 import typer
 
-from .. import __version__
-from .._output.atomic import naming
-from . import _terminal
-from ._audit import audit
-from ._demo import demo
-from ._evaluate import evaluate
-from ._export import export
-from ._judging import judge, report
-from ._key_file import key
-from ._merge import merge
-from ._noise import noise
-from ._options import with_option_groups
-from ._perturb import perturb
-from ._prequential import prequential
-from ._score import score
-from ._show import show
-from ._tradeoff import tradeoff
-from ._train import train
+from ppfdt import __version__
+from ppfdt._output.atomic import naming
+from ppfdt.cli import _terminal
+from ppfdt.cli._options import with_option_groups
+from ppfdt.cli.commands.audit import audit
+from ppfdt.cli.commands.demo import demo
+from ppfdt.cli.commands.evaluate import evaluate
+from ppfdt.cli.commands.export import export
+from ppfdt.cli.commands.judging import judge, report
+from ppfdt.cli.commands.key import key
+from ppfdt.cli.commands.merge import merge
+from ppfdt.cli.commands.noise import noise
+from ppfdt.cli.commands.perturb import perturb
+from ppfdt.cli.commands.prequential import prequential
+from ppfdt.cli.commands.score import score
+from ppfdt.cli.commands.show import show
+from ppfdt.cli.commands.tradeoff import tradeoff
+from ppfdt.cli.commands.train import train
 
 COMMANDS = (
     noise,
@@ -105,7 +104,7 @@ def run(arguments: Sequence[str] | None) -> None:
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
             _program(args=arguments, prog_name="ppfdt")
-    except (ValueError, TypeError, OSError, MemoryError, ImportError, duckdb.Error) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise
         _terminal.error(_describe(error))

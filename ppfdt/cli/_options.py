@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -9,9 +10,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from ppfdt._input.notation import Notation
+
 InputPaths = Annotated[
     list[str],
-    Argument(metavar="IN", help="CSV, TSV, gzip, Parquet or ARFF files; - is standard input."),
+    Argument(metavar="IN", help="CSV, JSON Lines, Parquet or ARFF; - is standard input."),
 ]
 OutputPath = Annotated[
     str,
@@ -65,19 +68,25 @@ class ReadOptions:
     thousands: Annotated[
         str | None, Option(metavar="CHAR", help="The mark between groups of three digits.")
     ] = None
+    date_format: Annotated[
+        list[str] | None,
+        Option(metavar="[COL=]FORMAT", help="How dates are written, such as %d/%m/%Y."),
+    ] = None
     encoding: Annotated[
         str | None, Option(metavar="NAME", help="The text encoding, if it is not UTF-8.")
     ] = None
 
-    @property
-    def decimal_mark(self) -> str:
-        """The mark that was given, or else the one that --thousands leaves."""
-        return self.decimal or ("," if self.thousands == "." else ".")
+    def notation(self) -> Notation:
+        return Notation(self.decimal, self.thousands).with_missing(self.missing or [])
 
-    @property
-    def has_marks(self) -> bool:
-        """Whether numbers are written otherwise than a program writes them."""
-        return self.decimal == "," or self.thousands is not None
+    def drop_and_kinds(self) -> list[str]:
+        """Give the columns that --drop, --categorical and --numeric name."""
+        return [*(self.drop or ()), *(self.categorical or ()), *(self.numeric or ())]
+
+    @functools.cached_property
+    def date_formats(self) -> dict[str, str]:
+        """Each column's format, and under "" the one that is for any."""
+        return {each.rpartition("=")[0]: each.rpartition("=")[2] for each in self.date_format or ()}
 
     @property
     def separator_mark(self) -> str | None:
@@ -94,6 +103,9 @@ class ReadOptions:
                 "--thousands must be a point, a comma, an apostrophe or a space, and differ from "
                 f"--decimal, got {self.thousands!r}."
             )
+        for form in self.date_formats.values():
+            if not re.fullmatch(r"[^%]*(%[aAbBdfHIjmMpSyYzZ][^%]*)+", form):
+                raise ValueError(f"--date-format takes fields such as %d/%m/%Y, got {form!r}.")
         for name in set(self.categorical or ()) & set(self.numeric or ()):
             raise ValueError(f"Column {name!r} is given to both --categorical and --numeric.")
 
@@ -122,3 +134,10 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 def _is_group(parameter: inspect.Parameter) -> bool:
     return is_dataclass(parameter.annotation)
+
+
+def refuse_beside_counts(reason: str, **options: object) -> None:
+    """Refuse the first of some options that has a value."""
+    for name, value in options.items():
+        if value:
+            raise ValueError(f"--{name.replace('_', '-')} does not go with counts: {reason}.")

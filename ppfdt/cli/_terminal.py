@@ -2,15 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
-
-from .._output import display
 
 _Rows = TypeVar("_Rows", bound=Sized)
 
@@ -33,12 +31,6 @@ _PARAMETER = re.compile(rf"(?<!\S)({'|'.join(_OPTIONS)})(?=[., ]|(?<!=)=)")
 def _escaped(text: object) -> str:
     """Spell out control characters, so that a terminal cannot obey them."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text))
-
-
-def table(rows: Sequence[Sequence[object]]) -> str:
-    """Align a column of names to the left, and the others to the right."""
-    cells = [[display.printable(cell) for cell in row] for row in rows]
-    return "\n".join(display.table(cells))
 
 
 def show(result: object) -> None:

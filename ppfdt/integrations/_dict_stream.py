@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ class DictStream(Feeder):
             self.skips_unknown_keys, self.late = is_full, late[0]
         learner = _model_file.from_bytes(saved).members[0]
         if isinstance(keys, DictColumns):
-            keys, untyped = keys.keys, keys.untyped
+            untyped, keys = keys.untyped, keys.keys
             schema = with_keys(learner.schema, keys, keys, None)
             empty = [j for j, key in enumerate(keys) if key in untyped]
             learner.use_schema(schema.with_empty(empty if keys else [0]))
@@ -348,7 +349,7 @@ class DictStream(Feeder):
     def _for_learner(self, keys: Keys, labels: tuple[Any, ...]) -> dict[str, Any]:
         """Give the parameters that name keys or classes, in terms of columns and codes."""
         listed, weights = listed_keys(self.given), self.given["class_weight"]
-        given: dict[str, Any] = {"categorical_features": [key in listed for key in keys]}
+        given: dict[str, Any] = {"categorical_features": [key in listed for key in keys] or None}
         if isinstance(weights, Mapping):
             given["class_weight"] = {k: weights.get(label, 1) for k, label in enumerate(labels)}
         if (noise := self.given["noise"]) and noise.classes:  # `labels` are those, in order
@@ -383,7 +384,7 @@ def _check_row(x: Any) -> None:
 
 def _named(x: Mapping[Any, Any], keys: Keys, schema: Schema) -> dict[Any, Any]:
     """Give a row's features under the schema's names."""
-    return dict(zip(schema.keys or (), map(x.get, keys), strict=False))
+    return dict(zip_longest(schema.keys or (), map(x.get, keys)))
 
 
 def _fills_empty(schema: Schema, rows: np.ndarray) -> bool:

@@ -36,8 +36,8 @@ def follow(ppfdt, monkeypatch):
         Path("fed").write_bytes(data.encode() if isinstance(data, str) else data)
         with open("fed") as fed, monkeypatch.context() as patch:
             patch.setattr("sys.stdin", fed)
-            patch.setattr("ppfdt.cli._lines._READ_BYTES", size)
-            patch.setattr("ppfdt.cli._lines._BLOCK_BYTES", size)
+            patch.setattr("ppfdt.cli.formats.arrivals._READ_BYTES", size)
+            patch.setattr("ppfdt.cli.formats.arrivals._BLOCK_BYTES", size)
             return ppfdt(f"{line} - --follow", status=status)
 
     return run
@@ -73,4 +73,4 @@ def study(_study, _in_empty_folder):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 400)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 400)

@@ -5,13 +5,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ppfdt.cli._kinds import Kind
 from ppfdt.cli._options import ReadOptions
-from ppfdt.cli._reading import open_inputs
+from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.kinds import Kind
 
 HEAD = "@relation r\n@attribute n numeric\n@attribute c {low,'very high',Zürich}\n@data\n"
 ROWS = "0,low\n2.5,'very high'\n?,Zürich\n"
 TABLE = {"n": [0, 2.5, None], "c": ["low", "very high", "Zürich"]}
+YEAR = datetime.now().year
 
 
 def read(text, kind=Kind.AUTO, **options):
@@ -67,7 +68,6 @@ def test_strings_and_dates():
         ("1", "one value for each attribute"),
         ("{2 1}", "one value for each attribute"),
         ("1,50%", "does not list"),
-        ("x,low", "text for a numeric attribute"),
         ("1,low,{5}", "instance weight"),
         ("{0 1}, {0.5}", "instance weight"),
     ],
@@ -83,4 +83,30 @@ def test_whole_labels_and_nominal_codes_survive_perturb(ppfdt):
     ppfdt("noise in.arff --label y --snr 1 --clear c -o n.json")
     ppfdt("perturb in.arff --label y --noise-file n.json -o out.parquet")
     noisy = pd.read_parquet("out.parquet")
-    assert (noisy["y"].dtype, noisy["c"].dtype) == ("int64", "category")
+    assert (noisy["y"].tolist(), noisy["c"].dtype) == (["1", "0"], "category")
+
+
+def test_text_in_a_numeric_attribute_is_named():
+    with pytest.raises(ValueError, match="'n' holds 'x' in data row 4"):
+        read(HEAD + ROWS + "x,low")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "moment"),
+    [
+        ("M/d/yyyy", "1/31/2024", datetime(2024, 1, 31)),
+        ("dd-MMM-yyyy", "31-Jan-2024", datetime(2024, 1, 31)),
+        ("EEE, d MMMM yyyy h:mm a", "Wed, 31 January 2024 1:05 PM", datetime(2024, 1, 31, 13, 5)),
+        (
+            "yyyy-MM-dd'T'HH:mm:ss.SSSZ",
+            "2024-01-31T10:00:00.250+0100",
+            datetime(2024, 1, 31, 9, 0, 0, 250_000),
+        ),
+        ("yyyy 'day' D", "2024 day 32", datetime(2024, 2, 1)),
+        ("dd/MM/yy", f"31/01/{(YEAR - 79) % 100:02}", datetime(YEAR - 79, 1, 31)),
+        ("dd/MM/yy", f"31/01/{(YEAR + 19) % 100:02}", datetime(YEAR + 19, 1, 31)),
+    ],
+)
+def test_dates_are_read_as_java_reads_them(pattern, cell, moment):
+    text = f'@relation r\n@attribute k date "{pattern}"\n@data\n"{cell}"\n?\n'
+    assert read(text, Kind.VERBATIM) == {"k": [moment, None]}

@@ -1,4 +1,5 @@
 import os
+import secrets
 import stat
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import GaussianNoise
-from ppfdt.cli import _key_file
+from ppfdt.cli.commands.key import load_key
 
 NOISE = GaussianNoise({"pay": 5.0}, label_epsilon=1.0, classes=["no", "yes"])
 KEY = bytes(range(200, 232))
@@ -57,7 +58,7 @@ def test_a_new_key_is_private_and_random_whatever_the_umask(ppfdt):
         said = [ppfdt(f"key -o {name}") for name in "ab"]
     finally:
         os.umask(umask)
-    keys = {_key_file.load_key(Path(name)) for name in "ab"}
+    keys = {load_key(Path(name)) for name in "ab"}
     assert list(map(len, keys)) == [32, 32]
     assert said[0].out == ""
     assert stat.S_IMODE(os.stat("a").st_mode) == 0o600
@@ -65,8 +66,8 @@ def test_a_new_key_is_private_and_random_whatever_the_umask(ppfdt):
 
 
 def test_no_key_is_replaced_even_by_a_run_that_began_first(ppfdt, monkeypatch):
-    monkeypatch.setattr(_key_file.secrets, "token_bytes", lambda n: write_key() or bytes(n))
-    monkeypatch.setattr(_key_file.secrets, "token_hex", str)  # it would call token_bytes too
+    monkeypatch.setattr(secrets, "token_bytes", lambda n: write_key() or bytes(n))
+    monkeypatch.setattr(secrets, "token_hex", str)  # it would call token_bytes too
     for _ in range(2):
         assert "exists" in ppfdt("key -o owner.key", status=1).err
         assert Path("owner.key").read_bytes() == KEY
@@ -88,7 +89,7 @@ def test_a_key_that_others_can_read_is_refused(ppfdt, mode):
 )
 def test_an_existing_key(capsys, content, mode, key, warning):
     write_key(content, mode)
-    assert _key_file.load_key(Path("owner.key")) == key
+    assert load_key(Path("owner.key")) == key
     said = capsys.readouterr().err
     assert warning in said if warning else not said
 

@@ -185,7 +185,7 @@ def test_resume_never_adds_to_a_model_that_was_being_replaced(ppfdt, study, monk
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("ppfdt.cli._train_files.survey", fail)
+        patch.setattr("ppfdt.cli.training.files.survey", fail)
         ppfdt(f"{line} --force", status=1)
     assert "Repeat it with --force" in ppfdt(f"{line} --resume", status=1).err
     ppfdt(f"{line} --force")
@@ -199,7 +199,7 @@ def test_line_ends_and_long_cells_in_blocks_of_any_size(ppfdt, monkeypatch):
     write(f"a,note\r\n{rows[0]}\n \t \r\n{rows[1]}\r{rows[2]}\r\n{rows[3]}")
     write(GaussianNoise(1.0).to_json(), "n.json")
     for size in (1, 7, 2**20):
-        monkeypatch.setattr("ppfdt.cli._delimited._BLOCK", size)
+        monkeypatch.setattr("ppfdt.cli.formats.text._CHUNK", size)
         assert [row[1] for row in cells(ppfdt(f"{PERTURB} --keep note").out)[1:]] == notes
 
 

@@ -39,8 +39,8 @@ def saved_noise():
     [("gaussian", GaussianNoise), ("uniform", UniformNoise), ("laplace", LaplaceNoise)],
 )
 def test_streamed_noise_equals_the_library(ppfdt, rows, monkeypatch, name, law):
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 700)
-    monkeypatch.setattr("ppfdt.cli._design._SAMPLE_VALUES", 1000)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 700)
+    monkeypatch.setattr("ppfdt.cli.releasing.design._SAMPLE_VALUES", 1000)
     result = ppfdt(f"{NOISE} --snr 2 --law {name} --bounds age=30:")
     expected = law.from_snr(
         rows.drop(columns=["id", "y"]), 2, bounds={"age": (30, None)}, categorical_features=["zip"]
@@ -79,7 +79,7 @@ def test_perturb(ppfdt, rows, output):
 
 
 def test_noise_is_fresh_unless_seeded_and_never_repeats_across_batches(ppfdt, monkeypatch):
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 2048)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 2048)
     Path("in.csv").write_text("a,id,y\n" + "1,1,n\n" * 4096)
     Path("n.json").write_text(GaussianNoise(1.0).to_json())
     assert ppfdt(f"{PERTURB} -o -").out != ppfdt(f"{PERTURB} -o -").out

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from ppfdt import GaussianNoise, load
-from ppfdt.cli._run import Run
+from ppfdt.cli.training.run import Run
 
 TRAIN = "train original.csv --label y"
 

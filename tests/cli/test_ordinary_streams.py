@@ -9,8 +9,8 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
-from ppfdt.cli._shuffle import shuffled
-from ppfdt.cli._sources import file_of, from_file
+from ppfdt.cli.formats.source import file_of, from_file
+from ppfdt.cli.reading.order import shuffled
 
 TRAIN = "train --label y -o m.ppfdt"
 
@@ -40,8 +40,8 @@ def test_the_shuffle_is_uniform_and_the_same_in_any_memory(monkeypatch):
     assert sorted(expected) == list(range(6000))
     assert abs(np.corrcoef(expected, range(6000))[0, 1]) < 0.05  # 4 standard errors
     assert order(6000, seed=1) != expected
-    monkeypatch.setattr("ppfdt.cli._shuffle._MEMORY_BYTES", 20_000)
-    monkeypatch.setattr("ppfdt.cli._shuffle._PILES", 3)  # so that piles are divided again
+    monkeypatch.setattr("ppfdt.cli.reading.order._MEMORY_BYTES", 20_000)
+    monkeypatch.setattr("ppfdt.cli.reading.order._PILES", 3)  # so that piles are divided again
     assert order(500) == expected
 
 
@@ -128,8 +128,7 @@ def test_dates_get_noise(ppfdt, visits):
 
 def test_a_typo_among_dates_is_named(ppfdt):
     Path("in.csv").write_text("day,y\n2024-01-31,a\n2024-02-01,b\n2024-02-30,a\n")
-    assert "not all of it is dates" in ppfdt(f"{TRAIN} in.csv").err
-    message = ppfdt(f"{TRAIN} in.csv --force --numeric day", status=1).err
+    message = ppfdt(f"{TRAIN} in.csv", status=1).err
     assert "'2024-02-30' in data row 3, which is not a date" in message
 
 

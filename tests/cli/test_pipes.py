@@ -15,7 +15,7 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
-from ppfdt.cli._reload import Reloader
+from ppfdt.cli.scoring.reload import Reloader
 
 PERTURB = "perturb --label y --noise-file noise.json -o -"
 TRAIN = "train --label y -o m.ppfdt --force"
@@ -170,8 +170,8 @@ def test_later_runs_add_whole_lines_to_the_rejects(follow):
 
 
 def test_an_overlong_line_is_one_bad_line(follow, monkeypatch):
-    for module in ("_lines", "_pipe"):
-        monkeypatch.setattr(f"ppfdt.cli.{module}.LONGEST_LINE", 100)
+    monkeypatch.setattr("ppfdt.cli.formats.text.LONGEST_LINE", 100)
+    monkeypatch.setattr("ppfdt.cli.formats.arrivals._HEAD_CHARACTERS", 100)
     long = b"1,2," + b"x" * 500 + b",low\n"
     result = follow(f"{SCORE} --rejects bad", HEADER + long + GOOD + b"1\n", 64)
     assert [line[:16] for line in result.err.splitlines()[:2]] == [
@@ -197,16 +197,16 @@ def test_a_bad_line_stops_the_command_after_the_rows_before_it(follow):
     [
         ("--classes a,b", "1,1,a\n2,1,c\n", "classes are fixed as 'a', 'b'"),
         ("", "1,1,0\n2,1,c\n", "began as whole numbers"),
-        ("", "x,1,a\n2,1,b\n", "'v' holds a number, but began with text"),
-        ("", "2024-01-31,1,a\n2,1,b\n", "does not hold a date"),
-        ("", "1,1,a\n31/01/2024,1,b\n", "a date such as 2024-01-31"),
+        ("", "x,1,a\n2,1,b\nx,1,a\n", "'v' holds a number, but is mostly text"),
+        ("", "2024-01-31,1,a\n2,1,b\n2024-01-31,1,a\n", "does not hold a date"),
+        ("", "1,1,a\n31/01/2024,1,b\n", "does not hold a number"),
         ("--weight w", "1,1,a\n2,-1,b\n", "A weight is 0 or more"),
     ],
 )
 def test_rows_that_train_cannot_use(follow, options, rows, message):
     messages = follow(f"{TRAIN} {options} --rejects bad", "v,w,y\n" + rows).err
     assert message in messages.partition("Line 3: ")[2]
-    assert load("m.ppfdt").n_samples_seen_ == 1
+    assert load("m.ppfdt").n_samples_seen_ == rows.count("\n") - 1
 
 
 def test_a_column_does_not_escape_noise_by_starting_with_text(follow):
@@ -217,10 +217,11 @@ def test_a_column_does_not_escape_noise_by_starting_with_text(follow):
 
 
 def test_json_keys_that_come_late_and_types_that_are_kept(follow):
-    rows = '{"a": 1, "y": 0}\n{"a": 2, "b": "x", "y": 1}\n'
-    assert "Line 2: It has a key" in follow(TRAIN, rows, status=1).err
-    follow(f"{TRAIN} --categorical b", rows)
-    assert load("m.ppfdt").feature_names_in_.tolist() == ["a", "b"]
+    early, late = '{"a": 1, "y": 0}\n', '{"a": 2, "b": "x", "y": 1}\n'
+    assert "Line 2,001: It has a key" in follow(TRAIN, early * 2000 + late, 999, status=1).err
+    for options, n_early in (("--categorical b", 2000), ("", 999)):
+        follow(f"{TRAIN} {options}", early * n_early + late, 999)
+        assert load("m.ppfdt").feature_names_in_.tolist() == ["a", "b"]
     ids = ["12345678901234567890123", '"007"', "true", "null"]
     rows = "".join(f'{{"a": 1, "id": {each}, "other": [1]}}\n' for each in ids)
     lines = follow("score m.ppfdt -o - --keep id", rows).out.splitlines()
@@ -239,11 +240,9 @@ def test_json_keys_that_come_late_and_types_that_are_kept(follow):
         (f"{PERTURB} - --follow --seed 1", "--key-file"),
         (f"{TRAIN} - --follow --shuffle", "needs all the rows"),
         (f"{TRAIN} - --follow --class-weight low=2", "needs --classes"),
-        (f"{SCORE} rows.jsonl", "with --follow"),
     ],
 )
 def test_what_does_not_go_together(ppfdt, line, message):
-    Path("rows.jsonl").write_bytes(OBJECT)
     before = sorted(os.listdir())
     assert message in ppfdt(line, status=1).err
     assert sorted(os.listdir()) == before
@@ -322,7 +321,7 @@ def test_sigterm_saves_the_rows_so_far(ppfdt, monkeypatch):
 
     with open(outlet) as pipe, open(inlet, "wb"):
         monkeypatch.setattr("sys.stdin", pipe)
-        monkeypatch.setattr("ppfdt.cli._lines._DRAIN_SECONDS", 0.01)
+        monkeypatch.setattr("ppfdt.cli.formats.arrivals._DRAIN_SECONDS", 0.01)
         monkeypatch.setattr(PPFDTClassifier, "partial_fit", learn_and_be_stopped)
         messages = ppfdt(f"{TRAIN} - --follow --rejects bad", status=143).err
     assert "Saved 7 rows, up to line 8." in messages

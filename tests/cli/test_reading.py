@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from ppfdt import GaussianNoise
-from ppfdt.cli._kinds import Kind
 from ppfdt.cli._options import ReadOptions
-from ppfdt.cli._reading import open_inputs
-from ppfdt.cli._writing import Output
+from ppfdt.cli.formats.writing import Output
+from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.kinds import Kind
 
 CLEAN = "age,pay,job\n30,1.5,head cook\n41,,café\n52,-2000.25,\n"
 TABLE = {"age": [30, 41, 52], "pay": [1.5, None, -2000.25], "job": ["head cook", "café", None]}
@@ -77,15 +77,15 @@ def test_forms_of_one_table(content, options):
         ("a b\n1 x\n2 y\n", {}, "--separator space"),
         ("a,b\n1,x\n2\n3,z\n", {}, "Line 3 has only 1 of 2"),
         ("a,b\n1,x\n2,5,y\n3,z\n", {}, "Line 3 has more than 2"),
-        ("a,b\n1,5,x\n2,5,y\n", {}, "Line 1 has 2 values.*decimal commas"),
+        ("a,b\n1,5,x\n2,5,y\n", {}, "Line 2 has more than 2 values.*decimal comma"),
         ('a,b\n1,x\n2,"y\n', {}, "Line 3 has an open quote"),
         ('a,b\n1,"x\n2,"y"\n3,"z"\n', {}, "Line 2 has an open quote"),
-        ("id,pay\n1,10,5\n2,20,5\n3,9,5\n", {}, "Line 1 has 2 values.*decimal commas"),
+        ("id,pay\n1,10,5\n2,20,5\n3,9,5\n", {}, "Line 2 has more than 2 values.*decimal comma"),
         ("a,a\n1,2\n", {}, "2 columns are named 'a'"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
         (b"a,b\n" + b"1,x\n" * 9000 + b"1,\xe9\n", {}, "--encoding"),
         (CLEAN.encode("utf-16"), {}, "--encoding"),
-        (gzip.compress(CLEAN.encode(), mtime=0), {}, "must end in .gz"),
+        (gzip.compress(CLEAN.encode(), mtime=0), {}, "compressed file.*must end in.* .gz"),
         (CLEAN, {"encoding": "klingon"}, "unknown encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], {"name": "in.gz"}, "cut short"),
         (b"PAR1 and no more", {"name": "in.parquet"}, "not a whole Parquet file"),
@@ -135,7 +135,7 @@ def test_late_values_decide_as_early_ones_do():
     assert (table["a"][-1], table["b"][-1]) == (0.5, "x")
     with pytest.raises(ValueError, match="'a' holds 'l2' in data row 130,001"):
         read_text(rows + "l2,\n")
-    with pytest.raises(ValueError, match="'a' holds 'unknown' in data row 1,"):
+    with pytest.raises(ValueError, match="'a' holds a number in data row 20,001"):
         read_text("a,b\n" + "unknown,1\n" * 20_000 + "7.5,1\n")
 
 

@@ -25,7 +25,7 @@ def test_audit(ppfdt, study):
 
 
 def test_a_sampled_audit_numbers_rows_as_the_file_does(ppfdt, study, monkeypatch):
-    monkeypatch.setattr("ppfdt.cli._audit._MOST_VALUES", 2000)
+    monkeypatch.setattr("ppfdt.cli.commands.audit._MOST_VALUES", 2000)
     table = study.X.join(study.y)
     odd = range(1000, 1500, 10)
     table.loc[odd, "pay"] = [1000 * i for i in odd]
@@ -125,7 +125,7 @@ def test_refusals(ppfdt, line, message):
 
 
 def test_demo(ppfdt, monkeypatch):
-    monkeypatch.setattr("ppfdt.cli._demo._TRAINING_ROWS", 20_000)
+    monkeypatch.setattr("ppfdt.cli.commands.demo._TRAINING_ROWS", 20_000)
     before = os.listdir()
     text = ppfdt("demo").out
     ours, blind, _, _ = map(float, re.findall(r"  (\d+\.\d)%  ", text))

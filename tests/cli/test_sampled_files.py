@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import Noise, SampledDPNoise, load
-from ppfdt.cli._metrics import Tally
+from ppfdt.evaluation._metrics import Tally
 
 PUBLIC = "--label y --bounds days=0:32000 --bounds 0:100 --categories job=vet,cook,clerk"
 LABELS = "--label-epsilon 2 --classes low,mid,high"
@@ -96,7 +96,7 @@ def test_additive_noise_takes_labels_of_any_type(ppfdt, y, classes):
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "parquet"])
 def test_columns_that_are_empty_in_whole_batches_are_read(ppfdt, monkeypatch, ending):
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 12)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 12)
     table = pd.DataFrame(np.random.default_rng(0).random((36, 20))).add_prefix("x")
     lists = {"a": ["u", "v"], "b": [False, True], "c": [1, 2]}
     table.assign(a="u", b=True, c=2, y=[0, 1] * 18).to_csv("original.csv", index=False)

@@ -10,9 +10,9 @@ from scipy import stats
 from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
-from ppfdt.cli._metrics import Tally, describe
-from ppfdt.cli._ranking import Ranking
-from ppfdt.cli._sample import RowSample
+from ppfdt.cli.reading.sample import RowSample
+from ppfdt.evaluation._metrics import Tally, describe
+from ppfdt.evaluation._ranking import Ranking
 
 SCORE = "score model.ppfdt -o -"
 EVALUATE = "evaluate model.ppfdt --label y"

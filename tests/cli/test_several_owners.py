@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ppfdt import GaussianNoise, load
-from ppfdt.cli._interleave import interleaved
+from ppfdt.cli.reading.order import interleaved
 from ppfdt.explain import summary
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -71,7 +71,7 @@ def test_interleaving_does_not_depend_on_the_batches(owners, ppfdt, monkeypatch)
     line = f"{owners}{PAIRS} --interleave --holdout 0.1 --force"
     assert "held-out" in ppfdt(line).out
     first = Path("joint.ppfdt").read_bytes()
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 70)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 70)
     ppfdt(line)
     assert Path("joint.ppfdt").read_bytes() == first
 

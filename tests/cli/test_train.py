@@ -59,7 +59,7 @@ def test_resume_adds_rows_as_one_run_would(ppfdt, study):
 
 @pytest.mark.parametrize(("earlier_runs", "order"), [(0, ""), (1, ""), (0, "--shuffle")])
 def test_a_stopped_run_goes_on_from_its_checkpoint(ppfdt, monkeypatch, earlier_runs, order):
-    monkeypatch.setattr("ppfdt.cli._shuffle._BATCH_ROWS", 350)
+    monkeypatch.setattr("ppfdt.cli.reading.order._BATCH_ROWS", 350)
 
     def start(line):
         Path("m.ppfdt").unlink(missing_ok=True)
@@ -80,7 +80,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(ppfdt, monkeypatch, earlier_r
         return learn(*arguments, **keywords)
 
     with monkeypatch.context() as patch:
-        patch.setattr("ppfdt.cli._checkpoint._SECONDS_BETWEEN", 0)
+        patch.setattr("ppfdt.cli.training.checkpoint._SECONDS_BETWEEN", 0)
         patch.setattr(PPFDTClassifier, "partial_fit", fail_on_the_third_batch)
         assert "repeat the command with --resume" in ppfdt(first, status=1).err
     (checkpoint,) = set(Path().iterdir()) - set(before)
@@ -99,7 +99,7 @@ def test_rows_held_out_are_not_learnt(ppfdt, monkeypatch):
     held = 1500 - load("m.ppfdt").n_samples_seen_
     assert 250 < held < 350
     assert result.out.startswith(f"On {held} held-out noisy rows")
-    monkeypatch.setattr("ppfdt.cli._reading._BATCH_ROWS", 999)
+    monkeypatch.setattr("ppfdt.cli.reading.values._BATCH_ROWS", 999)
     assert ppfdt(f"{TRAIN} noisy.csv --holdout 0.2 --force").out == result.out
 
 

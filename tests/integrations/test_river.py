@@ -19,7 +19,7 @@ pytest.importorskip("river")
 from river import checks, compose, datasets, ensemble, evaluate, metrics, preprocessing
 
 from ppfdt.integrations import _dict_stream
-from ppfdt.integrations.river import PPFDTClassifier
+from ppfdt.integrations.river import PPFDTClassifier, PPFDTForestClassifier
 
 pytestmark = pytest.mark.usefixtures("brief_fits")
 
@@ -228,10 +228,10 @@ def test_numbers_listed_as_categorical_have_no_order():
     ("x", "y", "error", "message"),
     [
         ({"a": "text"}, "new", ValueError, "Numbers were expected in column 'a'"),
-        ({"a": -np.inf}, "low", ValueError, "infinity in column 'a'"),
-        ({"a": 10**400}, "low", OverflowError, "too large"),
+        ({"a": -np.inf}, "low", ValueError, "infinity in row 0, column 'a'"),
+        ({"a": 10**400}, "low", (OverflowError, ValueError), "too large"),
         ({"a": [1]}, "low", TypeError, "type of column 'a', list,"),
-        ({"town": [1]}, "low", TypeError, "column 'town' holds a value of type list"),
+        ({"town": [1]}, "low", TypeError, "column 'town' cannot be categories"),
         ({"town": 3}, "low", ValueError, "categories of column 'town' are text"),
         ({}, None, ValueError, "label is missing"),
         ({}, np.nan, ValueError, "label is missing"),
@@ -248,7 +248,7 @@ def test_a_refused_row_changes_nothing(rows, x, y, error, message):
     if x:
         with pytest.raises(error, match=message):
             model.predict_one(x)
-        with pytest.raises(error, match="infinity in row 0" if "infinity" in message else message):
+        with pytest.raises(error, match=message):
             model.predict_many(pd.DataFrame([x]))
 
 
@@ -266,11 +266,11 @@ def test_bad_arguments_are_named():
     model, (X, y) = trained(10), table(10)
     with pytest.raises(TypeError, match="x must be a dict of features, not a list"):
         model.learn_one([1.0], "low")
-    with pytest.raises(TypeError, match="pandas DataFrame, not a ndarray"):
+    with pytest.raises(TypeError, match="Arrow table, not a ndarray"):
         model.learn_many(X.to_numpy(), y)
     with pytest.raises(ValueError, match="X has 10 rows and y has 9"):
         model.learn_many(X, y[1:])
-    with pytest.raises(ValueError, match="'a' is repeated"):
+    with pytest.raises(ValueError, match="'a' 2 times"):
         model.predict_many(X[["a", "a"]])
     with pytest.raises(ValueError, match="perturbed must be"):
         model.predict_one({}, perturbed="yes")
@@ -384,3 +384,29 @@ def test_accents_are_one_category():
         model.learn_one({"town": "Z\u00fcrich"}, 1)
         model.learn_one({"town": "Bern"}, 0)
     assert model.predict_proba_one({"town": "Zu\u0308rich"})[1] > 0.8
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_any_frame_is_learnt_and_answered_in_kind(library):
+    X, y = table(3000)
+    module = pytest.importorskip(library)
+    convert = module.from_pandas if library == "polars" else module.table
+    model, reference = PPFDTClassifier(seed=0), trained(3000)
+    model.learn_many(convert(X), convert(y.to_frame("y"))["y"])
+    shares = model.predict_proba_many(convert(X))
+    assert type(shares) is type(convert(X))
+    pd.testing.assert_frame_equal(shares.to_pandas(), reference.predict_proba_many(X))
+    assert model.predict_many(convert(X)).to_pandas().tolist() == reference.predict_many(X).tolist()
+
+
+def test_the_forest_is_the_estimators():
+    X, y = table(2500)
+    reference = ppfdt.PPFDTForestClassifier(None, 3, random_state=0).partial_fit(X, y)
+    model = feed(PPFDTForestClassifier(None, 3, seed=0).clone(), dicts(X[:1200]), y[:1200])
+    model.predict_one({})
+    model = pickle.loads(pickle.dumps(model))
+    model.learn_many(X[1200:], y[1200:])
+    np.testing.assert_array_equal(model.predict_proba_many(X), reference.predict_proba(X))
+    ours = {p.name: p.default for p in inspect.signature(PPFDTForestClassifier).parameters.values()}
+    ours |= {"random_state": ours.pop("seed"), "n_jobs": None, "shuffle": "auto"}
+    assert ours == ppfdt.PPFDTForestClassifier().get_params()

@@ -1,0 +1,57 @@
+"""``ppfdt audit``: measure what a noise protects."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from typer import Option
+
+import ppfdt
+from ppfdt.cli._options import InputPaths, ReadOptions, Seed
+from ppfdt.cli.commands._reports import ReportOptions
+from ppfdt.cli.reading.classes import with_labels
+from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.kinds import Kind, categorical_names
+from ppfdt.cli.reading.noise_file import (
+    NoiseFile,
+    covered_features,
+    noise_names,
+    read_noise,
+    require_originals,
+)
+from ppfdt.cli.reading.sample import sample_table
+
+_MOST_VALUES = 2**24
+
+
+def audit(
+    paths: InputPaths,
+    *,
+    noise_file: NoiseFile,
+    label: Annotated[
+        str | None, Option(metavar="COL", help="The class column, which an attacker sees too.")
+    ] = None,
+    seed: Seed = 0,
+    report: ReportOptions,
+    reading: ReadOptions,
+) -> None:
+    """Measure what a noise protects, before any row leaves.
+
+    A release of these original rows is simulated and attacked. The report is for their owner alone.
+    """
+    noise = read_noise(noise_file)
+    with open_inputs(paths, reading, label, *noise_names(noise)) as inputs:
+        require_originals(inputs, "Audit the original rows.")
+        features = inputs.resolve(covered_features(inputs, noise, label, bare=Kind.LENIENT))
+        kinds = features | ({label: Kind.TEXT} if label else {})
+        table, positions = sample_table(
+            inputs, kinds, _MOST_VALUES, seed, finite=noise._record_epsilon is None
+        )
+    y = None
+    if label:
+        table, y, kept = with_labels(table, label)
+        positions = positions[kept]
+    found = ppfdt.audit(
+        table, noise, y=y, categorical_features=categorical_names(features), random_state=seed
+    )
+    riskiest = [replace(each, row=int(positions[each.row])) for each in found.linkage.riskiest]
+    report.give(replace(found, linkage=replace(found.linkage, riskiest=riskiest)))

@@ -1,0 +1,96 @@
+"""Read JSON Lines. Each value becomes the text that a CSV file would hold."""
+
+import json
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from ppfdt.cli import _terminal
+from ppfdt.cli.formats.source import Line, Rows
+from ppfdt.cli.formats.text import NOT_TEXT, Expected, Feed, TextSource, has_bad_bytes
+
+_PLAIN = {str, bytes, type(None)}
+# Numbers stay as they were typed, and are told from text by being bytes.
+_decode = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str).decode
+
+
+class JsonLines(TextSource):
+    """The columns are the objects' keys, and any others that the command asks for."""
+
+    format = "json"
+    line_ends = "\n"
+    names: list[str]
+
+    def __init__(self, feed: Feed, expected: Expected, skip: int, surveys: bool) -> None:
+        """With `surveys` it takes the keys of all the text, and otherwise the first object's."""
+        super().__init__(feed)
+        self.lines_above, self.names = skip, [""]
+        self._known: set[str] | None = None
+        keys: dict[str, Any] = {}
+        with closing(self.read([], 2**16)) as batches:
+            for rows in batches:
+                for line in rows.lines()[: None if surveys else 1]:
+                    keys |= line.content
+                if keys and not surveys:
+                    break
+        if absent := _terminal.listing(sorted(expected.names - keys.keys())):
+            lack = "No row has" if surveys else "The first row has no"
+            _terminal.warn(f"{self.title}: {lack} {absent}. An absent key counts as missing.")
+        self.names = list(keys)
+        self.add_keys(sorted(expected.names))
+        self._known = set(self.names) if expected.takes_all else None
+
+    def add_keys(self, keys: list[Any]) -> None:
+        self.names = list(dict.fromkeys([*self.names, *keys]))
+
+    def parse(
+        self, text: str, number: int, positions: list[int], is_last: bool
+    ) -> tuple[Rows, str]:
+        lines = [line for line in self.numbered(text, number) if line.text.strip()]
+        for line in lines:
+            line.fault = self._read_object(line)
+        names = [self.names[j] for j in positions]
+        try:
+            good = [line for line in lines if not line.fault]
+            columns = [_column(good, name) for name in names]
+        except (TypeError, UnicodeError):
+            for line in good:
+                line.fault = _value_fault(line, names)
+            good = [line for line in lines if not line.fault]
+            columns = [_column(good, name) for name in names]
+        bad = [line for line in lines if line.fault]
+        return Rows(dict(zip(positions, columns, strict=True)), lambda: good, bad), ""
+
+    def _read_object(self, line: Line) -> str | None:
+        if not line.text.isascii() and has_bad_bytes(line.text):
+            return NOT_TEXT
+        try:
+            line.content = _decode(line.text.removeprefix("\ufeff"))
+        except (ValueError, RecursionError) as error:
+            return f"is not JSON: {getattr(error, 'msg', 'too deep')}."
+        if not isinstance(line.content, dict):
+            return "is not a JSON object."
+        if self._known is not None and not line.content.keys() <= self._known:
+            return (
+                "has a key that the first rows lacked. Name such a key in --drop or, if it is a "
+                "feature, in --numeric or --categorical."
+            )
+        return None
+
+
+def _column(lines: list[Line], name: str) -> pa.Array:
+    values = [line.content.get(name) for line in lines]
+    if not set(map(type, values)) <= _PLAIN:
+        values = [str(value).lower() if type(value) is bool else value for value in values]
+    return pa.array(values, pa.string())
+
+
+def _value_fault(line: Line, names: list[str]) -> str | None:
+    for name in names:
+        value = line.content.get(name)
+        if isinstance(value, dict | list):
+            return f"has an object or a list in {name!r}. Flatten it, or drop it."
+        if isinstance(value, str) and has_bad_bytes(value):
+            return "holds half a surrogate pair."
+    return None

@@ -1,0 +1,73 @@
+"""Choose the reader of an input, by its name or else by its first line."""
+
+import math
+import os
+import re
+from contextlib import ExitStack
+
+from ppfdt.cli._options import ReadOptions
+from ppfdt.cli.formats.delimited import Delimited
+from ppfdt.cli.formats.files import File, blamed
+from ppfdt.cli.formats.json_lines import JsonLines
+from ppfdt.cli.formats.parquet import Parquet, parts_in
+from ppfdt.cli.formats.sidecar import noise_beside
+from ppfdt.cli.formats.source import Source
+from ppfdt.cli.formats.text import HEAD_LINES, Expected, Feed, TextSource, has_bad_bytes
+
+COUNTS_ENDING = ".counts"
+
+_PARQUET = (".parquet", ".parq", ".pq")
+_is_json_object = re.compile(r"""\s*\{\s*["'}]""").match
+_is_json_document = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)").match
+
+
+def open_source(
+    path: str, options: ReadOptions, expected: Expected, resources: ExitStack
+) -> Source:
+    """Open a file, a folder, or all of standard input."""
+    with blamed("standard input" if path == "-" else path, options):
+        if path != "-" and os.path.isdir(path):
+            return Parquet(path, parts_in(path))
+        file = File(path, options, resources)
+        if file.ending == COUNTS_ENDING:
+            raise ValueError("It holds counts and no rows, so only `ppfdt train` takes it.")
+        with file.binary() as content:
+            has_magic = content.read(5) == b"PAR1\x15"  # and the start of its first page
+        if has_magic or file.ending in _PARQUET:
+            return Parquet(file.title, [(file.seekable, {})])
+        source = open_text(file, options, expected, surveys=expected.takes_all)
+    if noise := noise_beside(path):
+        source.fingerprint = noise.fingerprint
+    return source
+
+
+def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: bool) -> TextSource:
+    """Open text of any format. `surveys` is as for `JsonLines`."""
+    skip = options.skip or 0
+    first = _first_line(feed, skip)
+    if "\0" in first or has_bad_bytes(first):
+        raise UnicodeError
+    if first.lstrip().lower().startswith(("@relation", "@attribute")):
+        from ppfdt.cli.formats.arff import Arff
+
+        return Arff(feed)
+    if _is_json_document(first):
+        raise ValueError(
+            "It is a JSON array or document, and not JSON Lines. Write one object on each line, "
+            "as jq -c '.[]' does."
+        )
+    if _is_json_object(first):
+        return JsonLines(feed, expected, skip, surveys)
+    return Delimited(feed, options, expected)
+
+
+def _first_line(feed: Feed, skip: int) -> str:
+    """Wait for a line that is not blank, and pass over those that may be ARFF's comments."""
+    lines, count = list[str](), skip + 1
+    while len(feed.head(count, 1.0 if any(map(str.strip, lines)) else math.inf)) == count:
+        lines = feed.head(2 * count + HEAD_LINES, 0)[skip:]
+        for line in lines:
+            if line.strip() and not line.lstrip().startswith("%"):
+                return line
+        count = skip + len(lines) + 1
+    return ""

@@ -1,0 +1,162 @@
+"""Shuffle or interleave streams of any length, in bounded memory."""
+
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from ppfdt._output.atomic import naming
+from ppfdt.cli.formats.source import file_of, from_file
+from ppfdt.cli.formats.spelling import decoded
+
+_MEMORY_BYTES = 2**26  # of rows. Sorting them takes about three times as much
+_PILES = 64
+_TURN_ROWS = 512  # for each noise: one call learns rows of one noise, and each call has a cost
+_BATCH_ROWS = 2**16
+_FEWEST_ROWS, _MOST_ROWS = 64, 8192  # in an interleaved turn of a file of the mean length
+_TURN_SHARE = 1 / 64  # of the rows so far. A learner changes ever more slowly, so turns grow
+_OPEN_FILES = 3  # that are read side by side. Any others are read first, and wait on disk
+_WAITING_BYTES = 2**24  # of their rows that are in memory
+
+
+def interleaved(
+    files: Sequence[Iterator[pa.RecordBatch]], lengths: Sequence[int]
+) -> Iterator[pa.RecordBatch]:
+    """Take files in turns. They end together, and the order depends on their lengths alone."""
+    with naming(tempfile.gettempdir()), tempfile.TemporaryFile() as spool:
+        piece = _WAITING_BYTES // len(files)
+        files = [
+            *files[:_OPEN_FILES],
+            *(_spooled(own, spool, piece) for own in files[_OPEN_FILES:]),
+        ]
+        waiting: list[pa.RecordBatch | None] = [None] * len(files)
+        taken, reached, mean = [0] * len(files), 0, max(sum(lengths) // len(files), 1)
+        while reached < mean:
+            reached += min(max(int(reached * _TURN_SHARE), _FEWEST_ROWS), _MOST_ROWS)
+            for index, file in enumerate(files):
+                while (wanted := lengths[index] * reached // mean - taken[index]) > 0:
+                    if (batch := waiting[index] or next(file, None)) is None:
+                        break
+                    turn, waiting[index] = batch.slice(0, wanted), batch.slice(wanted)
+                    taken[index] += len(turn)
+                    yield turn
+        for rest, file in zip(waiting, files, strict=True):
+            if rest or any(map(len, file)):
+                raise ValueError("The input changed while it was being read.")
+
+
+def _spooled(
+    batches: Iterator[pa.RecordBatch], spool: IO[bytes], piece_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    """Write all of a file's rows to the end of the spool, and give them back in small pieces."""
+    pieces, like = [], None
+    for batch in batches:
+        like = batch.schema
+        plain = pa.record_batch(list(map(decoded, batch.columns)), like.names)
+        n_rows = 1 + len(plain) * piece_bytes // (plain.nbytes + 1)
+        for start in range(0, len(plain), n_rows):
+            place = spool.seek(0, os.SEEK_END)
+            pieces.append((place, spool.write(plain.slice(start, n_rows).serialize())))
+        stored = plain.schema
+        del batch, plain  # or they would stay for as long as this generator
+    for place, size in pieces:
+        spool.seek(place)
+        yield _coded(pa.ipc.read_record_batch(spool.read(size), stored).columns, like)
+
+
+def _coded(columns: list[pa.Array], like: pa.Schema) -> pa.RecordBatch:
+    """Make dictionaries again of the columns that were, which says that they hold categories."""
+    pairs = zip(columns, like.types, strict=True)
+    columns = [own if own.type == was else own.dictionary_encode() for own, was in pairs]
+    return pa.record_batch(columns, like.names).replace_schema_metadata(like.metadata)
+
+
+def shuffled(
+    batches: Iterable[pa.RecordBatch], seed: int, noises: Sequence[int], n_rows: int
+) -> Iterator[pa.RecordBatch]:
+    """Sort the rows by random keys, so that the order depends on the seed and the count alone.
+
+    `noises` gives, for each file, the first file with the same noise. Where there are several,
+    each short stretch of the shuffled rows is grouped by noise.
+    """
+    generator, groups = np.random.default_rng([seed, 0x73687566]), sorted(set(noises))
+    turns = 1 + n_rows // (_TURN_ROWS * len(groups))
+    schemas: list[pa.Schema] = []
+
+    def keyed() -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            schemas[:], file = [batch.schema], noises[file_of(batch)]
+            turn, place = np.divmod(generator.random(len(batch)) * turns, 1)
+            keys = (turn + (groups.index(file) + place) / len(groups)) / turns
+            yield _with_keys(keys, [pa.array(np.full(len(batch), file, np.int32)), *batch.columns])
+
+    for batch in _sorted(keyed(), 0.0, 1.0):
+        files = batch[1].to_numpy()
+        rows = _coded(batch.columns[2:], schemas[0])
+        ends = [0, *np.flatnonzero(np.diff(files)) + 1, len(files)]
+        for start, stop in itertools.pairwise(ends):
+            yield from_file(rows[start:stop], files[start])
+
+
+def by_rank(ranked: Iterable[tuple[np.ndarray, pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
+    """Sort the rows of one or more batches by their ranks, which lie evenly between 0 and 1."""
+    rest = iter(ranked)
+    first = next(rest)
+    blank = first[1][:0]
+    keyed = (_with_keys(ranks, batch.columns) for ranks, batch in itertools.chain([first], rest))
+    is_empty = True
+    for batch in _sorted(keyed, 0.0, 1.0):
+        is_empty = False
+        yield _coded(batch.columns[1:], blank.schema)
+    if is_empty:
+        yield blank
+
+
+def _with_keys(keys: np.ndarray, columns: list[pa.Array]) -> pa.RecordBatch:
+    # A dictionary would be written whole to every pile.
+    plain = list(map(decoded, columns))
+    return pa.record_batch([keys, *plain], list(map(str, range(1 + len(plain)))))
+
+
+def _sorted(batches: Iterator[pa.RecordBatch], low: float, span: float) -> Iterator[pa.RecordBatch]:
+    """Sort by the first column, whose values lie in the `span` above `low`."""
+    table, is_all = _fill(batches)
+    if is_all:
+        yield from table.to_batches(_BATCH_ROWS)
+        return
+    step = span / _PILES
+    with ExitStack() as resources:
+        # Files with no name are gone when the process is, even after SIGKILL.
+        piles = [resources.enter_context(tempfile.TemporaryFile()) for _ in range(_PILES)]
+        with naming(tempfile.gettempdir()):
+            writers = [pa.ipc.new_stream(pile, table.schema) for pile in piles]
+            while len(table):
+                cuts = table[0].to_numpy().searchsorted(low + step * np.arange(1, _PILES))
+                for writer, start, stop in zip(
+                    writers, [0, *cuts], [*cuts, len(table)], strict=True
+                ):
+                    writer.write_table(table[start:stop])
+                table, _ = _fill(batches)
+            for writer, pile in zip(writers, piles, strict=True):
+                writer.close()
+                pile.seek(0)
+        for k, pile in enumerate(piles):
+            yield from _sorted(iter(pa.ipc.open_stream(pile)), low + k * step, step)
+            pile.close()
+
+
+def _fill(batches: Iterator[pa.RecordBatch]) -> tuple[pa.Table, bool]:
+    """Sort as many rows as memory holds, and say whether that was all of them."""
+    held, size, is_all = [], 0, True
+    for batch in filter(len, batches):
+        held.append(batch)
+        size += batch.nbytes
+        if size > _MEMORY_BYTES and len(held) + len(batch) > 2:  # one row cannot be divided
+            is_all = False
+            break
+    return pa.Table.from_batches(held).sort_by("0") if held else pa.table({}), is_all

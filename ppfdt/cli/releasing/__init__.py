@@ -1,0 +1,1 @@
+"""The owner's side: design a noise, and let rows or counts leave under it."""

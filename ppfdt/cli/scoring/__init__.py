@@ -1,0 +1,1 @@
+"""Use a saved model on the rows of some inputs."""

@@ -1,0 +1,48 @@
+"""--reload: take up a model file each time that it is replaced."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from ppfdt.cli import _terminal
+
+Loaded = TypeVar("Loaded")
+
+_WAIT_SECONDS = 0.1
+
+
+class Reloader(Generic[Loaded]):
+    """Tries each version of a file once. One that is missing or bad gets a warning."""
+
+    def __init__(self, path: Path, load: Callable[[], Loaded]) -> None:
+        self._path, self._load = path, load
+        self._tried: tuple[int, ...] | None = None
+        self._meanwhile = "Waiting for one."
+
+    def first(self) -> Loaded:
+        """Wait until the file can be used."""
+        found: list[Loaded] = []
+        while not self.offer(found.append):
+            time.sleep(_WAIT_SECONDS)
+        self._meanwhile = "The last one stays in use."
+        return found[0]
+
+    def offer(self, adopt: Callable[[Loaded], None]) -> bool:
+        """Pass on what a changed file holds. `adopt` may refuse it with a ValueError."""
+        try:
+            status = self._path.stat()
+            version: tuple[int, ...] = status.st_ino, status.st_ctime_ns, status.st_size
+        except OSError:
+            version = ()
+        if version == self._tried:
+            return False
+        self._tried = version
+        try:
+            adopt(self._load())
+        except (OSError, ValueError) as error:
+            cause = f"{error.strerror}." if isinstance(error, OSError) else error
+            _terminal.warn(f"{self._path} gives no model to use: {cause} {self._meanwhile}")
+            return False
+        _terminal.say(f"Loaded {self._path}.")
+        return True

@@ -1,0 +1,1 @@
+"""What `train` and `prequential` do with the rows."""
