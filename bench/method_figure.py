@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ppfdt import GaussianNoise
 from ppfdt._input.schema import Schema
-from ppfdt._restore import learn_priors, prepare
+from ppfdt._restoring import learn_priors, prepare
 
 ROWS, SHOWN = 30_000, 3000
 PICTURE = Path(__file__).parents[1] / "docs/img/restoration.png"

@@ -186,3 +186,12 @@ def test_a_generator_moves_on():
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("kind", [GaussianNoise, LaplaceNoise, UniformNoise])
+def test_chances_of_cells_are_those_of_the_exact_law(kind):
+    law, random = kind(1.0)._law, np.random.default_rng(0)
+    cuts, points = np.sort(random.normal(0, 9, 40)), random.normal(0, 9, (30, 4))
+    below = law.unit_cdf((cuts[:, None, None] - points) / 0.7).mean(axis=2)
+    expected = np.diff(below, axis=0, prepend=0, append=1)
+    np.testing.assert_allclose(law.cell_chances(cuts, points, 0.7), expected, rtol=0, atol=1e-6)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._restore import posterior_means
+from .._restoring import posterior_means
 from ..noise._channel import Channel
 from . import _sampled
 from ._trial import Rows, Trial, centred, standardised
@@ -29,8 +29,12 @@ def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
     # Gaps hold no noise. This weight gives every column noise of unit variance again.
     weight = np.sqrt(len(present) / np.maximum(present.sum(axis=0), 1))
     residual *= present * weight
-    variances, directions = np.linalg.eigh(residual.T @ residual / len(residual))
-    noise = (residual @ directions / np.maximum(variances, 1.0)) @ directions.T
+    # The filter is the same from either side, so the eigenvalues are found on the shorter one.
+    is_wide = residual.shape[1] > len(residual)
+    tall = residual.T if is_wide else residual
+    variances, directions = np.linalg.eigh(tall.T @ tall / len(residual))
+    filtered = (tall @ directions / np.maximum(variances, 1.0)) @ directions.T
+    noise = filtered.T if is_wide else filtered
     return _clip(trial, released.numbers - noise / weight * trial.deviation)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from scipy import fft
-from scipy.stats import entropy
+from scipy.special import entr
 
 from ..noise._laws import Law
 
@@ -13,13 +13,18 @@ _REACH = 8.0
 _BINS_PER_DEVIATION = 32
 
 
+def entropy(counts: np.ndarray) -> np.ndarray:
+    """Give the bits of each column's distribution. SciPy's has too high a cost for each call."""
+    return entr(counts / counts.sum(axis=0)).sum(axis=0) / math.log(2)
+
+
 def privacy_loss(bits: float, values: np.ndarray | None = None) -> float:
     """Give 1 - 2**-I, the conditional privacy loss of Agrawal and Aggarwal (2001).
 
     With a column's `values`, it is a share of the loss if they were all known. That is next to 1
     for measurements, but a flag holds a bit at most, and would look safe however exposed.
     """
-    held = math.inf if values is None else entropy(np.unique_counts(values).counts, base=2)
+    held = math.inf if values is None else entropy(np.unique_counts(values).counts)
     return min(1.0, (1.0 - 2.0**-bits) / (1.0 - 2.0 ** -float(held))) if held else 0.0
 
 
@@ -34,7 +39,7 @@ def additive_bits(values: np.ndarray, law: Law, variance: float) -> float:
     kernel = np.diff(law.cdf((np.arange(-half, half + 2) - 0.5) * step, 1.0))
     size = fft.next_fast_len(len(signal) + len(kernel), real=True)
     blurred = np.maximum(fft.irfft(fft.rfft(signal, size) * fft.rfft(kernel, size), size), 0.0)
-    return max(0.0, float(entropy(blurred, base=2) - entropy(kernel, base=2)))
+    return max(0.0, float(entropy(blurred) - entropy(kernel)))
 
 
 def response_bits(codes: np.ndarray, n_categories: int, keep: float) -> float:
@@ -43,14 +48,14 @@ def response_bits(codes: np.ndarray, n_categories: int, keep: float) -> float:
     reported = keep * listed + (1 - keep * listed.sum()) / n_categories
     given_one = np.full(n_categories, (1 - keep) / n_categories)
     given_one[0] += keep
-    left = listed.sum() * entropy(given_one, base=2) + (1 - listed.sum()) * math.log2(n_categories)
-    return max(0.0, float(entropy(reported, base=2) - left))
+    left = listed.sum() * entropy(given_one) + (1 - listed.sum()) * math.log2(n_categories)
+    return max(0.0, float(entropy(reported) - left))
 
 
 def table_bits(bins: np.ndarray, table: np.ndarray) -> float:
     """Give I(X; W) where `table` is P(cell | bin), as [cell][bin]."""
     shares = np.bincount(bins, minlength=table.shape[1]) / len(bins)
-    return max(0.0, float(entropy(table @ shares, base=2) - entropy(table, base=2) @ shares))
+    return max(0.0, float(entropy(table @ shares) - entropy(table) @ shares))
 
 
 def gaussian_row_bits(centred: np.ndarray) -> float:

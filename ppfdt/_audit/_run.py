@@ -1,6 +1,7 @@
 """The steps of an audit."""
 
 import copy
+from multiprocessing.pool import ThreadPool
 from numbers import Integral
 from typing import Any
 
@@ -89,14 +90,19 @@ def audit(
     drawn = np.sort(rng.choice(whole.n_rows, min(max_rows, whole.n_rows), replace=False))
     trial = Trial(whole, drawn, noise)
     released = trial.release(rng)
-    estimates = {}
+    seed, known = 0, labels[drawn] if classes else None
     if trial.noisy.size:
-        seed, known = int(rng.integers(2**31)), labels[drawn] if classes else None
+        seed = int(rng.integers(2**31))
         if known is not None and noise.classes:
             known = noise._simulate_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
-        estimates["linear"] = linear_estimate(trial, released)
-        estimates["restoration"] = restored_estimate(trial, released, known, seed)
-    columns = measure_columns(trial, released, estimates)
+    with ThreadPool(1) as pool:  # which Ctrl-C does not wait for
+        linking = pool.apply_async(_linkage, (whole, drawn, noise, labels, classes, rng))
+        estimates = {}
+        if trial.noisy.size:
+            estimates["linear"] = linear_estimate(trial, released)
+            estimates["restoration"] = restored_estimate(trial, released, known, seed)
+        columns = measure_columns(trial, released, estimates)
+        linkage = linking.get()
     return AuditReport(
         noise=type(noise).__name__,
         n_rows=whole.n_rows,
@@ -106,7 +112,7 @@ def audit(
         unprotected=unprotected(trial, released, columns),
         columns=columns,
         row=measure_row(trial, columns),
-        linkage=_linkage(whole, drawn, noise, labels, classes, rng),
+        linkage=linkage,
         label_epsilon=noise.label_epsilon,
         n_reported=trial.channel.sampling.reported if trial.channel.sampling else None,
     )

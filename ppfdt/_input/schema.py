@@ -114,7 +114,9 @@ class Schema:
         table, positions = self._match(X, learning=None)
         if type(table) is np.ndarray:
             return self
-        chosen, categories, dates = sorted(inferred), dict(self.categories), dict(self.dates)
+        is_plain = tables.are_plain(table)
+        chosen = [j for j in sorted(inferred) if not is_plain[positions[j]]]
+        categories, dates = dict(self.categories), dict(self.dates)
         head = table[:INSPECTED_ROWS]
         columns = tables.get_columns(head, [positions[j] for j in chosen])
         for j, column in zip(chosen, columns, strict=True):
@@ -371,7 +373,8 @@ class Schema:
         label = self.column_label(j)
         try:
             if only_finds:
-                indices, found = tables.factorize_for_lookup(column, self.codes[j].exact)
+                listed = tables.listed_text(column)
+                indices, found = listed or tables.factorize_for_lookup(column, self.codes[j].exact)
             else:
                 indices, found = tables.factorize(column)
         except (TypeError, NotImplementedError) as error:
@@ -383,11 +386,11 @@ class Schema:
             known = [value for value in some if value is not None]
             is_text = any(isinstance(value, str) for value in known)
             if is_text and not isinstance(unseen[0], str) and spell_numbers(self.categories[j]):
-                listed = {
+                places = {
                     value: code for value in values if (code := codes.find(value)) is not None
                 }
                 return indices, [
-                    self.categories[j][listed[value]] if value in listed else spelling(value)
+                    self.categories[j][places[value]] if value in places else spelling(value)
                     for value in values
                 ]
             check_kinds(known or values[:1], unseen, label)

@@ -282,10 +282,24 @@ def categorical_columns(table: Table, listed: Set[int]) -> tuple[bool, ...]:
     names, width = column_names(table), table.shape[1]
     if isinstance(table, np.ndarray) and not isinstance(table, Records):
         return tuple(j in listed for j in range(width))
-    return tuple(
-        j in listed or column_kind(column, column_label(names, j)) == "category"
-        for j, column in enumerate(get_columns(table))
-    )
+    others = [j for j, is_plain in enumerate(are_plain(table)) if not (is_plain or j in listed)]
+    kinds = map(column_kind, get_columns(table, others), (column_label(names, j) for j in others))
+    found = {*listed, *(j for j, kind in zip(others, kinds, strict=True) if kind == "category")}
+    return tuple(j in found for j in range(width))
+
+
+def are_plain(table: Table) -> list[bool]:
+    """Mark a frame's columns of ordinary integers or floats, which is quicker than asking each."""
+    if not isinstance(table, np.ndarray) and table.implementation.is_pandas():
+        dtypes = table.to_native().dtypes
+        return [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes]
+    if not isinstance(table, np.ndarray) and table.implementation.is_pyarrow():
+        types = sys.modules["pyarrow"].types
+        return [
+            types.is_integer(own) or types.is_floating(own)
+            for own in table.to_native().schema.types
+        ]
+    return [False] * table.shape[1]
 
 
 def numeric_column(column: Column, label: str) -> np.ndarray:
@@ -352,10 +366,14 @@ def numeric_matrix(table: Table, positions: Sequence[int] | None = None) -> np.n
         return chosen.astype(np.float64)
     if positions is None:
         positions = range(table.shape[1])
-    if not isinstance(table, np.ndarray) and table.implementation.is_pandas():
-        native = table.to_native()  # one call, as pandas is slow to hand out single columns
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in native.dtypes):
+    if not isinstance(table, np.ndarray) and all(are_plain(table)):
+        native = table.to_native()
+        if table.implementation.is_pandas():  # one call, as it is slow to hand out single columns
             return np.asfortranarray(native.to_numpy(np.float64)[:, list(positions)])
+        matrix = np.empty((len(table), len(positions)), order="F")
+        for k, j in enumerate(positions):
+            matrix[:, k] = native.column(j).to_numpy()
+        return matrix
     names = column_names(table)
     matrix = np.empty((table.shape[0], len(positions)), order="F")
     for k, column in enumerate(get_columns(table, positions)):
@@ -413,6 +431,27 @@ def factorize_for_lookup(column: Column, listed: Container[Any]) -> tuple[np.nda
         if len(found) > len(values):
             values.append(value)
     return codes, values
+
+
+def listed_text(column: Column) -> tuple[np.ndarray, list[str]] | None:
+    """As `factorize`, but at no cost, for a column that is stored as a short list of texts.
+
+    They are in no order, and some may be in no row.
+    """
+    if isinstance(column, np.ndarray) or column.dtype != nw.Categorical:
+        return None
+    native = column.to_native()
+    if column.implementation.is_pandas() and hasattr(native.array, "codes"):
+        indices, listed = native.array.codes, native.array.categories
+    elif column.implementation.is_pyarrow() and native.num_chunks == 1:
+        indices, listed = native.chunk(0).indices, native.chunk(0).dictionary
+        indices = (
+            indices.cast("int32").fill_null(-1) if indices.null_count else indices
+        ).to_numpy()
+    else:
+        return None
+    texts = listed.tolist() if 16 * len(listed) <= len(column) else [None]
+    return (indices, texts) if all(type(text) is str for text in texts) else None
 
 
 def _plain(value: Any) -> Any:

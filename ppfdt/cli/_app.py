@@ -1,6 +1,6 @@
 """The list of commands, and what happens when one fails or is stopped.
 
-Every command's module is loaded at start. So none imports scikit-learn or an extra until it runs.
+The help loads every command's module. So none imports scikit-learn or an extra until it runs.
 """
 
 import io
@@ -10,6 +10,8 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -18,38 +20,11 @@ from ppfdt import __version__
 from ppfdt._output.atomic import naming
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import with_option_groups
-from ppfdt.cli.commands.audit import audit
-from ppfdt.cli.commands.demo import demo
-from ppfdt.cli.commands.evaluate import evaluate
-from ppfdt.cli.commands.export import export
-from ppfdt.cli.commands.judging import judge, report
-from ppfdt.cli.commands.key import key
-from ppfdt.cli.commands.merge import merge
-from ppfdt.cli.commands.noise import noise
-from ppfdt.cli.commands.perturb import perturb
-from ppfdt.cli.commands.prequential import prequential
-from ppfdt.cli.commands.score import score
-from ppfdt.cli.commands.show import show
-from ppfdt.cli.commands.tradeoff import tradeoff
-from ppfdt.cli.commands.train import train
 
 COMMANDS = (
-    noise,
-    audit,
-    tradeoff,
-    key,
-    perturb,
-    train,
-    merge,
-    prequential,
-    evaluate,
-    report,
-    judge,
-    score,
-    show,
-    export,
-    demo,
-)
+    "noise", "audit", "tradeoff", "key", "perturb", "train", "merge", "prequential", "evaluate",
+    "report", "judge", "score", "show", "export", "demo",
+)  # fmt: skip
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ends
 
@@ -62,24 +37,12 @@ class _Command(typer.core.TyperCommand):
         return super().parse_args(ctx, args)
 
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command in COMMANDS:
-    app.command(cls=_Command)(with_option_groups(_command))
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         print("ppfdt", __version__)
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     context: typer.Context,
     _version: Annotated[
@@ -93,17 +56,36 @@ def _root(
     context.call_on_close(naming("standard output")(sys.stdout.flush))
 
 
-_program = typer.main.get_command(app)
+@cache
+def program(names: tuple[str, ...] = COMMANDS) -> Any:
+    """Build the parser of some commands. Each has a module and a function of its name."""
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback()(_root)
+    for name in names:
+        command = getattr(import_module(f"ppfdt.cli.commands.{name}"), name)
+        app.command(cls=_Command)(with_option_groups(command))
+    return typer.main.get_command(app)
 
 
-def run(arguments: Sequence[str] | None) -> None:
+def prepared(arguments: Sequence[str]) -> Any:
+    """Give the parser for these words. Loading only the command that they name starts sooner."""
+    return program((arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS)
+
+
+def run(arguments: Sequence[str]) -> None:
     """Run one command. A user's mistake ends in one message and status 1."""
     _buffer_standard_output()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
-            _program(args=arguments, prog_name="ppfdt")
+            prepared(arguments)(args=arguments, prog_name="ppfdt")
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise

@@ -2,17 +2,14 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from typing import Any, TypeVar
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.text import Text
 
 _Rows = TypeVar("_Rows", bound=Sized)
 
-_console = Console(stderr=True, soft_wrap=True)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 # The library's messages name its parameters, which are options here.
@@ -52,7 +49,7 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
 
 def say(message: str) -> None:
     """Report what was done or assumed."""
-    _console.print(Text(_escaped(message)))
+    print(_escaped(message), file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -67,7 +64,17 @@ def error(message: str) -> None:
 
 def _report(prefix: str, style: str, message: str) -> None:
     message = _PARAMETER.sub(lambda match: _OPTIONS[match[0]], message)
-    _console.print(Text.assemble((prefix, style), _escaped(message)))
+    if sys.stderr.isatty():
+        _console().print(prefix, style=style, end="")
+        prefix = ""
+    say(prefix + message)
+
+
+@cache
+def _console() -> Any:
+    from rich.console import Console  # slow to import, and of use only on a terminal
+
+    return Console(stderr=True)
 
 
 @contextmanager
@@ -75,16 +82,19 @@ def progress(
     batches: Iterable[_Rows], description: str, total: int | None
 ) -> Iterator[Iterator[_Rows]]:
     """Pass batches through, counting their rows in a bar if standard error is a terminal."""
-    if not _console.is_terminal:
+    if not sys.stderr.isatty():
         yield iter(batches)
         return
+
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TextColumn("{task.completed:,} rows"),
         TimeElapsedColumn(),
-        console=_console,
+        console=_console(),
         transient=True,
         redirect_stdout=False,
     )
@@ -102,5 +112,5 @@ def progress(
 @contextmanager
 def waiting(description: str) -> Iterator[None]:
     """Show a spinner during work that has no rows to count, if standard error is a terminal."""
-    with _console.status(description) if _console.is_terminal else nullcontext():
+    with _console().status(description) if sys.stderr.isatty() else nullcontext():
         yield

@@ -10,14 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import dask.core
+import dask
 import distributed
-from dask._task_spec import convert_legacy_graph
-from dask.base import get_scheduler
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import DataNode, Task, TaskRef
-from dask.utils import ensure_dict
+from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 Key = Any
 Graph = dict[Key, Any]
@@ -33,7 +30,7 @@ class Recipe:
 
     def cook(self, inputs: list[Any]) -> Any:
         ready = {key: DataNode(key, value) for key, value in zip(self.inputs, inputs, strict=True)}
-        return dask.core.get(self.tasks | ready, self.key)
+        return dask.get(self.tasks | ready, self.key)
 
 
 class Plan:
@@ -54,15 +51,17 @@ class Plan:
             wish = {"workers": [worker], "allow_other_workers": True} if worker else None
             layers[f"on {worker}"] = MaterializedLayer(tasks, annotations=wish)
         graph = HighLevelGraph(layers, {name: set() for name in layers})
-        return list(get_scheduler(cls=Delayed)(graph, [result.key for result in results]))
+        layer_of = {key: name for name, layer in layers.items() for key in layer}
+        wanted = [Delayed(result.key, graph, layer=layer_of[result.key]) for result in results]
+        return list(dask.compute(*wanted, optimize_graph=False))
 
 
-def reached(graph: Graph, keys: Iterable[Key], enter: Callable[[Key], bool]) -> list[Key]:
+def reached(needs: Graph, keys: Iterable[Key], enter: Callable[[Key], bool]) -> list[Key]:
     """List the keys and what they depend on, as far as `enter` allows."""
     found, waiting = dict.fromkeys(keys), list(keys)
     while waiting:
-        if (key := waiting.pop()) in graph and enter(key):
-            new = [own for own in graph[key].dependencies if own not in found]
+        if (key := waiting.pop()) in needs and enter(key):
+            new = [own for own in needs[key] if own not in found]
             found.update(dict.fromkeys(new))
             waiting += new
     return list(found)
@@ -70,23 +69,30 @@ def reached(graph: Graph, keys: Iterable[Key], enter: Callable[[Key], bool]) -> 
 
 def take_apart(parts: list[Delayed]) -> tuple[list[Recipe], Graph]:
     """Give each partition's recipe, and the tasks that are left for the scheduler."""
-    graph = convert_legacy_graph(ensure_dict(HighLevelGraph.merge(*(p.dask for p in parts))))
+    whole = HighLevelGraph.merge(*(part.dask for part in parts))
+    graph = whole.to_dict()
+    needs = {
+        key: graph[key].dependencies if isinstance(graph[key], GraphNode) else own
+        for key, own in whole.get_all_dependencies().items()
+        if not isinstance(graph[key], distributed.Future) or graph[key].key != key
+    }
     users: Counter[Key] = Counter()
     for part in parts:  # all that lies below a key with two users has two already
-        users.update(reached(graph, [part.key], lambda key: users[key] < 2))
-    # A peer-to-peer shuffle delivers each result to a worker that the scheduler has chosen.
-    barriers = {key for key, task in graph.items() if type(task).__name__ == "P2PBarrierTask"}
+        users.update(reached(needs, [part.key], lambda key: users[key] < 2))
+    # What several partitions wait for may be a shuffle's barrier. The tasks that follow one must
+    # run where the scheduler has chosen to deliver their rows.
+    barriers = {key for key, own in needs.items() if own and users[key] > 1}
 
     def is_private(key: Key) -> bool:
-        return key in graph and users[key] == 1 and barriers.isdisjoint(graph[key].dependencies)
+        return key in needs and users[key] == 1 and barriers.isdisjoint(needs[key])
 
     recipes = []
     for part in parts:
-        keys = reached(graph, [part.key], is_private)
+        keys = reached(needs, [part.key], is_private)
         tasks = {key: graph[key] for key in keys if is_private(key)}
         recipes.append(Recipe(part.key, tasks, tuple(key for key in keys if key not in tasks)))
     inputs = [key for recipe in recipes for key in recipe.inputs]
-    return recipes, {key: graph[key] for key in reached(graph, inputs, bool) if key in graph}
+    return recipes, {key: graph[key] for key in reached(needs, inputs, bool) if key in needs}
 
 
 def deal(recipes: list[Recipe], left: Graph, count: int) -> list[tuple[str | None, list[Recipe]]]:

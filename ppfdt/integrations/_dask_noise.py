@@ -12,6 +12,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import make_meta
 from dask.delayed import Delayed, delayed
 from pandas.util import hash_pandas_object
 
@@ -118,7 +119,7 @@ def perturb_frame(
     noise: Noise, X: dd.DataFrame, keep: list[Any], label: Any, categorical_features: Any
 ) -> dd.DataFrame:
     """`keep` lists what is not a feature. Of those columns only `label`, if given, changes."""
-    blank = X._meta.drop(columns=keep)
+    blank = make_meta(X).drop(columns=keep)
     # With no rows to look at, objects are taken for text unless the noise has a width for them.
     widths = noise.variance if noise._record_epsilon is None else noise.bounds
     objects = [name for name in blank if blank[name].dtype == np.dtype("O")]
@@ -131,7 +132,7 @@ def perturb_frame(
         if dtype != blank[name].dtype or name in numbers
     }
     if label is not None:
-        types[label] = noise.perturb_labels(X._meta[label]).dtype
+        types[label] = noise.perturb_labels(make_meta(X)[label]).dtype
         refuse_sorted_partitions(noise, X[label])
     release = Release(noise, categorical_features, noise._announced)
 
@@ -143,7 +144,7 @@ def perturb_frame(
         for number, rows in enumerate(X.to_delayed(optimize_graph=False))
     ]
     divisions = X.divisions if X.known_divisions else None
-    meta = X._meta.astype(types)
+    meta = make_meta(X).astype(types)
     meta.attrs = {}  # they describe the original rows
     with dask.config.set({"dataframe.convert-string": False}):  # or every object would be text
         return dd.from_delayed(parts, meta, divisions, "perturb", verify_meta=False)

@@ -13,6 +13,7 @@ try:
     import dask.dataframe as dd
     import distributed
     import pandas as pd
+    from dask.dataframe.utils import make_meta
     from dask.delayed import Delayed, delayed
 except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[dask]'") from error
@@ -297,7 +298,7 @@ def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | Noise
     X = _rows(X)
     is_frame = isinstance(X, dd.DataFrame)
     # Scoring no rows refuses the wrong columns now, and gives the result's type.
-    blank = X._meta if is_frame else np.empty((0, X.shape[1]), X.dtype)
+    blank = make_meta(X) if is_frame else np.empty((0, X.shape[1]), X.dtype)
     meta = _score_partition(blank, model, method, perturbed)
     arguments = _literal(_snapshot(model)), method, _literal(perturbed)
     if is_frame:
@@ -326,7 +327,7 @@ def _paired(X: Any, y: Any) -> tuple[Any, Any]:
         if isinstance(y, dd.Series):
             name = f"label-{uuid.uuid4().hex}"
             joined = X.assign(**{name: y})
-            if type(joined.expr).__name__ == "AssignAlign" and not joined.known_divisions:
+            if not joined.known_divisions and _moves_rows(joined, X, y):
                 raise ValueError(
                     "X and y are not parts of one frame, and Dask would match their rows by an "
                     "index that may repeat. Keep the label in X, as perturb(..., label=name) "
@@ -350,6 +351,12 @@ def _paired(X: Any, y: Any) -> tuple[Any, Any]:
     if len(X) != len(y):
         raise ValueError(f"X has {len(X)} rows and y has {len(y)}.")
     return X, y.rechunk(X.chunks[:1])
+
+
+def _moves_rows(joined: dd.DataFrame, X: dd.DataFrame, y: dd.Series) -> bool:
+    """To pair partitions takes one more task for each. To match rows by their index takes more."""
+    added = set(joined.__dask_graph__()) - set(X.__dask_graph__()) - set(y.__dask_graph__())
+    return len(added) > joined.npartitions
 
 
 def _find_classes(X: Any, y: Any) -> np.ndarray:

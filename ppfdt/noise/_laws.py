@@ -2,9 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
+from functools import cache
 from typing import Any
 
 import numpy as np
+
+from .._kernels.tabulated import mean_below
 
 _ROOT_2, _ROOT_3 = math.sqrt(2.0), math.sqrt(3.0)
 
@@ -13,6 +16,12 @@ def _special() -> Any:
     from scipy import special  # slow to import, and most scoring does without it
 
     return special
+
+
+@cache
+def _cdf_table(law: type["Law"]) -> np.ndarray:
+    """Tabulate a unit law to twice its reach, finely enough for an error below 1e-6."""
+    return law().unit_cdf(np.linspace(-2, 2, 2**15 + 1) * law.reach)
 
 
 class Law(ABC):
@@ -38,8 +47,9 @@ class Law(ABC):
 
     def cell_chances(self, cuts: np.ndarray, points: np.ndarray, deviation: float) -> np.ndarray:
         """Give P(cell | bin) for the cells around `cuts`, from `points` as [bin][point]."""
-        below = self.unit_cdf((cuts[:, None, None] - points) / deviation)
-        return np.diff(below.mean(axis=2), axis=0, prepend=0, append=1)
+        cuts, points = (np.ascontiguousarray(own, float) / deviation for own in (cuts, points))
+        below = mean_below(_cdf_table(type(self)), 2 * self.reach, cuts, points)
+        return np.diff(below, axis=0, prepend=0, append=1)
 
     @abstractmethod
     def unit_cdf(self, r: np.ndarray) -> np.ndarray: ...

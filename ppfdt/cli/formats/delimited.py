@@ -70,6 +70,7 @@ class Delimited(TextSource):
         self._guard = re.compile(guard) if is_guarded else None
 
     def _name_columns(self, first: list[str], below: list[str]) -> None:
+        below = below[:2] if all(first) and not self.header.startswith('"') else below
         rows = [split([line], self.separator)[0] for line in below if line.strip()]
         is_quoted = self.header.startswith('"') and all(line[0] in '"\r\n' for line in below)
         is_longer = bool(rows) and all(len(row) == len(first) + 1 and row[-1] for row in rows[:2])

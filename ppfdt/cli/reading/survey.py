@@ -1,5 +1,6 @@
 """Show a column's text to the schema's census, until that can say what it holds."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -58,7 +59,10 @@ class Survey:
 
     def _refuse_grouped(self, source: Source, text: pa.Array) -> None:
         """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
-        if source.format != "text" or pc.match_substring_regex(text, _GROUPED).false_count:
+        is_possible = source.format == "text" and all(
+            re.match(_GROUPED, own) for own in text[:4].to_pylist()
+        )
+        if not is_possible or pc.match_substring_regex(text, _GROUPED).false_count:
             return
         n_pointed = pc.match_substring(text, ".").true_count
         if 2 <= n_pointed < pc.match_substring_regex(text, "[0-9]").true_count:

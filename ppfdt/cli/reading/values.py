@@ -12,6 +12,7 @@ from ppfdt._input.amounts import NO_SECONDS
 from ppfdt._input.dates import readings
 from ppfdt._input.notation import PLAIN
 from ppfdt._input.times import LAST_SECOND
+from ppfdt._kernels.rows import has_infinity
 from ppfdt.cli import _terminal
 from ppfdt.cli.formats.source import Source, from_file
 from ppfdt.cli.formats.spelling import as_text, is_number
@@ -177,7 +178,10 @@ def _impossible(
         for row in _rows(pc.greater(pc.abs(values.cast(pa.float64(), safe=False)), LAST_SECOND)):
             yield Fault(row, f"The values of column {name!r}", f" {NO_SECONDS}")
     elif finite and kind is Kind.NUMBER and pa.types.is_floating(values.type):
-        for row in np.flatnonzero(np.isinf(values.to_numpy(zero_copy_only=False))).tolist():
+        numbers = values.to_numpy(zero_copy_only=False)
+        for row in (
+            np.flatnonzero(np.isinf(numbers)).tolist() if has_infinity(numbers[None]) else ()
+        ):
             yield Fault(row, f"Column {name!r} holds infinity", ". Correct or empty the cell.")
 
 

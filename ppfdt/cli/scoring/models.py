@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppfdt._input.categories import named
-from ppfdt._input.checks import refuse_infinity, thread_count
+from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.names import find_columns
 from ppfdt._model_file import read_file
 from ppfdt._owners.committee import Model, read_as
@@ -88,7 +88,7 @@ def in_parallel(
     work: Callable[[pa.RecordBatch], Result], batches: Iterable[pa.RecordBatch], jobs: int | None
 ) -> Iterator[tuple[pa.RecordBatch, Result]]:
     """Give each batch with its result, in order. One batch per thread is read ahead."""
-    threads = jobs or min(thread_count(-1), _MOST_THREADS)
+    threads = jobs or min(pa.cpu_count(), _MOST_THREADS)
     pending: deque[tuple[pa.RecordBatch, Future[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for batch in batches:

@@ -1,26 +1,21 @@
-"""``ppfdt report`` and ``ppfdt judge``: measure a model on rows that stay with their owners."""
+"""``ppfdt report``: tell privately how a model does on rows that stay with their owner."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from ppfdt._output.atomic import atomic_write
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import Force, InputPaths, Jobs, Label, ModelPath, ReadOptions
 from ppfdt.cli._outputs import check_destination
-from ppfdt.cli.commands._reports import ReportOptions
 from ppfdt.cli.commands.evaluate import score_labelled
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.noise_file import require_originals
 from ppfdt.cli.releasing.ledger import refuse_repeated_files
 from ppfdt.cli.scoring.models import read_learner
 from ppfdt.cli.scoring.threshold import Positive, read_rule
-from ppfdt.evaluation._decisions import plain
-from ppfdt.evaluation._judge import judge_named
-from ppfdt.evaluation._report import Report, Reporter
-
-_LARGEST_REPORT = 2**26
+from ppfdt.evaluation._report import Reporter
 
 
 def report(
@@ -75,44 +70,3 @@ def _parse_thresholds(setting: str | None) -> list[float] | None:
         return None if setting is None else list(map(float, setting.split(",")))
     except ValueError:
         raise ValueError(f"--thresholds takes numbers such as 0.1,0.25, got {setting!r}.") from None
-
-
-def judge(
-    paths: Annotated[list[Path], Argument(metavar="REPORT", help="Files from `ppfdt report`.")],
-    *,
-    model: Annotated[
-        Path | None, Option("--model", metavar="MODEL", help="Refuse reports about another model.")
-    ] = None,
-    recall: Annotated[
-        float | None, Option(metavar="SHARE", help="Find the threshold for this recall.")
-    ] = None,
-    confidence: Annotated[float, Option(metavar="SHARE", help="That of each interval.")] = 0.95,
-    forms: ReportOptions,
-) -> None:
-    """Measure a model on original rows, from their owners' reports."""
-    learner = None if model is None else read_learner(model)
-    found = judge_named(list(map(_read, paths)), list(map(str, paths)), learner, confidence)
-    result, text = found.to_dict(), str(found)
-    if recall is not None:
-        threshold = found.threshold_for(recall=recall)
-        result["threshold_for"] = {"recall": recall} | plain(threshold)
-        text += "\n\n" + _advice(recall, result["threshold_for"]["estimate"], threshold.low)
-    forms.give_parts(result, text, found.plot)
-
-
-def _advice(recall: float, estimate: float | None, safe: float) -> str:
-    wanted = f"a recall of {100 * recall:g}%"
-    if estimate is None:
-        return f"These reports cannot tell which threshold gives {wanted}."
-    shown = f"The highest that is shown to reach it is {safe:g}."
-    return f"The threshold for {wanted} is about {estimate:.3g}. " + (
-        shown if safe else "None is shown to reach it: that takes more rows or fewer thresholds."
-    )
-
-
-def _read(path: Path) -> Report:
-    with path.open("rb") as file:
-        try:
-            return Report.from_json(file.read(_LARGEST_REPORT))
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
