@@ -13,7 +13,7 @@ from ._trial import Rows, Trial, centred
 
 
 def measure_columns(
-    trial: Trial, released: Rows, estimates: Mapping[str, np.ndarray]
+    trial: Trial, released: Rows, estimates: Mapping[str, np.ndarray], losses: list[float]
 ) -> list[ColumnAudit]:
     """Audit every column, on the rows that send it."""
     names = trial.batch.names or range(trial.batch.width)
@@ -28,7 +28,7 @@ def measure_columns(
                 variance = float(np.mean((w - x) ** 2)) or variance
             own = {attack: estimate[rows, k] for attack, estimate in estimates.items()}
             figures = _number_figures(x, w, own, variance)
-            figures["privacy_loss"] = _information.privacy_loss(*_number_bits(trial, k))
+            figures["privacy_loss"] = losses[k]
         interval = None if trial.channel.sampling else float(widths[j])
         audits[j] = ColumnAudit(names[j], "noise", interval_width=interval, **figures)
     for k, j in enumerate(trial.responding):
@@ -42,6 +42,11 @@ def measure_columns(
             values=_value_recovery(categories, codes[reports >= 0], reports[reports >= 0]),
         )
     return [audits[j] for j in sorted(audits)]
+
+
+def privacy_losses(trial: Trial) -> list[float]:
+    """Give the loss of each number column that has noise."""
+    return [_information.privacy_loss(*_number_bits(trial, k)) for k in range(len(trial.noisy))]
 
 
 def _number_bits(trial: Trial, k: int) -> tuple[float, np.ndarray]:

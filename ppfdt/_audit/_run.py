@@ -14,7 +14,7 @@ from ..noise._batch import Batch
 from ..noise._keystream import KEY_BYTES
 from ._estimates import linear_estimate, restored_estimate
 from ._linkage import Linker
-from ._measures import measure_columns, measure_row, unprotected
+from ._measures import measure_columns, measure_row, privacy_losses, unprotected
 from ._report import AuditReport, ClassLinkage, Linkage, RiskyRow
 from ._trial import Trial, standardised
 
@@ -96,12 +96,13 @@ def audit(
         if known is not None and noise.classes:
             known = noise._simulate_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
     with ThreadPool(1) as pool:  # which Ctrl-C does not wait for
+        losses = pool.apply_async(privacy_losses, (trial,))
         linking = pool.apply_async(_linkage, (whole, drawn, noise, labels, classes, rng))
         estimates = {}
         if trial.noisy.size:
             estimates["linear"] = linear_estimate(trial, released)
             estimates["restoration"] = restored_estimate(trial, released, known, seed)
-        columns = measure_columns(trial, released, estimates)
+        columns = measure_columns(trial, released, estimates, losses.get())
         linkage = linking.get()
     return AuditReport(
         noise=type(noise).__name__,

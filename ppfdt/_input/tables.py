@@ -450,7 +450,7 @@ def listed_text(column: Column) -> tuple[np.ndarray, list[str]] | None:
         ).to_numpy()
     else:
         return None
-    texts = listed.tolist() if 16 * len(listed) <= len(column) else [None]
+    texts: list[Any] = listed.tolist() if 16 * len(listed) <= len(column) else [None]
     return (indices, texts) if all(type(text) is str for text in texts) else None
 
 

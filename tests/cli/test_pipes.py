@@ -109,6 +109,9 @@ def test_rows_with_no_header_are_not_quoted_as_names(follow):
     assert "seems to have no header" in result.err
     assert "secret" not in result.err
     result = follow(PERTURB, b'cret", "job": "secret", "y": "low"}\n' + OBJECT, status=1)
+    assert "Line 1: It is not JSON" in result.err
+    assert "secret" not in result.err
+    result = follow(PERTURB, b'cret", "job": "secret", "y": "low"}\n', status=1)
     assert "Line 1 is neither a JSON object nor a header" in result.err
     assert "secret" not in result.err
 

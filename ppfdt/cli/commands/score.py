@@ -86,10 +86,14 @@ def score(
         else:
             width = len(scorer.classes)
             checks = [scoring_check(scorer.learner, scorer.noise, features, len(paths))]
-            with inputs.stream(
-                features, "Scoring", copies=kept, extra_width=width, checks=checks
-            ) as batches:
-                n_rows = destination.write(scored(batches))
+            stream = partial(inputs.stream, features, "Scoring", extra_width=width, checks=checks)
+            try:
+                with stream(copies=kept, finite=False) as batches:
+                    n_rows = destination.write(scored(batches))
+            except OverflowError:  # the model finds infinity at no cost, and the reader its row
+                with stream() as batches:
+                    sum(map(len, batches))
+                raise
             watch.warn()
         _terminal.say(f"Wrote {counted(n_rows, 'prediction')} to {destination.title}.")
 

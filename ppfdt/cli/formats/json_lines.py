@@ -28,12 +28,16 @@ class JsonLines(TextSource):
         self.lines_above, self.names = skip, [""]
         self._known: set[str] | None = None
         keys: dict[str, Any] = {}
+        bad: list[Line] = []
         with closing(self.read([], 2**16)) as batches:
             for rows in batches:
+                bad = bad or rows.bad
                 for line in rows.lines()[: None if surveys else 1]:
                     keys |= line.content
                 if keys and not surveys:
                     break
+        if bad and not keys and surveys:
+            raise ValueError(f"Line {bad[0].number:,} {bad[0].fault}")
         if absent := _terminal.listing(sorted(expected.names - keys.keys())):
             lack = "No row has" if surveys else "The first row has no"
             _terminal.warn(f"{self.title}: {lack} {absent}. An absent key counts as missing.")

@@ -56,7 +56,7 @@ def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: boo
             "It is a JSON array or document, and not JSON Lines. Write one object on each line, "
             "as jq -c '.[]' does."
         )
-    if _is_json_object(first):
+    if any(map(_is_json_object, [first, *feed.head(skip + 2, 0)[skip:]])):  # the first may be junk
         return JsonLines(feed, expected, skip, surveys)
     return Delimited(feed, options, expected)
 

@@ -74,6 +74,11 @@ class TextSource(Source):
         lines = io.StringIO(text, newline="" if "\r" in self.line_ends else "\n")
         return [Line(at, line) for at, line in enumerate(lines, number)]
 
+    def first_lines(self, text: str, count: int) -> str:
+        line = rf"[^{self.line_ends}]*(?:\r\n|[{self.line_ends}]|\Z)"
+        found = re.match(rf"(?:{line}){{0,{count}}}", text)
+        return found[0] if found else ""
+
     def count_lines(self, text: str) -> int:
         has_returns = "\r" in self.line_ends and "\r" in text
         return text.count("\n") + (text.count("\r") - text.count("\r\n") if has_returns else 0)
@@ -94,14 +99,14 @@ class Splitter:
         whole, tail = text[:end], text[end:]
         bad = []
         if self._is_overlong and whole:
-            bad.append(Line(self._number, source.numbered(whole, 0)[0].text, TOO_LONG))
+            bad.append(Line(self._number, source.first_lines(whole, 1), TOO_LONG))
             whole = whole[len(bad[0].text) :]
             self._number += 1
             self._is_overlong = False
         if self._number <= source.lines_above:
-            above = source.numbered(whole, 0)[: source.lines_above + 1 - self._number]
-            whole = whole[sum(len(line.text) for line in above) :]
-            self._number += len(above)
+            above = source.first_lines(whole, source.lines_above + 1 - self._number)
+            whole = whole[len(above) :]
+            self._number += source.count_lines(above)
 
         is_overlong = len(tail) > LONGEST_LINE
         rows, unended = source.parse(whole, self._number, positions, is_last or is_overlong)

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from ppfdt._input.categories import named
-from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.names import find_columns
 from ppfdt._model_file import read_file
 from ppfdt._owners.committee import Model, read_as
@@ -69,7 +68,10 @@ def learnt_features(
 def predict(
     learner: Model, batch: pa.RecordBatch, noisy: bool | Noise, *, proba: bool
 ) -> np.ndarray:
-    """Give probabilities, or else class codes, for a batch that starts with the features."""
+    """Give probabilities, or else class codes, for a batch that starts with the features.
+
+    Infinity raises OverflowError.
+    """
     rows = learner.scoring_schema.encode(batch.select(range(learner.schema.n_features)))
 
     def run(predictor: Scorer) -> np.ndarray:
@@ -77,11 +79,7 @@ def predict(
             return predictor.probabilities(rows, bool(noisy))
         return classes_of(predictor, rows, bool(noisy), None)
 
-    try:
-        return read_as(learner, noisy, run)
-    except OverflowError:
-        refuse_infinity(rows, learner.schema)
-        raise
+    return read_as(learner, noisy, run)
 
 
 def in_parallel(
