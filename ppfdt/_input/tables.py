@@ -52,7 +52,7 @@ def as_frame(X: Any) -> Frame | None:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return frame
-    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype"):
+    if hasattr(X, "__arrow_c_stream__") and (hasattr(X, "columns") or hasattr(X, "read_all")):
         raise TypeError(
             f"X is a {type(X).__name__}, and not a table in memory. Pass pyarrow.table(X), or give "
             "its batches to partial_fit."

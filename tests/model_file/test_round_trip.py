@@ -204,7 +204,7 @@ def test_saving_while_another_thread_trains(tmp_path):
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
-    def fail(file, *contents):
+    def fail(container, file, *contents):
         file.write(b"half")
         raise OSError("No space left on device")
 
