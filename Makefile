@@ -5,7 +5,7 @@ BIN := $(abspath $(VENV))/bin
 
 CYTHON := $(shell find ppfdt -name '*.pyx' -o -name '*.pxd')
 COMPILED := setup.py $(CYTHON) $(shell find ppfdt -name '*.h' -o -name '*.pxi')
-COMPILED_TESTS := tests/core tests/model_file
+COMPILED_TESTS := $(addprefix tests/,kernels tree priors scoring learning owners input model_file)
 BUILD_COPY = PPFDT_BUILD=$(1) "$(BIN)/python" setup.py -q build --build-lib build/$(1)/lib
 USE_COPY = PPFDT_BUILD=$(1) PYTHONPATH="$(CURDIR)/build/$(1)/lib" PYTHONSAFEPATH=1
 

@@ -17,11 +17,11 @@ from sklearn.metrics import accuracy_score
 from ppfdt import _model_file
 from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
-from ppfdt._input.choice import EVERY_ROW, Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.order import check_shuffle, is_ordered
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.selection import EVERY_ROW, RowSelection
 from ppfdt._input.tables import is_sparse
 from ppfdt._learning import releases
 from ppfdt._learning.intake import first_schema
@@ -43,7 +43,7 @@ from ppfdt._owners.committee import (
     noise_that_sent,
     refuse_other_list,
 )
-from ppfdt._scoring.batches import Job
+from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.decision import class_thresholds
 from ppfdt._scoring.predictor import DriftEvent
 from ppfdt.noise import Noise
@@ -61,10 +61,10 @@ def _forget_lock() -> None:
 os.register_at_fork(after_in_child=_forget_lock)
 
 
-def _choice(X: Any, sample_weight: Any) -> Choice:
+def _selection(X: Any, sample_weight: Any) -> RowSelection:
     if sample_weight is None:
         return EVERY_ROW
-    return Choice.weighing(sample_weight, by_rows(X).shape[0])
+    return RowSelection.weighing(sample_weight, by_rows(X).shape[0])
 
 
 def _refuse_beside_counts(**arguments: Any) -> None:
@@ -139,8 +139,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             _refuse_beside_counts(y=y, sample_weight=sample_weight)
             self._begin_counts(named, is_whole=True)
             return self
-        choice = _choice(X, sample_weight)
-        learner = self._begin(X, as_labels(X, y), None, choice, None, is_whole=True)
+        selection = _selection(X, sample_weight)
+        learner = self._begin(X, as_labels(X, y), None, selection, None, is_whole=True)
         learner.members[0].forget_rows(thread_count(self.n_jobs))
         return self
 
@@ -182,15 +182,15 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             noise = None if noise is self.noise or noise == self.noise else noise
         if type(X) is not np.ndarray:
             y = as_labels(X, y)
-        choice = _choice(X, sample_weight)
+        selection = _selection(X, sample_weight)
         if self._learner is None:
             with _starting:
                 if self._learner is None:
                     classes = self._early_classes if classes is None else classes
-                    if choice.is_empty:
+                    if selection.is_empty:
                         self._early_classes = classes
                     else:
-                        self._begin(X, y, classes, choice, noise, is_whole=False)
+                        self._begin(X, y, classes, selection, noise, is_whole=False)
                     return self
         learner = self._learner
         self._check_unchanged(learner)
@@ -205,10 +205,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     self._learner = Committee.around(learner.given, self._learner)
                 learner = self._learner
         if isinstance(learner, Learner):
-            learner.learn(X, y, thread_count(self.n_jobs), classes, choice)
+            learner.learn(X, y, thread_count(self.n_jobs), classes, selection)
         else:
             noise = noise or learner.given["noise"]
-            learner.learn(X, y, thread_count(self.n_jobs), classes, choice, noise)
+            learner.learn(X, y, thread_count(self.n_jobs), classes, selection, noise)
         return self
 
     def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
@@ -225,7 +225,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        method = partial(Job.predict, decision_threshold=self.decision_threshold)
+        method = partial(ScoringJob.predict, decision_threshold=self.decision_threshold)
         return self._fitted().score(method, X, *self._scoring_of(X, perturbed))
 
     def predict_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
@@ -241,7 +241,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._fitted().score(Job.predict_proba, X, *self._scoring_of(X, perturbed))
+        return self._fitted().score(ScoringJob.predict_proba, X, *self._scoring_of(X, perturbed))
 
     def predict_log_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give the logarithm of `predict_proba`.
@@ -299,7 +299,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             A tree that has learnt unlike noises has one tree for each. This is the heaviest's.
         """
         learner = self._fitted()
-        leaves = learner.score(Job.apply, X, *self._scoring_of(X, perturbed))
+        leaves = learner.score(ScoringJob.apply, X, *self._scoring_of(X, perturbed))
         return leaves if "n_estimators" in learner.given else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
@@ -361,10 +361,16 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def drift_events_(self) -> list[DriftEvent]:
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
-        return self._fitted().read(lambda predictor: list(predictor.record.events))
+        return self._fitted().read(lambda predictor: list(predictor.stream_stats.events))
 
     def _begin(
-        self, X: Any, y: Any, classes: Any, choice: Choice, noise: Noise | None, is_whole: bool
+        self,
+        X: Any,
+        y: Any,
+        classes: Any,
+        selection: RowSelection,
+        noise: Noise | None,
+        is_whole: bool,
     ) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays."""
         given = self._parameters()
@@ -375,29 +381,29 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         threads, seed = self._scoring(None)[1], draw_seed(given["random_state"])
         X = by_rows(X)
         count = X.shape[0]
-        if count and choice.is_empty:
+        if count and selection.is_empty:
             raise ValueError("Every weight is zero. A model needs a row with weight.")
-        schema = self._first_schema(X, choice, noise)
+        schema = self._first_schema(X, selection, noise)
         if classes is None:
-            start = 0 if choice.order is None or not count else int(choice.order[0])
+            start = 0 if selection.order is None or not count else int(selection.order[0])
             labels = first_labels(y, count, noise or given["noise"], None if is_whole else start)
         else:
             labels = Labels.declare(classes)
         class_thresholds(self.decision_threshold, labels.classes, labels.is_open and not is_whole)
         if is_whole:  # every class is at hand, so a weight for another one is a mistake
             class_weights(given["class_weight"], Labels(labels.classes))
-            if self._shuffles(X, y, labels, choice):
+            if self._shuffles(X, y, labels, selection):
                 # Without a seed or a request to shuffle, a tree without noise stays repeatable.
                 is_fixed = self.shuffle == "auto" and self.random_state is None
                 random = np.random.default_rng([0 if is_fixed else seed, SHUFFLING])
-                choice = choice.shuffled(count, random)
-                schema = self._first_schema(X, choice, noise)
+                selection = selection.shuffled(count, random)
+                schema = self._first_schema(X, selection, noise)
         fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
         copies = {name: copy.copy(value) for name, value in fixed.items()}
         own = copies | ({"noise": copy.copy(noise)} if noise else {})
         learner, is_refused = Learner.create(own, schema, labels, seed), False
         try:
-            learner.learn(X, y, threads, None, choice)
+            learner.learn(X, y, threads, None, selection)
         except (ValueError, TypeError):
             is_refused = True
             raise
@@ -445,18 +451,18 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(named)
 
-    def _first_schema(self, table: Any, choice: Choice, noise: Noise | None) -> Schema:
-        if choice.order is not None or is_sparse(table):
-            table = next(blocks(table, choice.order))[1]
+    def _first_schema(self, table: Any, selection: RowSelection, noise: Noise | None) -> Schema:
+        if selection.order is not None or is_sparse(table):
+            table = next(blocks(table, selection.order))[1]
         return first_schema(table, noise or self.noise, self.categorical_features)
 
-    def _shuffles(self, table: Any, y: Any, labels: Labels, choice: Choice) -> bool:
+    def _shuffles(self, table: Any, y: Any, labels: Labels, selection: RowSelection) -> bool:
         """Tell whether `fit` is to shuffle the chosen rows."""
         if self.shuffle != "auto":
             return bool(self.shuffle)
         if self.adapt_to_drift:
             return False
-        return is_ordered(table, labels.encode(y, table.shape[0]), choice)
+        return is_ordered(table, labels.encode(y, table.shape[0]), selection)
 
     def _parameter_names(self) -> list[str]:
         return sorted((*_model_file.FIXED[self._kind], *_model_file.FREE))

@@ -1,7 +1,12 @@
 import gc
+import os
 from importlib import import_module
+from pathlib import Path
 
 import pytest
+
+from ppfdt import active_kernel
+from ppfdt._kernels import simd
 
 BRIEF = {
     "_priors.gaussian": {"TRIAL_STEPS": 2, "FINAL_STEPS": 2, "GAP_STEPS": 2},
@@ -27,6 +32,22 @@ def brief_fits():
             for name, value in constants.items():
                 patch.setattr(import_module(f"ppfdt.{package}.tuning"), name, value)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def intended_build():
+    """`make test-checked` and `make test-asan` must not pass by testing the release build."""
+    if (build := os.environ.get("PPFDT_BUILD", "release")) != "release":
+        assert Path(simd.__file__).parts[-5:-3] == (build, "lib")
+
+
+@pytest.fixture(params=simd.available())
+def kernel(request):
+    """Run a test under each set of kernels that this processor has."""
+    before = active_kernel()
+    simd.use(request.param)
+    yield request.param
+    simd.use(before)
 
 
 def pytest_collection_finish():

@@ -7,13 +7,13 @@ import numpy as np
 from .._restoring import posterior_means
 from ..noise._channel import Channel
 from . import _sampled
-from ._trial import Rows, Trial, centred, standardised
+from ._trial import AuditedRows, Trial, centred, standardised
 
 _COMMON_CATEGORIES = 16
 _ROWS_PER_PREDICTOR = 10
 
 
-def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
+def linear_estimate(trial: Trial, released: AuditedRows) -> np.ndarray:
     """Give the best linear estimate that the release's own covariance supports.
 
     In units of the noise, a direction whose variance is v is noise to the share 1/v, so that
@@ -38,7 +38,7 @@ def linear_estimate(trial: Trial, released: Rows) -> np.ndarray:
     return _clip(trial, released.numbers - noise / weight * trial.deviation)
 
 
-def _side_information(trial: Trial, released: Rows) -> np.ndarray:
+def _side_information(trial: Trial, released: AuditedRows) -> np.ndarray:
     """Give the other columns as predictors, with indicators for the commonest categories."""
     predictors = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
     codes = [trial.bare_column(j) for j in trial.bare if trial.batch.categorical[j]]
@@ -50,7 +50,7 @@ def _side_information(trial: Trial, released: Rows) -> np.ndarray:
 
 
 def restored_estimate(
-    trial: Trial, released: Rows, labels: np.ndarray | None, seed: int
+    trial: Trial, released: AuditedRows, labels: np.ndarray | None, seed: int
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
     if trial.channel.sampling:

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from ..noise._channel import Sampling
 from . import _sampled
-from ._trial import Rows, Trial
+from ._trial import AuditedRows, Trial
 
 _BLOCK_PAIRS = 1 << 20
 
@@ -30,7 +30,7 @@ class Linker:
             self._group = np.unique(self._group * len(codes) + codes, return_inverse=True)[1]
         self._members = _split_by(self._group)
 
-    def link(self, released: Rows, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def link(self, released: AuditedRows, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Try to link released rows, which came from the pool's rows `sources`.
 
         Returns each row's chance of a right match (ties are guessed among), and the margin in

@@ -9,11 +9,11 @@ from ..noise._rounding import FEW_VALUES, GIVEN_BACK, given_back
 from ..noise._sampled import bins_of
 from . import _information, _sampled
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
-from ._trial import Rows, Trial, centred
+from ._trial import AuditedRows, Trial, centred
 
 
 def measure_columns(
-    trial: Trial, released: Rows, estimates: Mapping[str, np.ndarray], losses: list[float]
+    trial: Trial, released: AuditedRows, estimates: Mapping[str, np.ndarray], losses: list[float]
 ) -> list[ColumnAudit]:
     """Audit every column, on the rows that send it."""
     names = trial.batch.names or range(trial.batch.width)
@@ -66,7 +66,7 @@ def _share_sent(trial: Trial) -> float:
     return sampling.reported / trial.batch.width if sampling else 1.0
 
 
-def unprotected(trial: Trial, released: Rows, columns: list[ColumnAudit]) -> list[str | int]:
+def unprotected(trial: Trial, released: AuditedRows, columns: list[ColumnAudit]) -> list[str | int]:
     """Name the columns that leave without noise, or that guessing the nearest value gives back."""
     channel, numbers = trial.numbers, trial.original.numbers
     if channel.sampling:

@@ -10,7 +10,7 @@ import numpy as np
 from .._input.checks import draw_seed
 from .._input.labels import Labels
 from ..noise import Noise
-from ..noise._batch import Batch
+from ..noise._batch import OwnerTable
 from ..noise._keystream import KEY_BYTES
 from ._estimates import linear_estimate, restored_estimate
 from ._linkage import Linker
@@ -80,7 +80,7 @@ def audit(
     if not isinstance(max_rows, Integral) or max_rows < _LEAST_ROWS:
         raise ValueError(f"max_rows must be an integer of {_LEAST_ROWS} or more, got {max_rows!r}.")
     noise = copy.copy(noise)  # a trial may bind its width
-    whole = Batch(X, categorical_features, noise)
+    whole = OwnerTable(X, categorical_features, noise)
     if whole.n_rows < _LEAST_ROWS:
         raise ValueError(f"An audit needs at least {_LEAST_ROWS} rows, got {whole.n_rows}.")
     noise._accept(whole, noise._channel(whole.names, whole.categorical))
@@ -120,7 +120,7 @@ def audit(
 
 
 def _linkage(
-    whole: Batch,
+    whole: OwnerTable,
     drawn: np.ndarray,
     noise: Noise,
     labels: np.ndarray,
@@ -152,7 +152,7 @@ def _encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
     return labels.encode(y, n_rows), classes
 
 
-def _oddness(batch: Batch, noise: Noise) -> np.ndarray:
+def _oddness(batch: OwnerTable, noise: Noise) -> np.ndarray:
     """Give each row's squared distance from the mean, in standard deviations of each column."""
     channel = noise._channel(batch.names, batch.categorical)
     total = np.zeros(batch.n_rows)

@@ -7,12 +7,12 @@ import numpy as np
 
 from .._input import tables
 from ..noise import LocalDPNoise, Noise
-from ..noise._batch import Batch
+from ..noise._batch import OwnerTable
 from ..noise._keystream import KEY_BYTES
 
 
 @dataclass(frozen=True)
-class Rows:
+class AuditedRows:
     """The parts of some rows that an attack treats differently."""
 
     numbers: np.ndarray  # (n, noisy columns), NaN for gaps and for what was not sent
@@ -22,9 +22,9 @@ class Rows:
 class Trial:
     """A sample of an owner's rows, and the means to release it any number of times."""
 
-    def __init__(self, whole: Batch, chosen: np.ndarray, noise: Noise) -> None:
+    def __init__(self, whole: OwnerTable, chosen: np.ndarray, noise: Noise) -> None:
         self._noise = noise
-        self.batch = Batch(take_rows(whole.table, chosen), whole.categorical)
+        self.batch = OwnerTable(take_rows(whole.table, chosen), whole.categorical)
         self.channel = noise._channel(whole.names, whole.categorical)
         self.noisy = np.flatnonzero(self.channel.variance > 0)
         self.responding = sorted(self.channel.responses)
@@ -40,13 +40,13 @@ class Trial:
         if isinstance(noise, LocalDPNoise):
             self.centre = np.where(np.isnan(self.centre), (low + high) / 2, self.centre)
 
-    def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> Rows:
+    def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> AuditedRows:
         """Perturb the sample, or some rows of it, with the owner's own mechanism."""
         table = take_rows(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
         noisy = self._noise._simulate(
             table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
         )
-        released = self._read(Batch(noisy, self.batch.categorical))
+        released = self._read(OwnerTable(noisy, self.batch.categorical))
         if self.channel.sampling and self.channel.none_codes:
             rows = np.full((len(released.numbers), self.batch.width), np.nan)
             rows[:, self.noisy] = released.numbers
@@ -55,11 +55,11 @@ class Trial:
             released.responses[:] = np.nan_to_num(sent, nan=-1)
         return released
 
-    def _read(self, batch: Batch) -> Rows:
+    def _read(self, batch: OwnerTable) -> AuditedRows:
         responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)
         for k, j in enumerate(self.responding):
             responses[:, k] = batch.matched(j, self.channel.responses[j][0]).codes
-        return Rows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
+        return AuditedRows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
 
     def bare_column(self, j: int) -> np.ndarray:
         """Give a column that leaves without noise: its values, or its categories' codes."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input import tables
-from ppfdt._input.census import MANY_VALUES, Census, Content
+from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
 from ppfdt._input.dates import ISO, may_be_date, readings
 from ppfdt._input.notation import Notation
 from ppfdt._input.times import TIMES, seconds
@@ -38,7 +38,7 @@ def content_of(
     is_text = all(isinstance(value, str) for value in values)
     if len(values) < MANY_VALUES or not is_text or tables.is_declared_categorical(column):
         return Content.CATEGORIES, ISO
-    census = Census(notation)
+    census = CellCounts(notation)
     census.add((text, 1) for text in values)
     content, formats = census.among_types(is_all_text), census.date_formats
     if content is Content.DATES and any(len(readings(v.strip(), formats)) > 1 for v in values):

@@ -13,7 +13,7 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 from ppfdt._input import tables
 from ppfdt._input.blocks import blocks
 from ppfdt._input.checks import require
-from ppfdt._input.choice import Choice
+from ppfdt._input.selection import RowSelection
 
 MOST_BLOCKS = 128
 RUN_ROWS = 32  # at the start of each block, whose values are looked at
@@ -27,10 +27,10 @@ def check_shuffle(shuffle: Any) -> None:
     require(valid, "shuffle", "'auto', True or False", shuffle)
 
 
-def is_ordered(table: Any, codes: np.ndarray, choice: Choice) -> bool:
+def is_ordered(table: Any, codes: np.ndarray, selection: RowSelection) -> bool:
     """Test the chosen rows of a table that is all at hand."""
     test = OrderTest()
-    test.add(table, codes, choice)
+    test.add(table, codes, selection)
     return test.finds_order()
 
 
@@ -44,9 +44,9 @@ class OrderTest:
         self._positions: list[np.ndarray] = []  # of the rows whose values are kept
         self._values: list[np.ndarray] = []
 
-    def add(self, table: Any, codes: np.ndarray, choice: Choice) -> None:
+    def add(self, table: Any, codes: np.ndarray, selection: RowSelection) -> None:
         """Take the chosen rows of a table from `by_rows`, whose classes have these codes."""
-        rows, weights = choice
+        rows, weights = selection
         if rows is not None:
             codes, weights = codes[rows], None if weights is None else weights[rows]
         first = self._n_rows

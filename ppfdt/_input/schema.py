@@ -14,7 +14,7 @@ from ppfdt._input import tables
 from ppfdt._input.amounts import INSPECTED_ROWS, NO_SECONDS, as_number, content_of, may_be_amounts
 from ppfdt._input.blocks import by_rows
 from ppfdt._input.categories import Codes, Unnamed, named, resemblance, spelling
-from ppfdt._input.census import Content
+from ppfdt._input.cell_counts import Content
 from ppfdt._input.dates import ISO
 from ppfdt._input.kinds import as_category, check_kinds, spell_numbers
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns

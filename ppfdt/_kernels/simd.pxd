@@ -24,7 +24,7 @@ cdef extern from "simd_table.h" nogil:
         const float* bias
         int features, width, stride, classes
 
-    ctypedef struct Lesson:
+    ctypedef struct QueuedRow:
         # A row that waits for its leaf's model to learn it.
         const char* row
         int32_t node, label
@@ -80,13 +80,13 @@ cdef extern from "simd_table.h" nogil:
         # In place, on an array padded to LANES. Returns the largest input.
         float (*softmax)(float* values, int n) noexcept nogil
         # As `tile_logits` without the bias, into inputs[lesson][width] and out[lesson][pitch].
-        void (*lesson_logits)(const LeafTable* table, const Lesson* lessons, int n, int single,
+        void (*lesson_logits)(const LeafTable* table, const QueuedRow* lessons, int n, int single,
                               float* inputs, float* out, int pitch) noexcept nogil
         # Turn logits into probabilities, less 1 for the label. There must be room for LESSONS.
-        void (*lesson_errors)(const Lesson* lessons, int n, int classes, float* outputs,
+        void (*lesson_errors)(const QueuedRow* lessons, int n, int classes, float* outputs,
                               int pitch) noexcept nogil
         # For each lesson's leaf: weights[k] -= errors[k] * step * inputs.
-        void (*descend_lessons)(const LeafTable* table, const Lesson* lessons, int n,
+        void (*descend_lessons)(const LeafTable* table, const QueuedRow* lessons, int n,
                                 const float* inputs, const float* errors, int pitch) noexcept nogil
         # values += pull * (targets - values), for a multiple of LANES.
         void (*pull_towards)(float* values, const float* targets, float pull,

@@ -1,7 +1,7 @@
 /* Gradient descent on the leaves' models. Each kernel takes several lessons, of different leaves,
    so that the processor overlaps their steps. */
 
-HELPER void KERNEL(read_span)(const LeafTable *t, const Lesson *lessons, int n, float *inputs, int j,
+HELPER void KERNEL(read_span)(const LeafTable *t, const QueuedRow *lessons, int n, float *inputs, int j,
                               const int single, const int size, const int is_last) {
     floats low[KERNEL(SPAN) / WIDE], high[KERNEL(SPAN) / WIDE], z[KERNEL(SPAN) / WIDE];
     const ptrdiff_t features = t->features;
@@ -16,7 +16,7 @@ HELPER void KERNEL(read_span)(const LeafTable *t, const Lesson *lessons, int n, 
     }
 }
 
-static TARGET void KERNEL(lesson_logits)(const LeafTable *table, const Lesson *lessons, int n,
+static TARGET void KERNEL(lesson_logits)(const LeafTable *table, const QueuedRow *lessons, int n,
                                          int is_single, float *inputs, float *out, int pitch) {
     const LeafTable t = *table;
     EACH_SPAN(t.width, KERNEL(read_span), &t, lessons, n, inputs, j)
@@ -27,7 +27,7 @@ static TARGET void KERNEL(lesson_logits)(const LeafTable *table, const Lesson *l
     }
 }
 
-static TARGET void KERNEL(lesson_errors)(const Lesson *lessons, int n, int classes, float *outputs,
+static TARGET void KERNEL(lesson_errors)(const QueuedRow *lessons, int n, int classes, float *outputs,
                                          int pitch) {
     if (classes != 2) {
         for (ptrdiff_t i = 0; i < n; i++) KERNEL(softmax_less)(outputs + i * pitch, classes, lessons[i].label);
@@ -46,7 +46,7 @@ static TARGET void KERNEL(lesson_errors)(const Lesson *lessons, int n, int class
     for (int i = 0; i < LESSONS; i++) outputs[i * LANES] = -errors[i], outputs[i * LANES + 1] = errors[i];
 }
 
-HELPER void KERNEL(descend_lesson)(const LeafTable *t, const Lesson *lesson, const float *inputs,
+HELPER void KERNEL(descend_lesson)(const LeafTable *t, const QueuedRow *lesson, const float *inputs,
                                    const float *errors, const int classes) {
     const i32x8 lane = {0, 1, 2, 3, 4, 5, 6, 7};
     const ptrdiff_t stride = t->stride;
@@ -59,7 +59,7 @@ HELPER void KERNEL(descend_lesson)(const LeafTable *t, const Lesson *lesson, con
     }
 }
 
-static TARGET void KERNEL(descend_lessons)(const LeafTable *table, const Lesson *lessons, int n,
+static TARGET void KERNEL(descend_lessons)(const LeafTable *table, const QueuedRow *lessons, int n,
                                            const float *inputs, const float *errors, int pitch) {
     const LeafTable t = *table;
     for (ptrdiff_t i = 0; i < n; i++, inputs += t.width, errors += pitch)

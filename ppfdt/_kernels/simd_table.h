@@ -18,7 +18,7 @@ typedef struct {
     const char *row;
     int32_t node, label;
     float weight, step, intercept_step;
-} Lesson;
+} QueuedRow;
 
 typedef struct {
     const float *triangles, *means, *log_scales, *tails, *steps;
@@ -50,9 +50,9 @@ typedef struct {
     void (*tile_logits)(const LeafTable *, const char *, ptrdiff_t, int, int, const int32_t *,
                         float *, int);
     float (*softmax)(float *, int);
-    void (*lesson_logits)(const LeafTable *, const Lesson *, int, int, float *, float *, int);
-    void (*lesson_errors)(const Lesson *, int, int, float *, int);
-    void (*descend_lessons)(const LeafTable *, const Lesson *, int, const float *, const float *, int);
+    void (*lesson_logits)(const LeafTable *, const QueuedRow *, int, int, float *, float *, int);
+    void (*lesson_errors)(const QueuedRow *, int, int, float *, int);
+    void (*descend_lessons)(const LeafTable *, const QueuedRow *, int, const float *, const float *, int);
     void (*pull_towards)(float *, const float *, float, ptrdiff_t);
     double (*to_responsibilities)(float *, int, int, int);
     float (*thin_shares)(const float *, const float *, float, int, int32_t *, float *, int32_t *);

@@ -14,16 +14,16 @@ from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.late import Units
-from ppfdt._learning.loan import Loan
+from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources import source_for
-from ppfdt._learning.sources.base import Source, Widening
+from ppfdt._learning.sources.base import CopyPlan, Source
 from ppfdt._learning.trees import Trees, make_growers
 from ppfdt._learning.weight_scale import WeightScale
 from ppfdt._priors.base import Batch
 from ppfdt._priors.layout import usable_spread
-from ppfdt._scoring.flips import Flips
-from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
+from ppfdt._scoring.label_correction import LabelCorrection
+from ppfdt._scoring.predictor import DriftEvent, Predictor, StreamStats
 from ppfdt._tree import copying
 from ppfdt._tree.learn import learn
 from ppfdt._tree.prune import replace_subtree
@@ -92,30 +92,32 @@ class Engine:
         self.source.absorb(batch, self.position)
         self.position += len(batch)
 
-    def lend(self, rows: int) -> Loan | None:
+    def row_learner(self, rows: int) -> RowLearner | None:
         """Lend the tree for up to so many unweighted rows, if nothing else must follow each."""
         settings = self.settings
         if settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
             return None
         if not self.weight_scale.is_unweighted:
             return None
-        return self.source.lend(self.trees, self.position, rows)
+        return self.source.row_learner(self.trees, self.position, rows)
 
     @property
-    def record(self) -> Record:
+    def stream_stats(self) -> StreamStats:
         units = self.trees.centre, self.trees.spread
-        return Record(self.position, *units, self.events, self.weight_scale.mean, self.strata)
+        return StreamStats(self.position, *units, self.events, self.weight_scale.mean, self.strata)
 
     def freeze(self) -> Predictor:
         """Give the predictor, which holds until the next row is learnt."""
         settings = self.settings
         finished = [grower.freeze() for grower in self.growers]
-        predictor = Predictor(finished, settings.channel.bounds, self.record)
+        predictor = Predictor(finished, settings.channel.bounds, self.stream_stats)
         self.source.add_mixtures(predictor, self.trees)
         if settings.undoes_flips:
             counts = self.source.class_rows(self.trees)
             labels = counts * (self.position / counts.sum())  # a tree may count a row many times
-            predictor.flips = Flips.estimate(labels, settings.label_keep, settings.true_weight)
+            predictor.flips = LabelCorrection.estimate(
+                labels, settings.label_keep, settings.true_weight
+            )
         return predictor
 
     def forget_rows(self, schema: Schema) -> None:
@@ -157,7 +159,7 @@ class Engine:
             for new, grower in zip(trees.growers, growers, strict=True):
                 copying.copy_into(new, grower, change)
         source = self.source.copy(
-            Widening(settings, budget, codes, bool(units)), trees, self.position
+            CopyPlan(settings, budget, codes, bool(units)), trees, self.position
         )
         twin = replace(self, trees=trees, source=source)
         twin.weight_scale = self.weight_scale.widen(codes, settings.classes)

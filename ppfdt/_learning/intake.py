@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.category_rows import with_rows
 from ppfdt._input.checks import refuse_infinity
-from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.names import listed_columns
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import with_rows
+from ppfdt._input.selection import RowSelection
 from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
@@ -52,13 +52,13 @@ def learn(
     y: Any,
     threads: int,
     classes: Any,
-    choice: Choice,
+    selection: RowSelection,
     channel: Channel | None,
 ) -> None:
     """Learn a table, or none of it."""
     retyped = with_amounts(stream, X)
     try:
-        _learn(retyped, X, y, threads, classes, choice, channel)
+        _learn(retyped, X, y, threads, classes, selection, channel)
     finally:
         if retyped is not stream and retyped.n_seen > stream.n_seen:
             stream.become(retyped)
@@ -80,7 +80,9 @@ def with_amounts(stream: AnyStream, X: Any) -> AnyStream:
         numbers = np.array([*(schema.number(j, text) for text in old.categories[j]), np.nan])
         held.rows[:, j] = numbers[np.nan_to_num(held.rows[:, j], nan=-1).astype(int)]
     twin = stream.blank(schema, stream.labels)
-    twin.sightings = {j: own for j, own in stream.sightings.items() if j in schema.categories}
+    twin.category_rows = {
+        j: own for j, own in stream.category_rows.items() if j in schema.categories
+    }
     twin.learn_rows(schema, held, 1)
     return twin
 
@@ -91,12 +93,12 @@ def _learn(
     y: Any,
     threads: int,
     classes: Any,
-    choice: Choice,
+    selection: RowSelection,
     channel: Channel | None,
 ) -> None:
     """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
     known = stream.labels if classes is None else stream.labels.declaring(classes)
-    order, weights = choice
+    order, weights = selection
     if order is None and (type(X) is np.ndarray or not is_sparse(X)):
         schema, rows = stream.schema.extend(X)
         labels, codes = known.extend(y, len(rows))
@@ -191,7 +193,7 @@ def learn_encoded(
     finally:  # an interrupt may have left some of the rows unlearnt
         if schema.private:
             learnt = batch.rows[: stream.n_seen - start]
-            stream.sightings = with_rows(stream.sightings, stream.schema, learnt)
+            stream.category_rows = with_rows(stream.category_rows, stream.schema, learnt)
 
 
 def _learn_arrivals(stream: Stream, arrivals: Arrivals, batch: Batch, threads: int) -> None:

@@ -8,21 +8,21 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._input.choice import EVERY_ROW, Choice
+from ppfdt._input.category_rows import CategoryRows, all_common, without_rare_names
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import Sightings, all_common, without_rare_names
+from ppfdt._input.selection import EVERY_ROW, RowSelection
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
 from ppfdt._learning import intake, releases, tuning
 from ppfdt._learning.budget import MB, held_row_bytes
 from ppfdt._learning.engine import Engine
-from ppfdt._learning.loan import Loan
 from ppfdt._learning.plan import least_cap, plan, spare_bytes, tree_room, with_trees
+from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import Settings, column_noise, cut_offsets
 from ppfdt._learning.sources import source_for
 from ppfdt._learning.stream import Stream, no_rows
-from ppfdt._scoring.batches import Job
+from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
 from ppfdt.noise import Noise
@@ -43,7 +43,7 @@ class Learner(Stream):
     def __post_init__(self) -> None:
         self._lock = SharedLock()
         self._faced: tuple[Predictor, str, Predictor] | None = None  # the last of `facing`
-        self._scored: tuple[Schema, Sightings, Schema] | None = None  # of `scoring_schema`
+        self._scored: tuple[Schema, CategoryRows, Schema] | None = None  # of `scoring_schema`
 
     @property
     def members(self) -> list["Learner"]:
@@ -53,9 +53,9 @@ class Learner(Stream):
     @property
     def scoring_schema(self) -> Schema:
         """The columns as they are scored and shown: without the categories that few rows have."""
-        schema, sightings, last = self.schema, self.sightings, self._scored
-        if not last or last[0] is not schema or last[1] != sightings:
-            last = schema, sightings, without_rare_names(sightings, schema)
+        schema, category_rows, last = self.schema, self.category_rows, self._scored
+        if not last or last[0] is not schema or last[1] != category_rows:
+            last = schema, category_rows, without_rare_names(category_rows, schema)
             self._scored = last
         return last[2]
 
@@ -69,14 +69,14 @@ class Learner(Stream):
         y: Any,
         threads: int,
         classes: Any = None,
-        choice: Choice = EVERY_ROW,
+        selection: RowSelection = EVERY_ROW,
         channel: Channel | None = None,
     ) -> None:
         """Learn the chosen rows. `classes` declares every class.
 
         `channel` is the one that the rows came through, if that is only like the learner's.
         """
-        self._lock.write(intake.learn, self, X, y, threads, classes, choice, channel)
+        self._lock.write(intake.learn, self, X, y, threads, classes, selection, channel)
 
     def learn_counts(self, named: Iterable[releases.Named]) -> None:
         """Add noisy counts. The fit waits until the model is read."""
@@ -131,10 +131,14 @@ class Learner(Stream):
         return self._lock.read(self._is_behind, current, lambda: action(current()))
 
     def score(
-        self, method: Callable[[Job, Predictor], Result], X: Any, noisy: bool | Noise, threads: int
+        self,
+        method: Callable[[ScoringJob, Predictor], Result],
+        X: Any,
+        noisy: bool | Noise,
+        threads: int,
     ) -> Result:
         def run(predictor: Predictor) -> Result:
-            job = Job(X, bool(noisy), threads, self.scoring_schema, self.labels.classes)
+            job = ScoringJob(X, bool(noisy), threads, self.scoring_schema, self.labels.classes)
             return method(job, self.facing(predictor, noisy))
 
         return self.read(run, threads)
@@ -198,14 +202,14 @@ class Learner(Stream):
         """Give the engine with every row, before the work that its source may have put off."""
         return self._lock.write(self._with_held_rows, threads)
 
-    def lend(self) -> Loan | None:
+    def row_learner(self) -> RowLearner | None:
         """Lend the tree, unless it needs its engine for every row."""
         if self.late.values:
             return None
         stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
-        return self.inspect(lambda engine: engine.lend(stop - self.n_held - 1))
+        return self.inspect(lambda engine: engine.row_learner(stop - self.n_held - 1))
 
-    def take_back(self, rows: np.ndarray, codes: np.ndarray) -> None:
+    def note_learnt_rows(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Note what the tree has learnt on loan. In the warm-up, `learn` must have it too."""
         assert self.engine
         self.engine.note(self.batch_of(rows, codes, None))
@@ -228,7 +232,7 @@ class Learner(Stream):
         engine = self._caught_up(threads)
         with HeldSignals():
             self.schema = self.scoring_schema
-            self.sightings = all_common(self.schema)
+            self.category_rows = all_common(self.schema)
             starts_by_levels = self.settings.replayed and not self.settings.adapt_to_drift
             is_few = self.n_held <= tuning.RESTARTED_SHARE * self.budget.warm_up
             self.fitted = self.n_held if starts_by_levels and is_few else 0

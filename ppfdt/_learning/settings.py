@@ -38,7 +38,9 @@ class Settings(TreeSettings):
     bagged: bool
     max_memory_mb: float | None
     seed: int
-    true_weight: tuple[float, ...] | str | None  # `class_weight`, if it must wait for `Flips`
+    true_weight: (
+        tuple[float, ...] | str | None
+    )  # `class_weight`, if it must wait for `LabelCorrection`
 
     @property
     def label_keep(self) -> float:

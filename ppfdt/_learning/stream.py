@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppfdt._input.category_rows import CategoryRows
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import Sightings
 from ppfdt._kernels.arrays import resized
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import tuning
@@ -45,7 +45,9 @@ class Stream:
     engine: Engine | None = None
     predictor: Predictor | None = None  # from a file or from the engine, until the next row
     late: Waiting = field(default_factory=Waiting)  # number columns that were empty in the warm-up
-    sightings: Sightings = field(default_factory=dict)  # of the categories, in the rows learnt
+    category_rows: CategoryRows = field(
+        default_factory=dict
+    )  # of the categories, in the rows learnt
     fitted: int = 0  # the rows before those now in `held`, while another start is to come
 
     @classmethod
@@ -56,7 +58,9 @@ class Stream:
     @property
     def n_seen(self) -> int:
         held, engine, predictor = self.n_held, self.engine, self.predictor
-        return held or (engine.position if engine else predictor.record.rows if predictor else 0)
+        return held or (
+            engine.position if engine else predictor.stream_stats.rows if predictor else 0
+        )
 
     @property
     def n_kept(self) -> int:
@@ -79,7 +83,7 @@ class Stream:
         The present ones move to these places. After the warm-up, classes keep their order, columns
         keep their places, and `units` are those of the columns that now begin to count.
         """
-        blank.sightings = {columns[j]: own for j, own in self.sightings.items()}
+        blank.category_rows = {columns[j]: own for j, own in self.category_rows.items()}
         if self.engine and not self.n_held:
             growers = self.engine.growers
             engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)

@@ -39,7 +39,10 @@ MEMORY_ROWS = 10000  # held out, over which it fades by a factor of e
 FIRST_WEIGHTS = (0.5, 0.25, 0.25), (0, 0.85, 0.15)  # of the members: original, noisy rows
 UNSEEN_GAP_WEIGHTS = 0.5, 0, 0.5  # for original rows with gaps, if the stream has had none
 FIRST_ROWS = 40  # the weight of the first beliefs
-PRICE, RENT = 1, 0.003  # that a member must earn, once and per row, to be worth its time in scoring
+MEMBER_PENALTY, MEMBER_PENALTY_PER_ROW = (
+    1,
+    0.003,
+)  # that a member must earn, once and per row, to be worth its time in scoring
 RENTED_WORK, MOST_RENTS = 1000, 6  # operations per row that one rent pays for; rents at most
 GAP_BORROWING = 0.05  # of the evidence from complete rows, that counts for rows with gaps
 CLEAR_LEAD = 2  # that the base rate must have over a model, for any pull

@@ -8,16 +8,23 @@ from ppfdt._learning.settings import Settings
 from ppfdt._model_file import fields
 from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, whole
 from ppfdt._output.container import Arrays, Header
-from ppfdt._priors.gaussian.mixture import TAIL_SHAPES, Denoiser, Mixture, Originals, Reports
+from ppfdt._priors.gaussian.mixture import (
+    TAIL_SHAPES,
+    Denoiser,
+    GaussianMixture,
+    OriginalGaussians,
+    ReportGaussians,
+)
 from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.layout import Layout
 
 FACTOR, LOG = Range(-1e8, 1e8), Range(-1e6, 1e6)  # so that no density overflows float32
 
+SECTIONS = {ReportGaussians: "reports", Denoiser: "denoiser", OriginalGaussians: "originals"}
 # For each array of a mixture: its type, what it has for each component, and its range.
 PARTS: dict[Any, dict[str, tuple[str, str, Range]]] = {
-    Reports: {
+    ReportGaussians: {
         "means": ("float32", "values", FACTOR),
         "whiteners": ("float32", "matrices", FACTOR),
         "log_scales": ("float32", "number", LOG),
@@ -31,7 +38,7 @@ PARTS: dict[Any, dict[str, tuple[str, str, Range]]] = {
         "jitter": ("float32", "values", FACTOR),
         "categories": ("float32", "categories", Range(0, 1)),
     },
-    Originals: {
+    OriginalGaussians: {
         "triangles": ("float64", "matrices", Range(-1e30, 1e30)),
         "shifts": ("float64", "blocks", Range(-1e30, 1e30)),
         "log_scales": ("float64", "number", LOG),
@@ -46,16 +53,16 @@ MOMENT_FIELDS = (
 )
 
 
-def write_mixture(mixture: Mixture) -> tuple[Header, Arrays]:
+def write_mixture(mixture: GaussianMixture) -> tuple[Header, Arrays]:
     layout, used = mixture.layout, mixture.used[: mixture.layout.values].astype(np.uint8)
     own = {"centre": layout.centre, "spread": layout.spread, "owner": mixture.owner, "used": used}
     arrays = fields.finished("mixture", own)
     for part in mixture.parts:
-        arrays |= fields.finished(type(part).__name__.lower(), part._asdict())
+        arrays |= fields.finished(SECTIONS[type(part)], part._asdict())
     return {"components": len(mixture.owner), "block": layout.size}, arrays
 
 
-def read_mixture(settings: Settings, record: Any, stored: Arrays) -> Mixture:
+def read_mixture(settings: Settings, record: Any, stored: Arrays) -> GaussianMixture:
     section, block = Section(stored, "mixture"), whole(record, "block", 8, 1024)
     centre = section.take("centre", "float64", settings.categorical.shape, FINITE)
     spread = section.take("spread", "float64", centre.shape, Range(1e-300, 1e300))
@@ -75,21 +82,21 @@ def read_mixture(settings: Settings, record: Any, stored: Arrays) -> Mixture:
     }
     parts: Any = []
     for part, arrays in PARTS.items():
-        take = Section(stored, part.__name__.lower()).take
+        take = Section(stored, SECTIONS[part]).take
         found = {
             name: take(name, dtype, (components, *shapes[each]), within)
             for name, (dtype, each, within) in arrays.items()
         }
         parts.append(part(**found))
     used = np.pad(used, (0, layout.width - layout.values))
-    return Mixture(layout, settings.classes, owner, used, tuple(parts))
+    return GaussianMixture(layout, settings.classes, owner, used, tuple(parts))
 
 
 def write_moments(prior: GaussianPrior) -> Arrays:
     return fields.snapshot(MOMENT_FIELDS, prior.moments)
 
 
-def read_moments(prior: GaussianPrior, mixture: Mixture, section: Section) -> None:
+def read_moments(prior: GaussianPrior, mixture: GaussianMixture, section: Section) -> None:
     moments = section.take_all(MOMENT_FIELDS, prior.moments, len(mixture.owner))
     covariance = moments["covariance"]
     section.require(np.isclose(covariance, covariance.mT), "a covariance is not symmetric")

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ppfdt._input.category_rows import FEWEST_ROWS, CategoryRows, counts_of, uncommon_columns
 from ppfdt._input.labels import Labels
 from ppfdt._input.rare import MOST_COUNTED
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import FEWEST_ROWS, Sightings, counts_of, uncommon_columns
 from ppfdt._learning.late import MOST_VALUES, Waiting
 from ppfdt._learning.learner import Learner
 from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
@@ -22,9 +22,11 @@ def write(learner: Learner) -> tuple[Header, Arrays]:
         f"rare{j}": np.array([*own.items()], np.int64).reshape(-1, 2)
         for j, own in sorted(rare.items())
     }
-    uncommon = uncommon_columns(learner.sightings, learner.schema)
+    uncommon = uncommon_columns(learner.category_rows, learner.schema)
     for j in uncommon:
-        arrays[f"sightings{j}"] = counts_of(learner.sightings, learner.schema, j).astype(np.uint8)
+        arrays[f"sightings{j}"] = counts_of(learner.category_rows, learner.schema, j).astype(
+            np.uint8
+        )
     record = {
         "sightings": uncommon,
         "open_classes": learner.labels.is_open,
@@ -53,11 +55,11 @@ def read(
     return replace(schema, rare=rare), Labels(labels.classes, record["open_classes"]), late
 
 
-def read_sightings(record: Any, stored: Arrays, schema: Schema) -> Sightings:
+def read_sightings(record: Any, stored: Arrays, schema: Schema) -> CategoryRows:
     """Give the counts of the columns that have rare categories. Version 2 has none."""
-    take, sightings = Section(stored, "growth").take, {}
+    take, category_rows = Section(stored, "growth").take, {}
     for j in record.get("sightings", ()):
         require(type(j) is int and j in schema.private, "it counts the rows of a wrong column")
         shape = (len(schema.categories[j]),)
-        sightings[j] = take(f"sightings{j}", "uint8", shape, Range(0, FEWEST_ROWS)).tobytes()
-    return sightings
+        category_rows[j] = take(f"sightings{j}", "uint8", shape, Range(0, FEWEST_ROWS)).tobytes()
+    return category_rows

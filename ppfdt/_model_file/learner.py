@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ppfdt._core import Grower
-from ppfdt._input.choice import WEIGHT_RANGE
+from ppfdt._input.category_rows import all_common
 from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import all_common
+from ppfdt._input.selection import WEIGHT_RANGE
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.engine import Engine
 from ppfdt._learning.late import Waiting
@@ -76,10 +76,10 @@ def write_engine(engine: Engine) -> tuple[Header, Arrays]:
 
 def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) -> Learner:
     schema, labels = columns.read(header["columns"]), Labels.from_state(header["classes"])
-    late, sightings = Waiting(), all_common(schema)
+    late, category_rows = Waiting(), all_common(schema)
     if version > 1 and not header["scoring_only"]:
         schema, labels, late = growth.read(header["growth"], stored, schema, labels)
-        sightings |= growth.read_sightings(header["growth"], stored, schema)
+        category_rows |= growth.read_sightings(header["growth"], stored, schema)
     else:  # class_weight may name classes that had not yet come
         labels = Labels(labels.classes, version > 1)
     settings = resolve(given, schema, labels, whole(header, "seed", 0, 2**128))
@@ -111,7 +111,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     if header["predictor"] is not None or not held:
         trees = [each.tree for each in growers]
         frozen = predictor.read(own, schema, trees, budget.nodes, header["predictor"], stored)
-        require(not held or frozen.record.rows == held, "its predictor is of other rows")
+        require(not held or frozen.stream_stats.rows == held, "its predictor is of other rows")
     if frozen and header["engine"] is not None:
         read_growers(growers, budget, schema, header["engine"], stored)
         engine = read_engine(own, budget, growers, frozen, header["engine"], stored)
@@ -121,7 +121,7 @@ def read(version: int, header: Header, stored: Arrays, given: dict[str, Any]) ->
     batch = read_held(kept, settings, schema, stored) if kept else no_rows(settings)
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     require(engine or not late.values, "a column waits in the warm-up")
-    state = batch, held, engine, frozen, late, sightings, fitted
+    state = batch, held, engine, frozen, late, category_rows, fitted
     return Learner(given, schema, labels, settings, budget, *state)
 
 
@@ -179,7 +179,7 @@ def read_engine(
     record: Any,
     stored: Arrays,
 ) -> Engine:
-    rows, centre, spread, events, _, strata = frozen.record
+    rows, centre, spread, events, _, strata = frozen.stream_stats
     is_erased = record.get("erased", False)
     require(type(is_erased) is bool, "erased should be true or false")
     source = FORMS[source_for(settings)].read(settings, budget, frozen, record, stored)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ppfdt._model_file.fields import FINITE, FLAG, Range, Section, finished, whole
 from ppfdt._output.container import Arrays, Header
-from ppfdt._scoring.pool import Inputs, Mixing
+from ppfdt._scoring.pool import GateFeatures, Mixing
 
 LOGIT = Range(-1e6, 1e6)
 
@@ -24,7 +24,7 @@ def read(record: Any, stored: Arrays, members: int, classes: int, features: int)
         take("ratios", "float64", (members, classes), Range(0, 1e30)),
         take("slopes", "float64", (members, width), LOGIT),
         take("intercepts", "float64", (members,), LOGIT),
-        Inputs(
+        GateFeatures(
             take("columns", "int64", (width,), Range(0, features - 1)),
             take("centres", "float64", (width,), FINITE),
             take("scales", "float64", (width,), Range(0, FINITE.high)),

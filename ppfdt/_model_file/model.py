@@ -71,8 +71,8 @@ def write_committee(
     members = [{"latest": int(rows)} for rows in committee.latest]
     header: Header = {"members": members, "is_full": committee.is_full and not scoring_only}
     header["mixing"], arrays = mixing.write(pool.mixing)
-    for index, (member, voice) in enumerate(zip(committee.members, pool.voices, strict=True)):
-        contents = describe(member, voice.predictor, None, scoring_only)
+    for index, (member, expert) in enumerate(zip(committee.members, pool.experts, strict=True)):
+        contents = describe(member, expert.predictor, None, scoring_only)
         arrays[f"member{index}"] = np.frombuffer(MODEL_FILE.to_bytes(*contents, version), np.uint8)
     return header, arrays
 

@@ -20,14 +20,14 @@ from ppfdt._model_file.fields import (
 )
 from ppfdt._model_file.sources import FORMS
 from ppfdt._output.container import Arrays, Header, require
-from ppfdt._scoring.flips import Flips
-from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, Record
+from ppfdt._scoring.label_correction import LabelCorrection
+from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, StreamStats
 from ppfdt._scoring.typical import MOST_STRATA
 from ppfdt._tree.predictor import TreePredictor
 
 
 def write(predictor: Predictor, settings: Settings, schema: Schema) -> tuple[Header, Arrays]:
-    rows, centre, spread, events, mean_weight, strata = predictor.record
+    rows, centre, spread, events, mean_weight, strata = predictor.stream_stats
     header: Header = {"rows": int(rows), "events": len(events), "trees": [], "mixture": None}
     if mean_weight != 1:  # so that an older model keeps the digest that reports name it by
         header["mean_weight"] = mean_weight
@@ -56,9 +56,9 @@ def read_strata(header: Any, stored: Arrays, schema: Schema) -> np.ndarray:
     return Section(stored, "predictor").take("strata", "float64", shape, FINITE._replace(gaps=True))
 
 
-def read_flips(classes: int, stored: Arrays) -> Flips:
+def read_flips(classes: int, stored: Arrays) -> LabelCorrection:
     take = Section(stored, "flips").take
-    flips = Flips(
+    flips = LabelCorrection(
         take("gain", "float64", (1,), Range(0, 1e9)).item(),
         take("trust", "float64", (1,), FLAG).item(),
         take("softness", "float64", (1,), Range(1e-6, 1e3)).item(),
@@ -84,7 +84,7 @@ def read(
     take = Section(stored, "predictor").take
     shape = whole(header, "events", 0, MOST_ROWS), len(DriftEvent._fields)
     events = take("events", "int64", shape, Range(-MOST_ROWS, MOST_ROWS)).tolist()
-    record = Record(
+    record = StreamStats(
         whole(header, "rows", 1, MOST_ROWS),
         take("centre", "float64", (schema.n_features,), FINITE),
         take("spread", "float64", (schema.n_features,), Range(0, np.inf)),

@@ -71,7 +71,7 @@ def read(
     settings: Settings, budget: Budget, predictor: Predictor, header: Any, stored: Arrays
 ) -> Draws:
     record = header["prior"]
-    frozen, position = predictor.priors, predictor.record.rows
+    frozen, position = predictor.priors, predictor.stream_stats.rows
     assert frozen
     assert frozen.gaussian
     require(bool(frozen.histogram) == bool(budget.histograms), "its budget is for other priors")

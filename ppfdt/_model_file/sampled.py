@@ -13,7 +13,7 @@ from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors
 from ppfdt._priors.sampled.reports import Joint, Reports
-from ppfdt._priors.sampled.tally import MOST_MARKS, Tally
+from ppfdt._priors.sampled.tally import MOST_MARKS, ReportCounter
 from ppfdt._scoring.predictor import Predictor
 
 
@@ -54,7 +54,7 @@ def write_reports(reports: Reports, prefix: str) -> Arrays:
     return finished(prefix, own)
 
 
-def read_reports(section: Section, size: int, blank: Tally) -> Reports:
+def read_reports(section: Section, size: int, blank: ReportCounter) -> Reports:
     take, shape, sent = section.take, blank.marginals.shape, blank.grid.sampling.reported
     joint = Joint(
         take("keys", "int64", (size,), NOT_NAN).view(np.uint64),
@@ -90,7 +90,7 @@ def read(
     settings: Settings, budget: Budget, predictor: Predictor, header: Any, stored: Arrays
 ) -> Sampled:
     assert isinstance(predictor.priors, SampledPriors)
-    record, position = header["prior"], predictor.record.rows
+    record, position = header["prior"], predictor.stream_stats.rows
     source = Sampled.blank(settings, budget, predictor.priors.histogram.grid)
     source.mixture = predictor.priors.histogram
     source.class_priors = predictor.blend.class_priors

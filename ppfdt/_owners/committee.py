@@ -11,10 +11,10 @@ import numpy as np
 
 from ppfdt._input.blocks import blocks, by_rows
 from ppfdt._input.categories import Codes, is_text
-from ppfdt._input.choice import Choice
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import Records
 from ppfdt._input.schema import Schema
+from ppfdt._input.selection import RowSelection
 from ppfdt._input.union import Recoding, refuse_text_beside_numbers, unite_classes, unite_columns
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import SharedLock
@@ -26,9 +26,9 @@ from ppfdt._learning.settings import column_noise, infer_schema
 from ppfdt._output.display import warn_caller
 from ppfdt._owners import grouping, tuning
 from ppfdt._owners.mixing import learn_mixing, unlinked_classes
-from ppfdt._scoring.batches import Job
+from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.foreign import TREE_TRUST
-from ppfdt._scoring.pool import Mixing, Pool, Scorer, Voice
+from ppfdt._scoring.pool import Expert, Mixing, Pool, Scorer
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 
@@ -83,16 +83,22 @@ class Committee:
         return self.schema
 
     def learn(
-        self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
+        self,
+        X: Any,
+        y: Any,
+        threads: int,
+        classes: Any,
+        selection: RowSelection,
+        noise: Noise | None,
     ) -> None:
-        self._lock.write(self._learn, X, y, threads, classes, choice, noise)
+        self._lock.write(self._learn, X, y, threads, classes, selection, noise)
 
     def read(self, action: Callable[[Pool], Result], threads: int = 1) -> Result:
         """Call `action` on a pool that has learnt every row, and stays still meanwhile."""
 
         def is_stale() -> bool:
             now = [id(member.predictor) for member in self.members]
-            return not self._pool or now != [id(voice.predictor) for voice in self._pool.voices]
+            return not self._pool or now != [id(expert.predictor) for expert in self._pool.experts]
 
         def act(_: object) -> Result:
             assert self._pool
@@ -105,20 +111,24 @@ class Committee:
     def convene(self, mixing: Mixing | None, threads: int = 1) -> None:
         """Pool the members as they are now, by a saved mixing or else by a new one."""
         known = Codes(self.labels.classes.tolist())
-        (union, recodings), voices = self._united(), []
+        (union, recodings), experts = self._united(), []
         for member, recoding in zip(self.members, recodings, strict=True):
             codes = np.array([known.find(label) for label in member.labels.classes.tolist()])
-            voices.append(Voice(member.read(lambda own: own, threads), recoding, codes))
+            experts.append(Expert(member.read(lambda own: own, threads), recoding, codes))
         silence = (max(self.latest) - np.array(self.latest)) * self.given["adapt_to_drift"]
         fading = np.exp(-np.minimum(silence / tuning.SILENT_ROWS, 30))
-        self._pool = Pool(voices, mixing or learn_mixing(self.members, voices, union, fading))
-        self._apart = unlinked_classes(self.members, voices, len(self.labels.classes))
+        self._pool = Pool(experts, mixing or learn_mixing(self.members, experts, union, fading))
+        self._apart = unlinked_classes(self.members, experts, len(self.labels.classes))
 
     def score(
-        self, method: Callable[[Job, Scorer], Result], X: Any, noisy: bool | Noise, threads: int
+        self,
+        method: Callable[[ScoringJob, Scorer], Result],
+        X: Any,
+        noisy: bool | Noise,
+        threads: int,
     ) -> Result:
         def run(pool: Pool) -> Result:
-            job = Job(X, bool(noisy), threads, self.schema, self.labels.classes)
+            job = ScoringJob(X, bool(noisy), threads, self.schema, self.labels.classes)
             return method(job, self.facing(pool, noisy))
 
         return self.read(run, threads)
@@ -142,18 +152,18 @@ class Committee:
                 "The model has no one noise, so perturbed=True takes the rows for originals. "
                 "Pass their noise as perturbed."
             )
-        channel, voices, shares = column_noise(noise, self.schema), [], []
-        for member, voice in zip(self.members, pool.voices, strict=True):
-            own = channel.of_columns(voice.recoding.columns)
-            voices.append(voice._replace(predictor=member.facing(voice.predictor, noise, own)))
-            signal = member.settings.channel.signal_variance(voice.predictor.record.spread)
+        channel, experts, shares = column_noise(noise, self.schema), [], []
+        for member, expert in zip(self.members, pool.experts, strict=True):
+            own = channel.of_columns(expert.recoding.columns)
+            experts.append(expert._replace(predictor=member.facing(expert.predictor, noise, own)))
+            signal = member.settings.channel.signal_variance(expert.predictor.stream_stats.spread)
             shares.append(own.signal_share(signal))
         # Without priors a report is taken for its original. The gate takes it so too.
-        mixing, is_blind = pool.mixing, [not voice.predictor.priors for voice in voices]
+        mixing, is_blind = pool.mixing, [not expert.predictor.priors for expert in experts]
         trust = np.array(shares) ** TREE_TRUST * (1e-6 if channel.sampling else 1)
         weights = mixing.weights * np.where(is_blind, trust, 1)
         slopes = mixing.slopes * (mixing.weights @ shares)
-        return Pool(voices, mixing._replace(weights=weights / weights.sum(), slopes=slopes))
+        return Pool(experts, mixing._replace(weights=weights / weights.sum(), slopes=slopes))
 
     def memory_bytes(self) -> int:
         def total() -> int:
@@ -184,14 +194,20 @@ class Committee:
         return known[1:]
 
     def _learn(
-        self, X: Any, y: Any, threads: int, classes: Any, choice: Choice, noise: Noise | None
+        self,
+        X: Any,
+        y: Any,
+        threads: int,
+        classes: Any,
+        selection: RowSelection,
+        noise: Noise | None,
     ) -> None:
         labels = self.labels if classes is None else self.labels.declaring(classes)
         name = noise.fingerprint if noise else ""
         index = self._joined[name] if name in self._joined else self._group_of(noise)
         has_no_group = index is None
         if index is None:
-            if self._learn_apart(X, y, threads, labels, choice, noise):
+            if self._learn_apart(X, y, threads, labels, selection, noise):
                 return
             index = self._nearest(noise)
         member, before = self.members[index], self.n_seen
@@ -200,7 +216,7 @@ class Committee:
             self._refuse_other_kinds(member.schema, X, empty)
         try:
             declared = labels.classes if known.is_open > labels.is_open else None
-            member.learn(X, y, threads, declared, choice, self._channel_of(noise, member))
+            member.learn(X, y, threads, declared, selection, self._channel_of(noise, member))
         except CapTooSmall as error:
             raise self._for_whole_cap(error) from None
         finally:
@@ -270,7 +286,13 @@ class Committee:
         return int(found.argmin())
 
     def _learn_apart(
-        self, X: Any, y: Any, threads: int, labels: Labels, choice: Choice, noise: Noise | None
+        self,
+        X: Any,
+        y: Any,
+        threads: int,
+        labels: Labels,
+        selection: RowSelection,
+        noise: Noise | None,
     ) -> bool:
         """Begin a new member with this batch, unless there is no room."""
         schema = self._schema_for(X, noise)
@@ -283,7 +305,7 @@ class Committee:
         except CapTooSmall:
             return False
         try:
-            member.learn(X, y, threads, None, choice)
+            member.learn(X, y, threads, None, selection)
         except CapTooSmall as error:
             raise self._for_whole_cap(error, n_joining=1) from None
         finally:
@@ -324,15 +346,15 @@ class Committee:
 Model = Learner | Committee
 
 
-def voices_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Voice, float]]:
-    """Give each learner of a model that is being read, its voice and its weight, heaviest first."""
+def experts_of(model: Model, scorer: Scorer) -> list[tuple[Learner, Expert, float]]:
+    """Give each learner of a model being read, with its expert and weight, heaviest first."""
     if isinstance(model, Committee) and isinstance(scorer, Pool):
         weights = scorer.mixing.weights.tolist()
-        return [(model.members[m], scorer.voices[m], weights[m]) for m in scorer.ranking]
+        return [(model.members[m], scorer.experts[m], weights[m]) for m in scorer.ranking]
     assert isinstance(model, Learner)
     assert not isinstance(scorer, Pool)
     same, codes = Recoding([*range(model.schema.n_features)], {}), np.arange(model.settings.classes)
-    return [(model, Voice(scorer, same, codes), 1.0)]
+    return [(model, Expert(scorer, same, codes), 1.0)]
 
 
 def refuse_other_list(model: Model, noise: Noise) -> None:

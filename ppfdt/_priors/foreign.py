@@ -6,7 +6,7 @@ import numpy as np
 
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian.estimate import Components
-from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.gaussian.mixture import GaussianMixture
 from ppfdt._priors.gaussian.moments import diagonal
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.layout import Layout
@@ -52,7 +52,7 @@ def numbers_among(categories: tuple) -> np.ndarray:
     return np.sort(np.array(numbers, float))
 
 
-def gaussians_through(old: Mixture, layout: Layout) -> Mixture:
+def gaussians_through(old: GaussianMixture, layout: Layout) -> GaussianMixture:
     originals = old.originals
     factors = np.linalg.inv(originals.triangles)
     covariances = factors @ factors.mT + diagonal(layout.noise + 1e-5)
@@ -60,7 +60,7 @@ def gaussians_through(old: Mixture, layout: Layout) -> Mixture:
     known = old.reports.means, covariances, log_weights, np.exp(originals.log_categories)
     new = Components(layout, *known)
     parts = new.reports, new.denoiser(), originals
-    return Mixture(layout, len(old.starts) - 1, old.owner, old.used, parts)
+    return GaussianMixture(layout, len(old.starts) - 1, old.owner, old.used, parts)
 
 
 def grid_through(old: Grid, layout: Layout, channel: Channel) -> Grid:

@@ -8,7 +8,7 @@ import numpy as np
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.base import Batch, FrozenPrior
 from ppfdt._priors.drawer import Drawer
-from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.gaussian.mixture import GaussianMixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout, Sample
 
@@ -19,7 +19,7 @@ NAMES = ("gaussian", "histogram", "flat")
 class FrozenPriors:
     """The flat prior takes each report for its original, so it needs no object."""
 
-    gaussian: Mixture | None  # None for sampled rows
+    gaussian: GaussianMixture | None  # None for sampled rows
     histogram: HistogramMixture | None  # None if the memory cap leaves it no room
     shares: tuple[float, ...]  # in the order of NAMES
 

@@ -10,7 +10,7 @@ from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.gaussian import sums
 from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.moments import Moments
-from ppfdt._priors.histogram.sums import Histograms
+from ppfdt._priors.histogram.sums import HistogramSums
 from ppfdt._priors.layout import Layout, usable_spread
 from ppfdt._priors.window import Priors, shares_for
 from ppfdt.noise._channel import Channel
@@ -38,14 +38,14 @@ class PriorSums:
     used: np.ndarray  # [value]: whether it has ever been present
     class_rows: np.ndarray  # [class]
     moments: Moments
-    histograms: Histograms | None
+    histograms: HistogramSums | None
     most_histograms: int  # per class
 
     @classmethod
     def of(cls, priors: Priors, categorical: np.ndarray) -> Self:
         layout, gaussian, histogram = priors.layout, priors.gaussian, priors.histogram
         units = layout.channel, categorical, layout.centre, layout.spread, layout.size
-        histograms = (Histograms.of(histogram), histogram.components) if histogram else (None, 0)
+        histograms = (HistogramSums.of(histogram), histogram.components) if histogram else (None, 0)
         return cls(*units, gaussian.used, priors.class_rows, gaussian.moments, *histograms)
 
     @property

@@ -16,7 +16,7 @@ CHUNK_VALUES = 2**21  # features and classes of the rows of one chunk
 
 
 @dataclass(slots=True)
-class Job:
+class ScoringJob:
     """One table to score, with the columns and the classes of the model."""
 
     X: Any

@@ -28,7 +28,7 @@ def facing(
         return replace(predictor, trees=trees)
     priors, blend = priors_through(predictor.priors, channel), predictor.blend
     own = predictor.priors.layout.channel
-    signal = own.signal_variance(predictor.record.spread)
+    signal = own.signal_variance(predictor.stream_stats.spread)
     learnt, wanted = own.signal_share(signal), channel.signal_share(signal)
     # The blend was learnt for no noise and for its own. Between them it is interpolated.
     cleaner = np.clip((wanted - learnt) / (1 - learnt + 1e-9), 0, 1)

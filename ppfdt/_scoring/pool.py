@@ -1,7 +1,7 @@
 """Average the answers of predictors that were learnt apart, from different populations.
 
-Voice m is taken to have met a row x of class k in proportion to g_m(x) r_mk, beside the others.
-The gate g says which voices know a row. A voice's answer should be q r_m / (q . r_m) for one q,
+Expert m is taken to have met a row x of class k in proportion to g_m(x) r_mk, beside the others.
+The gate g says which experts know a row. A expert's answer should be q r_m / (q . r_m) for one q,
 and Hunter's (2004) iteration finds the q that fits the answers best. If the populations are alike,
 g and r are constant, and q is the weighted mean of the answers.
 """
@@ -12,18 +12,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._input.union import Recoding
-from ppfdt._scoring.predictor import Predictor, Record
+from ppfdt._scoring.predictor import Predictor, StreamStats
 from ppfdt._tree.predictor import TreePredictor
 
 CHUNK_INPUTS = 2**17  # so that they stay in the cache
 
 # Model files refer to these.
 GATE_REACH = 3.0  # scales from the centre, to which the gate's inputs are clipped
-GATE_FLOOR = 1e-9  # so that some voice always has a say
-TINY = 1e-100  # for a class that no voice has met
+GATE_FLOOR = 1e-9  # so that some expert always has a say
+TINY = 1e-100  # for a class that no expert has met
 
 
-class Voice(NamedTuple):
+class Expert(NamedTuple):
     """One predictor, with the way from the pool's columns and classes to its own."""
 
     predictor: Predictor
@@ -31,7 +31,7 @@ class Voice(NamedTuple):
     classes: np.ndarray  # [its class]: the pool's code
 
 
-class Inputs(NamedTuple):
+class GateFeatures(NamedTuple):
     """What the gate sees: standardised numbers, and whether a category is a certain one."""
 
     columns: np.ndarray  # [input]
@@ -46,14 +46,14 @@ class Inputs(NamedTuple):
 
 
 class Mixing(NamedTuple):
-    """How the voices' answers are combined. Arrays are by voice first."""
+    """How the experts' answers are combined. Arrays are by expert first."""
 
-    weights: np.ndarray  # add up to 1. A voice with none is not asked
+    weights: np.ndarray  # add up to 1. A expert with none is not asked
     sizes: np.ndarray  # the shares of all the rows
-    ratios: np.ndarray  # r, as [voice][class]: 0 for a class that it has not met
-    slopes: np.ndarray  # [voice][input]: g = softmax(slopes @ inputs + intercepts)
+    ratios: np.ndarray  # r, as [expert][class]: 0 for a class that it has not met
+    slopes: np.ndarray  # [expert][input]: g = softmax(slopes @ inputs + intercepts)
     intercepts: np.ndarray
-    inputs: Inputs
+    inputs: GateFeatures
     steps: int  # of the iteration
 
     def gate(self, X: np.ndarray) -> np.ndarray:
@@ -67,51 +67,51 @@ class Mixing(NamedTuple):
 class Pool:
     """Answers as a `Predictor` does."""
 
-    voices: list[Voice]
+    experts: list[Expert]
     mixing: Mixing
 
     @property
     def ranking(self) -> list[int]:
-        """The voices, from the heaviest. Trees are numbered in this order."""
+        """The experts, from the heaviest. Trees are numbered in this order."""
         return np.argsort(-self.mixing.weights, kind="stable").tolist()
 
     @property
     def trees(self) -> list[TreePredictor]:
-        return [tree for m in self.ranking for tree in self.voices[m].predictor.trees]
+        return [tree for m in self.ranking for tree in self.experts[m].predictor.trees]
 
     @property
-    def record(self) -> Record:
-        """The columns are as the heaviest voice found them."""
-        records = [self.voices[m].predictor.record for m in self.ranking]
-        back = np.argsort(self.voices[self.ranking[0]].recoding.columns)
+    def stream_stats(self) -> StreamStats:
+        """The columns are as the heaviest expert found them."""
+        records = [self.experts[m].predictor.stream_stats for m in self.ranking]
+        back = np.argsort(self.experts[self.ranking[0]].recoding.columns)
         events = sorted(event for record in records for event in record.events)
         rows = sum(record.rows for record in records)
-        return Record(rows, records[0].centre[back], records[0].spread[back], events)
+        return StreamStats(rows, records[0].centre[back], records[0].spread[back], events)
 
     @property
     def mixture_votes(self) -> bool:
-        return any(voice.predictor.mixture_votes for _, voice in self.asked())
+        return any(expert.predictor.mixture_votes for _, expert in self.asked())
 
     @property
     def is_doubtful(self) -> bool:
-        doubts = [voice.predictor.is_doubtful for voice in self.voices]
+        doubts = [expert.predictor.is_doubtful for expert in self.experts]
         return bool(self.mixing.weights @ doubts > 0.5)
 
-    def asked(self) -> list[tuple[int, Voice]]:
-        return [(m, self.voices[m]) for m in self.ranking if self.mixing.weights[m]]
+    def asked(self) -> list[tuple[int, Expert]]:
+        return [(m, self.experts[m]) for m in self.ranking if self.mixing.weights[m]]
 
     def probabilities(
         self, X: np.ndarray, noisy: bool, out: np.ndarray | None = None
     ) -> np.ndarray:
-        if len(self.voices) == 1:
-            only = self.voices[0]
+        if len(self.experts) == 1:
+            only = self.experts[0]
             return only.predictor.probabilities(only.recoding.apply(X), noisy, out)
         mixing, ratios = self.mixing, self.mixing.ratios
         gate, mean = mixing.gate(X), np.zeros((len(X), ratios.shape[1]))
         says = gate * mixing.weights
-        for m, voice in self.asked():
-            own = voice.predictor.probabilities(voice.recoding.apply(X), noisy) + 1e-30
-            mean[:, voice.classes] += own * (ratios[m, voice.classes] > 0) * says[:, m, None]
+        for m, expert in self.asked():
+            own = expert.predictor.probabilities(expert.recoding.apply(X), noisy) + 1e-30
+            mean[:, expert.classes] += own * (ratios[m, expert.classes] > 0) * says[:, m, None]
         shares = mean / (says @ ratios + TINY)
         for _ in range(mixing.steps):
             shares = mean / ((says / (shares @ ratios.T + TINY)) @ ratios + TINY)
@@ -119,22 +119,24 @@ class Pool:
         return np.divide(shares, shares.sum(axis=1, keepdims=True), out=out)
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
-        if len(self.voices) == 1:
-            self.voices[0].predictor.classes(self.voices[0].recoding.apply(X), noisy, out)
+        if len(self.experts) == 1:
+            self.experts[0].predictor.classes(self.experts[0].recoding.apply(X), noisy, out)
         else:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
 
     def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
-        voices = (self.voices[m] for m in self.ranking)
-        return np.hstack([own.predictor.leaves(own.recoding.apply(X), noisy) for own in voices])
+        experts = (self.experts[m] for m in self.ranking)
+        return np.hstack([own.predictor.leaves(own.recoding.apply(X), noisy) for own in experts])
 
     def n_leaves(self) -> int:
-        return sum(voice.predictor.n_leaves() for voice in self.voices)
+        return sum(expert.predictor.n_leaves() for expert in self.experts)
 
     def importances(self) -> np.ndarray:
-        total = np.zeros(len(self.voices[0].recoding.columns))
-        for m, voice in self.asked():
-            total[voice.recoding.columns] += self.mixing.weights[m] * voice.predictor.importances()
+        total = np.zeros(len(self.experts[0].recoding.columns))
+        for m, expert in self.asked():
+            total[expert.recoding.columns] += (
+                self.mixing.weights[m] * expert.predictor.importances()
+            )
         return total / total.sum() if total.any() else total
 
 

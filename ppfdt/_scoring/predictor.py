@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._scoring.ballot import Ballot
 from ppfdt._scoring.caution import weaken
-from ppfdt._scoring.flips import Flips
 from ppfdt._scoring.importance import importances
+from ppfdt._scoring.label_correction import LabelCorrection
+from ppfdt._scoring.voter import SoftVoter
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Bounds
 
@@ -25,7 +25,7 @@ class DriftEvent(NamedTuple):
     leaves: int  # that were dropped
 
 
-class Record(NamedTuple):
+class StreamStats(NamedTuple):
     """What is known of the stream that a model has learnt."""
 
     rows: int
@@ -65,10 +65,12 @@ class Predictor:
 
     trees: list[TreePredictor]
     bounds: Bounds  # that original rows are clipped to
-    record: Record
+    stream_stats: StreamStats
     priors: FrozenPriors | None = None
     blend: Blend = TREES_ALONE
-    flips: Flips | None = None  # if the members have learnt private labels as they were reported
+    flips: LabelCorrection | None = (
+        None  # if the members have learnt private labels as they were reported
+    )
 
     @property
     def mixture_votes(self) -> bool:
@@ -86,14 +88,14 @@ class Predictor:
         trust = (1 - self.blend.doubt[0]) * (self.flips.trust if self.flips else 1)
         return bool(trust * (self.priors.trust if self.priors else 1) < 1 / DOUBTFUL)
 
-    def ballot(self, noisy: bool) -> Ballot:
-        return Ballot(self.trees, self.bounds, noisy, self.priors, self.blend)
+    def voter(self, noisy: bool) -> SoftVoter:
+        return SoftVoter(self.trees, self.bounds, noisy, self.priors, self.blend)
 
     def probabilities(
         self, X: np.ndarray, noisy: bool, out: np.ndarray | None = None
     ) -> np.ndarray:
         out = np.empty((len(X), self.trees[0].classes)) if out is None else out
-        self.ballot(noisy).probabilities(self._as_sent(X) if noisy else X, out)
+        self.voter(noisy).probabilities(self._as_sent(X) if noisy else X, out)
         if not noisy and self.caution != 1:
             weaken(out, self.blend.log_priors, self.caution)
         if self.flips:
@@ -104,14 +106,14 @@ class Predictor:
         if self.flips:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
         else:
-            self.ballot(noisy).classes(self._as_sent(X) if noisy else X, out)
+            self.voter(noisy).classes(self._as_sent(X) if noisy else X, out)
 
     def leaves(self, X: np.ndarray, noisy: bool) -> np.ndarray:
         """Give each row's leaf in each tree."""
         if noisy and self.priors:
             X, noisy = self.expected_originals(X), False
         out = np.empty((len(X), len(self.trees)), np.int32)
-        Ballot(self.trees, self.bounds, noisy).leaves(X, out)
+        SoftVoter(self.trees, self.bounds, noisy).leaves(X, out)
         return out
 
     def expected_originals(self, X: np.ndarray) -> np.ndarray:
@@ -144,5 +146,5 @@ def tree_probabilities(
     trees: list[TreePredictor], X: np.ndarray, bounds: Bounds = None, noisy: bool = False
 ) -> np.ndarray:
     out = np.empty((len(X), trees[0].classes))
-    Ballot(trees, bounds, noisy).probabilities(X, out)
+    SoftVoter(trees, bounds, noisy).probabilities(X, out)
     return out

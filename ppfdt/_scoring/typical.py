@@ -3,8 +3,8 @@
 import numpy as np
 
 from ppfdt._input.categories import named
+from ppfdt._input.category_rows import FEWEST_ROWS
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import FEWEST_ROWS
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._scoring.importance import reach_of
@@ -47,7 +47,7 @@ def typical_rows(
         with np.errstate(over="ignore"):
             rows = from_histograms(mixture, predictor.blend.class_priors, count, random)
     else:
-        rows = from_leaves(predictor.trees[0], schema, predictor.record.strata, count, random)
+        rows = from_leaves(predictor.trees[0], schema, predictor.stream_stats.strata, count, random)
     return np.where(np.isinf(rows), np.nan, rows)
 
 

@@ -1,7 +1,7 @@
 cimport cython
 from libc.stdint cimport int32_t
 
-from ppfdt._kernels.simd cimport LESSONS, Lesson
+from ppfdt._kernels.simd cimport LESSONS, QueuedRow
 from ppfdt._tree.predictor cimport TreePredictor
 
 
@@ -28,7 +28,7 @@ cdef class LeafModels:
     cdef float meta_rate  # of the steps that learn it
     cdef float[::1] recent_errors  # [class]: a fading sum of probabilities, less 1 for the label
     # Rows of different leaves are learnt side by side, so that the processor overlaps their steps.
-    cdef Lesson lessons[LESSONS]
+    cdef QueuedRow lessons[LESSONS]
     cdef int32_t taken[LESSONS]  # the leaves of those that wait, and then -1
     cdef int waiting, abreast  # lessons now, and at most: 1 if leaves share what they learn
     cdef bint single  # whether their rows are float32
@@ -63,7 +63,7 @@ cdef inline void add_lesson(LeafModels models, const char* row, int32_t node, in
     if must_be_first:
         models.learn()
     models.taken[models.waiting] = node
-    models.lessons[models.waiting] = Lesson(row, node, label, weight, 0, 0)
+    models.lessons[models.waiting] = QueuedRow(row, node, label, weight, 0, 0)
     models.waiting += 1
     if models.waiting == models.abreast:
         models.learn()

@@ -112,7 +112,7 @@ cdef class LeafModels:
 
     cdef inline void choose_steps(self, int lesson) noexcept nogil:
         """Set a lesson's steps from its errors, as in AdaGrad. They include its weight."""
-        cdef Lesson* own = &self.lessons[lesson]
+        cdef QueuedRow* own = &self.lessons[lesson]
         cdef Descent* descent = &self.descents[own.node]
         cdef int inputs = self.tree.features * (1 + self.tree.quadratic) + 1
         if self.forgetful:
@@ -183,7 +183,7 @@ cdef class LeafModels:
 
         Only the first lesson can have a rare category.
         """
-        cdef Lesson* own = &self.lessons[0]
+        cdef QueuedRow* own = &self.lessons[0]
         cdef int k, which
         cdef Py_ssize_t place
         cdef float step, miss = self.outputs[0, own.label] * own.weight

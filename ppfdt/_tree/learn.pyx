@@ -7,7 +7,7 @@ from libc.stdlib cimport free
 from ppfdt._core cimport Grower
 from ppfdt._kernels.random cimport mix, uniform
 from ppfdt._kernels.rows cimport TILE, Tile, Tiles, prefetch
-from ppfdt._kernels.simd cimport Lesson
+from ppfdt._kernels.simd cimport QueuedRow
 from ppfdt._tree.drift cimport WATCHED, locate, observe
 from ppfdt._tree.growth cimport MIXED, NO_LABEL, Growth
 from ppfdt._tree.leaf cimport add_lesson
@@ -37,7 +37,7 @@ cdef inline int model_guess(Grower grower, int32_t leaf, const floating* row) no
     """No lesson may be waiting."""
     cdef bint single = grower.models.single
     grower.models.single = floating is float
-    grower.models.lessons[0] = Lesson(<const char*>row, leaf, 0, 0, 0, 0)
+    grower.models.lessons[0] = QueuedRow(<const char*>row, leaf, 0, 0, 0, 0)
     grower.models.find_logits(&grower.tree.weights[0, 0, 0], 1)
     grower.models.single = single
     return first_largest(&grower.models.outputs[0, 0], grower.tree.classes)

@@ -28,7 +28,7 @@ FURTHER_EDGES = (0.075, 0.125, 0.175, 0.225, 0.25, 0.35, 0.45, 0.499, 0.501, 0.5
 
 
 @dataclass(frozen=True)
-class Histograms:
+class ScoreHistograms:
     questions: Questions  # for their settings
 
     @property

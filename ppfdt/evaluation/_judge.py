@@ -7,7 +7,7 @@ import numpy as np
 
 from ppfdt._input.checks import is_number, require
 from ppfdt._owners.committee import Model
-from ppfdt.evaluation._histograms import Histograms
+from ppfdt.evaluation._histograms import ScoreHistograms
 from ppfdt.evaluation._judgement import Judgement
 from ppfdt.evaluation._questions import Questions
 from ppfdt.evaluation._report import Report, learner_of, model_digest
@@ -88,7 +88,7 @@ def check_together(reports: Sequence[Report], names: Sequence[str]) -> None:
 
 def pool(reports: Sequence[Report]) -> dict[str, Shares]:
     """Weigh reports by their rows. By precision, the least private owner would speak for all."""
-    alike: dict[Questions | Histograms, list[Report]] = {}
+    alike: dict[Questions | ScoreHistograms, list[Report]] = {}
     for each in reports:
         alike.setdefault(each._mechanism, []).append(each)
     weights, parts = [], []
@@ -98,7 +98,7 @@ def pool(reports: Sequence[Report]) -> dict[str, Shares]:
             topic: np.sum([np.concatenate(each._counts[topic]) for each in group], axis=0)
             for topic in group[0]._counts
         }
-        if isinstance(mechanism, Histograms):
+        if isinstance(mechanism, ScoreHistograms):
             parts.append(mechanism.shares(counts, n_rows, len(group)))
         else:
             parts.append(mechanism.shares(counts))

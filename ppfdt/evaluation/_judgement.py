@@ -8,7 +8,7 @@ from ppfdt._output.display import counted, printable, table
 from ppfdt.evaluation import _decisions
 from ppfdt.evaluation._decisions import cell, point, span
 from ppfdt.evaluation._figures import Scores, overall
-from ppfdt.evaluation._histograms import Histograms
+from ppfdt.evaluation._histograms import ScoreHistograms
 from ppfdt.evaluation._report import Report
 from ppfdt.evaluation._shares import Estimate, Shares, z_score
 
@@ -75,7 +75,7 @@ class Judgement:
             self._scores = scores = Scores(topics["scores"], questions.thresholds)
             self.prevalence = scores.prevalence(z)
             if "ranks" in topics:
-                self.auc = Scores(topics["ranks"], Histograms(questions).edges).auc(z, False)
+                self.auc = Scores(topics["ranks"], ScoreHistograms(questions).edges).auc(z, False)
             else:
                 self.auc = scores.auc(z, takes_worst_order=True)
             self.by_threshold, self.calibration = scores.by_threshold(z), scores.calibration(z)

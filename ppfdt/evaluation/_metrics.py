@@ -35,7 +35,7 @@ _BY_CLASS = {
 }
 
 
-class Tally:
+class Metrics:
     """Running totals. AUC and average precision come from fine histograms of each class's log-odds.
 
     `noise` is that of the rows. If it randomises labels, the figures are for the labels reported.

@@ -6,11 +6,11 @@ import numpy as np
 
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.blocks import by_rows
+from ppfdt._input.category_rows import without_rare_codes
 from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
-from ppfdt._input.sightings import without_rare_codes
 from ppfdt._learning.gate import refuse_impossible
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import check_row_noise, column_noise, first_labels, infer_schema
@@ -173,7 +173,7 @@ class Prequential(Printed):
             )
             for start in range(done, stop, CHUNK_ROWS):
                 chunk = slice(start, min(start + CHUNK_ROWS, stop))
-                scored = without_rare_codes(learner.sightings, schema, tested[chunk])
+                scored = without_rare_codes(learner.category_rows, schema, tested[chunk])
                 guesses[0, chunk] = classes_of(predictor, scored, noisy, thresholds)
 
         try:

@@ -13,7 +13,7 @@ from ppfdt._input.checks import is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._output.display import counted, warn_caller
 from ppfdt._owners.committee import Model
-from ppfdt.evaluation._histograms import FEWEST_ROWS, Histograms
+from ppfdt.evaluation._histograms import FEWEST_ROWS, ScoreHistograms
 from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
 from ppfdt.noise._batch import match_list
 from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
@@ -52,8 +52,8 @@ class Report:
         return self
 
     @property
-    def _mechanism(self) -> Questions | Histograms:
-        return self._questions if self._rows is None else Histograms(self._questions)
+    def _mechanism(self) -> Questions | ScoreHistograms:
+        return self._questions if self._rows is None else ScoreHistograms(self._questions)
 
     @property
     def epsilon(self) -> float:
@@ -188,7 +188,7 @@ class Reporter:
         epsilon = number(epsilon, "epsilon", *EPSILON_RANGE)
         classes = learner.labels.classes.tolist()
         self._questions = Questions.choose(epsilon, classes, positive, thresholds)
-        self._histograms = Histograms(self._questions)
+        self._histograms = ScoreHistograms(self._questions)
         key = os.urandom(KEY_BYTES) if random_state is None else key_from_seed(random_state)
         self._stream = Keystream(key)
         # From the stream, so that two reports with one seed, whose noise is the same, are caught.

@@ -10,7 +10,7 @@ from ppfdt._estimator import noise_of_reports
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import Printed, table
-from ppfdt._owners.committee import Model, read_as, voices_of
+from ppfdt._owners.committee import Model, experts_of, read_as
 from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
@@ -177,8 +177,8 @@ def follow(
     """`predicted` is a class code, and so is `asked` if a target or a threshold picks one."""
     explained = predicted if asked is None else asked
     view, classes = View(model, scorer, tree, noisy), model.labels.classes.tolist()
-    predictor = view.voice.predictor
-    routed = view.voice.recoding.apply(given)
+    predictor = view.expert.predictor
+    routed = view.expert.recoding.apply(given)
     if view.restores:
         routed = predictor.expected_originals(routed)
     values = routed[0].astype(np.float64)
@@ -188,10 +188,10 @@ def follow(
 
     own = tree_probabilities([view.tree], values[None], noisy=view.noisy_cuts)
     at_leaf = np.zeros(len(classes))
-    at_leaf[view.voice.classes] = own[0]
+    at_leaf[view.expert.classes] = own[0]
     terms = []
-    if view.shape.is_linear[leaf] and len(view.classes) > 1 and explained in view.voice.classes:
-        first = ranking(own[0])[0] if asked is None else view.voice.classes.tolist().index(asked)
+    if view.shape.is_linear[leaf] and len(view.classes) > 1 and explained in view.expert.classes:
+        first = ranking(own[0])[0] if asked is None else view.expert.classes.tolist().index(asked)
         second = next(k for k in ranking(own[0]) if k != first)
         path = [*(step.node for step in steps), leaf]
         terms = linear_terms(view.tree.arrays(), view, path, values, first, second)
@@ -224,11 +224,11 @@ def share_out(
         return np.hstack([scorer.probabilities(own, noisy)[:, code].copy() for own in chunks])
 
     random = np.random.default_rng(0)  # so that a row always gets the same explanation
-    learner, voice, _ = voices_of(model, scorer)[0]
+    learner, expert, _ = experts_of(model, scorer)[0]
     background = typical_rows(
-        voice.predictor, learner.scoring_schema, background_rows(len(row)), random
+        expert.predictor, learner.scoring_schema, background_rows(len(row)), random
     )
-    baseline, parts = shapley_values(answer, row, voice.recoding.undo(background), random)
+    baseline, parts = shapley_values(answer, row, expert.recoding.undo(background), random)
     keys = [(feature_key(model.schema, j), float(parts[j])) for j in ranking(np.abs(parts))]
     return baseline, [Contribution(*pair) for pair in keys]
 

@@ -9,7 +9,7 @@ import numpy as np
 from ppfdt._learning.budget import MB
 from ppfdt._learning.learner import Learner
 from ppfdt._output.display import TOO_FEW, TOO_SHORT, Printed, counted, shortened, table
-from ppfdt._owners.committee import Model, voices_of
+from ppfdt._owners.committee import Model, experts_of
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.decision import as_listed, class_thresholds
 from ppfdt._scoring.pool import Scorer
@@ -197,7 +197,7 @@ def summary(model: Any) -> Summary:
     """
     own = learner_of(model)
     memory_bytes = int(own.memory_bytes())
-    first = own.read(lambda scorer: voices_of(own, scorer)[0][0])
+    first = own.read(lambda scorer: experts_of(own, scorer)[0][0])
     waiting = [] if first.scoring_only else first.inspect(stalls)
     found = own.read(lambda scorer: describe(own, scorer, memory_bytes, waiting))
     thresholds = class_thresholds(model.decision_threshold, found.classes, may_grow=True)
@@ -209,12 +209,12 @@ def noise_name(learner: Learner) -> str | None:
 
 
 def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stall]) -> Summary:
-    voices = voices_of(model, scorer)
-    learner, predictor = voices[0][0], voices[0][1].predictor
+    experts = experts_of(model, scorer)
+    learner, predictor = experts[0][0], experts[0][1].predictor
     settings, shapes, gains = learner.settings, [*map(Shape, scorer.trees)], scorer.importances()
     parts = [
-        Part(noise_name(member), int(member.n_seen), len(voice.predictor.trees), share)
-        for member, voice, share in voices
+        Part(noise_name(member), int(member.n_seen), len(expert.predictor.trees), share)
+        for member, expert, share in experts
     ]
     priors, votes = {}, {}
     if predictor.priors:
@@ -236,7 +236,7 @@ def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stal
         linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
         mixture_votes=scorer.mixture_votes,
         memory_bytes=memory_bytes,
-        drift_events=len(scorer.record.events) if settings.adapt_to_drift else None,
+        drift_events=len(scorer.stream_stats.events) if settings.adapt_to_drift else None,
         warm_up=learner.budget.warm_up if learner.n_held else None,
         scoring_only=model.scoring_only,
         importances=[

@@ -10,7 +10,7 @@ from ppfdt._estimator import StreamClassifier
 from ppfdt._input.checks import is_whole, require
 from ppfdt._learning.sources import source_for
 from ppfdt._output.display import counted
-from ppfdt._owners.committee import Model, read_as, voices_of
+from ppfdt._owners.committee import Model, experts_of, read_as
 from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.pool import Scorer
 from ppfdt._tree.predictor import TreePredictor
@@ -65,10 +65,10 @@ class View:
     """One tree, as it treats original rows or noisy ones."""
 
     def __init__(self, model: Model, scorer: Scorer, tree: int, noisy: bool) -> None:
-        last, voices = len(scorer.trees) - 1, voices_of(model, scorer)
+        last, experts = len(scorer.trees) - 1, experts_of(model, scorer)
         require(is_whole(tree, 0, last), "tree", f"from 0 to {last}" if last else "0", tree)
-        learner, self.voice, share = [own for own in voices for _ in own[1].predictor.trees][tree]
-        self.tree, predictor = scorer.trees[tree], self.voice.predictor
+        learner, self.expert, share = [own for own in experts for _ in own[1].predictor.trees][tree]
+        self.tree, predictor = scorer.trees[tree], self.expert.predictor
         self.shape = Shape(self.tree)
         self.schema, self.classes = learner.scoring_schema, learner.labels.classes.tolist()
         self.settings = learner.settings
@@ -78,7 +78,7 @@ class View:
         self.notes = self._notes(noisy)
         if last:
             place = f"This is tree {tree} of {last + 1}, whose answers are averaged."
-            if len(voices) > 1:
+            if len(experts) > 1:
                 share /= len(predictor.trees)
                 place += (
                     f" It is from {counted(learner.n_seen, 'row')}, and weighs {percent(share)}."

@@ -21,14 +21,14 @@ Graph = dict[Key, Any]
 
 
 @dataclass(frozen=True, repr=False)
-class Recipe:
+class Subgraph:
     """The tasks that only one partition needs."""
 
     key: Key
     tasks: Graph
     inputs: tuple[Key, ...]  # results that are on the workers, or that the scheduler must make
 
-    def cook(self, inputs: list[Any]) -> Any:
+    def compute(self, inputs: list[Any]) -> Any:
         ready = {key: DataNode(key, value) for key, value in zip(self.inputs, inputs, strict=True)}
         return dask.get(self.tasks | ready, self.key)
 
@@ -67,8 +67,8 @@ def reached(needs: Graph, keys: Iterable[Key], enter: Callable[[Key], bool]) -> 
     return list(found)
 
 
-def take_apart(parts: list[Delayed]) -> tuple[list[Recipe], Graph]:
-    """Give each partition's recipe, and the tasks that are left for the scheduler."""
+def take_apart(parts: list[Delayed]) -> tuple[list[Subgraph], Graph]:
+    """Give each partition's subgraph, and the tasks that are left for the scheduler."""
     whole = HighLevelGraph.merge(*(part.dask for part in parts))
     graph = whole.to_dict()
     needs = {
@@ -86,28 +86,30 @@ def take_apart(parts: list[Delayed]) -> tuple[list[Recipe], Graph]:
     def is_private(key: Key) -> bool:
         return key in needs and users[key] == 1 and barriers.isdisjoint(needs[key])
 
-    recipes = []
+    subgraphs = []
     for part in parts:
         keys = reached(needs, [part.key], is_private)
         tasks = {key: graph[key] for key in keys if is_private(key)}
-        recipes.append(Recipe(part.key, tasks, tuple(key for key in keys if key not in tasks)))
-    inputs = [key for recipe in recipes for key in recipe.inputs]
-    return recipes, {key: graph[key] for key in reached(needs, inputs, bool) if key in needs}
+        subgraphs.append(Subgraph(part.key, tasks, tuple(key for key in keys if key not in tasks)))
+    inputs = [key for subgraph in subgraphs for key in subgraph.inputs]
+    return subgraphs, {key: graph[key] for key in reached(needs, inputs, bool) if key in needs}
 
 
-def deal(recipes: list[Recipe], left: Graph, count: int) -> list[tuple[str | None, list[Recipe]]]:
+def deal(
+    subgraphs: list[Subgraph], left: Graph, count: int
+) -> list[tuple[str | None, list[Subgraph]]]:
     """Share partitions among at most so many lanes, and name each lane's worker.
 
     A partition that is on a worker goes to that worker's lanes. The others are dealt in turn.
     """
     seats: list[str | None] = [None] * count
-    homes: list[tuple[str, ...]] = [()] * len(recipes)
+    homes: list[tuple[str, ...]] = [()] * len(subgraphs)
     try:
         client = distributed.get_client()
     except ValueError:  # there is no client
         pass
     else:
-        threads, homes = client.nthreads(), find_homes(client, recipes, left)
+        threads, homes = client.nthreads(), find_homes(client, subgraphs, left)
         used = set(itertools.chain(*homes))
         # One thread of each worker comes first, and workers with rows before those without.
         order = sorted((n, w not in used, w) for w, total in threads.items() for n in range(total))
@@ -116,19 +118,19 @@ def deal(recipes: list[Recipe], left: Graph, count: int) -> list[tuple[str | Non
     for home in set(homes):
         near = [lane for lane, worker in enumerate(seats) if worker in home]
         turns[home] = itertools.cycle(near or range(count))
-    shares: list[list[Recipe]] = [[] for _ in seats]
-    for recipe, home in zip(recipes, homes, strict=True):
-        shares[next(turns[home])].append(recipe)
+    shares: list[list[Subgraph]] = [[] for _ in seats]
+    for subgraph, home in zip(subgraphs, homes, strict=True):
+        shares[next(turns[home])].append(subgraph)
     return [(worker, own) for worker, own in zip(seats, shares, strict=True) if own]
 
 
-def find_homes(client: Any, recipes: list[Recipe], left: Graph) -> list[tuple[str, ...]]:
+def find_homes(client: Any, subgraphs: list[Subgraph], left: Graph) -> list[tuple[str, ...]]:
     """Give the workers that hold the largest result which each partition has to itself."""
-    users = Counter(key for recipe in recipes for key in recipe.inputs if key not in left)
+    users = Counter(key for subgraph in subgraphs for key in subgraph.inputs if key not in left)
     if not (keys := [key for key, count in users.items() if count == 1]):
-        return [()] * len(recipes)
+        return [()] * len(subgraphs)
     futures: list[Any] = [distributed.Future(key, client) for key in keys]
     distributed.wait(futures)
     sizes, holders = client.nbytes(keys, summary=False), client.who_has(futures)
-    held = [[key for key in recipe.inputs if key in holders] for recipe in recipes]
+    held = [[key for key in subgraph.inputs if key in holders] for subgraph in subgraphs]
     return [tuple(sorted(holders[max(own, key=sizes.get)])) if own else () for own in held]

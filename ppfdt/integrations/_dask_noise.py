@@ -25,7 +25,7 @@ from ppfdt.noise._labels import as_column
 from ppfdt.noise._runs import Runs, refuse_sorted
 
 
-class Release:
+class PartitionPerturber:
     """One call's noise and secret. Dask names and prints it by a token unrelated to either."""
 
     def __init__(self, noise: Noise, categorical_features: Any, announced: set[str]) -> None:
@@ -37,7 +37,7 @@ class Release:
         return self.token
 
     def __repr__(self) -> str:
-        return f"<Release {self.token}>"
+        return f"<PartitionPerturber {self.token}>"
 
     def perturb(self, rows: Any, partition: int) -> Any:
         """Key the noise from the secret and the partition's number. The noise adds the content."""
@@ -84,18 +84,20 @@ def count_partition(
 def perturb_array(noise: Noise, X: da.Array, categorical_features: Any) -> da.Array:
     blank = np.empty((0, X.shape[1]), X.dtype)
     meta = noise.perturb(blank, categorical_features=categorical_features)
-    release = Release(noise, categorical_features, noise._announced)
+    release = PartitionPerturber(noise, categorical_features, noise._announced)
     return X.map_blocks(perturb_block, release, meta=meta)
 
 
-def perturb_block(rows: np.ndarray, release: Release, block_id: tuple[int, int]) -> np.ndarray:
+def perturb_block(
+    rows: np.ndarray, release: PartitionPerturber, block_id: tuple[int, int]
+) -> np.ndarray:
     return release.perturb(rows, block_id[0])
 
 
 def perturb_labels(noise: Noise, y: da.Array) -> da.Array:
     meta = noise.perturb_labels(np.empty(0, y.dtype))
     refuse_sorted_partitions(noise, y)
-    return y.map_blocks(perturb_label_block, Release(noise, None, set()), meta=meta)
+    return y.map_blocks(perturb_label_block, PartitionPerturber(noise, None, set()), meta=meta)
 
 
 def refuse_sorted_partitions(noise: Noise, y: da.Array | dd.Series) -> None:
@@ -111,7 +113,9 @@ def runs_of(y: Any, classes: tuple) -> tuple[Runs, Runs]:
     return Runs.of(codes, len(classes)), Runs.along_index(y, codes, len(classes))
 
 
-def perturb_label_block(y: np.ndarray, release: Release, block_id: tuple[int]) -> np.ndarray:
+def perturb_label_block(
+    y: np.ndarray, release: PartitionPerturber, block_id: tuple[int]
+) -> np.ndarray:
     return release.perturb_labels(y, block_id[0])
 
 
@@ -134,7 +138,7 @@ def perturb_frame(
     if label is not None:
         types[label] = noise.perturb_labels(make_meta(X)[label]).dtype
         refuse_sorted_partitions(noise, X[label])
-    release = Release(noise, categorical_features, noise._announced)
+    release = PartitionPerturber(noise, categorical_features, noise._announced)
 
     # Dask's optimiser regroups files, and renumbers partitions, to suit what is asked of a frame.
     # Either would give a row a second noisy copy. It cannot see into delayed partitions.
@@ -153,7 +157,7 @@ def perturb_frame(
 def perturb_partition(
     rows: pd.DataFrame,
     number: int,
-    release: Release,
+    release: PartitionPerturber,
     keep: list[Any],
     label: Any,
     types: dict[Any, Any],

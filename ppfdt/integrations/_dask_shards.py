@@ -16,8 +16,8 @@ from ppfdt._learning.settings import MAX_TREES, infer_schema
 from ppfdt._output.display import warn_caller
 from ppfdt._owners.profile import Profile, what_differs
 from ppfdt._owners.recode import united
-from ppfdt._owners.summary import Summary, summarise, summed_learner
-from ppfdt.integrations._dask_graph import Plan, Recipe, deal, take_apart
+from ppfdt._owners.summary import StreamSums, summarise, summed_learner
+from ppfdt.integrations._dask_graph import Plan, Subgraph, deal, take_apart
 from ppfdt.integrations._dask_lanes import Part, Portable
 
 # Each task copies its learner, since Dask may run it again, and has all its inputs in memory.
@@ -66,12 +66,12 @@ def agree(schemas: list[Schema | None]) -> Schema | None:
 
 
 def study(
-    shard: Shard, schema: Schema | None, recipes: list[Recipe], inputs: list[Any], is_last: bool
+    shard: Shard, schema: Schema | None, subgraphs: list[Subgraph], inputs: list[Any], is_last: bool
 ) -> Any:
     """Give a copy that has learnt these partitions or, in the end, its statistics and trees."""
     shard = replace(shard, learner=shard.learner and shard.learner.copy())
-    for recipe, own in zip(recipes, inputs, strict=True):
-        shard = shard.learnt(recipe.cook(own), schema)
+    for subgraph, own in zip(subgraphs, inputs, strict=True):
+        shard = shard.learnt(subgraph.compute(own), schema)
     if not is_last:
         return shard
     if not (shard.learner and shard.profile):
@@ -80,7 +80,7 @@ def study(
     return summary, (grove, shard.profile)
 
 
-def add(first: Summary | None, second: Summary | None, key: int) -> Summary | None:
+def add(first: StreamSums | None, second: StreamSums | None, key: int) -> StreamSums | None:
     return first.plus(second, key) if first and second else first or second
 
 
@@ -88,20 +88,20 @@ def fit_shards(
     parts: list[Delayed], given: dict[str, Any], labels: Labels, seed: int, threads: int, count: int
 ) -> Learner:
     """Give a model for scoring only, from at most `count` lanes."""
-    recipes, left = take_apart(parts)
-    lanes, plan = deal(recipes, left, min(count, MAX_TREES)), Plan(left)
+    subgraphs, left = take_apart(parts)
+    lanes, plan = deal(subgraphs, left, min(count, MAX_TREES)), Plan(left)
     trees = min(given.get("n_estimators", 1), MAX_TREES // len(lanes))
     shards = [Shard(given, labels, seed + n, threads, trees) for n in range(len(lanes))]
     firsts, found = [], []
     for shard, (worker, own) in zip(shards, lanes, strict=True):
-        firsts.append(plan.task(worker, "read", own[0].cook, inputs_of(own[0])))
+        firsts.append(plan.task(worker, "read", own[0].compute, inputs_of(own[0])))
         found.append(plan.task(worker, "columns", shard.columns, firsts[-1]))
     schema = plan.task(lanes[0][0], "agree", agree, List(*found))
 
     sums, grown = [], []
     for shard, first, (worker, own) in zip(shards, firsts, lanes, strict=True):
         state: Shard | TaskRef = shard
-        own[0] = Recipe(first.key, {}, (first.key,))
+        own[0] = Subgraph(first.key, {}, (first.key,))
         for start in range(0, len(own), PARTITIONS_PER_TASK):
             some = own[start : start + PARTITIONS_PER_TASK]
             inputs, is_last = List(*map(inputs_of, some)), some[-1] is own[-1]
@@ -125,5 +125,5 @@ def fit_shards(
     return summed_learner(given, labels, seed, total, groves, threads)
 
 
-def inputs_of(recipe: Recipe) -> List:
-    return List(*map(TaskRef, recipe.inputs))
+def inputs_of(subgraph: Subgraph) -> List:
+    return List(*map(TaskRef, subgraph.inputs))

@@ -11,9 +11,9 @@ import numpy as np
 from ppfdt import _model_file
 from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
-from ppfdt._input.choice import Choice
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.schema import Schema
+from ppfdt._input.selection import RowSelection
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
 from ppfdt._learning.intake import with_amounts
@@ -22,7 +22,7 @@ from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import check_parameters
 from ppfdt._learning.tuning import BRIEF_WARM_UP
 from ppfdt._output.display import warn_caller
-from ppfdt._scoring.batches import Job
+from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.predictor import Predictor
 from ppfdt.integrations._dict_keys import (
     DictColumns,
@@ -245,7 +245,7 @@ class DictStream(Feeder):
 
     def drain(self) -> None:
         if not self.queued:
-            self.end_loan()
+            self.drop_row_learner()
             return
         learner = self.learner
         assert learner
@@ -253,8 +253,8 @@ class DictStream(Feeder):
         queues = self.queue, self.queue_labels, self.queue_weights
         try:
             with HeldSignals():
-                if lent := self.end_loan():
-                    learner.take_back(self.queue[:lent], self.queue_labels[:lent])
+                if lent := self.drop_row_learner():
+                    learner.note_learnt_rows(self.queue[:lent], self.queue_labels[:lent])
             if (done := learner.n_seen - before) < queued:
                 self._learn(learner, learner.schema, *(own[done:queued] for own in queues))
         finally:
@@ -265,7 +265,7 @@ class DictStream(Feeder):
     def _learn(
         self, learner: Learner, schema: Schema, rows: np.ndarray, codes: np.ndarray, w: np.ndarray
     ) -> None:
-        weights = Choice.weighing(w, len(rows)).weights if (w != 1).any() else None
+        weights = RowSelection.weighing(w, len(rows)).weights if (w != 1).any() else None
         before = learner.n_held
         learner.learn_encoded(schema, rows, codes, 1, weights=weights)
         # A queued row is accepted already, so what the rows show together can stop only later ones.
@@ -280,7 +280,7 @@ class DictStream(Feeder):
         assert self.learner
         self.drain()
         predictor = self.learner.read(lambda current: current)
-        self.borrow(self.learner.lend(), predictor)
+        self.use_row_learner(self.learner.row_learner(), predictor)
         return predictor
 
     def learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
@@ -326,7 +326,7 @@ class DictStream(Feeder):
         return True
 
     def score_frame(
-        self, method: Callable[[Job, Predictor], np.ndarray], X: tables.Frame, noisy: bool
+        self, method: Callable[[ScoringJob, Predictor], np.ndarray], X: tables.Frame, noisy: bool
     ) -> np.ndarray:
         learner = self.learner
         assert learner
@@ -334,7 +334,7 @@ class DictStream(Feeder):
         rows = self._encoded_frame(X, grow=False)[1]
         refuse_infinity(rows, learner.schema)
         noisy = noisy or (self.is_sampled and self.is_sampled_report(rows))
-        job = Job(rows, noisy, 1, Schema(None, rows.shape[1]), learner.labels.classes)
+        job = ScoringJob(rows, noisy, 1, Schema(None, rows.shape[1]), learner.labels.classes)
         return learner.read(lambda predictor: method(job, predictor))
 
     def _encoded_frame(self, X: tables.Frame, grow: bool) -> tuple[Schema, np.ndarray]:

@@ -7,7 +7,7 @@ from libc.math cimport NAN, isinf
 from libc.stdint cimport int32_t
 
 from ppfdt._kernels.support cimport POSSIBLE, Support
-from ppfdt._learning.loan cimport Loan
+from ppfdt._learning.row_learner cimport RowLearner
 
 from threading import Lock
 
@@ -44,9 +44,9 @@ cdef class Feeder:
     cdef object query_array, answer_array
     # Cython takes its own views as arguments several times as fast as it takes arrays.
     cdef object query_view, answer_view, shares_view
-    cdef Loan loan  # while rows may go straight to the tree. They stay queued too
+    cdef RowLearner row_learner  # while rows may go straight to the tree. They stay queued too
     cdef object predictor  # which follows that tree
-    cdef list ballots  # its own, for original and noisy rows, once they are needed
+    cdef list voters  # its own, for original and noisy rows, once they are needed
 
     def __cinit__(self):
         self.mutex = Lock()
@@ -69,19 +69,19 @@ cdef class Feeder:
         self.shares_view = self.shares[:1]
         self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
-        self.end_loan()
+        self.drop_row_learner()
 
     def use_codes(self, tuple codes):
         """Take the same columns' tables, with more categories."""
         self.codes = codes
 
-    def borrow(self, Loan loan, predictor):
-        self.loan, self.predictor, self.ballots = loan, predictor if loan else None, [None, None]
+    def use_row_learner(self, RowLearner row_learner, predictor):
+        self.row_learner, self.predictor, self.voters = row_learner, predictor if row_learner else None, [None, None]
 
-    def end_loan(self):
+    def drop_row_learner(self):
         """Count the queued rows that the tree has learnt."""
-        loan, self.loan, self.predictor, self.ballots = self.loan, None, None, None
-        return 0 if loan is None else loan.learnt
+        row_learner, self.row_learner, self.predictor, self.voters = self.row_learner, None, None, None
+        return 0 if row_learner is None else row_learner.learnt
 
     def alone(self, action, *arguments):
         """Call `action` while no other thread uses the model."""
@@ -97,11 +97,11 @@ cdef class Feeder:
             if not self.classes:
                 return None
             predictor = self.prepare(x)
-            if self.loan is None:
+            if self.row_learner is None:
                 noisy = noisy or (self.is_sampled and self.is_sampled_report(self.query_array))
                 predictor.classes(self.query_array, noisy, self.answer_array)
             else:
-                self.ballot(noisy).classes(self.query_view, self.answer_view)
+                self.voter(noisy).classes(self.query_view, self.answer_view)
             return self.classes[self.answer[0]]
 
     def predict_proba(self, x, bint noisy):
@@ -110,11 +110,11 @@ cdef class Feeder:
             if not self.classes:
                 return {}
             predictor = self.prepare(x)
-            if self.loan is None:
+            if self.row_learner is None:
                 noisy = noisy or (self.is_sampled and self.is_sampled_report(self.query_array))
                 return dict(zip(self.classes,
                                 predictor.probabilities(self.query_array, noisy)[0].tolist()))
-            self.ballot(noisy).probabilities(self.query_view, self.shares_view)
+            self.voter(noisy).probabilities(self.query_view, self.shares_view)
             return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
 
     cpdef push(self, x, y, double weight):
@@ -136,21 +136,21 @@ cdef class Feeder:
         self.queued += 1
 
     cdef prepare(self, x):
-        """Put the row in `query`, and learn the queue. Gives a predictor if there is no loan."""
+        """Put the row in `query`, and learn the queue. Gives a predictor if there is no row_learner."""
         if not self.read(x, &self.query[0, 0], True):
             self.query_array[:] = self.encoded(x)
-        if self.loan is None or self.queued > min(self.loan.allowance, self.loan.learnt + 1):
+        if self.row_learner is None or self.queued > min(self.row_learner.allowance, self.row_learner.learnt + 1):
             return self.current_predictor()
-        if self.queued > self.loan.learnt:
+        if self.queued > self.row_learner.learnt:
             if self.weights[self.queued - 1] != 1:
                 return self.current_predictor()
-            self.loan.teach(&self.rows[self.queued - 1, 0], self.labels[self.queued - 1])
+            self.row_learner.teach(&self.rows[self.queued - 1, 0], self.labels[self.queued - 1])
 
-    cdef ballot(self, bint noisy):
-        if self.ballots[noisy] is None:
-            self.ballots[noisy] = self.predictor.ballot(noisy)
-            self.ballots[noisy].watch(self.query_view)
-        return self.ballots[noisy]
+    cdef voter(self, bint noisy):
+        if self.voters[noisy] is None:
+            self.voters[noisy] = self.predictor.voter(noisy)
+            self.voters[noisy].watch(self.query_view)
+        return self.voters[noisy]
 
     cdef bint read_report(self, x, double* out) except -1:
         """Encode a row to be learnt. False if it is unfamiliar, or the noise cannot report it."""

@@ -13,9 +13,9 @@ except ImportError as error:
     raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
 
 from ppfdt._input.checks import check_flag
-from ppfdt._input.choice import checked_weights
+from ppfdt._input.selection import checked_weights
 from ppfdt._learning.settings import check_row_noise, refuse_idle_threshold
-from ppfdt._scoring.batches import Job
+from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
 from ppfdt.integrations._dict_keys import rank
 from ppfdt.integrations._dict_stream import DictStream
@@ -211,10 +211,10 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         """
         frame = _frame(X)
         if self.decision_threshold is None:
-            labels, codes = self._scored(Job.predict, frame, perturbed)
+            labels, codes = self._scored(ScoringJob.predict, frame, perturbed)
             found = [labels[code] for code in codes.tolist()] if labels else []
         else:
-            labels, shares = self._scored(Job.predict_proba, frame, perturbed)
+            labels, shares = self._scored(ScoringJob.predict_proba, frame, perturbed)
             found = self._decided(labels, shares) if labels else []
         found = found or [None] * len(frame)
         if frame.implementation.is_pandas():
@@ -236,7 +236,7 @@ class PPFDTClassifier(base.MiniBatchClassifier):
             Like `X`, with a column per class. Only pandas has names that are not text.
         """
         frame = _frame(X)
-        labels, shares = self._scored(Job.predict_proba, frame, perturbed)
+        labels, shares = self._scored(ScoringJob.predict_proba, frame, perturbed)
         if frame.implementation.is_pandas():
             pandas = nw.get_native_namespace(frame)
             return pandas.DataFrame(shares, X.index, pandas.Index(labels, tupleize_cols=False))

@@ -12,7 +12,7 @@ from .._input import tables
 from .._input.names import Names, find_columns
 from . import _description, _settings
 from ._base import Noise
-from ._batch import Batch
+from ._batch import OwnerTable
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
@@ -91,7 +91,7 @@ class _AdditiveNoise(Noise):
         options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
         options |= {"label_epsilon": label_epsilon, "classes": classes, "clear": clear}
         blank = cls(0.0, **options)
-        batch = Batch(X, categorical_features, blank)
+        batch = OwnerTable(X, categorical_features, blank)
         signal = Signal.of(batch, blank)
         scales = np.zeros(batch.width)
         scales[batch.numeric] = signal.deviations / math.sqrt(snr * cls._unit_variance)
@@ -149,7 +149,7 @@ class _AdditiveNoise(Noise):
             return Fraction(budget[column])
         return Fraction(budget or 0) / len(self._categories)
 
-    def _accept(self, batch: Batch, channel: Channel) -> None:
+    def _accept(self, batch: OwnerTable, channel: Channel) -> None:
         batch.refuse_infinity()
         scales = self._scales_of(batch.names, batch.width)
         for j in np.flatnonzero(batch.categorical).tolist():
@@ -176,14 +176,14 @@ class _AdditiveNoise(Noise):
         named: list[str | int] = list(self._scales) if isinstance(self._scales, dict) else []
         return list(dict.fromkeys([*named, *super()._column_names()]))
 
-    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
+    def _magnitudes(self, batch: OwnerTable, channel: Channel) -> np.ndarray:
         # fmin and fmax skip NaN, and give it only for a column that holds nothing else.
         ends = [f.reduce(batch.values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax)]
         clipped = np.clip(ends, channel.low[batch.numeric], channel.high[batch.numeric])
         return np.nan_to_num(np.abs(clipped).max(axis=0))
 
     def _randomise(
-        self, batch: Batch, channel: Channel, stream: Keystream
+        self, batch: OwnerTable, channel: Channel, stream: Keystream
     ) -> dict[int, tables.Coded]:
         numbers = channel.of_numbers(batch.numeric)
         for block in batch.blocks():
@@ -193,7 +193,7 @@ class _AdditiveNoise(Noise):
         return respond(batch, channel, stream)
 
     def _repeat(
-        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, tables.Coded]:
         scales, deviation = self._scales_of(batch.names, batch.width), channel.deviation
         for j, values in zip(batch.numeric, batch.values.T, strict=True):

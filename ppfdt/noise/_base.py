@@ -15,7 +15,7 @@ from .._input.names import Names
 from .._input.tables import Coded
 from .._output.display import warn_caller
 from . import _description, _discrete, _labels, _settings
-from ._batch import Batch, match_list
+from ._batch import OwnerTable, match_list
 from ._channel import Channel, Sampling
 from ._gate import Gate, refuse_repeated_ids
 from ._guarantee import guarantee
@@ -245,7 +245,7 @@ class Noise(ABC):
 
     def _simulate(self, X: Any, seed: bytes, *, categorical_features: Any = None) -> Any:
         """Perturb rows for a trial whose output is never released, so without the gate."""
-        batch = Batch(X, categorical_features, self)
+        batch = OwnerTable(X, categorical_features, self)
         return noisy_rows(self, batch, admit(self, batch), seed)
 
     def _simulate_labels(self, y: Any, seed: bytes) -> Any:
@@ -300,20 +300,22 @@ class Noise(ABC):
         """Record the number of columns, if the noise depends on it."""
 
     @abstractmethod
-    def _accept(self, batch: Batch, channel: Channel) -> None:
+    def _accept(self, batch: OwnerTable, channel: Channel) -> None:
         """Refuse rows that this noise cannot protect."""
 
     @abstractmethod
-    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
+    def _magnitudes(self, batch: OwnerTable, channel: Channel) -> np.ndarray:
         """Give, per number column, the largest absolute value that noise is added to."""
 
     @abstractmethod
-    def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+    def _randomise(
+        self, batch: OwnerTable, channel: Channel, stream: Keystream
+    ) -> dict[int, Coded]:
         """Turn the batch's numbers into their reports, and give those of its categories."""
 
     @abstractmethod
     def _repeat(
-        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, Coded]:
         """Do as `_randomise`, by the same laws, from each cell's own bits."""
 

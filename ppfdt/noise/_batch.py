@@ -58,7 +58,7 @@ def public_array_with_gap(categories: tuple) -> np.ndarray:
     return np.ma.array([*categories, categories[0]], mask=[False] * len(categories) + [True])
 
 
-class Batch:
+class OwnerTable:
     """A table, with a float64 copy of its number columns that the noise changes in place."""
 
     def __init__(self, X: Any, categorical_features: Any = None, noise: Any = None) -> None:

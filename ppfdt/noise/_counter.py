@@ -15,7 +15,7 @@ from .._input.names import Names
 from .._input.records import as_labels
 from .._kernels.counting import bin_numbers, count_rows
 from . import _form
-from ._batch import Batch
+from ._batch import OwnerTable
 from ._channel import Channel
 from ._count_plan import NUMBER_BINS, CountPlan
 from ._discrete_gaussian import discrete_gaussian
@@ -45,7 +45,7 @@ class RowCounter:
         if len(labels) != table.shape[0]:
             raise ValueError(f"X has {table.shape[0]:,} rows and y has {len(labels):,}.")
         for places, block in blocks(table):
-            batch = Batch(block, categorical_features, self._noise)
+            batch = OwnerTable(block, categorical_features, self._noise)
             channel, classes = self._gate.counted(batch, labels[places])
             if self._plan is None:
                 self._begin(batch, channel)
@@ -81,13 +81,13 @@ class RowCounter:
             cells[has_scale] += discrete_gaussian(stream, int(has_scale.sum()), scale)
         return NoisyCounts._of(copy.copy(noise), self._names, plan, scales, cells, release_id)
 
-    def _begin(self, batch: Batch, channel: Channel) -> None:
+    def _begin(self, batch: OwnerTable, channel: Channel) -> None:
         self._plan = CountPlan.choose(channel, batch.names, len(self._noise.classes))
         self._noise._bind(batch.width)
         self._names = batch.names
         self._cells = np.zeros(self._plan.starts[-1], np.int64)
 
-    def _count(self, batch: Batch, channel: Channel, classes: np.ndarray) -> None:
+    def _count(self, batch: OwnerTable, channel: Channel, classes: np.ndarray) -> None:
         assert self._plan
         plan, numeric = self._plan, batch.numeric
         codes = np.empty((batch.width, batch.n_rows), np.uint8)

@@ -15,7 +15,7 @@ from .._input.times import TIMES, seconds
 
 if TYPE_CHECKING:
     from ._base import Noise
-    from ._batch import Batch
+    from ._batch import OwnerTable
 
 
 def refuse_index(X: Any, name: str) -> None:
@@ -37,7 +37,7 @@ def conformed(X: Any, noise: Noise) -> tables.Table:
     return table
 
 
-def like(X: Any, batch: Batch, noisy: Any) -> Any:
+def like(X: Any, batch: OwnerTable, noisy: Any) -> Any:
     """Give the noisy table as dicts, if that is how X came."""
     if not are_records(X):
         return noisy

@@ -14,7 +14,7 @@ import numpy as np
 from .._input.rare import MAX_CATEGORIES
 from .._input.schema import MAX_FEATURES
 from . import _form, _labels
-from ._batch import Batch, match_list
+from ._batch import OwnerTable, match_list
 from ._channel import Channel
 from ._mechanism import Randomness, admit, noisy_labels, noisy_rows
 from ._misfit import FREQUENT, Misfit
@@ -55,7 +55,7 @@ class Gate:
         noise = self._noise
         noise._require_rows()
         _form.refuse_index(X, "X")
-        batch = Batch(_form.conformed(X, noise), categorical_features, noise)
+        batch = OwnerTable(_form.conformed(X, noise), categorical_features, noise)
         channel = admit(noise, batch)
         self._refuse_unprotected(batch, channel)
         self._misfit.add_rows(batch, channel)
@@ -87,7 +87,7 @@ class Gate:
             )
         return _labels.like(y, noise.classes, noisy_labels(noise, matched.codes, randomness))
 
-    def counted(self, batch: Batch, y: Any) -> tuple[Channel, np.ndarray]:
+    def counted(self, batch: OwnerTable, y: Any) -> tuple[Channel, np.ndarray]:
         """Admit rows to be counted. Give their channel, and their classes, with -1 for none."""
         noise = self._noise
         assert noise.classes
@@ -126,7 +126,7 @@ class Gate:
         for message in self._misfit.squeezed():
             self._noise._say_once(message)
 
-    def _refuse_unprotected(self, batch: Batch, channel: Channel) -> None:
+    def _refuse_unprotected(self, batch: OwnerTable, channel: Channel) -> None:
         unchanged = set(np.flatnonzero(channel.variance == 0).tolist()) - set(channel.responses)
         if bare := sorted(unchanged - self._noise._allowed_bare(batch.names, batch.width)):
             for j in bare:
@@ -136,7 +136,7 @@ class Gate:
                 "public values in categories=, or name in clear= what may leave as it is."
             )
 
-    def _advise(self, batch: Batch, channel: Channel) -> None:
+    def _advise(self, batch: OwnerTable, channel: Channel) -> None:
         """Tell the owner, once for each noise object, what is allowed but easily overlooked."""
         noise = self._noise
         for j, (categories, _) in channel.responses.items():

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._input.tables import Coded
 from . import _description
-from ._batch import Batch
+from ._batch import OwnerTable
 from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
@@ -87,7 +87,9 @@ class LocalDPNoise(_PrivateNoise):
     def _unit_variance(self, width: int) -> float:
         return self._mechanism(width).variance
 
-    def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+    def _randomise(
+        self, batch: OwnerTable, channel: Channel, stream: Keystream
+    ) -> dict[int, Coded]:
         mechanism = self._mechanism(len(batch.covered))
         low, high = channel.low[batch.numeric], channel.high[batch.numeric]
         for block in batch.blocks():
@@ -96,7 +98,7 @@ class LocalDPNoise(_PrivateNoise):
         return respond(batch, channel, stream)
 
     def _repeat(
-        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, Coded]:
         mechanism, deviation = self._mechanism(len(batch.covered)), channel.deviation
         budget = str(self._response_epsilon(len(batch.covered)))

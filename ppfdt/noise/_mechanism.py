@@ -10,7 +10,7 @@ import numpy as np
 from .._input.names import Names, find_columns
 from .._input.tables import Coded
 from . import _discrete, _labels
-from ._batch import Batch, public_array
+from ._batch import OwnerTable, public_array
 from ._channel import Channel
 from ._keystream import KEY_BYTES, Keystream
 from ._precision import refuse_lost_noise
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Randomness: TypeAlias = KeyedRows | bytes | None
 
 
-def admit(noise: Noise, batch: Batch) -> Channel:
+def admit(noise: Noise, batch: OwnerTable) -> Channel:
     """Match the noise to a batch, or say why the mechanism cannot run on it."""
     channel = noise._channel(batch.names, batch.categorical)
     noise._accept(batch, channel)
@@ -36,7 +36,7 @@ def admit(noise: Noise, batch: Batch) -> Channel:
     return channel
 
 
-def noisy_rows(noise: Noise, batch: Batch, channel: Channel, randomness: Randomness) -> Any:
+def noisy_rows(noise: Noise, batch: OwnerTable, channel: Channel, randomness: Randomness) -> Any:
     """Run the mechanism. A seed repeats the noise only for an equal table."""
     if isinstance(randomness, KeyedRows):
         randomness.check(batch.n_rows)
@@ -63,7 +63,7 @@ def noisy_labels(noise: Noise, codes: np.ndarray, randomness: Randomness) -> np.
     return _discrete.respond(Keystream(seed or os.urandom(KEY_BYTES)), codes, len(classes), keep)
 
 
-def respond(batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+def respond(batch: OwnerTable, channel: Channel, stream: Keystream) -> dict[int, Coded]:
     """Give every row's randomised response, for each column with public categories."""
     reports = {}
     for j, (categories, keep) in sorted(channel.responses.items()):
@@ -74,7 +74,7 @@ def respond(batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Code
 
 
 def repeat_responses(
-    batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+    batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
 ) -> dict[int, Coded]:
     """Do as `respond`, repeatably."""
     reports = {}
@@ -84,7 +84,7 @@ def repeat_responses(
     return reports
 
 
-def _keyed_columns(noise: Noise, batch: Batch) -> list[str]:
+def _keyed_columns(noise: Noise, batch: OwnerTable) -> list[str]:
     """Give what keys each column: its name, or its position if the noise goes by that."""
     names: Names = batch.names
     if noise._order is None:

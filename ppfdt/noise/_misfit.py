@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from .._input.categories import resemblance
-from ._batch import Batch, Matched
+from ._batch import Matched, OwnerTable
 from ._channel import Channel
 
 FEWEST_VALUES = 50  # from which a column is judged. So a client with one row never is
@@ -31,7 +31,7 @@ class Misfit:
         self._present = Counter[str]()
         self._unlisted: defaultdict[str, Counter[object]] = defaultdict(Counter)
 
-    def add_rows(self, batch: Batch, channel: Channel) -> None:
+    def add_rows(self, batch: OwnerTable, channel: Channel) -> None:
         for j, (categories, _) in channel.responses.items():
             if categories != (None,):  # which withholds every value on purpose
                 self.add_categories(batch.label(j), batch.matched(j, categories), categories)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ._batch import Batch
+from ._batch import OwnerTable
 
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
 _STEPS_PER_DEVIATION = 8
 
 
 def refuse_lost_noise(
-    batch: Batch, *, deviation: np.ndarray, detail: np.ndarray, size: np.ndarray
+    batch: OwnerTable, *, deviation: np.ndarray, detail: np.ndarray, size: np.ndarray
 ) -> None:
     """Raise an error if rounding would swallow some column's noise.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _settings
 from ._base import Noise
-from ._batch import Batch
+from ._batch import OwnerTable
 from ._channel import Channel
 from ._settings import Placement
 
@@ -145,10 +145,10 @@ class _PrivateNoise(Noise):
             )
         return self._unit_variance(width) * np.where(categorical | cleared, 0, high - low) ** 2
 
-    def _accept(self, batch: Batch, channel: Channel) -> None:
+    def _accept(self, batch: OwnerTable, channel: Channel) -> None:
         """Accept every value: a refusal that depended on one would itself be a leak."""
 
-    def _magnitudes(self, batch: Batch, channel: Channel) -> np.ndarray:
+    def _magnitudes(self, batch: OwnerTable, channel: Channel) -> np.ndarray:
         return np.maximum(np.abs(channel.low), np.abs(channel.high))[batch.numeric]
 
     def _check_derived(self, fields: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._input.schema import MAX_FEATURES
 from .._input.tables import Coded
 from . import _description, _discrete, _settings, _tuning
-from ._batch import Batch, public_array_with_gap
+from ._batch import OwnerTable, public_array_with_gap
 from ._channel import Channel, Sampling
 from ._keystream import Keystream
 from ._laws import GAUSSIAN
@@ -118,7 +118,9 @@ class SampledDPNoise(_PrivateNoise):
         assert channel.sampling
         return (channel.high - channel.low) / channel.sampling.bins
 
-    def _randomise(self, batch: Batch, channel: Channel, stream: Keystream) -> dict[int, Coded]:
+    def _randomise(
+        self, batch: OwnerTable, channel: Channel, stream: Keystream
+    ) -> dict[int, Coded]:
         width = len(batch.covered)
         sampling, numbers = self._sampling(width), channel.of_numbers(batch.numeric)
         picked = np.empty((batch.n_rows, width), dtype=bool)  # [row][covered column]
@@ -140,7 +142,7 @@ class SampledDPNoise(_PrivateNoise):
         return reports
 
     def _repeat(
-        self, batch: Batch, channel: Channel, keyed: KeyedRows, columns: list[str]
+        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
     ) -> dict[int, Coded]:
         ordered = sorted(columns[j] for j in batch.covered)
         sampling = self._sampling(len(ordered))

@@ -18,7 +18,7 @@ from .._input.kinds import as_category
 from .._input.names import Names, column_label
 from .._input.rare import MAX_CATEGORIES
 from .._output.display import warn_caller
-from ._batch import Batch
+from ._batch import OwnerTable
 from ._settings import EPSILON_RANGE, Categories
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Signal(NamedTuple):
     lists: dict[int, tuple]  # for each categorical column that the noise does not settle
 
     @classmethod
-    def of(cls, batch: Batch, noise: _AdditiveNoise) -> Self:
+    def of(cls, batch: OwnerTable, noise: _AdditiveNoise) -> Self:
         """`noise` gives the bounds, and the columns that are listed or cleared already."""
         if batch.n_rows < 2:
             raise ValueError(f"from_snr needs at least 2 rows, got {batch.n_rows}.")

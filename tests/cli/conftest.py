@@ -36,8 +36,8 @@ def follow(ppfdt, monkeypatch):
         Path("fed").write_bytes(data.encode() if isinstance(data, str) else data)
         with open("fed") as fed, monkeypatch.context() as patch:
             patch.setattr("sys.stdin", fed)
-            patch.setattr("ppfdt.cli.formats.arrivals._READ_BYTES", size)
-            patch.setattr("ppfdt.cli.formats.arrivals._BLOCK_BYTES", size)
+            patch.setattr("ppfdt.cli.formats.standard_input._READ_BYTES", size)
+            patch.setattr("ppfdt.cli.formats.standard_input._BLOCK_BYTES", size)
             return ppfdt(f"{line} - --follow", status=status)
 
     return run

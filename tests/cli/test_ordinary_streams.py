@@ -9,7 +9,7 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
-from ppfdt.cli.formats.source import file_of, from_file
+from ppfdt.cli.formats.reader import file_of, from_file
 from ppfdt.cli.reading.order import shuffled
 
 TRAIN = "train --label y -o m.ppfdt"

@@ -174,7 +174,7 @@ def test_later_runs_add_whole_lines_to_the_rejects(follow):
 
 def test_an_overlong_line_is_one_bad_line(follow, monkeypatch):
     monkeypatch.setattr("ppfdt.cli.formats.text.LONGEST_LINE", 100)
-    monkeypatch.setattr("ppfdt.cli.formats.arrivals._HEAD_CHARACTERS", 100)
+    monkeypatch.setattr("ppfdt.cli.formats.standard_input._HEAD_CHARACTERS", 100)
     long = b"1,2," + b"x" * 500 + b",low\n"
     result = follow(f"{SCORE} --rejects bad", HEADER + long + GOOD + b"1\n", 64)
     assert [line[:16] for line in result.err.splitlines()[:2]] == [
@@ -324,7 +324,7 @@ def test_sigterm_saves_the_rows_so_far(ppfdt, monkeypatch):
 
     with open(outlet) as pipe, open(inlet, "wb"):
         monkeypatch.setattr("sys.stdin", pipe)
-        monkeypatch.setattr("ppfdt.cli.formats.arrivals._DRAIN_SECONDS", 0.01)
+        monkeypatch.setattr("ppfdt.cli.formats.standard_input._DRAIN_SECONDS", 0.01)
         monkeypatch.setattr(PPFDTClassifier, "partial_fit", learn_and_be_stopped)
         messages = ppfdt(f"{TRAIN} - --follow --rejects bad", status=143).err
     assert "Saved 7 rows, up to line 8." in messages

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import Noise, SampledDPNoise, load
-from ppfdt.evaluation._metrics import Tally
+from ppfdt.evaluation._metrics import Metrics
 
 PUBLIC = "--label y --bounds days=0:32000 --bounds 0:100 --categories job=vet,cook,clerk"
 LABELS = "--label-epsilon 2 --classes low,mid,high"
@@ -136,7 +136,7 @@ def test_the_accuracy_against_true_labels_is_unbiased_and_has_its_stated_error()
     noise = SampledDPNoise(1, (0, 1), label_epsilon=1, classes=[0, 1, 2])
     truth, found = np.repeat([0, 1], [800, 200]), []
     for seed in range(60):
-        tally = Tally(3, noise)
+        tally = Metrics(3, noise)
         tally.add(noise._simulate_labels(truth, bytes([seed] * 32)), np.eye(3)[truth * 0])
         found.append(tally._for_true_labels(tally._pairs[0] / 1000)["true_label_accuracy"])
     found = pd.DataFrame(found)

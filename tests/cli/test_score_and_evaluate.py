@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier
 from ppfdt.cli.reading.sample import RowSample
-from ppfdt.evaluation._metrics import Tally, describe
+from ppfdt.evaluation._metrics import Metrics, describe
 from ppfdt.evaluation._ranking import Ranking
 
 SCORE = "score model.ppfdt -o -"
@@ -67,7 +67,7 @@ def test_auc_with_ties_and_certainty():
     rng = np.random.default_rng(0)
     share = rng.choice([0, 1e-9, 0.3, 0.31, 1], 1000)
     truth = (rng.random(1000) < 0.1 + 0.8 * share).astype(np.int32)
-    tally = Tally(2)
+    tally = Metrics(2)
     tally.add(truth, np.column_stack([1 - share, share]))
     result = tally.result([0, 1], False)
     assert result["auc"] == pytest.approx(metrics.roc_auc_score(truth, share))
@@ -94,7 +94,7 @@ def test_an_interval_is_as_wide_as_the_spread_of_samples(figure):
 @pytest.mark.filterwarnings("ignore:A seed is for simulation")
 def test_calibration_and_advice_on_noisy_rows():
     noise = GaussianNoise(1.0, label_epsilon=1, classes=[0, 1])
-    truth, tally = (np.arange(20_000) % 10 == 0).astype(int), Tally(2, noise)
+    truth, tally = (np.arange(20_000) % 10 == 0).astype(int), Metrics(2, noise)
     tally.add(noise.perturb_labels(truth, random_state=0), np.tile([0.9, 0.1], (20_000, 1)))
     result = tally.result([0, 1], True)
     [band] = result["calibration"]

@@ -103,7 +103,7 @@ def test_reordered_rows_keep_their_noise_and_changed_rows_get_new_noise(tmp_path
 def test_the_secret_is_in_no_name_and_no_result(rows, monkeypatch):
     secret = b"thirty-two bytes that stay hidden"[:32]
 
-    class Known(_dask_noise.Release):
+    class Known(_dask_noise.PartitionPerturber):
         def __init__(self, *arguments):
             super().__init__(*arguments)
             self._secret = secret

@@ -158,9 +158,9 @@ def test_sorted_rows_are_warned_of_and_the_priors_still_cover_every_class():
 def test_a_task_leaves_its_shard_as_it_was():
     learner = PPFDTClassifier(NOISE, **SMALL).fit(W[:10], y[:10])._learner
     shard = _dask_shards.Shard(learner.given, learner.labels, 0, 1, 1).learnt((W, y), None)
-    before, recipe = pickle.dumps(shard), _dask_shards.Recipe("part", {}, ("part",))
+    before, subgraph = pickle.dumps(shard), _dask_shards.Subgraph("part", {}, ("part",))
     for is_last in (False, True):
-        _dask_shards.study(shard, None, [recipe], [[(W, y)]], is_last)
+        _dask_shards.study(shard, None, [subgraph], [[(W, y)]], is_last)
         assert pickle.dumps(shard) == before
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from core.support import assert_probabilities, checkerboard, perturb
 from sklearn.exceptions import NotFittedError
+from support import assert_probabilities, checkerboard, perturb
 
 import ppfdt
 from ppfdt import (

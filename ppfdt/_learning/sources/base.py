@@ -8,7 +8,7 @@ import numpy as np
 
 from ppfdt._kernels.threads import Workers
 from ppfdt._learning.budget import Budget
-from ppfdt._learning.loan import Loan
+from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
@@ -37,7 +37,7 @@ class Start(NamedTuple):
     strata: np.ndarray | None = None  # typical values of those rows, as from `strata_of`
 
 
-class Widening(NamedTuple):
+class CopyPlan(NamedTuple):
     """What a copy of a source is for."""
 
     settings: Settings  # which may add classes and columns
@@ -107,7 +107,7 @@ class Source(ABC):
     def discount(self, factor: float, position: int) -> None:
         """Halve or double the weights of the rows so far."""
 
-    def lend(self, trees: Trees, position: int, rows: int) -> Loan | None:
+    def row_learner(self, trees: Trees, position: int, rows: int) -> RowLearner | None:
         """Lend the only tree for up to so many rows, if the source need not follow each one."""
         return None
 
@@ -144,7 +144,7 @@ class Source(ABC):
     def resume(self, trees: Trees, position: int) -> None:
         """Get ready to learn again, after `forget_rows`."""
 
-    def copy(self, change: Widening, trees: Trees, position: int) -> "Source":
+    def copy(self, change: CopyPlan, trees: Trees, position: int) -> "Source":
         """Give a source that goes on apart from this one, with these trees."""
         return self
 

@@ -105,7 +105,11 @@ def weigh_members(
         [[log_likelihoods(own[:, rows]) for rows in (~gaps, gaps)] for own in chances]
     )
     # Flipped labels hide a member's gain, by the square of the chance of a true one.
-    rent = tuning.RENT * trees.settings.label_keep**2 * np.array([(~gaps).sum(), gaps.sum()])
+    rent = (
+        tuning.MEMBER_PENALTY_PER_ROW
+        * trees.settings.label_keep**2
+        * np.array([(~gaps).sum(), gaps.sum()])
+    )
     visible = settled(on_draws[0].reshape(-1, n, tree.classes))
     rents = np.minimum(scoring_work(priors) / tuning.RENTED_WORK, tuning.MOST_RENTS)
     scores[0] -= visible * np.outer(rent, (TRIPLES[:, 1:] > 0) @ rents)

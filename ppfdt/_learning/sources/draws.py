@@ -11,9 +11,9 @@ from ppfdt._kernels.signals import HeldSignals
 from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
-from ppfdt._learning.loan import Loan
+from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import DRAWS, JUDGING, ORDER, Settings
-from ppfdt._learning.sources.base import Source, Start, Teacher, Widening
+from ppfdt._learning.sources.base import CopyPlan, Source, Start, Teacher
 from ppfdt._learning.sources.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._learning.sources.originals import Originals
@@ -147,12 +147,14 @@ class Draws(Source):
     def discount(self, factor: float, position: int) -> None:
         self.priors.discount(factor)
 
-    def lend(self, trees: Trees, position: int, rows: int) -> Loan | None:
+    def row_learner(self, trees: Trees, position: int, rows: int) -> RowLearner | None:
         if self.settings.class_weight == "balanced" or self.priors.gaussian.frozen.absent:
             return None
         rows = min(rows, self.next_stop(position) - position - 1)
         drawer = self.priors.freeze().drawer
-        return Loan(trees.growers[0], rows, drawer, self._keys[0], position, tuning.HOLD_OUT_EVERY)
+        return RowLearner(
+            trees.growers[0], rows, drawer, self._keys[0], position, tuning.HOLD_OUT_EVERY
+        )
 
     def class_rows(self, trees: Trees) -> np.ndarray:
         return self.priors.class_rows
@@ -172,7 +174,7 @@ class Draws(Source):
     def forget_rows(self, trees: Trees, position: int) -> None:
         self.priors.forget_rows(position)
 
-    def copy(self, change: Widening, trees: Trees, position: int) -> Source:
+    def copy(self, change: CopyPlan, trees: Trees, position: int) -> Source:
         settings, budget, codes, has_new_units = change
         if not settings.restored:
             return Originals()

@@ -58,8 +58,8 @@ class Evidence:
     def best_weights(self) -> np.ndarray:
         scores = self.weights.copy()
         scores[:, 1] += tuning.GAP_BORROWING * scores[:, 0]
-        scores[0] -= tuning.PRICE * (TRIPLES[:, 1:] > 0).sum(axis=1)
-        scores[1] -= tuning.PRICE * (TRIPLES > 0).sum(axis=1)
+        scores[0] -= tuning.MEMBER_PENALTY * (TRIPLES[:, 1:] > 0).sum(axis=1)
+        scores[1] -= tuning.MEMBER_PENALTY * (TRIPLES > 0).sum(axis=1)
         scores[0, 1, TRIPLES[:, 1] > 0] = -np.inf  # the Gaussians do not vote on rows with gaps
         scores[:, :, (TRIPLES[:, 2] > 0) & (not self.has_histogram)] = -np.inf
         scores[0, :, (TRIPLES[:, 0] < 1) & (not self.may_vote)] = -np.inf

@@ -8,7 +8,7 @@ from ppfdt._learning import tuning
 from ppfdt._priors.base import Batch
 
 
-class Trial(NamedTuple):
+class TrialSplit(NamedTuple):
     """A split that needs no evidence."""
 
     feature: int = -1  # or whichever gains most
@@ -22,13 +22,13 @@ def upper_halves(rows: np.ndarray) -> np.ndarray:
     return np.where(above.var(axis=0) > from_middle.var(axis=0), above, from_middle)
 
 
-def halving(rows: np.ndarray, is_upper: np.ndarray, feature: int) -> Trial:
+def halving(rows: np.ndarray, is_upper: np.ndarray, feature: int) -> TrialSplit:
     values, upper = rows[:, feature], is_upper[:, feature]
     above = values[upper].min()
-    return Trial(feature, above / 2 + np.fmax.reduce(values[~upper]) / 2)
+    return TrialSplit(feature, above / 2 + np.fmax.reduce(values[~upper]) / 2)
 
 
-def interacting_features(batch: Batch) -> list[Trial]:
+def interacting_features(batch: Batch) -> list[TrialSplit]:
     """Halve the features whose product of signs correlates best with the commonest class.
 
     Products of up to four are tried, or of fewer in a wide table. There are none if chance

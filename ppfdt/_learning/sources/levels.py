@@ -12,7 +12,7 @@ import numpy as np
 from ppfdt._core import Grower
 from ppfdt._learning import tuning
 from ppfdt._learning.calibration import PULLS, best_pull, pull_scores
-from ppfdt._learning.sources.interaction import Trial, interacting_features
+from ppfdt._learning.sources.interaction import TrialSplit, interacting_features
 from ppfdt._priors.base import Batch, spaced
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._tree.learn import learn
@@ -25,7 +25,7 @@ class Level(NamedTuple):
     n_nodes: int
     shares: np.ndarray  # [row held out][class]
     losses: np.ndarray  # [row held out]
-    trials: tuple[Trial, ...]  # of the first levels, if they were split without evidence
+    trials: tuple[TrialSplit, ...]  # of the first levels, if they were split without evidence
 
 
 def lead(first: np.ndarray, second: np.ndarray) -> float:
@@ -46,7 +46,7 @@ def base_rate_of(batch: Batch, classes: int) -> np.ndarray:
     return rows / rows.sum()
 
 
-def tested(grower: Grower, unseen: Batch, depth: int, trials: tuple[Trial, ...]) -> Level:
+def tested(grower: Grower, unseen: Batch, depth: int, trials: tuple[TrialSplit, ...]) -> Level:
     """Class weights are undone, since labels know none."""
     shares = tree_probabilities([grower.freeze()], unseen.rows, noisy=True)
     class_weights = grower.tree.arrays().class_weights
@@ -94,7 +94,7 @@ def train_root(grower: Grower, batch: Batch, mixed: Callable[[], Batch]) -> None
         go_over(grower, mixed())
 
 
-def split_level(grower: Grower, trial: Trial | None) -> int:
+def split_level(grower: Grower, trial: TrialSplit | None) -> int:
     settings = grower.settings
     least = np.log(tuning.LEVEL_DELTA / settings.delta)
     least += tuning.ROOT_EVIDENCE * (grower.tree.n_nodes == 1)
@@ -132,7 +132,7 @@ def find_depth(grower: Grower, known: Batch, unseen: Batch) -> Level:
     ):
         trials = last.trials
         if suspects or not split_level(grower, None):
-            trials += (suspects.pop() if suspects else Trial(),)
+            trials += (suspects.pop() if suspects else TrialSplit(),)
             if not can_prove or len(trials) <= last.depth or not split_level(grower, trials[-1]):
                 break
         go_over(grower, mixed())

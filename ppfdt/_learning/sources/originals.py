@@ -5,7 +5,7 @@ from dataclasses import replace
 from ppfdt._kernels.threads import mapper
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, rows_within
-from ppfdt._learning.loan import Loan
+from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources import levels
 from ppfdt._learning.sources.base import Source, Start
@@ -55,5 +55,5 @@ class Originals(Source):
             list(run(grow, range(len(trees))))
         return Start(cls(), trees, len(batch), strata)
 
-    def lend(self, trees: Trees, position: int, rows: int) -> Loan:
-        return Loan(trees.growers[0], rows)
+    def row_learner(self, trees: Trees, position: int, rows: int) -> RowLearner:
+        return RowLearner(trees.growers[0], rows)

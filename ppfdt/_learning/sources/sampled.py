@@ -15,7 +15,7 @@ from ppfdt._kernels.threads import Workers
 from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
 from ppfdt._learning.settings import BAGGING, JUDGING, ORDER, Settings
-from ppfdt._learning.sources.base import Source, Start, Widening, rounded_down
+from ppfdt._learning.sources.base import CopyPlan, Source, Start, rounded_down
 from ppfdt._learning.sources.mixture import Fitted, no_trees
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
@@ -24,10 +24,10 @@ from ppfdt._priors.sampled.fit import fit_mixture
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors
 from ppfdt._priors.sampled.reports import Reports, Thinned
-from ppfdt._priors.sampled.tally import MOST_MARKS, Tally, report_bytes
+from ppfdt._priors.sampled.tally import MOST_MARKS, ReportCounter, report_bytes
 from ppfdt._priors.sampled.tuning import JOINT_PLACES
-from ppfdt._scoring.flips import class_shares
-from ppfdt._scoring.predictor import DriftEvent, Predictor, Record
+from ppfdt._scoring.label_correction import class_shares
+from ppfdt._scoring.predictor import DriftEvent, Predictor, StreamStats
 
 
 class Counts(NamedTuple):
@@ -49,7 +49,7 @@ class Sampled(Source):
 
     settings: Settings
     budget: Budget
-    tally: Tally
+    tally: ReportCounter
     checkpoint: Counts | None = None  # the last. None in a file that did not keep it
     unfitted: Counts | None = None  # what the next `catch_up` fits
     is_ahead: bool = False  # of the checkpoint
@@ -77,7 +77,7 @@ class Sampled(Source):
     def blank(cls, settings: Settings, budget: Budget, grid: SampledGrid | None = None) -> Self:
         channel = settings.channel
         grid = grid or SampledGrid(channel, settings.categorical, bins_for(channel))
-        tally = Tally(grid, settings.classes, budget.window, settings.adapt_to_drift)
+        tally = ReportCounter(grid, settings.classes, budget.window, settings.adapt_to_drift)
         return cls(settings, budget, tally)
 
     @classmethod
@@ -172,7 +172,7 @@ class Sampled(Source):
         labels[is_flipped] = random.integers(settings.classes, size=is_flipped.sum())
         tally.stand_in(cells, labels)
 
-    def copy(self, change: Widening, trees: Trees, position: int) -> Self:
+    def copy(self, change: CopyPlan, trees: Trees, position: int) -> Self:
         """The noise fixes the columns."""
         settings, budget, codes, _ = change
         same = np.arange(self.settings.classes, dtype=np.int32)
@@ -235,7 +235,7 @@ class SampledSums:
         source.unfitted = Counts(lambda: self.reports.reports, rows)
         trees = no_trees(settings, source.tally.grid)
         source.catch_up(trees, threads)
-        record = Record(rows, trees.centre, trees.spread, [])
+        record = StreamStats(rows, trees.centre, trees.spread, [])
         finished = [grower.freeze() for grower in trees.growers]
         predictor = Predictor(finished, settings.channel.bounds, record)
         source.add_mixtures(predictor, trees)

@@ -8,7 +8,7 @@ from ppfdt._model_file.v1.shrink import diagonal, outer, shrunk_covariances, shr
 from ppfdt._output.container import Arrays
 
 
-class Units:
+class MixtureUnits:
     """The blocks and category tables of a mixture, and the noise in its units."""
 
     def __init__(self, settings: Settings, largest: int) -> None:
@@ -35,7 +35,9 @@ class Units:
         self.signal_share = max(1 - self.noise.sum() / max(self.values, 1), 1e-3)
 
 
-def finish_mixture(units: Units, section: Section, moments: Section, components: int) -> Arrays:
+def finish_mixture(
+    units: MixtureUnits, section: Section, moments: Section, components: int
+) -> Arrays:
     centre = section.take("centre", "float64", units.numeric.shape, FINITE)
     spread = section.take("spread", "float64", centre.shape, Range(1e-300, 1e300))
     section.require(2 * spread >= np.sqrt(units.channel.variance), "a spread is below the noise")
@@ -60,7 +62,9 @@ def finish_mixture(units: Units, section: Section, moments: Section, components:
     return arrays | finished("mixture", own)
 
 
-def category_shares(units: Units, count: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+def category_shares(
+    units: MixtureUnits, count: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, ...]:
     """Give each category's share among the originals, and among the reports."""
     if not len(units.keep):
         return np.ones((len(count), 1)), np.ones((len(count), 1))
@@ -77,7 +81,7 @@ def category_shares(units: Units, count: np.ndarray, shares: np.ndarray) -> tupl
 
 
 def densities(
-    units: Units,
+    units: MixtureUnits,
     owner: np.ndarray,
     count: np.ndarray,
     means: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ppfdt._learning.settings import Settings
 from ppfdt._model_file.fields import COUNT, Range, Section, finished, whole
-from ppfdt._model_file.v1.mixture import Units, finish_mixture
+from ppfdt._model_file.v1.mixture import MixtureUnits, finish_mixture
 from ppfdt._output.container import Arrays, Header, require
 
 PREDICTING = (
@@ -24,7 +24,7 @@ RENAMED = {
 def upgrade(header: Header, stored: Arrays, settings: Settings) -> tuple[Header, Arrays]:
     """What this does not itself compute with is left for the current reader to check."""
     old, only = header["engine"], header["scoring_only"] is True
-    units = Units(settings, whole(header["budget"], "block", 8, 1024))
+    units = MixtureUnits(settings, whole(header["budget"], "block", 8, 1024))
     budget = header["budget"] | {"block": units.size, "histograms": 0, "places": 0}
     budget["pool_bytes"] = budget["pool_bytes"] or 2**62  # histograms had no pool
     header = header | {"budget": budget, "tree_ids": list(settings.tree_ids), "predictor": None}

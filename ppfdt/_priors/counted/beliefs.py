@@ -11,12 +11,12 @@ from ppfdt._priors.sampled import beliefs
 from ppfdt._priors.sampled.tuning import EFFECT_SIZES
 from ppfdt.noise._count_plan import NUMBER_BINS
 
-_ONE_NUMBER = beliefs.Columns(
+_ONE_NUMBER = beliefs.UsedBins(
     np.zeros(0), np.array([True]), (np.arange(NUMBER_BINS + 1) < NUMBER_BINS)[None]
 )
 
 
-class Basis(NamedTuple):
+class CountsBasis(NamedTuple):
     """Directions of change in the log shares, independent both in the belief and in the counts.
 
     A column has as many as it has bins. The matrices are sparse, [place][direction].
@@ -28,8 +28,8 @@ class Basis(NamedTuple):
 
 
 class Beliefs(NamedTuple):
-    pool: Basis  # for the shares of all the rows
-    effects: Basis  # for how a class or a component differs from those, at a size of 1
+    pool: CountsBasis  # for the shares of all the rows
+    effects: CountsBasis  # for how a class or a component differs from those, at a size of 1
     sizes: np.ndarray  # [direction]: of the classes' effects on its column
 
 
@@ -49,7 +49,7 @@ def beliefs_about(tables: Tables, is_number: np.ndarray) -> Beliefs:
     return Beliefs(basis(tables, of_pool, is_number), effects, sizes)
 
 
-def basis(tables: Tables, covariances: list[np.ndarray], is_number: np.ndarray) -> Basis:
+def basis(tables: Tables, covariances: list[np.ndarray], is_number: np.ndarray) -> CountsBasis:
     """Find the directions for a belief about each column, around the pool's shares."""
     rows = tables.class_rows.sum() * tables.pool
     variances = len(tables.cells) * tables.margins.variances + rows
@@ -67,10 +67,10 @@ def basis(tables: Tables, covariances: list[np.ndarray], is_number: np.ndarray) 
         information.append(np.maximum(curvatures, 1e-12))
         scorers.append(scipy.sparse.csr_array(weighted @ turn))
     joined = (scipy.sparse.block_diag(blocks, "csr") for blocks in (directions, scorers))
-    return Basis(next(joined), np.concatenate(information), next(joined))
+    return CountsBasis(next(joined), np.concatenate(information), next(joined))
 
 
-def effect_sizes(tables: Tables, effects: Basis) -> np.ndarray:
+def effect_sizes(tables: Tables, effects: CountsBasis) -> np.ndarray:
     """Estimate how far the classes differ in each column, by empirical Bayes."""
     counts, noise = tables.margins
     n_classes = len(counts)

@@ -16,7 +16,7 @@ from ppfdt._priors.counted.tables import Tables
 from ppfdt._priors.sampled.tuning import OWN_SHARE, OWN_SIZE, SHARED_SIZE
 
 
-class Fit(NamedTuple):
+class CountsFit(NamedTuple):
     shares: np.ndarray  # [place][class][component]
     weights: np.ndarray  # [class][component]: its share of its class
     expected: np.ndarray  # [class][cell]: the mixture's own counts
@@ -39,7 +39,7 @@ class Parameters(NamedTuple):
         return Parameters(*(new.reshape(old.shape) for new, old in zip(parts, self, strict=True)))
 
 
-class Posterior:
+class NegativeLogPosterior:
     """Minus its logarithm, for some observed cells whose precisions are held fixed."""
 
     def __init__(self, tables: Tables, observed: np.ndarray, beliefs: Beliefs) -> None:
@@ -106,13 +106,13 @@ def centred(array: np.ndarray) -> np.ndarray:
 
 def fit_mixture(
     tables: Tables, observed: np.ndarray, beliefs: Beliefs, random: np.random.Generator
-) -> Fit:
+) -> CountsFit:
     """Fit to `observed`, which stands in for the tables' cells.
 
     Sharp evidence would throw the first steps to where shares vanish and never recover. So it is
     diluted at first, and given its full weight in stages.
     """
-    posterior = Posterior(tables, observed, beliefs)
+    posterior = NegativeLogPosterior(tables, observed, beliefs)
     information = information_on(tables, beliefs)
     curvatures = information.flat()
 
@@ -142,7 +142,7 @@ def fit_mixture(
         found = best.x * scale
     loss(found, np.ones(1), 1)
     shares, weights = posterior.mixture(information.like(found.astype(np.float32)))
-    return Fit(shares, weights, posterior.expected)
+    return CountsFit(shares, weights, posterior.expected)
 
 
 def information_on(tables: Tables, beliefs: Beliefs) -> Parameters:

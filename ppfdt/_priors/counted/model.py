@@ -14,7 +14,7 @@ from ppfdt._kernels.threads import mapper
 from ppfdt._priors.counted import additive, tuning
 from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax, weighted_sum
 from ppfdt._priors.counted.beliefs import beliefs_about
-from ppfdt._priors.counted.fit import Fit, fit_mixture
+from ppfdt._priors.counted.fit import CountsFit, fit_mixture
 from ppfdt._priors.counted.scatter import Scatter
 from ppfdt._priors.counted.tables import Places, Tables
 
@@ -38,12 +38,12 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
     deviations = np.sqrt(tables.total_variances(np.maximum(tables.cells, 0)))
     jitter = deviations * random.normal(size=deviations.shape)
 
-    def fit_twin(sign: int, start: np.random.Generator) -> Fit:
+    def fit_twin(sign: int, start: np.random.Generator) -> CountsFit:
         return fit_mixture(tables, tables.cells + sign * tuning.JITTER * jitter, beliefs, start)
 
     with mapper(min(threads, 2)) as run:
         twins = list(run(lambda own: fit_twin(*own), zip((1, -1), starts, strict=True)))
-    both = Fit(
+    both = CountsFit(
         np.concatenate([twin.shares for twin in twins], axis=2),
         np.concatenate([twin.weights for twin in twins], axis=1) / 2,
         (twins[0].expected + twins[1].expected) / 2,
@@ -101,7 +101,7 @@ def indicators(drawn: np.ndarray, places: Places) -> Sparse:
     return scipy.sparse.csr_array(entries, (len(drawn), places.count))
 
 
-def log_likelihoods(fit: Fit, rows: Sparse) -> np.ndarray:
+def log_likelihoods(fit: CountsFit, rows: Sparse) -> np.ndarray:
     """Give log P(row | class), as [row][class]."""
     logs = rows @ np.log(fit.shares.reshape(len(fit.shares), -1) + 1e-7)
     logs = logs.reshape(-1, *fit.weights.shape) + np.log(fit.weights)
@@ -120,7 +120,7 @@ def mixture_weight(of_additive: np.ndarray, of_mixture: np.ndarray, truth: np.nd
     return float(MIXTURE_WEIGHTS[np.argmax(scores)]) if is_worth_it else 0.0
 
 
-def trusts(tables: Tables, twins: list[Fit], jitter: np.ndarray) -> tuple[float, float]:
+def trusts(tables: Tables, twins: list[CountsFit], jitter: np.ndarray) -> tuple[float, float]:
     """Give `real_share` for the columns' own tables, and then for all the tables."""
     expected = (twins[0].expected + twins[1].expected) / 2
     cells = [twins[0].expected, twins[1].expected, tables.cells, jitter]

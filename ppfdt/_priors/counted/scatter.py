@@ -10,7 +10,7 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.counted import tuning
 from ppfdt._priors.counted.additive import Additive, Sparse, weighted_sum
-from ppfdt._priors.counted.fit import Fit
+from ppfdt._priors.counted.fit import CountsFit
 from ppfdt._priors.counted.tables import Tables, beyond_doubt
 
 
@@ -23,7 +23,7 @@ class Dispersion(NamedTuple):
 
 
 class Scatter:
-    def __init__(self, tables: Tables, fit: Fit) -> None:
+    def __init__(self, tables: Tables, fit: CountsFit) -> None:
         self.tables = tables
         self.weights = fit.weights
         self.sizes = (fit.weights * tables.class_rows[:, None]).ravel()  # [class and component]

@@ -44,11 +44,11 @@ class Components:
         return np.maximum(1 - self._noise, 0)
 
     @lazy
-    def reports(self) -> mixture.Reports:
+    def reports(self) -> mixture.ReportGaussians:
         variance = np.maximum(self._noise, 1)  # of the reports, in each direction
         columns = ((self._colourer**2) * variance[..., None]).sum(axis=2)
         shapes = np.rint(np.minimum(self.layout.noise / columns, 1) * (mixture.TAIL_SHAPES - 1))
-        return mixture.Reports(
+        return mixture.ReportGaussians(
             self.means,
             single(self._whitener / np.sqrt(variance)[..., None, :]),
             single(self._log_scale - np.log(variance).sum(axis=(1, 2)) / 2),
@@ -93,23 +93,23 @@ class Estimate(Components):
         doubt = np.sqrt(values / rows[:, None, None])
         return super()._signal(ridge) + np.minimum(1, ridge * doubt) * self._noise
 
-    def _originals(self, used: np.ndarray) -> mixture.Originals:
+    def _originals(self, used: np.ndarray) -> mixture.OriginalGaussians:
         signal = self._signal(VOTE_RIDGE)[..., None] + 1e-9
         covariances = self._colourer.mT @ (signal * self._colourer)
         triangles = whiteners(covariances * outer(used) + diagonal(1 - used))
         means = self.means.reshape(-1, *used.shape) * used
-        return mixture.Originals(
+        return mixture.OriginalGaussians(
             triangles,
             np.ascontiguousarray(np.einsum("cbij,cbj->cbi", triangles, means)),
             self.log_weights + log_determinants(triangles),
             np.log(self.true_categories),
         )
 
-    def freeze(self, used: np.ndarray) -> mixture.Mixture:
+    def freeze(self, used: np.ndarray) -> mixture.GaussianMixture:
         """Finish the mixture. Values that are not `used` are left out of its vote."""
         originals = self._originals(used.reshape(self.layout.real.shape) * 1.0)
         parts = self.reports, self.denoiser(), originals
-        return mixture.Mixture(self.layout, self.classes, self.moments.owner, used, parts)
+        return mixture.GaussianMixture(self.layout, self.classes, self.moments.owner, used, parts)
 
 
 def log_determinants(triangles: np.ndarray) -> np.ndarray:

@@ -91,9 +91,9 @@ def fit_classes(
         if not growing:
             break
         trial, improved = iterate(layout, trial, classes, sample, growing, tuning.TRIAL_STEPS)
-        gains = improved - likelihoods - tuning.PRICE_PER_PARAMETER * parameters * added
+        gains = improved - likelihoods - tuning.PENALTY_PER_PARAMETER * parameters * added
         growing = {
-            k: own for k, own in growing.items() if gains[k] > tuning.PRICE_PER_ROW * len(own)
+            k: own for k, own in growing.items() if gains[k] > tuning.PENALTY_PER_ROW * len(own)
         }
         is_accepted = np.zeros(classes, bool)
         is_accepted[list(growing)] = True

@@ -31,7 +31,7 @@ def tail_table(law: Law) -> np.ndarray:
     return (law.log_blurred_normal(distance, share) - log_normal(distance)).astype(np.float32)
 
 
-class Reports(NamedTuple):
+class ReportGaussians(NamedTuple):
     """Each component's density of noisy rows: (row - mean) @ whitener has unit covariance.
 
     lanes.pxd and density.pxd explain the other arrays.
@@ -57,7 +57,7 @@ class Denoiser(NamedTuple):
     categories: np.ndarray
 
 
-class Originals(NamedTuple):
+class OriginalGaussians(NamedTuple):
     """Per component, log density = log_scale - |triangles @ values - shifts|^2 / 2 + categories.
 
     It is all float64, so that an export can match it however far out a row lies.
@@ -69,7 +69,7 @@ class Originals(NamedTuple):
     log_categories: np.ndarray  # [component][category]
 
 
-class Mixture:
+class GaussianMixture:
     """A `FrozenPrior`: for each class, a mixture of Gaussians times independent categories."""
 
     def __init__(
@@ -78,7 +78,7 @@ class Mixture:
         classes: int,
         owner: np.ndarray,
         used: np.ndarray,
-        parts: tuple[Reports, Denoiser, Originals],
+        parts: tuple[ReportGaussians, Denoiser, OriginalGaussians],
     ) -> None:
         self.layout = layout
         self.owner = owner  # [component]: its class, ascending

@@ -11,7 +11,7 @@ from ppfdt._priors.base import ClassRows, heaviest
 from ppfdt._priors.gaussian.estimate import Estimate
 from ppfdt._priors.gaussian.expect import Expectation
 from ppfdt._priors.gaussian.fit import fit_classes
-from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.gaussian.mixture import GaussianMixture
 from ppfdt._priors.gaussian.moments import Moments
 from ppfdt._priors.gaussian.tuning import ROWS_PER_VALUE
 from ppfdt._priors.layout import Layout, Sample
@@ -21,7 +21,7 @@ from ppfdt._priors.tuning import FOLLOWING
 class GaussianPrior:
     """A `Prior`. Its arrays are replaced and never changed, so copies may share them."""
 
-    frozen: Mixture
+    frozen: GaussianMixture
 
     def __init__(self, layout: Layout, classes: int, components: int, forgetful: bool) -> None:
         self.layout, self.classes, self.components = layout, classes, components

@@ -11,7 +11,7 @@ CATEGORY_PULL = 8  # rows' worth of the pooled category shares that each compone
 ROWS_TO_SPLIT = 5  # per value, that each half of a component must keep
 TRIAL_PULL = 2  # rows' worth of the pooled covariance, per value, in those steps
 TRIAL_STEPS, FINAL_STEPS, GAP_STEPS = 10, 5, 6  # of EM: after a split, at the end, to fill gaps
-PRICE_PER_PARAMETER, PRICE_PER_ROW = 0.8, 0.002  # in log likelihood, that a component must add
+PENALTY_PER_PARAMETER, PENALTY_PER_ROW = 0.8, 0.002  # in log likelihood, that a component must add
 
 # Following a stream
 ROWS_PER_VALUE = 100  # that estimate a component well enough, were there no noise

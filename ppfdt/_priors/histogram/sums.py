@@ -19,7 +19,7 @@ from ppfdt._priors.nearest import join_nearest
 EDGE_SLACK = 1e-5
 
 
-class Histograms(NamedTuple):
+class HistogramSums(NamedTuple):
     """A `HistogramPrior` as arrays alone. Tables are [column][cell or bin][component]."""
 
     cuts: np.ndarray
@@ -75,7 +75,7 @@ class Histograms(NamedTuple):
         return np.concatenate([counts, shares * (self.sizes + 1e-9)], axis=1).transpose(2, 0, 1)
 
 
-def common_grid(layout: Layout, parts: Sequence[Histograms]) -> tuple[Grid, np.ndarray]:
+def common_grid(layout: Layout, parts: Sequence[HistogramSums]) -> tuple[Grid, np.ndarray]:
     """Rebinning blurs, so keep the first one's grid, except in columns that have outgrown it."""
     grids = [Grid(layout, own.cuts, own.edges) for own in parts]
     quantiles, outgrown = np.zeros((layout.values, len(levels()))), np.zeros(layout.values, bool)

@@ -11,7 +11,7 @@ import scipy  # which loads a part on first use, so that scoring starts sooner
 from ppfdt._priors.sampled import tuning
 
 
-class Columns(NamedTuple):
+class UsedBins(NamedTuple):
     """The channel, cut down to the bins and cells that are in use."""
 
     channel: np.ndarray  # [column][cell][bin]
@@ -25,7 +25,7 @@ class Columns(NamedTuple):
         return logs
 
 
-class Basis(NamedTuple):
+class SampledBasis(NamedTuple):
     """Directions of change in log shares, independent both in the belief and in the reports."""
 
     directions: np.ndarray  # [column][bin][direction], each of one deviation
@@ -33,24 +33,24 @@ class Basis(NamedTuple):
     information: np.ndarray  # [column][direction]: Fisher's, in one report. It ascends
 
 
-def basis(columns: Columns, covariance: np.ndarray, shares: np.ndarray) -> Basis:
+def basis(columns: UsedBins, covariance: np.ndarray, shares: np.ndarray) -> SampledBasis:
     """Find the directions for a belief, around these shares."""
     root = np.linalg.cholesky(covariance + 1e-8 * np.eye(covariance.shape[1]))
     moved = shares[..., None] * (root - shares[:, None] @ root)
     chances = columns.channel @ shares[..., None] + 1e-12
     slopes = columns.channel @ moved / chances
     information, turn = np.linalg.eigh(slopes.mT @ (chances * slopes))
-    return Basis(root @ turn, slopes @ turn, np.maximum(information, 0))
+    return SampledBasis(root @ turn, slopes @ turn, np.maximum(information, 0))
 
 
-def pool_covariance(columns: Columns) -> np.ndarray:
+def pool_covariance(columns: UsedBins) -> np.ndarray:
     even = positions(columns, columns.used * 1.0)
     smooth = np.exp(-0.5 * (distances(even) / tuning.CURVE_LENGTH) ** 2)
     own = tuning.POOL_JITTER**2 + tuning.POOL_ENDS**2 * ends(columns)
     return by_kind(columns, tuning.POOL_SPREAD**2 * smooth, own, tuning.POOL_SPREAD**2)
 
 
-def effect_covariance(columns: Columns, pool: np.ndarray) -> np.ndarray:
+def effect_covariance(columns: UsedBins, pool: np.ndarray) -> np.ndarray:
     """The belief about how a class or a component differs from the pool, for a size of 1."""
     at = tuning.RANK_SHARE * positions(columns, pool)
     at += (1 - tuning.RANK_SHARE) * positions(columns, columns.used * 1.0)
@@ -60,7 +60,7 @@ def effect_covariance(columns: Columns, pool: np.ndarray) -> np.ndarray:
     return by_kind(columns, numbers, tuning.ENDS**2 * ends(columns), tuning.CATEGORY**2)
 
 
-def positions(columns: Columns, weights: np.ndarray) -> np.ndarray:
+def positions(columns: UsedBins, weights: np.ndarray) -> np.ndarray:
     """Place the bins from 0 to 1, by the weight below their middles."""
     weights = weights * columns.used
     return (weights.cumsum(axis=1) - weights / 2) / weights.sum(axis=1, keepdims=True)
@@ -70,12 +70,12 @@ def distances(at: np.ndarray) -> np.ndarray:
     return np.abs(at[:, None] - at[..., None])
 
 
-def ends(columns: Columns) -> np.ndarray:
+def ends(columns: UsedBins) -> np.ndarray:
     bins = np.arange(columns.used.shape[1])
     return (bins == 0) | (bins == columns.used.sum(axis=1, keepdims=True) - 1)
 
 
-def by_kind(columns: Columns, between: np.ndarray, own: np.ndarray, category: float) -> np.ndarray:
+def by_kind(columns: UsedBins, between: np.ndarray, own: np.ndarray, category: float) -> np.ndarray:
     """Give numbers' bins these covariances. Categories and gaps have no order, and vary alone."""
     ordered = columns.used & columns.is_number[:, None]
     variances = np.where(ordered, own, category)
@@ -84,7 +84,7 @@ def by_kind(columns: Columns, between: np.ndarray, own: np.ndarray, category: fl
 
 
 def effect_sizes(
-    effects: Basis, marginals: np.ndarray, contrasts: np.ndarray
+    effects: SampledBasis, marginals: np.ndarray, contrasts: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Estimate how far the classes differ in each column, and give the log odds that they do.
 

@@ -12,17 +12,19 @@ import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.sampled import beliefs, kernels, tuning
-from ppfdt._priors.sampled.beliefs import Basis, Columns
+from ppfdt._priors.sampled.beliefs import SampledBasis, UsedBins
 from ppfdt._priors.sampled.dependence import Dependence, fitted_correlation
 from ppfdt._priors.sampled.grid import SampledGrid
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._priors.sampled.reports import Joint, Reports
 
 
-class Term:
+class ShareTerm:
     """One part of the log shares, and the information that the reports hold on each parameter."""
 
-    def __init__(self, basis: Basis, sizes: np.ndarray, rows: np.ndarray, components: int) -> None:
+    def __init__(
+        self, basis: SampledBasis, sizes: np.ndarray, rows: np.ndarray, components: int
+    ) -> None:
         """`rows` is the number of reports behind each parameter, as [column][class or 1]."""
         information = (basis.information * sizes[:, None] ** 2)[..., None] * rows[:, None]
         self.information = information[..., None] * np.ones(components)
@@ -44,10 +46,12 @@ def centred(array: np.ndarray) -> np.ndarray:
     return array - array.mean(axis=3, keepdims=True) if array.shape[3] > 1 else array
 
 
-class Likelihood:
+class ReportLikelihood:
     """Of reports whose label is kept with the chance `keep`, and is otherwise uniform."""
 
-    def __init__(self, columns: Columns, reports: Reports, priors: np.ndarray, keep: float) -> None:
+    def __init__(
+        self, columns: UsedBins, reports: Reports, priors: np.ndarray, keep: float
+    ) -> None:
         self.channel, self.joint, self.priors = columns.channel, reports.joint, priors
         self.singles = reports.singles().transpose(1, 2, 0)  # [column][cell][label]
         self.per_column = reports.marginals.sum() / len(self.singles)
@@ -78,19 +82,19 @@ class Likelihood:
         return total, expected, rows - weights * rows.sum(axis=1, keepdims=True)
 
 
-class Fit(NamedTuple):
+class SampledFit(NamedTuple):
     shares: np.ndarray
     weights: np.ndarray  # [class][component]
     pool: np.ndarray  # the deviations of the first term
 
 
 def climb(
-    likelihood: Likelihood,
-    columns: Columns,
-    terms: list[Term],
+    likelihood: ReportLikelihood,
+    columns: UsedBins,
+    terms: list[ShareTerm],
     starts: list[np.ndarray],
     pace: tuning.Pace,
-) -> Fit:
+) -> SampledFit:
     """Maximise the posterior. The deviations of every term are standard normal in the belief.
 
     Sharp evidence would throw the first steps to where shares vanish and never recover. So it is
@@ -102,11 +106,11 @@ def climb(
     information, first = np.concatenate([own.ravel() for own in parts]), columns.first_logs
     ends, shapes = np.cumsum([own.size for own in parts])[:-1], [own.shape for own in parts]
 
-    def model(deviations: np.ndarray) -> Fit:
+    def model(deviations: np.ndarray) -> SampledFit:
         parts = list(map(np.reshape, np.split(deviations, ends), shapes))
-        logs = sum(map(Term.logs, terms, parts), first[..., None, None])
+        logs = sum(map(ShareTerm.logs, terms, parts), first[..., None, None])
         weights = scipy.special.softmax(parts[-1], axis=1)
-        return Fit(scipy.special.softmax(logs, axis=1), weights, parts[0])
+        return SampledFit(scipy.special.softmax(logs, axis=1), weights, parts[0])
 
     def loss(parameters: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
         deviations = parameters * scale
@@ -142,9 +146,11 @@ def fit_mixture(
         marginals.sum(axis=(0, 2))[:, None],
         scipy.special.softmax(columns.first_logs, axis=1),
     )
-    terms = [Term(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)]
+    terms = [
+        ShareTerm(beliefs.basis(columns, beliefs.pool_covariance(columns), even), ones, rows, 1)
+    ]
     pooled = Reports(reports.class_rows, marginals.sum(axis=0, keepdims=True), nothing)
-    likelihood = Likelihood(columns, pooled, np.ones(1), 1)
+    likelihood = ReportLikelihood(columns, pooled, np.ones(1), 1)
     fit = climb(likelihood, columns, terms, [0 * terms[0].information], tuning.WITHOUT_COMPONENTS)
 
     pool = fit.shares[..., 0, 0]
@@ -155,9 +161,9 @@ def fit_mixture(
         rows * priors * kept * keep,
     )
     sizes, odds = beliefs.effect_sizes(effects, marginals, contrasts)
-    terms.append(Term(effects, sizes, class_rows, 1))
+    terms.append(ShareTerm(effects, sizes, class_rows, 1))
     starts = [fit.pool, 0 * terms[1].information]
-    likelihood = Likelihood(columns, reports._replace(joint=nothing), priors, keep)
+    likelihood = ReportLikelihood(columns, reports._replace(joint=nothing), priors, keep)
     fit = climb(likelihood, columns, terms, starts, tuning.WITHOUT_COMPONENTS)
 
     dependence = Dependence.of(columns.channel, fit.shares[..., 0], priors, reports.joint)
@@ -167,11 +173,11 @@ def fit_mixture(
     if (count := min(count, most)) > 1:
         # A report shows little of its component, so each counts for a quarter.
         own = tuning.OWN_SIZE + tuning.OWN_SHARE * sizes
-        terms.append(Term(effects, ones * tuning.SHARED_SIZE, rows / count / 4, count))
-        terms.append(Term(effects, own, class_rows / count / 4, count))
+        terms.append(ShareTerm(effects, ones * tuning.SHARED_SIZE, rows / count / 4, count))
+        terms.append(ShareTerm(effects, own, class_rows / count / 4, count))
         jitter = 0.2 * np.random.default_rng(key).normal(size=terms[2].information.shape)
         starts += [jitter, 0 * terms[3].information]
-        likelihood = Likelihood(columns, reports, priors, keep)
+        likelihood = ReportLikelihood(columns, reports, priors, keep)
         fit = climb(likelihood, columns, terms, starts, tuning.WITH_COMPONENTS)
         shown = dependence.pairs / (tuning.HALF_SHOWN + dependence.pairs)
 

@@ -6,7 +6,7 @@ from ppfdt._kernels.arrays import WIDEST, for_vectors
 from ppfdt._kernels.threads import lazy
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.layout import Layout
-from ppfdt._priors.sampled.beliefs import Columns
+from ppfdt._priors.sampled.beliefs import UsedBins
 from ppfdt.noise._channel import Channel, Sampling
 
 # Model files refer to this. A value on an edge is in the upper bin, whatever float32 makes of it.
@@ -69,10 +69,10 @@ class SampledGrid(Grid):
     def bins_in_use(self) -> np.ndarray:
         return np.append(np.arange(int(self.n_bins.max())), self.bin_count - 1)
 
-    def columns_in_use(self) -> Columns:
+    def columns_in_use(self) -> UsedBins:
         bins, is_number = self.bins_in_use, np.arange(self.columns) < self.layout.values
         channel = self.channel[:, : int(self.n_cells.max()), bins].astype(np.float64)
-        return Columns(channel, is_number, bins < self.n_bins[:, None])
+        return UsedBins(channel, is_number, bins < self.n_bins[:, None])
 
     def originals(self, places: np.ndarray, X: np.ndarray | None = None) -> np.ndarray:
         """Turn bins with fractions into rows. Categories that share a bin follow `X`, if given."""

@@ -22,7 +22,7 @@ def report_bytes(reported: int) -> int:
     return 3 * (4 * reported + 20)
 
 
-class Tally:
+class ReportCounter:
     """Every row counts in the marginals. What was sent together is kept for a random share."""
 
     def __init__(self, grid: SampledGrid, classes: int, room: int, forgetful: bool) -> None:

@@ -21,9 +21,9 @@ from ppfdt.cli.scoring.models import (
     predict,
     read_with_threshold,
 )
-from ppfdt.cli.scoring.strangeness import Watch
+from ppfdt.cli.scoring.shift import ShiftCheck
 from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule
-from ppfdt.evaluation._metrics import Tally, describe
+from ppfdt.evaluation._metrics import Metrics, describe
 from ppfdt.noise import Noise
 
 
@@ -57,7 +57,7 @@ def evaluate(
     rule = read_rule(classes, positive, threshold, None if goal and len(classes) == 2 else stored)
     if goal and rule.positive is None:
         raise ValueError(f"--{goal[0]} needs --positive, unless the model has two classes.")
-    tally, n_rows = Tally(len(classes), noise, rule), 0
+    tally, n_rows = Metrics(len(classes), noise, rule), 0
 
     def add(codes: np.ndarray, probabilities: np.ndarray) -> None:
         nonlocal n_rows
@@ -70,7 +70,7 @@ def evaluate(
         if goal and tally.n_rows:  # a second pass gives the figures at the threshold found
             thresholds = np.full(len(classes), np.nan)
             thresholds[rule.positive] = tally.threshold_for(*goal)
-            tally, n_rows = Tally(len(classes), noise, rule._replace(thresholds=thresholds)), 0
+            tally, n_rows = Metrics(len(classes), noise, rule._replace(thresholds=thresholds)), 0
             score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
     if not tally.n_rows:
         raise ValueError(f"The input has no row with a value in {label!r}.")
@@ -116,10 +116,10 @@ def score_labelled(
     *,
     noise: Noise | None = None,
     jobs: int | None,
-) -> tuple[list[Any], Watch]:
+) -> tuple[list[Any], ShiftCheck]:
     """Pass each batch's class codes and probabilities to `add`. Give each code's label."""
     classes = learner.labels.classes.tolist()
-    coder, watch = LabelCodes(label, classes), Watch(learner, noise or False)
+    coder, watch = LabelCodes(label, classes), ShiftCheck(learner, noise or False)
     features = learnt_features(learner, inputs, label=label)
     kinds = features | {label: label_kind(inputs, label, classes)}
     shares = partial(predict, learner, noisy=noise or False, proba=True)

@@ -35,7 +35,7 @@ from ppfdt.cli.scoring.models import (
     read_with_threshold,
 )
 from ppfdt.cli.scoring.reload import Reloader
-from ppfdt.cli.scoring.strangeness import Watch
+from ppfdt.cli.scoring.shift import ShiftCheck
 from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule
 
 _WATCHED_ROWS = 2048  # of a pipe, whose end may never come
@@ -116,8 +116,8 @@ class _Scorer:
         self.shown = self.classes if proba else []  # the classes that have a column
         self._rule = read_rule(self.classes, positive, threshold, stored)
 
-    def watch(self) -> Watch:
-        return Watch(self.learner, self.noise or False)
+    def watch(self) -> ShiftCheck:
+        return ShiftCheck(self.learner, self.noise or False)
 
     def answer(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Replace the features, which come first, by the answers, which come last."""
@@ -142,7 +142,7 @@ def _followed(
 ) -> Iterator[pa.RecordBatch]:
     """Answer each block before the next is read, with the newest model that fits the pipe."""
     features, n_rows = learnt_features(scorer.learner, pipe, *kept), 0
-    watch: Watch | None = scorer.watch()
+    watch: ShiftCheck | None = scorer.watch()
     check = scoring_check(scorer.learner, scorer.noise, features, 1)
 
     def adopt(newer: _Scorer) -> None:

@@ -8,8 +8,8 @@ from itertools import chain
 import arff
 import pyarrow as pa
 
-from ppfdt.cli.formats.source import Line, Rows
-from ppfdt.cli.formats.text import HEAD_LINES, NOT_TEXT, Feed, TextSource, has_bad_bytes
+from ppfdt.cli.formats.reader import Line, Rows
+from ppfdt.cli.formats.text import HEAD_LINES, NOT_TEXT, Feed, TextReader, has_bad_bytes
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _COMMENT = re.compile(rf"(?<![^\s,{{])({_QUOTED})|(?:(?<!\w)%|%(?!\s*(?:[,}}]|$))).*")  # not 50%
@@ -31,7 +31,7 @@ _FAULTS = {
 }
 
 
-class Arff(TextSource):
+class Arff(TextReader):
     """Numbers stay text, so that a label 1 does not become 1.0."""
 
     format = "arff"

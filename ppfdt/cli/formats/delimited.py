@@ -19,14 +19,14 @@ from ppfdt.cli.formats.layout import (
     is_default_name,
     split,
 )
-from ppfdt.cli.formats.source import Line, Rows
+from ppfdt.cli.formats.reader import Line, Rows
 from ppfdt.cli.formats.text import (
     HEAD_LINES,
     LONGEST_LINE,
     NOT_TEXT,
     Expected,
     Feed,
-    TextSource,
+    TextReader,
     has_bad_bytes,
 )
 
@@ -34,7 +34,7 @@ _PATIENCE = 1.0  # seconds, for a pipe's header to follow its title
 _OPEN_QUOTE = "has an open quote, text after a closing one, or a cell over 8 MB."
 
 
-class Delimited(TextSource):
+class Delimited(TextReader):
     format = "text"
     separator: str
     most_lines = LONGEST_LINE  # of one row

@@ -7,15 +7,15 @@ from typing import Any
 import pyarrow as pa
 
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.source import Line, Rows
-from ppfdt.cli.formats.text import NOT_TEXT, Expected, Feed, TextSource, has_bad_bytes
+from ppfdt.cli.formats.reader import Line, Rows
+from ppfdt.cli.formats.text import NOT_TEXT, Expected, Feed, TextReader, has_bad_bytes
 
 _PLAIN = {str, bytes, type(None)}
 # Numbers stay as they were typed, and are told from text by being bytes.
 _decode = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str).decode
 
 
-class JsonLines(TextSource):
+class JsonLines(TextReader):
     """The columns are the objects' keys, and any others that the command asks for."""
 
     format = "json"

@@ -10,7 +10,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ppfdt._input.categories import spelling
-from ppfdt._input.census import is_number_like
+from ppfdt._input.cell_counts import is_number_like
 from ppfdt._input.notation import NUMBER_GAPS
 from ppfdt.cli._options import ReadOptions
 
@@ -22,7 +22,7 @@ _is_libsvm = re.compile(r"[-+.,\d]+(\s+(qid|0|[1-9]\d*):[-+.\deE]+)*\s*(#.*)?\s*
 _is_padded_title = re.compile(r"([^\d,;\t|?][^,;\t|]*|[^,;\t|]* [^,;\t|]*)[,;\t|]{2,}\s*").fullmatch
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str
     start: int  # the lines above the header, or above the first row if there is none
     has_header: bool
@@ -47,7 +47,7 @@ def bare_name(name: str) -> str:
     return f"column{int(blank[1] or 0) + 1}" if blank else spelling(name.strip('"'))
 
 
-def by_names(lines: list[str], separators: str, names: Set[str]) -> Layout | None:
+def by_names(lines: list[str], separators: str, names: Set[str]) -> TextLayout | None:
     """Find the first line that has most of the names, unless a row of data lies above it."""
     wanted = set(map(bare_name, names))
     wanted = {name for name in wanted if not is_default_name(name)} or wanted
@@ -68,11 +68,13 @@ def by_names(lines: list[str], separators: str, names: Set[str]) -> Layout | Non
                 )
             else:
                 is_data = any(all(row) and sum(map(_is_number, row)) for row in others)
-            return None if is_data else Layout(mark, start, True)
+            return None if is_data else TextLayout(mark, start, True)
     return None
 
 
-def by_sniffing(lines: list[str], separators: str, names: Set[str], options: ReadOptions) -> Layout:
+def by_sniffing(
+    lines: list[str], separators: str, names: Set[str], options: ReadOptions
+) -> TextLayout:
     """Ask DuckDB about each separator. It would skip any lines that do not fit, even rows."""
     _refuse_libsvm(lines, options)
     may_skip = options.skip is None and options.header is not False
@@ -88,7 +90,7 @@ def by_sniffing(lines: list[str], separators: str, names: Set[str], options: Rea
         skipped, has_header, width = _sniff(sample, mark, may_skip)
         are_titles = all(_is_title(split([line], mark)[0], width) for line in sample[:skipped])
         if width > 1 and are_titles and skipped < max(len(sample) - 1, 1):
-            found.append(Layout(mark, skipped, has_header))
+            found.append(TextLayout(mark, skipped, has_header))
     if found:
         separator, skipped, has_header = min(found, key=lambda layout: layout.start)
     else:  # it has one column, or lines that reading will refuse
@@ -112,7 +114,7 @@ def by_sniffing(lines: list[str], separators: str, names: Set[str], options: Rea
         has_header = options.header
     if not has_header and start == filled[0]:  # rows of gaps at the top are data
         start = next(at for at, line in enumerate(lines) if line.strip("\r\n "))
-    return Layout(separator, start, has_header)
+    return TextLayout(separator, start, has_header)
 
 
 def _sniff(sample: list[str], separator: str, may_skip: bool) -> tuple[int, bool, int]:

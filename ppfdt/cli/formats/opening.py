@@ -10,9 +10,9 @@ from ppfdt.cli.formats.delimited import Delimited
 from ppfdt.cli.formats.files import File, blamed
 from ppfdt.cli.formats.json_lines import JsonLines
 from ppfdt.cli.formats.parquet import Parquet, parts_in
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.sidecar import noise_beside
-from ppfdt.cli.formats.source import Source
-from ppfdt.cli.formats.text import HEAD_LINES, Expected, Feed, TextSource, has_bad_bytes
+from ppfdt.cli.formats.text import HEAD_LINES, Expected, Feed, TextReader, has_bad_bytes
 
 COUNTS_ENDING = ".counts"
 
@@ -23,7 +23,7 @@ _is_json_document = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)").match
 
 def open_source(
     path: str, options: ReadOptions, expected: Expected, resources: ExitStack
-) -> Source:
+) -> Reader:
     """Open a file, a folder, or all of standard input."""
     with blamed("standard input" if path == "-" else path, options):
         if path != "-" and os.path.isdir(path):
@@ -41,7 +41,7 @@ def open_source(
     return source
 
 
-def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: bool) -> TextSource:
+def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: bool) -> TextReader:
     """Open text of any format. `surveys` is as for `JsonLines`."""
     skip = options.skip or 0
     first = _first_line(feed, skip)

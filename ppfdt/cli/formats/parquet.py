@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ppfdt.cli.formats.source import Rows, Source
+from ppfdt.cli.formats.reader import Reader, Rows
 
 FINGERPRINT_KEY = b"ppfdt.noise_fingerprint"
 
@@ -22,7 +22,7 @@ Part = tuple[Callable[[], Any], dict[str, Any]]  # opens a file, whose rows shar
 _open = partial(pq.ParquetFile, coerce_int96_timestamp_unit="us", pre_buffer=False)
 
 
-class Parquet(Source):
+class Parquet(Reader):
     format = "parquet"
     is_typed = True
     names: list[str]

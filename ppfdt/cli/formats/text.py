@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
-from ppfdt.cli.formats.source import Line, Rows, Source
+from ppfdt.cli.formats.reader import Line, Reader, Rows
 
 LONGEST_LINE = 2**23  # characters
 HEAD_LINES = 200  # that show a file's layout
@@ -43,7 +43,7 @@ class Expected(NamedTuple):
     separator: str | None = None  # of the files that the model has learnt
 
 
-class TextSource(Source):
+class TextReader(Reader):
     """A format that needs no more than its first lines to read any later ones."""
 
     line_ends = "\r\n"  # the characters that may end a line
@@ -87,7 +87,7 @@ class TextSource(Source):
 class Splitter:
     """One pass over a source's text, which may come in pieces of any size."""
 
-    def __init__(self, source: TextSource) -> None:
+    def __init__(self, source: TextReader) -> None:
         self._source = source
         self._rest = ""  # that is not yet a whole row
         self._number = 1  # of its first line

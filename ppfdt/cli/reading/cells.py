@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppfdt._input import tables
-from ppfdt._input.census import is_number_like
+from ppfdt._input.cell_counts import is_number_like
 from ppfdt._input.dates import ISO, readings
 from ppfdt._input.notation import GAPS, NUMBER_GAPS, Notation
 from ppfdt.cli.formats.spelling import as_text, is_number

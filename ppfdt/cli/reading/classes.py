@@ -16,7 +16,7 @@ from ppfdt._input.labels import MAX_CLASSES
 from ppfdt._input.notation import GAPS
 from ppfdt._input.tables import as_table, factorize, get_columns
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.source import file_of
+from ppfdt.cli.formats.reader import file_of
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind, kind_of_values

@@ -17,7 +17,7 @@ from ppfdt.cli import _terminal
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.formats.files import blamed
 from ppfdt.cli.formats.layout import bare_name
-from ppfdt.cli.formats.source import Source
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.spelling import is_number
 from ppfdt.cli.formats.text import Expected
 from ppfdt.cli.reading.cells import is_time
@@ -45,7 +45,7 @@ class Columns:
     may_grow = False  # so a column with no value yet stays unsettled
 
     def __init__(
-        self, sources: list[Source], options: ReadOptions, named: Set[str], learnt: Schema | None
+        self, sources: list[Reader], options: ReadOptions, named: Set[str], learnt: Schema | None
     ) -> None:
         self.sources, self.options = sources, options
         self.categories: dict[str, Collection[Any]] = {}  # those of the model or the noise
@@ -77,7 +77,7 @@ class Columns:
         )
         self._notations = {source: self._notation_of(source) for source in self.sources}
 
-    def _notation_of(self, source: Source) -> Notation:
+    def _notation_of(self, source: Reader) -> Notation:
         """The model's marks are for files like its own. Another separator tells another writer."""
         given = self._given
         if not given.decimal and not given.thousands and source.separator == self._learnt.separator:
@@ -85,7 +85,7 @@ class Columns:
         is_usual = not (given.decimal or given.thousands or self.options.separator)
         return given if is_usual else replace(given, separator=source.separator)
 
-    def notation(self, source: Source) -> Notation:
+    def notation(self, source: Reader) -> Notation:
         return self._notations[source]
 
     def remembered_in(self, schema: Schema) -> Schema:
@@ -182,7 +182,7 @@ class Columns:
         self.surveys |= {survey.name: survey for survey in new}
         return new
 
-    def _survey(self, source: Source, waiting: dict[int, Survey]) -> None:
+    def _survey(self, source: Reader, waiting: dict[int, Survey]) -> None:
         if not waiting:
             return
         with (
@@ -225,7 +225,7 @@ class Columns:
         return any(at[name] in source.categorical for source, at in self.files)
 
 
-def _positions(source: Source, named: Set[str]) -> dict[str, int]:
+def _positions(source: Reader, named: Set[str]) -> dict[str, int]:
     """Give each column's position, under the spelling of its name that is asked for."""
     for name, count in Counter(source.names).items():
         if name is not None and count > 1:

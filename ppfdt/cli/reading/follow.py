@@ -16,8 +16,8 @@ from ppfdt._input.schema import Schema
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._outputs import check_destination
 from ppfdt.cli._signals import handled_by
-from ppfdt.cli.formats.arrivals import Arrivals
 from ppfdt.cli.formats.files import blamed, encoding_of
+from ppfdt.cli.formats.standard_input import StandardInput
 from ppfdt.cli.reading.columns import expecting
 from ppfdt.cli.reading.pipe import Pipe
 from ppfdt.cli.reading.rejects import Rejects
@@ -69,9 +69,9 @@ def open_pipe(
 
     A signal ends the input, and the command exits with its status once the block is left.
     """
-    with blamed(Arrivals.title, options):
+    with blamed(StandardInput.title, options):
         encoding = encoding_of(options)
-    arrivals, expected = Arrivals(encoding), expecting(options, named, noisy, learnt)
+    arrivals, expected = StandardInput(encoding), expecting(options, named, noisy, learnt)
     with ExitStack() as resources:
         path = following.rejects
         rejects = resources.enter_context(closing(Rejects(path, encoding))) if path else None

@@ -9,8 +9,8 @@ from typer import Option
 
 from ppfdt._owners.committee import Model
 from ppfdt.cli import _terminal
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.sidecar import read_noise_file, sidecar_path
-from ppfdt.cli.formats.source import Source
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.kinds import Kind, kind_of_values
 from ppfdt.noise import Noise
@@ -125,7 +125,7 @@ def require_noise(inputs: Columns, noise: Noise | None) -> None:
         warn_if_unmarked(inputs.sources)
 
 
-def warn_if_unmarked(noisy: list[Source]) -> None:
+def warn_if_unmarked(noisy: list[Reader]) -> None:
     """Name a Parquet file that is said to hold noisy rows, and does not look it."""
     if unmarked := [each for each in noisy if each.format == "parquet" and not each.fingerprint]:
         _terminal.warn(

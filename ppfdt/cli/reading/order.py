@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppfdt._output.atomic import naming
-from ppfdt.cli.formats.source import file_of, from_file
+from ppfdt.cli.formats.reader import file_of, from_file
 from ppfdt.cli.formats.spelling import decoded
 
 _MEMORY_BYTES = 2**26  # of rows. Sorting them takes about three times as much

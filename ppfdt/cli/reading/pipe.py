@@ -12,12 +12,12 @@ from ppfdt._input.schema import Schema
 from ppfdt._output.atomic import naming
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import ReadOptions
-from ppfdt.cli.formats.arrivals import Arrivals
 from ppfdt.cli.formats.delimited import Delimited
 from ppfdt.cli.formats.files import blamed
 from ppfdt.cli.formats.opening import open_text
-from ppfdt.cli.formats.source import Line, Rows
-from ppfdt.cli.formats.text import Expected, Splitter, TextSource
+from ppfdt.cli.formats.reader import Line, Rows
+from ppfdt.cli.formats.standard_input import StandardInput
+from ppfdt.cli.formats.text import Expected, Splitter, TextReader
 from ppfdt.cli.formats.writing import check_names, csv_lines, json_lines
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.inputs import blank_batch
@@ -36,7 +36,7 @@ class Pipe(Columns):
 
     def __init__(
         self,
-        arrivals: Arrivals,
+        arrivals: StandardInput,
         rejects: Rejects | None,
         options: ReadOptions,
         expected: Expected,
@@ -51,7 +51,7 @@ class Pipe(Columns):
         super().__init__([source], options, expected.names, learnt)
         self.is_json = source.format == "json"
         self.last_line = 0  # of the rows that the caller has finished with
-        self._source: TextSource = source
+        self._source: TextReader = source
         self._arrivals, self._rejects, self._splitter = arrivals, rejects, Splitter(source)
         self._lines: list[Line] = []  # of the batch that was given last
         self._settled: dict[str, Kind] = {}  # columns whose first values came late

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ppfdt._output.atomic import naming, sync_folder
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.source import Line
+from ppfdt.cli.formats.reader import Line
 
 
 class Rejects:

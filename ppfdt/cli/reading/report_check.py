@@ -8,7 +8,7 @@ import pyarrow as pa
 from ppfdt._input.schema import Schema
 from ppfdt._learning.gate import impossible_rows, support_of
 from ppfdt._owners.committee import RECOGNISED_ROWS, Model, has_sampled_noise, noise_that_sent
-from ppfdt.cli.formats.source import file_of
+from ppfdt.cli.formats.reader import file_of
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.values import Check, Fault
 from ppfdt.noise import Noise

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppfdt._input.census import Census, Content
+from ppfdt._input.cell_counts import CellCounts, Content
 from ppfdt._input.dates import FORMATS, may_be_date, readings
 from ppfdt._input.notation import Notation
-from ppfdt.cli.formats.source import Source
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.spelling import as_text
 from ppfdt.cli.formats.text import HEAD_LINES
 from ppfdt.cli.reading.cells import plain_numbers
@@ -34,15 +34,15 @@ class Survey:
         self._formats = (
             [fixed] if fixed else list(dict.fromkeys([*filter(None, [preferred]), *FORMATS]))
         )
-        self.censuses: dict[Source, Census] = {}
-        self._fixed, self._dated = fixed, set[Source]()  # the sources that have it
+        self.censuses: dict[Reader, CellCounts] = {}
+        self._fixed, self._dated = fixed, set[Reader]()  # the sources that have it
 
     def reads(self, stored: pa.DataType) -> bool:
         """Tell whether cells of a type need a look. Integers may be dates such as 20240131."""
         return stored == pa.string() or (bool(self._fixed) and pa.types.is_integer(stored))
 
-    def add(self, source: Source, cells: pa.Array, notation: Notation) -> None:
-        census = self.censuses.setdefault(source, Census(notation, self._formats))
+    def add(self, source: Reader, cells: pa.Array, notation: Notation) -> None:
+        census = self.censuses.setdefault(source, CellCounts(notation, self._formats))
         text = as_text([cells])[0]
         if self._fixed:  # it may be one of digits alone, and other numbers are seconds
             some = text.drop_null()[:HEAD_LINES].to_pylist()
@@ -57,7 +57,7 @@ class Survey:
         census.add(zip(*(part.to_pylist() for part in counted.flatten()), strict=True))
         self._formats = census.formats
 
-    def _refuse_grouped(self, source: Source, text: pa.Array) -> None:
+    def _refuse_grouped(self, source: Reader, text: pa.Array) -> None:
         """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
         is_possible = source.format == "text" and all(
             re.match(_GROUPED, own) for own in text[:4].to_pylist()
@@ -75,7 +75,7 @@ class Survey:
     def has_values(self) -> bool:
         return any(census.present for census in self.censuses.values())
 
-    def is_settled(self, source: Source) -> bool:
+    def is_settled(self, source: Reader) -> bool:
         """Tell whether more of a source's cells could do nothing but stop the reading."""
         census = self.censuses.get(source)
         if not census or not census.present or len(self.date_formats(source)) > 1:
@@ -84,7 +84,7 @@ class Survey:
             return census.if_unanimous() is Content.CATEGORIES
         return True
 
-    def date_formats(self, source: Source) -> Sequence[str]:
+    def date_formats(self, source: Reader) -> Sequence[str]:
         """Give the formats that a source's dates may have, or none if it has no dates."""
         census = self.censuses.get(source)
         if self._fixed:
@@ -101,7 +101,7 @@ class Survey:
             return Kind.TEXT if all(source.is_typed for source in self.censuses) else Kind.NUMBER
         return found[0] if self.asked is Kind.AUTO or len(set(found)) == 1 else Kind.TEXT
 
-    def _kind_in(self, source: Source, census: Census) -> Kind:
+    def _kind_in(self, source: Reader, census: CellCounts) -> Kind:
         if self.asked is Kind.NUMBER:
             return Kind.NUMBER
         if self.asked is Kind.LENIENT:
@@ -116,7 +116,7 @@ class Survey:
             )
         return _KINDS[content]
 
-    def choice_of_formats(self, source: Source) -> str:
+    def choice_of_formats(self, source: Reader) -> str:
         """Give the options that would settle a doubt."""
         settings = (shlex.quote(f"{self.name}={form}") for form in self.date_formats(source))
         return " or ".join(f"--date-format {setting}" for setting in settings)

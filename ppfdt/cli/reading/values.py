@@ -14,7 +14,7 @@ from ppfdt._input.notation import PLAIN
 from ppfdt._input.times import LAST_SECOND
 from ppfdt._kernels.rows import has_infinity
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.source import Source, from_file
+from ppfdt.cli.formats.reader import Reader, from_file
 from ppfdt.cli.formats.spelling import as_text, is_number
 from ppfdt.cli.reading import cells as read
 from ppfdt.cli.reading.columns import Columns
@@ -105,7 +105,7 @@ def convert(
     return batch, _with_checks(faults, batch, request.checks)
 
 
-def _values(columns: Columns, source: Source, name: str, kind: Kind, cells: pa.Array) -> read.Read:
+def _values(columns: Columns, source: Reader, name: str, kind: Kind, cells: pa.Array) -> read.Read:
     """Give a column's values, of one type in every file."""
     types, notation = columns.types(name), columns.notation(source)
     known = columns.categories.get(name, ())
@@ -133,7 +133,7 @@ def _values(columns: Columns, source: Source, name: str, kind: Kind, cells: pa.A
 
 
 def _unread(
-    columns: Columns, source: Source, name: str, kind: Kind, cells: pa.Array, rows: list[int]
+    columns: Columns, source: Reader, name: str, kind: Kind, cells: pa.Array, rows: list[int]
 ) -> Iterator[Fault]:
     """Describe cells that are not of their column's kind, and say what would settle it."""
     survey, text = columns.surveys.get(name), as_text([cells])[0]
@@ -162,7 +162,7 @@ def _unread(
 
 
 def _impossible(
-    columns: Columns, source: Source, name: str, kind: Kind, values: pa.Array, finite: bool
+    columns: Columns, source: Reader, name: str, kind: Kind, values: pa.Array, finite: bool
 ) -> Iterator[Fault]:
     """Find infinity, numbers that no date can be, and numbers among what passed for categories."""
     survey = columns.surveys.get(name)

@@ -39,7 +39,7 @@ _SAMPLE_VALUES = 2**22
 Bounds = dict[str, tuple[float, float]]
 
 
-class Law(StrEnum):
+class LawName(StrEnum):
     """The laws of additive noise."""
 
     GAUSSIAN = "gaussian"
@@ -55,10 +55,10 @@ class Mechanism(StrEnum):
     SAMPLED = "sampled"
 
 
-_CLASSES: dict[Law, Any] = {
-    Law.GAUSSIAN: GaussianNoise,
-    Law.UNIFORM: UniformNoise,
-    Law.LAPLACE: LaplaceNoise,
+_CLASSES: dict[LawName, Any] = {
+    LawName.GAUSSIAN: GaussianNoise,
+    LawName.UNIFORM: UniformNoise,
+    LawName.LAPLACE: LaplaceNoise,
 }
 
 
@@ -66,7 +66,7 @@ _CLASSES: dict[Law, Any] = {
 class NoiseOptions:
     """Everything about a noise but its strength."""
 
-    law: Annotated[Law | None, Option(help="The law for --snr.  [default: gaussian]")] = None
+    law: Annotated[LawName | None, Option(help="The law for --snr.  [default: gaussian]")] = None
     mechanism: Annotated[
         list[Mechanism] | None,
         Option(
@@ -166,7 +166,7 @@ class Design:
 
     def additive(self, snr: float) -> Noise:
         """Give what `from_snr` would, had it all the rows in memory."""
-        law = _CLASSES[self._options.law or Law.GAUSSIAN]
+        law = _CLASSES[self._options.law or LawName.GAUSSIAN]
         factor = math.sqrt(snr * law(1.0).variance)
         deviations, sample = self._signal
         warn_of_outliers(sample, self._numbers, deviations)

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ppfdt._input.notation import Notation
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.formats.files import blamed
-from ppfdt.cli.formats.source import Source
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.spelling import as_text, is_number
 from ppfdt.cli.reading.cells import categories
 from ppfdt.cli.reading.inputs import Inputs
@@ -116,7 +116,7 @@ def refuse_repeated_files(inputs: Inputs) -> None:
 
 
 def _rows(
-    source: Source, positions: list[int], options: ReadOptions
+    source: Reader, positions: list[int], options: ReadOptions
 ) -> Generator[bytes, None, None]:
     """Spell out a file's rows, with their cells in the order of `positions`."""
     stored = sorted(positions)

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from ppfdt._input.blocks import by_rows
-from ppfdt._input.choice import Choice
 from ppfdt._input.order import OrderTest
+from ppfdt._input.selection import RowSelection
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.source import file_of
+from ppfdt.cli.formats.reader import file_of
 from ppfdt.cli.reading.classes import LabelCodes, LabelSurvey, survey
 from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind, kind_of_values
@@ -26,7 +26,7 @@ from ppfdt.cli.training.options import Model, labelled
 from ppfdt.cli.training.pairing import distinct
 from ppfdt.cli.training.run import Run
 from ppfdt.cli.training.weights import Rows
-from ppfdt.evaluation._metrics import Tally, describe
+from ppfdt.evaluation._metrics import Metrics, describe
 from ppfdt.noise import Noise
 
 
@@ -86,7 +86,7 @@ def _survey_order(
         is_learnt = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
         table = by_rows(batch.select(list(features)))
         tests[file_of(batch) * by_file].add(
-            table, codes, Choice(np.flatnonzero(is_learnt), weights)
+            table, codes, RowSelection(np.flatnonzero(is_learnt), weights)
         )
 
     fixed, others = run.declared is not None, features | run.weights.kinds
@@ -143,7 +143,7 @@ def _learn(
 
 def _evaluate(model: Model, rows: Rows, classes: list[Any], noises: list[Noise | None]) -> None:
     """Labels that were randomised at different rates are judged apart."""
-    tallies: dict[float | None, Tally] = {}
+    tallies: dict[float | None, Metrics] = {}
     # A class may have been held out altogether. It comes last, and is always missed.
     names = list(dict.fromkeys([*model.classes_.tolist(), *classes]))
     order = np.argsort(names)
@@ -151,7 +151,7 @@ def _evaluate(model: Model, rows: Rows, classes: list[Any], noises: list[Noise |
     for X, y in rows:
         noise = noises[file_of(X)]
         if (epsilon := noise.label_epsilon if noise else None) not in tallies:
-            tallies[epsilon] = Tally(len(model.classes_), noise, rule)
+            tallies[epsilon] = Metrics(len(model.classes_), noise, rule)
         shares = model.predict_proba(X, perturbed=noise or False)
         tallies[epsilon].add(order[np.searchsorted(names, y, sorter=order)], shares)
     counting = [tally for tally in tallies.values() if tally.n_rows]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ppfdt._owners.committee import Model
 from ppfdt.cli import _terminal
+from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.sidecar import noise_beside
-from ppfdt.cli.formats.source import Source
 from ppfdt.cli.reading.noise_file import read_noises, warn_if_unmarked
 from ppfdt.noise import Noise
 
@@ -55,7 +55,7 @@ class Pairing:
             learnt = [member.given["noise"] for member in model.members]
             self._choices = distinct([model.given["noise"], *learnt])
 
-    def of(self, sources: list[Source]) -> list[Noise | None]:
+    def of(self, sources: list[Reader]) -> list[Noise | None]:
         """Give each input's noise."""
         known = {noise.fingerprint: noise for noise in self.noises}
         noises = []

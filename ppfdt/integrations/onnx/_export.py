@@ -11,7 +11,7 @@ import ppfdt
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier
 from ppfdt._input.schema import Schema
-from ppfdt._owners.committee import Model, read_as, voices_of
+from ppfdt._owners.committee import Model, experts_of, read_as
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._scoring.decision import LEAST_THRESHOLD, as_listed, class_thresholds
 from ppfdt._scoring.pool import Pool, Scorer
@@ -58,19 +58,19 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
 
 def export(learner: Model, scorer: Scorer, thresholds: np.ndarray | None) -> ModelProto:
     g, schema = Graph(), learner.schema
-    voices = [(member, voice) for member, voice, weight in voices_of(learner, scorer) if weight]
+    experts = [(member, expert) for member, expert, weight in experts_of(learner, scorer) if weight]
 
     def score(chunk: str) -> str:
         answers = []
-        for member, voice in voices:
-            own = _inputs.recode(g, chunk, schema, member.schema, voice.recoding)
-            answers.append(probabilities(g, voice.predictor, member.schema, own))
-        if isinstance(scorer, Pool) and len(scorer.voices) > 1:
+        for member, expert in experts:
+            own = _inputs.recode(g, chunk, schema, member.schema, expert.recoding)
+            answers.append(probabilities(g, expert.predictor, member.schema, own))
+        if isinstance(scorer, Pool) and len(scorer.experts) > 1:
             return _vote.pooled(g, scorer, schema, chunk, answers)
         return answers[0]
 
     widths = [len(learner.labels.classes), len(learner.members)]
-    for predictor in (voice.predictor for _, voice in voices):
+    for predictor in (expert.predictor for _, expert in experts):
         if predictor.priors and predictor.mixture_votes:
             widths += [BINS, *(each.starts[-1] for each in predictor.priors.mixtures.values())]
     size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))

@@ -4,13 +4,13 @@ import numpy as np
 
 from ppfdt._input.schema import Schema
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.gaussian.mixture import Mixture
+from ppfdt._priors.gaussian.mixture import GaussianMixture
 from ppfdt._priors.histogram.grid import Grid
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.layout import Layout
 from ppfdt._priors.sampled.mixture import SampledMixture
 from ppfdt._scoring.caution import KEPT_LEAD, LEAST_PROBABILITY
-from ppfdt._scoring.flips import Flips
+from ppfdt._scoring.label_correction import LabelCorrection
 from ppfdt._scoring.pool import GATE_FLOOR, GATE_REACH, TINY, Pool
 from ppfdt._scoring.predictor import Blend
 from ppfdt.integrations.onnx._graph import DOUBLE, FLOAT, INT64, Graph
@@ -47,7 +47,7 @@ def blended(g: Graph, priors: FrozenPriors, blend: Blend, rows: Chunk, trees: st
 
 
 def pooled(g: Graph, pool: Pool, schema: Schema, matrix: str, answers: list[str]) -> str:
-    """Do as `Pool.probabilities`, given the answers of the voices that it asks."""
+    """Do as `Pool.probabilities`, given the answers of the experts that it asks."""
     mixing, ratios, (columns, centres, scales) = pool.mixing, pool.mixing.ratios, pool.mixing.inputs
     logs = g.constant(mixing.intercepts[None])
     if len(columns):
@@ -58,10 +58,10 @@ def pooled(g: Graph, pool: Pool, schema: Schema, matrix: str, answers: list[str]
         logs = g("Add", g("MatMul", inputs, mixing.slopes.T), logs)
     gate = g("Add", g("Softmax", logs, axis=1), GATE_FLOOR)
     says, parts = g("Mul", gate, mixing.weights), []
-    for (m, voice), own in zip(pool.asked(), answers, strict=True):
+    for (m, expert), own in zip(pool.asked(), answers, strict=True):
         places, has_met = np.zeros(ratios.shape[1], np.int64), np.zeros(ratios.shape[1])
-        places[voice.classes] = np.arange(len(voice.classes))
-        has_met[voice.classes] = ratios[m, voice.classes] > 0
+        places[expert.classes] = np.arange(len(expert.classes))
+        has_met[expert.classes] = ratios[m, expert.classes] > 0
         known = g("Mul", g("Gather", g("Add", own, 1e-30), places, axis=1), has_met)
         parts.append(g("Mul", known, g("Gather", says, [m], axis=1)))
     mean = g("Sum", *parts)
@@ -95,14 +95,16 @@ def cautious(g: Graph, chances: str, blend: Blend, temperature: float) -> str:
     return g("Softmax", g("Where", is_best, highest, weak), axis=1)
 
 
-def unflipped(g: Graph, flips: Flips, chances: str) -> str:
+def unflipped(g: Graph, flips: LabelCorrection, chances: str) -> str:
     linear = g("Add", g("Mul", chances, flips.gain), flips.offsets)
     root = g("Sqrt", g("Add", g("Mul", linear, linear), 4 * flips.softness**2))
     shares = g("Mul", g("Add", linear, root), flips.factors)
     return g("Div", shares, g("ReduceSum", shares, [1]))
 
 
-def posterior(g: Graph, mixture: Mixture | HistogramMixture, logs: str, blend: Blend) -> str:
+def posterior(
+    g: Graph, mixture: GaussianMixture | HistogramMixture, logs: str, blend: Blend
+) -> str:
     """Give each class's probability, from each component's log density within its class."""
     shares = g("Softmax", g("Add", logs, blend.log_priors[mixture.owner]), axis=1)
     starts = mixture.starts.astype(np.int64)
@@ -136,7 +138,7 @@ def histogram_densities(
     return g("Add", found, log_weights.astype(np.float64))
 
 
-def gaussian_densities(g: Graph, mixture: Mixture, rows: Chunk) -> str:
+def gaussian_densities(g: Graph, mixture: GaussianMixture, rows: Chunk) -> str:
     layout, vote = mixture.layout, mixture.originals
     terms = [g.constant(vote.log_scales[None])]
     if layout.values:
@@ -148,7 +150,7 @@ def gaussian_densities(g: Graph, mixture: Mixture, rows: Chunk) -> str:
     return g("Sum", *terms)
 
 
-def distances(g: Graph, mixture: Mixture, rows: Chunk) -> str:
+def distances(g: Graph, mixture: GaussianMixture, rows: Chunk) -> str:
     """Give each row's squared distance from each component."""
     layout, vote, n = mixture.layout, mixture.originals, mixture.layout.values
     z = g("Mul", g("Cast", standardised(g, layout, rows)[0], to=DOUBLE), mixture.used[:n] * 1.0)

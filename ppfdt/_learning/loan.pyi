@@ -1,6 +1,0 @@
-from typing import Any
-
-from ppfdt._core import Grower
-
-class Loan:
-    def __init__(self, grower: Grower, allowance: int, *draws: Any) -> None: ...
