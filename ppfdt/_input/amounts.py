@@ -9,11 +9,12 @@ import numpy as np
 
 from ppfdt._input import tables
 from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
-from ppfdt._input.dates import ISO, may_be_date, readings
+from ppfdt._input.dates import ISO, date_seconds, may_be_date, readings
 from ppfdt._input.notation import Notation
 from ppfdt._input.times import TIMES, seconds
 
 INSPECTED_ROWS = 16_384  # of a table, for what its text holds
+_YEAR_1900 = -2_208_988_800
 NO_SECONDS = (
     "were learnt as dates, and these numbers are too large to be seconds since 1970. If they are "
     "milliseconds, divide them by 1,000 or convert them to dates."
@@ -32,7 +33,9 @@ def content_of(
 ) -> tuple[Content, str]:
     """Decide what text holds, once it has many different values. Give the format of its dates."""
     try:
-        values = list(dict.fromkeys([*known, *tables.factorize(column)[1]]))
+        values = list(dict.fromkeys([*known, *tables.factorize(column[:INSPECTED_ROWS])[1]]))
+        if len(column) > INSPECTED_ROWS and may_be_amounts(values, notation):  # it may be sorted
+            values = list(dict.fromkeys([*known, *tables.factorize(column)[1][:INSPECTED_ROWS]]))
     except (TypeError, NotImplementedError):  # encoding will refuse it, and name the column
         values = []
     is_text = all(isinstance(value, str) for value in values)
@@ -70,3 +73,13 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
         f"{expected} were expected in {label}, not {value!r:.60}. If it holds categories, list it "
         "in categorical_features."
     )
+
+
+def from_digits(numbers: np.ndarray, form: str) -> np.ndarray:
+    """Turn numbers such as 20240131 into seconds. Those that are no date since 1900 are seconds."""
+    distinct, rows = np.unique(numbers, return_inverse=True)
+    for k, number in enumerate(distinct.tolist()):
+        moment = date_seconds(str(number), form)
+        if moment is not None and moment >= _YEAR_1900:
+            distinct[k] = moment
+    return distinct[rows]

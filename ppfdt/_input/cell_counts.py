@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import Enum
 
@@ -17,7 +18,11 @@ is_number_like = re.compile(
 ).fullmatch
 
 _has_leading_zero = re.compile("0[0-9]").match
-_TRIED_DATES = 256  # different ones, on which every format is tried
+_has_date_shape = re.compile(r"\d:\d\d|\b(19|20)\d\d\b\W+\w|\w\W+(19|20)\d\d\b").search
+_KEPT_TEXTS = 256
+_TRIED_DATES = 64  # at a time, after which a format that lags behind is given up
+_MOST_LAG = 16  # dates, so that a few odd cells at the start decide nothing
+_YEAR_SECONDS = 365.25 * 86_400
 
 
 class Content(Enum):
@@ -36,7 +41,10 @@ class CellCounts:
         self.notation = notation
         self.formats = list(formats)  # those that have read the most dates
         self.has_local_dates = False  # that are not ISO 8601, so that `formats` is narrowed
-        self.different = self.present = self.numbers = self.dates = self.booleans = 0
+        self.texts: set[str] = set()  # the first different ones
+        self.present = self.numbers = self.dates = self.booleans = 0
+        self._days: dict[str, list[float]] = {form: [] for form in formats}  # the first it reads
+        self._hits = Counter[str]()  # by format
         self._fractions = self._codes = self._amounts = 0
         self._amount_texts: set[str] = set()
 
@@ -46,7 +54,8 @@ class CellCounts:
         for text, count in cells:
             text = text.strip()
             number = self.notation.number(text)
-            self.different += 1
+            if len(self.texts) < _KEPT_TEXTS:
+                self.texts.add(text)
             if number is None:
                 others[text] = others.get(text, 0) + count
             elif not math.isnan(number):
@@ -73,21 +82,44 @@ class CellCounts:
 
     def _dates_among(self, texts: Iterable[str]) -> set[str]:
         """Find the dates, and narrow the formats to those that read the most of them."""
-        candidates = list(filter(may_be_date, texts))
-        iso = {text for text in candidates if date_seconds(text, ISO) is not None}
-        others = [text for text in candidates if text not in iso]
-        found: list[str] = []
-        for some in (others[:_TRIED_DATES], others[_TRIED_DATES:]):
-            read = {
-                form: [text for text in some if date_seconds(text, form) is not None]
-                for form in self.formats
-            }
-            if not (most := max(read.values(), key=len)):
+        has_own_format = not set(FORMATS).issuperset(self._days)
+        candidates = [text for text in texts if has_own_format or may_be_date(text)]
+        found = {text for text in candidates if date_seconds(text, ISO) is not None}
+        others = [text for text in candidates if text not in found]
+        for start in range(0, len(others), _TRIED_DATES):
+            read = self._try_formats(others[start : start + _TRIED_DATES])
+            if not self._hits:
                 break
-            self.formats = [form for form in read if len(read[form]) == len(most)]
-            self.has_local_dates = True
-            found += most
-        return iso.union(found)
+            found.update(read[self.formats[0]])
+        return found
+
+    def _try_formats(self, texts: list[str]) -> dict[str, list[str]]:
+        """Give the texts that each format reads, and find the best formats so far."""
+        read: dict[str, list[str]] = {}
+        for form, days in self._days.items():
+            moments = {text: date_seconds(text, form) for text in texts}
+            read[form] = [text for text in texts if moments[text] is not None]
+            days += [moment for moment in moments.values() if moment is not None]
+            del days[_KEPT_TEXTS:]
+        self._hits += Counter({form: len(read[form]) for form in read})
+        if not self._hits:
+            return read
+        most = max(self._hits.values())
+        self._days = {
+            f: days for f, days in self._days.items() if most - self._hits[f] <= _MOST_LAG
+        }
+        best = [form for form in self._days if self._hits[form] == most]
+        # In 24/01/31 either end may be the year. The wrong one scatters the dates over decades.
+        years = {form: len({day // _YEAR_SECONDS for day in self._days[form]}) for form in best}
+        self.formats = [form for form in best if years[form] <= max(2 * min(years.values()), 7)]
+        self.has_local_dates = True
+        return read
+
+    @property
+    def resembles_dates(self) -> bool:
+        """Whether most of many different texts have a year or a time in them."""
+        n_dated = sum(bool(_has_date_shape(text)) for text in self.texts)
+        return n_dated >= MANY_VALUES and 2 * n_dated > len(self.texts)
 
     @property
     def date_formats(self) -> list[str]:
@@ -116,7 +148,7 @@ class CellCounts:
 
         Whole numbers may well be codes, unless the whole row is text, as a reader of CSV gives it.
         """
-        if self.different < MANY_VALUES:
+        if len(self.texts) < MANY_VALUES:
             return Content.CATEGORIES
         least = self.present - self.present // MANY_VALUES  # so that a typo is found, not learnt
         if self.dates >= least > 0:

@@ -10,30 +10,35 @@ from ppfdt._input.times import seconds
 ISO = "ISO 8601"  # with or without a time and a zone
 CLOCK = "H:MM:SS"  # a time of day, or a duration
 
-_BY_NUMBER = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
+_BY_NUMBER = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%m/%Y")
 _BY_NAME = (
     "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %b %y", "%d/%b/%Y", "%d%b%Y", "%b %d, %Y", "%b %d %Y",
-    "%b-%d-%Y", "%Y-%b-%d", "%a, %d %b %Y", "%A, %b %d, %Y",
+    "%b-%d-%Y", "%Y-%b-%d", "%a, %d %b %Y", "%A, %b %d, %Y", "%a %b %d %Y",
+    "%a %b %d %H:%M:%S %Y", "%b %Y", "%b-%Y", "%b-%y",
 )  # fmt: skip
 # Those that are tried. A time of day may follow any of the dates.
 FORMATS = (
     ISO,
     CLOCK,
     *_BY_NUMBER,
-    *(form.replace("/", "-") for form in (*_BY_NUMBER, "%y/%m/%d")),
-    *("%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y"),
+    *(form.replace("/", "-") for form in _BY_NUMBER),
+    *("%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%y.%m.%d"),
     *_BY_NAME,
     *(form.replace("%b", "%B") for form in _BY_NAME),
 )
 
 # A quick test that all of those pass.
-may_be_date = re.compile(r"\d:\d\d|\d([-/.])\w+\1\d|\d\W*[A-Za-z]{3,9}\W*\d|[a-z]\W\d+\W+\d").search
+may_be_date = re.compile(r"\d[-/.:T]\w+|\d\W*[A-Za-z]{3,9}\W*\d|[A-Za-z]{3}\W\d\d?\W?\W?\d").search
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)")  # 20240131 and 2024-05 may well be something else
+is_all_digits = re.compile("(%[YymdjHMS])+").fullmatch
+
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d|$)|\d{8}T\d"
+)  # 20240131 and 2024-05 may well be something else
 _CLOCK = re.compile(
-    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([AaPp][Mm])?"
+    r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([AaPp][Mm])?"
 )
-_DAY_AND_TIME = re.compile(r"(.*?\d)[ T,]+(\d\d?:.*?) ?(?:Z|UTC|GMT|([-+])(\d\d):?(\d\d)?)?")
+_DAY_AND_TIME = re.compile(r"(.*?\d)[ T,:]+(\d\d?:.*?) ?(?:([-+])(\d\d):?(\d\d)?)? ?(?:Z|UTC|GMT)?")
 
 
 def readings(text: str, formats: Iterable[str]) -> set[float]:
@@ -72,7 +77,9 @@ def _iso_seconds(text: str) -> float | None:
 def _clock_seconds(text: str) -> float | None:
     if not (parts := _CLOCK.fullmatch(text)):
         return None
-    days, hours, minutes, rest = (float(part or 0) for part in parts.groups()[:4])
+    days, hours, minutes, rest = (
+        float((part or "0").replace(",", ".")) for part in parts.groups()[:4]
+    )
     if half := parts[5]:
         hours = hours % 12 + 12 * (half.lower() == "pm")
     return 86_400 * days + 3600 * hours + 60 * minutes + rest
@@ -80,7 +87,9 @@ def _clock_seconds(text: str) -> float | None:
 
 @lru_cache(maxsize=2**16)  # strptime is slow, and a column has few different days
 def _strptime_seconds(text: str, form: str) -> float | None:
-    if form == "%d.%m.%y" and len(text) < len("01.02.24"):  # 1.2.24 is a version
+    if is_all_digits(form):  # a column with missing values is often stored as floats
+        text = text.removesuffix(".0")
+    if form in ("%d.%m.%y", "%y.%m.%d") and len(text) < len("01.02.24"):  # 1.2.24 is a version
         return None
     try:
         return seconds(datetime.strptime(text, form))

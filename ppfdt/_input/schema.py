@@ -11,11 +11,17 @@ from typing import Any
 import numpy as np
 
 from ppfdt._input import tables
-from ppfdt._input.amounts import INSPECTED_ROWS, NO_SECONDS, as_number, content_of, may_be_amounts
+from ppfdt._input.amounts import (
+    NO_SECONDS,
+    as_number,
+    content_of,
+    from_digits,
+    may_be_amounts,
+)
 from ppfdt._input.blocks import by_rows
 from ppfdt._input.categories import Codes, Unnamed, named, resemblance, spelling
 from ppfdt._input.cell_counts import Content
-from ppfdt._input.dates import ISO
+from ppfdt._input.dates import ISO, is_all_digits
 from ppfdt._input.kinds import as_category, check_kinds, spell_numbers
 from ppfdt._input.names import Names, column_label, find_columns, listed_columns
 from ppfdt._input.notation import PLAIN, Notation
@@ -117,14 +123,13 @@ class Schema:
         is_plain = tables.are_plain(table)
         chosen = [j for j in sorted(inferred) if not is_plain[positions[j]]]
         categories, dates = dict(self.categories), dict(self.dates)
-        head = table[:INSPECTED_ROWS]
-        columns = tables.get_columns(head, [positions[j] for j in chosen])
+        columns = tables.get_columns(table, [positions[j] for j in chosen])
         for j, column in zip(chosen, columns, strict=True):
             if j not in categories and tables.holds_dates(column):
                 dates[j] = ISO
             elif j in self.undecided:
                 known, label = self.categories.get(j, ()), self.column_label(j)
-                is_all_text = isinstance(head, Records) and head.is_all_text()
+                is_all_text = isinstance(table, Records) and table.is_all_text()
                 content, form = content_of(known, column, self.notation, is_all_text, label)
                 if content is not Content.CATEGORIES:
                     categories.pop(j, None)
@@ -335,10 +340,12 @@ class Schema:
         return as_number(value, self.notation, self.dates.get(j), self.column_label(j))
 
     def _checked(self, matrix: np.ndarray) -> Schema:
-        """Blank the numbers that mean a gap, and refuse those that no date can be."""
+        """Blank the numbers that mean a gap, and read or refuse those in columns of dates."""
         if self.notation.codes:
             matrix[self.notation.are_codes(matrix) & np.logical_not(self.categorical)] = np.nan
-        for j in self.dates:
+        for j, form in self.dates.items():
+            if is_all_digits(form):
+                matrix[:, j] = from_digits(matrix[:, j], form)
             if (np.abs(matrix[:, j]) > LAST_SECOND).any():
                 raise ValueError(f"The values of {self.column_label(j)} {NO_SECONDS}")
         return self

@@ -4,6 +4,7 @@ The caller holds the learner's lock.
 """
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -77,7 +78,10 @@ def with_amounts(stream: AnyStream, X: Any) -> AnyStream:
         return stream
     held = stream.held[np.arange(stream.n_held)]
     for j in old.categories.keys() - schema.categories.keys():
-        numbers = np.array([*(schema.number(j, text) for text in old.categories[j]), np.nan])
+        numbers = np.full(len(old.categories[j]) + 1, np.nan)  # the last is for a missing value
+        for code, text in enumerate(old.categories[j]):
+            with suppress(ValueError):  # it is too late to refuse a typo, so it counts as missing
+                numbers[code] = schema.number(j, text)
         held.rows[:, j] = numbers[np.nan_to_num(held.rows[:, j], nan=-1).astype(int)]
     twin = stream.blank(schema, stream.labels)
     twin.category_rows = {

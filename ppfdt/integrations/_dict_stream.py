@@ -12,6 +12,7 @@ from ppfdt import _model_file
 from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
 from ppfdt._input.labels import MAX_CLASSES, Labels
+from ppfdt._input.names import plain_names
 from ppfdt._input.schema import Schema
 from ppfdt._input.selection import RowSelection
 from ppfdt._kernels.signals import HeldSignals
@@ -52,6 +53,7 @@ class DictStream(Feeder):
         self.labels: tuple[Any, ...] = ()
         self.learner: Learner | None = None
         self.late = Waiting()  # keys that first had a value too late to join at once
+        self._declared: set[Any] = set()  # columns of a category type, in the frame being learnt
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.given,), self.alone(self._state)
@@ -96,9 +98,10 @@ class DictStream(Feeder):
         for key, value in late.items():
             self._check_late(key, value)
         named = _named(x, keys, learner.schema)
-        if learner.is_warming_up and self._may_retype(learner.schema, named):
+        inferred = named | dict.fromkeys(self._declared & named.keys()) if self._declared else named
+        if learner.is_warming_up and self._may_retype(learner.schema, inferred):
             self.drain()
-            learner = with_amounts(learner, named)
+            learner = with_amounts(learner, inferred)
         schema, row = learner.schema.extend(named)
         refuse_infinity(row, schema)
         for _, reason in gate.impossible_rows(row, learner.settings.channel, schema):
@@ -284,6 +287,14 @@ class DictStream(Feeder):
         return predictor
 
     def learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
+        pairs = zip(plain_names(X.columns), tables.get_columns(X), strict=True)
+        self._declared = {name for name, column in pairs if tables.is_declared_categorical(column)}
+        try:
+            self._learn_frame(X, y, w)
+        finally:
+            self._declared = set()
+
+    def _learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
         for start in range(0, len(X), FRAME_ROWS):
             part = slice(start, start + FRAME_ROWS)
             if self._learn_if_familiar(X[part], y[part], w[part]):

@@ -14,6 +14,7 @@ except ImportError as error:
 
 from ppfdt._input.checks import check_flag
 from ppfdt._input.selection import checked_weights
+from ppfdt._input.tables import as_frame
 from ppfdt._learning.settings import check_row_noise, refuse_idle_threshold
 from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
@@ -318,7 +319,8 @@ class PPFDTForestClassifier(PPFDTClassifier):
 
 
 def _frame(X: Any) -> nw.DataFrame[Any]:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    # Here the names of pandas' columns may be of any mix of types, as the keys of dicts may.
+    frame = nw.from_native(X) if nw.dependencies.is_pandas_dataframe(X) else as_frame(X)
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(f"X must be a pandas, Polars or Arrow table, not a {type(X).__name__}.")
     return frame

@@ -173,3 +173,46 @@ def test_arrow_reads_a_date_as_the_schema_does(text):
     values, unread = cells.dates(pa.array([text]), Notation(), [ISO])
     assert values.to_pylist() == [date_seconds(text, ISO)]
     assert bool(unread) == (values.null_count == 1)
+
+
+def test_a_format_of_digits_is_remembered_for_numbers(ppfdt):
+    write_days(DAYS, "%Y%m%d")
+    ppfdt(f"{TRAIN} --date-format day=%Y%m%d")
+    table = pd.read_csv("in.csv").astype({"day": float})
+    assert load("m.ppfdt").score(table[["day"]], table.y) > 0.95
+    table.to_csv("floats.csv", index=False)
+    table.to_parquet("floats.parquet")
+    assert min(accuracy(ppfdt, "floats.csv"), accuracy(ppfdt, "floats.parquet")) > 0.95
+
+
+def test_one_odd_date_does_not_decide_for_a_pipe(ppfdt, follow, monkeypatch):
+    write_days(DAYS, "%Y-%m-%d")
+    ppfdt(TRAIN)
+    monkeypatch.setattr("ppfdt.cli.formats.standard_input._HEAD_CHARACTERS", 12)
+    rows = "day\n13/01/2016\n" + "".join(DAYS[DAYS.day > 12][:60].strftime("%m/%d/%Y\n"))
+    assert len(follow("score m.ppfdt -o - --rejects bad", rows, 15).out.split()) >= 60
+
+
+def test_dates_of_an_unknown_format_draw_a_warning(ppfdt):
+    write_days(DAYS, "%Y-%m-%d %H:%M CET")
+    assert "resembles dates" in ppfdt(TRAIN).err
+
+
+def test_sorted_dates_in_parquet_text(ppfdt):
+    days = np.repeat(pd.date_range("2020", periods=40).strftime("%Y-%m-%d"), 400)
+    pd.DataFrame({"day": days, "y": 1 * (days > "2020-01-20")}).to_parquet("in.parquet")
+    assert "holds dates" in ppfdt(TRAIN.replace("csv", "parquet")).err
+
+
+def test_a_pipe_scores_decimals_and_a_last_missing_value(ppfdt, follow, coded):
+    coded[["y", "x"]].to_csv("in.csv", index=False, header=False)
+    ppfdt(TRAIN.replace("label y", "label column1"))
+    for rows in ("0,1.125\n0,2.375\n0,3\n", "0,\n0,\n0,\n"):
+        assert len(follow("score m.ppfdt -o -", rows).out.split()) == 4
+
+
+def test_marks_for_text_leave_the_numbers_of_json_alone(ppfdt):
+    Path("in.jsonl").write_text('{"x": 1.125, "y": 0}\n{"x": "3,125", "y": 1}\n')
+    assert json.loads(ppfdt("noise in.jsonl --label y --thousands . --snr 1 -o -").out)[
+        "sigma"
+    ] == {"x": 1}

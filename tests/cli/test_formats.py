@@ -259,3 +259,11 @@ def test_files_that_wait_on_disk_are_interleaved_as_open_ones(monkeypatch):
     spooled = rows()
     monkeypatch.setattr("ppfdt.cli.reading.order._OPEN_FILES", 6)
     assert spooled == rows()
+
+
+def test_a_folders_codes_keep_their_zeros(ppfdt, study):
+    study.X.assign(zip=np.resize(["01067", "10 115"], len(study.X))).to_parquet(
+        "in", partition_cols=["zip"]
+    )
+    lines = ppfdt("score model.ppfdt in --keep zip -o -").out.splitlines()[1:]
+    assert {line.partition(",")[0] for line in lines} == {"01067", "10 115"}

@@ -111,6 +111,9 @@ def test_rows_with_no_header_are_not_quoted_as_names(follow):
     result = follow(PERTURB, b'cret", "job": "secret", "y": "low"}\n' + OBJECT, status=1)
     assert "Line 1: It is not JSON" in result.err
     assert "secret" not in result.err
+    Path("one.json").write_text(GaussianNoise(1.0).to_json())
+    line = PERTURB.replace("noise.json", "one.json")
+    assert "secret" not in follow(line, "secret,n.a.\nother,1\n", status=1).err
     result = follow(PERTURB, b'cret", "job": "secret", "y": "low"}\n', status=1)
     assert "Line 1 is neither a JSON object nor a header" in result.err
     assert "secret" not in result.err

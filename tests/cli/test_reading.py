@@ -72,7 +72,9 @@ def test_forms_of_one_table(content, options):
         ("a,b\n$5,x\n$6,y\n", {}, "currency"),
         ("a,b\n5 kg,x\n6 kg,y\n", {}, "unit"),
         ("a,b\n950,x\n1.200,y\n12.345,z\n", {}, "'a', a point.*--thousands . .*--decimal ."),
-        ("#REF!,5,2\n7,1,3\n8,2,4\n", {}, "Line 1 is mostly numbers.*--no-header"),
+        ("#REF!,5,2\n7,1,3\n8,2,4\n", {}, "Line 1 has a number.*--no-header"),
+        ("51234.5,n.a.\n7.5,1\n8.5,2\n", {}, "Line 1 has a number.*--no-header"),
+        ('a,b\n1,"\n2,x\n3,y\n4,"\n5,z\n', {}, "Line 2 has an open quote"),
         (CLEAN, {"drop": ["AGE"]}, "Did you mean 'age'"),
         ("a b\n1 x\n2 y\n", {}, "--separator space"),
         ("a,b\n1,x\n2\n3,z\n", {}, "Line 3 has only 1 of 2"),
@@ -106,6 +108,8 @@ def test_headers():
         "column3": ["x", "y"],
     }
     assert read_text("5,,,\n6,1,2,3\n")["column1"] == [5, 6]
+    assert len(read_text("01-Jan-2024,10-Feb-2024\n02-Jan-2024,11-Feb-2024\n")["column1"]) == 2
+    assert read_text("5.5,-\n6.5,1\n", missing=["-"])["column1"] == [5.5, 6.5]
     assert read_text("a,y\nb,y\n")["column1"] == ["a", "b"]
     assert read_text("job,y\nb,no\n") == {"job": ["b"], "y": ["no"]}
     assert read_text("2020,2021\n1,2\n", header=True) == {"2020": [1], "2021": [2]}

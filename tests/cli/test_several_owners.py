@@ -11,8 +11,6 @@ from ppfdt import GaussianNoise, load
 from ppfdt.cli.reading.order import interleaved
 from ppfdt.explain import summary
 
-pytestmark = pytest.mark.filterwarnings("ignore")
-
 
 @pytest.fixture
 def owners(study, ppfdt):

@@ -17,7 +17,9 @@ MOMENTS = pd.Timestamp("2016-01-01") + pd.to_timedelta(np.arange(40) * 9_973, "m
     "form",
     [
         "%Y-%m-%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y", "%d-%m-%Y", "%d-%b-%y",
-        "%B %d, %Y", "%d %b %Y", "%d%b%Y", "%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p",
+        "%y/%m/%d", "%y.%m.%d", "%d.%m.%y", "%a %b %d %H:%M:%S %Y", "%d/%b/%Y:%H:%M:%S -0330",
+        "%Y%m%dT%H%M%SZ", "%B %d, %Y", "%d %b %Y",
+        "%d%b%Y", "%m/%d/%Y %H:%M", "%d/%m/%Y %I:%M:%S %p",
         "%a, %d %b %Y %H:%M:%S GMT", "%Y/%m/%d %H:%M:%S -0330", "%Y-%m-%dT%H:%M:%S+01:00",
     ],
 )  # fmt: skip
@@ -109,3 +111,16 @@ def test_a_query_is_refused_with_the_remedy():
     duckdb = pytest.importorskip("duckdb")
     with pytest.raises(TypeError, match=r"not a table in memory. Pass pyarrow.table\(X\)"):
         PPFDTClassifier().fit(duckdb.sql("select range as x from range(4)"), [0, 1] * 2)
+
+
+def test_an_early_typo_in_a_stream_counts_as_missing():
+    model = PPFDTClassifier()
+    for text in ["-", *FRACTIONS]:
+        model.partial_fit({"a": text}, 1 * (text > "5"))
+    assert model._learner.schema.categorical == (False,)
+    assert model.n_samples_seen_ == 100
+
+
+def test_sorted_dates_in_text_are_found():
+    X = pd.DataFrame({"at": np.repeat(MOMENTS.strftime("%Y-%m-%d"), 1000)})
+    assert Schema.infer(X).dates == {0: "ISO 8601"}

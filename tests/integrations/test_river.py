@@ -410,3 +410,10 @@ def test_the_forest_is_the_estimators():
     ours = {p.name: p.default for p in inspect.signature(PPFDTForestClassifier).parameters.values()}
     ours |= {"random_state": ours.pop("seed"), "n_jobs": None, "shuffle": "auto"}
     assert ours == ppfdt.PPFDTForestClassifier().get_params()
+
+
+def test_a_category_type_keeps_codes_as_categories():
+    X = pd.DataFrame({"code": pd.Categorical([f"{k}.5" for k in range(50)] + ["V0"])})
+    model = PPFDTClassifier()
+    model.learn_many(X, np.arange(51) % 2)
+    assert model._stream.learner.schema.categorical == (True,)

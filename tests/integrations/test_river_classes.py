@@ -54,8 +54,8 @@ def test_the_tree_is_the_one_that_declared_classes_would_give(splitter):
     ids=str,
 )
 def test_a_new_class_is_learnt_and_the_old_ones_are_kept(parameters):
-    model = PPFDTClassifier(seed=0, **{"max_memory_mb": 1} | parameters)  # a short warm-up
-    model.learn_many(*blobs(np.resize([1, 2, 3], 10_000)))
+    model = PPFDTClassifier(seed=0, **parameters)
+    model.learn_many(*blobs(np.resize([1, 2, 3], 20_000)))  # more than the warm-up holds
     old, new = blobs(np.resize([1, 2, 3], 1000), 1), blobs(np.zeros(300, int), 2)
     before = model.predict_many(old[0])
     shares = model.predict_proba_many(old[0])

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from functools import partial
 
@@ -31,6 +31,7 @@ from ppfdt.cli.formats.text import (
 )
 
 _PATIENCE = 1.0  # seconds, for a pipe's header to follow its title
+_MOST_LINES_LIKE_ROWS = 3  # in a quoted cell
 _OPEN_QUOTE = "has an open quote, text after a closing one, or a cell over 8 MB."
 
 
@@ -63,13 +64,13 @@ class Delimited(TextReader):
         n_lines *= layout.has_header
         self.header = "".join(lines[start : start + n_lines])
         self.lines_above = skip + start + n_lines
-        self._name_columns(first, lines[start + n_lines :])
+        self._name_columns(first, lines[start + n_lines :], expected.names)
         # `perturb` never quotes a plain name, as the writers that quote all text do.
         is_guarded = expected.is_noisy and not re.match(r'"[\w .]*"(?!")', lines[start])
         guard = rf"""(?<![^{re.escape(self.separator)}\r\n])"'(?='*{FORMULA})"""
         self._guard = re.compile(guard) if is_guarded else None
 
-    def _name_columns(self, first: list[str], below: list[str]) -> None:
+    def _name_columns(self, first: list[str], below: list[str], wanted: Set[str]) -> None:
         below = below[:2] if all(first) and not self.header.startswith('"') else below
         rows = [split([line], self.separator)[0] for line in below if line.strip()]
         is_quoted = self.header.startswith('"') and all(line[0] in '"\r\n' for line in below)
@@ -80,7 +81,10 @@ class Delimited(TextReader):
         for j, cell in enumerate(first):
             # A separator at the end of each line leaves a column with neither a name nor values.
             has_values = any(any(row[j : j + 1]) for row in rows)
-            is_column = has_values or (j < len(first) - 1 and not (self.header and rows))
+            is_wanted = not self.header and f"column{j + 1}" in wanted
+            is_column = (
+                has_values or is_wanted or (j < len(first) - 1 and not (self.header and rows))
+            )
             names.append(cell if self.header and cell else f"column{j + 1}" if is_column else None)
         while len(names) > 1 and names[-1] is None:
             names.pop()
@@ -155,12 +159,26 @@ class Delimited(TextReader):
         rows, at, blank = [], 0, " \t\r\n".replace(self.separator, "") + " "
         while at < len(lines):
             row, count = lines[at], 1
-            if len(self.names) == 1 or row.text.strip(blank):
+            if self._is_ordinary(row.text):
+                row.content = row.text
+                rows.append(row)
+            elif len(self.names) == 1 or row.text.strip(blank):
                 if not (count := self._read_row(lines, at, is_last)):
                     break
                 rows.append(row)
             at += count
         return rows, "".join(line.text for line in lines[at:])
+
+    def _is_ordinary(self, line: str) -> bool:
+        """Tell quickly that a line is a row as it stands."""
+        n_cells = line.count(self.separator) + 1
+        is_plain = line.isascii() and line.endswith("\n") and '"' not in line
+        return (
+            is_plain
+            and n_cells == len(self.names) > 1
+            and self.separator != " "
+            and line.rstrip() != self.header.rstrip()
+        )
 
     def _read_row(self, lines: list[Line], at: int, is_last: bool) -> int:
         """Make a line a whole row, with its text for Arrow. Count its lines, or give 0 to wait."""
@@ -189,7 +207,13 @@ class Delimited(TextReader):
             lenient = list(reader([*texts(at + 1), ""]))
             cells, count = lenient[0], 1
             row.fault = None if len(lenient) == 2 else _OPEN_QUOTE
-        row.text = "".join(line.text for line in lines[at : at + count])
+        # Between two stray quotes, rows would be lost as the text of one cell.
+        inside = lines[at : at + count]
+        if count > _MOST_LINES_LIKE_ROWS and all(
+            own.text.count(separator) == width - 1 > 0 for own in inside
+        ):
+            row.fault, count = _OPEN_QUOTE, 1
+        row.text = "".join(line.text for line in inside[:count])
         row.fault = row.fault or self._fault(row.text, cells)
         row.content = row.text if row.is_ended else row.text + "\n"
         if is_spaced or len(cells) != width:

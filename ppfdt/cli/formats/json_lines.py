@@ -57,12 +57,12 @@ class JsonLines(TextReader):
         names = [self.names[j] for j in positions]
         try:
             good = [line for line in lines if not line.fault]
-            columns = [_column(good, name) for name in names]
+            columns = [_column(good, name, self.decimal_mark) for name in names]
         except (TypeError, UnicodeError):
             for line in good:
                 line.fault = _value_fault(line, names)
             good = [line for line in lines if not line.fault]
-            columns = [_column(good, name) for name in names]
+            columns = [_column(good, name, self.decimal_mark) for name in names]
         bad = [line for line in lines if line.fault]
         return Rows(dict(zip(positions, columns, strict=True)), lambda: good, bad), ""
 
@@ -83,10 +83,12 @@ class JsonLines(TextReader):
         return None
 
 
-def _column(lines: list[Line], name: str) -> pa.Array:
+def _column(lines: list[Line], name: str, decimal_mark: str) -> pa.Array:
     values = [line.content.get(name) for line in lines]
     if not set(map(type, values)) <= _PLAIN:
         values = [str(value).lower() if type(value) is bool else value for value in values]
+    if decimal_mark == ",":
+        values = [value.replace(b".", b",") if type(value) is bytes else value for value in values]
     return pa.array(values, pa.string())
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ppfdt._input.categories import spelling
 from ppfdt._input.cell_counts import is_number_like
+from ppfdt._input.dates import FORMATS, readings
 from ppfdt._input.notation import NUMBER_GAPS
 from ppfdt.cli._options import ReadOptions
 
@@ -49,14 +50,16 @@ def bare_name(name: str) -> str:
 
 def by_names(lines: list[str], separators: str, names: Set[str]) -> TextLayout | None:
     """Find the first line that has most of the names, unless a row of data lies above it."""
-    wanted = set(map(bare_name, names))
+    wanted = {bare_name(name).casefold() for name in names}
     wanted = {name for name in wanted if not is_default_name(name)} or wanted
     are_numbers = all(map(is_number_like, wanted))
     for start in range(min(len(lines), 1) if are_numbers else len(lines)):
         rows = {mark: split(lines[start:], mark)[0] for mark in separators}
         for mark in sorted(separators, key=lambda mark: -len(rows[mark])):
             header = rows[mark]
-            if 2 * len(wanted.intersection(map(bare_name, filter(None, header)))) <= len(wanted):
+            if 2 * len(wanted & {bare_name(cell).casefold() for cell in header if cell}) <= len(
+                wanted
+            ):
                 continue
             others = [
                 split([line], mark)[0] for line in (lines[1:] if are_numbers else lines[:start])
@@ -87,7 +90,7 @@ def by_sniffing(
 
     found = []
     for mark in sorted(separators, key=",".__eq__):  # a comma comes last, as it may be a decimal
-        skipped, has_header, width = _sniff(sample, mark, may_skip)
+        skipped, has_header, width = _sniff(sample, mark, may_skip, options.missing or [])
         are_titles = all(_is_title(split([line], mark)[0], width) for line in sample[:skipped])
         if width > 1 and are_titles and skipped < max(len(sample) - 1, 1):
             found.append(TextLayout(mark, skipped, has_header))
@@ -117,7 +120,9 @@ def by_sniffing(
     return TextLayout(separator, start, has_header)
 
 
-def _sniff(sample: list[str], separator: str, may_skip: bool) -> tuple[int, bool, int]:
+def _sniff(
+    sample: list[str], separator: str, may_skip: bool, missing: list[str]
+) -> tuple[int, bool, int]:
     """Give DuckDB's verdict: the lines to skip, whether there is a header, and the width."""
     import duckdb
     from fsspec.implementations.memory import MemoryFileSystem
@@ -131,7 +136,7 @@ def _sniff(sample: list[str], separator: str, may_skip: bool) -> tuple[int, bool
     query = f"""
         SELECT SkipRows, HasHeader, len(Columns) FROM sniff_csv('memory://ppfdt-head', delim = ?,
         quote = '"', escape = '"', comment = '', nullstr = ? {"" if may_skip else ", skip = 0"})"""
-    gaps = sorted({*NUMBER_GAPS, *map(str.upper, NUMBER_GAPS), "None", "NaN"})
+    gaps = sorted({*NUMBER_GAPS, *map(str.upper, NUMBER_GAPS), "None", "NaN", *missing})
     try:
         with connect() as connection:
             connection.register_filesystem(memory)
@@ -143,23 +148,24 @@ def _sniff(sample: list[str], separator: str, may_skip: bool) -> tuple[int, bool
 
 
 def _is_header(rows: list[list[str]], is_sniffed: bool, names: Set[str], where: str) -> bool:
-    """DuckDB takes any first line of text for a header, which would lose a row."""
-    first, expects_none = rows[0], names and all(map(is_default_name, map(bare_name, names)))
+    """Check DuckDB's verdict. A row that passed for a header would be lost, or leave unblurred."""
+    first = rows[0]
+    expects_none = bool(names) and all(map(is_default_name, map(bare_name, names)))
     if first[:3] == ["", "0", "1"] and not expects_none:  # as pandas writes an array
         return True
+    values = [cell for cell in first if _is_number(cell) or readings(cell, FORMATS)]
     is_repeated = any(a == b != "" for row in rows[1:] for a, b in zip(first, row, strict=False))
-    numbers = list(filter(_is_number, first))
-    if not is_sniffed or (expects_none and all(first)) or (is_repeated and not numbers):
+    if not is_sniffed or len(values) == len(first) or (expects_none and all(first)):
         return False
-    counts_up = all(map(str.isdecimal, numbers)) and all(
-        int(after) == int(before) + 1 for before, after in pairwise(numbers)
+    if not values:
+        return not is_repeated
+    are_whole = len(values) > 1 and all(map(str.isdecimal, values))
+    if are_whole and all(int(after) == int(before) + 1 for before, after in pairwise(values)):
+        return True  # they count up, as years and positions do
+    raise ValueError(
+        f"{where} has a number or a date, and a word where other lines have a number. Pass "
+        "--header if it holds names, or --no-header if it is data."
     )
-    if 2 * len(numbers) > len(first) and not counts_up:  # as years and positions do
-        raise ValueError(
-            f"{where} is mostly numbers, with a word where other lines have a number. Pass "
-            "--header if it holds names, or --no-header if it is data."
-        )
-    return True
 
 
 def _is_title(row: list[str], width: int) -> bool:

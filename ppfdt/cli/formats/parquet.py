@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,6 +17,8 @@ FINGERPRINT_KEY = b"ppfdt.noise_fingerprint"
 
 _BUFFER_BYTES = 2**18  # per column, so that a huge row group is never in memory whole
 _TEXT = (pa.large_string(), pa.string_view())
+
+_is_whole = re.compile("0|-?[1-9][0-9]{0,17}").fullmatch
 
 Part = tuple[Callable[[], Any], dict[str, Any]]  # opens a file, whose rows share those values
 # In nanoseconds, Spark's timestamps would wrap around after the year 2262.
@@ -35,7 +38,8 @@ class Parquet(Reader):
                 try:
                     file = _open(content)
                 except (pa.ArrowException, OSError) as error:
-                    raise ValueError(f"It is not a whole Parquet file: {error}") from None
+                    subject = "It" if len(parts) == 1 else "One of its files"
+                    raise ValueError(f"{subject} is not a whole Parquet file: {error}") from None
                 schemas.append(file.schema_arrow)
                 marks.add((file.metadata.metadata or {}).get(FINGERPRINT_KEY))
                 self.n_rows += file.metadata.num_rows
@@ -81,24 +85,30 @@ class Parquet(Reader):
 
 def parts_in(folder: str) -> list[Part]:
     """List a folder's files in the order of their numbers, with what NAME=VALUE folders say."""
-    import pyarrow.dataset as ds
-
     if any(Path(folder, log).is_dir() for log in ("_delta_log", ".hoodie", "metadata")):
         raise ValueError(
             "It is a Delta, Hudi or Iceberg table, whose files may hold rows that were since "
             "deleted. Export it as plain Parquet."
         )
-    try:
-        dataset = ds.dataset(os.path.abspath(folder), format="parquet", partitioning="hive")
-    except pa.ArrowInvalid:
-        raise ValueError("It is a folder, and not all of it is Parquet. Name its files.") from None
-    fragments = sorted(dataset.get_fragments(), key=lambda own: _numbered(own.path))
-    if not fragments:
+    found = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    # Writers mark their own files, such as _SUCCESS and .crc, by the first character.
+    paths = [path for path in found if not any(part.startswith(("_", ".")) for part in path.parts)]
+    if not paths:
         raise ValueError("It is a folder with no Parquet file.")
+    paths.sort(key=lambda path: _numbered(str(path)))
+    keys = [_partition_keys(path) for path in paths]
+    for name in set().union(*keys):
+        if all(_is_whole(own.get(name) or "0") for own in keys):
+            keys = [own | {name: own.get(name) and int(own[name])} for own in keys]
     return [
-        (partial(pa.OSFile, own.path), ds.get_partition_keys(own.partition_expression))
-        for own in fragments
+        (partial(pa.OSFile, os.fsencode(folder / path)), own)
+        for path, own in zip(paths, keys, strict=True)
     ]
+
+
+def _partition_keys(path: Path) -> dict[str, Any]:
+    pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
 
 def _numbered(path: str) -> str:

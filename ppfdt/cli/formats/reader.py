@@ -48,6 +48,7 @@ class Reader(ABC):
     categorical: Set[int] = frozenset()  # the text that is declared to be categories
     amounts: Set[int] = frozenset()  # the text that is declared to be numbers
     separator: str | None = None
+    decimal_mark = "."  # with which the reader is to spell numbers that are not text already
     n_rows: int | None = None
     fingerprint: str | None = None  # of the noise that `perturb` has marked it with
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ppfdt._input.dates import CLOCK, ISO
+from ppfdt._input.dates import ISO
 from ppfdt._input.notation import PLAIN, Notation
 from ppfdt._input.schema import Schema
 from ppfdt.cli import _terminal
@@ -76,6 +76,8 @@ class Columns:
             {str(keys[j]): f for j, f in learnt.dates.items()} if learnt and keys else {}
         )
         self._notations = {source: self._notation_of(source) for source in self.sources}
+        for source, notation in self._notations.items():
+            source.decimal_mark = notation.decimal_mark
 
     def _notation_of(self, source: Reader) -> Notation:
         """The model's marks are for files like its own. Another separator tells another writer."""
@@ -102,7 +104,7 @@ class Columns:
     def _date_format(self, name: str) -> str | None:
         survey, types = self.surveys.get(name), self.types(name)
         found = [survey.date_formats(source) for source in self.sources] if survey else []
-        if settled := [own[0] for own in found if len(own) == 1 and own[0] != CLOCK]:
+        if settled := [own[0] for own in found if len(own) == 1]:
             return min(settled, key=ISO.__eq__)
         is_dated = any(pa.types.is_date(own) or pa.types.is_timestamp(own) for own in types)
         return ISO if is_dated else None
@@ -189,17 +191,26 @@ class Columns:
             blamed(source.title, self.options),
             closing(source.read(sorted(waiting), _SURVEY_ROWS)) as batches,
         ):
-            for rows in batches:
+            for count, rows in enumerate(batches):
                 for j, survey in waiting.items():
+                    # A few rows of a pipe would raise false alarms about what a model has settled.
+                    if not count and (survey.asked is Kind.AUTO or not self.may_grow):
+                        survey.refuse_grouped(source, rows.cells[j], self.notation(source))
                     survey.add(source, rows.cells[j], self.notation(source))
                 if not (waiting := {j: s for j, s in waiting.items() if not s.is_settled(source)}):
                     return
 
     def announce(self, survey: Survey) -> None:
-        """Say that a new column of text is taken for dates."""
-        is_dated = any(map(survey.date_formats, self.sources))
-        if is_dated and survey.asked in UNSETTLED and survey.kind() is Kind.NUMBER:
+        """Say that a new column of text is taken for dates, or only resembles them."""
+        if survey.asked not in UNSETTLED or not survey.has_values:
+            return
+        if survey.kind() is Kind.NUMBER and any(map(survey.date_formats, self.sources)):
             _terminal.say(f"Column {survey.name!r} holds dates or times, which count as seconds.")
+        elif survey.kind() is Kind.TEXT and survey.resembles_dates:
+            _terminal.warn(
+                f"Column {survey.name!r} resembles dates, but is read as categories. If it holds "
+                "dates, give --date-format COL=FORMAT, and any word for no date to --missing."
+            )
 
     def _declared_kind(self, name: str, asked: Kind) -> Kind | None:
         types, options = self.types(name), self.options

@@ -26,7 +26,6 @@ from ppfdt.cli.reading.rejects import Rejects
 from ppfdt.cli.reading.values import Check, Request, convert
 
 _MOST_LINES = 100  # of one row, or a stray quote would hold back all that follows it
-_SURE_VALUES = 16  # of a column, after which one odd cell cannot decide what it holds
 
 
 class Pipe(Columns):
@@ -56,6 +55,7 @@ class Pipe(Columns):
         self._lines: list[Line] = []  # of the batch that was given last
         self._settled: dict[str, Kind] = {}  # columns whose first values came late
         self._is_first = True
+        self._has_head = False
 
     @property
     def signal(self) -> int:
@@ -97,12 +97,11 @@ class Pipe(Columns):
     def _settle(self, kinds: Mapping[str, Kind], rows: Rows) -> dict[str, Kind]:
         """Go on with the surveys of the columns that the first rows have left in doubt."""
         source, at = self.files[0]
+        is_new, self._has_head = self._has_head, True  # the surveys have seen the head already
         for name in self.surveys.keys() & kinds.keys() if len(rows) else ():
             survey = self.surveys[name]
-            is_sure = source in survey.censuses and survey.censuses[source].present > _SURE_VALUES
-            if not is_sure or len(survey.date_formats(source)) > 1:
-                with blamed(source.title, self.options):
-                    survey.add(source, rows.cells[at[name]], self.notation(source))
+            if is_new and survey.may_change(source):
+                survey.add(source, rows.cells[at[name]], self.notation(source))
             if kinds[name] in UNSETTLED and name not in self._settled and survey.has_values:
                 self._settled[name] = survey.kind()
                 self.announce(survey)
@@ -167,7 +166,7 @@ class Pipe(Columns):
 def _refuse_other_header(source: Delimited, named: Set[str]) -> None:
     """A message that listed such a line's cells as columns might give a row away."""
     folded = {name.casefold() for name in source.names if name}
-    if source.header and len(named) > 1 and folded.isdisjoint(map(str.casefold, named)):
+    if source.header and named and folded.isdisjoint(map(str.casefold, named)):
         raise ValueError(
             f"Line {source.lines_above:,} is neither a JSON object nor a header with "
             f"{_terminal.listing(sorted(named))}."

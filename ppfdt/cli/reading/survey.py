@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ppfdt._input.cell_counts import CellCounts, Content
-from ppfdt._input.dates import FORMATS, may_be_date, readings
+from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
+from ppfdt._input.dates import FORMATS, ISO, readings
 from ppfdt._input.notation import Notation
 from ppfdt.cli.formats.reader import Reader
-from ppfdt.cli.formats.spelling import as_text
+from ppfdt.cli.formats.spelling import as_text, is_number
 from ppfdt.cli.formats.text import HEAD_LINES
 from ppfdt.cli.reading.cells import plain_numbers
 from ppfdt.cli.reading.kinds import Kind
@@ -22,6 +22,7 @@ _KINDS = {
     Content.BOOLEANS: Kind.BOOLEAN,
     Content.CATEGORIES: Kind.TEXT,
 }
+_SURE_VALUES = 16  # of a column, after which one odd cell cannot decide what it holds
 _GROUPED = r"^\s*(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?|[^0-9]*)\s*$"
 
 
@@ -38,30 +39,31 @@ class Survey:
         self._fixed, self._dated = fixed, set[Reader]()  # the sources that have it
 
     def reads(self, stored: pa.DataType) -> bool:
-        """Tell whether cells of a type need a look. Integers may be dates such as 20240131."""
-        return stored == pa.string() or (bool(self._fixed) and pa.types.is_integer(stored))
+        """Tell whether cells of a type need a look. Numbers may be dates such as 20240131."""
+        return stored == pa.string() or (bool(self._fixed) and is_number(stored))
 
     def add(self, source: Reader, cells: pa.Array, notation: Notation) -> None:
         census = self.censuses.setdefault(source, CellCounts(notation, self._formats))
         text = as_text([cells])[0]
         if self._fixed:  # it may be one of digits alone, and other numbers are seconds
             some = text.drop_null()[:HEAD_LINES].to_pylist()
-            if any(readings(own.strip(), [self._fixed]) or may_be_date(own) for own in some):
+            if any(
+                readings(own.strip(), [self._fixed]) or notation.number(own) is None for own in some
+            ):
                 self._dated.add(source)
         if not source.is_typed and (numbers := plain_numbers(text, notation)) is not None:
-            if not census.present and not notation.decimal and not notation.thousands:
-                self._refuse_grouped(source, text[:HEAD_LINES].drop_null())
             census.add_numbers(pc.is_nan(numbers).false_count)
             return
         counted = text.drop_null().value_counts()
         census.add(zip(*(part.to_pylist() for part in counted.flatten()), strict=True))
         self._formats = census.formats
 
-    def _refuse_grouped(self, source: Reader, text: pa.Array) -> None:
+    def refuse_grouped(self, source: Reader, cells: pa.Array, notation: Notation) -> None:
         """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
-        is_possible = source.format == "text" and all(
-            re.match(_GROUPED, own) for own in text[:4].to_pylist()
-        )
+        if source.format != "text" or notation.decimal or notation.thousands:
+            return
+        text = cells[:HEAD_LINES].drop_null()
+        is_possible = all(re.match(_GROUPED, cell) for cell in text[:4].to_pylist())
         if not is_possible or pc.match_substring_regex(text, _GROUPED).false_count:
             return
         n_pointed = pc.match_substring(text, ".").true_count
@@ -80,9 +82,22 @@ class Survey:
         census = self.censuses.get(source)
         if not census or not census.present or len(self.date_formats(source)) > 1:
             return False
+        if source.is_typed and self.asked is Kind.AUTO and len(census.texts) < MANY_VALUES:
+            return census.if_unanimous() is Content.CATEGORIES
         if self.asked is Kind.LENIENT or census.in_a_file() is Content.BOOLEANS:
             return census.if_unanimous() is Content.CATEGORIES
         return True
+
+    def may_change(self, source: Reader) -> bool:
+        """Tell whether a pipe's next rows could still correct what its first ones suggest."""
+        census, formats = self.censuses.get(source), self.date_formats(source)
+        if not census or census.present <= _SURE_VALUES:
+            return True
+        return not self._fixed and (len(formats) > 1 or formats == [ISO])
+
+    @property
+    def resembles_dates(self) -> bool:
+        return any(census.resembles_dates for census in self.censuses.values())
 
     def date_formats(self, source: Reader) -> Sequence[str]:
         """Give the formats that a source's dates may have, or none if it has no dates."""
