@@ -17,7 +17,7 @@ PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 # Packages are compiled to bytecode on first use, and not by every process that a test starts.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench build-checked test-checked test-asan test-install clean
+.PHONY: demo test lint docs bench build-checked test-checked test-asan test-install clean
 .NOTPARALLEL:
 
 demo: $(VENV)/has-cli $(VENV)/built
@@ -32,6 +32,10 @@ lint: $(VENV)/has-dev
 	PATH="$(BIN):$$PATH" "$(BIN)/cython-lint" $(CYTHON)
 	"$(BIN)/lint-imports" --no-cache
 	"$(BIN)/mypy"
+
+# The manual as a site, in build/site.
+docs: $(VENV)/has-docs $(VENV)/built
+	"$(BIN)/mkdocs" build --strict
 
 bench: $(VENV)/has-bench $(VENV)/built
 	"$(BIN)/pytest" --override-ini addopts= --benchmark-quiet bench
@@ -65,6 +69,7 @@ $(VENV)/pyvenv.cfg:
 extras-cli := cli
 extras-dev := test,lint
 extras-bench := bench
+extras-docs := docs
 
 $(VENV)/has-cython: pyproject.toml | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" -m pip install --quiet --no-compile --upgrade setuptools Cython
