@@ -5,6 +5,7 @@ strict: true
 use_directory_urls: false  # so that the site can be read from local files
 hooks: [docs/tools/hooks.py]
 exclude_docs: /tools/
+extra_css: [style.css]
 
 theme:
   name: material
@@ -21,6 +22,7 @@ markdown_extensions:
   - pymdownx.superfences
   - toc:
       permalink: true
+      toc_depth: 3
       # GitHub's spelling of anchors, so that one link serves in both places.
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}}
 
@@ -33,7 +35,8 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            docstring_options: {warnings: false}  # `y` and the like may be described once
+            docstring_options: {warnings: false}  # a docstring may leave out what is obvious
+            extensions: [docs/tools/parameters.py]
             filters: ["!^_"]
             heading_level: 2
             inherited_members: true
