@@ -113,7 +113,7 @@ def test_the_client_and_the_library_send_a_row_by_the_same_law(row):
     generator = random.Random(0)
     from_client = pd.DataFrame([client.report(row, generator) for _ in range(n_rows)])
 
-    # A table of nothing but odd rows would be refused, so every other row is an ordinary one.
+    # A table of nothing but odd rows would be refused, so two in three are ordinary ones.
     fillers = [
         {"age": 50, "income": 50_000, "smoker": "no", LABEL: label} for label in ("ill", "well")
     ]
