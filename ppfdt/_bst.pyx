@@ -1,4 +1,8 @@
-"""The paper's exact splitter: a balanced search tree of class counts per leaf and feature."""
+"""The paper's exact splitter: a balanced search tree of class counts per leaf and feature.
+
+Each tree has two parts. New values go into a small AVL tree, `Recent`. A split check merges that
+into a sorted array with running sums of the counts, `Settled`, which the scan reads as it is.
+"""
 
 from libc.math cimport INFINITY, isnan
 from libc.stdint cimport int64_t
@@ -12,7 +16,7 @@ from ppfdt._tree.splitter cimport COUNTED, NO_MEMORY, Counted
 import numpy as np
 
 cdef enum:
-    ABREAST = 32  # trees that are searched together
+    SEARCH_GROUP = 32  # trees that are searched together
 
 
 cdef inline int64_t settled_bytes(int classes) noexcept nogil:
@@ -43,12 +47,13 @@ cdef inline bint make_room(void** values, size_t value_bytes, double** counts, i
         return False
     if counts[0] == NULL:
         memset(grown, 0, 2 * classes * sizeof(double))
-    counts[0], capacity[0] = <double*>grown, rows
+    counts[0] = <double*>grown
+    capacity[0] = rows
     return True
 
 
 cdef inline bint reserve(Bst* tree, int32_t more, int classes) noexcept nogil:
-    """Make room to insert more values and settle them. If there is none, the tree is intact."""
+    """Make room to insert `more` values and settle them. False if it cannot; the tree is intact."""
     cdef int32_t size = tree.recent.size + more
     return (make_room(<void**>&tree.recent.entries, sizeof(Entry), &tree.recent.counts,
                       &tree.recent.capacity, size, classes)
@@ -64,7 +69,9 @@ cdef void clear(Recent* tree) noexcept nogil:
 
 cdef inline int32_t rotate(Entry* pool, int32_t top, int side) noexcept nogil:
     """Rebalance `top`, which is two levels too tall on `side`, and return the new top."""
-    cdef int32_t lean = 2 * side - 1, child = pool[top].child[side], inner
+    cdef int32_t inner
+    cdef int32_t lean = 2 * side - 1
+    cdef int32_t child = pool[top].child[side]
     if pool[child].balance == lean:
         pool[top].child[side] = pool[child].child[1 - side]
         pool[child].child[1 - side] = top
@@ -73,7 +80,8 @@ cdef inline int32_t rotate(Entry* pool, int32_t top, int side) noexcept nogil:
     inner = pool[child].child[1 - side]
     pool[child].child[1 - side] = pool[inner].child[side]
     pool[top].child[side] = pool[inner].child[1 - side]
-    pool[inner].child[side], pool[inner].child[1 - side] = child, top
+    pool[inner].child[side] = child
+    pool[inner].child[1 - side] = top
     pool[top].balance = -lean if pool[inner].balance == lean else 0
     pool[child].balance = lean if pool[inner].balance == -lean else 0
     pool[inner].balance = 0
@@ -89,57 +97,65 @@ cdef struct Search:
 
 cdef void search(Bst* trees, const double* values, int n, Search* searches) noexcept nogil:
     """Look for a value in each of n trees, a level at a time, so that cache misses overlap."""
-    cdef int walking[ABREAST]
-    cdef int i, j, side, kept, count = 0
+    cdef int active[SEARCH_GROUP]  # the trees whose searches go on
+    cdef int i, j, side, n_kept, n_active = 0
     cdef int32_t at
     cdef Entry* entry
     cdef Recent* tree
-    cdef Search* own
+    cdef Search* state
     cdef int32_t* links[2]
     for j in range(n):
         tree = &trees[j].recent
         if tree.size == 0:
             tree.root = -1
         searches[j] = Search(&tree.root, &tree.root, -1)
-        walking[count] = j
-        count += tree.size > 0 and not isnan(values[j])
-    while count:
-        kept = 0
-        for i in range(count):
-            j = walking[i]
-            own = searches + j
-            at = own.link[0]
+        active[n_active] = j
+        n_active += tree.size > 0 and not isnan(values[j])
+    while n_active:
+        n_kept = 0
+        for i in range(n_active):
+            j = active[i]
+            state = searches + j
+            at = state.link[0]
             entry = trees[j].recent.entries + at
             if values[j] == entry.value:
                 continue
             side = values[j] > entry.value
-            links[0], links[1] = own.pivot_link, own.link
-            own.pivot_link = links[entry.balance != 0]
-            own.before += side * (at - own.before)
-            own.link = &entry.child[side]
-            prefetch(trees[j].recent.entries + own.link[0])
-            walking[kept] = j
-            kept += own.link[0] >= 0
-        count = kept
+            # Indexing and multiplying stand for branches, which would be mispredicted.
+            links[0] = state.pivot_link
+            links[1] = state.link
+            state.pivot_link = links[entry.balance != 0]
+            state.before += side * (at - state.before)
+            state.link = &entry.child[side]
+            prefetch(trees[j].recent.entries + state.link[0])
+            active[n_kept] = j
+            n_kept += state.link[0] >= 0
+        n_active = n_kept
 
 
-cdef int32_t insert(Recent* tree, double value, const Search* found, int classes) noexcept nogil:
+cdef int32_t insert(Recent* tree, double value, const Search* search_end,
+                    int classes) noexcept nogil:
     """Give the value's entry, adding it if need be. The caller has reserved room for one more."""
     cdef Entry* pool = tree.entries
-    cdef int32_t* link = found.link
-    cdef int32_t* pivot_link = found.pivot_link
-    cdef int32_t at, pivot, before = found.before, new = tree.size
+    cdef int32_t* link = search_end.link
+    cdef int32_t* pivot_link = search_end.pivot_link
+    cdef int32_t at, pivot
+    cdef int32_t before = search_end.before
+    cdef int32_t new = tree.size
     cdef int side
     if link[0] >= 0:
         return link[0]
     tree.size += 1
     memset(tree.counts + <size_t>(new + 1) * classes, 0, classes * sizeof(double))
-    pool[new].value, pool[new].balance = value, 0
+    pool[new].value = value
+    pool[new].balance = 0
     pool[new].child[0] = pool[new].child[1] = -1
     link[0] = new
+    # Thread it into the list of ascending values.
     link = &pool[before].next if before >= 0 else &tree.first
     pool[new].next = link[0] if new else -1
     link[0] = new
+    # Each entry from the pivot down has grown on the side of the new one.
     pivot = at = pivot_link[0]
     while at != new:
         side = value > pool[at].value
@@ -152,6 +168,7 @@ cdef int32_t insert(Recent* tree, double value, const Search* found, int classes
 
 cdef inline void move_up(Settled* tree, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t by,
                          const double* added, int classes) noexcept nogil:
+    """Move the values from `start` to before `stop` up `by` positions, and add to their sums."""
     cdef double* values = tree.values
     cdef double* sums = tree.counts + classes
     cdef Py_ssize_t i
@@ -167,10 +184,12 @@ cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     cdef double* values = settled.values
     cdef double* sums = settled.counts + classes
     cdef double* below = recent.counts  # the recent counts up to the entry in hand
-    cdef const double* own
+    cdef const double* entry_counts
     cdef Entry* entry
-    cdef Py_ssize_t place = 0, new = 0, stop = settled.size + 1
-    cdef int32_t at = recent.first, last = -1, _entry
+    cdef Py_ssize_t position = 0, n_new = 0
+    cdef Py_ssize_t stop = settled.size + 1
+    cdef int32_t last = -1, following, _entry
+    cdef int32_t at = recent.first
     cdef int k
     values[settled.size] = INFINITY
     if recent.counts == NULL:
@@ -178,45 +197,57 @@ cdef void settle(Recent* recent, Settled* settled, int classes) noexcept nogil:
     for k in range(classes):
         settled.counts[k] += below[k]
         below[k] = 0
-    # Going up, each entry's links give way to its place, and to whether its value is known.
+    # Going up, each entry's links are reused: child[0] becomes its position among the settled
+    # values, child[1] whether its value is already there, and `next` the next smaller entry.
     for _entry in range(recent.size):
-        entry, own = recent.entries + at, recent.counts + <size_t>(at + 1) * classes
-        while place + 16 < stop and values[place + 16] < entry.value:
-            place += 16
-        while values[place] < entry.value:
-            place += 1
-        entry.child[0], entry.child[1] = place, values[place] == entry.value
-        new += 1 - entry.child[1]
+        entry = recent.entries + at
+        entry_counts = recent.counts + <size_t>(at + 1) * classes
+        while position + 16 < stop and values[position + 16] < entry.value:
+            position += 16
+        while values[position] < entry.value:
+            position += 1
+        entry.child[0] = position
+        entry.child[1] = values[position] == entry.value
+        n_new += 1 - entry.child[1]
         for k in range(classes):
-            below[k] += own[k]
-        entry.next, last, at = last, at, entry.next
-    settled.size += new
+            below[k] += entry_counts[k]
+        following = entry.next
+        entry.next = last
+        last = at
+        at = following
+    settled.size += n_new
+    # Going down, the settled values above each entry move up, to make room for the new ones.
     while last >= 0:
-        entry, own = recent.entries + last, recent.counts + <size_t>(last + 1) * classes
-        place = entry.child[0] + entry.child[1]
+        entry = recent.entries + last
+        entry_counts = recent.counts + <size_t>(last + 1) * classes
+        position = entry.child[0] + entry.child[1]
         # With the number of classes as a constant, the compiler unrolls the loop over them.
         if classes == 2:
-            move_up(settled, place, stop, new, below, 2)
+            move_up(settled, position, stop, n_new, below, 2)
         elif classes == 3:
-            move_up(settled, place, stop, new, below, 3)
+            move_up(settled, position, stop, n_new, below, 3)
         else:
-            move_up(settled, place, stop, new, below, classes)
+            move_up(settled, position, stop, n_new, below, classes)
         for k in range(classes):
-            below[k] -= own[k]
-        new -= 1 - entry.child[1]
-        stop, last = entry.child[0], entry.next
-        values[stop + new] = entry.value
+            below[k] -= entry_counts[k]
+        n_new -= 1 - entry.child[1]
+        stop = entry.child[0]
+        last = entry.next
+        values[stop + n_new] = entry.value
         for k in range(classes):
-            sums[(stop + new) * classes + k] = sums[stop * classes + k] + below[k]
+            sums[(stop + n_new) * classes + k] = sums[stop * classes + k] + below[k]
     clear(recent)
 
 
 cdef class SearchTrees(Splitter):
-    """The search trees of every counting leaf, by the leaf's slot."""
+    """The search trees of every leaf that counts rows, by the leaf's slot."""
 
     def __init__(self, int features, int classes):
-        self.features, self.classes, self.exact = features, classes, True
-        self.row, self.row_bytes = np.zeros(features), features * entry_bytes(classes)
+        self.features = features
+        self.classes = classes
+        self.exact = True
+        self.row = np.zeros(features)
+        self.row_bytes = features * entry_bytes(classes)
 
     def __dealloc__(self):
         cdef Py_ssize_t slot
@@ -240,7 +271,8 @@ cdef class SearchTrees(Splitter):
             if grown == NULL:
                 raise MemoryError("no memory for more search trees")
             memset(grown + self.slots * slot_bytes, 0, (slots - self.slots) * slot_bytes)
-            self.trees, self.slots = <Bst*>grown, slots
+            self.trees = <Bst*>grown
+            self.slots = slots
 
     cdef Counted count(self, Py_ssize_t slot, const void* values, bint single,
                        const double* _scaling, int label) noexcept nogil:
@@ -249,18 +281,19 @@ cdef class SearchTrees(Splitter):
         cdef int j
         cdef int32_t at, added = 0
         cdef Recent* tree
-        cdef Search searches[ABREAST]
+        cdef Search searches[SEARCH_GROUP]
         for j in range(self.features):
             row[j] = (<const float*>values)[j] if single else (<const double*>values)[j]
             if not reserve(&trees[j], 1, self.classes):
                 return NO_MEMORY
         for j in range(self.features):
-            if j % ABREAST == 0:
-                search(trees + j, row + j, min(<int>ABREAST, self.features - j), searches)
-            tree, at = &trees[j].recent, -1
+            if j % SEARCH_GROUP == 0:
+                search(trees + j, row + j, min(<int>SEARCH_GROUP, self.features - j), searches)
+            tree = &trees[j].recent
+            at = -1
             added -= tree.size
             if not isnan(row[j]):
-                at = insert(tree, row[j], &searches[j % ABREAST], self.classes)
+                at = insert(tree, row[j], &searches[j % SEARCH_GROUP], self.classes)
             tree.counts[<size_t>(at + 1) * self.classes + label] += 1
             added += tree.size
         self.value_bytes += added * entry_bytes(self.classes)
@@ -287,17 +320,20 @@ cdef class SearchTrees(Splitter):
             memset(tree, 0, sizeof(Bst))
 
     def bytes_for(self, sizes):
-        """What the values of trees with these sizes take, per slot."""
-        each = settled_bytes(self.classes), entry_bytes(self.classes)
-        return sizes.sum(axis=1, dtype=np.int64) @ each
+        """Give the bytes that each slot's values take, from sizes[slot][feature][part]."""
+        bytes_per_value = settled_bytes(self.classes), entry_bytes(self.classes)
+        return sizes.sum(axis=1, dtype=np.int64) @ bytes_per_value
 
     def export(self, Py_ssize_t slots):
-        """Give the sizes of each tree's settled and recent parts, their values, and their counts.
+        """Give the first slots' trees as three arrays, in the order slot, feature, part.
 
-        Each part's values ascend, and its counts end with a row for missing values.
+        `sizes` is [slot][feature][settled, recent]. `values` has each part's values, ascending.
+        `counts` is [row][class]: a part has a row for each value, and then one for missing values.
         """
-        cdef Py_ssize_t i, value = 0, row = 0, trees = slots * self.features
-        cdef Py_ssize_t total = 0, at, classes = self.classes
+        cdef Py_ssize_t i, value = 0, row = 0
+        cdef Py_ssize_t trees = slots * self.features
+        cdef Py_ssize_t total = 0, at
+        cdef Py_ssize_t classes = self.classes
         for i in range(trees):
             total += self.trees[i].recent.size + self.trees[i].settled.size
         cdef int32_t[:, ::1] sizes = np.zeros((trees, 2), np.int32)
@@ -308,24 +344,32 @@ cdef class SearchTrees(Splitter):
         cdef Settled settled
         cdef Recent recent
         for i in range(trees):
-            settled, recent = self.trees[i].settled, self.trees[i].recent
-            sizes[i, 0], sizes[i, 1] = settled.size, recent.size
+            settled = self.trees[i].settled
+            recent = self.trees[i].recent
+            sizes[i, 0] = settled.size
+            sizes[i, 1] = recent.size
             for at in range(1, settled.size + 1):
                 values[value] = settled.values[at - 1]
                 for k in range(classes):
                     counts[row, k] = (settled.counts[(at + 1) * classes + k]
                                       - settled.counts[at * classes + k])
-                value, row = value + 1, row + 1
-            for k in range(classes if settled.counts != NULL else 0):
-                counts[row, k] = settled.counts[k]
-            at, row = recent.first, row + 1
+                value = value + 1
+                row = row + 1
+            if settled.counts != NULL:
+                for k in range(classes):
+                    counts[row, k] = settled.counts[k]
+            at = recent.first
+            row = row + 1
             for _entry in range(recent.size):
                 values[value] = recent.entries[at].value
                 for k in range(classes):
                     counts[row, k] = recent.counts[(at + 1) * classes + k]
-                value, row, at = value + 1, row + 1, recent.entries[at].next
-            for k in range(classes if recent.counts != NULL else 0):
-                counts[row, k] = recent.counts[k]
+                value = value + 1
+                row = row + 1
+                at = recent.entries[at].next
+            if recent.counts != NULL:
+                for k in range(classes):
+                    counts[row, k] = recent.counts[k]
             row += 1
         shape = slots, self.features, 2
         return np.asarray(sizes).reshape(shape), np.asarray(values), np.asarray(counts)
@@ -337,7 +381,7 @@ cdef class SearchTrees(Splitter):
         cdef int32_t size, _entry
         cdef int k, part
         cdef Bst* tree
-        cdef Search found
+        cdef Search search_end
         if len(sizes) > self.slots:
             raise ValueError("there are too few slots")
         for i in range(len(sizes) * self.features):
@@ -347,11 +391,12 @@ cdef class SearchTrees(Splitter):
                 if not reserve(tree, size, self.classes):
                     raise MemoryError("no memory for the search trees")
                 for _entry in range(size):
-                    search(tree, &values[value], 1, &found)
-                    at = insert(&tree.recent, values[value], &found, self.classes)
+                    search(tree, &values[value], 1, &search_end)
+                    at = insert(&tree.recent, values[value], &search_end, self.classes)
                     for k in range(self.classes):
                         tree.recent.counts[(at + 1) * self.classes + k] = counts[row, k]
-                    value, row = value + 1, row + 1
+                    value = value + 1
+                    row = row + 1
                 for k in range(self.classes):
                     tree.recent.counts[k] = counts[row, k]
                 self.value_bytes += size * entry_bytes(self.classes)
@@ -367,7 +412,8 @@ cdef class SearchTrees(Splitter):
         for i in range(self.slots * self.features):
             tree = self.trees[i].recent
             for target in range(tree.size):
-                at, steps = tree.root, 1
+                at = tree.root
+                steps = 1
                 while at != target:
                     at = tree.entries[at].child[tree.entries[target].value > tree.entries[at].value]
                     steps += 1

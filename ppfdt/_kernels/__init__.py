@@ -1,1 +1,1 @@
-"""What every loop stands on: vector kernels, tiles of rows, random bits and threads."""
+"""Low-level parts that the loops share: vector kernels, tiles of rows, random bits and threads."""

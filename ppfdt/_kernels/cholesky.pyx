@@ -9,14 +9,14 @@ cdef double whiten(double* matrix, int n, int stride, const double* least_varian
                    double* scratch) noexcept nogil:
     """Turn a covariance C into the lower triangle T for which T @ C @ T.T is the identity.
 
-    Each value's variance given the earlier ones is first raised to its least. The scratch holds n
-    numbers. Returns the log of T's determinant.
+    Each value's variance given the earlier ones is first raised to `least_variances`. The scratch
+    holds n numbers. Returns the log of T's determinant.
     """
     cdef int i, j, k
     cdef double* row
     cdef double* pivot_row
     cdef double scale, factor, log_determinant = 0
-    # Gaussian elimination on [C | identity], in place. C's rest is above the diagonal and on it.
+    # Gaussian elimination on [C | identity], in place. What is left of C is the upper triangle.
     for k in range(n):
         pivot_row = matrix + k * stride
         scale = 1 / sqrt(max(pivot_row[k], least_variances[k]))
@@ -41,7 +41,8 @@ def whiteners(covariances):
     out = np.array(covariances, np.float64, order="C")
     cdef int n = out.shape[out.ndim - 1]
     cdef double[:, :, ::1] matrices = out.reshape(-1, n, n)
-    cdef double[::1] least = np.empty(n), scratch = np.empty(n)
+    cdef double[::1] least = np.empty(n)
+    cdef double[::1] scratch = np.empty(n)
     cdef Py_ssize_t m, j
     with nogil:
         for m in range(matrices.shape[0]):

@@ -1,4 +1,4 @@
-"""Count rows in the tables of each column and of pairs of columns."""
+"""Contingency tables of the classes with each column, and with pairs of columns."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
@@ -11,9 +11,14 @@ cdef double EDGE_SLACK = 1e-9
 
 def bin_numbers(const double[:, :] values, const double[::1] low, const double[::1] high,
                 int n_bins, const int64_t[::1] columns, uint8_t[:, ::1] codes):
-    """Write the bin of values[row][k] to codes[columns[k]][row]. NaN has the bin `n_bins`."""
+    """Write the bin of values[row][k] to codes[columns[k]][row].
+
+    Bins are equal steps from low[k] to high[k], and the outer ones take any value beyond. NaN has
+    the bin `n_bins`.
+    """
     cdef Py_ssize_t row, k, start = 0, stop
-    cdef double place, scale, least, last = n_bins - 1
+    cdef double position, scale, least
+    cdef double last = n_bins - 1
     cdef uint8_t* out
     with nogil:
         while start < values.shape[0]:
@@ -23,10 +28,10 @@ def bin_numbers(const double[:, :] values, const double[::1] low, const double[:
                 scale = n_bins / (high[k] - least)
                 out = &codes[columns[k], 0]
                 for row in range(start, stop):
-                    place = (values[row, k] - least) * scale + EDGE_SLACK
-                    place = last if place > last else place
-                    place = 0 if place < 0 else place
-                    out[row] = <int>(place if place == place else n_bins)
+                    position = (values[row, k] - least) * scale + EDGE_SLACK
+                    position = last if position > last else position
+                    position = 0 if position < 0 else position
+                    out[row] = <int>(position if position == position else n_bins)
             start = stop
 
 
@@ -37,8 +42,9 @@ def count_rows(const uint8_t[:, ::1] codes, const int32_t[::1] labels, const int
     `codes` is [column][row], each below its column's `bins`. The tables begin at `starts`: first
     [class][bin] for each column, and then [class][bin][bin] for each of the `pairs`.
     """
-    cdef Py_ssize_t row, table, n, start = 0, n_columns = codes.shape[0]
-    cdef int32_t places[TILE]
+    cdef Py_ssize_t row, table, n, start = 0
+    cdef Py_ssize_t n_columns = codes.shape[0]
+    cdef int32_t cell_indices[TILE]
     cdef int32_t first, second, first_bins, second_bins
     cdef const int32_t* classes
     cdef const uint8_t* first_codes
@@ -51,8 +57,8 @@ def count_rows(const uint8_t[:, ::1] codes, const int32_t[::1] labels, const int
                 first_codes = &codes[table, start]
                 first_bins = bins[table]
                 for row in range(n):
-                    places[row] = classes[row] * first_bins + first_codes[row]
-                add_ones(places, n, &cells[starts[table]])
+                    cell_indices[row] = classes[row] * first_bins + first_codes[row]
+                add_ones(cell_indices, n, &cells[starts[table]])
             for table in range(pairs.shape[0]):
                 first = pairs[table, 0]
                 second = pairs[table, 1]
@@ -61,13 +67,14 @@ def count_rows(const uint8_t[:, ::1] codes, const int32_t[::1] labels, const int
                 first_bins = bins[first]
                 second_bins = bins[second]
                 for row in range(n):
-                    places[row] = ((classes[row] * first_bins + first_codes[row]) * second_bins
-                                   + second_codes[row])
-                add_ones(places, n, &cells[starts[n_columns + table]])
+                    cell_indices[row] = (
+                        (classes[row] * first_bins + first_codes[row]) * second_bins
+                        + second_codes[row])
+                add_ones(cell_indices, n, &cells[starts[n_columns + table]])
             start += n
 
 
-cdef inline void add_ones(const int32_t* places, Py_ssize_t n, int64_t* table) noexcept nogil:
+cdef inline void add_ones(const int32_t* cell_indices, Py_ssize_t n, int64_t* table) noexcept nogil:
     cdef Py_ssize_t row
     for row in range(n):
-        table[places[row]] += 1
+        table[cell_indices[row]] += 1

@@ -10,11 +10,12 @@ cdef inline uint64_t mix(uint64_t key, uint64_t counter) noexcept nogil:
 
 
 cdef inline double uniform(uint64_t bits) noexcept nogil:
+    """Turn random bits into a number from 0 up to 1, of 53 bits."""
     return <long long>(bits >> 11) * (1.0 / 9007199254740992.0)
 
 
 cdef inline void uniforms(uint64_t key, float* out, int n) noexcept nogil:
-    """Write n numbers between 0 and 1, rounded up to four, of 16 bits each."""
+    """Write n numbers strictly between 0 and 1, of 16 bits each. They are written in fours."""
     cdef int group, i
     cdef uint64_t bits
     for group in range((n + 3) // 4):
@@ -24,9 +25,9 @@ cdef inline void uniforms(uint64_t key, float* out, int n) noexcept nogil:
 
 
 cdef inline int pick(const float* shares, int n, double point) noexcept nogil:
-    """The index whose share holds a point from 0 to 1."""
-    cdef int k, found = 0
+    """Draw an index from n shares that add up to 1, given a uniform `point` from 0 to 1."""
+    cdef int k, index = 0
     for k in range(n - 1):
         point -= shares[k]
-        found += point >= 0
-    return found
+        index += point >= 0
+    return index

@@ -12,22 +12,25 @@ cdef enum:
 
 
 cdef struct Tile:
-    const char* data
+    # A run of at most TILE rows.
+    const char* data  # the first row
     Py_ssize_t stride  # bytes from one row to the next; a row's own values are adjacent
-    int count
-    bint single  # float32, not float64
+    int count  # of rows
+    bint single  # whether the values are float32, and not float64
 
 
 cdef class Tiles:
     cdef object array  # keeps the data alive
-    cdef const char* data
-    cdef Py_ssize_t row_stride, column_stride
-    cdef readonly Py_ssize_t count
-    cdef readonly int width
-    cdef int tile_rows
-    cdef bint single, in_place, clipped
-    cdef const double[::1] low, high
-    cdef double[:, ::1] copy  # the current tile, when rows are strided or need clipping
+    cdef const char* data  # its first value
+    cdef Py_ssize_t row_stride, column_stride  # in bytes
+    cdef readonly Py_ssize_t count  # of rows
+    cdef readonly int width  # the number of columns
+    cdef int tile_rows  # in every tile but the last
+    cdef bint single  # whether the array is float32. Its tiles are too, unless they are clipped
+    cdef bint in_place  # whether tiles point into the array, and not into `copy`
+    cdef bint clipped  # whether there are bounds
+    cdef const double[::1] low, high  # [column]: those bounds
+    cdef double[:, ::1] copy  # [row][column]: the current tile, unless tiles are in place
 
     cdef Tile tile(self, Py_ssize_t start) noexcept nogil
     cdef bint single_tiles(self) noexcept nogil

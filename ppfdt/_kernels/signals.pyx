@@ -1,14 +1,17 @@
-"""Hold back Python's signal handlers, so that Ctrl-C cannot land in the middle of an update."""
+"""A guard that holds back signal handlers, so that Ctrl-C cannot land within an update."""
 
 from posix.signal cimport sigaction, sigaction_t
 
 from _signal import SIGINT, getsignal, signal, valid_signals
 
-cdef tuple NUMBERS = tuple(valid_signals())
+cdef tuple SIGNALS = tuple(valid_signals())
 
 
 cdef bint runs_handlers():
-    """`threading.main_thread` is only the thread that imported it first, so ask `signal` itself."""
+    """Tell whether this is the thread in which Python runs signal handlers.
+
+    `threading.main_thread` is only the thread that imported it first, so ask `signal` itself.
+    """
     try:
         signal(SIGINT, None)
     except ValueError:  # raised in any other thread, before the arguments are looked at
@@ -26,18 +29,21 @@ cdef int swap_handler(int number, handler) except -1:
 
 
 cdef class HeldSignals:
-    """Within the block, handlers run only at `deliver`. Those still waiting run at its end."""
+    """A context in which handlers run only at `deliver`. Those still waiting run at its end."""
 
-    cdef dict handlers
-    cdef list waiting
+    cdef dict handlers  # the real ones, by signal number
+    cdef list waiting  # (signal number, frame), in order of arrival
 
     def __enter__(self):
-        self.handlers, self.waiting = {}, []
+        self.handlers = {}
+        self.waiting = []
         try:
-            for number in NUMBERS if runs_handlers() else ():
-                if callable(handler := getsignal(number)):
-                    self.handlers[number] = handler
-                    swap_handler(number, self.hold)
+            if runs_handlers():
+                for number in SIGNALS:
+                    handler = getsignal(number)
+                    if callable(handler):
+                        self.handlers[number] = handler
+                        swap_handler(number, self.hold)
         except BaseException:
             self.release()
             raise
@@ -47,15 +53,18 @@ cdef class HeldSignals:
         self.release()
         self.deliver()
 
-    def hold(self, *call):
-        self.waiting.append(call)
+    def hold(self, number, frame):
+        """Stand in for a handler, and note its signal."""
+        self.waiting.append((number, frame))
 
     def deliver(self):
+        """Run the handlers of the signals that have arrived."""
         while self.waiting:
             number, frame = self.waiting.pop(0)
             self.handlers[number](number, frame)
 
     cdef release(self):
+        """Put the real handlers back."""
         try:
             for number, handler in self.handlers.items():
                 if getsignal(number) == self.hold:  # a handler may have installed another

@@ -1,4 +1,11 @@
-/* The vector kernels, compiled for any processor, for AVX2 with FMA, and for AVX-512. */
+/* The vector kernels, compiled three times: for any processor, for AVX2 with FMA, and for AVX-512.
+
+   Each time, simd_set.h is included with these macros:
+     KERNEL(name)  the name with the instruction set's suffix;
+     TARGET        the attribute that lets a function use that set;
+     WIDE          the floats in one of its registers.
+   simd_lanes.h has operations on eight floats (f32x8), and simd_wide.h on WIDE floats (floats).
+   A HELPER is always inlined, so that its `const` arguments are constants to the compiler. */
 #include <math.h>
 #include <stdint.h>
 #include <string.h>

@@ -1,3 +1,7 @@
+# The vector kernels, which are written in the headers beside this file. Call one as
+# `kernels().name(...)`. Arrays are flat, and a comment gives their shapes, as in out[class][pitch].
+# `single` says that rows are float32 and not float64, and the `stride` beside it is in bytes.
+
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
@@ -7,53 +11,65 @@ cdef extern from "simd_table.h" nogil:
         LANES  # floats to which a row is padded; a "width" is a multiple of it
         WIDEST  # floats in the widest register; a "pitch" is a multiple of it
         MIXTURE_BINS  # per column of the histogram mixture, for originals
-        CELLS  # likewise, for reports
+        CELLS  # likewise, for noisy values
         QUANTILES  # of a posterior of those bins, that are tabulated for draws
         BINS  # histogram bins per feature; missing values count in one more
         QUEUE  # rows that a leaf gathers before it bins them together
-        LESSONS  # rows that the leaves' models learn side by side, at most
-        HAS_NAN
-        HAS_INFINITY
+        MAX_QUEUED  # rows that the leaves' models learn together, at most
+        HAS_NAN  # a flag from `non_finite32` and `non_finite64`
+        HAS_INFINITY  # likewise
         XLOGX_SIZE  # counts below this find their x log2(x) in a table
 
     ctypedef struct LeafTable:
         # The arrays and sizes of a `TreePredictor`.
-        const double* scalings
-        float* weights
-        const float* limit
-        const float* bias
-        int features, width, stride, classes
+        const double* scalings  # [node][centre, scale][feature]
+        float* weights  # [node][class][stride]: the averages or the iterates
+        const float* limit  # [width]: each input is clipped to plus or minus this
+        const float* bias  # [class]; only `tile_logits` reads it
+        int features  # how many there are
+        int width  # the features and the constant, padded to LANES
+        int stride  # all the inputs of one class
+        int classes  # how many there are
 
     ctypedef struct QueuedRow:
         # A row that waits for its leaf's model to learn it.
-        const char* row
-        int32_t node, label
+        const char* row  # its values, which the caller keeps
+        int32_t node, label  # its leaf, and its class
         float weight  # 1 for a typical row
         float step, intercept_step  # of gradient descent. The intercepts take both
 
     ctypedef struct GaussianTable:
-        # The arrays and sizes of a `Gaussians`. `tails` may be NULL.
-        const float* triangles
-        const float* means
-        const float* log_scales
-        const float* tails
-        const float* steps
-        const int32_t* shapes
-        int values, blocks, size, triangle_size, tail_size
+        # A Gaussian mixture whose covariances are block-diagonal.
+        const float* triangles  # [component][block][triangle_size]: whiteners and offsets, packed
+        const float* means  # [component][blocks * size]
+        const float* log_scales  # [component]: the constant in its log density
+        const float* tails  # [shape][tail_size]: added for noise that is not Gaussian, or NULL
+        const float* steps  # as `means`: entries of `tails` per unit of distance from the mean
+        const int32_t* shapes  # as `means`: the row of `tails`
+        int values  # the numeric columns
+        int blocks  # of the covariance
+        int size  # columns in a block, padded to LANES
+        int triangle_size  # floats in one packed triangle
+        int tail_size  # distances in a row of `tails`
 
     ctypedef struct CellTable:
         # A histogram mixture. A whole register can be read from any class's first component.
-        const float* logs  # [column][cell][component]
-        const float* log_weights
-        const int32_t* starts
-        ptrdiff_t per_column, per_cell
-        int columns
+        const float* logs  # [column][cell][component]: log likelihoods
+        const float* log_weights  # [component]: within its class
+        const int32_t* starts  # [class + 1]: each class's first component
+        ptrdiff_t per_column, per_cell  # the strides of `logs`, in floats
+        int columns  # how many there are
 
     ctypedef struct Deconvolution:
-        const int32_t* starts
+        # The settings of `deconvolve`. A pool is the sum of several components' counts by bin.
+        const int32_t* starts  # [class + 1]: each class's first component
         const float* pool_smoothing  # [component]: its strength against the pool of all classes
-        int classes, stride
-        float smoothing, pull, faint, unexplained
+        int classes  # how many there are
+        int stride  # the components, padded to WIDEST
+        float smoothing  # the strength against the pool of the component's own class
+        float pull  # rows that each component is given from the pool of all classes
+        float faint  # rows added to each bin of that pool, so that none is ruled out
+        float unexplained  # added to each cell's probability, before its count is divided by it
 
     ctypedef struct Kernels:
         # HAS_INFINITY if any value is infinite, else HAS_NAN if any is missing, else 0.
@@ -79,15 +95,15 @@ cdef extern from "simd_table.h" nogil:
                             int n, const int32_t* leaves, float* out, int pitch) noexcept nogil
         # In place, on an array padded to LANES. Returns the largest input.
         float (*softmax)(float* values, int n) noexcept nogil
-        # As `tile_logits` without the bias, into inputs[lesson][width] and out[lesson][pitch].
-        void (*lesson_logits)(const LeafTable* table, const QueuedRow* lessons, int n, int single,
+        # As `tile_logits` without the bias, into inputs[row][width] and out[row][pitch].
+        void (*queued_logits)(const LeafTable* table, const QueuedRow* queue, int n, int single,
                               float* inputs, float* out, int pitch) noexcept nogil
-        # Turn logits into probabilities, less 1 for the label. There must be room for LESSONS.
-        void (*lesson_errors)(const QueuedRow* lessons, int n, int classes, float* outputs,
+        # Turn logits into probabilities, less 1 for the label. It may write MAX_QUEUED rows.
+        void (*queued_errors)(const QueuedRow* queue, int n, int classes, float* outputs,
                               int pitch) noexcept nogil
-        # For each lesson's leaf: weights[k] -= errors[k] * step * inputs.
-        void (*descend_lessons)(const LeafTable* table, const QueuedRow* lessons, int n,
-                                const float* inputs, const float* errors, int pitch) noexcept nogil
+        # For each queued row's leaf: weights[k] -= errors[k] * step * inputs.
+        void (*descend_queued)(const LeafTable* table, const QueuedRow* queue, int n,
+                               const float* inputs, const float* errors, int pitch) noexcept nogil
         # values += pull * (targets - values), for a multiple of LANES.
         void (*pull_towards)(float* values, const float* targets, float pull,
                              ptrdiff_t n) noexcept nogil
@@ -128,8 +144,8 @@ cdef extern from "simd_table.h" nogil:
         # out[row][class] = each share over the row's total. It writes only n rows.
         void (*write_shares)(const float* shares, int classes, int n, int pitch,
                              double* out) noexcept nogil
-        # logs[component - first][pitch], and each row's least squared distance. A gap counts as
-        # the mean. The scratch is 4 * WIDEST * (size + 2).
+        # logs[component - first][pitch], and each row's least squared distance. A missing value
+        # counts as the mean. The scratch is 4 * WIDEST * (size + 2).
         void (*gaussian_logs)(const GaussianTable* table, int first, int count,
                               const float* columns, int n, int pitch, float* scratch, float* logs,
                               float* nearest) noexcept nogil
@@ -138,9 +154,10 @@ cdef extern from "simd_table.h" nogil:
                                   const int32_t* categories, int coded, int n, int components,
                                   int pitch, float* logs) noexcept nogil
         # For one row, make [P[missing, missing] | P[missing] @ residual] upper triangular in
-        # work[gap][stride], with the pivots inverted. Gives the log of their product.
+        # work[missing][stride], with the pivots inverted. Gives their product's log.
         float (*eliminate)(const float* precision, int size, const float* residual,
-                           const int32_t* missing, int gaps, float* work, int stride) noexcept nogil
+                           const int32_t* missing, int n_missing, float* work,
+                           int stride) noexcept nogil
         # cells[value][pitch] = the number of edges below it. Edges are in the order of a heap.
         void (*locate)(const float* edges, const float* columns, int values, int n, int pitch,
                        int missing, uint8_t* cells) noexcept nogil
@@ -183,8 +200,8 @@ cdef extern from "simd_table.h" nogil:
                              const int32_t* components, const float* inputs, const int32_t* rows,
                              int n, float* out) noexcept nogil
         # One column's quantiles of the posterior of the bins, which is in proportion to
-        # channel[cell][bin] * shares[bin][stride]. With no such bin, the gaps'. They are laid out
-        # as [group][cell][quantile][WIDEST components], so that one class's stay in the cache.
+        # channel[cell][bin] * shares[bin][stride]. If all are 0, they are the missing values' bin.
+        # Their shape is [group][cell][quantile][WIDEST components], so one class's stay cached.
         void (*tabulate_bins)(const float* channel, const float* shares, int stride, int column,
                               uint8_t* quantiles) noexcept nogil
         # Each row's bin in one column, at a random one of those quantiles.
@@ -200,8 +217,10 @@ cdef extern from "simd_table.h" nogil:
         void (*deconvolve)(const Deconvolution* step, const float* channel, const float* counts,
                            int is_number, float* shares) noexcept nogil
 
-        # One class's table of a pair of columns, whose shares and pulls are [bin][LANES]: write the
-        # `expected` counts, add to the pulls, and give half the weighted sum of squared residuals.
+        # One class's table of a pair of columns. `sizes` are the rows of its LANES components, and
+        # `first` and `second` their shares, as [bin][LANES]. It writes the `expected` counts, and
+        # returns half the sum of the squared residuals times `precisions`. That loss's gradient in
+        # the shares, divided by `sizes`, is added to the pulls.
         float (*compare_pair)(const float* sizes, const float* first, int n_first,
                               const float* second, int n_second, const float* observed,
                               const float* precisions, float* expected, float* first_pulls,
@@ -212,8 +231,10 @@ cdef const Kernels* kernels() noexcept nogil
 
 
 cdef inline int padded(int n) noexcept nogil:
+    """Round up to a multiple of LANES."""
     return (n + LANES - 1) // LANES * LANES
 
 
 cdef inline Py_ssize_t widened(Py_ssize_t n) noexcept nogil:
+    """Round up to a multiple of WIDEST."""
     return (n + WIDEST - 1) // WIDEST * WIDEST

@@ -1,4 +1,4 @@
-"""Choose the vector kernels for this processor."""
+"""The run-time choice of vector kernels for this processor. `simd.pxd` lists the kernels."""
 
 import os
 
@@ -7,7 +7,7 @@ cdef extern from "simd.h":
     const Kernels* kernels_of_width(int lanes)
 
 
-WIDTHS = {"avx512": 16, "avx2": 8, "baseline": 4}
+WIDTHS = {"avx512": 16, "avx2": 8, "baseline": 4}  # floats in a register
 
 cdef const Kernels* chosen = NULL
 

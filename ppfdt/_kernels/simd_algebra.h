@@ -1,5 +1,6 @@
 /* Small dense algebra on one row at a time, for leaf models and mixtures. */
 
+/* out[k] = inputs . weights[k], four classes at a time. The classes' weights are `stride` apart. */
 HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t width,
                          ptrdiff_t stride, int classes, float *out) {
     for (int k = 0; k < classes; k += 4) {
@@ -16,30 +17,34 @@ HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t wi
         }
 #ifdef WITH_AVX2
 #define PAIRS(a, b) (f32x8)(_mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd))
-        f32x8 first = PAIRS(sa, sb), second = classes == 2 ? first : PAIRS(sc, sd), sums = PAIRS(first, second);
+        f32x8 first = PAIRS(sa, sb);
+        f32x8 second = classes == 2 ? first : PAIRS(sc, sd);
+        f32x8 sums = PAIRS(first, second);
 #undef PAIRS
         __m128 four = _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
         /* The softmax can read a whole vector at once only if it was written whole. */
         if (classes <= 4) AT(out) = _mm256_zextps128_ps256(four);
         else _mm_storeu_ps(out + k, four);
 #else
-        out[k] = KERNEL(total)(sa), out[k + 1] = KERNEL(total)(sb);
-        out[k + 2] = KERNEL(total)(sc), out[k + 3] = KERNEL(total)(sd);
+        out[k] = KERNEL(total)(sa);
+        out[k + 1] = KERNEL(total)(sb);
+        out[k + 2] = KERNEL(total)(sc);
+        out[k + 3] = KERNEL(total)(sd);
 #endif
     }
 }
 
-/* In place, less 1 at `label`, which may be none. Gives the largest value. */
-HELPER float KERNEL(softmax_less)(float *values, int n, int label) {
+/* A softmax in place, less 1 at `label`, which is -1 for none. Returns the largest input. */
+HELPER float KERNEL(softmax_less_label)(float *values, int n, int label) {
     const i32x8 lane = {0, 1, 2, 3, 4, 5, 6, 7};
     f32x8 tops = KERNEL(splat)(-INFINITY), sums = {0};
     for (int k = 0; k < n; k += LANES) /* all bits set are a NaN, which is passed over */
         tops = KERNEL(most)((f32x8)((i32x8)AT(values + k) | (lane >= n - k)), tops);
     float top = KERNEL(largest)(tops);
     for (int k = 0; k < n; k += LANES) {
-        i32x8 real = lane < n - k;
-        f32x8 gap = (f32x8)((i32x8)(AT(values + k) - top) & real);
-        sums += AT(values + k) = (f32x8)((i32x8)KERNEL(exp_of_negative)(gap) & real);
+        i32x8 is_class = lane < n - k;
+        f32x8 below_top = (f32x8)((i32x8)(AT(values + k) - top) & is_class);
+        sums += AT(values + k) = (f32x8)((i32x8)KERNEL(exp_of_negative)(below_top) & is_class);
     }
     float share = 1 / KERNEL(total)(sums);
     for (int k = 0; k < n; k += LANES)
@@ -47,10 +52,13 @@ HELPER float KERNEL(softmax_less)(float *values, int n, int label) {
     return top;
 }
 
-static TARGET float KERNEL(softmax)(float *values, int n) { return KERNEL(softmax_less)(values, n, -1); }
+static TARGET float KERNEL(softmax)(float *values, int n) {
+    return KERNEL(softmax_less_label)(values, n, -1);
+}
 
-/* The comparisons let a missing value through, and turn a NaN shift into a finite one. */
-HELPER void KERNEL(denoise_some)(const char *row, const int single, const float *noise,
+/* `denoise` for `count` values from j on. The comparisons let a missing value through, and
+   turn a NaN shift into a finite one. */
+HELPER void KERNEL(denoise_vector)(const char *row, const int single, const float *noise,
                                  const double *limits, ptrdiff_t n, ptrdiff_t j, int count,
                                  double *out) {
 #define LIMIT(which) first_doubles(limits + (which) * n + j, 0, count)
@@ -65,7 +73,7 @@ static TARGET void KERNEL(denoise)(const char *row, int single, const float *noi
                                    const double *limits, double *out, int n) {
     int j = 0;
     for (; j + WIDE / 2 <= n; j += WIDE / 2)
-        if (single) KERNEL(denoise_some)(row, 1, noise, limits, n, j, WIDE / 2, out);
-        else KERNEL(denoise_some)(row, 0, noise, limits, n, j, WIDE / 2, out);
-    if (j < n) KERNEL(denoise_some)(row, single, noise, limits, n, j, n - j, out);
+        if (single) KERNEL(denoise_vector)(row, 1, noise, limits, n, j, WIDE / 2, out);
+        else KERNEL(denoise_vector)(row, 0, noise, limits, n, j, WIDE / 2, out);
+    if (j < n) KERNEL(denoise_vector)(row, single, noise, limits, n, j, n - j, out);
 }

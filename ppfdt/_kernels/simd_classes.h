@@ -44,9 +44,11 @@ static TARGET void KERNEL(find_leaders)(const float *scores, int classes, int n,
         for (int k = 1; k < classes; k++) {
             ints is_better = SCORE(k) > top;
             best = (k & is_better) | (best & ~is_better);
-            second = larger(smaller(SCORE(k), top), second), top = larger(SCORE(k), top);
+            second = larger(smaller(SCORE(k), top), second);
+            top = larger(SCORE(k), top);
         }
-        *(ints *)(leaders + i) = best, WIDE_AT(leads + i) = top - second;
+        *(ints *)(leaders + i) = best;
+        WIDE_AT(leads + i) = top - second;
     }
 }
 
@@ -60,9 +62,9 @@ static TARGET void KERNEL(write_shares)(const float *scores, int classes, int n,
             for (int row = 0; row < WIDEST; row++) scales[row] += scores[k * pitch + row];
         for (int row = 0; row < WIDEST; row++) scales[row] = 1 / scales[row];
         for (ptrdiff_t k = 0; k < classes; k++) {
-            double *own = out + (ptrdiff_t)i * classes + k;
+            double *cell = out + (ptrdiff_t)i * classes + k;
             for (int row = 0; row < WIDEST; row++) shares[row] = scores[k * pitch + row] * scales[row];
-            for (int row = 0; row < count; row++, own += classes) *own = shares[row];
+            for (int row = 0; row < count; row++, cell += classes) *cell = shares[row];
         }
     }
 }

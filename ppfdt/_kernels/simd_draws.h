@@ -20,12 +20,13 @@ static TARGET void KERNEL(pick_components)(float *logs, int first, int count, co
     for (int i = 0; i < n; i += WIDE) {
 #define LOG(c) WIDE_AT(logs + (ptrdiff_t)(c) * pitch + i)
         floats top = LOG(0), total = {0};
-        ints found = first + (ints){0};
+        ints component = first + (ints){0};
         for (int c = 1; c < count; c++) top = larger(LOG(c), top);
         for (int c = 0; c < count; c++) LOG(c) = total += exp_of(LOG(c) - top);
+        /* The logs are now cumulative weights. A true comparison is -1, so subtracting it counts. */
         floats point = total * KERNEL(uniforms)(BITS(keys + i, -2));
-        for (int c = 0; c < count - 1; c++) found -= LOG(c) < point;
-        *(ints *)(components + i) = found;
+        for (int c = 0; c < count - 1; c++) component -= LOG(c) < point;
+        *(ints *)(components + i) = component;
 #undef LOG
     }
 }
@@ -37,11 +38,14 @@ static TARGET void KERNEL(normals)(const uint32_t *keys, int n, int width, float
         for (int j = 0; j < width; j += WIDE) {
             floats v = 2 * KERNEL(uniforms)(KERNEL(hashed)(keys[i] + (words){0}, (words)(LANE + j))) - 1;
             floats w = -log_of((1 - v) * (1 + v));
-            WIDE_AT(out + i * width + j) = v * (1.247502f + w * (0.3425997f + w * (0.007918105f + w * (-0.002230725f + w * 9.998492e-05f))));
+            WIDE_AT(out + i * width + j) =
+                v * (1.247502f + w * (0.3425997f + w * (0.007918105f + w * (-0.002230725f +
+                                                                            w * 9.998492e-05f))));
         }
 }
 
-/* `count` vectors of outputs. Even and odd inputs sum apart, to keep the multiplier busy. */
+/* out += in @ matrix, for up to 32 outputs. Even and odd inputs sum apart, to keep the
+   multiplier busy. */
 HELPER void KERNEL(add_product)(const float *matrix, ptrdiff_t size, const float *in, int inputs,
                                 float *out, const int outputs) {
     floats even[32 / WIDE], odd[32 / WIDE] = {{0}};
@@ -85,10 +89,10 @@ static TARGET void KERNEL(tabulate_bins)(const float *channel, const float *shar
         while (low < high && !channel[low]) low++;
         while (low < high && !channel[high]) high--;
         for (int c = 0; c < stride; c += WIDE) {
-            uint8_t *own = quantiles + (ptrdiff_t)(c & -WIDEST) * CELLS * QUANTILES + c % WIDEST;
-            floats below[MIXTURE_BINS], total = {0};
+            uint8_t *group_quantiles = quantiles + (ptrdiff_t)(c & -WIDEST) * CELLS * QUANTILES + c % WIDEST;
+            floats cumulative[MIXTURE_BINS], total = {0};
             for (int b = low; b <= high; b++)
-                below[b] = total += channel[b] * WIDE_AT(shares + (ptrdiff_t)b * stride + c);
+                cumulative[b] = total += channel[b] * WIDE_AT(shares + (ptrdiff_t)b * stride + c);
             words key = (uint32_t)(column * CELLS + cell) + (words){0};
             floats offset = KERNEL(uniforms)(KERNEL(hashed)(key, (words)(LANE + c)));
             for (int q = 0; q < QUANTILES; q += 4) {
@@ -99,10 +103,10 @@ static TARGET void KERNEL(tabulate_bins)(const float *channel, const float *shar
                     bins[u] = low + (ints){0};
                 }
                 for (int b = low; b < high; b++)
-                    for (int u = 0; u < 4; u++) bins[u] -= below[b] < points[u];
+                    for (int u = 0; u < 4; u++) bins[u] -= cumulative[b] < points[u];
                 for (int u = 0; u < 4; u++) {
                     ints is_known = total > 0;
-                    store_bytes(own + (cell * QUANTILES + q + u) * WIDEST,
+                    store_bytes(group_quantiles + (cell * QUANTILES + q + u) * WIDEST,
                                 (bins[u] & is_known) | ((MIXTURE_BINS - 1) & ~is_known));
                 }
             }
@@ -123,7 +127,7 @@ static TARGET void KERNEL(draw_bins)(const uint8_t *quantiles, const uint8_t *ce
 }
 
 /* A bin that is wide beside the noise is entered by no more than one deviation. There is no noise
-   if the report is in the bin, out of reach or missing. */
+   if the noisy value is in the bin, out of reach or missing. */
 static TARGET void KERNEL(noise_into_bins)(const float *reports, const float *limits,
                                            const int32_t *bins, const uint32_t *keys, int column,
                                            float deviation, float reach, int n, float *noise) {

@@ -4,7 +4,7 @@
 
 HELPER f32x8 KERNEL(splat)(float x) { return (f32x8){x, x, x, x, x, x, x, x}; }
 
-/* Both give b where a is NaN. */
+/* The minimum and maximum, lane by lane. Both give b where a is NaN. */
 HELPER f32x8 KERNEL(least)(f32x8 a, f32x8 b) {
 #ifdef WITH_AVX2
     return _mm256_min_ps(a, b);
@@ -23,6 +23,7 @@ HELPER f32x8 KERNEL(most)(f32x8 a, f32x8 b) {
 #endif
 }
 
+/* The sum of the lanes, and then the largest of them. */
 HELPER float KERNEL(total)(f32x8 a) {
 #ifdef WITH_AVX2
     __m128 half = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);

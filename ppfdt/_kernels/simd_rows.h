@@ -2,7 +2,7 @@
 
 enum { KERNEL(SPAN) = 4 * LANES }; /* of a row's values, that are held in registers at once */
 
-/* z = (x - centre) * scale, computed in float64, for `size` places from feature j on. In the last
+/* z = (x - centre) * scale, computed in float64, for `size` values from feature j on. In the last
    span the features end within the last LANES of them, and zeros follow. */
 HELPER void KERNEL(scale_span)(const char *row, const int single, const double *centre,
                                ptrdiff_t features, ptrdiff_t j, const int size, const int is_last,
@@ -23,7 +23,7 @@ HELPER void KERNEL(scale_span)(const char *row, const int single, const double *
     }
 }
 
-/* Call `function` on each span j of `width` places, with its last three arguments as constants. */
+/* Call `function` on each span j of `width` values, with its last three arguments as constants. */
 #define ONE_SPAN(size, is_last, function, ...) \
     is_single ? function(__VA_ARGS__, 1, size, is_last) : function(__VA_ARGS__, 0, size, is_last)
 #define EACH_SPAN(width, ...)                                          \
@@ -36,6 +36,7 @@ HELPER void KERNEL(scale_span)(const char *row, const int single, const double *
             default: ONE_SPAN(4 * LANES, 0, __VA_ARGS__);              \
         }
 
+/* `project` for one span of each row. */
 HELPER void KERNEL(project_span)(const char *rows, ptrdiff_t stride, const int32_t *picked, int n,
                                  const double *scaling, int features, float farthest, float *out,
                                  int width, int j, const int single, const int size,
@@ -68,9 +69,9 @@ static TARGET void KERNEL(to_columns)(const float *rows, int stride, int n, int 
             const float *corner = rows + (ptrdiff_t)i * stride + j;
             float *out = columns + (ptrdiff_t)j * pitch + i;
 #ifdef WITH_AVX2
-            __m256 turned[LANES];
-            KERNEL(transpose_eight)(corner, stride, turned);
-            for (int k = 0; k < LANES; k++) AT(out + k * pitch) = turned[k];
+            __m256 transposed[LANES];
+            KERNEL(transpose_eight)(corner, stride, transposed);
+            for (int k = 0; k < LANES; k++) AT(out + k * pitch) = transposed[k];
 #else
             for (int k = 0; k < LANES; k++)
                 for (int row = 0; row < LANES; row++) out[k * pitch + row] = corner[row * stride + k];
@@ -84,7 +85,8 @@ HELPER void KERNEL(span_limits)(const LeafTable *t, int j, const int size, float
     for (int v = 0; v * WIDE < size; v++) {
         floats limit = padded_floats(t->limit + j + v * WIDE, size - v * WIDE);
         ints is_constant = LANE == t->features - j - v * WIDE;
-        low[v] = where(is_constant, ALL(1), -limit), high[v] = where(is_constant, ALL(1), limit);
+        low[v] = where(is_constant, ALL(1), -limit);
+        high[v] = where(is_constant, ALL(1), limit);
     }
 }
 
@@ -102,15 +104,15 @@ HELPER void KERNEL(multiply_span)(const LeafTable *t, const char *rows, ptrdiff_
                            is_last, z);
 #pragma GCC unroll 8
         for (int v = 0; v * WIDE < size; v++) z[v] = clipped_or_zero(z[v], low[v], high[v]);
-        floats *own = products + i;
+        floats *product = products + i;
 #pragma GCC unroll 2
-        for (int k = 0; k < classes; k++, own += chunk, weights += step) {
+        for (int k = 0; k < classes; k++, product += chunk, weights += step) {
             floats sum = z[0] * padded_floats(weights, size);
 #pragma GCC unroll 8
             for (int v = 1; v * WIDE < size; v++)
                 sum += z[v] * padded_floats(weights + v * WIDE, size - v * WIDE);
-            if (j) sum += *own;
-            *own = sum;
+            if (j) sum += *product;
+            *product = sum;
         }
     }
 }
@@ -133,10 +135,10 @@ static TARGET void KERNEL(tile_logits)(const LeafTable *table, const char *rows,
             if (classes == 2) { MULTIPLY(2) } else { MULTIPLY(classes) }
 #undef MULTIPLY
             for (int k = 0; k < classes; k++) {
-                floats *own = products + k * chunk;
-                for (int idle = count; idle % WIDE; idle++) own[idle] = ALL(0);
+                floats *product = products + k * chunk;
+                for (int idle = count; idle % WIDE; idle++) product[idle] = ALL(0);
                 for (int row = 0; row < count; row += WIDE)
-                    WIDE_AT(out + (first + k) * pitch + i + row) = sums_of(own + row) + t.bias[first + k];
+                    WIDE_AT(out + (first + k) * pitch + i + row) = sums_of(product + row) + t.bias[first + k];
             }
         }
     }

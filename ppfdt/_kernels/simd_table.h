@@ -1,10 +1,10 @@
-/* The kernels' signatures. simd.pxd says what each does. */
+/* The kernels' constants, structs and signatures. simd.pxd explains each of them. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 
 enum { LANES = 8, WIDEST = 16, BINS = 32, QUEUE = 64, MIXTURE_BINS = 48, CELLS = 64 };
-enum { QUANTILES = 16, LESSONS = LANES };
+enum { QUANTILES = 16, MAX_QUEUED = LANES };
 enum { HAS_NAN = 1, HAS_INFINITY = 2, XLOGX_SIZE = 1 << 15 };
 
 typedef struct {
@@ -50,9 +50,9 @@ typedef struct {
     void (*tile_logits)(const LeafTable *, const char *, ptrdiff_t, int, int, const int32_t *,
                         float *, int);
     float (*softmax)(float *, int);
-    void (*lesson_logits)(const LeafTable *, const QueuedRow *, int, int, float *, float *, int);
-    void (*lesson_errors)(const QueuedRow *, int, int, float *, int);
-    void (*descend_lessons)(const LeafTable *, const QueuedRow *, int, const float *, const float *, int);
+    void (*queued_logits)(const LeafTable *, const QueuedRow *, int, int, float *, float *, int);
+    void (*queued_errors)(const QueuedRow *, int, int, float *, int);
+    void (*descend_queued)(const LeafTable *, const QueuedRow *, int, const float *, const float *, int);
     void (*pull_towards)(float *, const float *, float, ptrdiff_t);
     double (*to_responsibilities)(float *, int, int, int);
     float (*thin_shares)(const float *, const float *, float, int, int32_t *, float *, int32_t *);
@@ -97,7 +97,7 @@ typedef struct {
 #define KERNEL_TABLE \
     {KERNEL(non_finite32), KERNEL(non_finite64), KERNEL(standardise32), KERNEL(standardise64), \
     KERNEL(find_bins), KERNEL(add_xlogx), KERNEL(tile_logits), KERNEL(softmax), \
-    KERNEL(lesson_logits), KERNEL(lesson_errors), KERNEL(descend_lessons), KERNEL(pull_towards), \
+    KERNEL(queued_logits), KERNEL(queued_errors), KERNEL(descend_queued), KERNEL(pull_towards), \
     KERNEL(to_responsibilities), KERNEL(thin_shares), KERNEL(add_moments), KERNEL(denoise), \
     KERNEL(project), KERNEL(to_columns), KERNEL(class_logs), KERNEL(to_shares), KERNEL(to_power), \
     KERNEL(find_leaders), KERNEL(write_shares), KERNEL(gaussian_logs), KERNEL(add_category_logs), \

@@ -1,7 +1,7 @@
 /* Kernels that check, bin and scan rows. Included once per instruction set. */
 
 /* Exponent bits that are all set mark NaN or infinity, so clean data takes one integer pass. */
-#define ODDITIES(name, real, word, exponent)                                            \
+#define NON_FINITE(name, real, word, exponent)                                            \
     static TARGET int KERNEL(name)(const real *values, ptrdiff_t n) {                   \
         word carried = 0;                                                               \
         for (ptrdiff_t i = 0; i < n; i++) {                                             \
@@ -15,11 +15,12 @@
             infinite |= (values[i] == (real)INFINITY) | (values[i] == -(real)INFINITY); \
         return infinite ? HAS_INFINITY : HAS_NAN;                                       \
     }
-ODDITIES(non_finite32, float, uint32_t, 0x7f800000u)
-ODDITIES(non_finite64, double, uint64_t, 0x7ff0000000000000u)
-#undef ODDITIES
+NON_FINITE(non_finite32, float, uint32_t, 0x7f800000u)
+NON_FINITE(non_finite64, double, uint64_t, 0x7ff0000000000000u)
+#undef NON_FINITE
 
 #ifdef WITH_AVX2
+/* Standardise four values at a time. The last four may overlap those before. */
 #define FOUR_float(x) _mm256_cvtps_pd(_mm_loadu_ps(x))
 #define FOUR_double(x) _mm256_loadu_pd(x)
 #define FOUR(real, j)                                                                      \
@@ -46,6 +47,7 @@ STANDARDISE(standardise64, double)
 #undef BY_FOURS
 
 #ifdef WITH_AVX2
+/* Transpose eight floats of each of eight rows. */
 HELPER void KERNEL(transpose_eight)(const float *rows, int stride, __m256 *columns) {
     for (int half = 0; half < LANES; half += 4) {
         __m256 r[4];
@@ -83,6 +85,7 @@ HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *ed
 #else
     for (int j = 0; j < features; j++) {
         const float *e = edges + j * BINS;
+        /* The edges that a binary search meets: at its second and third step, its fourth, and its last. */
         __m256 coarse = _mm256_setr_ps(0, e[15], e[7], e[23], e[3], e[11], e[19], e[27]);
         __m256 middle = _mm256_setr_ps(e[1], e[5], e[9], e[13], e[17], e[21], e[25], e[29]);
         __m256 low = _mm256_setr_ps(e[0], e[2], e[4], e[6], e[8], e[10], e[12], e[14]);
@@ -126,9 +129,9 @@ static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float
         }
 #endif
     for (int j = 0; j < features; j++) {
-        const int32_t *own = bins + j * QUEUE;
+        const int32_t *feature_bins = bins + j * QUEUE;
         int32_t equal = 0;
-        for (int i = 0; i < QUEUE - LANES; i++) equal += own[i] == own[i + LANES];
+        for (int i = 0; i < QUEUE - LANES; i++) equal += feature_bins[i] == feature_bins[i + LANES];
         repeats[j] = equal;
     }
 }

@@ -8,10 +8,12 @@ typedef int32_t ints __attribute__((vector_size(4 * WIDE), aligned(4), may_alias
 typedef uint32_t words __attribute__((vector_size(4 * WIDE), aligned(4), may_alias));
 typedef double doubles __attribute__((vector_size(4 * WIDE), aligned(8), may_alias));
 
+/* The register at a pointer; x in every lane; and each lane's index. */
 #define WIDE_AT(pointer) (*(floats *)(pointer))
 #define ALL(x) ((float)(x) - (floats){0})
 #define LANE (*(const ints *)(const int32_t[]){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15})
 
+/* Choose one of three ways to write an operation. */
 #undef BY_WIDTH
 #if WIDE == 16
 #define BY_WIDTH(avx512, avx2, baseline) avx512
@@ -21,12 +23,13 @@ typedef double doubles __attribute__((vector_size(4 * WIDE), aligned(8), may_ali
 #define BY_WIDTH(avx512, avx2, baseline) baseline
 #endif
 
+/* As np.where. A comparison gives a mask: -1 in the lanes where it holds, and 0 in the others. */
 #define where KERNEL(where)
 HELPER floats where(ints chosen, floats a, floats b) {
     return (floats)(((ints)a & chosen) | ((ints)b & ~chosen));
 }
 
-/* Both give b where a is NaN. */
+/* The minimum and maximum, lane by lane. Both give b where a is NaN. */
 #define smaller KERNEL(smaller)
 HELPER floats smaller(floats a, floats b) {
     return BY_WIDTH(_mm512_min_ps(a, b), _mm256_min_ps(a, b), where(a < b, a, b));
@@ -37,14 +40,14 @@ HELPER floats larger(floats a, floats b) {
     return BY_WIDTH(_mm512_max_ps(a, b), _mm256_max_ps(a, b), where(a > b, a, b));
 }
 
-#define clipped_or_zero KERNEL(clipped_or_zero) /* the zero is for NaN */
+#define clipped_or_zero KERNEL(clipped_or_zero) /* a within its bounds, or 0 for NaN */
 HELPER floats clipped_or_zero(floats a, floats low, floats high) {
     return BY_WIDTH(_mm512_maskz_min_ps(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), larger(a, low), high),
                     where(a == a, smaller(larger(a, low), high), ALL(0)),
                     where(a == a, smaller(larger(a, low), high), ALL(0)));
 }
 
-#define from_or_zero KERNEL(from_or_zero) /* likewise */
+#define from_or_zero KERNEL(from_or_zero) /* a - origin, or 0 for NaN */
 HELPER floats from_or_zero(floats a, float origin) {
     return BY_WIDTH(_mm512_maskz_sub_ps(_mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, ALL(origin)),
                     where(a == a, a - origin, ALL(0)), where(a == a, a - origin, ALL(0)));
@@ -61,7 +64,7 @@ HELPER float largest_of(floats a) {
                     KERNEL(largest)((f32x8){a[0], a[1], a[2], a[3], a[0], a[1], a[2], a[3]}));
 }
 
-#define count_up_to KERNEL(count_up_to)
+#define count_up_to KERNEL(count_up_to) /* the number of lanes where a <= limit */
 HELPER int count_up_to(floats a, floats limit) {
     return BY_WIDTH(__builtin_popcount(_mm512_cmp_ps_mask(a, limit, _CMP_LE_OQ)),
                     __builtin_popcount(_mm256_movemask_ps((__m256)(a <= limit))),
@@ -73,13 +76,18 @@ HELPER int count_up_to(floats a, floats limit) {
 HELPER floats running_sums(floats a) {
 #if WIDE == 16
 #define RAISED(by) (floats) _mm512_alignr_epi32((__m512i)a, _mm512_setzero_si512(), 16 - by)
-    a += RAISED(1), a += RAISED(2), a += RAISED(4), a += RAISED(8);
+    a += RAISED(1);
+    a += RAISED(2);
+    a += RAISED(4);
+    a += RAISED(8);
 #undef RAISED
 #elif WIDE == 8
-    a += (floats)_mm256_slli_si256((__m256i)a, 4), a += (floats)_mm256_slli_si256((__m256i)a, 8);
+    a += (floats)_mm256_slli_si256((__m256i)a, 4);
+    a += (floats)_mm256_slli_si256((__m256i)a, 8);
     a += _mm256_permute_ps(_mm256_permute2f128_ps(a, a, 0x08), 0xff);
 #else
-    a += (floats){0, a[0], a[1], a[2]}, a += (floats){0, 0, a[0], a[1]};
+    a += (floats){0, a[0], a[1], a[2]};
+    a += (floats){0, 0, a[0], a[1]};
 #endif
     return a;
 }
@@ -103,7 +111,7 @@ HELPER floats sums_of(const floats *given) {
     return vectors[0];
 }
 
-/* For a whole row that is padded to LANES, of which `count` values are left. */
+/* Load from, or store to, a row that is padded to LANES, of which `count` values are left. */
 #define padded_floats KERNEL(padded_floats)
 HELPER floats padded_floats(const float *x, const int count) {
 #if WIDE == 16
@@ -149,12 +157,15 @@ HELPER int list_lanes(ints chosen, int first, int32_t *out) {
     return __builtin_popcount(mask);
 #else
     int count = 0;
-    for (int i = 0; i < WIDE; i++) out[count] = first + i, count -= chosen[i];
+    for (int i = 0; i < WIDE; i++) {
+        out[count] = first + i;
+        count -= chosen[i];
+    }
     return count;
 #endif
 }
 
-#define gathered KERNEL(gathered)
+#define gathered KERNEL(gathered) /* table[at], lane by lane */
 HELPER floats gathered(const float *table, ints at) {
     return BY_WIDTH(_mm512_i32gather_ps((__m512i)at, table, 4),
                     _mm256_i32gather_ps(table, (__m256i)at, 4),
@@ -171,7 +182,7 @@ HELPER floats of_bins(const float *table, ints at) {
 #endif
 }
 
-/* As `gathered`, for places from `first` to 2 * first - 1, where `first` is a power of two. */
+/* As `gathered`, for indices from `first` to 2 * first - 1, where `first` is a power of two. */
 #define looked_up KERNEL(looked_up)
 HELPER floats looked_up(const float *table, const int first, ints at) {
 #if WIDE == 4
@@ -179,11 +190,11 @@ HELPER floats looked_up(const float *table, const int first, ints at) {
 #else
 #define PART(start) BY_WIDTH(_mm512_permutexvar_ps((__m512i)at, WIDE_AT(table + (start))), \
                              _mm256_permutevar8x32_ps(WIDE_AT(table + (start)), (__m256i)at), )
-    floats found = PART(first & -WIDE);
+    floats entries = PART(first & -WIDE);
     for (int start = first + WIDE; start < 2 * first; start += WIDE)
-        found = where(at >= start, PART(start), found);
+        entries = where(at >= start, PART(start), entries);
 #undef PART
-    return found;
+    return entries;
 #endif
 }
 
@@ -228,7 +239,7 @@ HELPER void store_doubles(double *out, doubles a, int count) {
                   (out[count > 1] = a[1], out[0] = a[0]));
 }
 
-/* As `smaller` and `larger`. */
+/* As `smaller` and `larger`, for doubles. */
 #define lesser KERNEL(lesser)
 HELPER doubles lesser(doubles a, doubles b) {
     return BY_WIDTH(_mm512_min_pd(a, b), _mm256_min_pd(a, b), (doubles)where((ints)(a < b), (floats)a, (floats)b));
@@ -239,14 +250,14 @@ HELPER doubles greater(doubles a, doubles b) {
     return BY_WIDTH(_mm512_max_pd(a, b), _mm256_max_pd(a, b), (doubles)where((ints)(a > b), (floats)a, (floats)b));
 }
 
-#define narrowed KERNEL(narrowed)
+#define narrowed KERNEL(narrowed) /* a and then b, as floats */
 HELPER floats narrowed(doubles a, doubles b) {
     return BY_WIDTH(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1),
                     _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a)),
                     ((floats){a[0], a[1], b[0], b[1]}));
 }
 
-#define exp_of KERNEL(exp_of)
+#define exp_of KERNEL(exp_of) /* e^x for x <= 0 */
 EXP_OF_NEGATIVE(exp_of, floats, ints, larger)
 
 /* For x > 0, as 2^whole times a number near 1, whose log is a series in (m - 1) / (m + 1). */

@@ -11,19 +11,21 @@ def mean_below(const double[::1] cdf, double reach, const double[::1] cuts,
     """
     means = np.empty((cuts.shape[0], points.shape[0]))
     cdef double[:, ::1] out = means
-    cdef Py_ssize_t cut, bin, point, step, last = cdf.shape[0] - 1
-    cdef double place, total, per_unit = last / (2 * reach)
+    cdef Py_ssize_t cut, bin, point, step
+    cdef Py_ssize_t last = cdf.shape[0] - 1
+    cdef double position, total
+    cdef double per_unit = last / (2 * reach)
     with nogil:
         for cut in range(cuts.shape[0]):
             for bin in range(points.shape[0]):
                 total = 0
                 for point in range(points.shape[1]):
-                    place = (cuts[cut] - points[bin, point] + reach) * per_unit
-                    if place >= last:
+                    position = (cuts[cut] - points[bin, point] + reach) * per_unit
+                    if position >= last:
                         total += cdf[last]
-                    elif place > 0:
-                        step = <Py_ssize_t>place
-                        total += cdf[step] + (place - step) * (cdf[step + 1] - cdf[step])
+                    elif position > 0:
+                        step = <Py_ssize_t>position
+                        total += cdf[step] + (position - step) * (cdf[step + 1] - cdf[step])
                     else:
                         total += cdf[0]
                 out[cut, bin] = total / points.shape[1]

@@ -15,7 +15,14 @@ BACKLOG = 8  # calls that may wait for one worker
 
 # Whatever owns a lock joins this, and has an `after_fork` method.
 lock_owners: WeakSet[Any] = WeakSet()
-os.register_at_fork(after_in_child=lambda: [owner.after_fork() for owner in lock_owners])
+
+
+def reset_locks() -> None:
+    for owner in lock_owners:
+        owner.after_fork()
+
+
+os.register_at_fork(after_in_child=reset_locks)
 
 
 class lazy(Generic[Value]):
@@ -27,7 +34,9 @@ class lazy(Generic[Value]):
     def __get__(self, instance: Any, owner: type) -> Value:
         if instance is None:
             return self  # type: ignore[return-value]
-        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        value = self._compute(instance)
+        # If two threads have computed it, both get the first one's.
+        return vars(instance).setdefault(self._compute.__name__, value)
 
 
 @contextmanager
@@ -44,11 +53,15 @@ def mapper(threads: int) -> Iterator[Callable[..., Iterable[Any]]]:
 
 
 class Workers:
-    """Threads that each run the calls of their lanes in order. Alone, calls run at once."""
+    """Threads that each run the calls of their lanes in order.
+
+    A lane is a sequence of calls that must not overlap, such as one tree's. With one thread, each
+    call runs at once, in the caller.
+    """
 
     def __init__(self, threads: int, lanes: int) -> None:
         self.threads = threads  # that may work at a time, the caller's included
-        self.count = min(threads, lanes) if threads > 1 else 0
+        self.count = min(threads, lanes) if threads > 1 else 0  # of worker threads
         self._pools = [ThreadPoolExecutor(1) for _ in range(self.count)]
         self._waiting: list[deque[Future[Any]]] = [deque() for _ in range(self.count)]
 
@@ -77,13 +90,14 @@ class Workers:
         return all(len(calls) > 1 and not calls[-2].done() for calls in self._waiting)
 
     def finish(self) -> None:
+        """Wait for every call, and raise the first error that is met."""
         for waiting in self._waiting:
             while waiting:
                 waiting.popleft().result()
 
 
 class TornLock:
-    """Stands for a lock that another thread held, in the middle of an update, at a fork."""
+    """A stand-in for a lock that another thread held at a fork. Taking it raises an error."""
 
     def __enter__(self) -> None:
         raise RuntimeError(
@@ -98,7 +112,7 @@ class TornLock:
 
 
 class SharedLock:
-    """Many readers or one writer. A waiting writer holds back new readers."""
+    """A readers-writer lock. A waiting writer holds back new readers."""
 
     def __init__(self) -> None:
         self._writer: int | None = None  # its thread
@@ -106,12 +120,15 @@ class SharedLock:
         lock_owners.add(self)
 
     def after_fork(self) -> None:
+        """Start afresh, since the threads that held the locks are gone."""
         is_whole = self._writer in (None, threading.get_ident())
+        # A writer holds the gate throughout, and a reader only while it enters.
         self._gate = threading.Lock() if is_whole else TornLock()
-        self._change = threading.Condition(threading.Lock())
+        self._reader_left = threading.Condition(threading.Lock())
         self._readers: set[object] = set()
 
     def write(self, action: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `action` with no reader and no other writer, and return its result."""
         with self._gate:
             self._wait_for_readers()
             try:
@@ -133,11 +150,11 @@ class SharedLock:
                 self._readers.add(token)
             return action()
         finally:
-            with self._change:
+            with self._reader_left:
                 self._readers.discard(token)
-                self._change.notify()
+                self._reader_left.notify()
 
     def _wait_for_readers(self) -> None:
         if self._readers:
-            with self._change:
-                self._change.wait_for(lambda: not self._readers)
+            with self._reader_left:
+                self._reader_left.wait_for(lambda: not self._readers)

@@ -6,24 +6,22 @@ from ppfdt._tree.splitter cimport Splitter
 
 cdef struct Axis:
     # One feature's bins at one leaf.
-    int32_t edges  # in use; for a categorical feature, the categories met so far
+    int32_t edges  # how many are in use; for a categorical feature, the categories with a bin
     float low, high  # the range counted so far; empty while low > high
 
 
 cdef class Histograms(Splitter):
-    # Values are kept as z = (x - centre) * scale, by the leaf's own scaling. They wait in a queue,
-    # so that a leaf's edges and counters come into the cache once for many rows.
-    cdef int width
-    cdef const uint8_t[::1] categorical
-    cdef float[:, :, ::1] queue  # [slot][row][feature]
-    cdef int32_t[:, ::1] labels  # [slot][row]
-    cdef int32_t[::1] queued  # [slot]
+    cdef int width  # the features and one more, padded to LANES
+    cdef const uint8_t[::1] categorical  # [feature]
+    cdef float[:, :, ::1] queue  # [slot][QUEUE][width]: standardised rows that are not yet binned
+    cdef int32_t[:, ::1] labels  # [slot][QUEUE]: their classes
+    cdef int32_t[::1] queued  # [slot]: how many there are
     cdef Axis[:, ::1] axes  # [slot][feature]
-    cdef float[:, :, ::1] edges  # [slot][feature][bin]: upper edges, then infinity; or codes
-    cdef uint32_t[:, :, :, ::1] counts  # [slot][feature][bin, and last the missing][class]
-    cdef float sample[QUEUE]  # one feature's queued values, sorted
-    cdef double column_values[BINS + 1]
-    cdef double[::1] column_counts
+    cdef float[:, :, ::1] edges  # [slot][width][BINS]: upper edges or category codes, then infinity
+    cdef uint32_t[:, :, :, ::1] counts  # [slot][feature][BINS + 1][class]; the last bin is missing
+    cdef float sample[QUEUE]  # scratch: one feature's queued values, sorted
+    cdef double column_values[BINS + 1]  # scratch: the `values` of the Column that was lent last
+    cdef double[::1] column_counts  # scratch: its `missing`, and then its `sums`
 
     cdef int sort_sample(self, Py_ssize_t slot, int feature) noexcept nogil
     cdef bint start_axis(self, Py_ssize_t slot, int feature) noexcept nogil

@@ -4,6 +4,6 @@ from ppfdt._core cimport Grower
 from ppfdt._kernels.rows cimport Tiles
 
 
-# As `learn`. The weights may be NULL, and the noisy `probes` None.
+# As `learn`, for compiled callers. `weights` may be NULL, and `noisy_rows` may be None.
 cdef Py_ssize_t learn_tiles(Grower grower, Tiles rows, const int32_t* labels, const float* weights,
-                            Tiles probes) except -1
+                            Tiles noisy_rows) except -1

@@ -1,4 +1,4 @@
-"""The arrays from which one tree answers. A grower writes them in place, so they are never old."""
+"""The arrays from which one tree predicts. `predictor.pxd` gives their shapes."""
 
 cimport cython
 
@@ -20,16 +20,24 @@ TreeArrays = namedtuple(
 
 @cython.final
 cdef class TreePredictor:
-    """A finished tree, which holds no rule of learning. It has no node until `bind`."""
+    """One tree's nodes and leaf models, without the state that only learning needs.
+
+    A grower writes the arrays in place. There is no node until `bind`.
+    """
 
     def __init__(self, categorical, int classes, bint linear, bint quadratic=False):
-        self.features, self.classes, self.linear = len(categorical), classes, linear
+        self.features = len(categorical)
+        self.classes = classes
+        self.linear = linear
         self.coded = np.flatnonzero(categorical).astype(np.int32)
         self.width = padded(self.features + 1)
         self.quadratic = quadratic
-        self.stride = self.width * (1 + quadratic) + BINS * len(self.coded) if linear else 0
+        self.stride = 0
+        if linear:
+            self.stride = self.width * (2 if quadratic else 1) + BINS * len(self.coded)
         self.effects = np.zeros((0, len(self.coded), classes), np.float32)
-        self.limits, self.bias = np.zeros(self.width, np.float32), np.zeros(classes, np.float32)
+        self.limits = np.zeros(self.width, np.float32)
+        self.bias = np.zeros(classes, np.float32)
         self.limits[self.features] = 1
         self.class_weights = np.ones(classes)
         self.bind({
@@ -48,19 +56,25 @@ cdef class TreePredictor:
                 "scalings": self.scalings.base, "weights": self.weights.base}
 
     def bind(self, arrays):
-        self.nodes, self.history = arrays["nodes"], arrays["history"]
-        self.members, self.counts = arrays["members"], arrays["counts"]
-        self.scalings, self.weights = arrays["scalings"], arrays["weights"]
+        """Use these arrays, named as by `node_arrays`, without copying them."""
+        self.nodes = arrays["nodes"]
+        self.history = arrays["history"]
+        self.members = arrays["members"]
+        self.counts = arrays["counts"]
+        self.scalings = arrays["scalings"]
+        self.weights = arrays["weights"]
 
     def bind_effects(self, effects, Py_ssize_t n_places):
-        self.effects, self.n_places = effects, n_places
+        self.effects = effects
+        self.n_places = n_places
 
     def arrays(self):
-        """Views of all that is in use."""
+        """Give views of the parts of the arrays that are in use."""
         return TreeArrays(*[array[:self.n_nodes] for array in self.node_arrays().values()],
                           self.limits.base, self.class_weights.base, self.bias.base,
                           self.effects.base[:self.n_places])
 
     cdef Walk walk(self, bint noisy) noexcept nogil:
+        """Give a walk by the cuts for noisy or for original rows. It is valid until `bind`."""
         cdef const int32_t* members = &self.members[0, 0] if self.coded.shape[0] else NULL
-        return Walk(&self.nodes[0], members, noisy, NULL, 0)
+        return Walk(nodes=&self.nodes[0], members=members, noisy=noisy, table=NULL, table_nodes=0)

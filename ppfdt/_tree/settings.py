@@ -1,4 +1,4 @@
-"""What decides how one tree grows."""
+"""The settings of one tree."""
 
 from dataclasses import dataclass, field
 
@@ -7,10 +7,13 @@ import numpy as np
 
 @dataclass(frozen=True)
 class TreeSettings:
-    """Most are an estimator's parameters, resolved against one stream's columns and classes."""
+    """An estimator's parameters, resolved against one stream's columns and classes.
 
-    categorical: np.ndarray  # [feature]
-    classes: int
+    A field without a comment is the public parameter of that name.
+    """
+
+    categorical: np.ndarray  # [feature], bool
+    classes: int  # how many there are
     restored: bool  # the rows are posterior draws, which have seen their labels
     offsets: np.ndarray  # [feature]: F^-1(1 - threshold), which shifts a cut for noisy rows
     splitter: str

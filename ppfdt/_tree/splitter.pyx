@@ -1,8 +1,12 @@
-"""What a grower asks of a splitter. A `scaling` is a leaf's centres, and then its scales."""
+"""The interface of a splitter, which MOA calls an attribute observer."""
 
 
 cdef class Splitter:
-    """A subclass also has `arrays` and `bind` for its arrays by slot, and `unit_bytes`."""
+    """Counts of rows by feature and class, in one slot for each leaf that may yet split.
+
+    A `scaling` is a leaf's centres, and then its scales. A subclass also has `arrays` and `bind`
+    for its arrays by slot, and `unit_bytes`.
+    """
 
     cdef void open(self, Py_ssize_t slot) noexcept nogil:
         """Make a slot ready for a new leaf."""
@@ -18,7 +22,10 @@ cdef class Splitter:
         """Take one row, of float32 if `single` and otherwise of float64."""
 
     cdef bint flush(self, Py_ssize_t slot, bint eager) noexcept nogil:
-        """Count any rows that wait. It is `eager` just before `column` is asked."""
+        """Count any queued rows, and tell whether `shift` and `spread` must be applied.
+
+        It is `eager` just before `column` is asked.
+        """
 
     cdef void halve(self, Py_ssize_t slot) noexcept nogil:
         """Halve the counts, rounding up. It keeps them from overflowing, every 2^30 rows."""

@@ -11,7 +11,7 @@ cdef float MOST_COUNTS = 8  # that a heavy row adds to the splitter. It is still
 
 # Memory
 cdef enum:  # a constant to the compiler, so that no row needs a division
-    REVIEW_EVERY = 1 << 14  # rows, after which the counters go to the best leaves
+    REVIEW_EVERY = 1 << 14  # rows, after which the slots go to the best leaves
 cdef int TYPICAL_ENTRIES = 4096  # in one search tree by the time that its leaf splits
 
 # Leaf models
@@ -19,13 +19,15 @@ cdef float CLIP = 4  # spreads from the centre, so that an outlier cannot throw 
 cdef float RATE = 1  # step = rate / sqrt((START_GRADIENTS + squared gradients) * inputs)
 cdef float RATE_ON_DRAWS = 0.5  # lower, since draws are replayed
 cdef float START_GRADIENTS = 4  # keeps the first steps small
-cdef float INTERCEPT_RATE = 1, INTERCEPT_GRADIENTS = 4  # step = rate / (these + squared gradients)
+cdef float INTERCEPT_RATE = 1  # intercepts' step = rate / (INTERCEPT_GRADIENTS + squared gradients)
+cdef float INTERCEPT_GRADIENTS = 4  # keeps their first steps small
 cdef float INTERCEPT_ROWS = 24  # of its parent's, whose gradients a child's intercepts start with
 cdef float RECENCY = 3  # row t weighs about t ** (RECENCY - 1) in the average of the weights
 cdef int AVERAGE_EVERY = 8  # rows between updates of that average
 cdef float INHERITED_GRADIENTS = 0.5  # of its parent's, so that a small child stays near that
 cdef float INHERITED_STEPS = 0.7  # of its share of the parent's rows, that its average starts with
-cdef float EFFECT_RATE = 0.4, EFFECT_GRADIENTS = 0.25  # as RATE and START_GRADIENTS, for a category
+cdef float EFFECT_RATE = 0.4  # as RATE, for the effect of a rare category
+cdef float EFFECT_GRADIENTS = 0.25  # as START_GRADIENTS, for the same
 
 # Drift
 cdef enum:
@@ -36,6 +38,7 @@ cdef double BLAME = 0.85  # the share of the excess errors that pins a change on
 cdef double LEAST_EXCESS = 16  # errors, for a child to be blamed at all
 cdef float FORGETFUL_ROWS = 10000  # that a leaf's model remembers
 cdef float FIRST_SHIFT_RATE = 0.06  # of the gradient steps that follow the classes' recent shares
-cdef float LEAST_SHIFT_RATE = 0.03, MOST_SHIFT_RATE = 2
+cdef float LEAST_SHIFT_RATE = 0.03  # the bounds within which that rate is learnt
+cdef float MOST_SHIFT_RATE = 2
 cdef float SHIFT_META_RATE = 0.02  # of the steps that learn that rate's logarithm
 cdef float SHIFT_ROWS = 150  # over which that shift fades, leaving lasting change to the models

@@ -13,10 +13,10 @@
 
 enum { LAST_CODE = 62, TABLE_BYTES = 40 };
 
-typedef struct { uint32_t feature, left; } Link;
-typedef struct { uint32_t cut, mask; } Plain32;
-typedef struct { uint64_t cut, mask; } Plain64;
-typedef struct { double cut; uint64_t right; } General;
+typedef struct { uint32_t feature, left; } Link;        /* as in a Node */
+typedef struct { uint32_t cut, mask; } Plain32;         /* right if (bits ^ mask) > cut */
+typedef struct { uint64_t cut, mask; } Plain64;         /* the same, for float64 */
+typedef struct { double cut; uint64_t right; } General; /* right if above the cut, or by its bit */
 
 /* The table of n nodes is n links, n general tests and n plain tests. */
 #define GENERAL(table, n) ((General *)((Link *)(table) + (n)))
@@ -28,6 +28,7 @@ static inline void set_general(void *table, ptrdiff_t n, ptrdiff_t at, int featu
     GENERAL(table, n)[at] = left == at ? (General){INFINITY, 0} : (General){cut, right};
 }
 
+/* 1 if the value goes right, and 0 if it goes left. */
 static inline uint32_t general_side(const General *test, double value) {
     /* Adding 2^52 leaves a code in the lowest bits, with no conversion that could overflow. */
     double shifted = value + 0x1p52;
@@ -38,6 +39,8 @@ static inline uint32_t general_side(const General *test, double value) {
     return (value > test->cut) | ((test->right >> code) & 1);
 }
 
+/* For each type of row: set_plain, which makes a node's plain test from its general one, and the
+   two tests of feature j of a row. */
 #define SIDES(bits, real, next)                                                                  \
     static inline void set_plain##bits(void *table, ptrdiff_t n, ptrdiff_t at) {                 \
         double cut = GENERAL(table, n)[at].cut;                                                  \
@@ -58,13 +61,14 @@ static inline uint32_t general_side(const General *test, double value) {
 SIDES(32, float, nextafterf)
 SIDES(64, double, nextafter)
 
+/* Move each of eight rows one level down. */
 #define LEVEL(side)                                                                              \
     for (int i = 0; i < 8; i++, row += stride) {                                                 \
         at[i] = links[at[i]].left + side(tests + at[i], row, links[at[i]].feature);              \
         __asm__("" : "+r"(at[i]), "+r"(row)); /* or the compiler makes slow vectors of it */     \
     }
 
-/* For at least eight rows. It also fetches the n rows that follow them. */
+/* Write the leaves of n rows, at least eight. It also prefetches the n rows that follow them. */
 #define WALK(name, Test, find_tests, side)                                                       \
     static __attribute__((noinline, unused)) void name(                                          \
         const void *table, ptrdiff_t nodes, const char *rows, ptrdiff_t stride, int n,           \
@@ -85,7 +89,9 @@ SIDES(64, double, nextafter)
                 LEVEL(side)                                                                      \
             }                                                                                    \
             do {                                                                                 \
-                row = top, levels++, inner = 0;                                                  \
+                row = top;                                                                       \
+                levels++;                                                                        \
+                inner = 0;                                                                       \
                 LEVEL(side)                                                                      \
                 for (int i = 0; i < 8; i++) inner |= links[at[i]].left ^ at[i];                  \
             } while (inner);                                                                     \

@@ -1,4 +1,7 @@
-"""The parts of the leaves' weights, or of an array like them, without the kernels' padding."""
+"""Views of the parts of the leaves' weights, without the kernels' padding.
+
+Each takes any array whose last axis is a leaf model's inputs, in the order of `predictor.pxd`.
+"""
 
 import numpy as np
 
@@ -28,16 +31,19 @@ def end_of_indicators(tree: TreeArrays) -> int:
     return len(tree.limits) + tree.effects.shape[1] * tree.members.shape[1]
 
 
-def unnamed_places(schema: Schema, places: int, most_places: int) -> np.ndarray:
-    """Mark [place][categorical feature], where an effect serves only categories with no name.
+def unnamed_places(schema: Schema, n_rows: int, most_rows: int) -> np.ndarray:
+    """Mark the effects that serve only categories with no name: [effect row][categorical feature].
 
     No row that is scored reaches such an effect, and its sign tells the label of a rare row.
+    `n_rows` and `most_rows` are the tree's `n_places` and `most_places`.
     """
-    is_unnamed = np.zeros((places, len(schema.categories)), bool)
-    for k, (_, values) in enumerate(sorted(schema.categories.items()) if places else ()):
-        later = values[CATEGORY_INPUTS - 1 :]  # the first codes have weights in each leaf instead
-        has_name = np.isin(np.arange(len(later)), list(named(later)))
-        own_places = np.arange(len(later)) % most_places
-        only_unnamed = np.setdiff1d(own_places[~has_name], own_places[has_name])
-        is_unnamed[only_unnamed[only_unnamed < places], k] = True
+    is_unnamed = np.zeros((n_rows, len(schema.categories)), bool)
+    if not n_rows:
+        return is_unnamed
+    for column, (_, categories) in enumerate(sorted(schema.categories.items())):
+        rare = categories[CATEGORY_INPUTS - 1 :]  # the first codes have weights in each leaf
+        has_name = np.isin(np.arange(len(rare)), list(named(rare)))
+        effect_rows = np.arange(len(rare)) % most_rows
+        only_unnamed = np.setdiff1d(effect_rows[~has_name], effect_rows[has_name])
+        is_unnamed[only_unnamed[only_unnamed < n_rows], column] = True
     return is_unnamed
