@@ -1,1 +1,1 @@
-"""Answer rows from a finished predictor. Nothing here learns."""
+"""The finished model, and all that scores rows with it. Nothing here learns."""

@@ -1,4 +1,4 @@
-"""Score a table of any length in chunks, on threads, with constant memory beyond the output."""
+"""The scoring of a table of any length: in chunks, on threads, in constant extra memory."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,11 +19,11 @@ CHUNK_VALUES = 2**21  # features and classes of the rows of one chunk
 class ScoringJob:
     """One table to score, with the columns and the classes of the model."""
 
-    X: Any
-    noisy: bool
+    X: Any  # as the user gave it
+    noisy: bool  # whether its rows are noisy, and not original
     threads: int
     schema: Schema
-    classes: np.ndarray
+    classes: np.ndarray  # [class code]: its label
 
     def predict(self, predictor: Scorer, decision_threshold: Any = None) -> np.ndarray:
         thresholds = class_thresholds(decision_threshold, self.classes)
@@ -50,20 +50,20 @@ class ScoringJob:
         self, predictor: Scorer, shape: tuple[int, ...], dtype: Any, fill: Callable[..., None]
     ) -> np.ndarray:
         """Allocate a `shape` per row, and let `fill` write each chunk's part."""
-        per_row = self.schema.n_features + len(self.classes) + len(predictor.trees)
-        size = max(16, CHUNK_VALUES // per_row)
-        n, get = self.schema.chunks(self.X, size)
-        out = np.empty((n, *shape), dtype)
+        values_per_row = self.schema.n_features + len(self.classes) + len(predictor.trees)
+        chunk_rows = max(16, CHUNK_VALUES // values_per_row)
+        n_rows, encoded_rows = self.schema.chunks(self.X, chunk_rows)
+        out = np.empty((n_rows, *shape), dtype)
 
         def score(start: int) -> None:
-            rows = get(start, start + size)
+            rows = encoded_rows(start, start + chunk_rows)
             try:
-                fill(rows, out[start : start + size])
-            except OverflowError:
+                fill(rows, out[start : start + chunk_rows])
+            except OverflowError:  # the kernels' sign of infinity, which does not say where
                 refuse_infinity(rows, self.schema, start)
                 raise
 
-        starts = range(0, n, size)
-        with mapper(min(self.threads, len(starts))) as each:
-            list(each(score, starts))
+        starts = range(0, n_rows, chunk_rows)
+        with mapper(min(self.threads, len(starts))) as parallel_map:
+            list(parallel_map(score, starts))
         return out

@@ -1,4 +1,4 @@
-"""Turn probabilities into classes, where some class has a threshold."""
+"""Decision rules: from probabilities to classes, where a class may have a threshold."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -19,8 +19,11 @@ def find_positive(classes: list[Any], positive: Any, name: str = "positive") -> 
 
 
 def find_class(classes: list[Any], label: Any, name: str) -> int:
+    """Give a label's code, or refuse the parameter `name` if the label is no class."""
     code = Codes(classes).find(label) if np.ndim(label) == 0 else None
-    listing = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
+    listing = ", ".join(map(repr, classes[:10]))
+    if len(classes) > 10:
+        listing += ", ..."
     require(code is not None, name, f"one of the model's classes ({listing})", label)
     assert code is not None
     return code
@@ -28,10 +31,12 @@ def find_class(classes: list[Any], label: Any, name: str) -> int:
 
 def check_threshold(setting: Any) -> None:
     """Refuse a `decision_threshold` that would suit no classes."""
+    if setting is None:
+        return
     values = list(setting.values()) if isinstance(setting, Mapping) else [setting]
-    valid = setting is None or (values and all(is_number(p) and 0 <= p <= 1 for p in values))
+    is_valid = bool(values) and all(is_number(p) and 0 <= p <= 1 for p in values)
     expected = "None, a probability, or a mapping from class to probability"
-    require(bool(valid), "decision_threshold", expected, setting)
+    require(is_valid, "decision_threshold", expected, setting)
 
 
 def thresholds_by_label(setting: Any, classes: list[Any]) -> dict[Any, float]:
@@ -55,7 +60,8 @@ def class_thresholds(setting: Any, classes: Any, may_grow: bool = False) -> np.n
     if setting is None:
         return None
     classes = classes.tolist() if isinstance(classes, np.ndarray) else list(classes)
-    thresholds, codes = np.full(len(classes), np.nan), Codes(classes)
+    thresholds = np.full(len(classes), np.nan)
+    codes = Codes(classes)
     for label, probability in thresholds_by_label(setting, classes).items():
         if not may_grow or codes.find(label) is not None:
             thresholds[find_class(classes, label, "Each key of decision_threshold")] = probability
@@ -64,13 +70,16 @@ def class_thresholds(setting: Any, classes: Any, may_grow: bool = False) -> np.n
 
 def as_listed(thresholds: np.ndarray | None) -> list[float | None]:
     """Give the thresholds in JSON's types. If no class has one, the list is empty."""
-    return [] if thresholds is None else [None if np.isnan(p) else p for p in thresholds.tolist()]
+    if thresholds is None:
+        return []
+    return [None if np.isnan(p) else p for p in thresholds.tolist()]
 
 
 def decide(probabilities: np.ndarray, thresholds: np.ndarray | None) -> np.ndarray:
-    """Give class codes. A class wins if it is above its threshold, and of several, by the most.
+    """Give each row's class code, from probabilities[row][class].
 
-    Otherwise the most probable class without a threshold wins.
+    Of the classes above their thresholds, that with the largest probability / threshold wins. If
+    there is none, the most probable class without a threshold wins.
     """
     if thresholds is None:
         return probabilities.argmax(axis=1)
@@ -94,9 +103,9 @@ def classes_of(
 
 
 class Rule(NamedTuple):
-    """How probabilities become a class. With no thresholds, the most probable one wins."""
+    """A decision rule: how probabilities become a class. By default, the most probable wins."""
 
-    positive: int | None = None
+    positive: int | None = None  # the code of the class that is set against the rest
     thresholds: np.ndarray | None = None  # as `class_thresholds` gives them
 
     def setting(self, classes: list[Any]) -> dict[Any, float] | None:

@@ -1,4 +1,4 @@
-"""Make a predictor for rows whose noise is not the one that it has learnt from."""
+"""Predictors for rows whose noise is not the one that the model has learnt from."""
 
 from dataclasses import replace
 
@@ -6,11 +6,12 @@ import numpy as np
 
 from ppfdt._priors.foreign import priors_through
 from ppfdt._priors.sampled.mixture import SampledMixture
-from ppfdt._scoring.predictor import Predictor
+from ppfdt._scoring.predictor import GAUSSIAN, HISTOGRAM, TREES, Predictor
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Channel
 
-TREE_TRUST = 4  # the power of the signal's share, as which the trees' weight falls
+# Under stronger noise, the trees' weight falls as this power of the ratio of the signal's shares.
+TREE_TRUST = 4
 
 
 def facing(
@@ -18,30 +19,36 @@ def facing(
 ) -> Predictor:
     """Give a predictor whose noisy rows come through `channel`.
 
-    `offsets` shift the cuts under the threshold rule. Without them or priors, a report is taken
-    for its original.
+    `offsets` shift the cuts under the threshold rule. Without them or priors, a noisy row is
+    taken for its original.
     """
     if not predictor.priors:
         if offsets is None:
             return predictor
         trees = [shifted(tree, categorical, offsets) for tree in predictor.trees]
         return replace(predictor, trees=trees)
-    priors, blend = priors_through(predictor.priors, channel), predictor.blend
-    own = predictor.priors.layout.channel
-    signal = own.signal_variance(predictor.stream_stats.spread)
-    learnt, wanted = own.signal_share(signal), channel.signal_share(signal)
-    # The blend was learnt for no noise and for its own. Between them it is interpolated.
-    cleaner = np.clip((wanted - learnt) / (1 - learnt + 1e-9), 0, 1)
-    between = np.array([cleaner, 1 - cleaner])
-    weights, power = np.tensordot(between, blend.weights, 1), between @ blend.sharpness
+    priors = priors_through(predictor.priors, channel)
+    blend = predictor.blend
+    learnt_channel = predictor.priors.layout.channel
+    signal = learnt_channel.signal_variance(predictor.stream_stats.spread)
+    learnt_share = learnt_channel.signal_share(signal)
+    new_share = channel.signal_share(signal)
+
+    # The blend was learnt for no noise and for the model's noise. Between them it is interpolated.
+    cleanness = np.clip((new_share - learnt_share) / (1 - learnt_share + 1e-9), 0, 1)
+    interpolation = np.array([cleanness, 1 - cleanness])  # [original, noisy]
+    weights = np.tensordot(interpolation, blend.weights, 1)  # [complete, incomplete][member]
+    power = interpolation @ blend.sharpness
+
     # Trees answer for the expected original, so they are overconfident under stronger noise.
-    lost = weights[:, 0] * (1 - min(wanted / learnt, 1) ** TREE_TRUST)
-    weights[:, 0] -= lost
-    weights[:, 1 if priors.gaussian else 2] += lost
+    lost = weights[:, TREES] * (1 - min(new_share / learnt_share, 1) ** TREE_TRUST)
+    weights[:, TREES] -= lost
+    weights[:, GAUSSIAN if priors.gaussian else HISTOGRAM] += lost
     if priors.histogram and (channel.sampling or not priors.gaussian):
-        weights[:] = 0, 0, 1
+        weights[:] = 0
+        weights[:, HISTOGRAM] = 1
     if isinstance(priors.histogram, SampledMixture):
-        priors.histogram.report_temperature = priors.histogram.temperature**cleaner
+        priors.histogram.report_temperature = priors.histogram.temperature**cleanness
     blend = blend._replace(
         weights=np.stack([blend.weights[0], weights]),
         sharpness=np.array([blend.sharpness[0], power]),
@@ -50,14 +57,16 @@ def facing(
 
 
 def shifted(tree: TreePredictor, categorical: np.ndarray, offsets: np.ndarray) -> TreePredictor:
-    """Share all of a tree but its cuts for noisy rows."""
+    """Give a tree whose cuts for noisy rows have these offsets. It shares the other node arrays."""
     arrays = tree.arrays()
-    twin = TreePredictor(categorical, tree.classes, tree.linear, tree.quadratic)
+    copy = TreePredictor(categorical, tree.classes, tree.linear, tree.quadratic)
     nodes = arrays.nodes.copy()
     nodes["cuts"][:, 1] = nodes["cuts"][:, 0] + offsets[nodes["feature"]]
-    twin.bind(tree.node_arrays() | {"nodes": nodes})
-    twin.bind_effects(arrays.effects, tree.n_places)
-    twin.n_nodes, twin.clock, twin.most_places = tree.n_nodes, tree.clock, tree.most_places
+    copy.bind(tree.node_arrays() | {"nodes": nodes})
+    copy.bind_effects(arrays.effects, tree.n_places)
+    copy.n_nodes = tree.n_nodes
+    copy.clock = tree.clock
+    copy.most_places = tree.most_places
     for name in ("limits", "class_weights", "bias"):
-        getattr(twin.arrays(), name)[:] = getattr(arrays, name)
-    return twin
+        getattr(copy.arrays(), name)[:] = getattr(arrays, name)
+    return copy

@@ -1,6 +1,6 @@
-"""One tree's answers for a tile of rows. Nothing here writes to the tree, so threads may share it.
+"""One tree's predictions for a tile of rows. Nothing writes to the tree, so threads may share it.
 
-Scores are [class][pitch], so that the rows are in the vectors' lanes.
+Scores are [class][pitch], so that the rows are in the vectors' lanes. `leaves` is [row].
 """
 
 from cython cimport floating
@@ -8,15 +8,17 @@ from cython cimport floating
 from ppfdt._kernels.rows cimport TILE
 from ppfdt._kernels.simd cimport BINS, LeafTable, kernels
 from ppfdt._tree.nodes cimport Node, route
-from ppfdt._tree.predictor cimport add_squares, indicator_of, place_of
+from ppfdt._tree.predictor cimport add_squares, effect_row_of, indicator_of
 
 
 cdef Py_ssize_t scratch_size(TreePredictor tree) noexcept nogil:
+    """Give the floats of `scratch` that the functions below need."""
     return tree.width if tree.quadratic else 0
 
 
 cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
                       int32_t* leaves) noexcept nogil:
+    """Write each row's leaf. The tile is `complete` if no value is missing."""
     if tile.single:
         route(walk, <const float*>tile.data, tile.stride, tile.count, complete, leaves)
     else:
@@ -26,31 +28,37 @@ cdef void find_leaves(const Walk* walk, const Tile* tile, bint complete,
 cdef void add_categories(TreePredictor tree, const floating* rows, const Tile* tile,
                          const int32_t* leaves, float* out, Py_ssize_t pitch) noexcept nogil:
     """Add each categorical column's indicator, and the effects of its rare categories."""
-    cdef Py_ssize_t i, k, which, place, n = tile.count, stride = tree.stride
-    cdef Py_ssize_t at[TILE]
+    cdef Py_ssize_t i, k, column, effect_row
+    cdef Py_ssize_t n = tile.count
+    cdef Py_ssize_t stride = tree.stride
+    cdef Py_ssize_t indicators[TILE]
     cdef float codes[TILE]
     cdef const float* weights
     cdef const char* cell
     cdef bint any_rare
-    for which in range(tree.coded.shape[0]):
-        cell, any_rare = <const char*>(rows + tree.coded[which]), False
+    for column in range(tree.coded.shape[0]):
+        cell = <const char*>(rows + tree.coded[column])
+        any_rare = False
         for i in range(n):
             codes[i] = (<const floating*>(cell + i * tile.stride))[0]
         for i in range(n):
-            at[i] = leaves[i] * (tree.classes * stride) + indicator_of(codes[i])
+            indicators[i] = leaves[i] * (tree.classes * stride) + indicator_of(codes[i])
             any_rare |= codes[i] >= BINS - 1
         for k in range(tree.classes):
-            weights = &tree.weights[0, k, tree.width + which * BINS]
+            weights = &tree.weights[0, k, tree.width + column * BINS]
             for i in range(n):
-                out[k * pitch + i] += weights[at[i]]
-        for i in range(n if any_rare else 0):
-            place = place_of(tree, codes[i])
-            for k in range(tree.classes if 0 <= place < tree.n_places else 0):
-                out[k * pitch + i] += tree.effects[place, which, k]
+                out[k * pitch + i] += weights[indicators[i]]
+        if any_rare:
+            for i in range(n):
+                effect_row = effect_row_of(tree, codes[i])
+                if 0 <= effect_row < tree.n_places:
+                    for k in range(tree.classes):
+                        out[k * pitch + i] += tree.effects[effect_row, column, k]
 
 
 cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,
                       float* out, int pitch) noexcept nogil:
+    """Write each row's logits under its leaf's model."""
     cdef LeafTable table = LeafTable(
         &tree.scalings[0, 0, 0], &tree.weights[0, 0, 0], &tree.limits[0], &tree.bias[0],
         tree.features, tree.width, tree.stride, tree.classes)
@@ -61,9 +69,10 @@ cdef void find_logits(TreePredictor tree, const Tile* tile, const int32_t* leave
         add_categories(tree, <const float*>tile.data, tile, leaves, out, pitch)
     else:
         add_categories(tree, <const double*>tile.data, tile, leaves, out, pitch)
-    for i in range(tile.count if tree.quadratic else 0):
-        add_squares(tree, &tree.weights[leaves[i], 0, 0], tile.data + i * tile.stride, tile.single,
-                    leaves[i], scratch, out + i, pitch)
+    if tree.quadratic:
+        for i in range(tile.count):
+            add_squares(tree, &tree.weights[leaves[i], 0, 0], tile.data + i * tile.stride,
+                        tile.single, leaves[i], scratch, out + i, pitch)
 
 
 cdef inline int32_t weighted_majority(TreePredictor tree, int32_t leaf) noexcept nogil:
@@ -80,24 +89,27 @@ cdef inline void frequencies(TreePredictor tree, int32_t leaf, float* out,
     """Write the leaf's weighted class frequencies, smoothed so that none is zero."""
     cdef const double* weights = &tree.class_weights[0]
     cdef int k
-    cdef double total = 0, smoothing = 1e300
+    cdef double total = 0, scale
+    cdef double smoothing = 1e300  # becomes the weight of one row of the lightest class
     for k in range(tree.classes):
         total += tree.counts[leaf, k] * weights[k]
         if 0 < weights[k] < smoothing:
             smoothing = weights[k]
-    total = 1 / (total + smoothing)
+    scale = 1 / (total + smoothing)
     smoothing /= tree.classes
     for k in range(tree.classes):
-        out[k * pitch] = (tree.counts[leaf, k] * weights[k] + smoothing) * total
+        out[k * pitch] = (tree.counts[leaf, k] * weights[k] + smoothing) * scale
 
 
 cdef void leaf_classes(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,
                        float* logits, int pitch, int32_t* out) noexcept nogil:
+    """Write each row's most probable class to out[row]. `logits` is only worked in."""
     cdef const Node* nodes = &tree.nodes[0]
     cdef int32_t leaders[TILE]
     cdef float leads[TILE]
     cdef bint weighted = False
-    cdef int i, k, n = tile.count
+    cdef int i, k
+    cdef int n = tile.count
     for k in range(tree.classes):
         weighted |= tree.class_weights[k] != 1
     if tree.linear:
@@ -114,6 +126,7 @@ cdef void leaf_classes(TreePredictor tree, const Tile* tile, const int32_t* leav
 
 cdef void leaf_shares(TreePredictor tree, const Tile* tile, const int32_t* leaves, float* scratch,
                       float* out, int pitch) noexcept nogil:
+    """Write each row's probabilities: its leaf's model's, or else its leaf's class frequencies."""
     cdef const Node* nodes = &tree.nodes[0]
     cdef int i
     if tree.linear:

@@ -1,4 +1,7 @@
-"""Make up rows like those that a model has learnt, from its predictor alone."""
+"""Synthetic rows like those that a model has learnt, made from its predictor alone.
+
+They are the background against which a prediction is shared among its features.
+"""
 
 import numpy as np
 
@@ -9,10 +12,10 @@ from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.predictor import Predictor
-from ppfdt._tree.predictor import TreePredictor
+from ppfdt._tree.predictor import TreeArrays, TreePredictor
 
 MOST_STRATA = 64
-STRATIFIED_ROWS = 2048  # at most about
+STRATIFIED_ROWS = 2048  # more rows are thinned to about so many, before they are sorted
 MOST_FEATURES = 2000  # to share a prediction among. That work grows with their square
 
 
@@ -20,22 +23,28 @@ def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.
     """Sort each column into equal strata, and give a typical value of each: [stratum][feature].
 
     That is a value which several rows share or, for numbers that are mostly different, their mean.
-    So it shows nobody's value. NaN stands for gaps. Numbers that may drift are left out.
+    So it shows nobody's value. NaN stands for missing values, and for numbers that may drift.
     """
     rows = rows[:: len(rows) // STRATIFIED_ROWS + 1]
-    count = min(len(rows) // FEWEST_ROWS**2, MOST_STRATA)  # so that one of the two exists
-    if not count or rows.shape[1] > MOST_FEATURES:
+    # A stratum of FEWEST_ROWS^2 rows has either a shared value or many different ones.
+    n_strata = min(len(rows) // FEWEST_ROWS**2, MOST_STRATA)
+    if not n_strata or rows.shape[1] > MOST_FEATURES:
         return None
-    size = len(rows) // count
-    strata = np.sort(rows[: count * size].astype(np.float64), axis=0).reshape(count, size, -1)
-    # Each value that begins a run of equal ones scores more, the nearer it is to the middle.
+    size = len(rows) // n_strata
+    ascending = np.sort(rows[: n_strata * size].astype(np.float64), axis=0)
+    strata = ascending.reshape(n_strata, size, -1)  # [stratum][row][feature]
+
+    # Of the values that begin a run of FEWEST_ROWS equal ones, take the nearest to the middle.
     starts = strata[:, : 1 - FEWEST_ROWS]
+    begins_run = starts == strata[:, FEWEST_ROWS - 1 :]
     nearness = size - np.abs(np.arange(starts.shape[1]) - starts.shape[1] // 2)
-    scores = (starts == strata[:, FEWEST_ROWS - 1 :]) * nearness[:, None]
+    scores = begins_run * nearness[:, None]
     shared = np.take_along_axis(starts, scores.argmax(axis=1, keepdims=True), axis=1)[:, 0]
     shared[~scores.any(axis=1)] = np.nan
+
     is_varied = (strata[:, 1:] != strata[:, :-1]).sum(axis=1) >= FEWEST_ROWS
-    typical = np.where(is_varied & ~categorical, (strata / size).sum(axis=1), shared)
+    means = (strata / size).sum(axis=1)  # dividing first cannot overflow
+    typical = np.where(is_varied & ~categorical, means, shared)
     typical[np.isinf(typical) | (~categorical & may_drift)] = np.nan
     return typical
 
@@ -43,7 +52,9 @@ def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.
 def typical_rows(
     predictor: Predictor, schema: Schema, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    if predictor.priors and (mixture := predictor.priors.histogram):
+    """Give `count` encoded rows, from the histogram mixture or else from the first tree."""
+    mixture = predictor.priors.histogram if predictor.priors else None
+    if mixture:
         with np.errstate(over="ignore"):
             rows = from_histograms(mixture, predictor.blend.class_priors, count, random)
     else:
@@ -51,29 +62,34 @@ def typical_rows(
     return np.where(np.isinf(rows), np.nan, rows)
 
 
-def in_proportion(weights: np.ndarray, count: int) -> np.ndarray:
-    """Pick places at even steps of their summed weight."""
-    below = weights.cumsum()
-    return np.searchsorted(below, (np.arange(count) + 0.5) / count * below[-1])
+def systematic_sample(weights: np.ndarray, count: int) -> np.ndarray:
+    """Pick `count` ascending indices, at even steps of the cumulative weight."""
+    cumulative = weights.cumsum()
+    return np.searchsorted(cumulative, (np.arange(count) + 0.5) / count * cumulative[-1])
 
 
 def from_histograms(
     mixture: HistogramMixture, class_priors: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    layout, edges = mixture.grid.layout, mixture.grid.edges
-    below = mixture.by_component[
-        in_proportion(mixture.weights * class_priors[mixture.owner], count)
-    ].cumsum(axis=2)
-    bins = (below[..., :-1] < random.random((count, len(layout.centre), 1))).sum(axis=2)
-    numbers, codes = np.split(bins, [layout.values], axis=1)
-    low, high = (edges[np.arange(layout.values), np.minimum(numbers + k, BINS - 1)] for k in (0, 1))
+    """Draw each row's component, then a bin for each column, and then a value within the bin."""
+    layout = mixture.grid.layout
+    edges = mixture.grid.edges
+    components = systematic_sample(mixture.weights * class_priors[mixture.owner], count)
+    cumulative = mixture.by_component[components].cumsum(axis=2)  # [row][column][bin]
+    bins = (cumulative[..., :-1] < random.random((count, len(layout.centre), 1))).sum(axis=2)
+    number_bins, category_bins = np.split(bins, [layout.values], axis=1)
     sample = layout.blank(count)
+
+    # A column's last bin is for missing values.
+    numeric = np.arange(layout.values)
+    low = edges[numeric, np.minimum(number_bins, BINS - 1)]
+    high = edges[numeric, np.minimum(number_bins + 1, BINS - 1)]
     values = low + (high - low) * random.random(low.shape)
-    sample.values[:, : layout.values] = np.where(numbers < BINS - 1, values, np.nan)
-    places = np.where(
-        codes < mixture.grid.bin_count - 1, layout.offsets[:-1] + codes, layout.offsets[1:]
-    )
-    sample.categories[:, : len(layout.keep)] = places
+    sample.values[:, : layout.values] = np.where(number_bins < BINS - 1, values, np.nan)
+
+    has_category = category_bins < mixture.grid.bin_count - 1
+    categories = np.where(has_category, layout.offsets[:-1] + category_bins, layout.offsets[1:])
+    sample.categories[:, : len(layout.keep)] = categories
     return layout.unproject(sample)
 
 
@@ -88,38 +104,69 @@ def from_leaves(
 
     The strata then give each column its true shape, such as a pile of zeros.
     """
-    arrays, left = tree.arrays(), tree.arrays().nodes["left"]
-    is_leaf, parents = left == np.arange(len(left)), np.zeros(len(left), int)
+    arrays = tree.arrays()
+    left = arrays.nodes["left"]
+    is_leaf = left == np.arange(len(left))
     splits = np.flatnonzero(~is_leaf)
-    parents[left[splits]] = parents[left[splits] + 1] = splits
-    leaves = in_proportion(reach_of(tree) * is_leaf, count)
+    parents = np.zeros(len(left), int)
+    parents[left[splits]] = splits
+    parents[left[splits] + 1] = splits
+
+    leaves = systematic_sample(reach_of(tree) * is_leaf, count)
     centres, scales = arrays.scalings[leaves].transpose(1, 0, 2)
     with np.errstate(over="ignore"):
         rows = centres + random.normal(size=centres.shape) / scales
+
     all_codes = {j: np.array([*named(values)], int) for j, values in schema.categories.items()}
-    distinct, firsts = np.unique(leaves, return_index=True)
-    for node, own in zip(distinct.tolist(), np.split(rows, firsts[1:]), strict=True):
-        codes = dict(all_codes)
-        while node:
-            is_left, node = node == left[parents[node]], parents[node]
-            j, cut = int(arrays.nodes["feature"][node]), arrays.nodes["cuts"][node, 0]
-            if j in codes:
-                codes[j] = codes[j][np.isin(codes[j], arrays.members[node]) == is_left]
-            else:
-                ends = (None, cut) if is_left else (np.nextafter(cut, np.inf), None)
-                own[:, j] = own[:, j].clip(*ends)
-        for j, passing in codes.items():
-            if strata is not None and (is_passing := np.isin(strata[:, j], passing)).any():
-                passing = strata[is_passing, j]  # each code as often as it occurs
-            own[:, j] = random.permutation(spread_over(passing, len(own), random))
-    for j, column in enumerate(() if strata is None else strata.T):
-        if j not in all_codes and len(values := column[~np.isnan(column)]):
-            rows[np.argsort(rows[:, j], kind="stable"), j] = spread_over(values, count, random)
+    distinct_leaves, first_rows = np.unique(leaves, return_index=True)
+    rows_by_leaf = np.split(rows, first_rows[1:])  # views
+    for leaf, leaf_rows in zip(distinct_leaves.tolist(), rows_by_leaf, strict=True):
+        allowed_codes = confine_to_leaf(leaf_rows, leaf, arrays, parents, all_codes)
+        for j, codes in allowed_codes.items():
+            if strata is not None:
+                is_allowed = np.isin(strata[:, j], codes)
+                if is_allowed.any():
+                    codes = strata[is_allowed, j]  # each code as often as it occurs
+            leaf_rows[:, j] = random.permutation(evenly_spaced(codes, len(leaf_rows), random))
+
+    if strata is not None:
+        for j, column in enumerate(strata.T):
+            values = column[~np.isnan(column)]
+            if j not in all_codes and len(values):  # each row keeps its rank
+                rows[np.argsort(rows[:, j], kind="stable"), j] = evenly_spaced(
+                    values, count, random
+                )
     return rows
 
 
-def spread_over(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Pick so many of the values, in their order and at even steps. With none, give gaps."""
+def confine_to_leaf(
+    rows: np.ndarray,
+    leaf: int,
+    arrays: TreeArrays,
+    parents: np.ndarray,
+    all_codes: dict[int, np.ndarray],
+) -> dict[int, np.ndarray]:
+    """Clip the rows' numbers to a leaf's region, and give the codes that reach it, by feature."""
+    codes = dict(all_codes)
+    node = leaf
+    while node:
+        parent = parents[node]
+        is_left = node == arrays.nodes["left"][parent]
+        j = int(arrays.nodes["feature"][parent])
+        cut = arrays.nodes["cuts"][parent, 0]
+        if j in codes:
+            codes[j] = codes[j][np.isin(codes[j], arrays.members[parent]) == is_left]
+        elif is_left:
+            rows[:, j] = rows[:, j].clip(None, cut)
+        else:
+            rows[:, j] = rows[:, j].clip(np.nextafter(cut, np.inf), None)
+        node = parent
+    return codes
+
+
+def evenly_spaced(values: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Pick so many of the values, in their order and at even steps. With none, give NaN."""
     if not len(values):
         return np.full(count, np.nan)
-    return values[((np.arange(count) + random.random()) * len(values) / count).astype(int)]
+    positions = (np.arange(count) + random.random()) * len(values) / count
+    return values[positions.astype(int)]
