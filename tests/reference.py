@@ -15,7 +15,7 @@ CDFS = {
 }
 
 
-def info(counts, criterion):
+def impurity(counts, criterion):
     """Equations 1 and 6, or the Gini index."""
     shares = [count / sum(counts) for count in counts if count]
     if criterion == "gini":
@@ -28,16 +28,19 @@ def gain(left, right, criterion="entropy"):
     if not sum(left) or not sum(right):
         return 0.0
     whole = [a + b for a, b in zip(left, right, strict=True)]
-    after = sum(sum(side) / sum(whole) * info(side, criterion) for side in (left, right))
-    return info(whole, criterion) - after
+    after = sum(sum(side) / sum(whole) * impurity(side, criterion) for side in (left, right))
+    return impurity(whole, criterion) - after
 
 
 def first_best(gains):
-    return next(at for at, value in enumerate(gains) if value > max(gains) - EQUAL)
+    """Give the index of the first gain that equals the largest, but for rounding."""
+    return next(index for index, value in enumerate(gains) if value > max(gains) - EQUAL)
 
 
 @dataclass
 class Node:
+    """A leaf with all its rows or, once it has children, a split."""
+
     counts: list
     rows: list = field(default_factory=list)
     labels: list = field(default_factory=list)
@@ -48,10 +51,17 @@ class Node:
 
 
 class PaperTree:
+    """The paper's tree, for noise of one law with a width for each column."""
+
     def __init__(self, law, widths, classes, *, threshold, criterion, delta, tau, grace_period):
-        self.cdf, self.widths, self.classes = CDFS[law], widths, classes
-        self.threshold, self.criterion = threshold, criterion
-        self.delta, self.tau, self.grace_period = delta, tau, grace_period
+        self.cdf = CDFS[law]
+        self.widths = widths
+        self.classes = classes
+        self.threshold = threshold
+        self.criterion = criterion
+        self.delta = delta
+        self.tau = tau
+        self.grace_period = grace_period
         self.root = Node([0] * classes)
 
     def goes_left(self, w, feature, t):
@@ -62,27 +72,29 @@ class PaperTree:
         return (probability > self.threshold) | ((self.threshold == 0.5) & (w == t))
 
     def leaves(self, X, noisy):
-        found, pending = [None] * len(X), [(self.root, np.arange(len(X)))]
+        """Give each row's leaf."""
+        leaves = [None] * len(X)
+        pending = [(self.root, np.arange(len(X)))]
         while pending:
             node, rows = pending.pop()
             if not node.children:
                 for row in rows:
-                    found[row] = node
+                    leaves[row] = node
             elif len(rows):
                 x = X[rows, node.feature].astype(float)
                 left = self.goes_left(x, node.feature, node.cut) if noisy else x <= node.cut
                 left = np.where(np.isnan(x), node.missing_left, left)
                 pending += zip(node.children, (rows[left], rows[~left]), strict=True)
-        return found
+        return leaves
 
     def predict(self, X, noisy):
         return [int(np.argmax(leaf.counts)) for leaf in self.leaves(X, noisy)]
 
     def fit(self, W, y):
         leaves = self.leaves(W, True)
-        for at, label in enumerate(y):
-            leaf = leaves[at]
-            leaf.rows.append(W[at].astype(float))
+        for index, label in enumerate(y):
+            leaf = leaves[index]
+            leaf.rows.append(W[index].astype(float))
             leaf.labels.append(label)
             leaf.counts[label] += 1
             if len(leaf.rows) % self.grace_period == 0 and len(set(leaf.labels)) > 1:
@@ -92,19 +104,25 @@ class PaperTree:
         return self
 
     def best_cut(self, leaf, feature):
-        """Equation 5 with each observed value as t, and missing values right, then left."""
+        """Equation 5 with each observed value as t, and missing values right, then left.
+
+        Returns the gain, the cut, both sides' class counts, and whether missing values go left.
+        """
         w = np.array(leaf.rows)[:, feature]
-        missing, is_class = np.isnan(w), np.eye(self.classes, dtype=int)[leaf.labels]
-        cuts, found = np.unique(w[~missing]), [(0.0, math.nan, None, False)]
+        missing = np.isnan(w)
+        is_class = np.eye(self.classes, dtype=int)[leaf.labels]
+        cuts = np.unique(w[~missing])
+        candidates = [(0.0, math.nan, None, False)]
         left = self.goes_left(w[None, :], feature, cuts[:, None])
         for side in (False, True) if missing.any() else (None,):
             left[:, missing] = bool(side)
-            for cut, a, b in zip(
-                cuts, (left @ is_class).tolist(), (~left @ is_class).tolist(), strict=True
-            ):
-                missing_left = sum(a) >= sum(b) if side is None else side
-                found.append((gain(a, b, self.criterion), cut, (a, b), missing_left))
-        return found[first_best([candidate[0] for candidate in found])]
+            on_left = (left @ is_class).tolist()  # [cut][class]
+            on_right = (~left @ is_class).tolist()
+            for cut, left_counts, right_counts in zip(cuts, on_left, on_right, strict=True):
+                missing_left = sum(left_counts) >= sum(right_counts) if side is None else side
+                sides = left_counts, right_counts
+                candidates.append((gain(*sides, self.criterion), cut, sides, missing_left))
+        return candidates[first_best([candidate[0] for candidate in candidates])]
 
     def check(self, leaf):
         """Equation 4. Not splitting is a candidate with no gain."""
@@ -120,9 +138,10 @@ class PaperTree:
 
     def outline(self):
         """Each split's (feature, cut) and each leaf's class counts, by its path from the root."""
-        found, pending = {}, [("", self.root)]
+        by_path = {}
+        pending = [("", self.root)]
         while pending:
             path, node = pending.pop()
-            found[path] = (node.feature, node.cut) if node.children else node.counts
+            by_path[path] = (node.feature, node.cut) if node.children else node.counts
             pending += zip((path + "L", path + "R"), node.children, strict=False)
-        return found
+        return by_path

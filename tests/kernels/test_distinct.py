@@ -12,8 +12,11 @@ def test_codes_follow_the_order_of_first_appearance(dtype, rows, kinds):
     random = np.random.default_rng(0)
     column = (random.integers(kinds, size=(rows, 2)) - kinds // 2).astype(dtype)[::-1, 1]
     if column.dtype.kind == "f":
-        column[::7], column[::11], column[::13] = np.nan, -0.0, -np.nan
+        column[::7] = np.nan
+        column[::11] = -0.0
+        column[::13] = -np.nan
     known = {}
     expected = [known.setdefault(v, len(known)) if v == v else -1 for v in column.tolist()]
     codes, values = factorize(column)
-    assert (codes.tolist(), values) == (expected, list(known))
+    assert codes.tolist() == expected
+    assert values == list(known)

@@ -8,9 +8,9 @@ from ppfdt import PPFDTClassifier
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("missing_share", [0, 0.1])
 @pytest.mark.parametrize("cut", [0.0, -0.0, 1e-46, -1e-46, 0.1, -0.1, 7.0, -7.0, 1e39, -1e39])
-def test_values_around_a_cut_take_the_side_that_a_comparison_gives(dtype, gaps, cut):
+def test_values_around_a_cut_take_the_side_that_a_comparison_gives(dtype, missing_share, cut):
     X = np.random.default_rng(0).normal(size=(1000, 1))
     model = PPFDTClassifier(max_depth=1, **EAGER).fit(X, X[:, 0] > 0)
     nodes(model)["nodes"]["cuts"][0] = cut
@@ -18,7 +18,9 @@ def test_values_around_a_cut_take_the_side_that_a_comparison_gives(dtype, gaps, 
     near = np.array([np.clip(cut, float(limits.min), float(limits.max))], dtype)
     special = np.array([0, limits.smallest_subnormal, 62, 63, 2**52, limits.max], dtype)
     values = [near, np.nextafter(near, limits.min), np.nextafter(near, limits.max)]
-    rows = with_gaps(np.tile(np.concatenate([*values, special, -special]), 4)[:, None], gaps)
+    rows = with_gaps(
+        np.tile(np.concatenate([*values, special, -special]), 4)[:, None], missing_share
+    )
     assert rows.dtype == dtype
     np.testing.assert_array_equal(model.apply(rows), slow_leaves(model, rows))
 

@@ -35,8 +35,8 @@ def test_the_threshold_decides_and_ships(model, setting, tmp_path):
     expected = np.where(model.predict_proba(X)[:, 1] > 0.2, "risk", "good")
     assert (expected != model.predict(X)).mean() > 0.2
     model.set_params(decision_threshold=setting).save(tmp_path / "m.ppfdt", scoring_only=True)
-    for own in (model, load(tmp_path / "m.ppfdt"), pickle.loads(pickle.dumps(model))):
-        np.testing.assert_array_equal(own.predict(X), expected)
+    for shipped in (model, load(tmp_path / "m.ppfdt"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(shipped.predict(X), expected)
     assert model.score(X, expected) == 1
     np.testing.assert_array_equal(merge([model, model]).predict(X), expected)
     model.partial_fit(X[:10], Y[:10])  # it may change in the middle of a stream
@@ -63,13 +63,13 @@ def test_typical_values_show_no_single_row():
 def test_the_rule_is_as_a_slow_one():
     probabilities = RANDOM.dirichlet(np.ones(4), 500)
     for thresholds in ([np.nan, 0.3, np.nan, 0.1], [0.6, 0.5, 0.7, 0.9], [np.nan, 1, np.nan, 0.5]):
-        for row, found in zip(
+        for row, decided in zip(
             probabilities, decide(probabilities, np.array(thresholds)), strict=True
         ):
             above = [k for k in range(4) if row[k] > thresholds[k]]
             free = [k for k in range(4) if np.isnan(thresholds[k])]
             scores = row if free and not above else row / thresholds
-            assert found == max(above or free or range(4), key=scores.__getitem__)
+            assert decided == max(above or free or range(4), key=scores.__getitem__)
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,8 @@ def test_streams_predict_by_the_threshold():
 
 def test_reasons_are_for_the_class_that_is_asked_about_or_decided(model):
     row = {"debt": 0.2, "gain": 0.0, "land": "home"}
-    plain, asked = decision_path(model, row), decision_path(model, row, target="risk")
+    plain = decision_path(model, row)
+    asked = decision_path(model, row, target="risk")
     assert (plain.prediction, plain.target, asked.prediction) == ("good", "good", "good")
     assert "Why 'risk'" in str(asked)
     total = asked.baseline + sum(part.probability for part in asked.contributions)

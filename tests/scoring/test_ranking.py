@@ -10,6 +10,7 @@ from ppfdt.evaluation import prequential
 
 
 def rare(n, seed, offset=3):
+    """Give n rows whose rare class depends on the first column alone."""
     random = np.random.default_rng(seed)
     X = random.normal(size=(n, 8))
     return X, random.random(n) < 1 / (1 + np.exp(offset - X[:, 0]))
@@ -17,8 +18,10 @@ def rare(n, seed, offset=3):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_rare_class_is_ranked_nearly_as_well_as_it_can_be_at_every_length(seed):
-    (X, y), (unseen, truth) = rare(200_000, seed), rare(30_000, 99)
-    model, best = PPFDTClassifier(), roc_auc_score(truth, unseen[:, 0])
+    X, y = rare(200_000, seed)
+    unseen, truth = rare(30_000, 99)
+    model = PPFDTClassifier()
+    best = roc_auc_score(truth, unseen[:, 0])
     for rows in np.split(np.arange(len(y)), [10_000, 25_000, 70_000]):
         model.partial_fit(X[rows], y[rows])
         assert roc_auc_score(truth, model.predict_proba(unseen)[:, 1]) > best - 0.015
@@ -37,7 +40,8 @@ def test_labels_in_runs_are_followed_and_steady_ones_are_not_chased():
     X = random.normal(size=(12_000, 3))
     hidden = 2.5 * random.normal(size=300).repeat(40)
     y = X[:, 0] + hidden > 0
-    in_runs, steady = (PPFDTClassifier(adapt_to_drift=True) for _ in range(2))
+    in_runs = PPFDTClassifier(adapt_to_drift=True)
+    steady = PPFDTClassifier(adapt_to_drift=True)
     run = prequential(in_runs, X, y, step=1)
     assert run.accuracy > max(run.last_label_accuracy, 0.85)
     mixed = random.permutation(len(y))

@@ -32,19 +32,20 @@ pytestmark = pytest.mark.usefixtures("brief_fits")
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("gaps", [0, 0.001, 0.3])
-def test_rows_reach_the_leaves_of_a_slow_walk(dtype, gaps):
+@pytest.mark.parametrize("missing_share", [0, 0.001, 0.3])
+def test_rows_reach_the_leaves_of_a_slow_walk(dtype, missing_share):
     noise, _, W, y = waveform(20_000)
     model = PPFDTClassifier(noise, method="threshold", **EAGER).fit(W, y)
     assert model.n_leaves_ > 20
-    X, counts = with_gaps(unseen().X[:521], gaps).astype(dtype), nodes(model)["counts"]
+    X = with_gaps(unseen().X[:521], missing_share).astype(dtype)
+    counts = nodes(model)["counts"]
     for noisy in (False, True):
         expected = slow_leaves(model, X, noisy)
         for n in (1, 7, 8, 129, len(X)):
             np.testing.assert_array_equal(model.apply(X[:n], perturbed=noisy), expected[:n])
-        own = counts[expected]
-        np.testing.assert_array_equal(model.predict(X, perturbed=noisy), own.argmax(axis=1))
-        smoothed = (own + 1 / 3) / (own.sum(axis=1, keepdims=True) + 1)
+        leaf_counts = counts[expected]
+        np.testing.assert_array_equal(model.predict(X, perturbed=noisy), leaf_counts.argmax(axis=1))
+        smoothed = (leaf_counts + 1 / 3) / (leaf_counts.sum(axis=1, keepdims=True) + 1)
         np.testing.assert_allclose(model.predict_proba(X, perturbed=noisy), smoothed)
 
 
@@ -58,11 +59,10 @@ def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, class
     model = PPFDTClassifier(delta=0.5, tau=1.0).fit(X, y)
     assert model.n_leaves_ > 1
     rows = with_gaps(np.vstack([X[:300], X[:20] * 3]), 0.05)
-    arrays, leaves = nodes(model), slow_leaves(model, rows)
-    (centre, scale), limits = (
-        arrays["scalings"][leaves].swapaxes(0, 1),
-        grower(model).tree.arrays().limits,
-    )
+    arrays = nodes(model)
+    leaves = slow_leaves(model, rows)
+    centre, scale = arrays["scalings"][leaves].swapaxes(0, 1)
+    limits = grower(model).tree.arrays().limits
     z = np.nan_to_num(np.clip((rows - centre) * scale, -limits[:features], limits[:features]))
     weights = arrays["weights"][leaves].astype(float)
     logits = np.einsum("rkj,rj->rk", weights[:, :, :features], z) + weights[:, :, features]
@@ -74,7 +74,8 @@ def test_linear_leaves_give_the_softmax_of_their_weights(kernel, features, class
 
 
 def test_one_linear_leaf_comes_close_to_logistic_regression(kernel):
-    train, test = waveform(20_000), unseen()
+    train = waveform(20_000)
+    test = unseen()
     ours = PPFDTClassifier(max_depth=0).fit(train.X, train.y).predict_proba(test.X)
     best = LogisticRegression().fit(train.X, train.y).predict_proba(test.X)
     assert np.abs(ours - best).mean() < 0.025
@@ -82,7 +83,8 @@ def test_one_linear_leaf_comes_close_to_logistic_regression(kernel):
 
 def test_a_leaf_answers_with_its_majority_where_that_is_better():
     random = np.random.default_rng(0)
-    X, y = random.normal(size=(3000, 300)), random.random(3000) < 0.3
+    X = random.normal(size=(3000, 300))
+    y = random.random(3000) < 0.3
     model = PPFDTClassifier(max_depth=0).fit(X[:2000], y[:2000])
     assert model.predict(X[2000:]).mean() < 0.02
 
@@ -90,13 +92,14 @@ def test_a_leaf_answers_with_its_majority_where_that_is_better():
 @pytest.mark.parametrize("law", ["gaussian", "laplace"])
 def test_every_kernel_scores_one_model_alike(kernel, law):
     noise, _, W, y = waveform(3000, law)
-    model, X = PPFDTClassifier(noise, random_state=0).fit(W, y), with_gaps(unseen(law).W, 0.01)
+    model = PPFDTClassifier(noise, random_state=0).fit(W, y)
+    X = with_gaps(unseen(law).W, 0.01)
     assert active_kernel() == kernel
     assert model.score(unseen().X, unseen().y) > 0.78
-    found = [model.predict_proba(X, perturbed=noisy) for noisy in (False, True)]
+    on_this_kernel = [model.predict_proba(X, perturbed=noisy) for noisy in (False, True)]
     simd.use("baseline")
-    for noisy, own in enumerate(found):
-        differences = np.abs(own - model.predict_proba(X, perturbed=bool(noisy)))
+    for noisy, probabilities in enumerate(on_this_kernel):
+        differences = np.abs(probabilities - model.predict_proba(X, perturbed=bool(noisy)))
         assert np.quantile(differences, 0.999) < 1e-3  # rounding may move a row across a cut
 
 
@@ -156,10 +159,12 @@ def test_every_layout_gives_the_result_of_a_plain_array(options, tmp_path):
 
 def test_neither_fitting_nor_scoring_writes_to_the_rows_or_keeps_them():
     noise, _, W, y = waveform(3000)
-    rows, labels = W.copy(), y.copy()
+    rows = W.copy()
+    labels = y.copy()
     model = PPFDTClassifier(noise, random_state=0).partial_fit(rows, labels, classes=[0, 1, 2])
     np.testing.assert_array_equal(rows, W)
-    rows[:], labels[:] = 0, 0
+    rows[:] = 0
+    labels[:] = 0
     assert_same(model, PPFDTClassifier(noise, random_state=0).partial_fit(W, y, [0, 1, 2]), W)
 
 
@@ -175,7 +180,8 @@ def test_original_rows_are_clipped_to_the_bounds_of_the_noise(method):
 def test_the_perturbed_parameter_is_the_default_of_each_call():
     noise, _, W, y = waveform(3000)
     model = PPFDTClassifier(noise).fit(W, y)
-    noisy, original = model.predict_proba(W, perturbed=True), model.predict_proba(W)
+    noisy = model.predict_proba(W, perturbed=True)
+    original = model.predict_proba(W)
     assert_probabilities(noisy)
     assert np.abs(noisy - original).mean() > 0.01
     model.set_params(perturbed=True)
@@ -188,7 +194,8 @@ def test_the_perturbed_parameter_is_the_default_of_each_call():
 @pytest.mark.parametrize("dtype", ["f4", "i2"])
 def test_scoring_needs_its_output_and_a_constant(dtype):
     noise, _, W, y = waveform(3000)
-    model, extra = PPFDTClassifier(noise, method="threshold").fit(W, y), []
+    model = PPFDTClassifier(noise, method="threshold").fit(W, y)
+    extra = []
     for n in (300_000, 1_500_000):
         rows = np.broadcast_to(W[0].astype(dtype), (n, 21))
         tracemalloc.start()
@@ -200,7 +207,8 @@ def test_scoring_needs_its_output_and_a_constant(dtype):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_a_frame_of_one_row_is_scored_as_in_a_longer_one(library):
-    random, n = np.random.default_rng(0), 600
+    random = np.random.default_rng(0)
+    n = 600
     table = pd.DataFrame(
         {
             "amount": random.normal(size=n).astype(np.float32),

@@ -12,7 +12,7 @@ from ppfdt import PPFDTForestClassifier
 WEIGHTS = {
     "all": ((0.5, 0.3, 0.2), (0.2, 0, 0.8)),
     "mostly Gaussians": ((0.1, 0.8, 0.1), (0.1, 0.8, 0.1)),
-    "trees unless there are gaps": ((1, 0, 0), (0.5, 0, 0.5)),
+    "trees unless values are missing": ((1, 0, 0), (0.5, 0, 0.5)),
     "no trees": ((0, 0.6, 0.4), (0, 0, 1)),
 }
 
@@ -22,7 +22,8 @@ def fitted(law):
     X, y = checkerboard(3000)
     X = np.column_stack([X, (y + (X[:, 2] > 0)) % 4])
     noise = NOISES[law]([0.2, 0.4, 0, 0], categories={3: [0, 1, 2, 3]}, category_epsilon=2)
-    model = PPFDTForestClassifier(noise, 2, random_state=0).fit(W := perturb(noise, X), y)
+    W = perturb(noise, X)
+    model = PPFDTForestClassifier(noise, 2, random_state=0).fit(W, y)
     return predictor(model), with_gaps(model._learner.schema.encode(W[:700]), 0.05)
 
 
@@ -38,25 +39,31 @@ def test_the_blend_is_a_power_of_the_weighted_mean(kernel, law, weights, noisy):
         doubt=np.array([0.1 * (weights == "all")]),
     )
     scorer = replace(scorer, blend=blend, priors=replace(scorer.priors, shares=(0.5, 0.4, 0.1)))
-    says = blend.weights[0, np.isnan(rows[:, :3]).any(axis=1) * 1]
-    mean = sum(says[:, [m]] * own for m, own in enumerate(member_answers(scorer, rows, noisy)))
+    is_incomplete = np.isnan(rows[:, :3]).any(axis=1)
+    row_weights = blend.weights[0, is_incomplete.astype(int)]  # [row][member]
+    answers = member_answers(scorer, rows, noisy)
+    mean = sum(row_weights[:, [m]] * answer for m, answer in enumerate(answers))
     expected = (mean + blend.doubt * (blend.base_rate - mean)) ** blend.sharpness[int(noisy)]
-    found = scorer.probabilities(rows, noisy)
-    np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True), atol=2e-4)
+    probabilities = scorer.probabilities(rows, noisy)
+    np.testing.assert_allclose(
+        probabilities, expected / expected.sum(axis=1, keepdims=True), atol=2e-4
+    )
 
     classes = np.empty(len(rows), np.int32)
     scorer.classes(rows, noisy, classes)  # which stops asking once a row's class is certain
-    np.testing.assert_array_equal(classes, found.argmax(axis=1))
+    np.testing.assert_array_equal(classes, probabilities.argmax(axis=1))
     for part in np.s_[:1], np.s_[5:22], np.s_[::-3]:
-        np.testing.assert_array_equal(scorer.probabilities(rows[part], noisy), found[part])
+        np.testing.assert_array_equal(scorer.probabilities(rows[part], noisy), probabilities[part])
 
 
 @pytest.mark.parametrize("noisy", [False, True])
 def test_a_watched_array_is_scored_afresh_each_time(kernel, noisy):
     scorer, rows = fitted("gaussian")
-    voter, row, found = scorer.voter(noisy), rows[:1].copy(), np.empty((1, 3))
+    voter = scorer.voter(noisy)
+    row = rows[:1].copy()
+    probabilities = np.empty((1, 3))
     voter.watch(row)
     for values, expected in zip(rows[:60], scorer.probabilities(rows, noisy), strict=False):
         row[0] = values
-        voter.probabilities(row, found)
-        np.testing.assert_array_equal(found[0], expected)
+        voter.probabilities(row, probabilities)
+        np.testing.assert_array_equal(probabilities[0], expected)

@@ -1,4 +1,4 @@
-"""The bounded splitter: its counts, its scan, and bins that fit any column."""
+"""The histogram splitter: its counts, its scan, and bins that fit any column."""
 
 import numpy as np
 import pytest
@@ -17,18 +17,21 @@ def stump(X, y, noise=None, **options):
 
 
 def sides(y, left, weights=(1, 1, 1)):
+    """Give the weighted class counts of the rows that go left, and of the others."""
     return [(np.bincount(y[side], minlength=3) * weights).tolist() for side in (left, ~left)]
 
 
 @EVERY_SPLITTER
 @pytest.mark.parametrize("criterion", ["entropy", "gini"])
 @pytest.mark.parametrize("weights", [(1, 1, 1), (0.2, 1, 7.5), (1, 0, 1)])
-@pytest.mark.parametrize("gaps", [0, 0.2])
-def test_few_distinct_values_give_the_best_split_of_all(kernel, splitter, criterion, weights, gaps):
+@pytest.mark.parametrize("missing_share", [0, 0.2])
+def test_few_distinct_values_give_the_best_split_of_all(
+    kernel, splitter, criterion, weights, missing_share
+):
     random = np.random.default_rng(0)
     X = random.integers(6, size=(9000, 11)) * 0.3 + np.arange(11)
     y = np.digitize(X[:, 9] - X[:, 2] + random.normal(0, 0.5, len(X)), [6.5, 7.2])
-    X = with_gaps(X, gaps)
+    X = with_gaps(X, missing_share)
     class_weight = None if weights == (1, 1, 1) else dict(enumerate(weights))
     model = stump(X, y, splitter=splitter, criterion=criterion, class_weight=class_weight)
 
@@ -61,8 +64,10 @@ COLUMNS = {
 def test_bins_come_close_to_the_exact_gain_whatever_the_units(kernel, column):
     random = np.random.default_rng(0)
     u = random.normal(size=6000)
-    X, y = COLUMNS[column](u)[:, None], (u + random.normal(0, 0.4, len(u)) > 0.6).astype(int)
-    binned, exact = (stump(X, y, splitter=splitter) for splitter in ("histogram", "bst"))
+    X = COLUMNS[column](u)[:, None]
+    y = (u + random.normal(0, 0.4, len(u)) > 0.6).astype(int)
+    binned = stump(X, y, splitter="histogram")
+    exact = stump(X, y, splitter="bst")
     recounted = sides(y, binned.apply(X) == 1)
     assert gain(*recounted) > 0.95 * nodes(exact)["history"]["gain"][0]
     counted = [outline(binned)["L"], outline(binned)["R"]]
@@ -80,7 +85,8 @@ def test_bins_follow_a_trend(direction, growth):
 
 
 def test_the_offset_separates_the_cuts_for_original_and_noisy_rows():
-    noise, X = GaussianNoise(0.5), np.random.default_rng(0).normal(size=(4000, 1))
+    noise = GaussianNoise(0.5)
+    X = np.random.default_rng(0).normal(size=(4000, 1))
     model = stump(perturb(noise, X), X[:, 0] > 0, noise, threshold=0.3)
     cut, noisy_cut = nodes(model)["nodes"]["cuts"][0]
     assert 1 - noise.cdf(noisy_cut - cut) == pytest.approx(0.3)
@@ -96,7 +102,7 @@ def test_max_depth(splitter, max_depth):
 def test_labels_that_mean_nothing_grow_almost_no_tree():
     random = np.random.default_rng(0)
     model = PPFDTClassifier().fit(random.normal(size=(100_000, 8)), random.integers(3, size=10**5))
-    assert model.n_leaves_ < 40
+    assert model.n_leaves_ < 10
 
 
 def test_importances_go_to_the_columns_that_decide():

@@ -16,7 +16,7 @@ BINS = 32
 
 
 def tree_of_eight_leaves(X, y, classes, quadratic):
-    """It no longer counts rows, so only its models change. The last feature is a category."""
+    """Give a grower at its greatest depth, so only its models change. X ends with a category."""
     model = PPFDTClassifier(max_depth=3, categorical_features=[X.shape[1] - 1])
     model.partial_fit(X[:500], y[:500], classes=np.arange(classes))
     settings = replace(model._learner.settings, quadratic=quadratic)
@@ -33,11 +33,14 @@ def tree_of_eight_leaves(X, y, classes, quadratic):
 def slow_descent(grower, X, y, weights):
     """Give the iterates after these rows, by the formulas of the manual."""
     arrays = {name: array.copy() for name, array in grower.node_arrays().items()}
-    tree, features = grower.tree, X.shape[1]
-    iterates, width = arrays["iterates"].astype(float), len(tree.arrays().limits)
+    tree = grower.tree
+    features = X.shape[1]
+    iterates = arrays["iterates"].astype(float)
+    width = len(tree.arrays().limits)
     for row, label, weight in zip(X, y, weights, strict=True):
         leaf = 0
-        while (node := arrays["nodes"][leaf])["left"] != leaf:
+        while arrays["nodes"][leaf]["left"] != leaf:
+            node = arrays["nodes"][leaf]
             leaf = node["left"] + (row[0] > node["cuts"][1])
         centre, scale = arrays["scalings"][leaf, :, :-1]
         z = np.nan_to_num((row[:-1] - centre) * scale).clip(-4, 4)
@@ -63,7 +66,7 @@ def slow_descent(grower, X, y, weights):
     [(3, 2, False), (8, 2, True), (16, 3, False), (41, 11, False), (5, 40, True)],
 )
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_rows_side_by_side_are_learnt_as_one_at_a_time(kernel, features, classes, quadratic, dtype):
+def test_queued_rows_are_learnt_as_one_at_a_time(kernel, features, classes, quadratic, dtype):
     random = np.random.default_rng(0)
     X = random.standard_t(3, (3000, features)).astype(dtype)
     X[:, 0] = random.uniform(0, classes / 3, len(X))

@@ -17,20 +17,24 @@ pytestmark = pytest.mark.filterwarnings("ignore:The variance of")
 def problems(draw):
     law = draw(st.sampled_from(list(NOISES)))
     widths = draw(st.lists(st.sampled_from([0.37, 0.0, 1.13, 0.011]), min_size=1, max_size=3))
-    classes, n = draw(st.integers(2, 4)), draw(st.sampled_from([150, 60, 330, 7]))
+    classes = draw(st.integers(2, 4))
+    n = draw(st.sampled_from([150, 60, 330, 7]))
     random = np.random.default_rng(draw(st.integers(0, 2**32)))
     X = random.normal(size=(n, len(widths)))
     y = np.digitize(X @ random.normal(size=len(widths)), np.linspace(-1, 1, classes + 1)[1:-1])
     y = np.where(random.random(n) < draw(st.sampled_from([0.1, 0, 1])), random.permutation(y), y)
     W = perturb(NOISES[law](widths), X)
-    if step := draw(st.sampled_from([0, 0.25, 1])):  # equal values, and so equal gains
+    step = draw(st.sampled_from([0, 0.25, 1]))
+    if step:  # equal values, and so equal gains
         W = np.round(W / step) * step
     W = with_gaps(W, draw(st.sampled_from([0, 0.15, 0, 0.9])))
     if draw(st.booleans()):  # a twin column ties with the first at every check
-        W, widths = np.column_stack([W, W[:, 0]]), [*widths, widths[0]]
+        W = np.column_stack([W, W[:, 0]])
+        widths = [*widths, widths[0]]
     if draw(st.booleans()):
         order = np.argsort(W[:, 0], kind="stable")
-        W, y = W[order], y[order]
+        W = W[order]
+        y = y[order]
     options = {
         "threshold": draw(st.sampled_from([0.3, 0.5, 0.1, 0.85])),
         "criterion": draw(st.sampled_from(["entropy", "gini"])),
@@ -67,7 +71,8 @@ def test_same_tree_as_the_literal_equations(kernel, problem):
 def test_same_tree_on_a_longer_stream_with_the_automatic_threshold(law, threshold):
     # Leaves this large are scanned in several chunks and laid out again, past the warm-up.
     _, _, W, y = waveform(3000, law, snr=4.0)
-    W, widths = W[:, [6, 10]], [0.9, 0.7]
+    W = W[:, [6, 10]]
+    widths = [0.9, 0.7]
     options = {"criterion": "entropy", "delta": 1e-7, "tau": 0.19, "grace_period": 200}
     model = PPFDTClassifier.paper(NOISES[law](widths), **options).fit(W, y)
     assert model.n_leaves_ > 2
@@ -77,7 +82,8 @@ def test_same_tree_on_a_longer_stream_with_the_automatic_threshold(law, threshol
 @pytest.mark.parametrize("seed", range(8))
 def test_same_tree_where_stretches_of_a_long_column_are_skipped(seed):
     random = np.random.default_rng(seed)
-    classes, widths = 2 + seed // 4, [0.0, 0.6, 0.3]
+    classes = 2 + seed // 4
+    widths = [0.0, 0.6, 0.3]
     X = random.normal(size=(2600, 3))
     # Waves give each column several peaks of gain, and near-equal weights a close runner-up.
     signal = (np.sin(3 * X) + 0.3 * X) @ random.uniform(0.8, 1.2, 3)
@@ -113,7 +119,8 @@ def test_the_preset_holds_the_published_parameters():
 
 
 def test_a_noisy_value_exactly_at_the_shifted_cut_goes_right():
-    noise, W = GaussianNoise(1.0), np.tile([[0.0], [5.0]], (10, 1))
+    noise = GaussianNoise(1.0)
+    W = np.tile([[0.0], [5.0]], (10, 1))
     model = PPFDTClassifier.paper(noise, grace_period=20, **EAGER).fit(W, np.tile([0, 1], 10))
     edge = 0.0 + noise.quantile(1 - 0.3)
     assert model.predict([[np.nextafter(edge, 0)], [edge]], perturbed=True).tolist() == [0, 1]
@@ -122,7 +129,8 @@ def test_a_noisy_value_exactly_at_the_shifted_cut_goes_right():
 
 @pytest.mark.parametrize("order", ["rising", "falling", "zigzag", "shuffled", "equal"])
 def test_the_search_tree_stays_balanced(order):
-    n, random = 20_000, np.random.default_rng(0)
+    n = 20_000
+    random = np.random.default_rng(0)
     steps = np.arange(n)
     values = {
         "rising": steps,
@@ -132,7 +140,8 @@ def test_the_search_tree_stays_balanced(order):
         "equal": 0 * steps,
     }[order]
     model = PPFDTClassifier.paper(grace_period=10**9).partial_fit(values[:, None], steps % 2)
-    distinct, search_trees = len(set(values)), grower(model).splitter
+    distinct = len(set(values))
+    search_trees = grower(model).splitter
     assert search_trees.export(1)[0].tolist() == [[[0, distinct]]]
     assert search_trees.depth() <= 1.4405 * np.log2(distinct + 2)  # the AVL bound
 
@@ -140,18 +149,23 @@ def test_the_search_tree_stays_balanced(order):
 @pytest.mark.parametrize("levels", [3, 300, 30_000])
 def test_the_search_trees_hold_the_counts_n_ijk(levels):
     random = np.random.default_rng(0)
-    X, y = random.integers(levels, size=(3100, 2)).astype(float), random.integers(3, size=3100)
+    X = random.integers(levels, size=(3100, 2)).astype(float)
+    y = random.integers(3, size=3100)
     X[::7, 1] = np.nan
     model = PPFDTClassifier.paper(tau=0).partial_fit(X, y, [0, 1, 2])
     assert len(nodes(model)["nodes"]) == 1
     sizes, values, counts = grower(model).splitter.export(1)
-    parts = [(x[rows], y[rows]) for x in X.T for rows in (slice(3000), slice(3000, None))]
-    distinct = [np.unique(x[~np.isnan(x)]) for x, _ in parts]
-    expected = [
-        np.bincount(labels[rows], minlength=3)
-        for (x, labels), own in zip(parts, distinct, strict=True)
-        for rows in [*(x == value for value in own), np.isnan(x)]
-    ]
-    assert sizes.ravel().tolist() == [len(own) for own in distinct]
-    np.testing.assert_array_equal(values, np.concatenate(distinct))
-    np.testing.assert_array_equal(counts, expected)
+    expected_sizes = []
+    expected_values = []
+    expected_counts = []
+    for column in X.T:
+        for part in (slice(3000), slice(3000, None)):  # settled at the last check, and recent
+            x = column[part]
+            distinct = np.unique(x[~np.isnan(x)])
+            expected_sizes.append(len(distinct))
+            expected_values.extend(distinct)
+            for rows in [*(x == value for value in distinct), np.isnan(x)]:
+                expected_counts.append(np.bincount(y[part][rows], minlength=3))
+    assert sizes.ravel().tolist() == expected_sizes
+    np.testing.assert_array_equal(values, expected_values)
+    np.testing.assert_array_equal(counts, expected_counts)
