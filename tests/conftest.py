@@ -9,7 +9,7 @@ from ppfdt import active_kernel
 from ppfdt._kernels import simd
 
 BRIEF = {
-    "_priors.gaussian": {"TRIAL_STEPS": 2, "FINAL_STEPS": 2, "GAP_STEPS": 2},
+    "_priors.gaussian": {"TRIAL_STEPS": 2, "FINAL_STEPS": 2, "IMPUTATION_STEPS": 2},
     "_priors.histogram": {
         "POOL_DECONVOLUTIONS": 10,
         "EM_STEPS": 2,

@@ -1,6 +1,8 @@
-"""Turn reports into draws of their originals, each from one prior and given its label.
+"""Draw an original for each report, from the posterior p(x | report, label).
 
-Rows are sorted into groups of one prior and one class, so that each group fills the vectors' lanes.
+Each row draws one of the priors, then a component of its class, and then its noise under that
+component, which is subtracted from the report. Rows are sorted into groups of one prior and one
+class, so that each group fills the vectors' lanes.
 """
 
 cimport cython
@@ -12,22 +14,31 @@ from ppfdt._kernels.simd cimport MIXTURE_BINS, WIDEST, kernels
 from ppfdt._priors.evaluator cimport new_block, transpose
 
 # Rows are sorted in tiles that stay in the second-level cache, unless their groups would be thin.
-cdef int SORTED_VALUES = 1 << 15, GROUP_ROWS = 64, MOST_SORTED_ROWS = 4096
+cdef int SORTED_VALUES = 1 << 15
+cdef int GROUP_ROWS = 64
+cdef int MOST_SORTED_ROWS = 4096
+
+cdef enum:
+    GAUSSIAN = 0
+    HISTOGRAM = 1
 
 
 cdef inline bint is_long_list(Projection projection, int j) noexcept nogil:
+    """Tell whether categorical column j has more slots than a histogram has bins."""
     return projection.offsets[j + 1] - projection.offsets[j] > MIXTURE_BINS
 
 
-cdef inline bint has_met(Evaluator mixture, int label) noexcept nogil:
+cdef inline bint has_class(Evaluator mixture, int label) noexcept nogil:
     return mixture.starts[label] < mixture.starts[label + 1]
 
 
 @cython.final
 cdef class Drawer:
-    """A row's random bits are tied to its position. Threads may share it.
+    """A sampler of originals from both mixtures. Threads may share it.
 
-    `shares` are the chances of the two mixtures. Any rest leaves a report as it is.
+    `shares` are the chances of the Gaussian and of the histogram mixture. With any chance that is
+    left, a report stays as it is. A row's random bits depend only on the seed and on its position
+    in the stream.
     """
 
     def __init__(self, Projection projection, Evaluator gaussian, Evaluator histogram, shares):
@@ -37,12 +48,12 @@ cdef class Drawer:
         self.classes = (gaussian or histogram).classes
         self.has_long_lists = gaussian is not None and any(
             [is_long_list(projection, j) for j in range(projection.n_coded)])
-        self.below[0] = shares[0] if gaussian is not None else 0
-        self.below[1] = self.below[0] + (shares[1] if histogram is not None else 0)
+        self.cumulative[0] = shares[0] if gaussian is not None else 0
+        self.cumulative[1] = self.cumulative[0] + (shares[1] if histogram is not None else 0)
 
     def draw(self, X, const int32_t[::1] labels, const float[::1] weights, uint64_t seed,
              int64_t position, double[:, ::1] out):
-        """A row of no weight is only clipped."""
+        """Write a draw for each row of X, from `position` on. A row of weight 0 is only clipped."""
         cdef int groups = 2 * self.classes
         cdef int size = max(SORTED_VALUES // self.projection.features, groups * GROUP_ROWS)
         cdef Tiles rows = Tiles(X, None, min(size, MOST_SORTED_ROWS))
@@ -63,19 +74,20 @@ cdef class Drawer:
     cdef DrawWork new_work(self, Scratch memory, Py_ssize_t rows) except *:
         cdef DrawWork work
         cdef Evaluator mixture
-        cdef Py_ssize_t most = 0, scratch = 0, width = self.projection.width
+        cdef Py_ssize_t max_components = 0, scratch = 0
+        cdef Py_ssize_t width = self.projection.width
         work.block = new_block(memory, self.projection, rows)
         cdef Py_ssize_t pitch = work.block.pitch
         for mixture in (self.gaussian, self.histogram):
             if mixture is not None:
-                most = max(most, mixture.most)
+                max_components = max(max_components, mixture.max_components)
                 scratch = max(scratch, mixture.scratch_size(pitch))
         work.groups = <int32_t*>memory.take(rows)
         work.order = <int32_t*>memory.take(rows)
         work.ends = <int32_t*>memory.take(2 * self.classes + 1)
         work.keys = <uint32_t*>memory.take(pitch)
         work.components = <int32_t*>memory.take(pitch)
-        work.logs = memory.take((most + WIDEST) * pitch)
+        work.logs = memory.take((max_components + WIDEST) * pitch)
         work.scratch = memory.take(scratch)
         work.noise = memory.take(pitch * width)
         work.codes = <int32_t*>memory.take(pitch * self.projection.n_coded)
@@ -86,17 +98,19 @@ cdef class Drawer:
     cdef void draw_tile(self, const Tile* tile, const int32_t* labels, const float* weights,
                         uint64_t seed, int64_t position, DrawWork* work,
                         double* out) noexcept nogil:
-        cdef int i, group, prior, size, start = 0, undrawn = 2 * self.classes
+        """Choose each row's prior, sort the rows by group, and draw a block at a time."""
+        cdef int i, group, prior, size, start = 0
+        cdef int undrawn_group = 2 * self.classes
         cdef double point
         # A counting sort. `ends` holds the groups' sizes, then their starts, and then their ends.
-        memset(work.ends, 0, (undrawn + 1) * sizeof(int32_t))
+        memset(work.ends, 0, (undrawn_group + 1) * sizeof(int32_t))
         for i in range(tile.count):
             point = <uint32_t>mix(seed, position + i) * (1.0 / 4294967296.0)
-            prior = (point >= self.below[0]) + (point >= self.below[1])
-            group = min(prior * self.classes + labels[i], undrawn)
-            work.groups[i] = undrawn if weights != NULL and not weights[i] else group
+            prior = (point >= self.cumulative[0]) + (point >= self.cumulative[1])
+            group = min(prior * self.classes + labels[i], undrawn_group)
+            work.groups[i] = undrawn_group if weights != NULL and not weights[i] else group
             work.ends[work.groups[i]] += 1
-        for group in range(undrawn + 1):
+        for group in range(undrawn_group + 1):
             size = work.ends[group]
             work.ends[group] = start
             start += size
@@ -114,15 +128,21 @@ cdef class Drawer:
 
     cdef void draw_block(self, int group, const Tile* tile, const int32_t* rows, DrawWork* work,
                          double* out) noexcept nogil:
-        cdef int prior = group // self.classes, label = group % self.classes, n = work.block.count
-        cdef bint is_drawn = (has_met(self.gaussian, label) if prior == 0
-                              else prior == 1 and has_met(self.histogram, label))
+        """Draw the listed rows of a tile, which are all of one group."""
+        cdef int prior = group // self.classes
+        cdef int label = group % self.classes
+        cdef int n = work.block.count
+        cdef bint is_drawn = False
+        if prior == GAUSSIAN:
+            is_drawn = has_class(self.gaussian, label)
+        elif prior == HISTOGRAM:
+            is_drawn = has_class(self.histogram, label)
         if not is_drawn:
             self.projection.subtract(tile, rows, n, work.no_noise, 0, work.by_feature, out, True)
             return
         self.projection.read(tile, rows, n, work.block.values, work.block.categories)
         transpose(&work.block)
-        if prior == 0:
+        if prior == GAUSSIAN:
             self.draw_noise(self.gaussian, label, work)
         else:
             self.draw_noise(self.histogram, label, work)
@@ -130,21 +150,25 @@ cdef class Drawer:
                                  True)
         self.write_codes(rows, False, work, out)
         # The Gaussians know each category of a long list, so they draw those columns.
-        if prior == 1 and self.has_long_lists and has_met(self.gaussian, label):
+        if prior == HISTOGRAM and self.has_long_lists and has_class(self.gaussian, label):
             self.draw_noise(self.gaussian, label, work)
             self.write_codes(rows, True, work, out)
 
     cdef void draw_noise(self, Evaluator mixture, int label, DrawWork* work) noexcept nogil:
+        """Draw each row's component, and under it the `noise` and `codes` of `work`."""
         cdef int first = mixture.starts[label]
         memset(work.codes, -1, sizeof(int32_t) * work.block.count * self.projection.n_coded)
-        mixture.find_class_logs(&work.block, label, work.keys, work.scratch, work.logs)
+        mixture.class_log_joint(&work.block, label, work.keys, work.scratch, work.logs)
         kernels().pick_components(work.logs, first, mixture.starts[label + 1] - first, work.keys,
                                   work.block.count, work.block.pitch, work.components)
         mixture.draw(&work.block, work.components, work.keys, work.scratch, work.noise, work.codes)
 
     cdef void write_codes(self, const int32_t* rows, bint long_lists_only, const DrawWork* work,
                           double* out) noexcept nogil:
-        cdef Py_ssize_t i, j, coded = self.projection.n_coded, features = self.projection.features
+        """Copy the categories that were drawn into out[row][feature]."""
+        cdef Py_ssize_t i, j
+        cdef Py_ssize_t coded = self.projection.n_coded
+        cdef Py_ssize_t features = self.projection.features
         for j in range(coded):
             if self.projection.keep[j] == 1:
                 continue

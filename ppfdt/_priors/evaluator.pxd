@@ -9,34 +9,37 @@ cdef struct Block:
     float* values  # [row][width]
     int32_t* categories  # [row][categorical column]
     float* columns  # the values again, as [value][pitch]
-    int count, pitch, width
+    int count  # the rows that it holds
+    int pitch  # the rows that it has room for: a multiple of the widest register
+    int width  # the values in a row, with the padding
 
 
 cdef struct Reading:
-    # What one mixture has made of a block.
-    float* logs  # [component][pitch]: its log weight in its class, plus the row's log density
-    float* class_logs  # [class][pitch]
+    # One mixture's log densities of a block, up to a constant for each row.
+    float* logs  # [component][pitch]: log p(component | class) + log p(row | component)
+    float* class_logs  # [class][pitch]: log p(row | class)
     float* scratch
 
 
 cdef class Evaluator:
-    # A mixture's work on each row, for either reports or originals. Threads may share it.
     cdef Projection projection
     cdef const int32_t[::1] starts  # each class's first component, and then their number
     cdef readonly int classes, components
-    cdef int most  # components in any one class
-    cdef float coolness  # multiplies the classes' log likelihoods
+    cdef int max_components  # in any one class
+    cdef float inverse_temperature  # multiplies the classes' log likelihoods
 
     # Each kind of mixture supplies these. The last three are for reports.
     cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil
-    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil
-    # After `find_logs`, add the mean noise under each component, times shares[component][pitch].
+    # Write the `logs` of a `Reading`.
+    cdef void log_joint(self, const Block* block, float* scratch, float* logs) noexcept nogil
+    # After `log_joint`, add the mean noise under each component, times shares[component][pitch].
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil
-    # As `find_logs`, for one class's components. It may fill the block's gaps by draws.
-    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+    # As `log_joint`, for one class's components. It may impute the block's missing values.
+    cdef void class_log_joint(self, Block* block, int label, const uint32_t* keys, float* scratch,
                               float* logs) noexcept nogil
-    # After that, draw each row's noise, and the codes of the categories that were not true.
+    # After that, draw noise[row][width] under each row's component, and write
+    # codes[row][categorical column] where the original category is drawn afresh.
     cdef void draw(self, const Block* block, const int32_t* components, const uint32_t* keys,
                    float* scratch, float* noise, int32_t* codes) noexcept nogil
 

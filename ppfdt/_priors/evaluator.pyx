@@ -1,4 +1,11 @@
-"""What every mixture does with a block of rows, once it has its components' log densities."""
+"""Bayes' rule for a mixture, on a block of rows at a time.
+
+With l[c] = log p(c | class) + log p(row | c) for each component c, and a temperature T:
+
+    log p(row | class) = logsumexp of l[c] over the class's components
+    p(class | row)     = softmax(log p(row | class) / T + log p(class))
+    E[noise | row]     = sum over c of p(class of c | row) p(c | row, class) E[noise | row, c]
+"""
 
 from libc.string cimport memcpy
 
@@ -7,21 +14,24 @@ from ppfdt._kernels.simd cimport kernels, widened
 
 import numpy as np
 
-cdef float UNLIKELY_CLASS = 1e-3  # it has no part in a row's expected original
-cdef Py_ssize_t BLOCK_VALUES = 1 << 16
+cdef float UNLIKELY_CLASS = 1e-3  # a class less likely is left out of a row's expected noise
+cdef Py_ssize_t BLOCK_VALUES = 1 << 16  # rows times features in a block, at most
 
 
 cdef Block new_block(Scratch memory, Projection projection, Py_ssize_t rows,
                      Py_ssize_t limit=TILE) except *:
     """Make room for so many rows, up to a limit that is lower if they are wide."""
-    cdef Py_ssize_t width = projection.width, most = BLOCK_VALUES // projection.features
-    cdef Py_ssize_t pitch = widened(max(min(rows, limit, most), 1))
+    cdef Py_ssize_t width = projection.width
+    cdef Py_ssize_t max_rows = BLOCK_VALUES // projection.features
+    cdef Py_ssize_t pitch = widened(max(min(rows, limit, max_rows), 1))
     cdef float* values = memory.take(pitch * (2 * width + projection.n_coded))
-    return Block(values, <int32_t*>(values + 2 * pitch * width), values + pitch * width, 0, pitch,
-                 width)
+    cdef float* columns = values + pitch * width
+    cdef int32_t* categories = <int32_t*>(columns + pitch * width)
+    return Block(values, categories, columns, 0, pitch, width)
 
 
 cdef void transpose(Block* block) noexcept nogil:
+    """Fill the block's `columns` from its `values`."""
     kernels().to_columns(block.values, block.width, block.count, block.width, block.columns,
                          block.pitch)
 
@@ -36,22 +46,30 @@ cdef void copy_rows(Block* block, int coded, const float* values, const int32_t*
 
 
 cdef class Evaluator:
+    """The base class of a mixture's compiled density, of either reports or originals.
+
+    evaluator.pxd lists the methods that a subclass supplies. Threads may share an instance.
+    """
+
     def __init__(self, Projection projection, starts, double temperature=1):
-        self.projection, self.starts, self.coolness = projection, starts, 1 / temperature
-        self.classes, self.components = len(starts) - 1, starts[len(starts) - 1]
-        self.most = max(1, np.diff(starts).max())
+        self.projection = projection
+        self.starts = starts
+        self.inverse_temperature = 1 / temperature
+        self.classes = len(starts) - 1
+        self.components = starts[self.classes]
+        self.max_components = max(1, np.diff(starts).max())
 
     cdef Py_ssize_t scratch_size(self, int pitch) noexcept nogil:
         return 0
 
-    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+    cdef void log_joint(self, const Block* block, float* scratch, float* logs) noexcept nogil:
         pass
 
     cdef void add_mean_noise(self, const Block* block, float* scratch, const float* shares,
                              float* noise) noexcept nogil:
         pass
 
-    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+    cdef void class_log_joint(self, Block* block, int label, const uint32_t* keys, float* scratch,
                               float* logs) noexcept nogil:
         pass
 
@@ -65,18 +83,24 @@ cdef class Evaluator:
         return Reading(logs, logs + size, memory.take(self.scratch_size(pitch)))
 
     cdef void read(self, const Block* block, Reading* reading) noexcept nogil:
-        self.find_logs(block, reading.scratch, reading.logs)
+        """Fill the reading's `logs` and `class_logs`."""
+        self.log_joint(block, reading.scratch, reading.logs)
         kernels().class_logs(reading.logs, &self.starts[0], self.classes, block.count, block.pitch,
                              reading.class_logs)
 
     cdef void class_shares(self, const Block* block, const Reading* reading,
                            const float* log_priors, float* out) noexcept nogil:
+        """After `read`, write p(class | row) as out[class][pitch]."""
         memcpy(out, reading.class_logs, sizeof(float) * self.classes * block.pitch)
-        kernels().to_shares(out, self.coolness, log_priors, self.classes, block.count, block.pitch)
+        kernels().to_shares(out, self.inverse_temperature, log_priors, self.classes, block.count,
+                            block.pitch)
 
     cdef void add_expected_noise(self, const Block* block, Reading* reading, const float* shares,
                                  float weight, float* noise) noexcept nogil:
-        """Average over the classes by shares[class][pitch]. It uses up the reading's `logs`."""
+        """Add weight * E[noise | row] to noise[row][width], and overwrite the reading's `logs`.
+
+        `shares` is p(class | row), as [class][pitch].
+        """
         cdef Py_ssize_t i, k, c, pitch = block.pitch
         cdef float share, least = UNLIKELY_CLASS
         for k in range(self.classes):
@@ -89,7 +113,7 @@ cdef class Evaluator:
         self.add_mean_noise(block, reading.scratch, reading.logs, noise)
 
     def posteriors(self, sample, log_priors):
-        """Give each row's probability of each class."""
+        """Give p(class | row), as [row][class]."""
         cdef const float[:, ::1] values = sample.values
         cdef const int32_t[:, ::1] categories = sample.categories
         cdef const float[::1] offsets = np.asarray(log_priors, np.float32)
@@ -112,7 +136,7 @@ cdef class Evaluator:
 
     def add_noise(self, sample, const double[:, ::1] class_shares, float weight,
                   float[:, ::1] noise):
-        """Add weight * E[noise | report], for a class that is known only by these shares."""
+        """Add weight * E[noise | report] to noise[row][width]. `class_shares` is [row][class]."""
         cdef const float[:, ::1] values = sample.values
         cdef const int32_t[:, ::1] categories = sample.categories
         cdef Py_ssize_t i, k, start = 0, n = values.shape[0]
@@ -124,7 +148,7 @@ cdef class Evaluator:
             while start < n:
                 copy_rows(&block, self.projection.n_coded, &values[start, 0],
                           &categories[start, 0], n - start)
-                self.find_logs(&block, reading.scratch, reading.logs)
+                self.log_joint(&block, reading.scratch, reading.logs)
                 for i in range(block.count):
                     for k in range(self.classes):
                         shares[k * block.pitch + i] = class_shares[start + i, k]

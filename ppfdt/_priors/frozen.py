@@ -1,4 +1,4 @@
-"""The priors at one moment, and each one's share of the draws."""
+"""The fitted priors at one moment, which draw originals and score rows."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,7 +17,10 @@ NAMES = ("gaussian", "histogram", "flat")
 
 @dataclass(frozen=True)
 class FrozenPriors:
-    """The flat prior takes each report for its original, so it needs no object."""
+    """An immutable Gaussian and histogram mixture, and each prior's share of the draws.
+
+    The third prior, the flat one, takes each report for its original, so it needs no object.
+    """
 
     gaussian: GaussianMixture | None  # None for sampled rows
     histogram: HistogramMixture | None  # None if the memory cap leaves it no room
@@ -32,34 +35,38 @@ class FrozenPriors:
 
     @property
     def mixtures(self) -> dict[int, FrozenPrior]:
-        """Those that there are, by their place in NAMES."""
+        """The mixtures that are present, by their index in NAMES."""
         both: tuple[FrozenPrior | None, ...] = self.gaussian, self.histogram
         return {index: mixture for index, mixture in enumerate(both) if mixture}
 
     @property
     def caution(self) -> float:
-        """A temperature for the probabilities of original rows, which changes no class."""
+        """A temperature that softens the probabilities of original rows, but changes no class."""
         return 1.0
 
     @property
     def trust(self) -> float:
-        """The share of the evidence that the mixtures keep, for doubt that it is real."""
+        """The share of their evidence that the mixtures keep: below 1 if it may be chance."""
         return 1.0
 
     def without_smoothing(self, class_priors: np.ndarray) -> np.ndarray:
-        """Give a blend's `class_priors` with 0 for a class that has had no row."""
+        """Take the pseudo-count out of a blend's `class_priors`, so that an unseen class has 0."""
         return (class_priors - 0.1).round(6)
 
     @lazy
     def modelled(self) -> np.ndarray:
-        """The features that the Gaussian mixture has as numbers."""
+        """The indices of the numeric features that the Gaussian mixture uses."""
         numeric = self.layout.numeric
-        return numeric[self.gaussian.used[: len(numeric)]] if self.gaussian else numeric[:0]
+        if not self.gaussian:
+            return numeric[:0]
+        return numeric[self.gaussian.used[: len(numeric)]]
 
     def has_gaps(self, sample: Sample) -> np.ndarray:
-        """Mark the rows that lack a number which the Gaussian mixture models."""
-        if self.gaussian and (missing := np.isnan(sample.values)).any():
-            return missing[:, self.gaussian.used].any(axis=1)
+        """Mark the rows with a missing value in a numeric column that the Gaussian mixture uses."""
+        if self.gaussian:
+            missing = np.isnan(sample.values)
+            if missing.any():
+                return missing[:, self.gaussian.used].any(axis=1)
         return np.zeros(len(sample.values), bool)
 
     @lazy
@@ -69,21 +76,24 @@ class FrozenPriors:
         return Drawer(self.layout.projection, gaussian, histogram, self.shares)
 
     def only(self, index: int) -> Self:
-        """Give all the draws to one prior."""
+        """Give a copy in which the prior NAMES[index] makes all the draws."""
         return replace(self, shares=tuple(np.eye(len(NAMES))[index]))
 
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
-        """Draw each row's original from one prior, given its label."""
+        """Draw an original for each row, given its label. The batch begins at `position`."""
         out = np.empty(batch.rows.shape)
         self.drawer.draw(batch.rows, batch.labels, batch.weights, key, position, out)
         return out
 
     def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
-        """Give E[original | report], from each mixture's belief about the class."""
+        """Give E[original | report] for the rows X, whose projection is `sample`.
+
+        `classes` has each mixture's p(class | report), as [row][class], by its index in NAMES.
+        """
         noise = np.zeros_like(sample.values)
         for index, mixture in self.mixtures.items():
-            if share := self.shares[index]:
-                mixture.on_reports.add_noise(sample, classes[index], share, noise)
+            if self.shares[index]:
+                mixture.on_reports.add_noise(sample, classes[index], self.shares[index], noise)
         return self.layout.projection.denoise(X, noise)
 
     def memory_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""Bring a pool of components down in number, by joining those that are most alike."""
+"""Mixture reduction: merge the most similar components until few enough are left."""
 
 import itertools
 from collections.abc import Callable
@@ -6,23 +6,27 @@ from typing import Any
 
 
 def join_nearest(components: list[Any], most: int, loss: Callable[[Any], float]) -> list[Any]:
-    """Add up, again and again, the two whose sum explains their rows least worse than they do.
+    """Greedily merge the pair that loses the least likelihood, until `most` components are left.
 
-    `loss` is minus the log likelihood of a component's own rows (Runnalls, 2007).
+    Components are sufficient statistics, which `+` merges. `loss` is minus the log likelihood of
+    a component's own rows (Runnalls, 2007).
     """
     if len(components) <= most:
         return components
-    left, losses = dict(enumerate(components)), list(map(loss, components))
+    remaining = dict(enumerate(components))
+    losses = [loss(component) for component in components]
 
     def cost(a: int, b: int) -> float:
-        return loss(left[a] + left[b]) - losses[a] - losses[b]
+        return loss(remaining[a] + remaining[b]) - losses[a] - losses[b]
 
-    costs = {pair: cost(*pair) for pair in itertools.combinations(left, 2)}
-    while len(left) > most:
-        a, b = min(costs, key=costs.__getitem__)
-        left[a] = left[a] + left.pop(b)
-        losses[a] = loss(left[a])
-        costs = {
-            pair: cost(*pair) if a in pair else own for pair, own in costs.items() if b not in pair
-        }
-    return list(left.values())
+    costs = {pair: cost(*pair) for pair in itertools.combinations(remaining, 2)}
+    while len(remaining) > most:
+        kept, removed = min(costs, key=costs.__getitem__)
+        remaining[kept] = remaining[kept] + remaining.pop(removed)
+        losses[kept] = loss(remaining[kept])
+        for pair in list(costs):
+            if removed in pair:
+                del costs[pair]
+            elif kept in pair:
+                costs[pair] = cost(*pair)
+    return list(remaining.values())

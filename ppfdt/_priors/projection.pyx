@@ -1,4 +1,10 @@
-"""Turn rows into the standardised values and the categories that priors model, and back."""
+"""Convert between a table's rows and the standardised rows that the mixtures model.
+
+    value = clip((x - centre) / spread, +-FARTHEST)     for a numeric column
+    slot  = offsets[column] + code                      for a categorical one
+
+A column's last slot takes missing values, and the codes that have no slot of their own.
+"""
 
 cimport cython
 from cython cimport floating
@@ -13,6 +19,7 @@ cdef float FARTHEST = 1e4  # spreads from the centre: squares of more would swam
 
 cdef inline void read_mixed(Projection projection, const floating* row, float* values,
                             int32_t* categories) noexcept nogil:
+    """Project one row that has categorical columns, which the vector kernel cannot do."""
     cdef int j, last
     cdef floating code
     cdef float value, farthest = FARTHEST
@@ -28,15 +35,23 @@ cdef inline void read_mixed(Projection projection, const floating* row, float* v
 
 @cython.final
 cdef class Projection:
+    """The compiled form of a `Layout`. Threads may share it."""
+
     def __init__(self, layout):
-        channel, numeric = layout.channel, layout.numeric
-        self.n_values, self.n_coded, self.width = layout.values, len(layout.columns), layout.width
-        self.features, self.numeric = self.n_values + self.n_coded, numeric
+        channel = layout.channel
+        numeric = layout.numeric
+        self.n_values = layout.values
+        self.n_coded = len(layout.columns)
+        self.width = layout.width
+        self.features = self.n_values + self.n_coded
+        self.numeric = numeric
         self.scaling = np.array([layout.centre[numeric], 1 / layout.spread[numeric]])
         spread = np.zeros(self.features)
         spread[numeric] = (layout.spread * (channel.deviation > 0))[numeric]
         self.limits = np.array([spread, channel.reach, channel.low, channel.high])
-        self.categorical, self.offsets, self.keep = layout.columns, layout.offsets, layout.keep
+        self.categorical = layout.columns
+        self.offsets = layout.offsets
+        self.keep = layout.keep
 
     cdef void read(self, const Tile* tile, const int32_t* picked, int n, float* values,
                    int32_t* categories) noexcept nogil:
@@ -53,28 +68,32 @@ cdef class Projection:
                 read_mixed(self, <const float*>row, values, categories)
             else:
                 read_mixed(self, <const double*>row, values, categories)
-            values, categories = values + self.width, categories + self.n_coded
+            values += self.width
+            categories += self.n_coded
 
     cdef void subtract(self, const Tile* tile, const int32_t* picked, int n, const float* noise,
                        Py_ssize_t noise_stride, float* scratch, double* out,
                        bint in_place) noexcept nogil:
-        """Write a tile's first n rows, or those picked, less their noise in standardised units.
+        """Write a tile's first n rows, or those picked, less their noise, as out[row][feature].
 
-        With `in_place` each keeps its place in the tile. `scratch` is [feature].
+        `noise` is [row][noise_stride], in standardised units, and `scratch` is [feature]. With
+        `in_place`, a picked row has the same index in `out` as in the tile.
         """
         cdef Py_ssize_t i, j, row
-        cdef const float* own
+        cdef const float* row_noise
         for i in range(n):
             row = i if picked == NULL else picked[i]
-            own = noise + i * noise_stride
+            row_noise = noise + i * noise_stride
             if self.n_coded:
                 for j in range(self.n_values):
-                    scratch[self.numeric[j]] = own[j]
-                own = scratch
-            kernels().denoise(tile.data + row * tile.stride, tile.single, own, &self.limits[0, 0],
-                              out + (row if in_place else i) * self.features, self.features)
+                    scratch[self.numeric[j]] = row_noise[j]
+                row_noise = scratch
+            kernels().denoise(tile.data + row * tile.stride, tile.single, row_noise,
+                              &self.limits[0, 0], out + (row if in_place else i) * self.features,
+                              self.features)
 
     def project(self, X, float[:, ::1] values, int32_t[:, ::1] categories):
+        """Write X into the two arrays of a `Sample`."""
         cdef Tiles rows = Tiles(X)
         cdef Py_ssize_t start = 0
         cdef Tile tile

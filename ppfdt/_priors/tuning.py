@@ -1,14 +1,21 @@
-"""When the priors change. None of these constants changes what a saved model predicts."""
+"""The schedule on which the priors learn. None of it changes what a saved model predicts."""
 
 WINDOW_ROWS = 16384  # recent rows that are kept
-MOST_WINDOWS = 4  # their worth, that weighted rows may count as in one fit
+MOST_WINDOWS = 4  # weighted rows may count as this many windows of rows in one fit
 GAUSSIAN_SHARE = 0.4  # of the draws. The histograms make the rest
-YOUNG_STOP_EVERY, OLD_STOP_EVERY = 16, 8192  # rows between stops, at least and at most
-STOP_EVERY = 2048  # at most, under drift
+
+# Rows between stops, the positions at which the priors may change
+MIN_STOP_EVERY = 16
+MAX_STOP_EVERY = 8192
+DRIFT_STOP_EVERY = 2048  # at most, when adapting to drift
+
+# When a stop refreshes the priors
+REFRESH_GROWTH = 2  # the factor by which some class's rows have grown since the last refresh
+FULL_WINDOW_GROWTH = 1.5  # the same, at a stop where the window is full
+DRIFT_REFRESH_SHARE = 0.05  # when adapting to drift: new rows, as a share of the earlier ones
+REFIT_SHARE = 0.6  # of a class's rows must still be in the window for a fit from scratch
+
+# What the statistics keep
 FEWEST_KEPT = 256  # rows, after a drift
-REFRESH = 2  # growth in a class that is worth a new estimate
-FULL_WINDOW_REFRESH = 1.5  # less growth that is worth one, whenever the window is full
-FORGETFUL_REFRESH = 0.05  # new rows, as a share of all, that are worth one under drift
-MOSTLY = 0.6  # of a class's rows must still be in the window for a fit from scratch
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
-FOLLOWING = 0.5  # a class keeps about sqrt(this * enough rows * all its rows) in its statistics
+SUBSAMPLING = 0.5  # a class keeps about sqrt(this * enough rows * all its rows) in its statistics

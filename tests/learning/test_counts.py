@@ -114,7 +114,7 @@ def test_the_gradient_is_that_of_the_misfit():
 def test_scoring_is_the_sum_of_the_two_models():
     X = people(3000, 1)[0]
     predictor = model()._fitted().read(lambda own: own)
-    own, places = predictor.priors.histogram.model, totals_of(counts()).tables.places
+    own, places = predictor.priors.histogram.model, totals_of(counts()).tables.index
     assert own.mixture_weight > 0.5
     numbers = [np.floor((X[name].clip(-2.5, 2.49) + 2.5) * 3.2 + 1e-4).fillna(16) for name in "uv"]
     bins = [X.job.map(LISTS["job"].index), numbers[0], X.pet == "cat", numbers[1]]

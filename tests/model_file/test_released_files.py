@@ -156,7 +156,7 @@ def test_a_later_tuning_changes_no_saved_prediction(name, monkeypatch, tmp_path)
     expected = behaviour(model, rows)
     for module, constant, value in [
         (estimate, "DRAW_RIDGE", 9), (estimate, "VOTE_RIDGE", 9), (estimate, "CATEGORY_PULL", 500),
-        (shrink, "PLAIN_GAP", 30), (tuning, "MEMBER_PENALTY", 90), (tuning, "FIRST_ROWS", 900),
+        (shrink, "SIGNIFICANT_Z", 30), (tuning, "MEMBER_PENALTY", 90), (tuning, "FIRST_ROWS", 900),
         (histogram_tuning, "SMOOTHING", 0.5), (histogram_tuning, "EVEN_SHARE", 0.9),
     ]:  # fmt: skip
         monkeypatch.setattr(module, constant, value)

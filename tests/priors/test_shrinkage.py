@@ -43,12 +43,13 @@ def test_covariances_stay_positive_when_their_sizes_differ_by_far(seed):
 
 
 def test_a_rare_class_keeps_a_plain_difference_and_loses_those_of_chance():
-    X, y = np.random.default_rng(0).normal(size=(8192, 8)), np.arange(8192) % 800 == 0
+    X = np.random.default_rng(0).normal(size=(8192, 8))
+    y = np.arange(8192) % 800 == 0
     X[y, 0] += 8
     layout, moments = fitted(X, y)
-    raw, shrunk = (
-        np.diff(m[:, 0], axis=0)[0] for m in (moments.mean, shrunk_means(layout, moments))
-    )
+    # The difference between the two classes' means, in the one block.
+    raw = np.diff(moments.mean[:, 0], axis=0)[0]
+    shrunk = np.diff(shrunk_means(layout, moments)[:, 0], axis=0)[0]
     assert shrunk[0] == pytest.approx(raw[0], rel=0.1)
     assert np.abs(shrunk[1:]).sum() < 0.2 * np.abs(raw[1:]).sum()
 
@@ -59,6 +60,9 @@ def test_an_adapting_model_follows_runs_of_a_class(noise):
     y = random.random(12_000) < np.where(np.arange(12_000) // 300 % 2, 0.9, 0.1)
     X = random.normal(size=(len(y), 2)) + 0.7 * y[:, None]
     W = perturb(noise, X) if noise else X
-    models = (PPFDTClassifier(noise, adapt_to_drift=on, random_state=0) for on in (False, True))
-    still, adapting = (prequential(model, W, y, original=X, step=20).accuracy for model in models)
-    assert adapting > still + 0.04
+
+    def accuracy(adapt_to_drift):
+        model = PPFDTClassifier(noise, adapt_to_drift=adapt_to_drift, random_state=0)
+        return prequential(model, W, y, original=X, step=20).accuracy
+
+    assert accuracy(adapt_to_drift=True) > accuracy(adapt_to_drift=False) + 0.04

@@ -9,18 +9,22 @@ from support import assert_probabilities, checkerboard, perturb, predictor
 from ppfdt import GaussianNoise, LaplaceNoise, PPFDTClassifier, Restorer
 from ppfdt.explain import summary
 
-TRAIN, ROWS = 12_000, 20_000
+TRAIN = 12_000
+ROWS = 20_000
 
 
 def logistic_labels(Z, random):
     return random.random(len(Z)) < expit(Z @ np.array([2, -1.5, 1, 0]))
 
 
+# Each of these turns standard normals into X, y and the noise's standard deviation.
+
+
 def heavy_tails(Z, random):
     return np.exp(2 * Z), logistic_labels(Z, random), 0.1
 
 
-def codes(Z, random):
+def sentinel_codes(Z, random):
     return np.where(random.random(Z.shape) < 0.02, -999, Z), logistic_labels(Z, random), 1.0
 
 
@@ -29,30 +33,30 @@ def pile_of_zeros(Z, random):
     return np.column_stack([np.exp(Z[:, 0]) * ~is_zero, Z[:, 1:]]), is_zero, 0.3
 
 
-def telling_gaps(Z, random):
+def informative_missing_values(Z, random):
     y = random.random(len(Z)) < 0.3
     X = Z + 0.5 * y[:, None]
     X[random.random(len(y)) < np.where(y, 0.9, 0.03), 0] = np.nan
     return X, y, 1.0
 
 
-@pytest.mark.parametrize("make", [heavy_tails, codes, pile_of_zeros, telling_gaps])
+@pytest.mark.parametrize(
+    "make", [heavy_tails, sentinel_codes, pile_of_zeros, informative_missing_values]
+)
 def test_restoration_keeps_up_with_the_threshold_rule(make):
     random = np.random.default_rng(0)
     X, y, sigma = make(random.normal(size=(ROWS, 4)), random)
     noise = GaussianNoise(sigma)
     W = perturb(noise, X)
-    ours, blind = (
+    restoring, thresholding = (
         PPFDTClassifier(noise, method=method, random_state=0).fit(W[:TRAIN], y[:TRAIN])
         for method in ("restore", "threshold")
     )
     for rows, noisy in ((X[TRAIN:], False), (W[TRAIN:], True)):
-        scores = [model.score(rows, y[TRAIN:], perturbed=noisy) for model in (ours, blind)]
-        assert scores[0] > scores[1] - 0.01
-        losses = [
-            log_loss(y[TRAIN:], m.predict_proba(rows, perturbed=noisy)) for m in (ours, blind)
-        ]
-        assert losses[0] < losses[1] + 0.01
+        accuracy = restoring.score(rows, y[TRAIN:], perturbed=noisy)
+        assert accuracy > thresholding.score(rows, y[TRAIN:], perturbed=noisy) - 0.01
+        loss = log_loss(y[TRAIN:], restoring.predict_proba(rows, perturbed=noisy))
+        assert loss < log_loss(y[TRAIN:], thresholding.predict_proba(rows, perturbed=noisy)) + 0.01
 
 
 def test_draws_keep_a_pile_of_equal_values():
@@ -78,7 +82,8 @@ def test_the_grid_follows_a_column_whose_range_moves():
 
 
 def test_histograms_forget_under_drift():
-    (X, y), noise = checkerboard(12_000), GaussianNoise(0.1)
+    X, y = checkerboard(12_000)
+    noise = GaussianNoise(0.1)
     y[6000:] = (y[6000:] + 1) % 3
     for adapts in (False, True):
         model = PPFDTClassifier(noise, adapt_to_drift=adapts, random_state=0)
@@ -90,7 +95,8 @@ def test_histograms_forget_under_drift():
 
 
 def test_priors_gain_components_as_rows_follow_a_short_fit():
-    (X, y), noise = checkerboard(12_000), GaussianNoise(0.1)
+    X, y = checkerboard(12_000)
+    noise = GaussianNoise(0.1)
     W = perturb(noise, X)
     model = PPFDTClassifier(noise, random_state=0).fit(W[:200], y[:200])
     assert len(predictor(model).priors.histogram.owner) == 3
@@ -100,13 +106,13 @@ def test_priors_gain_components_as_rows_follow_a_short_fit():
 def test_as_the_noise_vanishes_the_model_becomes_the_plain_one():
     X, y = checkerboard(ROWS)
     plain = PPFDTClassifier(random_state=0).fit(X[:TRAIN], y[:TRAIN])
-    faint, none = (
+    faint, vanishing = (
         PPFDTClassifier(GaussianNoise(sigma), random_state=0).fit(X[:TRAIN], y[:TRAIN])
         for sigma in (1e-3, 1e-9)
     )
     assert faint.score(X[TRAIN:], y[TRAIN:]) > plain.score(X[TRAIN:], y[TRAIN:]) - 0.005
-    assert not summary(none).priors
+    assert not summary(vanishing).priors
     for noisy in (False, True):
-        found = none.predict_proba(X, perturbed=noisy)
-        assert_probabilities(found)
-        np.testing.assert_array_equal(found, plain.predict_proba(X))
+        actual = vanishing.predict_proba(X, perturbed=noisy)
+        assert_probabilities(actual)
+        np.testing.assert_array_equal(actual, plain.predict_proba(X))

@@ -1,7 +1,7 @@
-"""An additive model of the log odds, with an effect for each place and class.
+"""An additive model of the log odds, with an effect for each bin and class.
 
-A mixture of a few components is too sure of itself where columns are strongly correlated. Pairs
-are all that an additive model needs to know, so it is not.
+A mixture of a few components is overconfident where columns are strongly correlated. An additive
+model is not, since the tables of pairs hold all that it needs to know.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -17,67 +17,85 @@ Sparse: TypeAlias = "scipy.sparse.csr_array"
 
 
 class Additive(NamedTuple):
-    """A row's evidence for a class is the intercept plus its places' effects."""
+    """A row's evidence for a class is the intercept plus the effects of its bins."""
 
-    effects: np.ndarray  # [place][class]
+    effects: np.ndarray  # [bin][class]
     intercepts: np.ndarray  # [class]
 
 
 def weighted_sum(*terms: tuple[float, Additive]) -> Additive:
-    weights, models = zip(*terms, strict=True)
-    return Additive(*(np.tensordot(weights, part, 1) for part in zip(*models, strict=True)))
+    """Add up models, each of which is given after its weight."""
+    weights = [weight for weight, _ in terms]
+    effects = np.tensordot(weights, [model.effects for _, model in terms], 1)
+    intercepts = np.tensordot(weights, [model.intercepts for _, model in terms], 1)
+    return Additive(effects, intercepts)
 
 
 def directions_for(tables: Tables, beliefs: Beliefs, is_number: np.ndarray) -> Sparse:
-    """Give the best known directions of the classes' effects, as [place][direction].
+    """Give the directions of the classes' effects that the counts show best, as [bin][direction].
 
-    A number's effects have a mean of 0, so that a gap says nothing unless the counts show it to.
+    A number's effects have a mean of 0 under the pool, so that a missing value is no evidence
+    unless the counts show it to be.
     """
     information = beliefs.effects.information * beliefs.sizes**2
     best = np.sort(np.argsort(-information, kind="stable")[: tuning.MOST_DIRECTIONS])
     directions = beliefs.effects.directions[:, best] * beliefs.sizes[best]
-    places = tables.places
-    is_value = is_number[places.column]
-    is_value[places.offsets[1:] - 1] = False
-    ones = scipy.sparse.csr_array((is_value * 1.0, (np.arange(places.count), places.column)))
-    shares = tables.pool / np.maximum(tables.pool @ ones, 1e-300)[places.column]
-    return (directions - ones @ ((ones.T * shares) @ directions)).tocsr()
+
+    index = tables.index
+    is_value = is_number[index.column]  # [bin]
+    is_value[index.offsets[1:] - 1] = False  # a number's last bin is for missing values
+    coordinates = np.arange(index.n_bins), index.column
+    membership = scipy.sparse.csr_array((is_value.astype(float), coordinates))  # [bin][column]
+    shares = tables.pool / np.maximum(tables.pool @ membership, 1e-300)[index.column]
+    means = (membership.T * shares) @ directions  # [column][direction]
+    return (directions - membership @ means).tocsr()
 
 
 def imitate(tables: Tables, directions: Sparse, rows: Sparse, answers: np.ndarray) -> Additive:
-    """Fit a logistic regression to a mixture's answers for rows that it has made up.
+    """Distil a mixture: fit a ridge logistic regression to its answers for rows drawn from it.
 
-    `rows` is [row][place], with a 1 in each column. `answers` is [row][class].
+    `rows` is one-hot, [row][bin], and `answers` is [row][class]. The effects are the directions
+    times standard normal coefficients. Against that belief, the rows together weigh as much as
+    those that were counted.
     """
     n_rows, n_classes = answers.shape
-    real_rows = tables.class_rows.sum()  # what the made-up ones weigh beside the belief
-    means = rows.sum(axis=0, dtype=float) / n_rows
+    real_rows = tables.class_rows.sum()
+    means = rows.sum(axis=0, dtype=float) / n_rows  # [bin], on which the rows are centred
     log_priors = np.log(tables.class_shares)
+    # The parameters are [direction, and then the intercept][class], scaled to curve about equally.
     curvatures = 0.1 * real_rows * np.append(means @ directions.power(2), 1)
     scale = (1 + curvatures[:, None]) ** -0.5
 
-    def model(scaled: np.ndarray) -> tuple[Additive, np.ndarray]:
-        at = scaled.reshape(-1, n_classes) * scale
-        effects = directions @ at[:-1]
-        return Additive(effects, at[-1] - means @ effects), at[:-1]
+    def unpack(scaled: np.ndarray) -> tuple[Additive, np.ndarray]:
+        parameters = scaled.reshape(-1, n_classes) * scale
+        coefficients = parameters[:-1]
+        effects = directions @ coefficients
+        return Additive(effects, parameters[-1] - means @ effects), coefficients
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        (effects, intercepts), at = model(scaled)
+        (effects, intercepts), coefficients = unpack(scaled)
         logs = log_softmax(rows @ effects.astype(np.float32) + (intercepts + log_priors))
+        penalty = np.vdot(coefficients, coefficients) / 2
+        value = penalty - np.vdot(answers, logs) * real_rows / n_rows
         errors = (np.exp(logs) - answers) * (real_rows / n_rows)
-        of_intercepts = errors.sum(axis=0)
-        of_effects = rows.T @ errors.astype(np.float32) - np.outer(means, of_intercepts)
-        gradient = np.vstack([directions.T @ of_effects + at, of_intercepts])
-        value = np.vdot(at, at) / 2 - np.vdot(answers, logs) * real_rows / n_rows
+        intercept_gradient = errors.sum(axis=0)
+        effect_gradient = rows.T @ errors.astype(np.float32) - np.outer(means, intercept_gradient)
+        gradient = np.vstack([directions.T @ effect_gradient + coefficients, intercept_gradient])
         return value, (gradient * scale).ravel()
 
-    start = np.zeros(len(scale) * n_classes)
-    options = {"maxiter": tuning.ADDITIVE_STEPS}
-    return model(scipy.optimize.minimize(loss, start, (), "L-BFGS-B", True, options=options).x)[0]
+    result = scipy.optimize.minimize(
+        loss,
+        np.zeros(len(scale) * n_classes),
+        method="L-BFGS-B",
+        jac=True,
+        options={"maxiter": tuning.ADDITIVE_STEPS},
+    )
+    model, _ = unpack(result.x)
+    return model
 
 
 def log_softmax(logs: np.ndarray) -> np.ndarray:
-    """Of [row][class]. NumPy is several times as quick with the rows in the last axis."""
+    """Normalise logits [row][class]. NumPy is several times as quick with the rows last."""
     by_class = np.array(logs.T, order="C")
     by_class -= by_class.max(axis=0)
     by_class -= np.log(np.exp(by_class).sum(axis=0))

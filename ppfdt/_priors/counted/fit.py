@@ -1,7 +1,12 @@
-"""The most probable histogram mixture given noisy counts, by weighted least squares and L-BFGS.
+"""The maximum a posteriori histogram mixture given noisy counts, by L-BFGS.
 
 As for sampled rows, a log share is the sum of four terms: the pool's, the class's, the component's
-in every class, and the component's in this class. Shares are [place][class][component].
+in every class, and the component's in this class. The loss is
+
+    |parameters|^2 / 2 + sum over the cells of (expected - observed)^2 / variance / 2
+
+A cell's variance depends on its expected count, so it is updated between the stages of the fit:
+iteratively reweighted least squares.
 """
 
 from typing import NamedTuple
@@ -13,93 +18,109 @@ from ppfdt._priors.counted import tuning
 from ppfdt._priors.counted.beliefs import Beliefs
 from ppfdt._priors.counted.kernels import compare_pairs
 from ppfdt._priors.counted.tables import Tables
-from ppfdt._priors.sampled.tuning import OWN_SHARE, OWN_SIZE, SHARED_SIZE
+from ppfdt._priors.sampled.tuning import SHARED_SIZE, SPECIFIC_SHARE, SPECIFIC_SIZE
 
 
 class CountsFit(NamedTuple):
-    shares: np.ndarray  # [place][class][component]
+    """A fitted mixture, and the counts that it expects."""
+
+    shares: np.ndarray  # [bin][class][component]
     weights: np.ndarray  # [class][component]: its share of its class
-    expected: np.ndarray  # [class][cell]: the mixture's own counts
+    expected: np.ndarray  # [class][cell]
 
 
 class Parameters(NamedTuple):
-    """Each is standard normal in the belief. The first axis of all but the last is [direction]."""
+    """The four terms' coefficients and the weights' logits, all standard normal in the belief."""
 
-    pool: np.ndarray
-    by_class: np.ndarray  # [class]
-    shared: np.ndarray  # [component]
-    own: np.ndarray  # [class][component]
+    pool: np.ndarray  # [direction]
+    by_class: np.ndarray  # [direction][class]
+    shared: np.ndarray  # [direction][component]
+    specific: np.ndarray  # [direction][class][component]
     log_weights: np.ndarray  # [class][component]
 
     def flat(self) -> np.ndarray:
         return np.concatenate([part.ravel() for part in self])
 
     def like(self, flat: np.ndarray) -> "Parameters":
+        """Cut a vector into arrays of these shapes: the inverse of `flat`."""
         parts = np.split(flat, np.cumsum([part.size for part in self[:-1]]))
         return Parameters(*(new.reshape(old.shape) for new, old in zip(parts, self, strict=True)))
 
 
 class NegativeLogPosterior:
-    """Minus its logarithm, for some observed cells whose precisions are held fixed."""
+    """The loss's term for the counts, with the cells' `precisions` held fixed by the caller."""
 
     def __init__(self, tables: Tables, observed: np.ndarray, beliefs: Beliefs) -> None:
         self.tables = tables
-        self.places = tables.places
-        self.observed = observed.astype(np.float32)
+        self.index = tables.index
+        self.observed = observed.astype(np.float32)  # [class][cell], as are the next two
         self.precisions = np.zeros_like(self.observed)
         self.expected = np.zeros_like(self.observed)
         self.pool = beliefs.pool.directions
         self.pool_transposed = self.pool.T.tocsr()
         self.effects = beliefs.effects.directions.astype(np.float32)
         self.effects_transposed = self.effects.T.tocsr()
-        self.class_sizes = beliefs.sizes[:, None].astype(np.float32)
-        self.own_sizes = OWN_SIZE + OWN_SHARE * self.class_sizes[..., None]
+        self.class_sizes = beliefs.sizes[:, None].astype(np.float32)  # of the effects
+        self.specific_sizes = SPECIFIC_SIZE + SPECIFIC_SHARE * self.class_sizes[..., None]
 
     def mixture(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-        """Give the shares and the weights."""
-        places = self.places
-        spread = SHARED_SIZE * parameters.shared[:, None] + self.own_sizes * parameters.own
-        terms = centred(spread) + (self.class_sizes * parameters.by_class)[..., None]
-        logs = self.effects @ terms.reshape(places.count, -1)
+        """Give the shares [bin][class][component] and the weights [class][component]."""
+        index = self.index
+        shared = SHARED_SIZE * parameters.shared[:, None]
+        specific = self.specific_sizes * parameters.specific
+        by_class = (self.class_sizes * parameters.by_class)[..., None]
+        coefficients = centred(shared + specific) + by_class
+        logs = self.effects @ coefficients.reshape(index.n_bins, -1)
         logs += (self.pool @ parameters.pool).astype(np.float32)[:, None]
-        logs -= np.maximum.reduceat(logs, places.offsets[:-1])[places.column]
+        # A softmax over each column's bins.
+        logs -= np.maximum.reduceat(logs, index.offsets[:-1])[index.column]
         shares = np.exp(np.maximum(logs, -20))  # tinier numbers would turn subnormal, and slow
-        shares /= places.sums(shares, axis=0)[places.column]
+        shares /= index.column_sums(shares, axis=0)[index.column]
         weights = scipy.special.softmax(np.maximum(parameters.log_weights, -20), axis=1)
-        return shares.reshape(terms.shape), weights
+        return shares.reshape(coefficients.shape), weights
 
     def misfit(self, parameters: Parameters) -> tuple[float, Parameters]:
         """Give half the weighted sum of squared residuals, and its gradient. Set `expected`."""
-        places, n_places = self.places, self.places.count
+        index = self.index
+        n_bins = index.n_bins
         shares, weights = self.mixture(parameters)
-        sizes = weights * self.tables.class_rows[:, None].astype(np.float32)
-        by_class = np.ascontiguousarray(shares.transpose(1, 0, 2))
-        cells = self.observed, self.precisions, self.expected
-        loss, pulls = compare_pairs(by_class, sizes, places.offsets, places.plan.pairs, *cells)
+        rows = weights * self.tables.class_rows[:, None].astype(np.float32)  # [class][component]
+        by_class = np.ascontiguousarray(shares.transpose(1, 0, 2))  # [class][bin][component]
 
-        self.expected[:, :n_places] = (by_class @ sizes[..., None])[..., 0]
-        residuals = self.expected[:, :n_places] - self.observed[:, :n_places]
-        slopes = residuals * self.precisions[:, :n_places]
+        # The pairs' tables, and then the columns'. A slope times `rows` is the shares' gradient.
+        loss, pair_slopes = compare_pairs(
+            by_class,
+            rows,
+            index.offsets,
+            index.plan.pairs,
+            self.observed,
+            self.precisions,
+            self.expected,
+        )
+        self.expected[:, :n_bins] = (by_class @ rows[..., None])[..., 0]
+        residuals = self.expected[:, :n_bins] - self.observed[:, :n_bins]
+        slopes = residuals * self.precisions[:, :n_bins]
         loss += float(np.vdot(residuals.astype(float), slopes)) / 2
 
-        # A pair pulls on the shares of both its columns, but on a size only once.
-        of_sizes = sizes * np.einsum("kpc,kpc->kc", by_class, pulls / 2 + slopes[..., None])
-        of_logs = shares * sizes * (pulls + slopes[..., None]).transpose(1, 0, 2)
-        of_logs -= shares * places.sums(of_logs, axis=0)[places.column]
-        of_logs = of_logs.reshape(n_places, -1)
-        of_terms = (self.effects_transposed @ of_logs).reshape(shares.shape)
-        of_spread = centred(of_terms)
+        # Each d_x is the loss's gradient for x. A pair has a slope in both its columns, but
+        # depends on a component's rows only once.
+        d_log_rows = rows * np.einsum("kpc,kpc->kc", by_class, pair_slopes / 2 + slopes[..., None])
+        d_logs = shares * rows * (pair_slopes + slopes[..., None]).transpose(1, 0, 2)
+        d_logs -= shares * index.column_sums(d_logs, axis=0)[index.column]  # through the softmax
+        d_logs = d_logs.reshape(n_bins, -1)
+        d_coefficients = (self.effects_transposed @ d_logs).reshape(shares.shape)
+        d_components = centred(d_coefficients)
         return loss, Parameters(
-            pool=self.pool_transposed @ of_logs.sum(axis=1),
-            by_class=self.class_sizes * of_terms.sum(axis=2),
-            shared=SHARED_SIZE * of_spread.sum(axis=1),
-            own=self.own_sizes * of_spread,
-            log_weights=of_sizes - weights * of_sizes.sum(axis=1, keepdims=True),
+            pool=self.pool_transposed @ d_logs.sum(axis=1),
+            by_class=self.class_sizes * d_coefficients.sum(axis=2),
+            shared=SHARED_SIZE * d_components.sum(axis=1),
+            specific=self.specific_sizes * d_components,
+            log_weights=d_log_rows - weights * d_log_rows.sum(axis=1, keepdims=True),
         )
 
 
 def centred(array: np.ndarray) -> np.ndarray:
-    """Components' effects add up to 0, or they could stand in for their class's."""
+    """Make the components' effects add up to 0, or they could stand in for their class's."""
     n = array.shape[-1]
     return (array.reshape(-1, n) @ (np.eye(n, dtype=array.dtype) - 1 / n)).reshape(array.shape)
 
@@ -107,41 +128,49 @@ def centred(array: np.ndarray) -> np.ndarray:
 def fit_mixture(
     tables: Tables, observed: np.ndarray, beliefs: Beliefs, random: np.random.Generator
 ) -> CountsFit:
-    """Fit to `observed`, which stands in for the tables' cells.
+    """Fit to observed[class][cell], which stands in for the tables' cells.
 
-    Sharp evidence would throw the first steps to where shares vanish and never recover. So it is
-    diluted at first, and given its full weight in stages.
+    A sharp likelihood would throw the first steps to where shares vanish and never recover. So it
+    is annealed: the misfit is multiplied by a weight, which grows to 1 in stages.
     """
     posterior = NegativeLogPosterior(tables, observed, beliefs)
     information = information_on(tables, beliefs)
     curvatures = information.flat()
 
-    def loss(scaled: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
-        at = scaled * scale
-        misfit, gradient = posterior.misfit(information.like(at.astype(np.float32)))
-        return at @ at / 2 + weight * misfit, (at + weight * gradient.flat()) * scale
+    def unpack(vector: np.ndarray) -> Parameters:
+        return information.like(vector.astype(np.float32))
 
-    found = first_guess(tables, beliefs, information, random).flat()
-    best = np.maximum.reduceat(beliefs.effects.information, tables.places.offsets[:-1])
-    dilution = min(tuning.FIRST_INFORMATION / np.median(best), 1)
-    weights = np.geomspace(dilution, 1, len(tuning.STEPS)).tolist()
-    for weight, steps in zip(weights, tuning.STEPS, strict=True):
-        loss(found, np.ones(1), weight)
+    def loss(scaled: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
+        vector = scaled * scale
+        misfit, gradient = posterior.misfit(unpack(vector))
+        return vector @ vector / 2 + weight * misfit, (vector + weight * gradient.flat()) * scale
+
+    solution = first_guess(tables, beliefs, information, random).flat()
+    best_by_column = np.maximum.reduceat(beliefs.effects.information, tables.index.offsets[:-1])
+    first_weight = min(tuning.FIRST_INFORMATION / np.median(best_by_column), 1)
+    stage_weights = np.geomspace(first_weight, 1, len(tuning.STEPS)).tolist()
+    for weight, steps in zip(stage_weights, tuning.STEPS, strict=True):
+        posterior.misfit(unpack(solution))  # for its expected counts
         posterior.precisions[:] = 1 / tables.total_variances(posterior.expected)
         scale = (1 + weight * curvatures) ** -0.5  # so that all parameters curve about equally
-        options = {
-            "maxiter": steps,
-            "maxfun": 2 * steps,
-            "maxcor": tuning.MEMORY,
-            "ftol": 0,
-            "gtol": 0.02,
-        }
-        best = scipy.optimize.minimize(
-            loss, found / scale, (scale, weight), "L-BFGS-B", True, options=options
+        result = scipy.optimize.minimize(
+            loss,
+            solution / scale,
+            args=(scale, weight),
+            method="L-BFGS-B",
+            jac=True,
+            options={
+                "maxiter": steps,
+                "maxfun": 2 * steps,
+                "maxcor": tuning.MEMORY,
+                "ftol": 0,
+                "gtol": 0.02,
+            },
         )
-        found = best.x * scale
-    loss(found, np.ones(1), 1)
-    shares, weights = posterior.mixture(information.like(found.astype(np.float32)))
+        solution = result.x * scale
+    parameters = unpack(solution)
+    posterior.misfit(parameters)  # for its expected counts
+    shares, weights = posterior.mixture(parameters)
     return CountsFit(shares, weights, posterior.expected)
 
 
@@ -149,16 +178,17 @@ def information_on(tables: Tables, beliefs: Beliefs) -> Parameters:
     """Give a rough curvature of the misfit in each parameter. It only sets the lengths of steps."""
     shares = tables.class_shares
     # A class's part of the information goes as its share without noise, and as the square with it.
+    # This takes a power between the two.
     by_class = beliefs.effects.information[:, None] * shares * np.sqrt(len(shares) * shares)
-    each = np.full(tuning.COMPONENTS, 0.5 / tuning.COMPONENTS)
-    own_sizes = OWN_SIZE + OWN_SHARE * beliefs.sizes[:, None]
-    rows = tables.class_rows**2 / (tables.class_rows + 4 * tables.class_totals[1] ** 2)
+    per_component = np.full(tuning.COMPONENTS, 0.5 / tuning.COMPONENTS)
+    specific_sizes = SPECIFIC_SIZE + SPECIFIC_SHARE * beliefs.sizes[:, None]
+    effective_rows = tables.class_rows**2 / (tables.class_rows + 4 * tables.total_error**2)
     return Parameters(
         pool=beliefs.pool.information,
         by_class=by_class * beliefs.sizes[:, None] ** 2,
-        shared=SHARED_SIZE**2 * beliefs.effects.information[:, None] * each,
-        own=(by_class * own_sizes**2)[..., None] * each,
-        log_weights=rows[:, None] * each / 4,
+        shared=SHARED_SIZE**2 * beliefs.effects.information[:, None] * per_component,
+        specific=(by_class * specific_sizes**2)[..., None] * per_component,
+        log_weights=effective_rows[:, None] * per_component / 4,
     )
 
 
@@ -166,11 +196,12 @@ def first_guess(
     tables: Tables, beliefs: Beliefs, shapes: Parameters, random: np.random.Generator
 ) -> Parameters:
     """Start every class at the pool's shares, with components that differ at random."""
-    places = tables.places
+    index = tables.index
     logs = np.log(tables.pool)
-    logs -= (places.sums(logs) / places.plan.bins)[places.column]
+    logs -= (index.column_sums(logs) / index.plan.bins)[index.column]
     exact = scipy.sparse.linalg.spsolve(beliefs.pool.directions, logs)
-    return shapes.like(np.zeros_like(shapes.flat()))._replace(
-        pool=exact * beliefs.pool.information / (1 + beliefs.pool.information),
+    zeros = shapes.like(np.zeros_like(shapes.flat()))
+    return zeros._replace(
+        pool=exact * beliefs.pool.information / (1 + beliefs.pool.information),  # shrunk
         shared=tuning.FIRST_SPREAD * random.normal(size=shapes.shared.shape),
     )

@@ -11,14 +11,14 @@ def compare_pairs(const float[:, :, ::1] shares, const float[:, ::1] sizes,
                   const int64_t[::1] offsets, const int32_t[:, ::1] pairs,
                   const float[:, ::1] observed, const float[:, ::1] precisions,
                   float[:, ::1] expected):
-    """Give half the weighted sum of squared residuals, and what its gradient follows from.
+    """Give half the weighted sum of squared residuals in the pairs' tables, and its gradient.
 
-    `shares` is [class][place][component], where a column's bins have the places from its offset
-    on. `sizes` is [class][component], in rows. The last three are [class][cell], and begin with
-    the places, which are passed over. A cell's `expected` count is written: the sum over the
-    components of size * shares[a] * shares[b].
+    `shares` is [class][flat bin][component], where a column's bins begin at its offset. `sizes` is
+    [class][component], in rows. The last three are [class][cell], and begin with the single
+    columns' tables, which are passed over. The `expected` count of bins a and b is written: the
+    sum over the components of size * shares[a] * shares[b].
 
-    The second result has the shape of `shares`. Times the sizes, it is their gradient.
+    The second result has the shape of `shares`. Times the sizes, it is the gradient for them.
     """
     cdef float[:, :, ::1] pulls = np.zeros_like(shares)
     cdef Py_ssize_t pair, k, first, second, cell

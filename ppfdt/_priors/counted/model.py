@@ -1,7 +1,8 @@
 """From noisy counts to a classifier: two mixtures, an additive model, and the weights of each.
 
-No row is at hand to validate on. So two mixtures are fitted, from different starts and to the
-counts plus and minus some jitter, and each is judged by what the other one believes.
+No row is at hand to validate on. So two mixtures, the twins, are fitted from different starts, one
+to the counts plus some jitter and one to the counts minus it. Each is validated on rows drawn from
+the other, and on counts whose noise is independent of its own.
 """
 
 from dataclasses import replace
@@ -16,89 +17,113 @@ from ppfdt._priors.counted.additive import Additive, Sparse, log_softmax, weight
 from ppfdt._priors.counted.beliefs import beliefs_about
 from ppfdt._priors.counted.fit import CountsFit, fit_mixture
 from ppfdt._priors.counted.scatter import Scatter
-from ppfdt._priors.counted.tables import Places, Tables
+from ppfdt._priors.counted.tables import TableIndex, Tables
 
-MIXTURE_WEIGHTS = np.linspace(0, 1, 21)
+MIXTURE_WEIGHTS = np.linspace(0, 1, 21)  # that are tried
 
 
 class CountModel(NamedTuple):
     """A row's evidence for a class is `additive` + `mixture_weight` * log P(row | class)."""
 
-    shares: np.ndarray  # [place][class][component]
+    shares: np.ndarray  # [bin][class][component]
     weights: np.ndarray  # [class][component]
     additive: Additive
     mixture_weight: float
-    trust: float  # the share of the evidence that is shown to be real. It has been allowed for
+    trust: float  # the share of the evidence shown to be real, which the above are scaled by
     caution: float  # a temperature for what the counts cannot rule out, which changes no class
 
 
 def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> CountModel:
     beliefs = beliefs_about(tables, is_number)
-    random, *starts = np.random.default_rng(key).spawn(3)
+    random, *twin_randoms = np.random.default_rng(key).spawn(3)
     deviations = np.sqrt(tables.total_variances(np.maximum(tables.cells, 0)))
     jitter = deviations * random.normal(size=deviations.shape)
 
-    def fit_twin(sign: int, start: np.random.Generator) -> CountsFit:
-        return fit_mixture(tables, tables.cells + sign * tuning.JITTER * jitter, beliefs, start)
+    def fit_twin(sign: int, twin_random: np.random.Generator) -> CountsFit:
+        observed = tables.cells + sign * tuning.JITTER * jitter
+        return fit_mixture(tables, observed, beliefs, twin_random)
 
     with mapper(min(threads, 2)) as run:
-        twins = list(run(lambda own: fit_twin(*own), zip((1, -1), starts, strict=True)))
-    both = CountsFit(
-        np.concatenate([twin.shares for twin in twins], axis=2),
-        np.concatenate([twin.weights for twin in twins], axis=1) / 2,
-        (twins[0].expected + twins[1].expected) / 2,
+        twins = list(run(fit_twin, (1, -1), twin_randoms))
+    average = CountsFit(
+        shares=np.concatenate([twin.shares for twin in twins], axis=2),
+        weights=np.concatenate([twin.weights for twin in twins], axis=1) / 2,
+        expected=(twins[0].expected + twins[1].expected) / 2,
     )
-
-    # The first half of the rows is from the first twin.
-    n_rows = tuning.MADE_UP_VALUES // max(len(is_number), twins[0].weights.size)
-    n_rows = min(n_rows, tuning.MADE_UP_ROWS)
-    bins, class_rows = tables.places.plan.bins, tables.class_rows[:, None]
-    drawn = [draw_bins(own.shares, own.weights * class_rows, bins, n_rows, random) for own in twins]
-    rows = indicators(np.vstack(drawn), tables.places)
-    log_priors = np.log(tables.class_shares)
-    first, second = (log_likelihoods(twin, rows) + log_priors for twin in twins)
 
     directions = additive.directions_for(tables, beliefs, is_number)
-    answers = np.exp(log_softmax(np.logaddexp(first, second)))
-    imitation = additive.imitate(tables, directions, rows, answers)
-    weight = mixture_weight(
-        rows @ imitation.effects + (imitation.intercepts + log_priors),
-        np.vstack([second[:n_rows], first[n_rows:]]),
-        np.exp(log_softmax(np.vstack([first[:n_rows], second[n_rows:]]))),
-    )
+    imitation, weight = distil(tables, twins, directions, random)
+
     # The more correlation the mixtures have missed, the less is taken from them.
-    scatter = Scatter(tables, both)
-    faith = scatter.overconfidence(imitation, imitation)[0] ** -2
+    scatter = Scatter(tables, average)
+    overconfidence, _ = scatter.overconfidence(imitation, imitation)
+    reliance = overconfidence**-2
     corrected, direct = scatter.discriminants(imitation, directions)
-    linear = weighted_sum((faith, corrected), (1 - faith, direct))
+    linear = weighted_sum((reliance, corrected), (1 - reliance, direct))
     shown, possible = scatter.overconfidence(linear, imitation)
     caution = min(possible / shown, 1e9) if possible > tuning.LEAST_CAUTION * shown else 1.0
 
-    # The mixtures add only what they know beyond their imitation.
-    in_columns, in_pairs = trusts(tables, twins, jitter)
-    weight *= in_pairs * faith
-    final = weighted_sum((in_columns / shown, linear), (-weight, imitation))
-    return CountModel(both.shares, both.weights, final, weight, max(in_columns, weight), caution)
+    # The mixtures add only what they know beyond their imitation, so that is subtracted.
+    column_trust, pair_trust = trusts(tables, twins, jitter)
+    weight *= pair_trust * reliance
+    return CountModel(
+        shares=average.shares,
+        weights=average.weights,
+        additive=weighted_sum((column_trust / shown, linear), (-weight, imitation)),
+        mixture_weight=weight,
+        trust=max(column_trust, weight),
+        caution=caution,
+    )
+
+
+def distil(
+    tables: Tables, twins: list[CountsFit], directions: Sparse, random: np.random.Generator
+) -> tuple[Additive, float]:
+    """Give the additive model that imitates the twins, and the weight that they earn beside it."""
+    bins = tables.index.plan.bins
+    n_rows = tuning.MADE_UP_VALUES // max(len(bins), twins[0].weights.size)
+    n_rows = min(n_rows, tuning.MADE_UP_ROWS)  # from each twin
+    class_rows = tables.class_rows[:, None]
+    drawn = [
+        draw_bins(twin.shares, twin.weights * class_rows, bins, n_rows, random) for twin in twins
+    ]
+    rows = indicators(np.vstack(drawn), tables.index)
+
+    log_priors = np.log(tables.class_shares)
+    first_logits = log_likelihoods(twins[0], rows) + log_priors
+    second_logits = log_likelihoods(twins[1], rows) + log_priors
+    answers = np.exp(log_softmax(np.logaddexp(first_logits, second_logits)))
+    imitation = additive.imitate(tables, directions, rows, answers)
+
+    # The twin that drew a row gives its true probabilities, and the other twin is tested on it.
+    by_source = np.vstack([first_logits[:n_rows], second_logits[n_rows:]])
+    by_other = np.vstack([second_logits[:n_rows], first_logits[n_rows:]])
+    by_imitation = rows @ imitation.effects + (imitation.intercepts + log_priors)
+    return imitation, mixture_weight(by_imitation, by_other, np.exp(log_softmax(by_source)))
 
 
 def draw_bins(
     shares: np.ndarray, sizes: np.ndarray, bins: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Make up rows from a mixture whose components have these sizes, as [row][column]."""
+    """Draw rows from a mixture, as each one's bin within each column: [row][column].
+
+    `sizes` is in proportion to p(class, component), and `bins` is each column's number of them.
+    """
     components = random.choice(sizes.size, count, p=sizes.ravel() / sizes.sum())
     by_column = np.split(shares.reshape(len(shares), -1), bins.cumsum()[:-1])
     drawn = np.empty((len(bins), count), np.int32)
-    for own, out in zip(by_column, drawn, strict=True):
-        below = own[:-1].cumsum(axis=0).take(components, axis=1)
-        out[:] = (below < random.random(count, np.float32)).sum(axis=0, dtype=np.int32)
+    for j, column_shares in enumerate(by_column):
+        cumulative = column_shares[:-1].cumsum(axis=0).take(components, axis=1)  # [bin][row]
+        drawn[j] = (cumulative < random.random(count, np.float32)).sum(axis=0, dtype=np.int32)
     return drawn.T
 
 
-def indicators(drawn: np.ndarray, places: Places) -> Sparse:
-    """Give [row][place], with a 1 where the row is."""
-    starts = np.arange(0, drawn.size + 1, drawn.shape[1])
-    entries = np.ones(drawn.size, np.float32), (drawn + places.offsets[:-1]).ravel(), starts
-    return scipy.sparse.csr_array(entries, (len(drawn), places.count))
+def indicators(drawn: np.ndarray, index: TableIndex) -> Sparse:
+    """One-hot encode drawn[row][column], as [row][bin]."""
+    ones = np.ones(drawn.size, np.float32)
+    bins = (drawn + index.offsets[:-1]).ravel()
+    row_starts = np.arange(0, drawn.size + 1, drawn.shape[1])
+    return scipy.sparse.csr_array((ones, bins, row_starts), (len(drawn), index.n_bins))
 
 
 def log_likelihoods(fit: CountsFit, rows: Sparse) -> np.ndarray:
@@ -110,10 +135,16 @@ def log_likelihoods(fit: CountsFit, rows: Sparse) -> np.ndarray:
     return (top + np.log(np.exp(np.maximum(logs - top, -50)).sum(axis=0))).T
 
 
-def mixture_weight(of_additive: np.ndarray, of_mixture: np.ndarray, truth: np.ndarray) -> float:
-    """Find how far the log odds should go from the additive model's towards the mixture's."""
+def mixture_weight(
+    additive_logits: np.ndarray, mixture_logits: np.ndarray, truth: np.ndarray
+) -> float:
+    """Find how far from the additive logits to the mixture's the log loss on `truth` is least.
+
+    All three are [row][class]. The answer is 0 unless the mixture gains enough.
+    """
+    difference = mixture_logits - additive_logits
     scores = [
-        np.vdot(truth, log_softmax(of_additive + weight * (of_mixture - of_additive))) / len(truth)
+        np.vdot(truth, log_softmax(additive_logits + weight * difference)) / len(truth)
         for weight in MIXTURE_WEIGHTS
     ]
     is_worth_it = max(scores) - scores[0] > tuning.LEAST_GAIN
@@ -121,31 +152,37 @@ def mixture_weight(of_additive: np.ndarray, of_mixture: np.ndarray, truth: np.nd
 
 
 def trusts(tables: Tables, twins: list[CountsFit], jitter: np.ndarray) -> tuple[float, float]:
-    """Give `real_share` for the columns' own tables, and then for all the tables."""
+    """Give the `validated_share` in the columns' tables, and then that in all the tables."""
     expected = (twins[0].expected + twins[1].expected) / 2
     cells = [twins[0].expected, twins[1].expected, tables.cells, jitter]
-    margins = [replace(tables, cells=own).margins.counts for own in cells]
-    of_margins = tables.margins.variances + expected[:, : tables.places.count]
+    margins = [replace(tables, cells=counts).margins.counts for counts in cells]
+    margin_variances = tables.margins.variances + expected[:, : tables.index.n_bins]
     return (
-        real_share(tables.class_shares, margins, of_margins),
-        real_share(tables.class_shares, cells, tables.total_variances(expected)),
+        validated_share(tables.class_shares, margins, margin_variances),
+        validated_share(tables.class_shares, cells, tables.total_variances(expected)),
     )
 
 
-def real_share(class_shares: np.ndarray, cells: list[np.ndarray], variances: np.ndarray) -> float:
-    """Give the share of the twins' contrast between the classes that is shown to be real.
+def validated_share(
+    class_shares: np.ndarray, cells: list[np.ndarray], variances: np.ndarray
+) -> float:
+    """Give the share of the twins' contrast between the classes that holds on held-out counts.
 
-    `cells` are each twin's, the counts and the jitter z. Since z is as variable as the counts, the
-    errors of counts + t z and of counts - z / t are independent. So a fit to one is tested on the
-    other: data fission.
+    `cells` are four arrays [class][cell]: each twin's expected counts, the observed ones, and the
+    jitter z. Since z is as variable as the counts, the errors of counts + t z and of counts - z / t
+    are independent. So a fit to one is tested on the other: data fission.
     """
-    first, second, observed, jitter = (
-        (own - class_shares[:, None] * own.sum(axis=0)) / np.sqrt(variances) for own in cells
-    )
+
+    def standardised_contrast(counts: np.ndarray) -> np.ndarray:
+        return (counts - class_shares[:, None] * counts.sum(axis=0)) / np.sqrt(variances)
+
+    first, second, observed, jitter = map(standardised_contrast, cells)
     mean = (first + second) / 2
-    apart = (first - second) / 2 / tuning.JITTER
-    # The twins' mean agreement with their held-out counts. Without signal, its expectation is 0.
-    agreement = np.vdot(mean, observed) - np.vdot(apart, jitter)
-    error = np.sqrt(np.vdot(mean, mean) + np.vdot(apart, apart))
-    significance = np.interp(agreement / (error + 1e-300), tuning.TRUSTED_ERRORS, (0, 1))
-    return float(significance * np.clip(agreement / (np.vdot(mean, mean) + 1e-300), 0, 1))
+    response = (first - second) / 2 / tuning.JITTER  # of a fit, to the jitter
+    # The twins' mean inner product with their held-out counts. Without signal its expectation is 0.
+    agreement = np.vdot(mean, observed) - np.vdot(response, jitter)
+    error = np.sqrt(np.vdot(mean, mean) + np.vdot(response, response))
+    z_score = agreement / (error + 1e-300)
+    significance = np.interp(z_score, (tuning.SIGNIFICANT_ERRORS, tuning.CERTAIN_ERRORS), (0, 1))
+    slope = agreement / (np.vdot(mean, mean) + 1e-300)  # of the held-out contrast on the fitted one
+    return float(significance * np.clip(slope, 0, 1))

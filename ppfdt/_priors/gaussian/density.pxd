@@ -4,11 +4,11 @@ from ppfdt._priors.gaussian.lanes cimport Gaussians
 
 
 cdef struct Workspace:
-    # One thread's scratch for a row with gaps.
-    float* residual  # row - mean
-    float* system  # [gap][stride], as `eliminate` leaves it
-    float* solution  # [gap]
-    int32_t* missing  # [block][stride]: the places of its gaps, after their number
+    # One thread's scratch for a row with missing values.
+    float* residual  # [value]: row - mean
+    float* system  # [missing value][stride], as `eliminate` leaves it
+    float* solution  # [missing value]
+    int32_t* missing  # [block][stride + 1]: the number of its missing values, then their indices
     float* rest  # for a block of rows
     int stride
 
@@ -21,6 +21,6 @@ cdef class Density(Gaussians):
     cdef const float[:, ::1] steps  # [component][value]: levels of distance per unit
 
     cdef Workspace workspace(self, float* scratch) noexcept nogil
-    cdef bint find_gaps(self, const Workspace* work, const float* row) noexcept nogil
+    cdef bint find_missing(self, const Workspace* work, const float* row) noexcept nogil
     cdef float condition(self, const Workspace* work, int component, const float* row, bint fill,
                          uint64_t key) noexcept nogil

@@ -1,4 +1,11 @@
-"""The Gaussian mixture's E step."""
+"""The Gaussian mixture's E step: responsibilities, and the moments that they weight.
+
+With r[i, c] = p(component c | row i, its class), and d = row - the density's mean of c:
+
+    count = sum_i r    shift = sum_i r d / count    covariance = sum_i r d d' / count - shift shift'
+
+and the new mean is the old one plus the shift. Missing values are imputed by draws.
+"""
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -19,16 +26,16 @@ cdef int BLOCK_ROWS = 31 * WIDEST  # not a power of two, or the columns would co
 
 cdef struct Work:
     Block block
-    uint32_t* keys  # [row], for the draws that fill gaps
+    uint32_t* keys  # [row], for the draws that impute missing values
     float* points  # [row], from 0 to 1, that round its shares
-    float* shares  # [component of the class][pitch]
+    float* shares  # [component of the class][pitch]: the responsibilities
     float* weights  # [row]: its rounded share in one component
     int32_t* kept  # the rows for which that is not 0
     float* scratch
 
 
 cdef class Expectation:
-    """Writes the moments of rows, as a density shares them out, into the arrays of a `Moments`.
+    """An E step that reads rows of a `Sample`, and writes into the arrays of a `Moments`.
 
     Threads may work on different classes at once.
     """
@@ -55,7 +62,8 @@ cdef class Expectation:
         cdef Density density = self.density
         cdef Scratch memory = Scratch()
         cdef Py_ssize_t c, start = 0
-        cdef int first = density.starts[label], stop = density.starts[label + 1]
+        cdef int first = density.starts[label]
+        cdef int stop = density.starts[label + 1]
         cdef double likelihood = 0
         cdef Work work = self.new_work(memory, rows.shape[0])
         with nogil:
@@ -76,7 +84,7 @@ cdef class Expectation:
         cdef Py_ssize_t pitch = work.block.pitch
         work.keys = <uint32_t*>memory.take(pitch)
         work.points = memory.take(pitch)
-        work.shares = memory.take(self.density.most * pitch)
+        work.shares = memory.take(self.density.max_components * pitch)
         work.weights = memory.take(pitch)
         work.kept = <int32_t*>memory.take(pitch)
         work.scratch = memory.take(max(self.density.scratch_size(pitch),
@@ -92,12 +100,14 @@ cdef class Expectation:
 
     cdef void read(self, const Py_ssize_t* rows, uint64_t key, Py_ssize_t start,
                    Work* work) noexcept nogil:
+        """Gather the listed rows into the block, and give each its random bits."""
         cdef Py_ssize_t i, j, width = work.block.width, coded = self.density.projection.n_coded
         cdef uint64_t bits
         for i in range(work.block.count):
-            for j in range(width // 16 + 1 if i + AHEAD < work.block.count else 0):
-                prefetch(&self.values[rows[i + AHEAD], 0] + 16 * j)
-            for j in range(width // 8):
+            if i + AHEAD < work.block.count:
+                for j in range(width // 16 + 1):  # a cache line has 16 floats
+                    prefetch(&self.values[rows[i + AHEAD], 0] + 16 * j)
+            for j in range(width // 8):  # copies of a fixed size are inlined
                 memcpy(work.block.values + i * width + 8 * j, &self.values[rows[i], 8 * j], 32)
             for j in range(coded):
                 work.block.categories[i * coded + j] = self.codes[rows[i], j]
@@ -107,13 +117,14 @@ cdef class Expectation:
         transpose(&work.block)
 
     cdef double add_block(self, int label, Work* work) noexcept nogil:
-        """Add to the sums, which are about the density's means."""
+        """Add the block to the sums about the density's means. Give its log likelihood."""
         cdef Block* block = &work.block
         cdef Py_ssize_t i, j, c, b, row, size = self.density.size
         cdef Py_ssize_t coded = self.density.projection.n_coded
-        cdef int first = self.density.starts[label], stop = self.density.starts[label + 1]
+        cdef int first = self.density.starts[label]
+        cdef int stop = self.density.starts[label + 1]
         cdef int32_t n_kept
-        self.density.find_class_logs(block, label, work.keys, work.scratch, work.shares)
+        self.density.class_log_joint(block, label, work.keys, work.scratch, work.shares)
         cdef double likelihood = kernels().to_responsibilities(work.shares, stop - first,
                                                                block.count, block.pitch)
         for c in range(first, stop):
@@ -124,13 +135,16 @@ cdef class Expectation:
                 kernels().add_moments(block.values + b * size, block.width, work.kept, work.weights,
                                       n_kept, &self.density.means[c, b * size], size, work.scratch,
                                       &self.mean[c, b, 0], &self.covariance[c, b, 0, 0])
-            for i in range(n_kept if coded else 0):
+            if not coded:
+                continue
+            for i in range(n_kept):
                 row = work.kept[i]
                 for j in range(coded):
                     self.categories[c, block.categories[row * coded + j]] += work.weights[row]
         return likelihood
 
     cdef void sums_to_moments(self, Py_ssize_t c) noexcept nogil:
+        """Turn a component's sums into its mean, covariance and category shares, in place."""
         cdef Py_ssize_t b, i, j, size = self.density.size
         cdef double per_row = 1 / self.count[c] if self.count[c] else 0
         cdef double* shift

@@ -10,10 +10,10 @@ cdef class Gaussians(Evaluator):
     cdef int blocks, size, width
     cdef const float[:, ::1] means  # [component][value]
     cdef const float[:, :, ::1] triangles  # [component][block], as `packed` leaves them
-    cdef const float[::1] log_scales  # the log of the weight and of the normalising constant
-    cdef const float[:, ::1] log_categories  # [component][category of any column]
-    cdef GaussianTable table
+    cdef const float[::1] log_scales  # [component]: log of its weight and normalising constant
+    cdef const float[:, ::1] log_categories  # [slot][component]: log p(category | component)
+    cdef GaussianTable table  # the same arrays, as the vector kernels take them
 
     cdef Py_ssize_t lanes_size(self, int pitch) noexcept nogil
-    cdef void some_logs(self, const Block* block, int first, int count, float* scratch,
-                        float* logs) noexcept nogil
+    cdef void range_log_joint(self, const Block* block, int first, int count, float* scratch,
+                              float* logs) noexcept nogil

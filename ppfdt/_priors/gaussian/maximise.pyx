@@ -1,4 +1,14 @@
-"""A quick M step, for the many steps of EM that only lead to the next."""
+"""A quick M step for the inner iterations of EM. estimate.py has the full one.
+
+For a component of n rows with the sample covariance S:
+
+    weight     in proportion to n + 0.1
+    covariance = (n S + pull * pooled covariance) / (n + pull) + floor
+    categories = (n shares + category_pull * pooled shares) / (n + category_pull)
+
+An E step needs only each covariance's Cholesky factor. While that is computed, each value's
+variance given the values before it is kept at or above its noise's.
+"""
 
 from libc.math cimport log, rint, sqrt
 from libc.stdint cimport int32_t
@@ -11,24 +21,25 @@ import numpy as np
 
 
 cdef class TrialDensity(Density):
-    """A density of reports that follows the arrays of a `Moments`, as they are at each `maximise`.
+    """A density of reports whose parameters `maximise` rewrites from the arrays of a `Moments`.
 
-    An E step needs only each covariance's Cholesky factor. Its two guards are a pull to the pool,
-    and that no value varies less than its noise does, given the values before it.
+    `Density` declares its arrays constant, so they are written through casts.
     """
 
+    # The arrays of the `Moments`, which the E step overwrites.
     cdef const double[::1] count
     cdef const double[:, :, ::1] mean
     cdef const double[:, :, :, ::1] covariance
     cdef const double[:, ::1] categories
-    cdef const double[:, :, ::1] pooled_covariance
-    cdef const double[::1] pooled_categories
+
+    cdef const double[:, :, ::1] pooled_covariance  # [block][value][value]
+    cdef const double[::1] pooled_categories  # [slot]
     cdef const double[:, ::1] noise, floor  # [block][value]: variances
     cdef double pull, category_pull  # rows' worth of the pool that each component is given
     cdef double tail_step
-    cdef bint has_gaps
+    cdef bint has_missing  # whether any value is missing. Only then are the precisions needed
 
-    def __init__(self, layout, starts, moments, pool, pulls, tails, tail_step, has_gaps):
+    def __init__(self, layout, starts, moments, pool, pulls, tails, tail_step, has_missing):
         """`pool` is a covariance and the categories' shares. `pulls` are their worth in rows."""
         components = len(moments.count)
         matrices = np.zeros(moments.covariance.shape, np.float32)
@@ -46,7 +57,7 @@ cdef class TrialDensity(Density):
         self.noise = layout.noise
         self.floor = layout.floor
         self.tail_step = tail_step
-        self.has_gaps = has_gaps
+        self.has_missing = has_missing
 
     def maximise(self, int label):
         """Bring one class's components up to date. Threads may work on different classes."""
@@ -69,25 +80,26 @@ cdef class TrialDensity(Density):
                     (<float*>&self.log_categories[j, 0])[c] = log(share + 1e-6)
 
     cdef double maximise_block(self, Py_ssize_t c, Py_ssize_t b, double* matrix) noexcept nogil:
-        """Give the block's part of the log scale."""
+        """Update block b of component c. Give -log det(its covariance) / 2."""
         cdef Py_ssize_t i, j, size = self.size, first = b * size
         cdef Py_ssize_t n = min(self.projection.n_values - first, size)
-        cdef double* least = matrix + size * size
-        cdef double variance, pooled = self.pull / (self.count[c] + self.pull)
+        cdef double* min_variance = matrix + size * size
+        cdef double variance
+        cdef double shrinkage = self.pull / (self.count[c] + self.pull)
         for i in range(n):
             for j in range(n):
-                matrix[i * size + j] = ((1 - pooled) * self.covariance[c, b, i, j]
-                                        + pooled * self.pooled_covariance[b, i, j])
+                matrix[i * size + j] = ((1 - shrinkage) * self.covariance[c, b, i, j]
+                                        + shrinkage * self.pooled_covariance[b, i, j])
             matrix[i * size + i] += self.floor[b, i]
-            least[i] = max(self.noise[b, i], self.floor[b, i])
-            variance = max(matrix[i * size + i], least[i])
+            min_variance[i] = max(self.noise[b, i], self.floor[b, i])
+            variance = max(matrix[i * size + i], min_variance[i])
             (<float*>&self.means[c, first])[i] = self.mean[c, b, i]
             (<float*>&self.steps[c, first])[i] = 1 / (sqrt(variance) * self.tail_step)
             (<int32_t*>&self.shapes[c, first])[i] = <int32_t>rint(
                 self.noise[b, i] / variance * max(self.tails.shape[0] - 1, 0))
-        cdef double log_determinant = whiten(matrix, n, size, least, least + size)
+        cdef double log_determinant = whiten(matrix, n, size, min_variance, min_variance + size)
         pack(matrix, n, size, <float*>&self.triangles[c, b, 0])
-        if self.has_gaps:
+        if self.has_missing:
             write_precision(matrix, n, size, <float*>&self.precisions[c, b, 0, 0])
         return log_determinant
 

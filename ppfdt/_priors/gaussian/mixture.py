@@ -1,4 +1,4 @@
-"""A finished Gaussian mixture: arrays, and the kernels that read them."""
+"""A fitted Gaussian mixture: the arrays that model files store, and their compiled evaluators."""
 
 from functools import cache
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from ppfdt.noise._laws import Law, log_normal
 
 # The grid of `tail_table`, which model files refer to.
 TAIL_SHAPES = 64  # levels of the noise's share of a column's variance, from 0 to 1
-TAIL_DISTANCES, TAIL_STEP = 256, 1 / 32  # levels of the distance from the mean, in deviations
+TAIL_DISTANCES = 256  # levels of the distance from the mean
+TAIL_STEP = 1 / 32  # standard deviations, from one of those to the next
 
 
 @cache
@@ -23,6 +24,7 @@ def tail_table(law: Law) -> np.ndarray:
 
     A component's log density is corrected by this, column by column. That is exact for each
     single column, and for all together if the originals are uncorrelated within the component.
+    The table is [shape][distance], and is empty for Gaussian noise.
     """
     if not law.excess_kurtosis:
         return np.zeros((0, 0), np.float32)
@@ -32,17 +34,18 @@ def tail_table(law: Law) -> np.ndarray:
 
 
 class ReportGaussians(NamedTuple):
-    """Each component's density of noisy rows: (row - mean) @ whitener has unit covariance.
+    """Each component's density of noisy rows.
 
-    lanes.pxd and density.pxd explain the other arrays.
+    With the whitened row t = (row - mean) @ whitener, its logarithm is
+    log_scale - |t|^2 / 2, plus the row's `log_categories` and its entries of `tail_table`.
     """
 
-    means: np.ndarray
-    whiteners: np.ndarray
-    log_scales: np.ndarray
-    log_categories: np.ndarray
-    tail_shapes: np.ndarray
-    tail_steps: np.ndarray
+    means: np.ndarray  # [component][width]
+    whiteners: np.ndarray  # [component][block][value][direction]
+    log_scales: np.ndarray  # [component]: log weight + log |det whitener|
+    log_categories: np.ndarray  # [component][slot]: log shares among the reports
+    tail_shapes: np.ndarray  # [component][width]: the row of `tail_table`
+    tail_steps: np.ndarray  # [component][width]: turns |value - mean| into its column
 
 
 class Denoiser(NamedTuple):
@@ -51,22 +54,23 @@ class Denoiser(NamedTuple):
     Given the whitened row t, that is (pull * t + jitter * standard normals) @ colourer.
     """
 
-    colourers: np.ndarray
-    pull: np.ndarray
-    jitter: np.ndarray
-    categories: np.ndarray
+    colourers: np.ndarray  # [component][block][direction][value]
+    pull: np.ndarray  # [component][width]: the posterior mean per unit of t, in each direction
+    jitter: np.ndarray  # [component][width]: the posterior deviation
+    categories: np.ndarray  # [component][slot]: shares among the originals
 
 
 class OriginalGaussians(NamedTuple):
-    """Per component, log density = log_scale - |triangles @ values - shifts|^2 / 2 + categories.
+    """Each component's density of original rows.
 
+    Its logarithm is log_scale - |triangle @ values - shift|^2 / 2, plus the row's `log_categories`.
     It is all float64, so that an export can match it however far out a row lies.
     """
 
     triangles: np.ndarray  # [component][block][value][value], lower
     shifts: np.ndarray  # [component][block][value]
     log_scales: np.ndarray  # [component]
-    log_categories: np.ndarray  # [component][category]
+    log_categories: np.ndarray  # [component][slot]
 
 
 class GaussianMixture:
@@ -83,30 +87,34 @@ class GaussianMixture:
         self.layout = layout
         self.owner = owner  # [component]: its class, ascending
         self.used = used  # [value]: False for padding, and for a column that was always missing
-        self.reports, self.denoiser, self.originals = self.parts = parts
+        self.parts = parts
+        self.reports, self.denoiser, self.originals = parts
         self.starts = first_components(owner, classes)
-        self.absent = np.flatnonzero(np.diff(self.starts) == 0).tolist()  # classes
+        self.absent = np.flatnonzero(np.diff(self.starts) == 0).tolist()  # classes of no component
 
     @lazy
     def on_reports(self) -> Posterior:
-        reports, denoiser = self.reports, self.denoiser
+        reports = self.reports
+        denoiser = self.denoiser
         whiteners = reports.whiteners.astype(np.float64)
         pull = denoiser.pull.reshape(whiteners.shape[:3])[..., None]
         jitter = denoiser.jitter.reshape(pull.shape)
+        gains = whiteners @ (pull * denoiser.colourers)
         # The kernel reads a row of this matrix for each real value, so the padding's go last.
         order = np.argsort(-jitter, axis=2, kind="stable")
         scatters = np.take_along_axis(jitter * denoiser.colourers, order, axis=2)
-        # A triangle gives the same distances as a whitener, for half the work.
+        # The lower triangle of a QL factorisation gives the same distances, for half the work.
         triangles = np.flip(np.linalg.qr(np.flip(reports.whiteners.mT, 3), mode="r"), (2, 3))
+        precisions = reports.whiteners @ reports.whiteners.mT
         return Posterior(
-            single(whiteners @ (pull * denoiser.colourers)),
-            single(scatters),
+            aligned_float32(gains),
+            aligned_float32(scatters),
             denoiser.categories,
             self.layout.projection,
             self.starts,
             reports.means,
             triangles,
-            reports.whiteners @ reports.whiteners.mT,
+            precisions,
             reports.log_scales,
             reports.log_categories,
             tail_table(self.layout.law),
@@ -116,14 +124,16 @@ class GaussianMixture:
 
     @lazy
     def on_originals(self) -> OriginalDensity:
-        arrays = self.reports.means, self.used, self.originals
-        return OriginalDensity(self.layout.projection, self.starts, *arrays)
+        return OriginalDensity(
+            self.layout.projection, self.starts, self.reports.means, self.used, self.originals
+        )
 
     def memory_bytes(self) -> int:
         return sum(array.nbytes for part in self.parts for array in part)
 
 
-def single(array: np.ndarray) -> np.ndarray:
+def aligned_float32(array: np.ndarray) -> np.ndarray:
+    """Give a float32 copy that the vector kernels can read."""
     copy = aligned_zeros(array.shape, np.float32)
     copy[...] = array
     return copy

@@ -9,69 +9,88 @@ from ppfdt._priors.layout import Layout
 
 
 def diagonal(values: np.ndarray) -> np.ndarray:
+    """Turn the last axis into diagonal matrices."""
     return values[..., None] * np.eye(values.shape[-1])
 
 
 def outer(vectors: np.ndarray) -> np.ndarray:
+    """Give the outer product of each vector in the last axis with itself."""
     return vectors[..., :, None] * vectors[..., None, :]
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Per component, in order of class: its class, its rows and their moments, noise included."""
+    """Each component's weighted count, mean, covariance and category shares of the noisy rows."""
 
-    owner: np.ndarray  # [component]
-    count: np.ndarray  # [component]
+    owner: np.ndarray  # [component]: its class, ascending
+    count: np.ndarray  # [component]: the sum of its responsibilities, in rows
     mean: np.ndarray  # [component][block][value]
     covariance: np.ndarray  # [component][block][value][value]
-    categories: np.ndarray  # [component][category]: shares of the reports
+    categories: np.ndarray  # [component][slot]: shares of the reports
 
     @classmethod
-    def vague(cls, layout: Layout, classes: np.ndarray) -> Self:
-        """One component for each of the classes, as wide as the columns and worth no rows."""
-        n = len(classes)
-        covariance = np.tile(layout.real[..., None] * np.eye(layout.size), (n, 1, 1, 1))
-        mean, categories = np.zeros((n, *layout.real.shape)), np.zeros((n, layout.offsets[-1]))
-        return cls(classes.astype(np.int32), np.zeros(n), mean, covariance, categories)
+    def vague(cls, layout: Layout, labels: np.ndarray) -> Self:
+        """Give a standard normal component of no rows for each of these classes."""
+        n = len(labels)
+        return cls(
+            owner=labels.astype(np.int32),
+            count=np.zeros(n),
+            mean=np.zeros((n, *layout.real.shape)),
+            covariance=np.tile(diagonal(layout.real), (n, 1, 1, 1)),
+            categories=np.zeros((n, layout.offsets[-1])),
+        )
 
     @classmethod
     def join(cls, *parts: Self) -> Self:
-        joined = cls(*map(np.concatenate, zip(*(p.arrays().values() for p in parts), strict=True)))
+        """Concatenate components, and sort them by class."""
+        by_field = zip(*(part.arrays() for part in parts), strict=True)
+        joined = cls(*map(np.concatenate, by_field))
         return joined[np.argsort(joined.owner, kind="stable")]
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def arrays(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in fields(self)]
 
     def copy(self) -> Self:
-        return type(self)(*(array.copy() for array in self.arrays().values()))
+        return type(self)(*(array.copy() for array in self.arrays()))
 
     def __getitem__(self, components: np.ndarray) -> Self:
-        return type(self)(*(array[components] for array in self.arrays().values()))
+        return type(self)(*(array[components] for array in self.arrays()))
 
     def __add__(self, other: Self) -> Self:
-        """Pool two sets of rows of the same components. With no rows, the first set stands."""
+        """Pool two sets of rows of the same components. With no rows, the first set stands.
+
+        With s the second set's share of the rows and d the difference of the means, the covariance
+        is (1 - s) C1 + s C2 + s (1 - s) d d'.
+        """
         count = self.count + other.count
         share = other.count / np.where(count > 0, count, 1)
-        gap, blocks = other.mean - self.mean, share[:, None, None, None]
+        matrix_share = share[:, None, None, None]
+        difference = other.mean - self.mean
+        change = other.covariance - self.covariance + (1 - matrix_share) * outer(difference)
         return type(self)(
-            self.owner,
-            count,
-            self.mean + share[:, None, None] * gap,
-            self.covariance
-            + blocks * (other.covariance - self.covariance + (1 - blocks) * outer(gap)),
-            self.categories + share[:, None] * (other.categories - self.categories),
+            owner=self.owner,
+            count=count,
+            mean=self.mean + share[:, None, None] * difference,
+            covariance=self.covariance + matrix_share * change,
+            categories=self.categories + share[:, None] * (other.categories - self.categories),
         )
+
+    def weighted(self, factors: np.ndarray) -> Self:
+        """Multiply the weights of each class's rows by factors[class]."""
+        return replace(self, count=self.count * factors[self.owner])
 
     def rescaled(self, scale: np.ndarray, shift: np.ndarray) -> Self:
         """Give the moments of scale * value + shift. Both are [value], without the padding."""
-        padding, shape = (0, self.mean[0].size - len(scale)), self.mean.shape[1:]
-        scale, shift = (np.pad(own, padding).reshape(shape) for own in (scale, shift))
+        padding = 0, self.mean[0].size - len(scale)
+        scale = np.pad(scale, padding).reshape(self.mean.shape[1:])
+        shift = np.pad(shift, padding).reshape(self.mean.shape[1:])
         covariance = self.covariance * outer(scale)
         return replace(self, mean=self.mean * scale + shift, covariance=covariance)
 
-    def per_class(self, classes: int) -> np.ndarray:
+    def class_rows(self, classes: int) -> np.ndarray:
+        """Count each class's rows."""
         return np.bincount(self.owner, self.count, classes)
 
-    def components(self, classes: int) -> np.ndarray:
+    def class_components(self, classes: int) -> np.ndarray:
         """Count each class's components."""
         return np.bincount(self.owner, minlength=classes)

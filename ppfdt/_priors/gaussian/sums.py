@@ -10,16 +10,19 @@ from ppfdt._priors.layout import Layout
 from ppfdt._priors.nearest import join_nearest
 
 
-def pooled(layout: Layout, first: Moments, second: Moments) -> Moments:
-    """Leave each class as many components as the one with more had. Units are the layout's."""
-    both, kept = Moments.join(first, second), []
+def pooled_moments(layout: Layout, first: Moments, second: Moments) -> Moments:
+    """Join two mixtures in the layout's units. A class keeps the larger number of components."""
+    both = Moments.join(first, second)
+    kept = []
     for label in np.unique(both.owner):
-        most = max(np.count_nonzero(own.owner == label) for own in (first, second))
-        components = [both[each] for each in np.argwhere(both.owner == label)]
-        kept += join_nearest(components, int(most), partial(loss, layout))
+        most = max(np.count_nonzero(first.owner == label), np.count_nonzero(second.owner == label))
+        components = [both[index] for index in np.argwhere(both.owner == label)]
+        kept += join_nearest(components, int(most), partial(negative_log_likelihood, layout))
     return Moments.join(*kept)
 
 
-def loss(layout: Layout, one: Moments) -> float:
-    volume = np.linalg.slogdet(one.covariance + diagonal(layout.floor))[1].sum() / 2
-    return float(one.count[0] * (volume + scipy.special.entr(one.categories.clip(0)).sum()))
+def negative_log_likelihood(layout: Layout, component: Moments) -> float:
+    """Give one component's loss on its own rows: their count times its entropy, less a constant."""
+    _, log_determinants = np.linalg.slogdet(component.covariance + diagonal(layout.floor))
+    category_entropy = scipy.special.entr(component.categories.clip(0)).sum()
+    return float(component.count[0] * (log_determinants.sum() / 2 + category_entropy))

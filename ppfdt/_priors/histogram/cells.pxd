@@ -9,6 +9,6 @@ from ppfdt._priors.projection cimport Projection
 cdef class Locator:
     cdef Projection projection
     cdef const float[:, ::1] heaps  # [value]: its edges, in the order of a binary search
-    cdef int missing  # the place for gaps. The one before it takes all the later categories
+    cdef int missing  # the index for missing values. The one before takes the later categories
 
     cdef void locate(self, const Block* block, uint8_t* cells) noexcept nogil

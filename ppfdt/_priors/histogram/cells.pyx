@@ -10,36 +10,40 @@ from ppfdt._priors.evaluator cimport copy_rows, new_block
 
 import numpy as np
 
+# The sorted edges' indices in the order of a binary search: node k has children 2k and 2k + 1.
 HEAP = np.concatenate([[0], *[np.arange(half - 1, CELLS - 1, 2 * half)
                               for half in (32, 16, 8, 4, 2, 1)]])
 
 
 @cython.final
 cdef class Locator:
+    """Discretises the rows of a `Sample` by edges[value][edge], of which there are under CELLS."""
+
     def __init__(self, Projection projection, edges, int missing):
         ordered = np.full((len(edges), CELLS), np.inf)
         ordered[:, :edges.shape[1]] = edges
-        self.projection, self.missing = projection, missing
+        self.projection = projection
+        self.missing = missing
         self.heaps = for_vectors(ordered[:, HEAP])
 
     cdef void locate(self, const Block* block, uint8_t* cells) noexcept nogil:
-        """Write [column][pitch]."""
+        """Write each value's index as cells[column][pitch]."""
         cdef Py_ssize_t i, j, values = self.projection.n_values, coded = self.projection.n_coded
-        cdef int32_t place, first, last
-        cdef uint8_t* own
+        cdef int32_t slot, first, last
+        cdef uint8_t* column
         if values:
             kernels().locate(&self.heaps[0, 0], block.columns, values, block.count, block.pitch,
                              self.missing, cells)
         for j in range(coded):
             first = self.projection.offsets[j]
             last = self.projection.offsets[j + 1] - 1
-            own = cells + (values + j) * block.pitch
+            column = cells + (values + j) * block.pitch
             for i in range(block.count):
-                place = block.categories[i * coded + j]
-                own[i] = self.missing if place == last else min(place - first, self.missing - 1)
+                slot = block.categories[i * coded + j]
+                column[i] = self.missing if slot == last else min(slot - first, self.missing - 1)
 
     def __call__(self, sample):
-        """Give [row][column]."""
+        """Give each value's index, as uint8 [row][column]."""
         cdef const float[:, ::1] values = sample.values
         cdef const int32_t[:, ::1] categories = sample.categories
         cdef Py_ssize_t i, j, start = 0, n = values.shape[0]

@@ -1,4 +1,7 @@
-"""EM for the histogram mixture. Tables are [column][cell or bin][component]."""
+"""The start and the M step of the histogram mixture's EM.
+
+`counts` is [column][cell][component], and `shares` is [column][bin][component].
+"""
 
 import numpy as np
 
@@ -13,53 +16,108 @@ ALL_POOL = 1e15  # a pull that leaves nothing of a component's own rows
 
 
 def pooled_shares(grid: Grid, counts: np.ndarray) -> np.ndarray:
-    """Deconvolve all the reports together. Many steps make the piles sharp."""
-    tables = grid.channel, counts.sum(axis=2, keepdims=True), np.ones((grid.columns, BINS, 1))
-    starts, steps = np.arange(2, dtype=np.int32), tuning.POOL_DECONVOLUTIONS
-    return deconvolve(*tables, starts, 0, steps, np.zeros(1), 0, ALL_POOL, FAINT, UNEXPLAINED)
+    """Deconvolve all the reports together, into [column][bin][1].
+
+    It takes many steps and no smoothing, so that piles of equal values come out sharp.
+    """
+    return deconvolve(
+        grid.channel,
+        counts.sum(axis=2, keepdims=True),
+        shares=np.ones((grid.columns, BINS, 1)),
+        starts=np.arange(2, dtype=np.int32),
+        numbers=0,
+        steps=tuning.POOL_DECONVOLUTIONS,
+        pool_smoothing=np.zeros(1),
+        smoothing=0,
+        pull=ALL_POOL,
+        faint=FAINT,
+        unexplained=UNEXPLAINED,
+    )
 
 
 def slowness(layout: Layout) -> float:
-    """Give how many times as much work a deconvolution needs as at SNR 1, if that is more."""
+    """Give how many times as many steps a deconvolution needs as at SNR 1: at least 1."""
     return min(max((0.5 / layout.signal_share) ** 2, 1), tuning.MOST_SLOWNESS)
 
 
 def maximise(
     grid: Grid, classes: int, owner: np.ndarray, counts: np.ndarray, shares: np.ndarray, steps: int
 ) -> HistogramMixture:
-    """The M step, from the present shares."""
-    sizes = counts[0].sum(axis=0) + 1
-    class_sizes = np.bincount(owner, sizes)[owner]
-    steps = round(steps * slowness(grid.layout))
-    against_all = tuning.SMOOTHING * np.minimum(1, tuning.SMOOTHED_ROWS / class_sizes)
+    """The M step: deconvolve the counts, starting from the present shares."""
+    sizes = counts[0].sum(axis=0) + 1  # [component]: every column counts each row once
+    class_sizes = np.bincount(owner, sizes)[owner]  # [component]
     shares = deconvolve(
-        grid.channel, counts, shares, first_components(owner, classes), grid.layout.values,
-        steps, against_all, tuning.SMOOTHING, tuning.POOL_PULL, FAINT, UNEXPLAINED
-    )  # fmt: skip
-    return HistogramMixture(grid, classes, owner, (sizes / class_sizes).astype(np.float32), shares)
+        grid.channel,
+        counts,
+        shares,
+        starts=first_components(owner, classes),
+        numbers=grid.layout.values,
+        steps=round(steps * slowness(grid.layout)),
+        pool_smoothing=tuning.SMOOTHING * np.minimum(1, tuning.SMOOTHED_ROWS / class_sizes),
+        smoothing=tuning.SMOOTHING,
+        pull=tuning.POOL_PULL,
+        faint=FAINT,
+        unexplained=UNEXPLAINED,
+    )
+    weights = (sizes / class_sizes).astype(np.float32)
+    return HistogramMixture(grid, classes, owner, weights, shares)
 
 
-def cluster(cells: np.ndarray, count: int) -> np.ndarray:
-    """Group rows by k-means on their cells, which are nearly ranks, so that tails cannot rule."""
+def k_means(cells: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Give each row's cluster. Cells are nearly ranks, so heavy tails cannot rule the distance."""
     points = cells.astype(np.float32)
-    centres = points[np.linspace(0, len(points) - 1, count).astype(int)]
+    centres = points[np.linspace(0, len(points) - 1, n_clusters).astype(int)]
     for _ in range(tuning.LLOYD_STEPS):
         nearest = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        members = np.eye(count, dtype=np.float32)[nearest]
+        members = np.eye(n_clusters, dtype=np.float32)[nearest]  # [row][cluster]
+        # The old centre counts as a point, so an empty cluster stays where it is.
         centres = (members.T @ points + centres) / (members.sum(axis=0) + 1)[:, None]
     return nearest
 
 
-def tally(grid: Grid, cells: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """Count each group's rows in each cell."""
-    each, flat = np.arange(count, dtype=np.int32), np.ones((grid.columns, BINS, count), np.float32)
-    mixture = HistogramMixture(grid, count, each, np.ones(count, np.float32), flat)
-    return mixture.count(cells, groups.astype(np.int32))
+def cluster_counts(
+    grid: Grid, cells: np.ndarray, clusters: np.ndarray, n_clusters: int
+) -> np.ndarray:
+    """Count cells[row][column] as [column][cell][cluster].
+
+    That is the E step of a mixture in which each cluster is a class of one component.
+    """
+    owner = np.arange(n_clusters, dtype=np.int32)
+    weights = np.ones(n_clusters, np.float32)
+    flat = np.ones((grid.columns, BINS, n_clusters), np.float32)
+    mixture = HistogramMixture(grid, n_clusters, owner, weights, flat)
+    return mixture.count(cells, clusters.astype(np.int32))
 
 
 def rebinned(table: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Move one column's [place][component] between two sets of limits. Gaps stay as they are."""
-    below = np.pad(table[:-1].cumsum(axis=0, dtype=np.float64), [(1, 0), (0, 0)])
-    below = np.column_stack([np.interp(new, old, own) for own in below.T])
-    below[0], below[-1] = 0, table[:-1].sum(axis=0, dtype=np.float64)
-    return np.vstack([np.maximum(np.diff(below, axis=0), 0), table[-1:]])
+    """Move one column's [cell or bin][component] from the old edges to the new ones.
+
+    The cumulative mass is interpolated linearly, and what lies beyond the new edges goes to the
+    outer two ranges. The last row, for missing values, stays as it is.
+    """
+    at_old = np.pad(table[:-1].cumsum(axis=0, dtype=np.float64), [(1, 0), (0, 0)])
+    at_new = np.column_stack([np.interp(new, old, cumulative) for cumulative in at_old.T])
+    at_new[0] = 0
+    at_new[-1] = table[:-1].sum(axis=0, dtype=np.float64)
+    return np.vstack([np.maximum(np.diff(at_new, axis=0), 0), table[-1:]])
+
+
+def regridded(
+    counts: np.ndarray,
+    shares: np.ndarray,
+    old: Grid,
+    new: Grid,
+    columns: np.ndarray,
+    uniform_share: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give copies of the counts and the shares in which some columns are moved to a new grid.
+
+    A deconvolution cannot fill an empty bin, so a `uniform_share` is spread over all of them.
+    """
+    counts = counts.copy()
+    shares = shares.copy()
+    for j in columns.tolist():
+        counts[j] = rebinned(counts[j], old.cell_limits(j), new.cell_limits(j))
+        moved = rebinned(shares[j], old.edges[j], new.edges[j])
+        shares[j] = (1 - uniform_share) * moved + uniform_share / BINS
+    return counts, shares

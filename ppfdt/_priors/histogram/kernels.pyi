@@ -13,4 +13,16 @@ class MeanNoise(Likelihood): ...
 class Sampler(Likelihood): ...
 
 def log_table(chances: np.ndarray) -> np.ndarray: ...
-def deconvolve(*arguments: Any) -> np.ndarray: ...
+def deconvolve(
+    channel: np.ndarray,
+    counts: np.ndarray,
+    shares: np.ndarray,
+    starts: np.ndarray,
+    numbers: int,
+    steps: int,
+    pool_smoothing: np.ndarray,
+    smoothing: float,
+    pull: float,
+    faint: float,
+    unexplained: float,
+) -> np.ndarray: ...

@@ -1,4 +1,7 @@
-"""The histogram mixture's work on each row. Its tables come from `for_vectors`."""
+"""The histogram mixture's compiled loops: likelihoods, the E step, draws and deconvolution.
+
+Tables come from `for_vectors`, so their last axis, the components, is padded.
+"""
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memset
@@ -15,6 +18,7 @@ import numpy as np
 
 
 cdef struct Workspace:
+    # One thread's scratch for a block.
     float* by_row  # [row][component], padded
     float* noise  # [value][pitch]
     int32_t* bins  # [column][pitch]
@@ -22,7 +26,10 @@ cdef struct Workspace:
 
 
 cdef class Likelihood(Evaluator):
-    """Each component's chance of a row, from a table of logs: [column][cell or bin][component]."""
+    """A mixture of products of histograms, read from logs[column][cell or bin][component].
+
+    log p(row | component) is the sum over the columns of the entry that the locator picks.
+    """
 
     cdef Locator locator
     cdef const float[:, :, ::1] logs
@@ -31,7 +38,9 @@ cdef class Likelihood(Evaluator):
 
     def __init__(self, Locator locator, starts, logs, log_weights, double temperature=1):
         Evaluator.__init__(self, locator.projection, starts, temperature)
-        self.locator, self.logs, self.log_weights = locator, logs, for_vectors(log_weights)
+        self.locator = locator
+        self.logs = logs
+        self.log_weights = for_vectors(log_weights)
         if self.components:
             self.table = CellTable(&self.logs[0, 0, 0], &self.log_weights[0], &self.starts[0],
                                    self.logs.shape[1] * self.logs.shape[2], self.logs.shape[2],
@@ -49,16 +58,17 @@ cdef class Likelihood(Evaluator):
         work.cells = <uint8_t*>(work.bins + pitch * self.projection.features)
         return work
 
-    cdef void find_logs(self, const Block* block, float* scratch, float* logs) noexcept nogil:
-        self.some_logs(block, 0, self.components, scratch, logs)
+    cdef void log_joint(self, const Block* block, float* scratch, float* logs) noexcept nogil:
+        self.range_log_joint(block, 0, self.components, scratch, logs)
 
-    cdef void find_class_logs(self, Block* block, int label, const uint32_t* keys, float* scratch,
+    cdef void class_log_joint(self, Block* block, int label, const uint32_t* keys, float* scratch,
                               float* logs) noexcept nogil:
         cdef int first = self.starts[label]
-        self.some_logs(block, first, self.starts[label + 1] - first, scratch, logs)
+        self.range_log_joint(block, first, self.starts[label + 1] - first, scratch, logs)
 
-    cdef void some_logs(self, const Block* block, int first, int count, float* scratch,
-                        float* logs) noexcept nogil:
+    cdef void range_log_joint(self, const Block* block, int first, int count, float* scratch,
+                              float* logs) noexcept nogil:
+        """Write logs[component - first][pitch], and leave the block's cells in the workspace."""
         cdef Workspace work = self.workspace(scratch, block.pitch)
         cdef Py_ssize_t n, start = 0, stride = widened(count)
         self.locator.locate(block, work.cells)
@@ -70,11 +80,11 @@ cdef class Likelihood(Evaluator):
             start += n
 
     def count(self, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
-        """The E step: share each row among its class's components, and count it in its cells."""
+        """The E step: give the expected counts [column][cell][component] of cells[row][column]."""
         cdef float[:, :, ::1] counts = for_vectors(np.broadcast_to(np.float32(0),
                                                                    self.logs.base.shape))
         cdef Scratch memory = Scratch()
-        cdef Py_ssize_t n, start = 0, stride = widened(self.most)
+        cdef Py_ssize_t n, start = 0, stride = widened(self.max_components)
         cdef float* shares = memory.take(TILE * stride)
         with nogil:
             while start < cells.shape[0] and self.components:
@@ -87,17 +97,18 @@ cdef class Likelihood(Evaluator):
         return counts.base[..., :self.components]
 
     def responsibilities(self, const uint8_t[:, ::1] cells, const int32_t[::1] labels):
-        """Give the posterior of the components of each row's class, and then zeros."""
-        cdef float[:, ::1] out = np.zeros((cells.shape[0], widened(self.most)), np.float32)
+        """Give p(component | row, label), as [row][component of the class], padded with zeros."""
+        cdef float[:, ::1] out = np.zeros((cells.shape[0], widened(self.max_components)),
+                                          np.float32)
         with nogil:
             if cells.shape[0]:
                 kernels().responsibilities(&self.table, &cells[0, 0], &labels[0], cells.shape[0],
                                            &out[0, 0], out.shape[1])
-        return out.base[:, :self.most]
+        return out.base[:, :self.max_components]
 
 
 cdef class MeanNoise(Likelihood):
-    """The mean of the noise in a report."""
+    """The likelihood of reports, with a table of E[noise | cell, component]."""
 
     cdef const float[:, :, ::1] mean_noise  # [value][cell][component]
 
@@ -111,7 +122,9 @@ cdef class MeanNoise(Likelihood):
         cdef Workspace work = self.workspace(scratch, block.pitch)
         cdef Py_ssize_t i, j, stride = self.table.per_cell, values = self.projection.n_values
         kernels().to_columns(shares, block.pitch, stride, block.count, work.by_row, stride)
-        for i in range(block.count if values else 0):
+        if not values:
+            return
+        for i in range(block.count):
             kernels().weigh_cells(&self.table, &self.mean_noise[0, 0, 0], work.cells + i,
                                   block.pitch, values, work.by_row + i * stride, self.components,
                                   work.noise)
@@ -120,16 +133,16 @@ cdef class MeanNoise(Likelihood):
 
 
 cdef class Sampler(Likelihood):
-    """Draws of the noise in a report.
+    """The likelihood of reports, with draws of their noise.
 
-    The posterior of a bin depends only on the column, the cell and the component, so its quantiles
-    are tabulated.
+    p(bin | cell, component) is in proportion to channel[cell][bin] * shares[bin][component]. It
+    depends on nothing else of the row, so its quantiles are tabulated.
     """
 
     cdef uint8_t[:, ::1] quantiles  # [column]: as from `tabulate_bins`
-    cdef const float[:, ::1] limits  # [value][bin + 1]
-    cdef const float[::1] deviation
-    cdef float reach
+    cdef const float[:, ::1] limits  # [value][bin + 1]: the bins' edges
+    cdef const float[::1] deviation  # [value]: of the noise
+    cdef float reach  # the most deviations that the noise can move a value
 
     def __init__(self, mixture):
         grid = mixture.grid
@@ -143,8 +156,8 @@ cdef class Sampler(Likelihood):
         self.reach = grid.layout.law.reach
         self.quantiles = aligned_zeros((columns, CELLS * QUANTILES * stride), np.uint8)
         with nogil:
-            for j in range(columns if stride else 0):
-                if self.is_noisy(j):
+            for j in range(columns):
+                if stride and self.is_noisy(j):
                     kernels().tabulate_bins(&channel[j, 0, 0], &shares[j, 0, 0], stride, j,
                                             &self.quantiles[j, 0])
 
@@ -176,7 +189,10 @@ cdef class Sampler(Likelihood):
 
     cdef void choose_codes(self, const Block* block, int j, const int32_t* bins,
                            int32_t* codes) noexcept nogil:
-        """A list with more categories than there are bins is left to the Gaussians."""
+        """Take the drawn bins of categorical column j as its codes.
+
+        A missing value stays. A list with more categories than bins is left to the Gaussians.
+        """
         cdef Py_ssize_t i, coded = self.projection.n_coded
         cdef int first = self.projection.offsets[j]
         cdef int listed = self.projection.offsets[j + 1] - first - 1
@@ -186,7 +202,7 @@ cdef class Sampler(Likelihood):
 
 
 def log_table(chances):
-    """Take logs beside the likeliest component's, so that float32 sums of many stay precise."""
+    """Give log(chance / the largest component's), so that float32 sums of many stay precise."""
     cdef float[:, :, ::1] table = for_vectors(chances)
     cdef int components = chances.shape[2]
     with nogil:
@@ -199,7 +215,17 @@ def log_table(chances):
 def deconvolve(const float[:, :, ::1] channel, counts, shares, const int32_t[::1] starts,
                int numbers, int steps, pool_smoothing, float smoothing, float pull, float faint,
                float unexplained):
-    """Give the shares after so many steps. The first `numbers` columns are smoothed."""
+    """Give shares[column][bin][component] after so many steps of Richardson-Lucy deconvolution.
+
+    For channel[column][cell][bin] and counts[column][cell][component], a step in one column is:
+
+    1. rows = shares * channel' (counts / (channel shares + unexplained)).
+    2. The pool is the sum of the components' rows, plus `faint` in each bin. Each component gets
+       `pull` more rows, spread as the pool is.
+    3. In the first `numbers` columns, each component's ratio to the pool is smoothed along the
+       bins by its `pool_smoothing`, and then its ratio to its own class by `smoothing`.
+    4. shares = rows / their total.
+    """
     cdef const float[:, :, ::1] seen = for_vectors(counts)
     cdef float[:, :, ::1] out = for_vectors(shares)
     cdef const float[::1] strengths = for_vectors(pool_smoothing)

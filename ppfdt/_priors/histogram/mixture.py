@@ -1,4 +1,4 @@
-"""A finished histogram mixture: its tables, and the kernels that read them."""
+"""A fitted histogram mixture: its tables, and their compiled evaluators."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ UNEXPLAINED = 1e-7  # added to the chance of every cell, so that no report is im
 
 
 def table_bytes(columns: int, components: int, bins: int = BINS) -> int:
-    """The channel and, per component, its counts, quantiles, and tables by cell and by bin."""
+    """Give a mixture's memory: the channel, and each component's counts, quantiles and tables."""
     cells = max(bins, CELLS)
     return columns * (4 * cells * bins + (components + SPARE) * (32 * cells + 8 * bins))
 
@@ -24,22 +24,25 @@ class HistogramMixture:
     def __init__(
         self, grid: Grid, classes: int, owner: np.ndarray, weights: np.ndarray, shares: np.ndarray
     ) -> None:
-        self.grid, self.classes = grid, classes
+        self.grid = grid
+        self.classes = classes
         self.owner = owner  # [component]: its class, ascending
         self.weights = weights  # [component]: its share of its class
-        self.shares = shares  # [column][bin][component]
-        self.starts, self.log_weights = first_components(owner, classes), np.log(weights)
+        self.shares = shares  # [column][bin][component]: P(bin | component)
+        self.starts = first_components(owner, classes)
+        self.log_weights = np.log(weights)
 
     def on_grid(self, grid: Grid) -> "HistogramMixture":
+        """Give the same histograms on a grid with the same bins and other cells."""
         return HistogramMixture(grid, self.classes, self.owner, self.weights, self.shares)
 
-    def reports(self) -> np.ndarray:
+    def cell_chances(self) -> np.ndarray:
         """P(cell | component), as [column][cell][component]."""
         return self.grid.channel @ self.shares + np.float32(UNEXPLAINED)
 
     @lazy
     def log_reports(self) -> np.ndarray:
-        return log_table(self.reports())
+        return log_table(self.cell_chances())
 
     @lazy
     def log_shares(self) -> np.ndarray:
@@ -47,12 +50,14 @@ class HistogramMixture:
 
     @lazy
     def by_component(self) -> np.ndarray:
+        """The shares as [component][column][bin]."""
         return for_vectors(self.shares.transpose(2, 0, 1))
 
     def mean_noise(self) -> np.ndarray:
         """E[report - original | cell, component], as [value][cell][component]."""
-        n = self.grid.layout.values
-        return for_vectors(self.grid.noise_channel @ self.shares[:n] / self.reports()[:n])
+        values = self.grid.layout.values
+        weighted_noise = self.grid.noise_channel @ self.shares[:values]
+        return for_vectors(weighted_noise / self.cell_chances()[:values])
 
     @lazy
     def on_reports(self) -> Likelihood:
@@ -67,8 +72,9 @@ class HistogramMixture:
         return Likelihood(self.grid.bins, self.starts, self.log_shares, self.log_weights)
 
     def count(self, cells: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        tables = self.grid.cells, self.starts, self.log_reports, self.log_weights
-        return Likelihood(*tables).count(cells, labels)
+        """The E step: give the expected counts [column][cell][component] of cells[row][column]."""
+        likelihood = Likelihood(self.grid.cells, self.starts, self.log_reports, self.log_weights)
+        return likelihood.count(cells, labels)
 
     def memory_bytes(self) -> int:
         return table_bytes(self.grid.columns, len(self.owner), self.grid.bin_count)

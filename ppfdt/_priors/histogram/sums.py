@@ -1,13 +1,12 @@
 """Add up histogram mixtures that were learnt from different rows, on different grids."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
 from ppfdt._priors.histogram import tuning
-from ppfdt._priors.histogram.fit import maximise, rebinned
+from ppfdt._priors.histogram.fit import maximise, regridded
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid, levels
 from ppfdt._priors.histogram.mixture import HistogramMixture
 from ppfdt._priors.histogram.prior import HistogramPrior
@@ -20,81 +19,117 @@ EDGE_SLACK = 1e-5
 
 
 class HistogramSums(NamedTuple):
-    """A `HistogramPrior` as arrays alone. Tables are [column][cell or bin][component]."""
+    """A `HistogramPrior` as arrays alone, which can be pickled and added up."""
 
-    cuts: np.ndarray
+    cuts: np.ndarray  # as in `Grid`
     edges: np.ndarray
-    owner: np.ndarray
-    counts: np.ndarray  # of reports
-    shares: np.ndarray  # of originals
+    owner: np.ndarray  # [component]
+    counts: np.ndarray  # [column][cell][component], of reports
+    shares: np.ndarray  # [column][bin][component], of originals
 
     @classmethod
     def of(cls, prior: HistogramPrior) -> Self:
-        own = prior.frozen
-        return cls(own.grid.cuts, own.grid.edges, own.owner, prior.counts, own.shares)
+        mixture = prior.frozen
+        grid = mixture.grid
+        return cls(grid.cuts, grid.edges, mixture.owner, prior.counts, mixture.shares)
 
     @property
     def sizes(self) -> np.ndarray:
+        """The rows in each component."""
         return self.counts[0].sum(axis=0)
+
+    def class_rows(self, classes: int) -> np.ndarray:
+        return np.bincount(self.owner, self.sizes, classes)
+
+    def weighted(self, factors: np.ndarray) -> Self:
+        """Multiply the weights of each class's rows by factors[class]."""
+        return self._replace(counts=self.counts * factors[self.owner])
 
     def rescaled(self, scale: np.ndarray, shift: np.ndarray) -> Self:
         """Give the histograms of scale * value + shift."""
-        cuts, edges = (own * scale[:, None] + shift[:, None] for own in (self.cuts, self.edges))
-        return self._replace(cuts=cuts, edges=edges)
+        return self._replace(
+            cuts=self.cuts * scale[:, None] + shift[:, None],
+            edges=self.edges * scale[:, None] + shift[:, None],
+        )
 
-    def pooled(self, other: Self, layout: Layout, most: int) -> Self:
-        """Add `other`, and leave each class at most so many components. Units are the layout's."""
-        parts = sorted((self, other), key=lambda own: -own.sizes.sum())
-        grid, outgrown = common_grid(layout, parts)
-        tables = [
-            parts[0]._on(grid, np.flatnonzero(outgrown)),
-            parts[1]._on(grid, np.arange(layout.values)),
-        ]
-        both, owner = np.concatenate(tables), np.concatenate([own.owner for own in parts])
-        owners, kept = [], []
+    def pooled(self, other: Self, layout: Layout, max_components: int) -> Self:
+        """Add `other`, and merge components down to so many per class. Units are the layout's."""
+        larger, smaller = sorted((self, other), key=lambda sums: -sums.sizes.sum())
+        grid, outgrown = common_grid(layout, larger, smaller)
+        components = np.concatenate(
+            [
+                larger._components_on(grid, np.flatnonzero(outgrown)),
+                smaller._components_on(grid, np.arange(layout.values)),
+            ]
+        )
+        owner = np.concatenate([larger.owner, smaller.owner])
+        kept = []
+        kept_owners = []
         for label in np.unique(owner):
-            joined = join_nearest(list(both[owner == label]), most, loss)
-            owners += [label] * len(joined)
+            of_class = list(components[owner == label])
+            joined = join_nearest(of_class, max_components, negative_log_likelihood)
             kept += joined
-        counts, rows = np.split(np.stack(kept, axis=2), [CELLS], axis=1)
-        shares = (rows / rows.sum(axis=1, keepdims=True)).astype(np.float32)
-        return type(self)(grid.cuts, grid.edges, np.array(owners, np.int32), counts.copy(), shares)
+            kept_owners += [label] * len(joined)
+        counts, bin_rows = np.split(np.stack(kept, axis=2), [CELLS], axis=1)
+        shares = (bin_rows / bin_rows.sum(axis=1, keepdims=True)).astype(np.float32)
+        owner = np.array(kept_owners, np.int32)
+        return type(self)(grid.cuts, grid.edges, owner, counts.copy(), shares)
 
     def freeze(self, layout: Layout, classes: int) -> HistogramMixture:
-        grid, steps = Grid(layout, self.cuts, self.edges), tuning.REFRESH_DECONVOLUTIONS
+        grid = Grid(layout, self.cuts, self.edges)
+        steps = tuning.REFRESH_DECONVOLUTIONS
         return maximise(grid, classes, self.owner, self.counts, self.shares, steps)
 
-    def _on(self, grid: Grid, columns: np.ndarray) -> np.ndarray:
-        """Rebin some columns. Give [component][column][cells, then bins], all in rows."""
+    def _components_on(self, grid: Grid, columns: np.ndarray) -> np.ndarray:
+        """Move some columns to a new grid, and give [component][column][cells, then bins].
+
+        The shares are scaled to numbers of rows, so that adding two components merges them.
+        """
         old = Grid(grid.layout, self.cuts, self.edges)
-        counts, shares = self.counts.copy(), self.shares.copy()
-        for j in columns.tolist():
-            counts[j] = rebinned(counts[j], old.cell_limits(j), grid.cell_limits(j))
-            # A bin that holds nothing could never gain, so all start with a little.
-            shares[j] = 0.999 * rebinned(shares[j], old.edges[j], grid.edges[j]) + 0.001 / BINS
-        return np.concatenate([counts, shares * (self.sizes + 1e-9)], axis=1).transpose(2, 0, 1)
+        counts, shares = regridded(
+            self.counts, self.shares, old, grid, columns, uniform_share=0.001
+        )
+        bin_rows = shares * (self.sizes + 1e-9)
+        return np.concatenate([counts, bin_rows], axis=1).transpose(2, 0, 1)
 
 
-def common_grid(layout: Layout, parts: Sequence[HistogramSums]) -> tuple[Grid, np.ndarray]:
-    """Rebinning blurs, so keep the first one's grid, except in columns that have outgrown it."""
-    grids = [Grid(layout, own.cuts, own.edges) for own in parts]
-    quantiles, outgrown = np.zeros((layout.values, len(levels()))), np.zeros(layout.values, bool)
+def common_grid(
+    layout: Layout, first: HistogramSums, second: HistogramSums
+) -> tuple[Grid, np.ndarray]:
+    """Give a grid for both, and mark the columns in which it is new.
+
+    Rebinning blurs, so it is the first one's, except where too many of the second one's reports lie
+    beyond that.
+    """
+    first_grid = Grid(layout, first.cuts, first.edges)
+    second_grid = Grid(layout, second.cuts, second.edges)
+    quantiles = np.zeros((layout.values, len(levels())))
+    outgrown = np.zeros(layout.values, bool)
     for j in range(layout.values):
-        limits = [grid.cell_limits(j) for grid in grids]
-        points = np.sort(np.concatenate(limits))
-        below = [np.append(0, own.counts[j, :-1].sum(axis=1).cumsum()) for own in parts]
-        rows = np.interp(points, limits[0], below[0]) + np.interp(points, limits[1], below[1])
-        quantiles[j] = np.interp(levels() * rows[-1], rows, points)
-        low, high = np.interp(limits[0][[0, -1]] + [-EDGE_SLACK, EDGE_SLACK], limits[1], below[1])
-        outgrown[j] = low + below[1][-1] - high > tuning.OUTGROWN * rows[-1]
-    fresh, clean = Grid.around(layout, quantiles), grids[0].deviation == 0
-    cuts = np.where(outgrown[:, None], fresh.cuts, grids[0].cuts)
-    edges = np.where(outgrown[:, None], fresh.edges, grids[0].edges)
+        first_limits = first_grid.cell_limits(j)
+        second_limits = second_grid.cell_limits(j)
+        first_below = np.append(0, first.counts[j, :-1].sum(axis=1).cumsum())  # rows, at each limit
+        second_below = np.append(0, second.counts[j, :-1].sum(axis=1).cumsum())
+        points = np.sort(np.concatenate([first_limits, second_limits]))
+        rows_below = np.interp(points, first_limits, first_below)
+        rows_below += np.interp(points, second_limits, second_below)
+        quantiles[j] = np.interp(levels() * rows_below[-1], rows_below, points)
+
+        ends = first_limits[[0, -1]] + [-EDGE_SLACK, EDGE_SLACK]
+        below_low, below_high = np.interp(ends, second_limits, second_below)
+        beyond = below_low + second_below[-1] - below_high
+        outgrown[j] = beyond > tuning.OUTGROWN * rows_below[-1]
+
+    fresh = Grid.around(layout, quantiles)
+    cuts = np.where(outgrown[:, None], fresh.cuts, first_grid.cuts)
+    edges = np.where(outgrown[:, None], fresh.edges, first_grid.edges)
+    clean = first_grid.deviation == 0  # there a cell is a bin
     edges[clean] += EDGE_SLACK * (1 + np.abs(edges[clean]))
     cuts[clean] = np.pad(edges[clean, 1:-1], [(0, 0), (0, CELLS - BINS)], constant_values=1e20)
     return Grid(layout, cuts.astype(np.float32), edges.astype(np.float32)), outgrown
 
 
-def loss(table: np.ndarray) -> float:
-    counts = table[:, :CELLS]
+def negative_log_likelihood(component: np.ndarray) -> float:
+    """Give a component's loss on its own reports: the sum of -n log(n / the column's total)."""
+    counts = component[:, :CELLS]
     return float(scipy.special.entr(counts).sum() - scipy.special.entr(counts.sum(axis=1)).sum())

@@ -3,7 +3,7 @@
 # The grid
 TAIL = 0.0005  # of the reports, that lie beyond it on each side
 EVEN_SHARE = 0.4  # of the edges are spaced evenly, and the rest by rank
-OUTGROWN = 0.02  # of a column's new reports lie beyond the grid, when it is laid afresh
+OUTGROWN = 0.02  # of a column's new reports must lie beyond the grid for it to be laid afresh
 
 # Components
 MOST_COMPONENTS = 16  # per class
@@ -12,9 +12,12 @@ LLOYD_STEPS = 3  # of the k-means that starts them
 
 # EM. A deconvolution is one step of Richardson and Lucy's.
 POOL_DECONVOLUTIONS = 100  # of all the classes together, which every component starts from
-EM_STEPS, DECONVOLUTIONS = 20, 3  # of a fit from scratch; in each of those steps
-REFRESH_DECONVOLUTIONS = 12
-MOST_SLOWNESS = 6  # times as many beyond SNR 1, where they converge as the signal's share squared
+EM_STEPS = 20  # of a fit from scratch
+DECONVOLUTIONS = 3  # in each of those steps
+REFRESH_DECONVOLUTIONS = 12  # in the M step of online EM
+MOST_SLOWNESS = (
+    6  # times as many, at most, below SNR 1: they converge as the signal's share squared
+)
 POOL_PULL = 2  # rows' worth of the pooled histogram that each component is given
 SMOOTHING = 0.15  # of a component's ratio to a pool, towards its neighbouring bins'
 SMOOTHED_ROWS = 500  # in a class, beyond which it is smoothed less against the pool of all classes

@@ -1,4 +1,8 @@
-"""The work on each sampled row. A place is column * cells + cell, and -1 pads a list of them."""
+"""The compiled loops over sampled rows: counting them, their E step, and draws of originals.
+
+A sent cell is known by its flat index, column * cells + cell. A report's list of those is its
+`places`, which -1 pads.
+"""
 
 from libc.math cimport isinf, log
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
@@ -11,9 +15,10 @@ import numpy as np
 
 def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, const int64_t[::1] counts,
             int reported, int unsent, int64_t[:, :, ::1] marginals):
-    """Count each row's cells in [label][column][cell]. Give its places, and a hash with its label.
+    """Add rows of cells[row][column] to marginals[label][column][cell], `counts` times each.
 
-    No row may have sent more than `reported` columns.
+    Gives their places, as [row][column sent], and a hash of each row's label and places. No row
+    may have sent more than `reported` columns.
     """
     cdef int32_t[:, ::1] places = np.full((cells.shape[0], reported), -1, np.int32)
     cdef uint64_t[::1] keys = np.empty(cells.shape[0], np.uint64)
@@ -21,7 +26,8 @@ def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, const int64_
     cdef int j, sent
     with nogil:
         for i in range(cells.shape[0]):
-            sent, keys[i] = 0, mix(0, labels[i])
+            sent = 0
+            keys[i] = mix(0, labels[i])
             for j in range(cells.shape[1]):
                 if cells[i, j] != unsent and cells[i, j] < marginals.shape[2] and sent < reported:
                     marginals[labels[i], j, cells[i, j]] += counts[i]
@@ -31,8 +37,8 @@ def compact(const uint8_t[:, ::1] cells, const int32_t[::1] labels, const int64_
     return np.asarray(places), np.asarray(keys)
 
 
-cdef inline double log_softmax(float* values, int n) noexcept nogil:
-    """Turn logs into shares in place, and give the log of their total before."""
+cdef inline double softmax_log_total(float* values, int n) noexcept nogil:
+    """Apply a softmax in place, and give the logsumexp of its inputs."""
     cdef double top = kernels().softmax(values, n)
     cdef float largest = values[0]
     cdef int c
@@ -42,41 +48,52 @@ cdef inline double log_softmax(float* values, int n) noexcept nogil:
 
 
 def share_reports(const float[:, ::1] logs, const float[::1] log_weights, int per_class,
-                  double own_class, const int32_t[:, ::1] places, const int32_t[::1] labels,
+                  double label_log_odds, const int32_t[:, ::1] places, const int32_t[::1] labels,
                   const int64_t[::1] counts):
-    """Give the reports' log likelihood, and each component's share of each place and of them all.
+    """The E step for the reports of a `Joint`.
 
-    `logs` is [place][component]. A label multiplies its class's chance by exp(`own_class`).
+    `logs` is log p(cell | component), as [flat cell][component]. A label multiplies the chance of
+    its own class by exp(`label_log_odds`), which is infinite if labels are true.
+
+    Gives the log likelihood, and the responsibilities summed as [flat cell][component] and as
+    [component].
     """
-    cdef double[:, ::1] out = np.zeros((logs.shape[0] + 1, logs.shape[1]))
+    cdef Py_ssize_t n_cells = logs.shape[0]
+    cdef double[:, ::1] out = np.zeros((n_cells + 1, logs.shape[1]))  # the last row has the totals
     cdef float[::1] scratch = np.zeros(logs.shape[1] + LANES, np.float32)
     cdef float* shares = &scratch[0]
-    cdef const float* own
+    cdef const float* terms
     cdef double* sums
-    cdef bint is_certain = isinf(own_class)
-    cdef int j, c, first = 0, n = per_class if is_certain else logs.shape[1]
+    cdef bint is_certain = isinf(label_log_odds)
+    cdef int n = per_class if is_certain else logs.shape[1]  # components that a report may be from
+    cdef int j, c, first = 0
     cdef Py_ssize_t i
     cdef double total = 0, count
     with nogil:
         for i in range(places.shape[0]):
-            first, count = labels[i] * per_class if is_certain else 0, counts[i]
-            own = &log_weights[first]
+            first = labels[i] * per_class if is_certain else 0
+            count = counts[i]
+            terms = &log_weights[first]
             for c in range(n):
-                shares[c] = own[c]
-            for c in range(0 if is_certain else per_class):
-                shares[labels[i] * per_class + c] += own_class
+                shares[c] = terms[c]
+            if not is_certain:
+                for c in range(per_class):
+                    shares[labels[i] * per_class + c] += label_log_odds
             for j in range(places.shape[1]):
                 if places[i, j] >= 0:
-                    own = &logs[places[i, j], first]
+                    terms = &logs[places[i, j], first]
                     for c in range(n):
-                        shares[c] += own[c]
-            total += count * log_softmax(shares, n)
-            for j in range(-1, places.shape[1]):
-                if j < 0 or places[i, j] >= 0:
-                    sums = &out[logs.shape[0] if j < 0 else places[i, j], first]
+                        shares[c] += terms[c]
+            total += count * softmax_log_total(shares, n)
+            sums = &out[n_cells, first]
+            for c in range(n):
+                sums[c] += count * shares[c]
+            for j in range(places.shape[1]):
+                if places[i, j] >= 0:
+                    sums = &out[places[i, j], first]
                     for c in range(n):
                         sums[c] += count * shares[c]
-    return total, np.asarray(out[: logs.shape[0]]), np.asarray(out[logs.shape[0]])
+    return total, np.asarray(out[:n_cells]), np.asarray(out[n_cells])
 
 
 cdef int pick_bin(const float* shares, const float* chances, int width, float point) noexcept nogil:
@@ -96,12 +113,13 @@ cdef int pick_bin(const float* shares, const float* chances, int width, float po
 
 
 def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
-              const float[:, ::1] belongs, const uint8_t[:, ::1] cells, uint64_t seed,
+              const float[:, ::1] posteriors, const uint8_t[:, ::1] cells, uint64_t seed,
               int64_t position):
-    """Draw a component for each row by its shares in `belongs`, and then each column's bin.
+    """Draw a component for each row, and then each column's bin, given the row's cell.
 
-    Gives each bin plus a fraction that is uniform within it. `shares` is [component][column][bin],
-    and `channel` is [column][cell][bin].
+    Gives [row][column]: each bin plus a fraction that is uniform within it. `shares` is
+    [component][column][bin], `channel` is [column][cell][bin], and `posteriors` is
+    [row][component].
     """
     cdef Py_ssize_t i, j, c, columns = cells.shape[1]
     cdef double[:, ::1] out = np.empty((cells.shape[0], columns))
@@ -112,7 +130,7 @@ def draw_bins(const float[:, :, ::1] shares, const float[:, :, ::1] channel,
     with nogil:
         for i in range(cells.shape[0]):
             key = mix(~seed, position + i)
-            c = pick(&belongs[i, 0], belongs.shape[1], uniform(key))
+            c = pick(&posteriors[i, 0], posteriors.shape[1], uniform(key))
             uniforms(key, &points[0, 0], columns)
             uniforms(~key, &points[1, 0], columns)
             if width == MIXTURE_BINS:

@@ -18,9 +18,10 @@ from ppfdt._priors.sampled.grid import SampledGrid
 
 
 class Vote(NamedTuple):
-    """How original rows are scored. Every class has the same number of components.
+    """The tables that score original rows. Every class has the same number of components.
 
-    A class's evidence is the log of the sum over its components, divided by the temperature.
+    A class's evidence is logsumexp(log_weights + the sum of the row's log_shares) over its
+    components, divided by the temperature.
     """
 
     log_shares: np.ndarray  # [column][bin][component], from `for_vectors`
@@ -29,9 +30,10 @@ class Vote(NamedTuple):
 
 
 class SampledMixture(HistogramMixture):
-    """A `FrozenPrior` with the same number of components in every class.
+    """A `FrozenPrior` with the same number of components in every class, and with temperatures.
 
-    Reports barely show which values were missing, so a gap in an original row says nothing.
+    `weights` is [class][component], and `shares` is [column][bin][all the components]. Reports
+    barely show which values were missing, so a missing value in an original row is no evidence.
     """
 
     grid: SampledGrid
@@ -44,14 +46,14 @@ class SampledMixture(HistogramMixture):
         cooling: np.ndarray,
         caution: float,
     ) -> None:
-        """`weights` is [class][component]."""
         classes, self.per_class = weights.shape
         owner = np.arange(classes, dtype=np.int32).repeat(self.per_class)
         super().__init__(grid, classes, owner, weights.ravel(), shares)
-        # For the doubt that the columns tell anything, and for their dependence.
-        self.cooling, self.temperature = cooling, float(cooling.prod())
+        # Two factors: for the doubt that the columns tell anything, and for their dependence.
+        self.cooling = cooling
+        self.temperature = float(cooling.prod())
         self.caution = caution  # a further temperature, which changes no predicted class
-        self.report_temperature = 1.0  # more for reports that show more columns than its own
+        self.report_temperature = 1.0  # higher for another noise's reports, if they show more
 
     def on_grid(self, grid: Grid) -> "SampledMixture":
         assert isinstance(grid, SampledGrid)
@@ -61,26 +63,25 @@ class SampledMixture(HistogramMixture):
     def made_up_reports(
         self, class_priors: np.ndarray, count: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Make up reports, as cells by [row][column], and their true classes."""
+        """Draw reports from the mixture, as cells[row][column], and their true classes."""
         grid = self.grid
-        shares = self.weights * class_priors[self.owner]
-        components = random.choice(len(shares), count, p=shares / shares.sum())
-        order = random.random((count, grid.columns)).argsort(axis=1)
+        mixing = self.weights * class_priors[self.owner]
+        components = random.choice(len(mixing), count, p=mixing / mixing.sum())
+        shuffled_columns = random.random((count, grid.columns)).argsort(axis=1)
         cells = np.full((count, grid.columns), grid.unsent, np.uint8)
-        # [column][cell][component]. The last cell stands for a column that is not sent.
-        below = (grid.channel[:, :-1] @ self.shares).cumsum(axis=1)
-        for sent in order.T[: grid.sampling.reported]:
-            own = below[sent, :, components]
-            drawn = (own < random.random((count, 1)) * own[:, -1:]).sum(axis=1)
-            cells[np.arange(count), sent] = drawn
+        chances = grid.channel[:, :-1] @ self.shares  # [column][cell][component]
+        cumulative = chances.cumsum(axis=1)
+        for sent in shuffled_columns.T[: grid.sampling.reported]:  # a column for each row
+            by_row = cumulative[sent, :, components]  # [row][cell]
+            points = random.random((count, 1)) * by_row[:, -1:]
+            cells[np.arange(count), sent] = (by_row < points).sum(axis=1)
         return cells, self.owner[components]
 
     @lazy
     def present(self) -> np.ndarray:
-        """The shares among the values that are not missing."""
-        shares = (self.shares + np.float32(UNEXPLAINED)) * (
-            np.arange(self.grid.bin_count) < self.grid.n_bins[:, None]
-        )[..., None]
+        """P(bin | component) given that the value is not missing, as [column][bin][component]."""
+        is_used = np.arange(self.grid.bin_count) < self.grid.n_bins[:, None]
+        shares = (self.shares + np.float32(UNEXPLAINED)) * is_used[..., None]
         return shares / shares.sum(axis=1, keepdims=True)
 
     @lazy
@@ -93,8 +94,13 @@ class SampledMixture(HistogramMixture):
 
     @lazy
     def on_reports(self) -> Likelihood:
-        tables = self.grid.cells, self.starts, self.log_reports, self.log_weights
-        return Likelihood(*tables, self.report_temperature)
+        return Likelihood(
+            self.grid.cells,
+            self.starts,
+            self.log_reports,
+            self.log_weights,
+            self.report_temperature,
+        )
 
     @lazy
     def vote(self) -> Vote:
@@ -107,44 +113,58 @@ class SampledMixture(HistogramMixture):
         return Likelihood(self.grid.bins, starts, log_shares, log_weights.ravel(), temperature)
 
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
-        known = 1.0 * (batch.labels[:, None] == np.arange(self.classes))
-        rows = self.grid.layout.channel.as_sent(batch.rows)[0]
+        """Draw an original for each report, given its label."""
+        one_hot = np.equal.outer(batch.labels, np.arange(self.classes)).astype(np.float64)
+        rows, _ = self.grid.layout.channel.as_sent(batch.rows)
         cells = self.grid.cells(self.grid.layout.project(rows))
-        return self.draw_from(cells, known, key, position, rows)
+        return self.draw_from(cells, one_hot, key, position, rows)
 
     def draw_from(
-        self, cells: np.ndarray, classes: np.ndarray, key: int, at: int, X: np.ndarray | None = None
+        self,
+        cells: np.ndarray,
+        class_shares: np.ndarray,
+        key: int,
+        position: int,
+        X: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Draw an original for each report, given its chance of each class."""
-        tables = self.by_component, self.grid.channel, self._belongs(cells, classes), cells
-        return self.grid.originals(kernels.draw_bins(*tables, key, at), X)
+        """Draw originals for the reports cells[row][column], given class_shares[row][class]."""
+        posteriors = self._component_posteriors(cells, class_shares)
+        drawn = kernels.draw_bins(
+            self.by_component, self.grid.channel, posteriors, cells, key, position
+        )
+        return self.grid.originals(drawn, X)
 
     def expected(self, X: np.ndarray, sample: Sample, class_shares: np.ndarray) -> np.ndarray:
-        """Categories stay as they were reported."""
-        cells, layout = self.grid.cells(sample), self.grid.layout
-        belongs, out = self._belongs(cells, class_shares), X.astype(np.float64, order="C")
+        """Give E[original | report] for the rows X. Categories stay as they were reported."""
+        layout = self.grid.layout
+        cells = self.grid.cells(sample)
+        posteriors = self._component_posteriors(cells, class_shares)
+        out = X.astype(np.float64, order="C")
         for j, column in enumerate(layout.numeric.tolist()):
-            bins = np.einsum("rc,rc->r", self._mean_bins[j, cells[:, j]], belongs)
+            bins = np.einsum("rc,rc->r", self._mean_bins[j, cells[:, j]], posteriors)
             out[:, column] = layout.centre[column] + bins * layout.spread[column]
         return out
 
     @lazy
     def _mean_bins(self) -> np.ndarray:
-        """E[original | cell, component], as [column][cell][component]."""
+        """E[original | cell, component], in bins, as [column][cell][component]."""
         middles = (np.arange(self.grid.bin_count, dtype=np.float32) + 0.5)[:, None]
         chances = self.grid.channel @ self.present + np.float32(1e-30)
         return self.grid.channel @ (self.present * middles) / chances
 
-    def _belongs(self, cells: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Share each row's chance of a class among that class's components."""
-        labels = (np.full(len(cells), k, np.int32) for k in range(self.classes))
-        shares = np.stack([self.on_reports.responsibilities(cells, own) for own in labels], axis=1)
-        return (shares * classes[..., None].astype(np.float32)).reshape(len(cells), len(self.owner))
+    def _component_posteriors(self, cells: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
+        """Give [row][component]: the class's share times p(component | report, class)."""
+        by_class = [
+            self.on_reports.responsibilities(cells, np.full(len(cells), label, np.int32))
+            for label in range(self.classes)
+        ]
+        posteriors = np.stack(by_class, axis=1) * class_shares[..., None].astype(np.float32)
+        return posteriors.reshape(len(cells), len(self.owner))
 
 
 @dataclass(frozen=True)
 class SampledPriors(FrozenPriors):
-    """The priors of sampled rows, which are one mixture."""
+    """The priors of sampled rows or of noisy counts: one histogram mixture, and no Gaussians."""
 
     histogram: SampledMixture
 
