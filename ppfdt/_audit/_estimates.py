@@ -1,4 +1,7 @@
-"""Attacks that estimate the original values from a release and its public description."""
+"""Attacks that estimate the original numbers from a release and its noise file.
+
+Each gives an array of [row][noisy column].
+"""
 
 from dataclasses import replace
 
@@ -9,8 +12,8 @@ from ..noise._channel import Channel
 from . import _sampled
 from ._trial import AuditedRows, Trial, centred, standardised
 
-_COMMON_CATEGORIES = 16
-_ROWS_PER_PREDICTOR = 10
+_MAX_INDICATORS = 16  # for each categorical column
+_MIN_INDICATOR_ROWS = 10
 
 
 def linear_estimate(trial: Trial, released: AuditedRows) -> np.ndarray:
@@ -19,14 +22,15 @@ def linear_estimate(trial: Trial, released: AuditedRows) -> np.ndarray:
     In units of the noise, a direction whose variance is v is noise to the share 1/v, so that
     share of it is subtracted: a soft form of the spectral filter of Kargupta et al. (2003).
     """
-    if sampling := trial.channel.sampling:
-        return _sampled.linear_estimate(released.numbers, trial.numbers, sampling)
+    sampling = trial.channel.sampling
+    if sampling:
+        return _sampled.linear_estimate(released.numbers, trial.number_channel, sampling)
     present = ~np.isnan(released.numbers)
     residual = centred(released.numbers / trial.deviation)
     side = _side_information(trial, released)
-    if side.size:
+    if side.size:  # what the other columns predict is not noise
         residual -= side @ np.linalg.lstsq(side, residual, rcond=1e-8)[0]
-    # Gaps hold no noise. This weight gives every column noise of unit variance again.
+    # Missing values hold no noise. This weight gives every column noise of unit variance again.
     weight = np.sqrt(len(present) / np.maximum(present.sum(axis=0), 1))
     residual *= present * weight
     # The filter is the same from either side, so the eigenvalues are found on the shorter one.
@@ -39,13 +43,18 @@ def linear_estimate(trial: Trial, released: AuditedRows) -> np.ndarray:
 
 
 def _side_information(trial: Trial, released: AuditedRows) -> np.ndarray:
-    """Give the other columns as predictors, with indicators for the commonest categories."""
-    predictors = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
-    codes = [trial.bare_column(j) for j in trial.bare if trial.batch.categorical[j]]
-    for column in [*codes, *released.responses.T]:
-        values, counts = np.unique(column, return_counts=True)
-        commonest = np.argsort(-counts, kind="stable")[:_COMMON_CATEGORIES]
-        predictors += [column == values[k] for k in commonest if counts[k] >= _ROWS_PER_PREDICTOR]
+    """Give the columns without additive noise as standardised predictors, as [row][predictor].
+
+    A categorical column gives an indicator for each of its commonest categories.
+    """
+    predictors = trial.unprotected_numbers()
+    unprotected_codes = [
+        trial.unprotected_column(j) for j in trial.unprotected_columns if trial.batch.categorical[j]
+    ]
+    for codes in [*unprotected_codes, *released.responses.T]:
+        values, counts = np.unique(codes, return_counts=True)
+        commonest = np.argsort(-counts, kind="stable")[:_MAX_INDICATORS]
+        predictors += [codes == values[k] for k in commonest if counts[k] >= _MIN_INDICATOR_ROWS]
     return standardised(np.array(predictors, dtype=float).reshape(-1, trial.batch.n_rows).T)
 
 
@@ -54,15 +63,15 @@ def restored_estimate(
 ) -> np.ndarray:
     """Give the posterior means of this library's own restoration, from the number columns."""
     if trial.channel.sampling:
-        means = posterior_means(released.numbers, trial.numbers, labels, random_state=seed)
+        means = posterior_means(released.numbers, trial.number_channel, labels, random_state=seed)
         return _clip(trial, means)
-    bare = [trial.bare_column(j) for j in trial.bare if not trial.batch.categorical[j]]
-    variance = np.append(trial.deviation**2, np.zeros(len(bare)))
+    unprotected = trial.unprotected_numbers()
+    variance = np.append(trial.deviation**2, np.zeros(len(unprotected)))
     channel = replace(Channel.clean(len(variance)), law=trial.channel.law, variance=variance)
-    rows = np.column_stack([released.numbers, *bare])
+    rows = np.column_stack([released.numbers, *unprotected])
     means = posterior_means(rows, channel, labels, random_state=seed)
-    return _clip(trial, means[:, : len(trial.noisy)])
+    return _clip(trial, means[:, : len(trial.noisy_columns)])
 
 
 def _clip(trial: Trial, estimate: np.ndarray) -> np.ndarray:
-    return np.clip(estimate, trial.channel.low[trial.noisy], trial.channel.high[trial.noisy])
+    return np.clip(estimate, trial.number_channel.low, trial.number_channel.high)

@@ -1,4 +1,4 @@
-"""Mutual information between original and noisy values, in bits."""
+"""The mutual information I(X; W) between original values X and their reports W, in bits."""
 
 import math
 
@@ -14,7 +14,7 @@ _BINS_PER_DEVIATION = 32
 
 
 def entropy(counts: np.ndarray) -> np.ndarray:
-    """Give the bits of each column's distribution. SciPy's has too high a cost for each call."""
+    """Give the entropy in bits of each column of counts. `scipy.stats.entropy` is slow to call."""
     return entr(counts / counts.sum(axis=0)).sum(axis=0) / math.log(2)
 
 
@@ -24,19 +24,24 @@ def privacy_loss(bits: float, values: np.ndarray | None = None) -> float:
     With a column's `values`, it is a share of the loss if they were all known. That is next to 1
     for measurements, but a flag holds a bit at most, and would look safe however exposed.
     """
-    held = math.inf if values is None else entropy(np.unique_counts(values).counts)
-    return min(1.0, (1.0 - 2.0**-bits) / (1.0 - 2.0 ** -float(held))) if held else 0.0
+    total_bits = math.inf if values is None else float(entropy(np.unique_counts(values).counts))
+    if not total_bits:
+        return 0.0
+    return min(1.0, (1.0 - 2.0**-bits) / (1.0 - 2.0**-total_bits))
 
 
 def additive_bits(values: np.ndarray, law: Law, variance: float) -> float:
-    """Give I(X; X + R) = h(X + R) - h(R), with X distributed as the sample `values`."""
-    gaps = np.diff(np.sort(values)) / math.sqrt(variance)
+    """Give I(X; X + R) = h(X + R) - h(R), with X distributed as the sample `values`.
+
+    Both are put on a fine grid, in units of the noise's deviation, and convolved by FFT.
+    """
+    spacings = np.diff(np.sort(values)) / math.sqrt(variance)
     # Values too far apart for their noise to overlap can move closer without changing the result.
-    points = np.concatenate([[0.0], np.minimum(gaps, 2 * _REACH).cumsum()])
+    points = np.concatenate([[0.0], np.minimum(spacings, 2 * _REACH).cumsum()])
     step = float(np.clip(points.std(), 1 / 64, 1.0)) / _BINS_PER_DEVIATION
     signal = np.bincount(np.rint(points / step).astype(np.intp))
-    half = math.ceil(_REACH / step)
-    kernel = np.diff(law.cdf((np.arange(-half, half + 2) - 0.5) * step, 1.0))
+    half_width = math.ceil(_REACH / step)
+    kernel = np.diff(law.cdf((np.arange(-half_width, half_width + 2) - 0.5) * step, 1.0))
     size = fft.next_fast_len(len(signal) + len(kernel), real=True)
     blurred = np.maximum(fft.irfft(fft.rfft(signal, size) * fft.rfft(kernel, size), size), 0.0)
     return max(0.0, float(entropy(blurred) - entropy(kernel)))
@@ -44,12 +49,13 @@ def additive_bits(values: np.ndarray, law: Law, variance: float) -> float:
 
 def response_bits(codes: np.ndarray, n_categories: int, keep: float) -> float:
     """Give I(X; W) for randomised response. A code of -1 is reported uniformly."""
-    listed = np.bincount(codes[codes >= 0], minlength=n_categories) / len(codes)
-    reported = keep * listed + (1 - keep * listed.sum()) / n_categories
-    given_one = np.full(n_categories, (1 - keep) / n_categories)
-    given_one[0] += keep
-    left = listed.sum() * entropy(given_one) + (1 - listed.sum()) * math.log2(n_categories)
-    return max(0.0, float(entropy(reported) - left))
+    shares = np.bincount(codes[codes >= 0], minlength=n_categories) / len(codes)
+    reported = keep * shares + (1 - keep * shares.sum()) / n_categories
+    given_category = np.full(n_categories, (1 - keep) / n_categories)
+    given_category[0] += keep
+    conditional_entropy = shares.sum() * entropy(given_category)
+    conditional_entropy += (1 - shares.sum()) * math.log2(n_categories)
+    return max(0.0, float(entropy(reported) - conditional_entropy))
 
 
 def table_bits(bins: np.ndarray, table: np.ndarray) -> float:
@@ -59,6 +65,9 @@ def table_bits(bins: np.ndarray, table: np.ndarray) -> float:
 
 
 def gaussian_row_bits(centred: np.ndarray) -> float:
-    """Give I(X; W) of normal rows and noise, for centred columns in units of their noise."""
+    """Give I(X; W) = log2 det(I + covariance) / 2, as if the rows and the noise were normal.
+
+    The columns must be centred, and in units of their noise's deviation.
+    """
     spectrum = np.linalg.svd(centred, compute_uv=False) ** 2 / len(centred)
     return float(np.log1p(spectrum).sum() / (2 * math.log(2)))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..noise._rounding import FEW_VALUES, GIVEN_BACK, given_back
+from ..noise._rounding import EXPOSED_RECALL, MAX_DISCRETE_VALUES, given_back
 from ..noise._sampled import bins_of
 from . import _information, _sampled
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
@@ -15,100 +15,134 @@ from ._trial import AuditedRows, Trial, centred
 def measure_columns(
     trial: Trial, released: AuditedRows, estimates: Mapping[str, np.ndarray], losses: list[float]
 ) -> list[ColumnAudit]:
-    """Audit every column, on the rows that send it."""
-    names = trial.batch.names or range(trial.batch.width)
-    audits = {j: ColumnAudit(names[j], "none", privacy_loss=1.0) for j in trial.bare}
-    widths = trial.channel.quantile(0.975) - trial.channel.quantile(0.025)
-    for k, j in enumerate(trial.noisy.tolist()):
-        rows = ~np.isnan(trial.original.numbers[:, k] + released.numbers[:, k])
-        x, w = trial.original.numbers[rows, k], released.numbers[rows, k]
-        variance, figures = float(trial.channel.variance[j]), {}
-        if x.size:
+    """Audit every column, on the rows that send it.
+
+    `estimates` has each attack's estimate by its name, and `losses` are the `privacy_losses`.
+    """
+    names = trial.batch.names or range(trial.batch.n_columns)
+    audits = {j: ColumnAudit(names[j], "none", privacy_loss=1.0) for j in trial.unprotected_columns}
+
+    interval_widths = trial.channel.quantile(0.975) - trial.channel.quantile(0.025)
+    for k, j in enumerate(trial.noisy_columns.tolist()):
+        is_present = ~np.isnan(trial.original.numbers[:, k] + released.numbers[:, k])
+        originals = trial.original.numbers[is_present, k]
+        reports = released.numbers[is_present, k]
+        figures = {}
+        if originals.size:
+            variance = float(trial.channel.variance[j])
             if trial.channel.sampling:  # how far a report lies depends on the value
-                variance = float(np.mean((w - x) ** 2)) or variance
-            own = {attack: estimate[rows, k] for attack, estimate in estimates.items()}
-            figures = _number_figures(x, w, own, variance)
+                variance = float(np.mean((reports - originals) ** 2)) or variance
+            by_attack = {attack: estimate[is_present, k] for attack, estimate in estimates.items()}
+            figures = _number_figures(originals, reports, by_attack, variance)
             figures["privacy_loss"] = losses[k]
-        interval = None if trial.channel.sampling else float(widths[j])
-        audits[j] = ColumnAudit(names[j], "noise", interval_width=interval, **figures)
-    for k, j in enumerate(trial.responding):
+        interval_width = None if trial.channel.sampling else float(interval_widths[j])
+        audits[j] = ColumnAudit(names[j], "noise", interval_width=interval_width, **figures)
+
+    for k, j in enumerate(trial.response_columns):
         categories, keep = trial.channel.responses[j]
-        codes, reports = trial.original.responses[:, k], released.responses[:, k]
+        codes = trial.original.responses[:, k]
+        reports = released.responses[:, k]
+        is_sent = reports >= 0
         bits = _information.response_bits(codes, len(categories), keep)
         audits[j] = ColumnAudit(
             names[j],
             "randomised response",
             privacy_loss=_information.privacy_loss(bits, codes),
-            values=_value_recovery(categories, codes[reports >= 0], reports[reports >= 0]),
+            values=_value_recovery(categories, codes[is_sent], reports[is_sent]),
         )
     return [audits[j] for j in sorted(audits)]
 
 
 def privacy_losses(trial: Trial) -> list[float]:
-    """Give the loss of each number column that has noise."""
-    return [_information.privacy_loss(*_number_bits(trial, k)) for k in range(len(trial.noisy))]
+    """Give the privacy loss of each number column that has noise."""
+    losses = []
+    for k in range(len(trial.noisy_columns)):
+        values = _present_values(trial, k)
+        losses.append(_information.privacy_loss(_number_bits(trial, k, values), values))
+    return losses
 
 
-def _number_bits(trial: Trial, k: int) -> tuple[float, np.ndarray]:
-    """Give what a report of the k-th noisy column tells, and the values that are present."""
-    numbers, x = trial.numbers, trial.original.numbers[:, k]
-    x = x[~np.isnan(x)]
-    if not x.size:
-        return 0.0, x
-    if sampling := numbers.sampling:
-        bins = bins_of(x, numbers.low[k], numbers.high[k], sampling.bins)
-        return _information.table_bits(bins, sampling.table()), x
-    return _information.additive_bits(x, numbers.law, float(numbers.variance[k])), x
+def _present_values(trial: Trial, k: int) -> np.ndarray:
+    """Give the original values of the k-th noisy column that are not missing."""
+    values = trial.original.numbers[:, k]
+    return values[~np.isnan(values)]
+
+
+def _number_bits(trial: Trial, k: int, values: np.ndarray) -> float:
+    """Give the mutual information between the k-th noisy column's `values` and their reports."""
+    if not values.size:
+        return 0.0
+    channel = trial.number_channel
+    if channel.sampling:
+        bins = bins_of(values, channel.low[k], channel.high[k], channel.sampling.bins)
+        return _information.table_bits(bins, channel.sampling.table())
+    return _information.additive_bits(values, channel.law, float(channel.variance[k]))
 
 
 def _share_sent(trial: Trial) -> float:
+    """Give the share of its columns that a row sends."""
     sampling = trial.channel.sampling
-    return sampling.reported / trial.batch.width if sampling else 1.0
+    return sampling.reported / trial.batch.n_columns if sampling else 1.0
 
 
 def unprotected(trial: Trial, released: AuditedRows, columns: list[ColumnAudit]) -> list[str | int]:
     """Name the columns that leave without noise, or that guessing the nearest value gives back."""
-    channel, numbers = trial.numbers, trial.original.numbers
+    channel = trial.number_channel
+    originals = trial.original.numbers
     if channel.sampling:
-        rounded = trial.noisy[_sampled.given_back(numbers, released.numbers)]
+        rounded = trial.noisy_columns[_sampled.given_back(originals, released.numbers)]
     else:
-        rounded = trial.noisy[given_back(numbers, channel.law, channel.variance)]
-    least = GIVEN_BACK / _share_sent(trial)  # a value that is not sent is not given back
-    return [
-        column.name
-        for j, column in enumerate(columns)
-        if column.protection == "none"
-        or j in rounded
-        or (len(column.values) > 1 and min(each.recall for each in column.values) >= least)
-    ]
+        rounded = trial.noisy_columns[given_back(originals, channel.law, channel.variance)]
+    min_recall = EXPOSED_RECALL / _share_sent(trial)  # a value that is not sent is not given back
+    names = []
+    for j, column in enumerate(columns):
+        recalls = [value.recall for value in column.values]
+        is_guessed = len(recalls) > 1 and min(recalls) >= min_recall
+        if column.protection == "none" or j in rounded or is_guessed:
+            names.append(column.name)
+    return names
 
 
 def _number_figures(
-    x: np.ndarray, w: np.ndarray, estimates: Mapping[str, np.ndarray], variance: float
+    originals: np.ndarray,
+    reports: np.ndarray,
+    estimates: Mapping[str, np.ndarray],
+    noise_variance: float,
 ) -> dict[str, Any]:
-    distinct = np.unique(x)
-    signal = float(x.var()) if len(distinct) > 1 else 0.0
-    figures: dict[str, Any] = {"snr": signal / variance}
+    """Give a number column's `snr`, each attack's `Recovery` and, if it is discrete, `values`."""
+    distinct = np.unique(originals)
+    signal_variance = float(originals.var()) if len(distinct) > 1 else 0.0
+    figures: dict[str, Any] = {"snr": signal_variance / noise_variance}
     for attack, estimate in estimates.items():
-        error = float(np.mean((estimate - x) ** 2))
-        figures[attack] = Recovery(1 - error / variance, 1 - error / signal if signal else None)
-    if 1 < len(distinct) <= FEW_VALUES and (distinct == np.rint(distinct)).all():
-        nearest = np.searchsorted((distinct[1:] + distinct[:-1]) / 2, w)
-        values = tuple(int(value) for value in distinct)
-        figures["values"] = _value_recovery(values, np.searchsorted(distinct, x), nearest)
+        squared_error = float(np.mean((estimate - originals) ** 2))
+        figures[attack] = Recovery(
+            noise_removed=1 - squared_error / noise_variance,
+            variance_explained=1 - squared_error / signal_variance if signal_variance else None,
+        )
+    if 1 < len(distinct) <= MAX_DISCRETE_VALUES and (distinct == np.rint(distinct)).all():
+        midpoints = (distinct[1:] + distinct[:-1]) / 2
+        figures["values"] = _value_recovery(
+            tuple(int(value) for value in distinct),
+            codes=np.searchsorted(distinct, originals),
+            guesses=np.searchsorted(midpoints, reports),
+        )
     return figures
 
 
 def _value_recovery(values: tuple, codes: np.ndarray, guesses: np.ndarray) -> list[ValueRecovery]:
-    listed = codes >= 0
-    held = np.bincount(codes[listed], minlength=len(values))
-    found = np.bincount(codes[listed & (guesses == codes)], minlength=len(values))
-    guessed = np.bincount(guesses, minlength=len(values))
+    """Score `guesses` against the true `codes`. Both index `values`, and a code may be -1."""
+    is_listed = codes >= 0
+    n_true = np.bincount(codes[is_listed], minlength=len(values))
+    n_right = np.bincount(codes[is_listed & (guesses == codes)], minlength=len(values))
+    n_guessed = np.bincount(guesses, minlength=len(values))
     return [
         ValueRecovery(
-            values[k], int(held[k]), float(found[k] / held[k]), float(found[k] / max(guessed[k], 1))
+            values[k],
+            rows=int(n_true[k]),
+            recall=float(n_right[k] / n_true[k]),
+            precision=float(n_right[k] / max(n_guessed[k], 1)),
         )
-        for k in np.flatnonzero(held)
+        for k in np.flatnonzero(n_true)
     ]
 
 
@@ -123,16 +157,21 @@ def measure_row(trial: Trial, columns: list[ColumnAudit]) -> RowAudit | None:
         return float(np.mean(known)) if known else None
 
     def mean_recovery(attack: str) -> Recovery:
-        each = [getattr(column, attack) for column in measured]
-        shares = [recovery.variance_explained for recovery in each]
+        recoveries = [getattr(column, attack) for column in measured]
+        removed = [recovery.noise_removed for recovery in recoveries]
+        explained = [recovery.variance_explained for recovery in recoveries]
         if trial.channel.sampling:  # one column in wide bounds, far below 0, would hide the rest
-            shares = [share and max(share, 0.0) for share in shares]
-        return Recovery(mean([recovery.noise_removed for recovery in each]), mean(shares))
+            explained = [max(share, 0.0) for share in explained if share is not None]
+        return Recovery(mean(removed), mean(explained))
 
     if trial.channel.sampling:  # reports are independent given the row, so the sum is a bound
-        bits = _share_sent(trial) * sum(_number_bits(trial, k)[0] for k in range(len(trial.noisy)))
+        column_bits = [
+            _number_bits(trial, k, _present_values(trial, k))
+            for k in range(len(trial.noisy_columns))
+        ]
+        bits = _share_sent(trial) * sum(column_bits)
     else:
-        bits = _information.gaussian_row_bits(centred(trial.centre / trial.deviation))
+        bits = _information.gaussian_row_bits(centred(trial.inputs / trial.deviation))
     return RowAudit(
         snr=mean([column.snr for column in measured]),
         information_bits=bits,

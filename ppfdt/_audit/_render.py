@@ -1,5 +1,6 @@
 """Show an audit, given as the dict of its report, as text or as a picture."""
 
+import math
 from typing import Any
 
 from .._output.display import LITERAL, new_figure, printable, shortened, table
@@ -9,20 +10,38 @@ _Fields = dict[str, Any]
 
 _HEADINGS = ["", "SNR", "privacy loss", "95% interval", "linear attack", "restoration"]
 _NEARLY_ALL = 0.95  # of a column's variance
-_MOST_BARS, _MOST_CLASSES, _LONGEST_LABEL = 30, 28, 28
+_NEGLIGIBLE = 0.005  # a share that would print as 0%
+_MAX_BARS = 30
+_MAX_CLASSES = 28
+_MAX_TICK_LENGTH = 28
 
 
-def _shown(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+def text(report: _Fields) -> str:
+    """Give the report as plain text."""
+    lines = [
+        f"Audit of {report['noise']} on {report['n_sampled']:,} of {report['n_rows']:,} rows",
+        _guarantee(report),
+        *_sampling_lines(report),
+        *_exposure_lines(report),
+        "",
+        *_column_lines(report),
+        *_value_lines(report),
+        "",
+        *_linkage_lines(report["linkage"]),
+    ]
+    return "\n".join(lines)
 
 
 def _guarantee(report: _Fields) -> str:
-    budgets = report["epsilon"], report["label_epsilon"], report["category_epsilon"]
-    cleared = [column["name"] for column in report["columns"] if column["protection"] == "none"]
-    return guarantee(*budgets, cleared if report["epsilon"] else ())
+    cleared = []
+    if report["epsilon"]:
+        cleared = [column["name"] for column in report["columns"] if column["protection"] == "none"]
+    return guarantee(
+        report["epsilon"], report["label_epsilon"], report["category_epsilon"], cleared
+    )
 
 
-def _sampling(report: _Fields) -> list[str]:
+def _sampling_lines(report: _Fields) -> list[str]:
     if report["n_reported"] is None:
         return []
     return [
@@ -31,28 +50,25 @@ def _sampling(report: _Fields) -> list[str]:
     ]
 
 
-def _outcome(attack: _Fields | None) -> str:
-    if not attack or attack["variance_explained"] is None:
-        return "-"
-    share = attack["variance_explained"]
-    return f"recovers {share:.0%}" if share > 0.005 else "recovers nothing"
-
-
-def _headline(report: _Fields) -> list[str]:
+def _exposure_lines(report: _Fields) -> list[str]:
     """Name every column that the figures below show to be exposed."""
-    names = ", ".join(map(printable, report["unprotected"])) or "none"
-    listed = set(report["unprotected"])
-    noisy = [column for column in report["columns"] if column["protection"] != "none"]
-    guessed = [printable(column["name"]) for column in noisy if column["name"] in listed]
-    attacked = [
-        printable(column["name"])
-        for column in noisy
-        if column["name"] not in listed
-        and max(_explained(column, "linear"), _explained(column, "restoration")) >= _NEARLY_ALL
-    ]
-    lines = [f"Columns that leave unprotected: {names}."]
-    if attacked:
-        lines = [*lines[: len(listed)], f"An attack recovers nearly all of: {', '.join(attacked)}."]
+    unprotected = set(report["unprotected"])
+    guessed = []
+    recovered = []
+    for column in report["columns"]:
+        if column["protection"] == "none":
+            continue
+        if column["name"] in unprotected:
+            guessed.append(printable(column["name"]))
+        elif max(_explained(column, "linear"), _explained(column, "restoration")) >= _NEARLY_ALL:
+            recovered.append(printable(column["name"]))
+
+    lines = []
+    if unprotected or not recovered:  # "none" would mislead beside a column that is recovered
+        names = ", ".join(map(printable, report["unprotected"])) or "none"
+        lines.append(f"Columns that leave unprotected: {names}.")
+    if recovered:
+        lines.append(f"An attack recovers nearly all of: {', '.join(recovered)}.")
     if guessed:
         lines.append(
             f"Despite the noise, guessing the nearest value gives back {', '.join(guessed)} at "
@@ -62,34 +78,50 @@ def _headline(report: _Fields) -> list[str]:
     return lines
 
 
-def _cells(name: str, figures: _Fields) -> list[str]:
-    return [
-        name,
-        _shown(figures["snr"], ".3g"),
-        _shown(figures["privacy_loss"], ".3f"),
-        _shown(figures.get("interval_width"), ".4g"),
-        _outcome(figures["linear"]),
-        _outcome(figures["restoration"]),
-    ]
+def _explained(column: _Fields, attack: str) -> float:
+    """Give the share of a column's variance that an attack explains, or 0 if there is none."""
+    recovery = column[attack] or {}
+    return max(0.0, recovery.get("variance_explained") or 0.0)
 
 
-def text(report: _Fields) -> str:
-    """Give the report as plain text."""
-    rows = [_cells(printable(column["name"]), column) for column in report["columns"]]
+def _column_lines(report: _Fields) -> list[str]:
+    """Give the table with a line for each column, and its legend."""
+    rows = [_table_row(printable(column["name"]), column) for column in report["columns"]]
     if report["row"]:
-        rows.append(_cells("whole row", report["row"]))
-    lines = [
-        f"Audit of {report['noise']} on {report['n_sampled']:,} of {report['n_rows']:,} rows",
-        _guarantee(report),
-        *_sampling(report),
-        *_headline(report),
-        "",
+        rows.append(_table_row("whole row", report["row"]))
+    return [
         *table([_HEADINGS, *rows]),
         "Privacy loss runs from 0, where the noisy values tell nothing, to 1, where they tell all.",
         "An attack recovers a share of a column's variance: nothing if it does no better than",
         "guessing the average, and 100% if it finds the exact values.",
     ]
-    values = [
+
+
+def _table_row(name: str, figures: _Fields) -> list[str]:
+    return [
+        name,
+        _format_number(figures["snr"], ".3g"),
+        _format_number(figures["privacy_loss"], ".3f"),
+        _format_number(figures.get("interval_width"), ".4g"),
+        _format_recovery(figures["linear"]),
+        _format_recovery(figures["restoration"]),
+    ]
+
+
+def _format_number(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def _format_recovery(recovery: _Fields | None) -> str:
+    if not recovery or recovery["variance_explained"] is None:
+        return "-"
+    share = recovery["variance_explained"]
+    return f"recovers {share:.0%}" if share > _NEGLIGIBLE else "recovers nothing"
+
+
+def _value_lines(report: _Fields) -> list[str]:
+    """Give the table with a line for each value of the discrete columns, if there are any."""
+    rows = [
         [
             f"{printable(column['name'])} = {printable(value['value'])}",
             f"{value['rows']:,}",
@@ -99,64 +131,83 @@ def text(report: _Fields) -> str:
         for column in report["columns"]
         for value in column["values"]
     ]
-    if values:
-        lines += ["", *table([["Guessing the nearest value", "rows", "found", "right"], *values])]
-    linkage = report["linkage"]
-    shares = [[name, f"{share:.1%}"] for name, share in _linkage_shares(linkage)]
-    lines += ["", *table([[f"Linkage in a pool of {linkage['pool_size']:,}", "matched"], *shares])]
-    if len(linkage["classes"]) > _MOST_CLASSES:
-        lines.append(
-            f"{len(linkage['classes']) - _MOST_CLASSES:,} less exposed classes are not shown."
-        )
-    if shown := [row for row in linkage["riskiest"] if row["matched"] > 0.005]:
-        risky = (f"{row['row']} ({row['matched']:.0%})" for row in shown)
+    if not rows:
+        return []
+    return ["", *table([["Guessing the nearest value", "rows", "found", "right"], *rows])]
+
+
+def _linkage_lines(linkage: _Fields) -> list[str]:
+    headings = [f"Linkage in a pool of {linkage['pool_size']:,}", "matched"]
+    rows = [[name, f"{share:.1%}"] for name, share in _linkage_shares(linkage)]
+    lines = list(table([headings, *rows]))
+    n_hidden = len(linkage["classes"]) - _MAX_CLASSES
+    if n_hidden > 0:
+        lines.append(f"{n_hidden:,} less exposed classes are not shown.")
+    risky = [
+        f"{row['row']} ({row['matched']:.0%})"
+        for row in linkage["riskiest"]
+        if row["matched"] > _NEGLIGIBLE
+    ]
+    if risky:
         lines.append(f"Riskiest rows, counted from 0: {', '.join(risky)}")
-    return "\n".join(lines)
+    return lines
 
 
 def _linkage_shares(linkage: _Fields) -> list[tuple[str, float]]:
-    classes = sorted(linkage["classes"], key=lambda found: -found["matched"])[:_MOST_CLASSES]
-    return [
+    """Give (name, share of rows linked) for all rows, the extreme ones and the top classes."""
+    shares = [
         ("all rows", linkage["overall"]),
         (f"the {linkage['extreme_rows']} most extreme", linkage["extreme"]),
-        *((f"class {printable(found['label'])}", found["matched"]) for found in classes),
     ]
-
-
-def _explained(column: _Fields, attack: str) -> float:
-    return max(0.0, (column[attack] or {}).get("variance_explained") or 0.0)
+    by_exposure = sorted(linkage["classes"], key=lambda entry: -entry["matched"])
+    for entry in by_exposure[:_MAX_CLASSES]:
+        shares.append((f"class {printable(entry['label'])}", entry["matched"]))
+    return shares
 
 
 def figure(report: _Fields) -> Any:
     """Draw the most exposed columns beside the linkage rates."""
-    exposed = set(report["unprotected"])
-    shown = [c for c in report["columns"] if c["linear"] or c["name"] in exposed]
-    shown.sort(key=lambda c: -2 if c["name"] in exposed else -_explained(c, "linear"))
-    columns, shares = shown[:_MOST_BARS], _linkage_shares(report["linkage"])
-    height = 2.4 + 0.2 * max(len(columns), len(shares))
-    picture = new_figure(9, height)
+    unprotected = set(report["unprotected"])
+
+    def exposure(column: _Fields) -> float:
+        return math.inf if column["name"] in unprotected else _explained(column, "linear")
+
+    candidates = [
+        column for column in report["columns"] if column["linear"] or column["name"] in unprotected
+    ]
+    columns = sorted(candidates, key=exposure, reverse=True)[:_MAX_BARS]
+    shares = _linkage_shares(report["linkage"])
+    picture = new_figure(9, 2.4 + 0.2 * max(len(columns), len(shares)))
     left, right = picture.subplots(1, 2, width_ratios=[3, 2])
 
     for attack, shift in (("linear", -0.2), ("restoration", 0.2)):
-        places = [k + shift for k in range(len(columns))]
-        left.barh(places, [100 * _explained(c, attack) for c in columns], 0.4, label=attack)
-    if bare := [k for k, column in enumerate(columns) if column["name"] in exposed]:
-        left.barh(bare, 100, 0.8, color="tab:red", label="unprotected")
+        positions = [k + shift for k in range(len(columns))]
+        percentages = [100 * _explained(column, attack) for column in columns]
+        left.barh(positions, percentages, 0.4, label=attack)
+    full_bars = [k for k, column in enumerate(columns) if column["name"] in unprotected]
+    if full_bars:
+        left.barh(full_bars, 100, 0.8, color="tab:red", label="unprotected")
+    caption = "% of a column's variance that an attack explains"
+    if len(columns) < len(candidates):
+        caption += f" (top {len(columns)} of {len(candidates)})"
+    if report["n_reported"] is not None:
+        caption += ",\nin the rows that send it"
+    _label_bars(left, [printable(column["name"]) for column in columns], caption)
+
     right.barh(range(len(shares)), [100 * share for _, share in shares], 0.6, color="tab:gray")
     right.bar_label(right.containers[0], fmt="%.1f", padding=2)
+    caption = f"% of rows linked, in a pool of {report['linkage']['pool_size']:,}"
+    _label_bars(right, [name for name, _ in shares], caption)
 
-    some = f" (top {len(columns)} of {len(shown)})" if len(columns) < len(shown) else ""
-    some += "" if report["n_reported"] is None else ",\nin the rows that send it"
-    left.set_xlabel(f"% of a column's variance that an attack explains{some}")
-    right.set_xlabel(f"% of rows linked, in a pool of {report['linkage']['pool_size']:,}")
-    for axes, names in (
-        (left, [printable(c["name"]) for c in columns]),
-        (right, [name for name, _ in shares]),
-    ):
-        labels = [shortened(name, _LONGEST_LABEL) for name in names]
-        axes.set_yticks(range(len(names)), labels, **LITERAL)
-        axes.set(xlim=(0, 100), ylim=(max(len(names), 1) - 0.4, -0.6))
-        axes.spines[["top", "right"]].set_visible(False)
     picture.suptitle(_guarantee(report).replace(". ", ".\n"), fontsize=10)
     picture.legend(loc="outside lower center", ncols=3, frameon=False)
     return picture
+
+
+def _label_bars(axes: Any, names: list[str], caption: str) -> None:
+    """Set up axes for horizontal bars of percentages, with the first name at the top."""
+    axes.set_xlabel(caption)
+    ticks = [shortened(name, _MAX_TICK_LENGTH) for name in names]
+    axes.set_yticks(range(len(names)), ticks, **LITERAL)
+    axes.set(xlim=(0, 100), ylim=(max(len(names), 1) - 0.4, -0.6))
+    axes.spines[["top", "right"]].set_visible(False)

@@ -90,7 +90,7 @@ class AuditReport(Printed):
     n_rows, n_sampled : int
         The rows given, and those that the figures come from.
     epsilon : float or None
-        The guarantee for a record, or None if there is none. It is the total over the features
+        The guarantee for a row, or None if there is none. It is the total over the features
         and, if there is a `label_epsilon`, the label.
     category_epsilon : float or None
         Beside additive noise, the guarantee for the randomised categories alone.

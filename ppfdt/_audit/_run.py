@@ -1,4 +1,4 @@
-"""The steps of an audit."""
+"""`audit`: sample the owner's rows, simulate a release, attack it, and gather the figures."""
 
 import copy
 from multiprocessing.pool import ThreadPool
@@ -13,18 +13,16 @@ from ..noise import Noise
 from ..noise._batch import OwnerTable
 from ..noise._keystream import KEY_BYTES
 from ._estimates import linear_estimate, restored_estimate
-from ._linkage import Linker
+from ._linkage_rates import measure_linkage
 from ._measures import measure_columns, measure_row, privacy_losses, unprotected
-from ._report import AuditReport, ClassLinkage, Linkage, RiskyRow
-from ._trial import Trial, standardised
+from ._report import AuditReport
+from ._trial import Trial
 
 NOTHING_TO_ATTACK = (
     "An audit attacks noisy rows, and CountDPNoise releases none: its epsilon and delta bound what "
     "any attack can learn. For its accuracy, use tradeoff."
 )
-_LEAST_ROWS = 20
-_EXTREME_ROWS = 100
-_SUSPECTS, _RETRIALS, _RISKIEST = 100, 20, 10
+_MIN_ROWS = 20
 
 
 def audit(
@@ -77,37 +75,45 @@ def audit(
         raise TypeError(f"noise must be a Noise, such as GaussianNoise(1.0), got {noise!r}.")
     if noise._is_for_counts:
         raise TypeError(NOTHING_TO_ATTACK)
-    if not isinstance(max_rows, Integral) or max_rows < _LEAST_ROWS:
-        raise ValueError(f"max_rows must be an integer of {_LEAST_ROWS} or more, got {max_rows!r}.")
+    if not isinstance(max_rows, Integral) or max_rows < _MIN_ROWS:
+        raise ValueError(f"max_rows must be an integer of {_MIN_ROWS} or more, got {max_rows!r}.")
     noise = copy.copy(noise)  # a trial may bind its width
-    whole = OwnerTable(X, categorical_features, noise)
-    if whole.n_rows < _LEAST_ROWS:
-        raise ValueError(f"An audit needs at least {_LEAST_ROWS} rows, got {whole.n_rows}.")
-    noise._accept(whole, noise._channel(whole.names, whole.categorical))
-    labels, classes = (np.empty(0), []) if y is None else _encode_labels(y, whole.n_rows)
+    table = OwnerTable(X, categorical_features, noise)
+    if table.n_rows < _MIN_ROWS:
+        raise ValueError(f"An audit needs at least {_MIN_ROWS} rows, got {table.n_rows}.")
+    noise._check_values(table, noise._channel(table.names, table.categorical))
+    labels, classes = (np.empty(0), []) if y is None else _encode_labels(y, table.n_rows)
 
     rng = np.random.default_rng(draw_seed(random_state))
-    drawn = np.sort(rng.choice(whole.n_rows, min(max_rows, whole.n_rows), replace=False))
-    trial = Trial(whole, drawn, noise)
+    sample = np.sort(rng.choice(table.n_rows, min(max_rows, table.n_rows), replace=False))
+    trial = Trial(table, sample, noise)
     released = trial.release(rng)
-    seed, known = 0, labels[drawn] if classes else None
-    if trial.noisy.size:
-        seed = int(rng.integers(2**31))
-        if known is not None and noise.classes:
-            known = noise._simulate_labels(np.array(classes, object)[known], rng.bytes(KEY_BYTES))
-    with ThreadPool(1) as pool:  # which Ctrl-C does not wait for
-        losses = pool.apply_async(privacy_losses, (trial,))
-        linking = pool.apply_async(_linkage, (whole, drawn, noise, labels, classes, rng))
+    released_labels = labels[sample] if classes else None
+    restoration_seed = 0
+    if trial.noisy_columns.size:
+        restoration_seed = int(rng.integers(2**31))
+        if released_labels is not None and noise.classes:
+            true_labels = np.array(classes, object)[released_labels]
+            released_labels = noise._simulate_labels(true_labels, rng.bytes(KEY_BYTES))
+
+    # From here on only the linkage draws from `rng`, so the thread does not change the result.
+    with ThreadPool(1) as thread:  # which Ctrl-C does not wait for
+        losses_task = thread.apply_async(privacy_losses, (trial,))
+        linkage_task = thread.apply_async(
+            measure_linkage, (table, sample, noise, labels, classes, rng)
+        )
         estimates = {}
-        if trial.noisy.size:
+        if trial.noisy_columns.size:
             estimates["linear"] = linear_estimate(trial, released)
-            estimates["restoration"] = restored_estimate(trial, released, known, seed)
-        columns = measure_columns(trial, released, estimates, losses.get())
-        linkage = linking.get()
+            estimates["restoration"] = restored_estimate(
+                trial, released, released_labels, restoration_seed
+            )
+        columns = measure_columns(trial, released, estimates, losses_task.get())
+        linkage = linkage_task.get()
     return AuditReport(
         noise=type(noise).__name__,
-        n_rows=whole.n_rows,
-        n_sampled=len(drawn),
+        n_rows=table.n_rows,
+        n_sampled=len(sample),
         epsilon=noise._record_epsilon,
         category_epsilon=noise._categories_epsilon,
         unprotected=unprotected(trial, released, columns),
@@ -119,64 +125,11 @@ def audit(
     )
 
 
-def _linkage(
-    whole: OwnerTable,
-    drawn: np.ndarray,
-    noise: Noise,
-    labels: np.ndarray,
-    classes: list[Any],
-    rng: np.random.Generator,
-) -> Linkage:
-    """Link within a pool of the rows `drawn` and the whole table's most extreme ones."""
-    oddness = _oddness(whole, noise)
-    extreme = np.argsort(-oddness, kind="stable")[: min(_EXTREME_ROWS, whole.n_rows // 10)]
-    pool = np.union1d(drawn, extreme)
-    trial = Trial(whole, pool, noise)
-    linker = Linker(trial)
-    matched, margin = linker.link(trial.release(rng), np.arange(len(pool)))
-    typical = matched[np.isin(pool, drawn)]
-    risky, risks = _riskiest(trial, linker, margin, oddness[pool], rng)
-    return Linkage(
-        pool_size=len(pool),
-        overall=float(typical.mean()),
-        classes=_by_class(classes, labels[drawn], typical) if classes else [],
-        extreme_rows=len(extreme),
-        extreme=float(matched[np.isin(pool, extreme)].mean()),
-        riskiest=list(map(RiskyRow, pool[risky].tolist(), risks.tolist())),
-    )
-
-
 def _encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, list[Any]]:
+    """Give each row's class code, and the classes in types that JSON can hold."""
     labels = Labels.infer(y)
-    classes = [c if isinstance(c, str | int | float) else str(c) for c in labels.classes.tolist()]
-    return labels.encode(y, n_rows), classes
-
-
-def _oddness(batch: OwnerTable, noise: Noise) -> np.ndarray:
-    """Give each row's squared distance from the mean, in standard deviations of each column."""
-    channel = noise._channel(batch.names, batch.categorical)
-    total = np.zeros(batch.n_rows)
-    for j, column in zip(batch.numeric, batch.values.T, strict=True):
-        total += standardised(np.clip(column, channel.low[j], channel.high[j])) ** 2
-    return total
-
-
-def _by_class(classes: list[Any], labels: np.ndarray, matched: np.ndarray) -> list[ClassLinkage]:
-    counts, hits = np.bincount(labels), np.bincount(labels, matched)
-    return [
-        ClassLinkage(classes[k], int(counts[k]), float(hits[k] / counts[k]))
-        for k in np.flatnonzero(counts)
+    classes = [
+        value if isinstance(value, str | int | float) else str(value)
+        for value in labels.classes.tolist()
     ]
-
-
-def _riskiest(
-    trial: Trial, linker: Linker, margin: np.ndarray, oddness: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Release the likeliest suspects again and again, since one match may be luck."""
-    suspects = np.union1d(np.argsort(-margin)[:_SUSPECTS], np.argsort(-oddness)[:_SUSPECTS])
-    sources = np.tile(suspects, _RETRIALS)
-    retried = trial.release(rng, sources)
-    risks = linker.link(retried, sources)[0].reshape(_RETRIALS, -1).mean(axis=0)
-    order = np.lexsort((-oddness[suspects], -risks))[:_RISKIEST]
-    order = order[risks[order] > 0]
-    return suspects[order], risks[order]
+    return labels.encode(y, n_rows), classes

@@ -13,59 +13,91 @@ from ..noise._keystream import KEY_BYTES
 
 @dataclass(frozen=True)
 class AuditedRows:
-    """The parts of some rows that an attack treats differently."""
+    """The protected columns of some rows, before or after the noise."""
 
-    numbers: np.ndarray  # (n, noisy columns), NaN for gaps and for what was not sent
-    responses: np.ndarray  # (n, response columns), places in the public lists or -1
+    numbers: np.ndarray  # [row][noisy column], with NaN for a value that is missing or not sent
+    responses: np.ndarray  # [row][response column]: positions in the public lists, or -1
 
 
 class Trial:
-    """A sample of an owner's rows, and the means to release it any number of times."""
+    """A sample of an owner's rows, which can be released under a noise any number of times.
 
-    def __init__(self, whole: OwnerTable, chosen: np.ndarray, noise: Noise) -> None:
+    Attributes
+    ----------
+    batch : OwnerTable
+        The sampled rows, clipped to the noise's bounds.
+    noisy_columns, response_columns, unprotected_columns : sequences of positions
+        The number columns that get noise, the columns that get randomised response, and the rest.
+    channel, number_channel : Channel
+        That of all the columns, and that of `noisy_columns` alone.
+    deviation : ndarray of shape (n_noisy_columns,)
+        The noise's standard deviation.
+    original : AuditedRows
+    inputs : ndarray of shape (n_rows, n_noisy_columns)
+        What the noise is added to. It is ``original.numbers``, except that `LocalDPNoise` puts the
+        middle of the bounds in place of a missing value.
+    """
+
+    def __init__(self, table: OwnerTable, rows: np.ndarray, noise: Noise) -> None:
         self._noise = noise
-        self.batch = OwnerTable(take_rows(whole.table, chosen), whole.categorical)
-        self.channel = noise._channel(whole.names, whole.categorical)
-        self.noisy = np.flatnonzero(self.channel.variance > 0)
-        self.responding = sorted(self.channel.responses)
-        self.bare = sorted(set(range(whole.width)) - set(self.noisy) - set(self.responding))
-        self.numbers = self.channel.of_numbers(self.noisy)
-        self.deviation = self.numbers.deviation
+        self.batch = OwnerTable(take_rows(table.table, rows), table.categorical)
+        self.channel = noise._channel(table.names, table.categorical)
+        self.noisy_columns = np.flatnonzero(self.channel.variance > 0)
+        self.response_columns = sorted(self.channel.responses)
+        protected = {*self.noisy_columns, *self.response_columns}
+        self.unprotected_columns = [j for j in range(table.n_columns) if j not in protected]
+        self.number_channel = self.channel.of_numbers(self.noisy_columns)
+        self.deviation = self.number_channel.deviation
 
-        low, high = self.channel.low[self.batch.numeric], self.channel.high[self.batch.numeric]
+        low = self.channel.low[self.batch.numeric]
+        high = self.channel.high[self.batch.numeric]
         np.clip(self.batch.values, low, high, out=self.batch.values)
-        self.original = self._read(self.batch)
-        # What the noise is added to. It differs from the original only where gaps are hidden.
-        self.centre = self.original.numbers
+        self.original = self._protected_part(self.batch)
+        self.inputs = self.original.numbers
         if isinstance(noise, LocalDPNoise):
-            self.centre = np.where(np.isnan(self.centre), (low + high) / 2, self.centre)
+            self.inputs = np.where(np.isnan(self.inputs), (low + high) / 2, self.inputs)
 
     def release(self, rng: np.random.Generator, rows: np.ndarray | None = None) -> AuditedRows:
         """Perturb the sample, or some rows of it, with the owner's own mechanism."""
-        table = take_rows(self.batch.table, np.arange(self.batch.n_rows) if rows is None else rows)
+        if rows is None:
+            rows = np.arange(self.batch.n_rows)
         noisy = self._noise._simulate(
-            table, rng.bytes(KEY_BYTES), categorical_features=self.batch.categorical
+            take_rows(self.batch.table, rows),
+            rng.bytes(KEY_BYTES),
+            categorical_features=self.batch.categorical,
         )
-        released = self._read(OwnerTable(noisy, self.batch.categorical))
+        released = self._protected_part(OwnerTable(noisy, self.batch.categorical))
         if self.channel.sampling and self.channel.none_codes:
-            rows = np.full((len(released.numbers), self.batch.width), np.nan)
-            rows[:, self.noisy] = released.numbers
-            rows[:, self.responding] = np.where(released.responses < 0, np.nan, released.responses)
-            sent = self.channel.as_sent(rows)[0][:, self.responding]
-            released.responses[:] = np.nan_to_num(sent, nan=-1)
+            released.responses[:] = self._responses_as_sent(released)
         return released
 
-    def _read(self, batch: OwnerTable) -> AuditedRows:
-        responses = np.empty((batch.n_rows, len(self.responding)), dtype=np.intp)
-        for k, j in enumerate(self.responding):
-            responses[:, k] = batch.matched(j, self.channel.responses[j][0]).codes
-        return AuditedRows(batch.values[:, np.searchsorted(batch.numeric, self.noisy)], responses)
+    def _responses_as_sent(self, released: AuditedRows) -> np.ndarray:
+        """Give the responses, with None's code only where it is known to have been sent."""
+        reports = np.full((len(released.numbers), self.batch.n_columns), np.nan)
+        reports[:, self.noisy_columns] = released.numbers
+        responses = np.where(released.responses < 0, np.nan, released.responses)
+        reports[:, self.response_columns] = responses
+        sent, _ = self.channel.as_sent(reports)
+        return np.nan_to_num(sent[:, self.response_columns], nan=-1)
 
-    def bare_column(self, j: int) -> np.ndarray:
+    def _protected_part(self, batch: OwnerTable) -> AuditedRows:
+        numbers = batch.values[:, np.searchsorted(batch.numeric, self.noisy_columns)]
+        responses = np.empty((batch.n_rows, len(self.response_columns)), dtype=np.intp)
+        for k, j in enumerate(self.response_columns):
+            categories, _ = self.channel.responses[j]
+            responses[:, k] = batch.matched(j, categories).codes
+        return AuditedRows(numbers, responses)
+
+    def unprotected_column(self, j: int) -> np.ndarray:
         """Give a column that leaves without noise: its values, or its categories' codes."""
         if self.batch.categorical[j]:
             return tables.factorize(self.batch.column(j))[0]
         return self.batch.values[:, np.searchsorted(self.batch.numeric, j)]
+
+    def unprotected_numbers(self) -> list[np.ndarray]:
+        """Give each number column that leaves without noise."""
+        positions = [j for j in self.unprotected_columns if not self.batch.categorical[j]]
+        return [self.unprotected_column(j) for j in positions]
 
 
 def take_rows(table: tables.Table, rows: np.ndarray | slice) -> Any:
@@ -76,7 +108,7 @@ def take_rows(table: tables.Table, rows: np.ndarray | slice) -> Any:
 
 
 def centred(values: np.ndarray) -> np.ndarray:
-    """Subtract each column's mean, and put 0 in the gaps."""
+    """Subtract each column's mean, and put 0 for missing values."""
     present = ~np.isnan(values)
     means = np.nansum(values, axis=0) / np.maximum(present.sum(axis=0), 1)
     return np.where(present, values - means, 0.0)

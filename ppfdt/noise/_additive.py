@@ -1,9 +1,11 @@
-"""Additive noise: W = X + R. It hides single values and guarantees nothing."""
+"""Additive noise: a noisy value is W = X + R, with R drawn from a symmetric law.
+
+It hides single values, and is not differential privacy.
+"""
 
 import copy
 import math
 from fractions import Fraction
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,15 +18,42 @@ from ._batch import OwnerTable
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
-from ._mechanism import repeat_responses, respond
-from ._repeatable import KeyedRows, settled
-from ._settings import PerColumn, Placement
-from ._snr import Signal, with_lists
+from ._placement import Placement, list_columns
+from ._randomiser import ColumnIndex, Randomiser
+from ._settings import PerColumn
+from ._snr import measure_table, with_lists
+
+
+class AdditiveRandomiser(Randomiser):
+    """Clips a value and adds ``deviation * F^-1(U)``, where F is the law's CDF at unit variance."""
+
+    def __init__(self, numbers: Channel, scales: np.ndarray) -> None:
+        super().__init__(numbers)
+        self._law = numbers.law
+        self._scales = scales
+
+    def encode(self, values: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        return values
+
+    def sample(self, stream: Keystream, inputs: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        inputs += self._law.unit_quantile(stream.open_unit(inputs.shape)) * self.deviation[columns]
+        return inputs
+
+    def decode(self, outputs: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        return outputs
+
+    def key_parameters(self, column: int) -> list[Any]:
+        return [self._scales[column]]
+
+    def key_resolution(self, column: int) -> float:
+        return self.deviation[column]
 
 
 class _AdditiveNoise(Noise):
-    _parameter: ClassVar[str]
-    _unit_variance: ClassVar[float]  # the variance when the parameter is 1
+    """The base of the additive noises, which differ only in their law and its scale parameter."""
+
+    _parameter: ClassVar[str]  # the public name of the scale
+    _unit_variance: ClassVar[float]  # the variance when the scale is 1
 
     def __init__(
         self,
@@ -44,9 +73,11 @@ class _AdditiveNoise(Noise):
 
     def _set_clear(self, clear: Any) -> None:
         super()._set_clear(clear)
-        named: dict[Any, float] = self._scales if isinstance(self._scales, dict) else {}
-        for column in filter(named.get, self._clear):
-            raise ValueError(f"Column {column!r} is in clear, but has a {self._parameter} too.")
+        if not isinstance(self._scales, dict):
+            return
+        for column in self._clear:
+            if isinstance(column, str) and self._scales.get(column):
+                raise ValueError(f"Column {column!r} is in clear, but has a {self._parameter} too.")
 
     @classmethod
     def from_snr(
@@ -88,24 +119,36 @@ class _AdditiveNoise(Noise):
             another type are remembered too, so a table may have its columns in any order.
         """
         snr = _settings.number(snr, "snr", 1e-30, 1e30)
-        options = {"bounds": bounds, "categories": categories, "category_epsilon": category_epsilon}
-        options |= {"label_epsilon": label_epsilon, "classes": classes, "clear": clear}
-        blank = cls(0.0, **options)
-        batch = OwnerTable(X, categorical_features, blank)
-        signal = Signal.of(batch, blank)
-        scales = np.zeros(batch.width)
-        scales[batch.numeric] = signal.deviations / math.sqrt(snr * cls._unit_variance)
-        if names := tables.text_names(batch.table):
-            lists = {names[j]: values for j, values in signal.lists.items()}
-            named = {names[j]: scales[j] for j in batch.covered}
-            return cls(named, **options | with_lists(blank, lists, snr))
-        # Positions refer to the order in which the noise remembers its columns.
-        order = blank._order or batch.names
-        found = find_columns(order, batch.names, "the bounds are for")
-        position = {j: at for at, j in enumerate(found or range(batch.width))}
-        numbered = {position[j]: values for j, values in signal.lists.items()}
-        noise = cls(scales[found or slice(None)], **options | with_lists(blank, numbered, snr))
-        noise._order = order if found else noise._order
+        options = {
+            "bounds": bounds,
+            "categories": categories,
+            "category_epsilon": category_epsilon,
+            "label_epsilon": label_epsilon,
+            "classes": classes,
+            "clear": clear,
+        }
+        template = cls(0.0, **options)  # every setting but the scales
+        batch = OwnerTable(X, categorical_features, template)
+        deviations, lists = measure_table(batch, template)
+        scales = np.zeros(batch.n_columns)
+        scales[batch.numeric] = deviations / math.sqrt(snr * cls._unit_variance)
+
+        names = tables.text_names(batch.table)
+        if names:
+            lists_by_name = {names[j]: values for j, values in lists.items()}
+            options |= with_lists(template, lists_by_name, snr)
+            return cls({names[j]: scales[j] for j in batch.covered}, **options)
+
+        # The noise's positions refer to the order in which it remembers its columns.
+        order = template._order or batch.names
+        matched_positions = find_columns(order, batch.names, "the bounds are for")
+        table_positions = matched_positions or list(range(batch.n_columns))
+        noise_position = {j: position for position, j in enumerate(table_positions)}
+        lists_by_position = {noise_position[j]: values for j, values in lists.items()}
+        options |= with_lists(template, lists_by_position, snr)
+        noise = cls(scales[table_positions], **options)
+        if matched_positions:
+            noise._order = order
         return noise
 
     @property
@@ -127,87 +170,70 @@ class _AdditiveNoise(Noise):
         return self._unit_variance * scales**2
 
     def _public_scales(self) -> Any:
+        """Give a copy of the scales, with an array in place of a tuple."""
         scales: PerColumn = self._scales
         return np.array(scales) if isinstance(scales, tuple) else copy.copy(scales)
 
     def _variances(
-        self, placement: Placement, categorical: np.ndarray, cleared: np.ndarray
+        self, placement: Placement, is_categorical: np.ndarray, is_cleared: np.ndarray
     ) -> np.ndarray:
-        scales = placement.resolve(self._scales, self._parameter, np.nan)
-        uncovered = np.flatnonzero(np.isnan(scales) & ~categorical & ~cleared)
+        scales = placement.per_column(self._scales, self._parameter, np.nan)
+        uncovered = np.flatnonzero(np.isnan(scales) & ~is_categorical & ~is_cleared)
         if uncovered.size:
             raise ValueError(
-                f"The noise does not cover {_settings.list_columns(placement.names, uncovered)}. "
+                f"The noise does not cover {list_columns(placement.names, uncovered)}. "
                 f"Give it a {self._parameter}, drop it, or name it in clear= to leave it as it is."
             )
         return self._unit_variance * scales**2
 
-    def _response_epsilon(self, width: int, column: str | int | None = None) -> Fraction:
+    def _column_epsilon(self, n_covered: int, column: str | int | None = None) -> Fraction:
         budget = self._category_epsilon
         if isinstance(budget, dict):
             assert column is not None
             return Fraction(budget[column])
         return Fraction(budget or 0) / len(self._categories)
 
-    def _accept(self, batch: OwnerTable, channel: Channel) -> None:
+    def _check_values(self, batch: OwnerTable, channel: Channel) -> None:
         batch.refuse_infinity()
-        scales = self._scales_of(batch.names, batch.width)
+        scales = self._column_scales(batch.names, batch.n_columns)
         for j in np.flatnonzero(batch.categorical).tolist():
             if isinstance(self._scales, dict) and scales[j] > 0 and j not in channel.responses:
                 raise ValueError(
-                    f"The noise gives {batch.label(j)} a {self._parameter} of {scales[j]:g}, but "
-                    "X holds it as text or categories, so it would leave without noise. Convert "
-                    "it to numbers."
+                    f"The noise gives {batch.describe_column(j)} a {self._parameter} of "
+                    f"{scales[j]:g}, but X holds it as text or categories, so it would leave "
+                    "without noise. Convert it to numbers."
                 )
 
-    def _scales_of(self, names: Names, width: int) -> np.ndarray:
-        return self._placement(names, width).resolve(self._scales, self._parameter, np.nan)
+    def _column_scales(self, names: Names, n_columns: int) -> np.ndarray:
+        """Give the scale of each column of a table, or NaN where the noise has none."""
+        return self._placement(names, n_columns).per_column(self._scales, self._parameter, np.nan)
 
-    def _allowed_bare(self, names: Names, width: int) -> set[int]:
-        """A width of 0 is such a choice too."""
-        zeros = np.flatnonzero(self._scales_of(names, width) == 0).tolist()
-        return super()._allowed_bare(names, width).union(zeros)
+    def _allowed_bare(self, names: Names, n_columns: int) -> set[int]:
+        """Give the cleared columns, and those whose scale is 0."""
+        zero_scale = np.flatnonzero(self._column_scales(names, n_columns) == 0).tolist()
+        return super()._allowed_bare(names, n_columns).union(zero_scale)
 
-    def _listed_width(self) -> int | None:
+    def _expected_n_columns(self) -> int | None:
         ends = self._bounds if isinstance(self._bounds, tuple) else ()
-        return next((len(own) for own in (self._scales, *ends) if isinstance(own, tuple)), None)
+        for setting in (self._scales, *ends):
+            if isinstance(setting, tuple):
+                return len(setting)
+        return None
 
     def _column_names(self) -> list[str | int]:
-        named: list[str | int] = list(self._scales) if isinstance(self._scales, dict) else []
-        return list(dict.fromkeys([*named, *super()._column_names()]))
+        scaled: list[str | int] = list(self._scales) if isinstance(self._scales, dict) else []
+        return list(dict.fromkeys([*scaled, *super()._column_names()]))
 
     def _magnitudes(self, batch: OwnerTable, channel: Channel) -> np.ndarray:
         # fmin and fmax skip NaN, and give it only for a column that holds nothing else.
-        ends = [f.reduce(batch.values, axis=0, initial=np.nan) for f in (np.fmin, np.fmax)]
-        clipped = np.clip(ends, channel.low[batch.numeric], channel.high[batch.numeric])
+        minima = np.fmin.reduce(batch.values, axis=0, initial=np.nan)
+        maxima = np.fmax.reduce(batch.values, axis=0, initial=np.nan)
+        clipped = np.clip([minima, maxima], channel.low[batch.numeric], channel.high[batch.numeric])
         return np.nan_to_num(np.abs(clipped).max(axis=0))
 
-    def _randomise(
-        self, batch: OwnerTable, channel: Channel, stream: Keystream
-    ) -> dict[int, tables.Coded]:
-        numbers = channel.of_numbers(batch.numeric)
-        for block in batch.blocks():
-            if self._bounds is not None:
-                np.clip(block, numbers.low, numbers.high, out=block)
-            self._add_noise(stream, block, numbers.deviation)
-        return respond(batch, channel, stream)
-
-    def _repeat(
-        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
-    ) -> dict[int, tables.Coded]:
-        scales, deviation = self._scales_of(batch.names, batch.width), channel.deviation
-        for j, values in zip(batch.numeric, batch.values.T, strict=True):
-            ends = channel.low[j], channel.high[j]
-            values[:] = keyed.draw(
-                partial(self._add_noise, deviation=deviation[j]),
-                [columns[j], self._kind, *ends, scales[j]],
-                settled(values, deviation[j], *ends),
-            )
-        return repeat_responses(batch, channel, keyed, columns)
-
-    def _add_noise(self, stream: Keystream, values: np.ndarray, deviation: Any) -> np.ndarray:
-        values += self._law.unit_quantile(stream.open_unit(values.shape)) * deviation
-        return values
+    def _randomiser(self, batch: OwnerTable, channel: Channel) -> Randomiser:
+        scales = self._column_scales(batch.names, batch.n_columns)
+        return AdditiveRandomiser(channel.of_numbers(batch.numeric), scales[batch.numeric])
 
     def _lists_columns(self) -> bool:
         return isinstance(self._scales, tuple) or super()._lists_columns()
@@ -215,7 +241,7 @@ class _AdditiveNoise(Noise):
     def _fields(self) -> dict[str, Any]:
         budget: Any = self._category_epsilon
         if isinstance(budget, dict):
-            budget = [budget[column] for column in _description.column_order(self._categories)]
+            budget = [budget[column] for column in _settings.sorted_columns(self._categories)]
         return {self._parameter: self._scales, "category_epsilon": budget}
 
     @classmethod
@@ -271,8 +297,10 @@ class GaussianNoise(_AdditiveNoise):
     (2, 2)
     """
 
-    _kind, _law = "gaussian", GAUSSIAN
-    _parameter, _unit_variance = "sigma", 1.0
+    _kind = "gaussian"
+    _law = GAUSSIAN
+    _parameter = "sigma"
+    _unit_variance = 1.0
 
     def __init__(
         self,
@@ -309,8 +337,10 @@ class UniformNoise(_AdditiveNoise):
     1.5
     """
 
-    _kind, _law = "uniform", UNIFORM
-    _parameter, _unit_variance = "half_width", 1 / 3
+    _kind = "uniform"
+    _law = UNIFORM
+    _parameter = "half_width"
+    _unit_variance = 1 / 3
 
     def __init__(
         self,
@@ -349,8 +379,10 @@ class LaplaceNoise(_AdditiveNoise):
     {'age': 18.0}
     """
 
-    _kind, _law = "laplace", LAPLACE
-    _parameter, _unit_variance = "scale", 2.0
+    _kind = "laplace"
+    _law = LAPLACE
+    _parameter = "scale"
+    _unit_variance = 2.0
 
     def __init__(
         self,

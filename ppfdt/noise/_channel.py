@@ -1,4 +1,7 @@
-"""The channel: what a noise does to each column of one table. Learners know a noise by this."""
+"""The channel: the probability of each report given an original value, for one table's columns.
+
+It is all that a learner knows of a noise.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,14 +13,14 @@ from ._laws import GAUSSIAN, Law
 
 Bounds = tuple[np.ndarray, np.ndarray] | None
 
-LEAST_SIGNAL = 0.02  # of a column's variance, however noisy it looks
-EPSILON_AT_SNR_1 = 8  # sampled rows teach about as much there
-COUNTED_SIGNAL = 0.8  # counts that are trusted teach about as much as rows with this share
+MIN_SIGNAL_SHARE = 0.02  # of a column's variance, however noisy it looks
+EPSILON_AT_SNR_1 = 8  # sampled rows at this epsilon teach about as much as additive noise at SNR 1
+COUNTS_SIGNAL_SHARE = 0.8  # counts that are trusted teach about as much as rows with this share
 
 
 @dataclass(frozen=True)
 class Sampling:
-    """How a row that sends only some of its columns reports them.
+    """How a row that sends only some of its columns reports its numbers: by the square wave.
 
     Attributes
     ----------
@@ -39,6 +42,7 @@ class Sampling:
 
     @property
     def cells(self) -> int:
+        """The number of different reports of a number."""
         return self.bins + 2 * self.reach
 
     @property
@@ -54,14 +58,17 @@ class Sampling:
     @property
     def variance(self) -> float:
         """The mean of (report - value)**2 for values spread evenly, between bounds 1 apart."""
+        # The last term is the variance of a value within its bin.
         in_bins = (self.table() * self._offsets() ** 2).sum() / self.bins + 1 / 12
         return float(in_bins / self.bins**2)
 
     @property
     def epsilon(self) -> float:
+        """What a row spends: `reported` times the log of the largest ratio within `table`."""
         return self.reported * np.log1p(self.keep / self.window * self.cells / (1 - self.keep))
 
     def _offsets(self) -> np.ndarray:
+        """Give the signed distance in bins from each bin to each cell, as [cell][bin]."""
         return np.arange(self.cells)[:, None] - self.reach - np.arange(self.bins)
 
 
@@ -88,7 +95,7 @@ class Channel:
         The label's randomised response, with the meaning of an entry of `responses`.
     steps : int or None
         Given where additive noise keeps to a grid with so many steps between a column's bounds.
-        Such reports have no gaps.
+        Such reports have no missing values.
     counted_bins : int or None
         Given where no row is sent, and numbers are counted in so many bins between their bounds.
     """
@@ -110,57 +117,88 @@ class Channel:
         return cls(GAUSSIAN, np.zeros(columns), -unbounded, unbounded, {})
 
     def of_numbers(self, columns: np.ndarray) -> Self:
-        """Give the channel of some number columns alone."""
-        variance, low, high = (each[columns] for each in (self.variance, self.low, self.high))
-        return type(self)(self.law, variance, low, high, {}, self.sampling)
-
-    def of_columns(self, columns: list[int]) -> Self:
-        """Give the channel of the same columns in this order."""
-        variance, low, high = (each[columns] for each in (self.variance, self.low, self.high))
-        responses = {j: self.responses[at] for j, at in enumerate(columns) if at in self.responses}
-        return replace(self, variance=variance, low=low, high=high, responses=responses)
-
-    def signal_variance(self, spread: np.ndarray) -> np.ndarray:
-        """Estimate the originals' variances from the reports' deviations."""
-        total = np.minimum(spread, 1e150) ** 2
-        return (
-            total / 4 if self.sampling else np.maximum(total - self.variance, LEAST_SIGNAL * total)
+        """Give the channel of only the number columns at these positions."""
+        return type(self)(
+            self.law,
+            self.variance[columns],
+            self.low[columns],
+            self.high[columns],
+            {},
+            self.sampling,
         )
 
+    def of_columns(self, columns: list[int]) -> Self:
+        """Give the channel whose column k is this one's column ``columns[k]``."""
+        responses = {k: self.responses[j] for k, j in enumerate(columns) if j in self.responses}
+        return replace(
+            self,
+            variance=self.variance[columns],
+            low=self.low[columns],
+            high=self.high[columns],
+            responses=responses,
+        )
+
+    def signal_variance(self, spread: np.ndarray) -> np.ndarray:
+        """Estimate each column's original variance from `spread`, its reports' deviation."""
+        report_variance = np.minimum(spread, 1e150) ** 2
+        if self.sampling:  # not additive, so a rough share must do
+            return report_variance / 4
+        return np.maximum(report_variance - self.variance, MIN_SIGNAL_SHARE * report_variance)
+
     def signal_share(self, signal: np.ndarray) -> float:
-        """Give the mean share of a report's variance that is the original's, from 0 to 1."""
+        """Give the mean over columns of SNR / (1 + SNR), from the original variances `signal`.
+
+        It is 1 without noise, and near 0 if the reports tell nothing.
+        """
         if self.counted_bins:
-            return COUNTED_SIGNAL
+            return COUNTS_SIGNAL_SHARE
         if self.sampling:
             return self.sampling.epsilon / (self.sampling.epsilon + EPSILON_AT_SNR_1)
+        if not signal.any():
+            return 1.0
         shares = (signal + 1e-300) / (signal + self.variance + 1e-300)
         for j, (_, keep) in self.responses.items():
             shares[j] = keep**2
-        return max(float(shares[signal > 0].mean()), 1e-6) if signal.any() else 1.0
+        return max(float(shares[signal > 0].mean()), 1e-6)
 
     def as_sent(self, reports: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Tell a None that was sent from a column that was not, which looks the same.
+        """Work out which blanks in sampled rows are a None that was sent, and which were not sent.
 
-        Every sampled row sends equally many columns, so those that it seems to lack were Nones.
-        Gives the encoded rows, with NaN where nothing is known to have been sent, and each row's
-        count of Nones that may have come from any of several columns.
+        Both look missing. But every row sends `Sampling.reported` columns, so a row that shows
+        fewer has sent None in the rest. If that is as many as it has blanks in columns that list
+        None, all those blanks were sent. Otherwise it is not known which were.
+
+        Returns
+        -------
+        rows : ndarray of shape (n_rows, d)
+            The encoded `reports`, with None's code only where it is known to have been sent.
+        n_unplaced : ndarray of shape (n_rows,)
+            The number of Nones that each row sent in columns that are not known.
         """
         if not (self.sampling and self.none_codes):
             return reports, np.zeros(len(reports), np.int64)
-        columns, codes = list(self.none_codes), list(self.none_codes.values())
-        rows, listed = reports.astype(np.float64), reports[:, columns]
-        is_blank = np.isnan(listed) | (listed == codes)
-        rows[:, columns] = np.where(is_blank, np.nan, listed)
-        n_nones = np.maximum(self.sampling.reported - (~np.isnan(rows)).sum(axis=1), 0)
-        is_plain = n_nones >= is_blank.sum(axis=1)
-        rows[:, columns] = np.where(is_blank, np.where(is_plain[:, None], codes, np.nan), listed)
-        return rows, n_nones * ~is_plain
+        columns = list(self.none_codes)
+        none_codes = list(self.none_codes.values())
+        codes = reports[:, columns]
+        is_blank = np.isnan(codes) | (codes == none_codes)
+
+        rows = reports.astype(np.float64)
+        rows[:, columns] = np.where(is_blank, np.nan, codes)
+        n_shown = (~np.isnan(rows)).sum(axis=1)
+        n_nones = np.maximum(self.sampling.reported - n_shown, 0)
+        sent_every_blank = n_nones >= is_blank.sum(axis=1)
+        blank_codes = np.where(sent_every_blank[:, None], none_codes, np.nan)
+        rows[:, columns] = np.where(is_blank, blank_codes, codes)
+        return rows, np.where(sent_every_blank, 0, n_nones)
 
     @lazy
     def none_codes(self) -> dict[int, int]:
         """The code of None, in each column whose public list has it."""
-        lists = sorted(self.responses.items())
-        return {j: listed.index(None) for j, (listed, _) in lists if None in listed}
+        return {
+            j: categories.index(None)
+            for j, (categories, _) in sorted(self.responses.items())
+            if None in categories
+        }
 
     @lazy
     def is_noisy(self) -> bool:
@@ -175,6 +213,7 @@ class Channel:
 
     @property
     def deviation(self) -> np.ndarray:
+        """The noise's standard deviation, per column."""
         return np.sqrt(self.variance)
 
     @property

@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 from .._input.names import Names
 from .._output.display import warn_caller
 from . import _description, _settings
-from ._base import NOT_FOR_ROWS, SEEDED
+from ._base import SEED_WARNING
+from ._batch import OwnerTable
 from ._channel import Channel
 from ._count_plan import MOST_CATEGORIES, MOST_COLUMNS, NUMBER_BINS, bin_count, refuse_large
 from ._counter import RowCounter
 from ._guarantee import count_guarantee
 from ._keystream import key_from_seed
 from ._laws import GAUSSIAN
+from ._mechanism import NOT_FOR_ROWS
 from ._noisy_counts import NoisyCounts
 from ._private import _PrivateNoise
 
@@ -62,7 +64,7 @@ class CountDPNoise(_PrivateNoise):
     """
 
     _kind = "count_dp"
-    _law = GAUSSIAN
+    _law = GAUSSIAN  # a channel needs one, but nothing is added to a value
     _is_for_counts = True
 
     def __init__(
@@ -76,7 +78,7 @@ class CountDPNoise(_PrivateNoise):
     ) -> None:
         self._counted_classes = _settings.check_classes(classes)
         self._delta = _settings.number(delta, "delta", *_settings.DELTA_RANGE)
-        super().__init__(epsilon, bounds, _check_lists(categories), None, None, None)
+        super().__init__(epsilon, bounds, _check_categories(categories), None, None, None)
 
     @property
     def epsilon(self) -> float:
@@ -125,14 +127,14 @@ class CountDPNoise(_PrivateNoise):
         counter.add(X, y, categorical_features)
         counts = counter.release(seed)
         if seed:
-            warn_caller(SEEDED)
+            warn_caller(SEED_WARNING)
         return counts
 
     def _guarantee(self, cleared: Sequence[object] = (), has_label: bool = True) -> str:
         return count_guarantee(self._epsilon, self._delta)
 
     def _channel(self, names: Names, categorical: Sequence[bool]) -> Channel:
-        """Rows are only put in bins, so every category is kept."""
+        """Give the channel of counting: numbers are binned, and every category is kept."""
         channel = super()._channel(names, categorical)
         responses = {j: (listed, 1.0) for j, (listed, _) in channel.responses.items()}
         return replace(channel, responses=responses, counted_bins=NUMBER_BINS)
@@ -142,24 +144,22 @@ class CountDPNoise(_PrivateNoise):
             raise ValueError("No column leaves beside counts, so none can be in clear.")
         super()._set_clear(clear)
 
-    def _bind(self, width: int) -> None:
-        listed = list(map(bin_count, self._categories.values()))
-        refuse_large(listed + [bin_count(None)] * (width - len(listed)), len(self.classes))
-        super()._bind(width)
+    def _bind(self, n_covered: int) -> None:
+        category_bins = [bin_count(categories) for categories in self._categories.values()]
+        number_bins = [bin_count(None)] * (n_covered - len(category_bins))
+        refuse_large(category_bins + number_bins, len(self.classes))
+        super()._bind(n_covered)
 
-    def _sent(self, width: int) -> int:
+    def _n_sent(self, n_covered: int) -> int:
         return 1  # no budget is split among columns
 
-    def _unit_variance(self, width: int) -> float:
+    def _unit_variance(self, n_covered: int) -> float:
         return 0.0
 
-    def _per_column(self, function: Callable[..., np.ndarray], argument: ArrayLike) -> Any:
+    def _evaluate_law(self, function: Callable[..., np.ndarray], argument: ArrayLike) -> Any:
         raise TypeError("CountDPNoise is not added to a value, so it has no cdf or quantile.")
 
-    def _randomise(self, *arguments: Any) -> NoReturn:
-        raise TypeError(NOT_FOR_ROWS)
-
-    def _repeat(self, *arguments: Any) -> NoReturn:
+    def _randomiser(self, batch: OwnerTable, channel: Channel) -> NoReturn:
         raise TypeError(NOT_FOR_ROWS)
 
     def _fields(self) -> dict[str, Any]:
@@ -182,8 +182,8 @@ class CountDPNoise(_PrivateNoise):
             delta=fields["delta"],
         )
         if fields["n_features"] is not None:
-            width = _settings.whole(fields["n_features"], "n_features", 1, MOST_COLUMNS)
-            noise._bind(noise._width or width)
+            n_covered = _settings.integer(fields["n_features"], "n_features", 1, MOST_COLUMNS)
+            noise._bind(noise._width or n_covered)
         noise._check_derived(fields)
         return noise
 
@@ -197,12 +197,13 @@ class CountDPNoise(_PrivateNoise):
         )
 
 
-def _check_lists(categories: Any) -> _settings.Categories:
+def _check_categories(categories: Any) -> _settings.Categories:
     checked = _settings.check_categories(categories)
     for column, values in checked.items():
-        if not 1 <= bin_count(values) - 1 <= MOST_CATEGORIES:
+        n_categories = bin_count(values) - 1  # the other bin is for missing values
+        if not 1 <= n_categories <= MOST_CATEGORIES:
             raise ValueError(
-                f"Column {column!r} has {bin_count(values) - 1:,} public categories, and counts "
-                f"take from 1 to {MOST_CATEGORIES}. List the commonest. The rest count as gaps."
+                f"Column {column!r} has {n_categories:,} public categories, and counts take from "
+                f"1 to {MOST_CATEGORIES}. List the commonest. The rest count as missing values."
             )
     return checked

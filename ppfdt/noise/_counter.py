@@ -1,4 +1,4 @@
-"""One release of counts: take rows through the owner's gate, count them, and add the noise once."""
+"""Make one release of counts: check the rows, count them, and add the noise once at the end."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 
 
 class RowCounter:
-    """Exact counts, which must stay with their owner. Their size does not grow with the rows."""
+    """The exact counts of the rows so far, which must stay with their owner.
+
+    The cells are laid out as a `CountPlan` says, so their number does not grow with the rows.
+    """
 
     def __init__(self, noise: CountDPNoise) -> None:
         self._noise = noise
@@ -41,18 +44,18 @@ class RowCounter:
     def add(self, X: Any, y: Any, categorical_features: Any = None) -> None:
         """Count a table, a block at a time. Every table must have the same columns."""
         labels = as_column(as_labels(X, y))
-        table = by_rows(X) if tables.is_sparse(X) else _form.conformed(X, self._noise)
+        table = by_rows(X) if tables.is_sparse(X) else _form.as_table(X, self._noise)
         if len(labels) != table.shape[0]:
             raise ValueError(f"X has {table.shape[0]:,} rows and y has {len(labels):,}.")
-        for places, block in blocks(table):
+        for rows, block in blocks(table):
             batch = OwnerTable(block, categorical_features, self._noise)
-            channel, classes = self._gate.counted(batch, labels[places])
+            channel, classes = self._gate.check_for_counting(batch, labels[rows])
             if self._plan is None:
                 self._begin(batch, channel)
             self._count(batch, channel, classes)
 
     def merge(self, other: RowCounter) -> RowCounter:
-        """Give the counter of both one's rows. Neither changes, so a task may run again."""
+        """Give the counter of the rows of both. Neither changes, so a task may run again."""
         assert self._names == other._names
         total = copy.copy(self)
         total._gate = self._gate.plus(other._gate)
@@ -67,11 +70,13 @@ class RowCounter:
     def simulate(self, seed: bytes | None) -> NoisyCounts:
         """Add the noise for a trial whose output is never released, so without a refusal."""
         assert self._plan
-        plan, noise = self._plan, self._noise
-        key = os.urandom(KEY_BYTES)
-        if seed:
+        plan = self._plan
+        noise = self._noise
+        if seed:  # mixed with the counts, so that other rows get other noise
             content = noise.fingerprint.encode() + self._cells.astype("<i8").tobytes()
             key = hmac.digest(seed, content, "sha256")
+        else:
+            key = os.urandom(KEY_BYTES)
         stream = Keystream(key)
         release_id = stream.words(2, 64).tobytes().hex()
         scales = plan.scales(noise.epsilon, noise.delta)
@@ -82,22 +87,25 @@ class RowCounter:
         return NoisyCounts._of(copy.copy(noise), self._names, plan, scales, cells, release_id)
 
     def _begin(self, batch: OwnerTable, channel: Channel) -> None:
+        """Lay the tables out, now that the columns are known."""
         self._plan = CountPlan.choose(channel, batch.names, len(self._noise.classes))
-        self._noise._bind(batch.width)
+        self._noise._bind(batch.n_columns)
         self._names = batch.names
         self._cells = np.zeros(self._plan.starts[-1], np.int64)
 
     def _count(self, batch: OwnerTable, channel: Channel, classes: np.ndarray) -> None:
+        """Add a batch to the cells. A row whose class is -1 is not counted."""
         assert self._plan
-        plan, numeric = self._plan, batch.numeric
-        codes = np.empty((batch.width, batch.n_rows), np.uint8)
-        low, high = channel.low[numeric], channel.high[numeric]
-        bin_numbers(batch.values, low, high, NUMBER_BINS, numeric, codes)
+        plan = self._plan
+        row_bins = np.empty((batch.n_columns, batch.n_rows), np.uint8)  # [column][row]
+        low = channel.low[batch.numeric]
+        high = channel.high[batch.numeric]
+        bin_numbers(batch.values, low, high, NUMBER_BINS, batch.numeric, row_bins)
         for j, (categories, _) in channel.responses.items():
-            places = batch.matched(j, categories).codes
-            codes[j] = np.where(places < 0, len(categories), places)
+            codes = batch.matched(j, categories).codes
+            row_bins[j] = np.where(codes < 0, len(categories), codes)
         has_class = classes >= 0
         if not has_class.all():
-            codes = codes.compress(has_class, axis=1)
+            row_bins = row_bins.compress(has_class, axis=1)
         labels = classes[has_class].astype(np.int32)
-        count_rows(codes, labels, plan.bins, plan.pairs, plan.starts, self._cells)
+        count_rows(row_bins, labels, plan.bins, plan.pairs, plan.starts, self._cells)

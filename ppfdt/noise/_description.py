@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection
 from typing import Any
 
-from ._settings import Bounds, Categories
+from ._settings import BoundsSetting, Categories, check_label_privacy, sorted_columns
 
 _FORMAT = "ppfdt-noise"
 
@@ -14,12 +14,13 @@ def _version(fields: dict[str, Any]) -> int:
     """Give the first version that can hold the fields, so that a fingerprint never changes."""
     if "clear" in fields or "delta" in fields or isinstance(fields.get("category_epsilon"), list):
         return 3
-    if "n_reported" in fields and any(
-        None in values for values in read_categories(fields.get("categories", [])).values()
-    ):
-        return 3
-    is_newer = "columns" in fields or "label_epsilon" in fields or "n_reported" in fields
-    return 2 if is_newer else 1
+    if "n_reported" in fields:
+        lists = read_categories(fields.get("categories", [])).values()
+        if any(None in categories for categories in lists):
+            return 3
+    if "columns" in fields or "label_epsilon" in fields or "n_reported" in fields:
+        return 2
+    return 1
 
 
 def write(fields: dict[str, Any], *, canonical: bool = False) -> str:
@@ -48,10 +49,21 @@ def read(text: str | bytes) -> dict[str, Any]:
 
 def read_columns(names: Any) -> tuple[str | int, ...]:
     """Check the names that a description's lists refer to."""
-    plain = isinstance(names, list) and all(type(name) in (str, int) for name in names)
-    if not plain or not 0 < len(set(map(str, names))) == len(names):
+    is_list = isinstance(names, list) and all(type(name) in (str, int) for name in names)
+    if not is_list or not names or len(set(map(str, names))) < len(names):
         raise ValueError('"columns" must be a list of different names.')
     return tuple(names)
+
+
+def pop_label_privacy(fields: dict[str, Any]) -> tuple[float | None, tuple | None]:
+    """Take the label's budget and the classes out of the fields. Both are None if absent."""
+    if "label_epsilon" not in fields and "classes" not in fields:
+        return None, None
+    label_epsilon = fields.pop("label_epsilon", None)
+    classes = fields.pop("classes", None)
+    if label_epsilon is None or classes is None:
+        raise ValueError('"label_epsilon" and "classes" must both have a value, or both be absent.')
+    return check_label_privacy(label_epsilon, classes)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -69,13 +81,15 @@ def _refuse_constant(name: str) -> None:
 
 def check_keys(fields: dict[str, Any], expected: Collection[str]) -> None:
     """Refuse a description with a key too many or too few: a misspelt one must not be ignored."""
-    if unknown := sorted(set(fields) - set(expected)):
+    unknown = sorted(set(fields) - set(expected))
+    if unknown:
         raise ValueError(f"the key {unknown[0]!r} is unknown.")
-    if missing := sorted(set(expected) - set(fields)):
+    missing = sorted(set(expected) - set(fields))
+    if missing:
         raise ValueError(f"the key {missing[0]!r} is missing.")
 
 
-def write_bounds(bounds: Bounds | float | None) -> Any:
+def write_bounds(bounds: BoundsSetting | float | None) -> Any:
     """Give bounds with None for each open end, as JSON has no infinity."""
     if isinstance(bounds, dict):
         return {name: write_bounds(pair) for name, pair in bounds.items()}
@@ -86,13 +100,8 @@ def write_bounds(bounds: Bounds | float | None) -> Any:
 
 def write_categories(categories: Categories) -> list[dict[str, Any]]:
     """Give a list, since the keys of a JSON object could not tell position 3 from the name "3"."""
-    columns = column_order(categories)
+    columns = sorted_columns(categories)
     return [{"column": column, "values": list(categories[column])} for column in columns]
-
-
-def column_order(categories: Categories) -> list[str | int]:
-    """Give the order in which a file lists the columns that have categories."""
-    return sorted(categories, key=lambda column: (isinstance(column, str), column))
 
 
 def read_categories(entries: Any) -> Categories:

@@ -30,32 +30,33 @@ def largest_rho(epsilon: float, delta: float) -> float:
 
 
 def scale_within(rho: float) -> int:
-    """Give the least scale at which a table spends at most `rho`."""
+    """Give the least scale at which a table spends at most `rho`. It spends 1 / (2 sigma**2)."""
     return math.ceil(SCALE_UNIT / math.sqrt(2 * rho))
 
 
 def rho_of(scales: np.ndarray) -> float:
-    """Give what tables spend together, if one row changes one cell of each by 1."""
+    """Give the rho that tables spend together, if one row changes one cell of each by 1."""
     return float(np.sum((SCALE_UNIT / scales) ** 2) / 2)
 
 
 def discrete_gaussian(stream: Keystream, count: int, scale: int) -> np.ndarray:
-    """Draw Y from the discrete Laplace law, and keep it with the chance exp(-d**2 / 2).
+    """Give discrete Gaussian draws, by rejection from the discrete Laplace law.
 
-    Here d = | |Y| / sigma - 1 |, since exp(-|Y| / sigma - d**2 / 2) is in proportion to the law.
+    A proposal Y is kept with probability exp(-d**2 / 2), where d = | |Y| / sigma - 1 |,
+    since exp(-|Y| / sigma - d**2 / 2) is in proportion to the law.
     """
     draws = np.empty(count, np.int64)
-    done = 0
-    while done < count:
-        proposed = _some_laplace(stream, min(2 * (count - done) + 16, 2**16), scale)
-        # d = whole + part / scale. Its square is taken term by term, so that no product overflows.
-        whole, part = np.divmod(np.abs(np.abs(proposed) * SCALE_UNIT - scale), scale)
-        is_kept = _exp_coins(stream, whole * whole, 2)
-        is_kept &= _exp_coins(stream, whole * part, scale)
-        is_kept &= _exp_coins(stream, part * part, 2 * scale * scale)
-        kept = proposed[is_kept][: count - done]
-        draws[done : done + len(kept)] = kept
-        done += len(kept)
+    n_done = 0
+    while n_done < count:
+        proposed = _laplace_attempts(stream, min(2 * (count - n_done) + 16, 2**16), scale)
+        # d = quotient + remainder / scale. It is squared term by term, so that nothing overflows.
+        quotient, remainder = np.divmod(np.abs(np.abs(proposed) * SCALE_UNIT - scale), scale)
+        is_kept = _bernoulli_exp(stream, quotient * quotient, 2)
+        is_kept &= _bernoulli_exp(stream, quotient * remainder, scale)
+        is_kept &= _bernoulli_exp(stream, remainder * remainder, 2 * scale * scale)
+        kept = proposed[is_kept][: count - n_done]
+        draws[n_done : n_done + len(kept)] = kept
+        n_done += len(kept)
     return draws
 
 
@@ -63,54 +64,56 @@ def discrete_laplace(stream: Keystream, count: int, scale: int) -> np.ndarray:
     """Give draws with P(Y = y) in proportion to exp(-|y| / sigma)."""
     draws = np.zeros(0, np.int64)
     while len(draws) < count:
-        draws = np.append(draws, _some_laplace(stream, 2 * count + 16, scale))
+        draws = np.append(draws, _laplace_attempts(stream, 2 * count + 16, scale))
     return draws[:count]
 
 
-def _some_laplace(stream: Keystream, attempts: int, scale: int) -> np.ndarray:
+def _laplace_attempts(stream: Keystream, attempts: int, scale: int) -> np.ndarray:
     """Give the discrete Laplace draws that so many attempts yield."""
-    # part + scale * whole is geometric, with the ratio exp(-1 / scale).
-    part = _below(stream, attempts, scale)
-    part = part[_exp_coins(stream, part, scale)]
-    sizes = (part + scale * _geometric(stream, len(part))) // SCALE_UNIT
-    is_negative = _below(stream, len(sizes), 2) == 1
-    signed = np.where(is_negative, -sizes, sizes)
-    return signed[(sizes > 0) | ~is_negative]  # or 0 would come twice as often
+    # remainder + scale * quotient is geometric, with the ratio exp(-1 / scale).
+    remainder = _below(stream, attempts, scale)
+    remainder = remainder[_bernoulli_exp(stream, remainder, scale)]
+    magnitudes = (remainder + scale * _geometric(stream, len(remainder))) // SCALE_UNIT
+    is_negative = _below(stream, len(magnitudes), 2) == 1
+    signed = np.where(is_negative, -magnitudes, magnitudes)
+    return signed[(magnitudes > 0) | ~is_negative]  # or 0 would come twice as often
 
 
 def _geometric(stream: Keystream, count: int) -> np.ndarray:
     """Give draws with P(G >= g) = exp(-g)."""
     draws = np.zeros(count, np.int64)
-    going = np.arange(count)
-    while going.size:
-        going = going[_exp_coins_to_one(stream, np.ones(going.size, np.int64), 1)]
-        draws[going] += 1
+    active = np.arange(count)
+    while active.size:
+        active = active[_bernoulli_exp_below_one(stream, np.ones(active.size, np.int64), 1)]
+        draws[active] += 1
     return draws
 
 
-def _exp_coins(stream: Keystream, numerators: np.ndarray, denominator: int) -> np.ndarray:
-    """Give True with the chance exp(-numerator / denominator)."""
-    whole, part = np.divmod(numerators, denominator)
-    heads = _exp_coins_to_one(stream, part, denominator)
-    large = np.flatnonzero(whole)
-    heads[large] &= _geometric(stream, large.size) >= whole[large]
+def _bernoulli_exp(stream: Keystream, numerators: np.ndarray, denominator: int) -> np.ndarray:
+    """Give True with probability exp(-numerator / denominator)."""
+    quotient, remainder = np.divmod(numerators, denominator)
+    heads = _bernoulli_exp_below_one(stream, remainder, denominator)
+    large = np.flatnonzero(quotient)
+    heads[large] &= _geometric(stream, large.size) >= quotient[large]
     return heads
 
 
-def _exp_coins_to_one(stream: Keystream, numerators: np.ndarray, denominator: int) -> np.ndarray:
-    """Do likewise for fractions g from 0 to 1.
+def _bernoulli_exp_below_one(
+    stream: Keystream, numerators: np.ndarray, denominator: int
+) -> np.ndarray:
+    """Give True with probability exp(-g), for fractions g = numerator / denominator up to 1.
 
-    Toss coins of the chances g / 1, g / 2, g / 3, ... The first to fail is at an odd place with the
-    chance 1 - g + g**2 / 2! - ... = exp(-g).
+    Toss coins of probabilities g / 1, g / 2, g / 3, ... The first to fail is an odd toss with
+    probability 1 - g + g**2 / 2! - ... = exp(-g).
     """
     heads = np.ones(len(numerators), bool)
-    going = np.arange(len(numerators))
-    place = 1
-    while going.size:
-        going = going[_below(stream, going.size, denominator) < numerators[going]]
-        going = going[_below(stream, going.size, place) == 0]
-        place += 1
-        heads[going] = place % 2 == 1
+    active = np.arange(len(numerators))
+    toss = 1
+    while active.size:
+        active = active[_below(stream, active.size, denominator) < numerators[active]]
+        active = active[_below(stream, active.size, toss) == 0]
+        toss += 1
+        heads[active] = toss % 2 == 1
     return heads
 
 
@@ -118,8 +121,10 @@ def _below(stream: Keystream, count: int, limit: int) -> np.ndarray:
     """Give exactly uniform integers from 0 to `limit` - 1, which may need 62 bits."""
     if limit == 1:
         return np.zeros(count, np.int64)
-    each = 2**62 // limit  # the words that give each result
-    drawn = (stream.words(count, 64) >> 2).view(np.int64) // each
-    while (again := np.flatnonzero(drawn >= limit)).size:
-        drawn[again] = (stream.words(again.size, 64) >> 2).view(np.int64) // each
+    words_per_result = 2**62 // limit
+    drawn = (stream.words(count, 64) >> 2).view(np.int64) // words_per_result
+    rejected = np.flatnonzero(drawn >= limit)
+    while rejected.size:
+        drawn[rejected] = (stream.words(rejected.size, 64) >> 2).view(np.int64) // words_per_result
+        rejected = rejected[drawn[rejected] >= limit]
     return drawn

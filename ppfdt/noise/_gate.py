@@ -1,13 +1,20 @@
-"""The owner's gate. Every row and label that leaves, from Python, the shell or Dask, passes here.
+"""The checks that every release passes before it leaves the owner, from Python, the shell or Dask.
 
-It refuses what the noise would not protect or does not fit. What it lets through has a form that
-no value decides: see `_form`.
+The mechanism protects the values that it randomises. A release can still leak around it, or waste
+its budget, so the gate refuses:
+
+- a column that would get no noise, unless the owner has said that it may;
+- a pandas index that could identify people (`_form`);
+- private labels that are sorted, so that a row's position gives its label away (`_runs`);
+- bounds or categories that plainly do not match the table (`_misfit`);
+- a noise with more columns or categories than a model can take.
+
+It also warns of what is allowed but easily overlooked, and has `_form` give the output keys and
+types that do not depend on the private values.
 """
 
-from __future__ import annotations
-
 import copy
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,100 +23,105 @@ from .._input.schema import MAX_FEATURES
 from . import _form, _labels
 from ._batch import OwnerTable, match_list
 from ._channel import Channel
-from ._mechanism import Randomness, admit, noisy_labels, noisy_rows
-from ._misfit import FREQUENT, Misfit
-from ._repeatable import KeyedRows
+from ._mechanism import NoiseMechanism, Randomness
+from ._misfit import FREQUENT_ROWS, MisfitCheck
+from ._placement import list_columns
 from ._rounding import given_back, rounding_warning
 from ._runs import Runs, refuse_sorted
-from ._settings import list_columns
-
-if TYPE_CHECKING:
-    from ._base import Noise
+from ._spec import NoiseSpec
 
 
 class Gate:
-    """One release, in any number of batches.
+    """Checks and perturbs the batches of one release, and remembers what the checks have seen.
 
     Parameters
     ----------
     noise : Noise
     holds_back : bool
-        Whether nothing leaves before `finish`. The rows are then judged as one table, so that a
-        stretch of odd values is not taken for a noise that does not fit.
+        True if the caller releases nothing until it has called `finish`. Bounds and categories are
+        then judged once, on the whole table, so that a stretch of odd values is not taken for a
+        mistake. Otherwise they are judged after each batch.
     checks_order : bool
-        False if the caller shuffles the rows, or has checked the order of all the labels.
+        False if the caller shuffles the rows, or has checked the order of all the labels itself.
     """
 
     def __init__(
-        self, noise: Noise, *, holds_back: bool = False, checks_order: bool = True
+        self, noise: NoiseMechanism, *, holds_back: bool = False, checks_order: bool = True
     ) -> None:
         refuse_unlearnable(noise)
         self._noise = noise
         self._holds_back = holds_back
         self._checks_order = checks_order
-        self._misfit = Misfit(has_bins=noise._record_epsilon is not None)
+        self._misfit = MisfitCheck(checks_wide_bounds=noise._record_epsilon is not None)
         self._runs = Runs.of(np.zeros(0, int), len(noise.classes or ()))
 
     def rows(self, X: Any, randomness: Randomness, categorical_features: Any = None) -> Any:
-        """Give the noisy copy of some rows."""
+        """Check a batch of rows, and give its noisy copy."""
         noise = self._noise
         noise._require_rows()
         _form.refuse_index(X, "X")
-        batch = OwnerTable(_form.conformed(X, noise), categorical_features, noise)
-        channel = admit(noise, batch)
+        batch = OwnerTable(_form.as_table(X, noise), categorical_features, noise)
+        channel = noise._checked_channel(batch)
         self._refuse_unprotected(batch, channel)
         self._misfit.add_rows(batch, channel)
         if not self._holds_back:
             self.finish()
-        self._advise(batch, channel)
-        return _form.like(X, batch, noisy_rows(noise, batch, channel, randomness))
+        self._warn_of_unlisted(batch, channel)
+        if noise._record_epsilon is None:
+            self._warn_of_rounding(batch, channel)
+        noisy = noise._noisy_rows(batch, channel, randomness)
+        return _form.like_input(X, batch.names, noisy)
 
     def labels(self, y: Any, randomness: Randomness) -> Any:
-        """Give the randomised responses of some labels."""
+        """Check a batch of labels, and give their randomised responses."""
         noise = self._noise
         noise._require_rows()
-        if noise.classes is None:
+        classes = noise.classes
+        if classes is None:
             raise ValueError(
                 "This noise leaves labels in the clear. Give it label_epsilon and classes."
             )
         _form.refuse_index(y, "y")
-        matched = match_list(_labels.as_column(y), noise.classes)
-        self._misfit.add_categories("the labels", matched, noise.classes)
+        matched = match_list(_labels.as_column(y), classes)
+        self._misfit.add_categories("the labels", matched, classes)
         if not self._holds_back:
             self.finish()
         if self._checks_order:
-            self._runs = self._runs.plus(Runs.of(matched.codes, len(noise.classes)))
-            refuse_sorted(self._runs, Runs.along_index(y, matched.codes, len(noise.classes)))
+            self._runs = self._runs.plus(Runs.of(matched.codes, len(classes)))
+            refuse_sorted(self._runs, Runs.along_index(y, matched.codes, len(classes)))
         if (matched.codes < 0).any():
             noise._say_once(
                 "Labels that are missing, or not among the public classes, are reported as a "
                 "class drawn uniformly."
             )
-        return _labels.like(y, noise.classes, noisy_labels(noise, matched.codes, randomness))
+        return _labels.like(y, classes, noise._noisy_labels(matched.codes, randomness))
 
-    def counted(self, batch: OwnerTable, y: Any) -> tuple[Channel, np.ndarray]:
-        """Admit rows to be counted. Give their channel, and their classes, with -1 for none."""
+    def check_for_counting(self, batch: OwnerTable, y: Any) -> tuple[Channel, np.ndarray]:
+        """Check a batch that is to be counted. Give its channel, and each row's class or -1."""
         noise = self._noise
         assert noise.classes
         channel = noise._channel(batch.names, batch.categorical)
         matched = match_list(y, noise.classes)
         self._misfit.add_rows(batch, channel)
         self._misfit.add_categories("the labels", matched, noise.classes)
-        self._advise(batch, channel)
+        self._warn_of_unlisted(batch, channel)
         if (matched.codes < 0).any():
             noise._say_once(
                 "Rows whose label is missing, or not among the public classes, are not counted."
             )
         return channel, matched.codes
 
-    def plus(self, other: Gate) -> Gate:
-        """Give the gate that has held back the rows of both."""
+    def plus(self, other: Self) -> Self:
+        """Give a gate that has seen the rows of both. Neither changes."""
         total = copy.copy(self)
         total._misfit = self._misfit.plus(other._misfit)
         return total
 
     def refuse_true_labels(self, name: object, column: Any) -> None:
-        """Refuse to copy what looks like the private label, where no column is named as that."""
+        """Refuse a column that is to be copied unchanged, if it mostly holds the private classes.
+
+        It is probably the label, which the owner has forgotten to name as such.
+        """
         classes = self._noise.classes
         if classes is None or str(name) in map(str, self._noise.clear):
             return
@@ -121,45 +133,52 @@ class Gate:
             )
 
     def finish(self) -> None:
-        """Refuse the rows so far, if the noise plainly does not fit them."""
+        """Raise an error, or warn, if the bounds or categories do not match the rows so far."""
         self._misfit.refuse()
-        for message in self._misfit.squeezed():
+        for message in self._misfit.wide_bounds_warnings():
             self._noise._say_once(message)
 
     def _refuse_unprotected(self, batch: OwnerTable, channel: Channel) -> None:
+        """Refuse columns that would leave without noise, unless the owner has allowed it."""
         unchanged = set(np.flatnonzero(channel.variance == 0).tolist()) - set(channel.responses)
-        if bare := sorted(unchanged - self._noise._allowed_bare(batch.names, batch.width)):
-            for j in bare:
-                batch.refuse_numbers_as_text(j)
-            raise ValueError(
-                f"The noise would leave {list_columns(batch.names, bare)} unprotected. List the "
-                "public values in categories=, or name in clear= what may leave as it is."
-            )
-
-    def _advise(self, batch: OwnerTable, channel: Channel) -> None:
-        """Tell the owner, once for each noise object, what is allowed but easily overlooked."""
-        noise = self._noise
-        for j, (categories, _) in channel.responses.items():
-            # A list with None provides for rare values, and one of None alone for all.
-            fewest = FREQUENT if None in categories else 1
-            unlisted = batch.matched(j, categories).unlisted.values()
-            if max(unlisted, default=0) >= fewest and categories != (None,):
-                noise._say_once(
-                    f"Values of {batch.label(j)} that are not among its public categories are "
-                    "treated as missing."
-                )
-        if noise._record_epsilon is not None:
+        unprotected = sorted(unchanged - self._noise._allowed_bare(batch.names, batch.n_columns))
+        if not unprotected:
             return
+        for j in unprotected:
+            batch.refuse_numbers_as_text(j)  # which has a more helpful message
+        raise ValueError(
+            f"The noise would leave {list_columns(batch.names, unprotected)} unprotected. List the "
+            "public values in categories=, or name in clear= what may leave as it is."
+        )
+
+    def _warn_of_unlisted(self, batch: OwnerTable, channel: Channel) -> None:
+        """Warn of each column with values that its public list lacks."""
+        for j, (categories, _) in channel.responses.items():
+            if categories == (None,):  # which withholds every value on purpose
+                continue
+            # A list with None is meant to take in the rare values.
+            min_rows = FREQUENT_ROWS if None in categories else 1
+            if max(batch.matched(j, categories).unlisted.values(), default=0) >= min_rows:
+                self._noise._say_once(
+                    f"Values of {batch.describe_column(j)} that are not among its public "
+                    "categories are treated as missing."
+                )
+
+    def _warn_of_rounding(self, batch: OwnerTable, channel: Channel) -> None:
+        """Warn, once for each column, if rounding the noisy values gives the originals back."""
+        noise = self._noise
         numbers = channel.of_numbers(batch.numeric)
-        labels = list(map(batch.label, batch.numeric.tolist()))
-        variance = numbers.variance * [label not in noise._announced for label in labels]
+        descriptions = [batch.describe_column(j) for j in batch.numeric.tolist()]
+        is_announced = [description in noise._announced for description in descriptions]
+        variance = np.where(is_announced, 0.0, numbers.variance)  # `given_back` skips a 0
         rows = batch.values.clip(*numbers.bounds) if numbers.bounds else batch.values
-        if found := given_back(rows, channel.law, variance):
-            noise._say_once(rounding_warning(batch.names, batch.numeric[found].tolist()))
-            noise._announced.update(labels[k] for k in found)
+        exposed = given_back(rows, channel.law, variance)
+        if exposed:
+            noise._say_once(rounding_warning(batch.names, batch.numeric[exposed].tolist()))
+            noise._announced.update(descriptions[k] for k in exposed)
 
 
-def refuse_unlearnable(noise: Noise) -> None:
+def refuse_unlearnable(noise: NoiseSpec) -> None:
     """Refuse a noise whose reports no model could learn, before any epsilon is spent on them."""
     for column, values in noise.categories.items():
         if len(values) > MAX_CATEGORIES:
@@ -169,12 +188,3 @@ def refuse_unlearnable(noise: Noise) -> None:
             )
     if (getattr(noise, "n_features", None) or 0) > MAX_FEATURES:
         raise ValueError(f"A model takes {MAX_FEATURES:,} features. Leave some columns out.")
-
-
-def refuse_repeated_ids(keyed: KeyedRows) -> None:
-    """Different values under one id would each spend the budget, and equal ones would show."""
-    if repeat := keyed.first_repeat():
-        raise ValueError(
-            f"Rows {repeat[0]:,} and {repeat[1]:,} have the same id, so one person would be "
-            "released twice. Keep one row for each id."
-        )

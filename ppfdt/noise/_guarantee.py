@@ -1,4 +1,4 @@
-"""The one wording of what a noise guarantees."""
+"""The sentences that state a noise's privacy guarantee, for the command line and the audit."""
 
 from collections.abc import Sequence
 
@@ -10,29 +10,33 @@ def guarantee(
     cleared: Sequence[object] = (),
     has_label: bool = True,
 ) -> str:
-    """State a record's guarantee. `epsilon` is its total, with `label_epsilon` in it.
+    """State a row's guarantee. `epsilon` is its total, with `label_epsilon` in it.
 
     `cleared` are the columns, other than the label, that leave without noise.
     """
     if epsilon is None:
-        said = "There is no epsilon for the row: additive noise is not differential privacy."
+        text = "There is no epsilon for the row: additive noise is not differential privacy."
         if category_epsilon is not None:
-            said += f" The randomised categories alone have epsilon {category_epsilon:g}."
+            text += f" The randomised categories alone have epsilon {category_epsilon:g}."
         if label_epsilon is not None:
-            said += f" The label's report alone has epsilon {label_epsilon:g}."
+            text += f" The label's report alone has epsilon {label_epsilon:g}."
     elif label_epsilon is not None:
-        said = (
-            f"Epsilon is {epsilon:g} for {'the rest of a' if cleared else 'a whole'} record: "
+        scope = "the rest of a row" if cleared else "a whole row"
+        text = (
+            f"Epsilon is {epsilon:g} for {scope}: "
             f"{epsilon - label_epsilon:g} for its features and {label_epsilon:g} for its label."
         )
     else:
-        said = f"Epsilon is {epsilon:g} for all the {'other ' * bool(cleared)}features of a row."
+        scope = "all the other features" if cleared else "all the features"
+        text = f"Epsilon is {epsilon:g} for {scope} of a row."
     if label_epsilon is None and has_label:
-        said += " The label is in the clear."
+        text += " The label is in the clear."
     if cleared:
-        more = f" and {len(cleared) - 10:,} more" * (len(cleared) > 10)
-        said = f"No noise protects {', '.join(map(repr, cleared[:10]))}{more}. {said}"
-    return said
+        shown = ", ".join(map(repr, cleared[:10]))
+        if len(cleared) > 10:
+            shown += f" and {len(cleared) - 10:,} more"
+        text = f"No noise protects {shown}. {text}"
+    return text
 
 
 def count_guarantee(epsilon: float, delta: float) -> str:

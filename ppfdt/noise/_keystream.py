@@ -12,7 +12,11 @@ KEY_BYTES = 32
 
 
 class Keystream:
-    """The bits of one call to `perturb`. It is never stored, so no copy can replay it."""
+    """A stream of random bits, with the uniform draws that the samplers build on.
+
+    It serves one call to `perturb`, and is never stored, so no copy can replay it. A draw gives one
+    value for each of `count` positions. `_repeatable.CellStreams` has a stream for each position.
+    """
 
     def __init__(self, key: bytes) -> None:
         # A key serves one stream only, so the counter can start at zero.
@@ -23,14 +27,14 @@ class Keystream:
         size = bits // 8
         return np.frombuffer(self._cipher.update(bytes(count * size)), dtype=f"<u{size}")
 
-    def at(self, places: np.ndarray) -> Self:
-        """Give the stream for further draws at some places. Here one stream serves them all."""
+    def at(self, positions: np.ndarray) -> Self:
+        """Give the stream for further draws at only some positions. Here one serves them all."""
         return self
 
-    def twice(
+    def sample_pairs(
         self, sample: Callable[["Keystream", int], np.ndarray], count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give two independent draws at each of `count` places."""
+        """Give two independent draws at each of `count` positions."""
         draws = sample(self, 2 * count)
         return draws[:count], draws[count:]
 
@@ -43,20 +47,22 @@ class Keystream:
         """Give exactly uniform integers from 0 to `limit` - 1, by rejection."""
         usable = 2**32 - 2**32 % limit
         drawn = self.words(count, 32).astype(np.int64)
-        while (again := np.flatnonzero(drawn >= usable)).size:
-            drawn[again] = self.at(again).words(again.size, 32)
+        rejected = np.flatnonzero(drawn >= usable)
+        while rejected.size:
+            drawn[rejected] = self.at(rejected).words(rejected.size, 32)
+            rejected = rejected[drawn[rejected] >= usable]
         return drawn % limit
 
     def below_small(self, count: int, limit: int) -> np.ndarray:
-        """Do as `below` from half the bits, where `limit` is small enough for that to pay."""
+        """Do as `below`, from 16-bit words if `limit` is so small that few are rejected."""
         if limit > 2**10:
             return self.below(count, limit)
-        each = 2**16 // limit  # the words that give each result
-        drawn = self.words(count, 16) // np.uint32(each)
-        again = np.flatnonzero(drawn >= limit)
-        while again.size:
-            drawn[again] = self.at(again).words(again.size, 16) // np.uint32(each)
-            again = again[drawn[again] >= limit]
+        words_per_result = np.uint32(2**16 // limit)
+        drawn = self.words(count, 16) // words_per_result
+        rejected = np.flatnonzero(drawn >= limit)
+        while rejected.size:
+            drawn[rejected] = self.at(rejected).words(rejected.size, 16) // words_per_result
+            rejected = rejected[drawn[rejected] >= limit]
         return drawn.view(np.int32)
 
 

@@ -1,4 +1,7 @@
-"""The laws of additive noise. Each is symmetric, and is described here at unit variance."""
+"""The distributions (laws) of additive noise: normal, uniform and Laplace.
+
+Each is symmetric about 0. A method with `unit` in its name is for a variance of 1.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -9,10 +12,12 @@ import numpy as np
 
 from .._kernels.tabulated import mean_below
 
-_ROOT_2, _ROOT_3 = math.sqrt(2.0), math.sqrt(3.0)
+_ROOT_2 = math.sqrt(2.0)
+_ROOT_3 = math.sqrt(3.0)
 
 
 def _special() -> Any:
+    """Give `scipy.special`."""
     from scipy import special  # slow to import, and most scoring does without it
 
     return special
@@ -25,7 +30,7 @@ def _cdf_table(law: type["Law"]) -> np.ndarray:
 
 
 class Law(ABC):
-    """All that the project knows of one law. Nothing outside this file asks which law it has."""
+    """The distribution of the added noise R. Nothing outside this file asks which one it has."""
 
     reach: float  # in deviations: a larger shift is impossible, or has a chance below 1e-8
     excess_kurtosis: float
@@ -46,8 +51,13 @@ class Law(ABC):
         return np.where(variance > 0, self.unit_quantile(levels), 0.0) * np.sqrt(variance)
 
     def cell_chances(self, cuts: np.ndarray, points: np.ndarray, deviation: float) -> np.ndarray:
-        """Give P(cell | bin) for the cells around `cuts`, from `points` as [bin][point]."""
-        cuts, points = (np.ascontiguousarray(own, float) / deviation for own in (cuts, points))
+        """Give P(noisy value in a cell | original in a bin), as [cell][bin].
+
+        The cells are the ``len(cuts) + 1`` intervals between and beyond `cuts`. A bin is stood for
+        by equally likely `points`, as [bin][point].
+        """
+        cuts = np.ascontiguousarray(cuts, float) / deviation
+        points = np.ascontiguousarray(points, float) / deviation
         below = mean_below(_cdf_table(type(self)), 2 * self.reach, cuts, points)
         return np.diff(below, axis=0, prepend=0, append=1)
 
@@ -59,15 +69,22 @@ class Law(ABC):
 
     @abstractmethod
     def log_blurred_normal(self, w: np.ndarray, share: np.ndarray) -> np.ndarray:
-        """The log density at w of a normal plus this noise, which is `share` of a variance of 1."""
+        """Give the log density at w of N + R, for normal N, Var(R) = share and Var(N + R) = 1."""
 
     @abstractmethod
     def pair_costs(self, distances: Any) -> np.ndarray:
-        """Minus the log likelihood of pairs of rows, less a constant, from `distances(metric)`."""
+        """Give -log p(noisy row | original row) for pairs of rows, up to a constant.
+
+        ``distances(metric)`` gives their distances by a metric of SciPy's, in deviations.
+        """
 
 
 class Gaussian(Law):
-    reach, excess_kurtosis, paper_threshold = 6.0, 0.0, 0.3
+    """The standard normal distribution."""
+
+    reach = 6.0
+    excess_kurtosis = 0.0
+    paper_threshold = 0.3
 
     def unit_cdf(self, r: np.ndarray) -> np.ndarray:
         return _special().ndtr(r)
@@ -83,7 +100,11 @@ class Gaussian(Law):
 
 
 class Uniform(Law):
-    reach, excess_kurtosis, paper_threshold = _ROOT_3, -1.2, 0.5
+    """The uniform distribution from -sqrt(3) to sqrt(3)."""
+
+    reach = _ROOT_3
+    excess_kurtosis = -1.2
+    paper_threshold = 0.5
 
     def unit_cdf(self, r: np.ndarray) -> np.ndarray:
         return np.clip(0.5 + r / (2 * _ROOT_3), 0.0, 1.0)
@@ -92,10 +113,13 @@ class Uniform(Law):
         return (p - 0.5) * (2 * _ROOT_3)
 
     def log_blurred_normal(self, w: np.ndarray, share: np.ndarray) -> np.ndarray:
-        half, signal, ndtr = np.sqrt(3 * share), np.sqrt(1 - share), _special().ndtr
-        inside = (ndtr((half - w) / signal) - ndtr((-half - w) / signal)) / (2 * half)
+        ndtr = _special().ndtr
+        half_width = np.sqrt(3 * share)
+        sigma = np.sqrt(1 - share)  # of the normal
+        mass = ndtr((half_width - w) / sigma) - ndtr((-half_width - w) / sigma)
+        density = mass / (2 * half_width)
         # A little of the normal, so that a hard edge cannot rule a row out.
-        return np.log(0.98 * inside + 0.02 * np.exp(log_normal(w)))
+        return np.log(0.98 * density + 0.02 * np.exp(log_normal(w)))
 
     def pair_costs(self, distances: Any) -> np.ndarray:
         # Flat inside the noise's box and next to impossible outside, with room for rounding.
@@ -103,7 +127,11 @@ class Uniform(Law):
 
 
 class Laplace(Law):
-    reach, excess_kurtosis, paper_threshold = 15.0, 3.0, 0.5
+    """The Laplace distribution, with the density exp(-sqrt(2) |r|) / sqrt(2)."""
+
+    reach = 15.0
+    excess_kurtosis = 3.0
+    paper_threshold = 0.5
 
     def unit_cdf(self, r: np.ndarray) -> np.ndarray:
         tail = 0.5 * np.exp(-_ROOT_2 * np.abs(r))
@@ -114,16 +142,24 @@ class Laplace(Law):
             return np.copysign(np.log(2 * np.minimum(p, 1 - p)), p - 0.5) / _ROOT_2
 
     def log_blurred_normal(self, w: np.ndarray, share: np.ndarray) -> np.ndarray:
-        scale, signal, log_ndtr = np.sqrt(share / 2), np.sqrt(1 - share), _special().log_ndtr
-        sides = [s * w / scale + log_ndtr(-s * w / signal - signal / scale) for s in (-1, 1)]
-        return np.logaddexp(*sides) + (signal / scale) ** 2 / 2 - np.log(2 * scale)
+        log_ndtr = _special().log_ndtr
+        scale = np.sqrt(share / 2)
+        sigma = np.sqrt(1 - share)  # of the normal
+        # The two exponential halves of the Laplace density, each convolved with the normal.
+        halves = [
+            sign * w / scale + log_ndtr(-sign * w / sigma - sigma / scale) for sign in (-1, 1)
+        ]
+        return np.logaddexp(*halves) + (sigma / scale) ** 2 / 2 - np.log(2 * scale)
 
     def pair_costs(self, distances: Any) -> np.ndarray:
         return distances("cityblock") * _ROOT_2
 
 
 def log_normal(w: np.ndarray) -> np.ndarray:
+    """Give the log density of the standard normal distribution."""
     return -(w**2 + np.log(2 * np.pi)) / 2
 
 
-GAUSSIAN, UNIFORM, LAPLACE = Gaussian(), Uniform(), Laplace()
+GAUSSIAN = Gaussian()
+UNIFORM = Uniform()
+LAPLACE = Laplace()

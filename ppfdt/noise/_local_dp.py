@@ -1,19 +1,45 @@
 """Epsilon-local differential privacy for all the features of a row."""
 
+from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
-from .._input.tables import Coded
 from . import _description
 from ._batch import OwnerTable
 from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
 from ._laws import LAPLACE
-from ._mechanism import repeat_responses, respond
 from ._private import _PrivateNoise
-from ._repeatable import KeyedRows, settled
+from ._randomiser import ColumnIndex, Randomiser
+
+
+class GridLaplaceRandomiser(Randomiser):
+    """Scales a value to [0, 1] between its bounds, and reports it by `GridLaplace`."""
+
+    def __init__(self, numbers: Channel, column_epsilon: Fraction) -> None:
+        super().__init__(numbers)
+        self._column_epsilon = column_epsilon
+        self._sampler = grid_laplace(column_epsilon)
+        self._range = self.high - self.low
+
+    def encode(self, values: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        fractions = (values - self.low[columns]) / self._range[columns]
+        fractions[np.isnan(fractions)] = 0.5  # a missing value counts as the middle
+        return fractions
+
+    def sample(self, stream: Keystream, inputs: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        return self._sampler.report(stream, inputs)
+
+    def decode(self, outputs: np.ndarray, columns: ColumnIndex) -> np.ndarray:
+        return self.low[columns] + outputs * (self._range[columns] / self._sampler.steps)
+
+    def key_parameters(self, column: int) -> list[Any]:
+        return [str(self._column_epsilon), self._sampler.steps]
+
+    def key_resolution(self, column: int) -> float:
+        return min(self.deviation[column], self._range[column])
 
 
 class LocalDPNoise(_PrivateNoise):
@@ -37,7 +63,7 @@ class LocalDPNoise(_PrivateNoise):
         The public categories of every categorical column. A missing or unlisted value counts as
         None if that is listed, and otherwise as a category drawn uniformly.
     label_epsilon : float, default=None
-        The budget of `perturb_labels`. A record then spends ``epsilon + label_epsilon`` in all.
+        The budget of `perturb_labels`. A row then spends ``epsilon + label_epsilon`` in all.
         None leaves labels in the clear.
     classes : list, default=None
         The public classes. Required with `label_epsilon`.
@@ -56,7 +82,8 @@ class LocalDPNoise(_PrivateNoise):
     {'age': 36.0}
     """
 
-    _kind, _law = "local_dp", LAPLACE
+    _kind = "local_dp"
+    _law = LAPLACE
 
     def __init__(
         self,
@@ -73,42 +100,23 @@ class LocalDPNoise(_PrivateNoise):
     @property
     def scale(self) -> Any:
         """The Laplace scale in each column's units: (high - low) * n_features / epsilon."""
-        return self._times_range(self._known_width() / self._epsilon, 1)
+        return self._times_range(self._known_n_features() / self._epsilon, 1)
 
-    def _mechanism(self, width: int) -> GridLaplace:
-        return grid_laplace(self._response_epsilon(width))
+    def _sampler(self, n_covered: int) -> GridLaplace:
+        return grid_laplace(self._column_epsilon(n_covered))
 
-    def _sent(self, width: int) -> int:
-        return width
+    def _n_sent(self, n_covered: int) -> int:
+        return n_covered
 
-    def _grid_steps(self, width: int) -> int:
-        return self._mechanism(width).steps
+    def _grid_steps(self, n_covered: int) -> int:
+        return self._sampler(n_covered).steps
 
-    def _unit_variance(self, width: int) -> float:
-        return self._mechanism(width).variance
+    def _unit_variance(self, n_covered: int) -> float:
+        return self._sampler(n_covered).variance
 
-    def _randomise(
-        self, batch: OwnerTable, channel: Channel, stream: Keystream
-    ) -> dict[int, Coded]:
-        mechanism = self._mechanism(len(batch.covered))
-        low, high = channel.low[batch.numeric], channel.high[batch.numeric]
-        for block in batch.blocks():
-            shares = _shares(np.clip(block, low, high), low, high)
-            block[:] = low + mechanism.report(stream, shares) * ((high - low) / mechanism.steps)
-        return respond(batch, channel, stream)
-
-    def _repeat(
-        self, batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
-    ) -> dict[int, Coded]:
-        mechanism, deviation = self._mechanism(len(batch.covered)), channel.deviation
-        budget = str(self._response_epsilon(len(batch.covered)))
-        for j, values in zip(batch.numeric, batch.values.T, strict=True):
-            low, high = channel.low[j], channel.high[j]
-            shares = _shares(settled(values, min(deviation[j], high - low), low, high), low, high)
-            context = [columns[j], self._kind, low, high, budget, mechanism.steps]
-            points = keyed.draw(mechanism.report, context, shares)
-            values[:] = low + points * ((high - low) / mechanism.steps)
-        return repeat_responses(batch, channel, keyed, columns)
+    def _randomiser(self, batch: OwnerTable, channel: Channel) -> Randomiser:
+        column_epsilon = self._column_epsilon(len(batch.covered))
+        return GridLaplaceRandomiser(channel.of_numbers(batch.numeric), column_epsilon)
 
     def _fields(self) -> dict[str, Any]:
         scale = None if self._width is None else self.scale
@@ -132,10 +140,3 @@ class LocalDPNoise(_PrivateNoise):
         return self._repr(
             epsilon=self._epsilon, bounds=self._bounds, categories=self._categories or None
         )
-
-
-def _shares(clipped: np.ndarray, low: Any, high: Any) -> np.ndarray:
-    """Give each value's place between its bounds, from 0 to 1, with the middle for NaN."""
-    shares = (clipped - low) / (high - low)
-    shares[np.isnan(shares)] = 0.5
-    return shares

@@ -1,94 +1,141 @@
-"""The steps that every noise takes to randomise rows and labels."""
+"""The mechanism: it turns original rows and labels into noisy ones.
 
-from __future__ import annotations
+It makes none of the checks of `_gate`, through which every release must go.
+"""
 
+import hmac
 import os
-from typing import TYPE_CHECKING, Any, TypeAlias
+from abc import abstractmethod
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from .._input.names import Names, find_columns
-from .._input.tables import Coded
-from . import _discrete, _labels
-from ._batch import OwnerTable, public_array
+from . import _discrete, _keyed, _labels, _sequential
+from ._batch import OwnerTable, match_list
 from ._channel import Channel
-from ._keystream import KEY_BYTES, Keystream
+from ._keystream import KEY_BYTES, Keystream, key_from_seed
 from ._precision import refuse_lost_noise
-from ._repeatable import KeyedRows, column_identities
+from ._randomiser import Randomiser
+from ._repeatable import KeyedRows, Secret
+from ._spec import NoiseSpec
 
-if TYPE_CHECKING:
-    from ._base import Noise
-
-# Where a call's bits come from: each cell's own, a seed that goes with the rows, or the system.
+# Where a call's random bits come from: a secret key with the rows' ids, a seed, or the system.
 Randomness: TypeAlias = KeyedRows | bytes | None
 
-
-def admit(noise: Noise, batch: OwnerTable) -> Channel:
-    """Match the noise to a batch, or say why the mechanism cannot run on it."""
-    channel = noise._channel(batch.names, batch.categorical)
-    noise._accept(batch, channel)
-    refuse_lost_noise(
-        batch,
-        deviation=channel.deviation[batch.numeric],
-        detail=noise._finest_detail(channel)[batch.numeric],
-        size=noise._magnitudes(batch, channel),
-    )
-    return channel
+NOT_FOR_ROWS = (
+    "CountDPNoise blurs a table's counts, and no row carries it. The owner calls "
+    "counts = noise.perturb_counts(X, y), and the analyst calls fit(counts)."
+)
 
 
-def noisy_rows(noise: Noise, batch: OwnerTable, channel: Channel, randomness: Randomness) -> Any:
-    """Run the mechanism. A seed repeats the noise only for an equal table."""
-    if isinstance(randomness, KeyedRows):
-        randomness.check(batch.n_rows)
-        columns = _keyed_columns(noise, batch)
-        noise._bind(len(batch.covered))
-        reports = noise._repeat(batch, channel, randomness, columns)
-    else:
-        noise._bind(len(batch.covered))
-        seed = randomness and batch.keyed_digest(randomness, noise.fingerprint)
-        reports = noise._randomise(batch, channel, Keystream(seed or os.urandom(KEY_BYTES)))
-    changed = (channel.variance > 0) | np.isfinite(channel.low) | np.isfinite(channel.high)
-    return batch.result(changed[batch.numeric], reports)
+def choose_randomness(key: Secret | None, ids: Any, random_state: Any) -> Randomness:
+    """Check the arguments of `Noise.perturb` that say where its random bits come from."""
+    if key is None and ids is None:
+        return None if random_state is None else key_from_seed(random_state)
+    if key is None or ids is None:
+        raise ValueError(
+            "key and ids must be given together: repeatable noise needs a secret, and an id for "
+            "each row that stays the same in every export."
+        )
+    if random_state is not None:
+        raise ValueError("Give key or random_state, not both. The key settles all the noise.")
+    keyed = KeyedRows(key, ids)
+    keyed.refuse_repeated_ids()
+    return keyed
 
 
-def noisy_labels(noise: Noise, codes: np.ndarray, randomness: Randomness) -> np.ndarray:
-    """Give the reported class of each code, where -1 stands for a gap."""
-    response = noise._label_response()
-    assert response
-    if isinstance(randomness, KeyedRows):
-        randomness.check(len(codes))
-        return randomness.respond(None, codes, response)
-    classes, keep = response
-    seed = randomness and _labels.digest(randomness, noise.fingerprint, codes)
-    return _discrete.respond(Keystream(seed or os.urandom(KEY_BYTES)), codes, len(classes), keep)
+class NoiseMechanism(NoiseSpec):
+    """A noise that can randomise rows and labels.
 
+    Categories and labels always get randomised response. A subclass says what happens to numbers,
+    in its `_randomiser`. `_sequential` or `_keyed` then applies that to a table.
+    """
 
-def respond(batch: OwnerTable, channel: Channel, stream: Keystream) -> dict[int, Coded]:
-    """Give every row's randomised response, for each column with public categories."""
-    reports = {}
-    for j, (categories, keep) in sorted(channel.responses.items()):
-        true = batch.matched(j, categories).codes
-        codes = _discrete.respond(stream, true, len(categories), keep)
-        reports[j] = public_array(categories), codes
-    return reports
+    _is_for_counts: ClassVar[bool] = False  # and not for rows
 
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the settings. A seed is mixed with it, so two noises never share bits."""
 
-def repeat_responses(
-    batch: OwnerTable, channel: Channel, keyed: KeyedRows, columns: list[str]
-) -> dict[int, Coded]:
-    """Do as `respond`, repeatably."""
-    reports = {}
-    for j, response in channel.responses.items():
-        codes = keyed.respond(columns[j], batch.matched(j, response[0]).codes, response)
-        reports[j] = public_array(response[0]), codes
-    return reports
+    @abstractmethod
+    def _randomiser(self, batch: OwnerTable, channel: Channel) -> Randomiser:
+        """Give what randomises the batch's number columns."""
 
+    @abstractmethod
+    def _check_values(self, batch: OwnerTable, channel: Channel) -> None:
+        """Refuse values that this noise cannot protect."""
 
-def _keyed_columns(noise: Noise, batch: OwnerTable) -> list[str]:
-    """Give what keys each column: its name, or its position if the noise goes by that."""
-    names: Names = batch.names
-    if noise._order is None:
-        names = None if noise._lists_columns() else names
-    elif not find_columns(noise._order, names, "the noise was made for"):
-        names = noise._order if len(noise._order) == batch.width else names
-    return column_identities(names or range(batch.width))
+    @abstractmethod
+    def _magnitudes(self, batch: OwnerTable, channel: Channel) -> np.ndarray:
+        """Give, per number column, the largest absolute value that noise is added to."""
+
+    def _resolution(self, channel: Channel) -> np.ndarray:
+        """Give, per column, the distance that rounding a report to float64 must not blur."""
+        return channel.deviation
+
+    def _bind(self, n_covered: int) -> None:
+        """Fix the number of covered columns, if the noise depends on it."""
+
+    def _require_rows(self) -> None:
+        """Raise an error if this noise is for counts, and so cannot be that of rows."""
+        if self._is_for_counts:
+            raise TypeError(NOT_FOR_ROWS)
+
+    def _checked_channel(self, batch: OwnerTable) -> Channel:
+        """Give the batch's channel, or raise if the mechanism cannot run on the batch."""
+        channel = self._channel(batch.names, batch.categorical)
+        self._check_values(batch, channel)
+        refuse_lost_noise(
+            batch,
+            deviation=channel.deviation[batch.numeric],
+            resolution=self._resolution(channel)[batch.numeric],
+            magnitude=self._magnitudes(batch, channel),
+        )
+        return channel
+
+    def _noisy_rows(self, batch: OwnerTable, channel: Channel, randomness: Randomness) -> Any:
+        """Give the noisy table. It overwrites `batch.values`."""
+        if isinstance(randomness, KeyedRows):
+            randomness.check_length(batch.n_rows)
+            tags = _keyed.column_tags(self, batch)
+            self._bind(len(batch.covered))
+            randomiser = self._randomiser(batch, channel)
+            responses = _keyed.randomise(self, batch, channel, randomiser, randomness, tags)
+        else:
+            self._bind(len(batch.covered))
+            randomiser = self._randomiser(batch, channel)
+            if randomness:  # mixed with the rows, so that other rows get other noise
+                stream = Keystream(batch.keyed_digest(randomness, self.fingerprint))
+            else:
+                stream = Keystream(os.urandom(KEY_BYTES))
+            responses = _sequential.randomise(batch, channel, randomiser, stream)
+        is_changed = (channel.variance > 0) | np.isfinite(channel.low) | np.isfinite(channel.high)
+        return batch.to_output(is_changed[batch.numeric], responses)
+
+    def _noisy_labels(self, codes: np.ndarray, randomness: Randomness) -> np.ndarray:
+        """Give the code of each reported class. In `codes`, -1 is a missing or unlisted label."""
+        response = self._label_response()
+        assert response
+        classes, keep = response
+        if isinstance(randomness, KeyedRows):
+            randomness.check_length(len(codes))
+            return randomness.respond(None, codes, classes, keep)
+        if randomness:
+            # The word "labels" sets this key apart from that of any table.
+            message = f"labels {self.fingerprint}".encode() + codes.astype("<i8").tobytes()
+            key = hmac.digest(randomness, message, "sha512")[: len(randomness)]
+        else:
+            key = os.urandom(KEY_BYTES)
+        return _discrete.respond(Keystream(key), codes, len(classes), keep)
+
+    def _simulate(self, X: Any, seed: bytes, *, categorical_features: Any = None) -> Any:
+        """Perturb rows without the gate, for a trial whose output is never released."""
+        batch = OwnerTable(X, categorical_features, self)
+        return self._noisy_rows(batch, self._checked_channel(batch), seed)
+
+    def _simulate_labels(self, y: Any, seed: bytes) -> Any:
+        """Perturb labels without the gate, for a trial whose output is never released."""
+        assert self._classes
+        codes = match_list(_labels.as_column(y), self._classes).codes
+        return _labels.like(y, self._classes, self._noisy_labels(codes, seed))

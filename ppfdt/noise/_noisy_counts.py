@@ -1,4 +1,4 @@
-"""What the owner of a table sends, and its file. docs/counts.md describes the format."""
+"""`NoisyCounts`, which the owner of a table sends, and its file, as docs/counts.md describes it."""
 
 import io
 import json
@@ -34,8 +34,8 @@ class NoisyCounts:
     _noise: "CountDPNoise"
     _names: Names
     _plan: CountPlan
-    _scales: np.ndarray  # [table]: of its noise
-    _cells: np.ndarray
+    _scales: np.ndarray  # [table]: the sigma of its noise, times SCALE_UNIT
+    _cells: np.ndarray  # the noisy counts, laid out as the plan says
     _id: str  # random, so that a copy is recognised
 
     def __init__(self) -> None:
@@ -72,7 +72,8 @@ class NoisyCounts:
 
         A key is a tuple of one or two columns, by name or else by position. The classes are in the
         order of ``noise.classes``. A number has 16 equal bins between its bounds, and a category
-        has its place in the list. Gaps have the place of a listed None, or else a last bin.
+        has its position in the list. Missing values are in the bin of a listed None, or else in a
+        last one.
         """
         keys = self._names or range(len(self._plan.bins))
         named = (tuple(keys[j] for j in columns) for columns in self._plan.columns)
@@ -80,7 +81,7 @@ class NoisyCounts:
 
     @property
     def _variances(self) -> np.ndarray:
-        """Of a cell's noise, in each table."""
+        """The variance of a cell's noise, in each table."""
         return (self._scales / SCALE_UNIT) ** 2
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -123,7 +124,7 @@ class NoisyCounts:
     def _read(cls, file: IO[bytes], name: str) -> Self:
         with COUNTS_FILE.blamed(name):
             _, header, arrays = COUNTS_FILE.read(file)
-            return cls._of(*_checked(header, arrays))
+            return cls._of(*_check_file(header, arrays))
 
     def __getstate__(self) -> bytes:
         return self._to_bytes()
@@ -140,12 +141,13 @@ class NoisyCounts:
 
 
 def channel_of(noise: Any, names: Names) -> Channel:
-    """Give the bounds and the categories of the columns that were counted."""
-    return noise._channel(names, [False] * (len(names) if names else noise.n_features))
+    """Give the channel of the columns that were counted, which has their bounds and categories."""
+    n_columns = len(names) if names else noise.n_features
+    return noise._channel(names, [False] * n_columns)
 
 
 def read_plan(channel: Channel, n_classes: int, pairs: np.ndarray) -> CountPlan:
-    """Check the pairs that a file lists."""
+    """Check the pairs of columns that a file lists, and give their plan."""
     bins = bins_of_columns(channel)
     refuse_large(bins.tolist(), n_classes)
     is_list = pairs.dtype == np.int32 and pairs.shape[1:] == (2,) and len(pairs) <= MOST_PAIRS
@@ -157,8 +159,8 @@ def read_plan(channel: Channel, n_classes: int, pairs: np.ndarray) -> CountPlan:
     return CountPlan(n_classes, bins, pairs.astype(np.int32))
 
 
-def _checked(header: Header, arrays: Arrays) -> tuple[Any, ...]:
-    """Give the arguments of `NoisyCounts._of`."""
+def _check_file(header: Header, arrays: Arrays) -> tuple[Any, ...]:
+    """Check the contents of a counts file, and give the arguments of `NoisyCounts._of`."""
     _description.check_keys(header, ("noise", "columns", "id"))
     noise: Any = Noise.from_json(json.dumps(header["noise"]))
     require(noise._is_for_counts, "its noise is not a CountDPNoise")
@@ -173,7 +175,8 @@ def _checked(header: Header, arrays: Arrays) -> tuple[Any, ...]:
     for name, size in (("scales", len(plan.sizes)), ("cells", plan.starts[-1])):
         fits = arrays[name].dtype == np.int64 and arrays[name].shape == (size,)
         require(fits, f"{name} should be {size:,} of int64")
-    scales, cells = arrays["scales"].astype(np.int64), arrays["cells"].astype(np.int64)
+    scales = arrays["scales"].astype(np.int64)
+    cells = arrays["cells"].astype(np.int64)
     require(scales.min() > 0 and scales.max() <= LARGEST_SCALE, "a scale is out of range")
     require(cells.min() >= -MOST_COUNT and cells.max() <= MOST_COUNT, "a count is out of range")
     is_enough = rho_of(scales) <= 1.01 * largest_rho(noise.epsilon, noise.delta)

@@ -1,4 +1,8 @@
-"""Find the flags and whole numbers that rounding gives back from additive noise."""
+"""Find the discrete columns in which additive noise is undone by rounding.
+
+If a column holds few values, or whole numbers, and the noise seldom reaches halfway to the next
+one, then the value nearest to a noisy value is nearly always the original.
+"""
 
 from collections.abc import Sequence
 
@@ -6,33 +10,42 @@ import numpy as np
 
 from .._input.names import Names
 from ._laws import Law
-from ._settings import list_columns
+from ._placement import list_columns
 
-GIVEN_BACK = 0.9  # the chance that the nearest value is the true one
-FEW_VALUES = 20
+EXPOSED_RECALL = 0.9  # a column is exposed if the nearest value is the true one so often
+MAX_DISCRETE_VALUES = 20  # a column with more is discrete only if they are whole numbers
 
 _SCREENED_ROWS = 64
 
 
 def given_back(rows: np.ndarray, law: Law, variance: np.ndarray) -> list[int]:
-    """Give the columns whose noise seldom reaches halfway to another of their values."""
-    # A few rows rule out most columns, which hold measurements.
-    some = np.sort(rows[:: len(rows) // _SCREENED_ROWS + 1], axis=0)
-    repeats = (np.diff(some, axis=0) > 0).sum(axis=0) < min(FEW_VALUES, len(some) // 2)
-    sharp = 2 * law.cdf(0.5, variance) - 1 >= GIVEN_BACK
-    whole = sharp & ~(some != np.rint(some)).any(axis=0, where=~np.isnan(some))
-    found = []
-    for j in np.flatnonzero((variance > 0) & (repeats | whole)).tolist():
+    """Give the positions of the columns whose original values rounding gives back.
+
+    `rows` are original numbers, as [row][column]. A column whose `variance` is 0 is skipped.
+    """
+    # A small sample rules out most columns, which hold measurements.
+    sample = np.sort(rows[:: len(rows) // _SCREENED_ROWS + 1], axis=0)
+    n_steps = (np.diff(sample, axis=0) > 0).sum(axis=0)
+    may_have_few_values = n_steps < min(MAX_DISCRETE_VALUES, len(sample) // 2)
+    has_fractions = (sample != np.rint(sample)).any(axis=0, where=~np.isnan(sample))
+    stays_within_half = 2 * law.cdf(0.5, variance) - 1 >= EXPOSED_RECALL
+    may_be_exposed_integers = stays_within_half & ~has_fractions
+    is_candidate = (variance > 0) & (may_have_few_values | may_be_exposed_integers)
+
+    exposed = []
+    for j in np.flatnonzero(is_candidate).tolist():
         present = rows[np.isfinite(rows[:, j]), j]
         values = np.unique(present)
         if len(values) < 2:
             continue
-        crossing = 1 - law.cdf(np.diff(values) / 2, variance[j])  # each border, from either side
-        is_few = len(values) <= min(FEW_VALUES, len(present) // 2)
-        is_discrete = is_few or (whole[j] and (values % 1 == 0).all())
-        if is_discrete and 1 - 2 * crossing.sum() / len(values) >= GIVEN_BACK:
-            found.append(j)
-    return found
+        has_few_values = len(values) <= min(MAX_DISCRETE_VALUES, len(present) // 2)
+        is_discrete = has_few_values or (may_be_exposed_integers[j] and (values % 1 == 0).all())
+        # The probability of crossing each midpoint between neighbours, from either side.
+        crossing = 1 - law.cdf(np.diff(values) / 2, variance[j])
+        mean_recall = 1 - 2 * crossing.sum() / len(values)
+        if is_discrete and mean_recall >= EXPOSED_RECALL:
+            exposed.append(j)
+    return exposed
 
 
 def rounding_warning(names: Names, columns: Sequence[int]) -> str:

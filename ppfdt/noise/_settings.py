@@ -1,27 +1,30 @@
-"""Check the parameters of a noise, and match them to the columns of a table.
+"""Check the parameters of a noise, and give them in the plain types that a noise file holds.
 
 A per-column setting is one number for all columns, a tuple in column order, or a dict by name.
+`what` is the name of a parameter in an error message.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._input.labels import MAX_CLASSES
-from .._input.names import Names, column_label, find_columns, locate, places, plain_names
+from .._input.names import Names, plain_names
 from .._input.times import TIMES, seconds
 
 Positional: TypeAlias = float | tuple[float, ...]
 PerColumn: TypeAlias = Positional | dict[str, float]
-Bounds: TypeAlias = tuple[Positional, Positional] | dict[str, tuple[float, float]]
+BoundsSetting: TypeAlias = tuple[Positional, Positional] | dict[str, tuple[float, float]]
 Categories: TypeAlias = dict[str | int, tuple]
 CategoryEpsilon: TypeAlias = float | dict[str | int, float] | None
 
 # The squares of these, which variances need, stay well inside float64.
-SMALLEST_SCALE, LARGEST_SCALE = 1e-140, 1e140
+_MIN_SCALE = 1e-140
+_MAX_SCALE = 1e140
+
 EPSILON_RANGE = (1e-3, 1e6)
 DELTA_RANGE = (1e-30, 0.1)
 
@@ -35,7 +38,7 @@ def number(value: Any, what: str, low: float = -math.inf, high: float = math.inf
     return float(value) + 0.0  # -0.0 and 0.0 must have one description
 
 
-def whole(value: Any, what: str, low: int, high: int) -> int:
+def integer(value: Any, what: str, low: int, high: int) -> int:
     """Give `value` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{what} must be a whole number, got {value!r}.")
@@ -46,6 +49,15 @@ def whole(value: Any, what: str, low: int, high: int) -> int:
 
 def _is_sequence(value: Any) -> bool:
     return not isinstance(value, str | bytes | Mapping | set | frozenset) and np.iterable(value)
+
+
+def _is_position(column: Any) -> bool:
+    return isinstance(column, Integral) and not isinstance(column, bool) and int(column) >= 0
+
+
+def sorted_columns(columns: Iterable[str | int]) -> list[str | int]:
+    """Sort columns as a noise file lists them: positions first, and then names."""
+    return sorted(columns, key=lambda column: (isinstance(column, str), column))
 
 
 def _by_name(value: Any, what: str) -> dict[str, Any] | None:
@@ -63,32 +75,39 @@ def _by_name(value: Any, what: str) -> dict[str, Any] | None:
 
 
 def series_order(scales: Any, bounds: Any) -> Names:
-    """Give the index of the pandas Series that are kept in column order, if there are any."""
-    listed = [] if _by_name(scales, "the noise") is not None else [scales]
-    listed += [] if bounds is None or hasattr(bounds, "items") else bounds
-    orders = {plain_names(each.keys()) for each in listed if hasattr(each, "keys")}
+    """Give the column names, if a setting in column order came as a pandas Series.
+
+    Its index holds them. An index with a repeated name is ignored.
+    """
+    positional = []
+    if _by_name(scales, "the noise") is None:
+        positional.append(scales)
+    if bounds is not None and not hasattr(bounds, "items"):
+        positional.extend(bounds)
+    orders = {plain_names(setting.keys()) for setting in positional if hasattr(setting, "keys")}
     if len(orders) > 1:
         raise ValueError("The Series that describe a noise must have one index, in one order.")
     return next((order for order in orders if len(set(order)) == len(order)), None)
 
 
 def check_scales(value: Any, what: str) -> PerColumn:
-    """Check a noise's width: one value, one per column, or a mapping from column name."""
+    """Check the scale of additive noise: one value, one per column, or a mapping by name."""
 
-    def scale(item: Any, label: str) -> float:
-        checked = number(item, label, 0.0, LARGEST_SCALE)
-        if 0 < checked < SMALLEST_SCALE:
-            raise ValueError(f"{label} must be 0 or at least {SMALLEST_SCALE:g}, got {item!r}.")
+    def scale(item: Any, item_name: str) -> float:
+        checked = number(item, item_name, 0.0, _MAX_SCALE)
+        if 0 < checked < _MIN_SCALE:
+            raise ValueError(f"{item_name} must be 0 or at least {_MIN_SCALE:g}, got {item!r}.")
         return checked
 
-    if (named := _by_name(value, what)) is not None:
+    named = _by_name(value, what)
+    if named is not None:
         return {name: scale(item, f"{what} of column {name!r}") for name, item in named.items()}
     if _is_sequence(value):
         return tuple(scale(item, f"{what} of column {j}") for j, item in enumerate(value))
     return scale(value[()] if isinstance(value, np.ndarray) else value, what)
 
 
-def check_bounds(bounds: Any) -> Bounds | None:
+def check_bounds(bounds: Any) -> BoundsSetting | None:
     """Check ``(low, high)`` or a mapping from name to such a pair. None is an open end."""
     if bounds is None:
         return None
@@ -102,15 +121,16 @@ def _check_pair(pair: Any, what: str, per_column: bool = False) -> tuple[Any, An
     if not _is_sequence(pair) or len(pair) != 2:
         raise ValueError(f"{what} must be a pair (low, high), got {pair!r}.")
 
-    def end(value: Any, open_end: float, nested: bool) -> Any:
-        if nested and _is_sequence(value):
-            return tuple(end(item, open_end, False) for item in value)
+    def check_end(value: Any, open_end: float, may_be_sequence: bool) -> Any:
+        if may_be_sequence and _is_sequence(value):
+            return tuple(check_end(item, open_end, False) for item in value)
         if isinstance(value, TIMES):
             value = seconds(value)
         return open_end if value is None else number(value, f"Each end of the {what}")
 
     low, high = pair
-    low, high = end(low, -math.inf, per_column), end(high, math.inf, per_column)
+    low = check_end(low, -math.inf, per_column)
+    high = check_end(high, math.inf, per_column)
     if isinstance(low, tuple) and isinstance(high, tuple) and len(low) != len(high):
         raise ValueError(f"{what} has {len(low)} low ends but {len(high)} high ends.")
     if not np.less(low, high).all():
@@ -128,12 +148,10 @@ def check_categories(categories: Any) -> Categories:
         )
     checked: Categories = {}
     for column, values in categories.items():
-        if isinstance(column, str):
-            checked[str(column)] = _check_list(values, f"The categories of column {column!r}")
-        elif isinstance(column, Integral) and not isinstance(column, bool) and int(column) >= 0:
-            checked[int(column)] = _check_list(values, f"The categories of column {column!r}")
-        else:
+        if not isinstance(column, str) and not _is_position(column):
             raise TypeError(f"categories has the key {column!r}: no column name or position.")
+        key = str(column) if isinstance(column, str) else int(column)
+        checked[key] = _check_list(values, f"The categories of column {column!r}")
     return checked
 
 
@@ -145,11 +163,10 @@ def check_clear(clear: Any) -> tuple[str | int, ...]:
         raise TypeError(f"clear must be a list of column names or positions, got {clear!r}.")
     columns: set[str | int] = set()
     for column in clear:
-        is_position = isinstance(column, Integral) and not isinstance(column, bool)
-        if not isinstance(column, str) and not (is_position and column >= 0):
+        if not isinstance(column, str) and not _is_position(column):
             raise TypeError(f"clear holds {column!r}: no column name or position.")
-        columns.add(int(column) if is_position else str(column))
-    return tuple(sorted(columns, key=lambda column: (isinstance(column, str), column)))
+        columns.add(str(column) if isinstance(column, str) else int(column))
+    return tuple(sorted_columns(columns))
 
 
 def check_category_epsilon(value: Any, categories: Categories) -> CategoryEpsilon:
@@ -161,6 +178,18 @@ def check_category_epsilon(value: Any, categories: Categories) -> CategoryEpsilo
     if value.keys() != categories.keys():
         raise ValueError("As a mapping, category_epsilon must have the keys of categories.")
     return {key: number(value[key], "category_epsilon", *EPSILON_RANGE) for key in categories}
+
+
+def check_label_privacy(label_epsilon: Any, classes: Any) -> tuple[float | None, tuple | None]:
+    """Check the label's budget and the public classes, which come together or not at all."""
+    if label_epsilon is None and classes is None:
+        return None, None
+    if label_epsilon is None or classes is None:
+        raise ValueError(
+            "label_epsilon and classes must be given together. The classes must be public, not "
+            "read from the data."
+        )
+    return number(label_epsilon, "label_epsilon", *EPSILON_RANGE), check_classes(classes)
 
 
 def check_classes(classes: Any) -> tuple:
@@ -176,6 +205,7 @@ def check_classes(classes: Any) -> tuple:
 
 
 def _check_list(values: Any, what: str) -> tuple:
+    """Check a public list of categories or classes. NaN becomes None."""
     if not _is_sequence(values):
         raise TypeError(f"{what} must be a list, got {values!r}.")
     plain = [value.item() if isinstance(value, np.generic) else value for value in values]
@@ -185,70 +215,8 @@ def _check_list(values: Any, what: str) -> tuple:
         raise TypeError(f"{what} must be all text, all numbers or all booleans.")
     if types <= {int, float} and any(abs(value or 0) > 2**53 for value in plain):
         raise ValueError(f"{what} must be at most 2**53 in size. Give larger codes as text.")
-    if len(set(plain)) < max(len(plain), 2) and plain != [None]:  # which withholds the column
+    withholds_column = plain == [None]
+    has_repeats = len(set(plain)) < len(plain)
+    if has_repeats or (len(plain) < 2 and not withholds_column):
         raise ValueError(f"{what} must be two or more different values, each listed once.")
     return tuple(plain)
-
-
-class Placement:
-    """Where a noise's settings fall among the columns of a table.
-
-    `order` names the columns to which the noise's sequences and positions refer, if it knows them.
-    """
-
-    def __init__(self, names: Names, width: int, order: Names) -> None:
-        self.names, self.width, self._place = names, width, places(names)
-        self._found = find_columns(order, names, "the noise was made for")
-
-    def position(self, column: str | int, what: str) -> int:
-        """Find a column that a setting names."""
-        if isinstance(column, int):
-            found = self._found
-            return found[column] if column < len(found) else locate(column, self.names, what)
-        if self.names is None:
-            raise ValueError(
-                f"The noise gives {what} by column name, but X has no column names. Pass a table "
-                "with those names."
-            )
-        if column not in self._place:
-            raise ValueError(f"The noise gives {what} for column {column!r}, which X lacks.")
-        return self._place[column]
-
-    def present(self, columns: Iterable[str | int]) -> set[int]:
-        """Find those of some columns that the table has."""
-        known = (column for column in columns if isinstance(column, int) or column in self._place)
-        return {j for column in known if (j := self.position(column, "clear")) < self.width}
-
-    def resolve(self, setting: PerColumn, what: str, absent: float) -> np.ndarray:
-        """Give one value per column, with `absent` for the columns that a mapping leaves out."""
-        values = np.full(self.width, absent)
-        if isinstance(setting, dict):
-            values[[self.position(name, what) for name in setting]] = list(setting.values())
-        elif not isinstance(setting, tuple):
-            values[:] = setting
-        elif len(setting) == self.width:
-            values[self._found or slice(None)] = setting
-        else:
-            raise ValueError(
-                f"The noise gives {what} for {len(setting)} columns, but X has {self.width}."
-            )
-        return values
-
-    def bounds(self, bounds: Bounds | None) -> list[np.ndarray]:
-        """Give the low ends and the high ends per column, infinite where there are none."""
-        ends: Sequence[PerColumn]
-        if isinstance(bounds, dict):
-            ends = [{name: pair[side] for name, pair in bounds.items()} for side in (0, 1)]
-        else:
-            ends = bounds or (-math.inf, math.inf)
-        return [
-            self.resolve(ends[0], "bounds", -math.inf),
-            self.resolve(ends[1], "bounds", math.inf),
-        ]
-
-
-def list_columns(names: Names, positions: Sequence[int] | np.ndarray) -> str:
-    """Name some columns in a message, and count those past the tenth."""
-    shown = ", ".join(column_label(names, int(j)).removeprefix("column ") for j in positions[:10])
-    rest = f" and {len(positions) - 10} more" if len(positions) > 10 else ""
-    return f"column{'s' if len(positions) > 1 else ''} {shown}{rest}"

@@ -1,3 +1,5 @@
+"""`audit` under additive noise and `LocalDPNoise`, beside closed forms and slow references."""
+
 import io
 import json
 import math
@@ -36,8 +38,8 @@ def people(n=400):
 
 @pytest.mark.parametrize("snr", [0.003, 0.5, 1, 1.7, 100])
 def test_information_of_normal_values(snr):
-    found = additive_bits(3 * stats.norm.ppf(LEVELS), GAUSSIAN, 9 / snr)
-    assert found == pytest.approx(math.log2(1 + snr) / 2, rel=0.005)
+    bits = additive_bits(3 * stats.norm.ppf(LEVELS), GAUSSIAN, 9 / snr)
+    assert bits == pytest.approx(math.log2(1 + snr) / 2, rel=0.005)
 
 
 def test_information_in_other_closed_forms():
@@ -70,7 +72,7 @@ def test_waveform_at_snr_1():
     assert report.row.restoration.noise_removed > report.row.linear.noise_removed - 0.03
     assert report.linkage.extreme > report.linkage.overall + 0.1
     by_class = report.linkage.classes
-    assert {found.label: found.rows for found in by_class} == dict(enumerate(np.bincount(y)))
+    assert {c.label: c.rows for c in by_class} == dict(enumerate(np.bincount(y)))
     assert sum(c.rows * c.matched for c in by_class) == pytest.approx(4000 * report.linkage.overall)
 
 
@@ -94,14 +96,17 @@ def test_unprotected_columns_give_away_the_ones_they_predict():
     ],
 )
 def test_linkage_picks_the_most_likely_original(kind, law):
-    table, everyone = people(90), np.arange(90)
+    table = people(90)
+    everyone = np.arange(90)
     noise = kind(1, categories={"job": ["x", "y", "z"]}, category_epsilon=1)
     trial = Trial(OwnerTable(table, None, noise), everyone, noise)
     released = trial.release(np.random.default_rng(0))
-    numbers, towns = table[["pay", "kids"]].to_numpy(), table["town"].fillna("").to_numpy()
+    numbers = table[["pay", "kids"]].to_numpy()
+    towns = table["town"].fillna("").to_numpy()
     expected = []
     for i in everyone:
-        noisy, report = released.numbers[i], "xyz"[released.responses[i, 0]]
+        noisy = released.numbers[i]
+        report = "xyz"[released.responses[i, 0]]
         chance = np.nanprod(law.pdf(noisy - numbers), axis=1) * (towns == towns[i])
         chance *= (np.isnan(numbers) == np.isnan(noisy)).all(axis=1)
         chance *= np.where(table.job.isna(), 1 / 3, math.e ** (table.job == report) / (math.e + 2))
@@ -128,15 +133,16 @@ def test_outliers_are_found_even_outside_the_sample():
 def test_rounding_finds_the_rare_ones_of_a_flag():
     X = (np.arange(3000) % 10 == 0)[:, None] * 1.0
     zero, one = audit(X, GaussianNoise(0.3), random_state=0).columns[0].values
-    found = stats.norm.cdf(0.5 / 0.3)
+    recall = stats.norm.cdf(0.5 / 0.3)
     assert (zero.value, zero.rows, one.value, one.rows) == (0, 2700, 1, 300)
-    assert one.recall == pytest.approx(found, abs=0.04)
-    assert one.precision == pytest.approx(found / (found + 9 * (1 - found)), abs=0.06)
+    assert one.recall == pytest.approx(recall, abs=0.04)
+    assert one.precision == pytest.approx(recall / (recall + 9 * (1 - recall)), abs=0.06)
 
 
 def test_local_dp_reports_its_epsilon_for_any_kind_of_table():
     lists = {"town": ["a", "b", None], "job": ["x", "y", "z"]}
-    noise, table = LocalDPNoise(2, (0, 100), categories=lists), people()
+    noise = LocalDPNoise(2, (0, 100), categories=lists)
+    table = people()
     first, *others = (
         audit(form, noise, y=table["kids"] > 1, random_state=0)
         for form in (table, pl.from_pandas(table), pa.Table.from_pandas(table))
@@ -158,9 +164,8 @@ def test_local_dp_reports_its_epsilon_for_any_kind_of_table():
 )
 def test_odd_tables_give_a_finite_report(table):
     report = audit(table, GaussianNoise(1), random_state=0)
-    assert (
-        len(json.loads(json.dumps(report.to_dict(), allow_nan=False))["columns"]) == table.shape[1]
-    )
+    as_json = json.dumps(report.to_dict(), allow_nan=False)
+    assert len(json.loads(as_json)["columns"]) == table.shape[1]
     assert "nan" not in str(report)
     assert len(report.plot().axes) == 2
 
@@ -184,7 +189,8 @@ def test_names_stay_text():
 
 
 def test_bad_input_names_its_cause():
-    X, noise = np.ones((30, 2)), GaussianNoise(1)
+    X = np.ones((30, 2))
+    noise = GaussianNoise(1)
     for call, message in [
         (lambda: audit(X[:5], noise), "at least 20 rows"),
         (lambda: audit(X, 1.0), "must be a Noise"),

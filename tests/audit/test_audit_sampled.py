@@ -20,9 +20,8 @@ def test_a_columns_figures_are_those_of_the_values_that_are_sent():
     report = audit(X, noise, random_state=0)
     x = np.tile(X[:, 0], 30)
     w = SampledDPNoise(3, (0, 1))._simulate(x[:, None], bytes(32))[:, 0]
-    bits = mutual_info_score(
-        (x * 256).astype(int), np.unique(w, return_inverse=True)[1]
-    ) / math.log(2)
+    _, cells = np.unique(w, return_inverse=True)
+    bits = mutual_info_score((x * 256).astype(int), cells) / math.log(2)
     column = report.columns[0]
     assert column.privacy_loss == pytest.approx(1 - 2**-bits, abs=0.03)
     assert report.row.information_bits == pytest.approx(bits, abs=0.08)
@@ -34,14 +33,16 @@ def test_a_columns_figures_are_those_of_the_values_that_are_sent():
     assert "The label is in the clear" in str(report)
 
 
-def test_linkage_is_by_likelihood_and_gaps_do_not_help():
+def test_linkage_is_by_likelihood_and_missing_values_do_not_help():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.random((60, 2)), rng.integers(0, 3, 60)])
     X[rng.random(X.shape) < 0.2] = np.nan
     noise = SampledDPNoise(6, (0, 1), categories={2: [0, 1, 2]}, n_reported=2)
     trial = Trial(OwnerTable(X, None, noise), np.arange(60), noise)
-    released, sampling = trial.release(rng), trial.channel.sampling
-    table, keep = sampling.table(), trial.channel.responses[2][1]
+    released = trial.release(rng)
+    sampling = trial.channel.sampling
+    table = sampling.table()
+    keep = trial.channel.responses[2][1]
 
     def likelihood(numbers, category, row):
         chance = 1.0
@@ -107,10 +108,10 @@ def test_tradeoff_learns_from_randomised_labels_and_tests_on_true_ones():
         LocalDPNoise(9, (0, 1)),
         GaussianNoise(0.01, label_epsilon=0.001, classes=[0, 1]),
     ]
-    found = tradeoff(X, y, noises, repeats=1, audit_rows=20, random_state=0)
-    sampled, local, blind = found.levels
+    result = tradeoff(X, y, noises, repeats=1, audit_rows=20, random_state=0)
+    sampled, local, blind = result.levels
     assert (sampled.label, local.label) == ("epsilon 9, sampled", "epsilon 9")
     assert min(sampled.accuracy.mean, sampled.noisy_accuracy.mean) > 0.8 > blind.accuracy.mean
-    assert "in the clear at: epsilon 9." in str(found)
+    assert "in the clear at: epsilon 9." in str(result)
     with pytest.raises(ValueError, match="'2', which is not among the noise's classes"):
         tradeoff(X, ["2", *y[1:]], noises, audit_rows=20)

@@ -33,7 +33,7 @@ def test_noise_states_the_total(described):
         label_epsilon=2,
         classes=["high", "low", "mid"],
     )
-    assert "Epsilon is 5 for a whole record: 3 for its features and 2" in described.err
+    assert "Epsilon is 5 for a whole row: 3 for its features and 2" in described.err
     assert "--mechanism" not in described.err
 
 

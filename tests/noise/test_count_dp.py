@@ -46,13 +46,16 @@ def noise_at(epsilon, **changes):
 
 
 def flat(counts):
+    """Every cell of every table."""
     return np.concatenate([table.ravel() for table in counts.tables.values()])
 
 
 def test_the_tables_are_those_of_counting_by_hand(monkeypatch):
     monkeypatch.setattr("ppfdt._input.blocks.BLOCK_VALUES", 9000)
     X, y = people(5000)
-    X.loc[:2, "job"], X.loc[:2, "pet"], X.loc[3:4, "age"] = "spy", "eel", [np.inf, -np.inf]
+    X.loc[:2, "job"] = "spy"
+    X.loc[:2, "pet"] = "eel"
+    X.loc[3:4, "age"] = [np.inf, -np.inf]
     bins = {
         "job": X.job.map({"vet": 0, "cook": 1}).fillna(2),
         "age": np.floor((X.age.clip(20, 83) - 20) / 4).fillna(16),
@@ -92,8 +95,9 @@ def test_every_kind_of_table_gives_the_same_counts():
         assert (table == (exact[columns] if columns in exact else exact[columns[::-1]].mT)).all()
     values = np.random.default_rng(0).integers(0, 3, (600, 3))
     noise = CountDPNoise(EXACT, (0, 2), classes=["ill", "well"])
-    dense, thin = (noise.perturb_counts(own, y) for own in (values, sparse.csr_array(values)))
-    assert (flat(dense) == flat(thin)).all()
+    from_dense = noise.perturb_counts(values, y)
+    from_sparse = noise.perturb_counts(sparse.csr_array(values), y)
+    assert (flat(from_dense) == flat(from_sparse)).all()
 
 
 @pytest.mark.parametrize("row", [[0.0, 1.0], [np.nan, 1e308], [-np.inf, np.inf], [-1e308, 7.0]])
@@ -122,10 +126,13 @@ def test_a_row_adds_1_to_one_cell_of_each_table(row):
 def test_no_row_decides_how_the_others_are_read(form, listed, values, added):
     noise = CountDPNoise(EXACT, {}, classes=listed, categories={0: listed, 1: [0, 1]})
     rows = [[value, True] for value in values] * 20
-    before, after = (
-        noise.perturb_counts(form(own), [row[0] for row in own]).tables
-        for own in (rows, [added, *rows])
-    )
+
+    def tables_of(rows):
+        labels = [row[0] for row in rows]
+        return noise.perturb_counts(form(rows), labels).tables
+
+    before = tables_of(rows)
+    after = tables_of([added, *rows])
     assert before[0,].trace() == 40
     assert all(np.abs(after[key] - before[key]).sum() <= 1 for key in before)
 
@@ -134,8 +141,9 @@ def test_the_noise_in_the_tables_spends_the_budget():
     """Each deviation is known to about 1%."""
     noise = CountDPNoise(0.5, (0, 1), classes=range(40), delta=1e-6)
     tables = noise.perturb_counts(np.zeros((0, 6)), [], random_state=0).tables
-    by_order = [[own for key, own in tables.items() if len(key) == n] for n in (1, 2)]
-    rho = sum(len(own) / (2 * np.mean(np.square(own))) for own in by_order)
+    singles = [table for columns, table in tables.items() if len(columns) == 1]
+    pairs = [table for columns, table in tables.items() if len(columns) == 2]
+    rho = sum(len(group) / (2 * np.mean(np.square(group))) for group in (singles, pairs))
     assert rho == pytest.approx(largest_rho(0.5, 1e-6), rel=0.02)
 
 
@@ -231,14 +239,15 @@ def test_a_file_and_a_pickle_hold_it_all(tmp_path):
     counts = noise_at(1).perturb_counts(*people())
     counts.save(tmp_path / "a.counts")
     loaded = NoisyCounts.load(tmp_path / "a.counts")
-    for twin in (loaded, pickle.loads(pickle.dumps(counts)), copy.deepcopy(counts)):
-        assert twin._to_bytes() == (tmp_path / "a.counts").read_bytes()
-        assert twin.noise == counts.noise
-        assert list(twin.tables) == list(counts.tables)
-        assert not twin.tables["age",].flags.writeable
+    for restored in (loaded, pickle.loads(pickle.dumps(counts)), copy.deepcopy(counts)):
+        assert restored._to_bytes() == (tmp_path / "a.counts").read_bytes()
+        assert restored.noise == counts.noise
+        assert list(restored.tables) == list(counts.tables)
+        assert not restored.tables["age",].flags.writeable
 
 
 def as_counts(model_bytes):
+    """Give a model file's bytes the magic prefix and the checksum of a counts file."""
     return sealed(MAGIC + model_bytes[8:-32])
 
 

@@ -25,7 +25,7 @@ def opendp_gaussian(sigma):
     return dp.m.make_gaussian(*space, scale=sigma)
 
 
-def fit_of(draws, log_law, sigma):
+def p_value(draws, log_law, sigma):
     """The p-value of the draws under a law on the integers, in up to 40 likely stretches."""
     values = np.arange(-int(30 * sigma) - 3, int(30 * sigma) + 4)
     chances = np.exp(log_law(values / sigma))
@@ -38,11 +38,11 @@ def fit_of(draws, log_law, sigma):
 @pytest.mark.parametrize("scale", [90, 256, 333, 20_633])
 def test_draws_follow_their_laws(scale):
     gaussian = exact.discrete_gaussian(stream(), 100_000, scale)
-    assert fit_of(gaussian, lambda z: -z * z / 2, scale / UNIT) > 1e-3
-    assert fit_of(gaussian, lambda z: -z * z / 2.1, scale / UNIT) < 1e-3
+    assert p_value(gaussian, lambda z: -z * z / 2, scale / UNIT) > 1e-3
+    assert p_value(gaussian, lambda z: -z * z / 2.1, scale / UNIT) < 1e-3
     laplace = exact.discrete_laplace(stream(), 100_000, scale)
-    assert fit_of(laplace, lambda z: -np.abs(z), scale / UNIT) > 1e-3
-    assert fit_of(laplace, lambda z: -np.abs(z) / 1.03, scale / UNIT) < 1e-3
+    assert p_value(laplace, lambda z: -np.abs(z), scale / UNIT) > 1e-3
+    assert p_value(laplace, lambda z: -np.abs(z) / 1.03, scale / UNIT) < 1e-3
 
 
 def test_the_tails_and_the_extreme_scales():
@@ -55,7 +55,7 @@ def test_the_tails_and_the_extreme_scales():
 
 @pytest.mark.parametrize(("numerator", "denominator"), [(0, 7), (3, 7), (7, 7), (5 << 59, 2**61)])
 def test_coins(numerator, denominator):
-    heads = exact._exp_coins(stream(), np.full(100_000, numerator), denominator)
+    heads = exact._bernoulli_exp(stream(), np.full(100_000, numerator), denominator)
     assert (
         stats.binomtest(int(heads.sum()), 100_000, np.exp(-numerator / denominator)).pvalue > 1e-3
     )
@@ -66,7 +66,7 @@ def test_draws_are_like_those_of_opendp(scale):
     theirs = opendp_gaussian(scale / UNIT)(np.zeros(15_000, np.int64))
     ours = exact.discrete_gaussian(stream(), 100_000, scale)
     edges = np.unique(np.quantile(ours, np.linspace(0.01, 0.99, 20)))
-    table = [np.bincount(np.searchsorted(edges, own)) for own in (ours, theirs)]
+    table = [np.bincount(np.searchsorted(edges, draws)) for draws in (ours, theirs)]
     assert stats.chi2_contingency(table).pvalue > 1e-6
 
 
@@ -85,7 +85,8 @@ def test_the_exact_privacy_curve_is_within_the_promise(epsilon, delta):
     plan = CountPlan(2, np.array([17, 17, 3]), np.array([[0, 1], [0, 2], [1, 2]]))
     scales = plan.scales(epsilon, delta)
     assert exact.rho_of(scales) <= exact.largest_rho(epsilon, delta)
-    losses, chances = [], []
+    losses = []
+    chances = []
     for sigma in np.unique(scales) / UNIT:  # three tables have each
         reach = int(10 * sigma) + 3
         law = np.exp(-((np.arange(-reach, reach + 1) / sigma) ** 2) / 2)
@@ -94,6 +95,7 @@ def test_the_exact_privacy_curve_is_within_the_promise(epsilon, delta):
             signal.convolve(signal.convolve(law, law, method="direct"), law, "full", "direct")
         )
         losses.append((3 - 2 * np.arange(-3 * reach, 3 * reach + 1)) / (2 * sigma**2))
-    loss, chance = np.add.outer(*losses), np.outer(*chances)
+    loss = np.add.outer(*losses)
+    chance = np.outer(*chances)
     true_delta = np.sum(chance * -np.expm1(np.minimum(epsilon - loss, 0)))
     assert delta / 30 < true_delta <= delta

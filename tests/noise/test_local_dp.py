@@ -83,7 +83,8 @@ def binned(draws, edges):
 
 @pytest.mark.parametrize("epsilon", [Fraction(8, 21), Fraction(1, 1000), Fraction(50)])
 def test_the_noise_is_discrete_laplace(epsilon):
-    mechanism, n = GridLaplace(epsilon), 2_000_000
+    mechanism = GridLaplace(epsilon)
+    n = 2_000_000
     law = stats.dlaplace(epsilon / mechanism.steps * 1.0)
     edges = np.unique(np.r_[-20:20, np.rint(np.linspace(-7, 7, 141) * law.std())])
     expected = n * np.diff(np.r_[0, law.cdf(edges), 1])
@@ -100,7 +101,8 @@ def test_the_noise_agrees_with_opendp():
     measurement = dp.m.make_laplace(*space, scale=float(mechanism.steps))
     assert measurement.map(mechanism.steps) == pytest.approx(1)
     edges = np.arange(-256, 257, 16)
-    theirs, ours = binned(measurement([0] * 25_000), edges), mechanism.noise(stream(), 400_000)
+    theirs = binned(measurement([0] * 25_000), edges)
+    ours = mechanism.noise(stream(), 400_000)
     assert stats.chi2_contingency([theirs, binned(ours, edges)]).pvalue > 1e-6
     assert stats.chi2_contingency([theirs, binned(ours * 1.1, edges)]).pvalue < 1e-6
 
@@ -124,7 +126,8 @@ def test_the_empirical_epsilon_is_the_stated_one_and_catches_a_halved_scale(monk
 
 @pytest.mark.parametrize("epsilon", [0.05, 8.0, 400.0])
 def test_the_noise_has_zero_mean_and_the_stated_variance(epsilon):
-    noise, row = LocalDPNoise(epsilon, (-1.5, 5.5)), np.array([-7, -1.5, 0.123, 5.5])
+    noise = LocalDPNoise(epsilon, (-1.5, 5.5))
+    row = np.array([-7, -1.5, 0.123, 5.5])
     added = noise.perturb(np.tile(row, (300_000, 1)), random_state=0) - row.clip(-1.5, 5.5)
     assert stats.ttest_1samp(added, 0).pvalue.min() > ALPHA / 4
     assert stats.ttest_1samp(added**2, noise.variance).pvalue.min() > ALPHA / 4
@@ -157,18 +160,19 @@ def test_outputs_lie_on_one_grid_whatever_the_low_bits_of_the_input():
     [(["a", "b", "c"], "b", 1), (["a", "b", None], None, 2), (["a", "b", "c"], None, None)],
 )
 def test_randomised_response_has_the_stated_distribution(listed, value, truth):
-    n, lists = 60_000, {"c": listed, "d": [0, 1]}
+    n = 60_000
+    lists = {"c": listed, "d": [0, 1]}
     table = pd.DataFrame({"c": pd.Series([value] * n, dtype="string"), "d": 0, "x": 0.0})
     for noise in (
         LocalDPNoise(3, {"x": (0, 1)}, categories=lists),
         GaussianNoise(1, categories=lists, category_epsilon=2),
     ):
-        plan = noise._channel(["c", "d", "x"], [True, True, False])
-        assert plan.responses[0] == (tuple(listed), pytest.approx((math.e - 1) / (math.e + 2)))
-        assert plan.variance[:2].tolist() == [0, 0]
-        reports = noise.perturb(table, random_state=0)["c"].fillna("gap")
+        channel = noise._channel(["c", "d", "x"], [True, True, False])
+        assert channel.responses[0] == (tuple(listed), pytest.approx((math.e - 1) / (math.e + 2)))
+        assert channel.variance[:2].tolist() == [0, 0]
+        reports = noise.perturb(table, random_state=0)["c"].fillna("missing")
         weights = np.array([math.e if k == truth else 1 for k in range(3)])
-        observed = [(reports == (category or "gap")).sum() for category in listed]
+        observed = [(reports == (category or "missing")).sum() for category in listed]
         assert stats.chisquare(observed, n * weights / weights.sum()).pvalue > ALPHA
 
 

@@ -27,8 +27,10 @@ pytestmark = pytest.mark.filterwarnings("ignore:A seed is for simulation")
 
 @every_law
 def test_the_law_matches_scipy(kind):
-    noise, law = kind(2.0), LAWS[kind]
-    r, p = np.linspace(-9, 9, 37), np.linspace(0, 1, 21)
+    noise = kind(2.0)
+    law = LAWS[kind]
+    r = np.linspace(-9, 9, 37)
+    p = np.linspace(0, 1, 21)
     assert noise.variance == pytest.approx(law.var())
     np.testing.assert_allclose(noise.cdf(r), law.cdf(r), atol=1e-14)
     np.testing.assert_allclose(noise.quantile(p), law.ppf(p), atol=1e-14)
@@ -42,11 +44,11 @@ def test_widths_per_column_and_by_name(kind):
     law = LAWS[kind]
     np.testing.assert_allclose(kind([2, 0]).cdf([[-1], [0]]), [[law.cdf(-1), 0], [0.5, 1]])
     assert kind({"a": 2, "b": 0}).quantile(0.9) == pytest.approx({"a": law.ppf(0.9), "b": 0})
-    plan = kind([2, 0, 2])._channel(None, [False, False, True])
-    assert plan.quantile(0.5).tolist() == [0, 0, 0]
-    np.testing.assert_allclose(plan.quantile(1.0), [law.ppf(1), 0, 0])
+    channel = kind([2, 0, 2])._channel(None, [False, False, True])
+    assert channel.quantile(0.5).tolist() == [0, 0, 0]
+    np.testing.assert_allclose(channel.quantile(1.0), [law.ppf(1), 0, 0])
     with pytest.raises(ValueError, match="between 0 and 1"):
-        plan.quantile(1.5)
+        channel.quantile(1.5)
 
 
 @every_law
@@ -108,14 +110,15 @@ def test_rounding_never_swallows_the_noise():
 
 
 def added(noise, **options):
+    """The bytes of the noise that one call adds to a table of zeros."""
     return noise.perturb(np.zeros((50, 2)), **options).tobytes()
 
 
 @every_noise
 def test_no_copy_repeats_the_noise(noise):
-    twins = [noise, noise, clone(noise), copy.deepcopy(noise), pickle.loads(pickle.dumps(noise))]
-    assert all(twin == noise for twin in twins)
-    assert len({added(twin) for twin in twins}) == len(twins)
+    copies = [noise, noise, clone(noise), copy.deepcopy(noise), pickle.loads(pickle.dumps(noise))]
+    assert all(duplicate == noise for duplicate in copies)
+    assert len({added(duplicate) for duplicate in copies}) == len(copies)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
@@ -124,7 +127,8 @@ def test_no_copy_repeats_the_noise(noise):
 def test_a_fork_does_not_repeat_the_noise(noise):
     added(noise)
     reader, writer = os.pipe()
-    if (child := os.fork()) == 0:
+    child = os.fork()
+    if child == 0:
         try:
             os.write(writer, added(noise))
         finally:
@@ -132,7 +136,8 @@ def test_a_fork_does_not_repeat_the_noise(noise):
     os.close(writer)
     os.waitpid(child, 0)
     with open(reader, "rb") as pipe:
-        theirs, ours = pipe.read(), added(noise)
+        theirs = pipe.read()
+        ours = added(noise)
     assert len(theirs) == len(ours)
     assert theirs != ours
 
@@ -159,7 +164,8 @@ def test_seeded_noise_is_independent_of_the_data_and_of_other_levels():
 
 
 def test_a_generator_moves_on():
-    rng, noise = np.random.default_rng(0), GaussianNoise(1)
+    rng = np.random.default_rng(0)
+    noise = GaussianNoise(1)
     first = added(noise, random_state=rng)
     assert first != added(noise, random_state=rng)
     assert first == added(noise, random_state=np.random.default_rng(0))
@@ -190,8 +196,10 @@ def test_bad_input_names_its_cause(call, message):
 
 @pytest.mark.parametrize("kind", [GaussianNoise, LaplaceNoise, UniformNoise])
 def test_chances_of_cells_are_those_of_the_exact_law(kind):
-    law, random = kind(1.0)._law, np.random.default_rng(0)
-    cuts, points = np.sort(random.normal(0, 9, 40)), random.normal(0, 9, (30, 4))
+    law = kind(1.0)._law
+    random = np.random.default_rng(0)
+    cuts = np.sort(random.normal(0, 9, 40))
+    points = random.normal(0, 9, (30, 4))
     below = law.unit_cdf((cuts[:, None, None] - points) / 0.7).mean(axis=2)
     expected = np.diff(below, axis=0, prepend=0, append=1)
     np.testing.assert_allclose(law.cell_chances(cuts, points, 0.7), expected, rtol=0, atol=1e-6)

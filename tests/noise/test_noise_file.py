@@ -1,3 +1,5 @@
+"""The noise file: round trips, the fixed text of released versions, and bad descriptions."""
+
 import hashlib
 import json
 import pickle
@@ -40,12 +42,12 @@ NOISES = [
 def test_json_and_repr_round_trip(noise):
     text = noise.to_json()
     saved_on_windows = "\ufeff" + text.replace("\n", "\r\n")
-    for twin in (
+    for restored in (
         *map(Noise.from_json, (text, text.encode(), saved_on_windows)),
         eval(repr(noise), vars(module)),
         pickle.loads(pickle.dumps(noise)),
     ):
-        assert (twin, hash(twin), twin.to_json()) == (noise, hash(noise), text)
+        assert (restored, hash(restored), restored.to_json()) == (noise, hash(noise), text)
     assert NOISES.count(noise) == 1
 
 
@@ -67,12 +69,8 @@ def test_version_2_is_fixed():
     )
     noise = Noise.from_json(text)
     sampling = noise._channel(None, [False] * 5).sampling
-    assert (sampling.reported, sampling.bins, sampling.reach, noise.classes) == (
-        2,
-        12,
-        3,
-        ("n", "y"),
-    )
+    assert (sampling.reported, sampling.bins, sampling.reach) == (2, 12, 3)
+    assert noise.classes == ("n", "y")
     assert noise.fingerprint == hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -1,3 +1,5 @@
+"""`perturb` on pandas, Polars and Arrow tables: their columns, dtypes and metadata."""
+
 import pickle
 
 import narwhals as nw
@@ -33,11 +35,11 @@ def test_a_table_comes_back_as_its_own_kind(make):
     noisy = noise.perturb(table, random_state=0)
     assert type(noisy) is type(table)
     assert columns_of(table) == COLUMNS
-    found = columns_of(noisy)
-    assert found == columns_of(noise.perturb(pl.DataFrame(COLUMNS), random_state=0))
-    assert (found["town"], found["owner"]) == (COLUMNS["town"], COLUMNS["owner"])
-    assert found["age"][2] is None
-    moved = np.abs(np.subtract(found["pay"], COLUMNS["pay"]))
+    noisy_columns = columns_of(noisy)
+    assert noisy_columns == columns_of(noise.perturb(pl.DataFrame(COLUMNS), random_state=0))
+    assert (noisy_columns["town"], noisy_columns["owner"]) == (COLUMNS["town"], COLUMNS["owner"])
+    assert noisy_columns["age"][2] is None
+    moved = np.abs(np.subtract(noisy_columns["pay"], COLUMNS["pay"]))
     assert ((moved > 0) & (moved <= noise.half_width["pay"])).all()
 
 
@@ -66,10 +68,10 @@ def test_an_arrow_table_from_pandas_goes_back_to_pandas():
 @every_library
 def test_columns_are_matched_by_name(make):
     noise = UniformNoise({"a": 1e-3, "b": 1e3}, bounds={"a": (0, 1)})
-    found = columns_of(noise.perturb(make({"b": [0] * 50, "a": [5] * 50})))
-    assert list(found) == ["b", "a"]
-    assert found["a"] == pytest.approx([1] * 50, abs=1e-3)
-    assert np.std(found["b"]) > 100
+    noisy_columns = columns_of(noise.perturb(make({"b": [0] * 50, "a": [5] * 50})))
+    assert list(noisy_columns) == ["b", "a"]
+    assert noisy_columns["a"] == pytest.approx([1] * 50, abs=1e-3)
+    assert np.std(noisy_columns["b"]) > 100
     with pytest.raises(ValueError, match="column 'b', which X lacks"):
         noise.perturb(make({"a": [1]}))
     with pytest.raises(ValueError, match="does not cover column 'c'"):

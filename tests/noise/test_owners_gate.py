@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import GaussianNoise, LaplaceNoise, LocalDPNoise, Noise, SampledDPNoise
-from ppfdt.noise._runs import Runs, _log_chance
+from ppfdt.noise._runs import Runs, _log_p_value
 
 KEY = bytes(range(32))
 PRIVATE = [SampledDPNoise, LocalDPNoise]
@@ -47,8 +47,8 @@ def test_an_index_that_could_identify_people_is_refused(index):
 
 
 def test_an_index_of_row_numbers_keeps_rows_and_labels_together(table):
-    some = table[["age"]].sample(50, random_state=0)
-    assert GaussianNoise(1.0).perturb(some).index.equals(some.index)
+    sample = table[["age"]].sample(50, random_state=0)
+    assert GaussianNoise(1.0).perturb(sample).index.equals(sample.index)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,8 @@ def test_a_column_leaves_as_it_is_only_if_it_is_cleared(column):
 
 @pytest.mark.parametrize("kind", PRIVATE)
 def test_a_cleared_column_takes_none_of_the_budget(kind, table):
-    bounds, ids = {"age": (18, 90), "pay": (2e4, 1.5e5)}, np.arange(500)
+    bounds = {"age": (18, 90), "pay": (2e4, 1.5e5)}
+    ids = np.arange(500)
     whole = kind(4.0, bounds, clear=["job"]).perturb(table, key=KEY, ids=ids)
     part = kind(4.0, bounds).perturb(table[["age", "pay"]], key=KEY, ids=ids)
     pd.testing.assert_frame_equal(whole, part.assign(job=table["job"]))
@@ -112,9 +113,9 @@ def test_a_stream_goes_on_though_one_column_has_not_yet_reached_its_bounds():
     X = np.random.default_rng(0).random((2000, 3))
     X[:, 0] = np.linspace(0, 0.01, 2000)
     noise = SampledDPNoise(4.0, (0, 1))
-    with pytest.warns(UserWarning, match="column 0 are tiny") as said:
+    with pytest.warns(UserWarning, match="column 0 are tiny") as caught:
         noisy = [noise.perturb(batch) for batch in np.split(X, 4)]
-    assert len(said) == 1
+    assert len(caught) == 1
     assert sum(map(len, noisy)) == 2000
 
 
@@ -180,7 +181,8 @@ ORDERS = {
 
 @pytest.mark.parametrize("name", ORDERS)
 def test_sorted_labels_are_refused_until_they_are_shuffled(name):
-    noise, y = labelled([0, 1, 2]), ORDERS[name]
+    noise = labelled([0, 1, 2])
+    y = ORDERS[name]
     with pytest.raises(ValueError, match=r"sorted.*sample\(frac=1, ignore_index=True\)"):
         noise.perturb_labels(y)
     shuffled = pd.Series(y).sample(frac=1, ignore_index=True, random_state=1)
@@ -201,15 +203,15 @@ def test_the_runs_of_parts_add_up_to_those_of_the_whole():
     total = Runs.of(codes[:0], 3)
     for part in np.split(codes, [0, 7, 7, 8, 50]):
         total = total.plus(Runs.of(part, 3))
-    slow = Counter(code for code, _ in itertools.groupby(codes))
-    assert total.runs.tolist() == [slow[code] for code in range(-1, 3)]
+    expected = Counter(code for code, _ in itertools.groupby(codes))
+    assert total.n_runs.tolist() == [expected[code] for code in range(-1, 3)]
 
 
 def test_the_chance_of_few_runs_bounds_the_exact_one():
     orders = list(itertools.combinations(range(16), 7))
-    runs = np.array([1 + (np.diff(places) > 1).sum() for places in orders])
-    assert math.exp(_log_chance(16, 7, 1)) == pytest.approx((runs == 1).mean())
-    assert (runs <= 2).mean() <= math.exp(_log_chance(16, 7, 2)) <= 2 * (runs <= 2).mean()
+    runs = np.array([1 + (np.diff(positions) > 1).sum() for positions in orders])
+    assert math.exp(_log_p_value(16, 7, 1)) == pytest.approx((runs == 1).mean())
+    assert (runs <= 2).mean() <= math.exp(_log_p_value(16, 7, 2)) <= 2 * (runs <= 2).mean()
 
 
 def deviation(column, kind=GaussianNoise):
@@ -224,9 +226,9 @@ def test_from_snr_gives_an_ordinary_column_its_own_variance(kind, table):
 @pytest.mark.parametrize("outliers", [[2.5e7], [-1e9], [1e7, 3e8, 5e12]])
 def test_from_snr_does_not_show_outliers(outliers, table):
     pay = table["pay"].to_numpy()
-    found = deviation(np.r_[pay, outliers])
-    assert found == deviation(np.r_[pay, np.multiply(outliers, 3)])
-    assert found < 1.1 * pay.std()
+    measured = deviation(np.r_[pay, outliers])
+    assert measured == deviation(np.r_[pay, np.multiply(outliers, 3)])
+    assert measured < 1.1 * pay.std()
 
 
 @pytest.mark.parametrize(("common", "rare"), [(0, 1), (1, 2), (0, 100), (99, 1)])

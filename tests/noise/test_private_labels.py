@@ -44,7 +44,8 @@ def values(y):
     ],
 )
 def test_every_noise_spends_the_labels_own_epsilon(make):
-    noise, n = make(label_epsilon=1, classes={"c", "a", "b"}), 30_000
+    noise = make(label_epsilon=1, classes={"c", "a", "b"})
+    n = 30_000
     assert (noise.label_epsilon, noise.classes) == (1, ("a", "b", "c"))
     counts = np.unique_counts(noise.perturb_labels(np.full(n, "b"), random_state=0)).counts
     assert stats.chisquare(counts, n * np.array([1, math.e, 1]) / (math.e + 2)).pvalue > 1e-3
@@ -53,7 +54,8 @@ def test_every_noise_spends_the_labels_own_epsilon(make):
 @pytest.mark.parametrize("kind", SERIES)
 @pytest.mark.parametrize("classes", [["no", "certainly"], [-1, 7], [False, True], [0.0, 2.0]])
 def test_labels_come_back_as_their_kind_in_a_type_that_tells_nothing(kind, classes):
-    noise, types = private(classes, 1e6), set()
+    noise = private(classes, 1e6)
+    types = set()
     for labels in (classes * 3, classes[:1], classes[1:]):
         y = SERIES[kind](labels)
         noisy = noise.perturb_labels(y)
@@ -87,7 +89,8 @@ def test_missing_and_unlisted_labels_leave_as_uniform_classes(y):
 
 
 def test_noise_is_fresh_unless_seeded_and_a_seed_warns():
-    noise, y = private([0, 1]), [0] * 500
+    noise = private([0, 1])
+    y = [0] * 500
     assert noise.perturb_labels(y) != noise.perturb_labels(y)
     with pytest.warns(UserWarning, match="no privacy guarantee"):
         seeded = noise.perturb_labels(y, random_state=0)

@@ -64,7 +64,8 @@ def test_order_and_batches_change_nothing(noise):
 @every_noise
 def test_libraries_and_types_change_nothing(noise):
     X = people(300)
-    expected, single = keyed(noise, X), X.astype({"a": "f4", "b": "f4"})
+    expected = keyed(noise, X)
+    single = X.astype({"a": "f4", "b": "f4"})
     bits = np.where(X["a"].isna(), np.uint64(0xFFF8_0000_0000_0ABC), X["a"].to_numpy().view("u8"))
     for same in (
         single,
@@ -81,10 +82,12 @@ def test_libraries_and_types_change_nothing(noise):
 
 def test_columns_are_known_as_the_noise_knows_them():
     X = np.random.default_rng(0).normal(size=(50, 2))
-    named, numbered = pd.DataFrame(X, columns=["é", "a"]), pd.DataFrame(X, columns=[5, 3])
+    named = pd.DataFrame(X, columns=["é", "a"])
+    numbered = pd.DataFrame(X, columns=[5, 3])
     for listed in (GaussianNoise([1, 2]), LocalDPNoise(1, ([0, 0], [1, 2]))):
         assert (keyed(listed, named) == keyed(listed, X)).all(axis=None)
-    remembering, plain = GaussianNoise.from_snr(numbered), GaussianNoise(1)
+    remembering = GaussianNoise.from_snr(numbered)
+    plain = GaussianNoise(1)
     assert (keyed(remembering, numbered[[3, 5]])[[5, 3]] == keyed(remembering, X)).all(axis=None)
     assert (keyed(plain, pd.DataFrame(X)) == keyed(plain, X)).all(axis=None)
     decomposed = named.set_axis(["e\u0301", "a"], axis=1)
@@ -95,8 +98,11 @@ def test_columns_are_known_as_the_noise_knows_them():
 
 @pytest.mark.parametrize("kind", [LocalDPNoise, SampledDPNoise])
 def test_binding_the_width_changes_nothing(kind):
-    noise, X, y = kind(1.0, (0, 1), **LABELS), np.zeros((200, 3)), [0] * 200
-    labels, first = noise.perturb_labels(y, key=KEY, ids=range(200)), keyed(noise, X)
+    noise = kind(1.0, (0, 1), **LABELS)
+    X = np.zeros((200, 3))
+    y = [0] * 200
+    labels = noise.perturb_labels(y, key=KEY, ids=range(200))
+    first = keyed(noise, X)
     for later in (noise, pickle.loads(pickle.dumps(noise))):
         assert later.n_features == 3
         np.testing.assert_array_equal(keyed(later, X), first)
@@ -110,6 +116,7 @@ def test_another_columns_noise_changes_nothing():
 
 
 def noise_of(ids):
+    """The noise that each id gets on a value of 0."""
     return GaussianNoise(1.0).perturb(np.zeros((len(ids), 1)), key=KEY, ids=ids).ravel().tolist()
 
 
@@ -191,7 +198,8 @@ def test_nothing_keeps_or_shows_the_key():
 
 
 def test_another_key_column_value_or_noise_gives_unrelated_noise():
-    X, unit = np.zeros((5000, 2)), GaussianNoise(1.0)
+    X = np.zeros((5000, 2))
+    unit = GaussianNoise(1.0)
     draws = [
         *keyed(unit, X).T,
         keyed(unit, X, KEY[::-1])[:, 0],
@@ -207,7 +215,8 @@ def test_another_key_column_value_or_noise_gives_unrelated_noise():
 
 
 def test_equal_noise_never_shows_a_small_change():
-    X, noise = np.random.default_rng(0).uniform(1, 1e6, (5000, 1)), UniformNoise(1.0)
+    X = np.random.default_rng(0).uniform(1, 1e6, (5000, 1))
+    noise = UniformNoise(1.0)
     before = keyed(noise, X)
     moved = keyed(noise, X + 1e-4) - before
     assert 0 < (moved == 0).mean() < 0.1
@@ -218,7 +227,8 @@ def test_equal_noise_never_shows_a_small_change():
 @pytest.mark.parametrize("noise", NOISES[3:5], ids=["local", "sampled"])
 def test_a_change_touches_its_own_cell_and_never_the_columns_sent(noise):
     X = people(2000).assign(b=1.0)
-    before, after = keyed(noise, X), keyed(noise, X.assign(b=8.0))
+    before = keyed(noise, X)
+    after = keyed(noise, X.assign(b=8.0))
     assert_same(before.drop(columns="b"), after.drop(columns="b"))
     assert_same(before.isna(), after.isna())
     assert (before["b"].dropna() != after["b"].dropna()).mean() > 0.9

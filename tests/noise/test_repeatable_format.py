@@ -19,12 +19,13 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, SampledDPNoise, UniformNoise
-from ppfdt.noise._discrete import Geometric, _coins
+from ppfdt.noise._discrete import Geometric, _bernoulli
 from ppfdt.noise._repeatable import CellStreams
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not among (its|the) public")
 
-KEY, JOBS = bytes(range(32)), ["cook", "vet", "zoo"]
+KEY = bytes(range(32))
+JOBS = ["cook", "vet", "zoo"]
 IDS = [*range(-100, 100), *(f"Zürich {i}" for i in range(100))]
 
 
@@ -36,6 +37,7 @@ def table():
 
 
 def words(context, person, value):
+    """Yield the 64-bit random words of one cell."""
     message = json.dumps(["ppfdt repeatable noise 1", *context], separators=(",", ":"))
     key = hmac.digest(KEY, message.encode(), "sha256")
     aes = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update
@@ -49,11 +51,12 @@ def words(context, person, value):
         yield int.from_bytes(aes(struct.pack("<QQ", a, (b + t) % 2**64))[:8], "little")
 
 
-def settled(x, low, high):
+def canonical(x, low, high):
     return min(max(struct.unpack("f", struct.pack("f", x))[0], low), high)
 
 
 def just_above_exp(e):
+    """A multiple of 2**-64 just above exp(-e)."""
     context = Context(prec=60)
     value = Fraction(context.exp(context.divide(-e.numerator, e.denominator)))
     return Fraction(math.ceil(value * 2**64) + 1, 2**64)
@@ -65,7 +68,8 @@ def keep_of(e, n, window=1):
 
 
 def response(column, person, value, e):
-    code, keep = JOBS.index(value) if value in JOBS else -1, keep_of(e, 3)
+    code = JOBS.index(value) if value in JOBS else -1
+    keep = keep_of(e, 3)
     bits = words([column, "response", keep, JOBS], person, code)
     kept = next(bits) >> 11 < keep * 2**53
     uniform = next(w % 2**32 % 3 for w in bits if w % 2**32 < 2**32 // 3 * 3)
@@ -88,13 +92,14 @@ def test_additive_noise_categories_and_labels(table, kind, name, quantile):
     def report(person, x):
         if math.isnan(x):
             return x
-        x = settled(x, 0.0, math.inf)
+        x = canonical(x, 0.0, math.inf)
         word = next(words(["x", name, 0.0, math.inf, 3.0], person, x))
         return x + 3 * quantile(((word >> 12) + 0.5) / 2**52)
 
     lists = {"categories": {"job": JOBS}, "category_epsilon": 1, "classes": JOBS}
     noise = kind({"x": 3}, bounds={"x": (0, None)}, label_epsilon=2, **lists)
-    noisy, rows = noise.perturb(table, key=KEY, ids=IDS), list(zip(IDS, table["job"], strict=True))
+    noisy = noise.perturb(table, key=KEY, ids=IDS)
+    rows = list(zip(IDS, table["job"], strict=True))
     np.testing.assert_allclose(noisy["x"], list(map(report, IDS, table["x"])), rtol=0, atol=1e-12)
     assert noisy["job"].tolist() == [response("job", *row, Fraction(1)) for row in rows]
     labels = noise.perturb_labels(table["job"], key=KEY, ids=IDS)
@@ -107,17 +112,19 @@ def test_local_privacy(table, epsilon):
     steps = math.ceil(64 * e)
     a = just_above_exp(e / steps)
     floors = [(a.numerator**g << 64) // a.denominator**g for g in range(1, 513)]
-    prefixes, ties = {floor >> 48 for floor in floors}, []
+    prefixes = {floor >> 48 for floor in floors}
+    ties = []
 
     def geometric(bits):
         u = next(bits) % 2**16 << 48
         if u >> 48 in prefixes:
-            ties.append(u := u | next(bits) >> 16)
+            u |= next(bits) >> 16
+            ties.append(u)
         count = sum(u < floor for floor in floors)
         return count + geometric(bits) if count == 512 else count
 
     def report(person, x):
-        share = 0.5 if math.isnan(x) else settled(x, 0, 10) / 10
+        share = 0.5 if math.isnan(x) else canonical(x, 0, 10) / 10
         bits = words(["x", "local_dp", 0.0, 10.0, str(e), steps], person, share)
         point = math.floor(share * steps + (next(bits) % 2**32 + 0.5) / 2**32)
         return (point + geometric(bits) - geometric(bits)) * (10 / steps)
@@ -130,7 +137,8 @@ def test_local_privacy(table, epsilon):
 
 @pytest.mark.parametrize("sent", [1, 2])
 def test_sampled_privacy(table, sent):
-    names, bounds = ["job", "x", "z"], dict.fromkeys("xz", (0, 10))
+    names = ["job", "x", "z"]
+    bounds = dict.fromkeys("xz", (0, 10))
     noise = SampledDPNoise(sent, bounds, categories={"job": JOBS}, n_reported=sent)
     bins, reach = map(json.loads(noise.to_json()).get, ["bins", "reach"])
     keep = keep_of(Fraction(1), bins + 2 * reach, 2 * reach + 1)
@@ -141,7 +149,7 @@ def test_sampled_privacy(table, sent):
             return math.nan
         if name == "job":
             return response(name, person, x, Fraction(1))
-        b = -1 if math.isnan(x) else min(int(settled(x, 0, 10) / 10 * bins), bins - 1)
+        b = -1 if math.isnan(x) else min(int(canonical(x, 0, 10) / 10 * bins), bins - 1)
         bits = words([name, "sampled_dp", 0.0, 10.0, bins, reach, keep], person, b)
         kept = next(bits) % 2**16 < int(keep * 2**16) and b >= 0
         near = b + small_uniform(bits, 2 * reach + 1)
@@ -155,7 +163,8 @@ def test_sampled_privacy(table, sent):
 
 def test_known_answers():
     """Never update these: owners hold exports that were made by this derivation."""
-    X, ids = [[0.1, 7.0], [2.5, 1e9 + 1], [np.nan, -3.0]], [7, "007", 2**64]
+    X = [[0.1, 7.0], [2.5, 1e9 + 1], [np.nan, -3.0]]
+    ids = [7, "007", 2**64]
     for noise, known in [
         (GaussianNoise(2.0), [-2.438, 7.5432, 2.028, 1000000001.254, np.nan, -0.6626]),
         (UniformNoise(2.0), [2.0967, 6.594, 1.0325, 999999999.2247, np.nan, -1.7769]),
@@ -166,10 +175,8 @@ def test_known_answers():
         reports = noise.perturb(X, key=KEY, ids=ids).ravel()
         np.testing.assert_allclose(reports, known, rtol=0, atol=1e-4)
     noise = GaussianNoise(1.0, label_epsilon=0.5, classes=list("abc"))
-    assert (
-        "".join(noise.perturb_labels(["a"] * 24, key=KEY, ids=range(24)))
-        == "cbbcaacaaaabbcbbcaaaaaaa"
-    )
+    labels = noise.perturb_labels(["a"] * 24, key=KEY, ids=range(24))
+    assert "".join(labels) == "cbbcaacaaaabbcbbcaaaaaaa"
 
     lists = {"categories": {0: [0.5, 2.0, None]}, "classes": [False, True]}
     noise = GaussianNoise(0, category_epsilon=0.5, label_epsilon=0.5, **lists)
@@ -199,7 +206,7 @@ def test_rejections_and_ties_take_further_words_from_their_own_cell_alone():
     streams = Script([top, 30_000], [0], [top, top, 50_000]).streams
     assert streams.below_small(3, 3).tolist() == [1, 0, 2]
     streams = Script([2**15 - 1], [2**15, 2**62], [2**15, 2**63], [2**15 + 1]).streams
-    assert _coins(streams, 4, 0.5 + 2**-17).tolist() == [True, True, False, False]
+    assert _bernoulli(streams, 4, 0.5 + 2**-17).tolist() == [True, True, False, False]
 
     third = 2**64 // 3  # the bits of 1/3 repeat, so this word ties with it again and again
     tied = [third >> 48, third << 16 & 2**64 - 1, third]

@@ -29,7 +29,8 @@ class Scripted(Keystream):
         self._script = list(words)
 
     def words(self, count, bits):
-        drawn, self._script = self._script[:count], self._script[count:]
+        drawn = self._script[:count]
+        self._script = self._script[count:]
         return np.array(drawn, dtype=f"u{bits // 8}")
 
 
@@ -37,7 +38,9 @@ class Forced(Keystream):
     """Gives every coin one 53-bit integer, and the listed arrays as uniform draws."""
 
     def __init__(self, coin, *draws):
-        self._coin, self._draws, self._prefixed = coin, list(draws), False
+        self._coin = coin
+        self._draws = list(draws)
+        self._prefixed = False
 
     def words(self, count, bits):
         word = self._coin >> 37 if bits == 16 else self._coin << (27 if self._prefixed else 11)
@@ -65,7 +68,10 @@ def exact_law(sample, *limits):
     def counts(coin):
         return Counter(sample(Forced(coin, *draws), n).tolist())
 
-    heads, tails, low, high = counts(0), counts(2**53 - 1), 0, 2**53 - 1
+    heads = counts(0)
+    tails = counts(2**53 - 1)
+    low = 0
+    high = 2**53 - 1
     while high - low > 1:  # to the first coin that is tails
         middle = (low + high) // 2
         low, high = (middle, high) if counts(middle) == heads else (low, middle)
@@ -93,27 +99,33 @@ def pick_law(width, count):
     return {picked: Fraction(k, n) for picked, k in Counter(map(tuple, marks.tolist())).items()}
 
 
-def record_laws(noise):
-    """Give P(output | record) for (number, number, category, label). -1 is a gap, None unsent."""
+def row_laws(noise):
+    """Give P(output | row) for (number, number, category, label). -1 is missing, None unsent."""
     channel = noise._channel(None, [False, False, True])
-    sampling, picks = channel.sampling, pick_law(3, channel.sampling.reported)
+    sampling = channel.sampling
+    picks = pick_law(3, channel.sampling.reported)
     numbers = {k: wave_law(sampling, k) for k in range(-1, sampling.bins)}
     categories, labels = (
         {k: response_law(*response, k) for k in range(-1, len(response[0]))}
         for response in (channel.responses[2], channel.labels)
     )
     laws = {}
-    for record in itertools.product(numbers, numbers, categories, labels):
-        own = [
-            law[k] for law, k in zip((numbers, numbers, categories, labels), record, strict=True)
+    for encoded in itertools.product(numbers, numbers, categories, labels):
+        cell_laws = [
+            numbers[encoded[0]],
+            numbers[encoded[1]],
+            categories[encoded[2]],
+            labels[encoded[3]],
         ]
-        laws[record] = law = {}
+        row_law = {}
         for picked, chance in picks.items():
+            is_sent = (*picked, True)  # the label always is
             parts = [
-                each if sent else {None: 1} for each, sent in zip(own, (*picked, 1), strict=True)
+                law if sent else {None: 1} for law, sent in zip(cell_laws, is_sent, strict=True)
             ]
             for output in itertools.product(*parts):
-                law[output] = chance * math.prod(map(dict.get, parts, output))
+                row_law[output] = chance * math.prod(map(dict.get, parts, output))
+        laws[encoded] = row_law
     return laws
 
 
@@ -123,10 +135,11 @@ def exact_log(ratio):
 
 
 def exact_epsilon(laws):
+    """The log of the largest ratio between two inputs' probabilities of one output."""
     laws = list(laws.values())
     assert all(law.keys() == laws[0].keys() and sum(law.values()) == 1 for law in laws)
     chances = ([law[output] for law in laws] for output in laws[0])
-    return exact_log(max(max(each) / min(each) for each in chances))
+    return exact_log(max(max(by_input) / min(by_input) for by_input in chances))
 
 
 def small_noise(n_reported):
@@ -145,18 +158,15 @@ def small_noise(n_reported):
 
 @pytest.mark.parametrize("n_reported", [1, 2, 3])
 def test_the_whole_channel_spends_the_total_and_no_more(n_reported):
-    assert (
-        Fraction(9, 4) - Fraction(1, 10**12)
-        < exact_epsilon(record_laws(small_noise(n_reported)))
-        < 2.25
-    )
+    epsilon = exact_epsilon(row_laws(small_noise(n_reported)))
+    assert Fraction(9, 4) - Fraction(1, 10**12) < epsilon < 2.25
 
 
 def test_the_enumeration_catches_a_budget_that_is_a_billionth_too_large(monkeypatch):
     keep = _discrete.keep_probability
     wrong = Fraction(10**9 + 1, 10**9)
     monkeypatch.setattr(_discrete, "keep_probability", lambda e, *rest: keep(e * wrong, *rest))
-    assert exact_epsilon(record_laws(small_noise(1))) > 2.25
+    assert exact_epsilon(row_laws(small_noise(1))) > 2.25
 
 
 @pytest.mark.parametrize("epsilon", [0.001, 1, 8 / 3, 7, 1e6])
@@ -181,22 +191,20 @@ def test_every_set_of_columns_is_exactly_as_likely(width, count):
 @pytest.mark.parametrize("limit", [1, 2, 21, 1000, 1024])
 def test_small_uniform_integers_are_exact(limit):
     rejected = 2**16 % limit  # these are given a word that is rejected again, and then a 0
-    drawn = Scripted(*range(2**16), *[2**16 - 1] * rejected, *[0] * rejected).below_small(
-        2**16, limit
-    )
-    assert np.bincount(drawn).tolist() == [2**16 // limit + rejected] + [2**16 // limit] * (
-        limit - 1
-    )
+    stream = Scripted(*range(2**16), *[2**16 - 1] * rejected, *[0] * rejected)
+    counts = np.bincount(stream.below_small(2**16, limit)).tolist()
+    assert counts == [2**16 // limit + rejected] + [2**16 // limit] * (limit - 1)
 
 
 @pytest.mark.parametrize("n_reported", [1, 2])  # few numbers are gathered, and many are not
 @pytest.mark.parametrize(
-    ("row", "label", "record"),
+    ("row", "label", "encoded"),
     [([0.2, 2.9, 1], 0, (0, 2, 1, 0)), ([np.nan, -np.inf, 7], None, (-1, 0, -1, -1))],
 )
-def test_perturb_has_the_enumerated_law(n_reported, row, label, record):
-    noise, n = small_noise(n_reported), 40_000
-    law = record_laws(noise)[record]
+def test_perturb_has_the_enumerated_law(n_reported, row, label, encoded):
+    noise = small_noise(n_reported)
+    n = 40_000
+    law = row_laws(noise)[encoded]
     noisy = noise.perturb(np.tile(row, (n, 1)), random_state=0)
     cells = (noisy - [0, -3, 0]) / [1, 2, 1] + [0.5, 0.5, 0]
     cells = np.where(np.isnan(cells), None, cells)
@@ -222,16 +230,16 @@ def test_the_values_have_no_say_in_which_columns_are_sent(n_reported, monkeypatc
 def test_odd_numbers_are_indistinguishable_from_their_stand_ins(monkeypatch):
     monkeypatch.setattr("os.urandom", bytes)
     noise = SampledDPNoise(10, (2, 2.5), n_reported=5)
-    odd, plain = [np.inf, -np.inf, 1.7e308, -5, 2 + 1e-9], [2.5, 2, 2.499, 2.001, 2]
+    odd = [np.inf, -np.inf, 1.7e308, -5, 2 + 1e-9]
+    plain = [2.5, 2, 2.499, 2.001, 2]
     np.testing.assert_array_equal(noise.perturb([odd] * 50), noise.perturb([plain] * 50))
 
 
 def test_the_variance_is_that_of_values_spread_evenly():
-    X, noise = np.random.default_rng(0).uniform(-1, 5, (100_000, 1)), SampledDPNoise(2, (-1, 5))
-    assert (
-        stats.ttest_1samp((noise.perturb(X, random_state=0) - X) ** 2, noise.variance).pvalue
-        > ALPHA
-    )
+    X = np.random.default_rng(0).uniform(-1, 5, (100_000, 1))
+    noise = SampledDPNoise(2, (-1, 5))
+    squared_errors = (noise.perturb(X, random_state=0) - X) ** 2
+    assert stats.ttest_1samp(squared_errors, noise.variance).pvalue > ALPHA
 
 
 LISTS = {"text": ["a", "b"], "flag": [False, True], "code": [1, 2], "half": [0.5, 2]}
@@ -256,7 +264,7 @@ def test_a_table_keeps_its_kind_and_shape_and_its_types_tell_nothing(make):
 
 
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_nothing_lies_under_a_gap(make, monkeypatch):
+def test_nothing_lies_under_a_missing_value(make, monkeypatch):
     monkeypatch.setattr("os.urandom", bytes)
     noise = SampledDPNoise(1, {"x": (0, 4)}, categories={"code": [1, 2]}, n_reported=1)
     hidden = []
@@ -289,7 +297,7 @@ def test_an_array_comes_back_plain_with_one_value_in_each_row(X, listed, dtype):
     assert set(noisy[~pd.isna(noisy[:, 1]), 1]) == set(listed)
 
 
-def test_a_table_of_categories_alone_and_a_listed_gap():
+def test_a_table_of_categories_alone_and_a_listed_none():
     noise = SampledDPNoise(1, {}, categories={"a": ["x", "y", None], "b": [0, 1]}, n_reported=1)
     noisy = noise.perturb(pd.DataFrame({"a": None, "b": 0}, index=range(5, 99)), random_state=0)
     assert noisy.index.tolist() == list(range(5, 99))
@@ -299,21 +307,24 @@ def test_a_table_of_categories_alone_and_a_listed_gap():
 
 
 @pytest.mark.parametrize("truth", ["x", None, "y"])
-def test_a_listed_gap_is_one_more_category_to_randomised_response(truth):
+def test_a_listed_none_is_one_more_category_to_randomised_response(truth):
     noise = SampledDPNoise(1, {}, categories={"a": ["x", None, "y"]})
     noisy = noise.perturb(pd.DataFrame({"a": [truth] * 30_000}, dtype=object), random_state=0)
-    found = noisy["a"].fillna("gap").value_counts(normalize=True)
+    shares = noisy["a"].fillna("missing").value_counts(normalize=True)
     for value in ("x", None, "y"):
         expected = (np.e if value == truth else 1) / (np.e + 2)
-        assert found[value or "gap"] == pytest.approx(expected, abs=0.012)  # 4 standard errors
+        assert shares[value or "missing"] == pytest.approx(expected, abs=0.012)  # 4 standard errors
 
 
 def test_the_file_fixes_what_a_later_tuning_would_choose_otherwise(monkeypatch):
-    noise, X = SampledDPNoise(8, (0, 1)), np.zeros((9, 21))
+    noise = SampledDPNoise(8, (0, 1))
+    X = np.zeros((9, 21))
     assert (noise.n_features, noise.n_reported) == (None, None)
-    noisy, text = noise.perturb(X, random_state=0), noise.to_json()
-    for name, value in (("reported_columns", 20), ("bin_count", 5), ("wave_reach", 2)):
+    noisy = noise.perturb(X, random_state=0)
+    text = noise.to_json()
+    for name, value in (("reported_columns", 20), ("wave_reach", 2)):
         monkeypatch.setattr(f"ppfdt.noise._tuning.{name}", lambda *_, value=value: value)
+    monkeypatch.setattr("ppfdt.noise._tuning.BINS", 5)
     assert SampledDPNoise(8, ([0] * 21, 1)).n_reported == 20
     np.testing.assert_array_equal(Noise.from_json(text).perturb(X, random_state=0), noisy)
 
