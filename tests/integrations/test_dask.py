@@ -108,7 +108,7 @@ def test_the_secret_is_in_no_name_and_no_result(rows, monkeypatch):
             super().__init__(*arguments)
             self._secret = secret
 
-    monkeypatch.setattr(_dask_noise, "Release", Known)
+    monkeypatch.setattr(_dask_noise, "PartitionPerturber", Known)
     first, second = perturb(NOISE, rows), perturb(NOISE, rows)
     np.testing.assert_array_equal(first.compute(), second.compute())  # this is the secret in use
     assert not set(dask.core.flatten(first.__dask_keys__())) & set(second.dask)

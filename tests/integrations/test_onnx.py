@@ -65,6 +65,16 @@ def nodes(model, name="nodes"):
     return np.concatenate([tree.node_arrays()[name][: tree.n_nodes] for tree in trees])
 
 
+def nodes_below(tree, top):
+    """List a node of one tree and all its descendants."""
+    subtree = [top]
+    for node in subtree:
+        left = tree["left"][node]
+        if left != node:
+            subtree += [left, left + 1]
+    return subtree
+
+
 def perturb(noise, X, **options):
     return X if noise is None else noise._simulate(X, key_from_seed(0), **options)
 
@@ -168,16 +178,27 @@ def test_values_at_and_beside_each_split_point(splitter, dtype):
     X, y = boxes(3000)
     model = PPFDTClassifier(splitter=splitter, leaf_prediction="majority", **EAGER)
     model.fit(X.astype(dtype), y)
-    rows = []
-    for node in nodes(model)[np.isfinite(nodes(model)["cuts"][:, 0])]:
-        cut = dtype(node["cuts"][0])
-        for value in (np.nextafter(cut, -np.inf), cut, np.nextafter(cut, np.inf)):
-            rows.append(X[:40].astype(dtype))
-            rows[-1][:, node["feature"]] = value
-    assert (model.predict(np.vstack(rows[1::3])) != model.predict(np.vstack(rows[2::3]))).any() or (
-        splitter == "histogram"  # its cuts lie between float32 values
-    )
-    assert_agrees(model, np.vstack(rows))
+    leaves_met = model.apply(X.astype(dtype))
+    tree = nodes(model)
+    splits = np.flatnonzero(tree["left"] != np.arange(len(tree)))
+    assert len(splits) > 2
+    at_cuts, above_cuts = [], []
+    for split in splits:
+        # The last value of this type that goes left. A cut may lie between two of float32.
+        cut = tree["cuts"][split, 0]
+        last_left = dtype(cut) if dtype(cut) <= cut else np.nextafter(dtype(cut), -dtype(np.inf))
+        rows = X[np.isin(leaves_met, nodes_below(tree, split))][:40].astype(dtype)
+        for probes, value in [(at_cuts, last_left), (above_cuts, np.nextafter(last_left, np.inf))]:
+            probes.append(rows.copy())
+            probes[-1][:, tree["feature"][split]] = value
+        # Each split parts its two probes, so an export whose cut is off by one float gets caught.
+        left = tree["left"][split]
+        assert len(rows)
+        assert np.isin(model.apply(at_cuts[-1]), nodes_below(tree, left)).all()
+        assert np.isin(model.apply(above_cuts[-1]), nodes_below(tree, left + 1)).all()
+    at_cuts, above_cuts = np.vstack(at_cuts), np.vstack(above_cuts)
+    assert (model.predict(at_cuts) != model.predict(above_cuts)).any()
+    assert_agrees(model, np.vstack([at_cuts, above_cuts]))
 
 
 @pytest.mark.parametrize("noise", [None, GaussianNoise(0.3)])
