@@ -2,14 +2,18 @@
 
 import colorsys
 
-from ppfdt.explain._view import Shape
+from ppfdt.explain._view import NodeTable
 
-GOLDEN_TURN = 0.618  # keeps the hues of any number of classes apart
+# In turns of the colour wheel. The first class is blue, and each is about opposite the one before.
+FIRST_HUE = 0.58
+HUE_STEP = 0.618 * 0.8
 
 
-def fill(shape: Shape, node: int) -> str:
-    """Give the leading class's hue, from white at an even mix to a pale full colour when pure."""
-    top, even = shape.top[node], 1 / max(shape.shares.shape[1], 2)
-    purity = max(shape.shares[node, top] - even, 0) / (1 - even)
-    channels = colorsys.hsv_to_rgb((0.58 + GOLDEN_TURN * 0.8 * top) % 1, 0.5 * purity, 1)
+def fill_colour(table: NodeTable, node: int) -> str:
+    """Give "#rrggbb" in the leading class's hue: white at an even mix, and strongest when pure."""
+    top = table.top_class[node]
+    even_share = 1 / max(table.class_shares.shape[1], 2)
+    purity = max(table.class_shares[node, top] - even_share, 0) / (1 - even_share)
+    hue = (FIRST_HUE + HUE_STEP * top) % 1
+    channels = colorsys.hsv_to_rgb(hue, 0.5 * purity, 1)
     return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)

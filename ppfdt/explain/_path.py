@@ -16,10 +16,10 @@ from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, fin
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._scoring.typical import MOST_FEATURES, typical_rows
-from ppfdt.explain._rules import Room, feature_key, feature_name
-from ppfdt.explain._shapley import background_rows, shapley_values
-from ppfdt.explain._terms import Term, linear_terms, ranking
-from ppfdt.explain._view import View, answer_kind, learner_of, threshold_notes
+from ppfdt.explain._rules import TextLimits, feature_key, feature_name
+from ppfdt.explain._shapley import n_background_rows, shapley_values
+from ppfdt.explain._terms import Term, largest_first, linear_terms
+from ppfdt.explain._view import TreeView, learner_of, threshold_notes
 from ppfdt.noise import Noise
 
 SHOWN = 5  # classes, and features, in the text
@@ -33,6 +33,7 @@ class Step:
     feature: str | int
     value: Any  # None if it is missing, or a category that the model has not seen
     rule: str
+    value_text: str | None = None  # a number or a date, written as the rule writes its cut
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class DecisionPath(Printed):
     classes, probabilities : list
         What `predict_proba` gives.
     steps : list
-        From the root down, each with `node`, `feature`, `value` and the `rule` that it meets.
+        From the root down, each with `node`, `feature`, `value` and the `rule` that it meets. The
+        `value` of a date is in seconds, and `value_text` has it, or a number, as it is printed.
     leaf : int
         As `apply` numbers it.
     leaf_kind : {"linear model", "majority"}
@@ -102,25 +104,33 @@ class DecisionPath(Printed):
     def __str__(self) -> str:
         lines = [f"Prediction: {self.prediction!r}", *self.notes, ""]
         for step in self.steps:
-            value = "missing or unseen" if step.value is None else repr(step.value)
+            value = step.value_text or repr(step.value)
+            if step.value is None:
+                value = "missing or unseen"
             lines.append(f"{step.rule}  (it is {value})")
         lines += [f"Leaf {self.leaf} answers by its {self.leaf_kind}.", ""]
-        own, final = self.leaf_probabilities, self.probabilities
-        rows = [
-            [repr(self.classes[k]), f"{own[k]:.1%}", f"{final[k]:.1%}"]
-            for k in ranking(final)[:SHOWN]
-        ]
-        lines += table([["class", "leaf", "model"], *rows])
+        lines += self._class_table()
         if self.baseline is not None:
-            parts = [(feature_name(c.feature), c.probability) for c in self.contributions[:SHOWN]]
-            if rest := self.contributions[SHOWN:]:
-                parts.append(("the other features", sum(c.probability for c in rest)))
-            rows = [[name, f"{part:+z.1%}"] for name, part in parts]
-            first = [f"Why {self.target!r}", "probability"]
-            last = ["this row", f"{final[self.classes.index(self.target)]:.1%}"]
-            typical = ["a typical row", f"{self.baseline:.1%}"]
-            lines += ["", *table([first, typical, *rows, last])]
+            lines += ["", *self._contribution_table()]
         return "\n".join(lines)
+
+    def _class_table(self) -> list[str]:
+        rows = [["class", "leaf", "model"]]
+        for code in largest_first(self.probabilities)[:SHOWN]:
+            at_leaf = f"{self.leaf_probabilities[code]:.1%}"
+            rows.append([repr(self.classes[code]), at_leaf, f"{self.probabilities[code]:.1%}"])
+        return table(rows)
+
+    def _contribution_table(self) -> list[str]:
+        rows = [[f"Why {self.target!r}", "probability"], ["a typical row", f"{self.baseline:.1%}"]]
+        for contribution in self.contributions[:SHOWN]:
+            rows.append([feature_name(contribution.feature), f"{contribution.probability:+z.1%}"])
+        if len(self.contributions) > SHOWN:
+            rest = sum(contribution.probability for contribution in self.contributions[SHOWN:])
+            rows.append(["the other features", f"{rest:+z.1%}"])
+        probability = self.probabilities[self.classes.index(self.target)]
+        rows.append(["this row", f"{probability:.1%}"])
+        return table(rows)
 
 
 def decision_path(
@@ -148,37 +158,42 @@ def decision_path(
     -------
     DecisionPath
     """
-    learner, noisy = learner_of(model), model._scoring(perturbed)[0]
-    given = encode_row(learner.scoring_schema, row)
-    noisy = noisy or noise_of_reports(learner, given, perturbed)
+    learner = learner_of(model)
+    noisy, _ = model._scoring(perturbed)
+    encoded = encode_row(learner.scoring_schema, row)
+    noisy = noisy or noise_of_reports(learner, encoded, perturbed)
 
     def explain(scorer: Scorer) -> DecisionPath:
         classes = learner.labels.classes.tolist()
         thresholds = class_thresholds(model.decision_threshold, classes)
-        predicted = int(classes_of(scorer, given, bool(noisy), thresholds)[0])
-        asked = None if thresholds is None else predicted
+        predicted = int(classes_of(scorer, encoded, bool(noisy), thresholds)[0])
+        chosen = None if thresholds is None else predicted
         if target is not None:
-            asked = find_class(classes, target, "target")
-        path = follow(learner, scorer, given, tree, bool(noisy), predicted, asked)
+            chosen = find_class(classes, target, "target")
+        path = build_path(learner, scorer, encoded, tree, bool(noisy), predicted, chosen)
         return replace(path, notes=[*threshold_notes(classes, as_listed(thresholds)), *path.notes])
 
     return read_as(learner, noisy, explain)
 
 
-def follow(
+def build_path(
     model: Model,
     scorer: Scorer,
-    given: np.ndarray,
+    encoded: np.ndarray,
     tree: int,
     noisy: bool,
     predicted: int,
-    asked: int | None,
+    chosen: int | None,
 ) -> DecisionPath:
-    """`predicted` is a class code, and so is `asked` if a target or a threshold picks one."""
-    explained = predicted if asked is None else asked
-    view, classes = View(model, scorer, tree, noisy), model.labels.classes.tolist()
+    """Explain an encoded row, of shape (1, features).
+
+    `predicted` is a class code, and so is `chosen` if a target or a threshold picks one.
+    """
+    target = predicted if chosen is None else chosen
+    view = TreeView(model, scorer, tree, noisy)
+    classes = model.labels.classes.tolist()
     predictor = view.expert.predictor
-    routed = view.expert.recoding.apply(given)
+    routed = view.expert.recoding.apply(encoded)
     if view.restores:
         routed = predictor.expected_originals(routed)
     values = routed[0].astype(np.float64)
@@ -186,25 +201,28 @@ def follow(
     if predictor.bounds and not view.noisy_cuts:
         values = np.clip(values, *predictor.bounds)
 
-    own = tree_probabilities([view.tree], values[None], noisy=view.noisy_cuts)
-    at_leaf = np.zeros(len(classes))
-    at_leaf[view.expert.classes] = own[0]
+    # A tree of a merged model may know only some of the classes, under codes of its own.
+    tree_classes = view.expert.classes.tolist()
+    tree_answer = tree_probabilities([view.tree], values[None], noisy=view.noisy_cuts)[0]
+    leaf_probabilities = np.zeros(len(classes))
+    leaf_probabilities[tree_classes] = tree_answer
     terms = []
-    if view.shape.is_linear[leaf] and len(view.classes) > 1 and explained in view.expert.classes:
-        first = ranking(own[0])[0] if asked is None else view.expert.classes.tolist().index(asked)
-        second = next(k for k in ranking(own[0]) if k != first)
-        path = [*(step.node for step in steps), leaf]
-        terms = linear_terms(view.tree.arrays(), view, path, values, first, second)
-    baseline, contributions = share_out(model, scorer, given[0], noisy, explained)
+    if view.table.is_linear[leaf] and len(view.classes) > 1 and target in tree_classes:
+        ranked = largest_first(tree_answer)
+        first = ranked[0] if chosen is None else tree_classes.index(chosen)
+        rival = next(code for code in ranked if code != first)
+        nodes = [*(step.node for step in steps), leaf]
+        terms = linear_terms(view, nodes, values, first, rival)
+    baseline, contributions = shapley_contributions(model, scorer, encoded[0], noisy, target)
     return DecisionPath(
         prediction=classes[predicted],
-        target=classes[explained],
+        target=classes[target],
         classes=classes,
-        probabilities=scorer.probabilities(given, noisy)[0].tolist(),
+        probabilities=scorer.probabilities(encoded, noisy)[0].tolist(),
         steps=steps,
         leaf=leaf,
-        leaf_kind=answer_kind(view.shape, leaf),
-        leaf_probabilities=at_leaf.tolist(),
+        leaf_kind=view.table.answer_kind(leaf),
+        leaf_probabilities=leaf_probabilities.tolist(),
         terms=terms,
         mixture_votes=view.mixture_votes,
         notes=view.notes,
@@ -213,34 +231,34 @@ def follow(
     )
 
 
-def share_out(
-    model: Model, scorer: Scorer, row: np.ndarray, noisy: bool, code: int
+def shapley_contributions(
+    model: Model, scorer: Scorer, row: np.ndarray, noisy: bool, target: int
 ) -> tuple[float | None, list[Contribution]]:
+    """Give the target's mean probability over typical rows, and what each feature adds to it."""
     if len(row) > MOST_FEATURES:
         return None, []
 
-    def answer(rows: np.ndarray) -> np.ndarray:
+    def target_probability(rows: np.ndarray) -> np.ndarray:
         chunks = np.array_split(rows, 1 + len(rows) * len(model.labels.classes) // CHUNK_VALUES)
-        return np.hstack([scorer.probabilities(own, noisy)[:, code].copy() for own in chunks])
+        return np.hstack([scorer.probabilities(chunk, noisy)[:, target].copy() for chunk in chunks])
 
     random = np.random.default_rng(0)  # so that a row always gets the same explanation
     learner, expert, _ = experts_of(model, scorer)[0]
-    background = typical_rows(
-        expert.predictor, learner.scoring_schema, background_rows(len(row)), random
-    )
-    baseline, parts = shapley_values(answer, row, expert.recoding.undo(background), random)
-    keys = [(feature_key(model.schema, j), float(parts[j])) for j in ranking(np.abs(parts))]
-    return baseline, [Contribution(*pair) for pair in keys]
+    n_rows = n_background_rows(len(row))
+    typical = typical_rows(expert.predictor, learner.scoring_schema, n_rows, random)
+    background = expert.recoding.undo(typical)
+    baseline, values = shapley_values(target_probability, row, background, random)
+    contributions = [
+        Contribution(feature_key(model.schema, column), float(values[column]))
+        for column in largest_first(np.abs(values))
+    ]
+    return baseline, contributions
 
 
 def encode_row(schema: Schema, row: Any) -> np.ndarray:
+    """Check one row, in any of its forms, and give it as a matrix of shape (1, features)."""
     if hasattr(row, "keys") and not hasattr(row, "columns"):  # a mapping or a pandas Series
-        by_name = dict(row)
-        if absent := [name for name in schema.names or () if name not in by_name]:
-            raise ValueError(f"The row lacks the column {absent[0]!r}. Give None for a gap.")
-        is_numbered = set(by_name) == set(range(len(by_name)))
-        keys = schema.keys if set(schema.keys or ()) <= set(by_name) else None
-        row = [by_name[key] for key in keys or (sorted(by_name) if is_numbered else by_name)]
+        row = in_column_order(schema, dict(row))
     if isinstance(row, list | tuple | np.ndarray) and np.ndim(row) == 1:
         row = row[None] if isinstance(row, np.ndarray) else [row]
     encoded = schema.encode(row)
@@ -250,20 +268,47 @@ def encode_row(schema: Schema, row: Any) -> np.ndarray:
     return encoded
 
 
-def walk(view: View, values: np.ndarray) -> tuple[list[Step], int]:
-    shape, schema, steps, node = view.shape, view.schema, [], 0
-    while not shape.is_leaf[node]:
-        split = shape.nodes[node]
-        j = int(split["feature"])
-        value: Any = float(values[j])
-        if math.isnan(value):
-            right, value = split["categorical"] or split["missing_right"], None
-        elif split["categorical"]:
-            right, value = value not in shape.members[node], schema.categories[j][int(value)]
-        else:
-            right = np.clip(value, *view.bounds(j)) > view.cut(node)
-        steps.append(
-            Step(node, feature_key(schema, j), value, view.rules(node, Room())[int(right)])
-        )
-        node = int(split["left"]) + int(right)
+def in_column_order(schema: Schema, row: dict[Any, Any]) -> list[Any]:
+    """List a row's values by the model's column names, or else by position, or else as given."""
+    absent = [name for name in schema.names or () if name not in row]
+    if absent:
+        raise ValueError(f"The row lacks the column {absent[0]!r}. Give None for a missing value.")
+    if schema.keys and set(schema.keys) <= set(row):
+        return [row[key] for key in schema.keys]
+    if set(row) == set(range(len(row))):
+        return [row[position] for position in range(len(row))]
+    return list(row.values())
+
+
+def walk(view: TreeView, values: np.ndarray) -> tuple[list[Step], int]:
+    """Route a row from the root as the core does, and give its steps and its leaf."""
+    steps = []
+    node = 0
+    while not view.table.is_leaf[node]:
+        step, goes_right = take_step(view, node, values)
+        steps.append(step)
+        node = int(view.table.left[node]) + goes_right
     return steps, node
+
+
+def take_step(view: TreeView, node: int, values: np.ndarray) -> tuple[Step, bool]:
+    """Describe how a row passes one split, and tell whether it goes right."""
+    split = view.table.nodes[node]
+    column = int(split["feature"])
+    value: Any = float(values[column])
+    value_text = None
+    needs_exact_cut = False
+    if math.isnan(value):
+        goes_right = bool(split["categorical"] or split["missing_right"])
+        value = None
+    elif split["categorical"]:
+        goes_right = value not in view.table.members[node]
+        value = view.schema.categories[column][int(value)]
+    else:
+        clipped = np.clip(value, *view.bounds(column))
+        goes_right = bool(clipped > view.cuts[node])
+        # A value that is finer than those learnt may lie between the cut and its short form.
+        needs_exact_cut = goes_right != (clipped > view.short_cut(node))
+        value_text = view.formats[column].text(value)
+    rule = view.rules(node, TextLimits(), needs_exact_cut)[goes_right]
+    return Step(node, feature_key(view.schema, column), value, rule, value_text), goes_right

@@ -5,16 +5,19 @@ from itertools import islice
 from typing import Any
 
 from ppfdt._output.display import LITERAL, new_figure
-from ppfdt.explain._colours import fill
-from ppfdt.explain._rules import Room
-from ppfdt.explain._view import Branch, View
+from ppfdt.explain._colours import fill_colour
+from ppfdt.explain._rules import TextLimits
+from ppfdt.explain._view import Branch, TreeView
 from ppfdt.noise import Noise
 
-MOST_BOXES, MOST_LEVELS = 255, 20
-ROOM = Room(characters=22, categories=4, all_digits=False)
+MOST_BOXES = 255
+MOST_LEVELS = 20
+LIMITS = TextLimits(characters=22, categories=4, all_digits=False)
 LINE_CHARACTERS = 34
 FONT_POINTS = 8
-COLUMN_INCHES, LINE_INCHES = 2.5, 0.14
+COLUMN_INCHES = 2.5
+LINE_INCHES = 0.14
+LEGEND_INCHES = 5.5  # of its longest line
 
 
 def plot_tree(
@@ -27,7 +30,8 @@ def plot_tree(
 ) -> Any:
     """Draw a tree. It needs the ``plot`` extra, and no Graphviz.
 
-    Long names, lists and cuts are cut short and end in an ellipsis. Nothing is rounded up.
+    Cuts are written as in `to_text`. Long names, lists and cuts lose their ends, which an ellipsis
+    marks.
 
     Parameters
     ----------
@@ -42,50 +46,58 @@ def plot_tree(
     -------
     matplotlib.figure.Figure
     """
-    view = View.of(model, tree, perturbed)
-    branches = list(islice(view.branches(max_depth, ROOM), MOST_BOXES + 1))
+    view = TreeView.of(model, tree, perturbed)
+    branches = list(islice(view.branches(max_depth, LIMITS), MOST_BOXES + 1))
     levels = 1 + max(branch.depth for branch in branches)
     if len(branches) > MOST_BOXES or levels > MOST_LEVELS:
         raise ValueError(
             f"A picture holds at most {MOST_BOXES} boxes and {MOST_LEVELS} levels. Lower "
             "max_depth (7 always fits), or use to_graphviz or to_text."
         )
-    labels = {branch.node: label(view, branch) for branch in branches}
-    heights, total = place(branches, labels)
+    labels = {branch.node: box_lines(view, branch) for branch in branches}
+    heights, total_height = vertical_layout(branches, labels)
+    legend = view.legend()
     if ax is None:
-        width = max(COLUMN_INCHES * levels, 5.5 * bool(view.legend()))
-        ax = new_figure(width, LINE_INCHES * (total + len(view.legend())) + 0.3).subplots()
+        width = max(COLUMN_INCHES * levels, LEGEND_INCHES if legend else 0)
+        height = LINE_INCHES * (total_height + len(legend)) + 0.3
+        ax = new_figure(width, height).subplots()
 
+    style = {"ha": "center", "va": "center", "color": "black", "fontsize": FONT_POINTS}
     for branch in branches:
-        x, y = branch.depth, heights[branch.node]
+        x = branch.depth
+        y = heights[branch.node]
         if branch.parent is not None:
-            start = heights[branch.parent]
-            elbow = [x - 1, x - 0.5, x - 0.5, x], [start, start, y, y]
-            ax.plot(*elbow, color="0.55", linewidth=0.9)
-        box = {"boxstyle": "round,pad=0.35", "fc": fill(view.shape, branch.node), "ec": "0.4"}
-        style = {"ha": "center", "va": "center", "color": "black", "fontsize": FONT_POINTS}
+            parent_y = heights[branch.parent]
+            elbow_xs = [x - 1, x - 0.5, x - 0.5, x]
+            ax.plot(elbow_xs, [parent_y, parent_y, y, y], color="0.55", linewidth=0.9)
+        colour = fill_colour(view.table, branch.node)
+        box = {"boxstyle": "round,pad=0.35", "fc": colour, "ec": "0.4"}
         ax.text(x, y, "\n".join(labels[branch.node]), bbox=box, **style, **LITERAL)
-    ax.set(xlim=(-0.5, levels - 0.5), ylim=(total, 0))
+    ax.set(xlim=(-0.5, levels - 0.5), ylim=(total_height, 0))
     ax.set_axis_off()
-    ax.set_title("\n".join(view.legend()), loc="left", fontsize=FONT_POINTS, **LITERAL)
+    ax.set_title("\n".join(legend), loc="left", fontsize=FONT_POINTS, **LITERAL)
     return ax.figure
 
 
-def label(view: View, branch: Branch) -> list[str]:
-    *answer, leading_class, traffic = view.describe(branch, ROOM)
-    parts = [branch.rule, f"{leading_class}; {traffic}", *answer]
-    return [
-        line
-        for part in parts
-        for line in textwrap.wrap(part, LINE_CHARACTERS, break_on_hyphens=False)
-    ]
+def box_lines(view: TreeView, branch: Branch) -> list[str]:
+    """Give the text in a node's box, wrapped to its width."""
+    *kind_of_end, leading_class, share_of_rows = view.describe(branch, LIMITS)
+    lines = []
+    for paragraph in (branch.rule, f"{leading_class}; {share_of_rows}", *kind_of_end):
+        lines += textwrap.wrap(paragraph, LINE_CHARACTERS, break_on_hyphens=False)
+    return lines
 
 
-def place(branches: list[Branch], labels: dict[int, list[str]]) -> tuple[dict[int, float], float]:
-    """Give each node's height and the total, in lines of text. Ends are stacked evenly."""
+def vertical_layout(
+    branches: list[Branch], labels: dict[int, list[str]]
+) -> tuple[dict[int, float], float]:
+    """Give each node's height and the picture's, in lines of text.
+
+    The ends are stacked evenly, and a parent lies halfway between its children.
+    """
     pitch = max(map(len, labels.values())) + 1.2
     ends = [branch.node for branch in branches if branch.is_end]
-    heights = {node: (place + 0.5) * pitch for place, node in enumerate(ends)}
+    heights = {node: (position + 0.5) * pitch for position, node in enumerate(ends)}
     for branch in reversed(branches):  # so a node is complete before it is added to its parent
         if branch.parent is not None:
             heights[branch.parent] = heights.get(branch.parent, 0) + heights[branch.node] / 2

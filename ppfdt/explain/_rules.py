@@ -1,8 +1,8 @@
-"""Put a split into words that send every value to the side where the tree sends it."""
+"""The text of a split's two rules, such as ``age <= 39 or missing`` and ``age > 39``."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import ROUND_DOWN, Context, Decimal
 from typing import Any
 
 from ppfdt._input.categories import named
@@ -10,8 +10,9 @@ from ppfdt._input.schema import Schema
 from ppfdt._output.display import printable, shortened
 
 
-def feature_key(schema: Schema, j: int) -> str | int:
-    return j if schema.names is None else schema.names[j]
+def feature_key(schema: Schema, column: int) -> str | int:
+    """Give a column's name, or its position if the columns have no names."""
+    return column if schema.names is None else schema.names[column]
 
 
 def feature_name(key: str | int | None) -> str:
@@ -19,63 +20,62 @@ def feature_name(key: str | int | None) -> str:
 
 
 @dataclass(frozen=True)
-class Room:
-    """How much may be said. Whatever is left out is marked with an ellipsis."""
+class TextLimits:
+    """Limits on the length of a rule. None is no limit, and an ellipsis marks what is left out."""
 
     characters: int | None = None  # of a name or a category
-    categories: int | None = None
-    all_digits: bool = True
+    categories: int | None = None  # in a list
+    all_digits: bool = True  # whether a cut that cannot be shortened is written in full
 
-    def feature(self, schema: Schema, j: int) -> str:
-        return shortened(feature_name(feature_key(schema, j)), self.characters)
+    def feature(self, schema: Schema, column: int) -> str:
+        return shortened(feature_name(feature_key(schema, column)), self.characters)
 
     def value(self, value: Any) -> str:
         """Quote a category or a class, so that 1 and '1' differ and a comma is harmless."""
         return shortened(repr(value), self.characters)
 
     def listing(self, values: list[Any]) -> str:
-        shown = [self.value(value) for value in values[: self.categories]]
-        more = [f"… {len(values) - len(shown):,} more"] * (len(shown) < len(values))
-        return "{" + ", ".join(shown + more) + "}"
+        """Write categories or classes as a set."""
+        entries = [self.value(value) for value in values[: self.categories]]
+        n_hidden = len(values) - len(entries)
+        if n_hidden:
+            entries.append(f"… {n_hidden:,} more")
+        return "{" + ", ".join(entries) + "}"
 
 
-def leading_digits(number: float, spread: float) -> str:
-    """Keep the digits that resolve a thousandth of `spread`, and mark the rest as dropped."""
-    exact = Decimal(repr(number))
-    digits = max(exact.adjusted() - Decimal(spread).adjusted() + 4, 3)
-    if abs(number) < 1e16:
-        digits = max(digits, exact.adjusted() + 2)
-    kept = Context(prec=digits, rounding=ROUND_DOWN).plus(exact)
-    if kept == exact:
-        return repr(number)
-    mantissa, mark, exponent = f"{kept:g}".partition("e")
-    return f"{mantissa}…{mark}{exponent}"
-
-
-def numeric_rules(
-    name: str, cut: float, written: str, bounds: tuple[float, float], missing_right: bool
-) -> tuple[str, str]:
-    """Give the rules of the left and right sides of a cut, for values clipped to `bounds`."""
-    if cut == math.inf and missing_right:
-        return f"{name} is present", f"{name} is missing"
+def clipped_name(
+    name: str, cut: float, bounds: tuple[float, float], write: Callable[[float], str]
+) -> str:
+    """Show that a value is clipped to `bounds`, if that can change its side of the cut."""
     low, high = bounds
-    # Clipping changes a value's side only where the cut lies outside the bounds.
     if cut < low:
-        name = f"max({name}, {low!r})"
-    elif cut >= high:
-        name = f"min({name}, {high!r})"
-    left, right = f"{name} <= {written}", f"{name} > {written}"
-    return (left, f"{right} or missing") if missing_right else (f"{left} or missing", right)
+        return f"max({name}, {write(low)})"
+    if high <= cut < math.inf:
+        return f"min({name}, {write(high)})"
+    return name
+
+
+def numeric_rules(name: str, cut_text: str, missing_right: bool) -> tuple[str, str]:
+    """Give the rules of the left and the right side of a cut."""
+    left = f"{name} <= {cut_text}"
+    right = f"{name} > {cut_text}"
+    if missing_right:
+        return left, f"{right} or missing"
+    return f"{left} or missing", right
 
 
 def categorical_rules(
-    name: str, categories: tuple[Any, ...], members: set[int], room: Room
+    name: str, categories: tuple[Any, ...], left_codes: set[int], limits: TextLimits
 ) -> tuple[str, str]:
-    """List the side that missing values do not take, since unseen categories follow them."""
-    missing_left = None in categories and categories.index(None) in members
+    """Give the rules of the left and the right side of a split by category.
+
+    They list the side that missing values do not take, since unseen categories follow those.
+    """
+    missing_left = None in categories and categories.index(None) in left_codes
     listed = [
-        value for code, value in named(categories).items() if (code in members) != missing_left
+        value for code, value in named(categories).items() if (code in left_codes) != missing_left
     ]
-    listing = room.listing(listed)
-    inside, outside = f"{name} in {listing}", f"{name} not in {listing} or missing"
+    listing = limits.listing(listed)
+    inside = f"{name} in {listing}"
+    outside = f"{name} not in {listing} or missing"
     return (outside, inside) if missing_left else (inside, outside)

@@ -1,6 +1,7 @@
 """Why each leaf has not split: what holds it back now, or else the verdict of its last check."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,45 +22,61 @@ class Stall:
     detail: str  # with the figures of the busiest of them
 
 
-def stalls(engine: Engine) -> list[Stall]:
+class WaitingLeaf(NamedTuple):
+    """A leaf that has not split."""
+
+    share: float  # of the rows that reach it, divided by the number of trees
+    grower: Grower
+    node: int
+
+
+def find_stalls(engine: Engine) -> list[Stall]:
     """Group the leaves of all the trees by reason, the busiest group first."""
-    groups: dict[str, list[tuple[float, Grower, int]]] = {}
+    groups: dict[str, list[WaitingLeaf]] = {}
     for grower in engine.growers:
-        reach = reach_of(grower.tree) / len(engine.growers)
-        for leaf, reason in reasons(grower):
-            groups.setdefault(reason, []).append((float(reach[leaf]), grower, leaf))
-    found = []
+        shares = reach_of(grower.tree) / len(engine.growers)
+        for node, reason in reasons_by_leaf(grower).items():
+            groups.setdefault(reason, []).append(WaitingLeaf(float(shares[node]), grower, node))
+    stalls = []
     for reason, leaves in groups.items():
-        _, grower, leaf = max(leaves, key=lambda entry: entry[0])
-        detail = describe(reason, grower, leaf, engine.settings)
-        found.append(Stall(reason, len(leaves), sum(entry[0] for entry in leaves), detail))
-    return sorted(found, key=lambda stall: -stall.share)
+        busiest = max(leaves, key=lambda leaf: leaf.share)
+        detail = describe(reason, busiest.grower, busiest.node, engine.settings)
+        stalls.append(Stall(reason, len(leaves), sum(leaf.share for leaf in leaves), detail))
+    return sorted(stalls, key=lambda stall: -stall.share)
 
 
-def reasons(grower: Grower) -> list[tuple[int, str]]:
-    tree, settings = grower.tree.arrays(), grower.settings
+def reasons_by_leaf(grower: Grower) -> dict[int, str]:
+    """Give the first obstacle that each leaf has, or else the verdict of its last check."""
+    tree = grower.tree.arrays()
     leaves = np.flatnonzero(tree.nodes["left"] == np.arange(len(tree.nodes)))
-    growth, history = grower.node_arrays()["growth"][leaves], tree.history[leaves]
-    blocked = {
-        "max_depth": history["depth"] == settings.max_depth,
-        "memory": (len(tree.nodes) + 2 > grower.max_nodes) | (growth["slot"] < 0),
-        "grace_period": growth["rows"] < settings.grace_period,
+    growth = grower.node_arrays()["growth"][leaves]
+    history = tree.history[leaves]
+    is_tree_full = len(tree.nodes) + 2 > grower.max_nodes
+    obstacles = {
+        "max_depth": history["depth"] == grower.settings.max_depth,
+        "memory": is_tree_full | (growth["slot"] < 0),
+        "grace_period": growth["rows"] < grower.settings.grace_period,
         "pure": growth["only_label"] >= 0,
     }
-    names = np.select(list(blocked.values()), list(blocked), np.take(VERDICTS, history["verdict"]))
-    return list(zip(leaves.tolist(), names.tolist(), strict=True))
+    verdicts = np.take(VERDICTS, history["verdict"])
+    reasons = np.select(list(obstacles.values()), list(obstacles), verdicts)
+    return dict(zip(leaves.tolist(), reasons.tolist(), strict=True))
 
 
 def describe(reason: str, grower: Grower, leaf: int, settings: Settings) -> str:
-    growth, gain = grower.node_arrays()["growth"][leaf], grower.tree.arrays().history["gain"][leaf]
-    rows = "draws" if settings.restored else "rows"  # a row may be drawn several times
-    counted, checked = f"{growth['rows']:,} {rows}", f"{growth['last_check']:,} {rows}"
-    close = (
+    """Put a reason into words, with one leaf's figures."""
+    growth = grower.node_arrays()["growth"][leaf]
+    gain = grower.tree.arrays().history["gain"][leaf]
+    unit = "draws" if settings.restored else "rows"  # a row may be drawn several times
+    counted = f"{growth['rows']:,} {unit}"
+    checked = f"{growth['last_check']:,} {unit}"
+    too_close = (
         f"The two best gains, {gain:.3g} and {growth['runner_up']:.3g}, differ by less than the "
         f"Hoeffding bound, {grower.rule.bound(growth['last_check']):.3g} after {checked}."
     )
     tie_rows = f"{grower.rule.tie_rows(grower.tree.clock):,.0f}"
-    return {
+    tie_ahead = f" With tau={settings.tau:g} that is a tie at {tie_rows}." if settings.tau else ""
+    details = {
         "max_depth": f"It is at max_depth={settings.max_depth}.",
         "memory": f"max_memory_mb={settings.max_memory_mb} leaves no room to count or to split.",
         "pure": f"All the {counted} that it has counted are of one class.",
@@ -68,12 +85,12 @@ def describe(reason: str, grower: Grower, leaf: int, settings: Settings) -> str:
             f"(grace_period={settings.grace_period})."
         ),
         "no_gain": f"No split had any gain after {checked}.",
-        "close_gains": close
-        + f" With tau={settings.tau:g} that is a tie at {tie_rows}." * (settings.tau > 0),
-        "tie": f"{close} That is a tie, which this late in the stream waits for {tie_rows}.",
+        "close_gains": too_close + tie_ahead,
+        "tie": f"{too_close} That is a tie, which this late in the stream waits for {tie_rows}.",
         "weak_gain": f"Chance could give its best gain, {gain:.3g}.",
         "held_out": (
             "A deeper tree did no better on rows held out from the start of the stream. It is "
             f"checked again at {growth['next_check']:,} rows."
         ),
-    }.get(reason, "")
+    }
+    return details.get(reason, "")

@@ -4,8 +4,6 @@ import textwrap
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from ppfdt._learning.budget import MB
 from ppfdt._learning.learner import Learner
 from ppfdt._output.display import TOO_FEW, TOO_SHORT, Printed, counted, shortened, table
@@ -13,9 +11,10 @@ from ppfdt._owners.committee import Model, experts_of
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.decision import as_listed, class_thresholds
 from ppfdt._scoring.pool import Scorer
-from ppfdt.explain._rules import Room, feature_key, feature_name
-from ppfdt.explain._stalls import Stall, stalls
-from ppfdt.explain._view import Shape, learner_of, percent, threshold_notes
+from ppfdt.explain._rules import TextLimits, feature_key, feature_name
+from ppfdt.explain._stalls import Stall, find_stalls
+from ppfdt.explain._terms import largest_first
+from ppfdt.explain._view import NodeTable, learner_of, percent, threshold_notes
 
 SHOWN = 10  # classes, and features, in the text
 LINE_CHARACTERS = 80
@@ -70,8 +69,8 @@ class Summary(Printed):
         The share of the draws that comes from "gaussian" and from "histogram", and the "flat"
         share that leaves a report as it is. It is empty if the model does not restore its rows.
     votes : dict
-        For "original" and for "noisy" rows without gaps, the weights of "trees", "gaussian" and
-        "histogram" in the answer. It is empty likewise.
+        For "original" and for "noisy" rows without missing values, the weights of "trees",
+        "gaussian" and "histogram" in the answer. It is empty likewise.
     too_short : bool
         Whether the stream is too short for its noise to show what the features say, so that
         answers stay near the base rate.
@@ -117,51 +116,56 @@ class Summary(Printed):
     def __str__(self) -> str:
         lines = self._overview()
         if self.parts:
-            rows = [
-                [
-                    part.noise or "no noise",
-                    f"{part.n_rows:,}",
-                    str(part.n_trees),
-                    f"{part.weight:.0%}",
-                ]
-                for part in self.parts[:SHOWN]
-            ]
-            first = f"Of {len(self.parts):,} parts, the first is described above"
-            lines += ["", *table([[first, "rows", "trees", "weight"], *rows])]
+            lines += ["", *self._part_table()]
         if self.importances:
-            rows = [
-                [shortened(feature_name(entry.feature), 60), f"{entry.importance:.3f}"]
-                for entry in self.importances[:SHOWN]
-            ]
-            lines += ["", *table([["Feature", "importance"], *rows])]
+            lines += ["", *self._importance_table()]
         if self.stalls:
-            has_split = self.n_leaves > self.n_trees
-            why = "the leaves have not split, and the busiest of each kind"
-            lines += ["", f"Why {why if has_split else 'there is no split yet'}:"]
+            lines += ["", *self._stall_lines()]
+        return "\n".join(lines)
+
+    def _part_table(self) -> list[str]:
+        heading = f"Of {len(self.parts):,} parts, the first is described above"
+        rows = [[heading, "rows", "trees", "weight"]]
+        for part in self.parts[:SHOWN]:
+            noise = part.noise or "no noise"
+            rows.append([noise, f"{part.n_rows:,}", str(part.n_trees), f"{part.weight:.0%}"])
+        return table(rows)
+
+    def _importance_table(self) -> list[str]:
+        rows = [["Feature", "importance"]]
+        for entry in self.importances[:SHOWN]:
+            rows.append([shortened(feature_name(entry.feature), 60), f"{entry.importance:.3f}"])
+        return table(rows)
+
+    def _stall_lines(self) -> list[str]:
+        if self.n_leaves > self.n_trees:
+            lines = ["Why the leaves have not split, and the busiest of each kind:"]
+        else:
+            lines = ["Why there is no split yet:"]
         for stall in self.stalls:
             leaves = counted(stall.leaves, "leaf", "leaves")
             lines.append(f"  {stall.reason}: {leaves}, {percent(stall.share)} of rows")
             lines += ["    " + line for line in textwrap.wrap(stall.detail, LINE_CHARACTERS - 4)]
-        return "\n".join(lines)
+        return lines
 
     def _overview(self) -> list[str]:
         lines = [
             f"{counted(self.n_trees, 'tree')} with {counted(self.n_leaves, 'leaf', 'leaves')}, "
             f"depth {self.depth}, in {self.memory_bytes / MB:.2f} MiB",
             f"Learnt from {counted(self.n_rows, 'row')} of {counted(self.n_features, 'feature')}",
-            f"Classes: {Room(characters=40, categories=SHOWN).listing(self.classes)}",
+            f"Classes: {TextLimits(characters=40, categories=SHOWN).listing(self.classes)}",
             f"Noise: {self.noise or 'none'}. Method: {self.method}.",
             f"Leaves that answer by linear model: {self.linear_leaves:,}. "
             f"By majority: {self.n_leaves - self.linear_leaves:,}.",
         ]
         lines += threshold_notes(self.classes, self.decision_thresholds)
         if self.priors:
-            lines.append(f"Priors: {shares_of(self.priors)}.")
-        lines += [f"Votes on {rows} rows: {shares_of(own)}." for rows, own in self.votes.items()]
+            lines.append(f"Priors: {list_shares(self.priors)}.")
+        for kind, weights in self.votes.items():
+            lines.append(f"Votes on {kind} rows: {list_shares(weights)}.")
         if self.too_short:
-            lines += textwrap.wrap(
-                TOO_FEW if self.method == "counts" else TOO_SHORT, LINE_CHARACTERS
-            )
+            warning = TOO_FEW if self.method == "counts" else TOO_SHORT
+            lines += textwrap.wrap(warning, LINE_CHARACTERS)
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")
         if self.warm_up is not None:
@@ -173,7 +177,7 @@ class Summary(Printed):
         return lines
 
 
-def shares_of(weights: dict[str, float]) -> str:
+def list_shares(weights: dict[str, float]) -> str:
     return ", ".join(f"{name} {weight:.0%}" for name, weight in weights.items() if weight)
 
 
@@ -195,56 +199,66 @@ def summary(model: Any) -> Summary:
     >>> summary(model).stalls[0].detail
     'It has counted 40 rows, and is checked at 200 (grace_period=200).'
     """
-    own = learner_of(model)
-    memory_bytes = int(own.memory_bytes())
-    first = own.read(lambda scorer: experts_of(own, scorer)[0][0])
-    waiting = [] if first.scoring_only else first.inspect(stalls)
-    found = own.read(lambda scorer: describe(own, scorer, memory_bytes, waiting))
-    thresholds = class_thresholds(model.decision_threshold, found.classes, may_grow=True)
-    return replace(found, decision_thresholds=as_listed(thresholds))
+    learnt = learner_of(model)
+    memory_bytes = int(learnt.memory_bytes())
+    heaviest, _, _ = learnt.read(lambda scorer: experts_of(learnt, scorer)[0])
+    stalls = [] if heaviest.scoring_only else heaviest.inspect(find_stalls)
+    result = learnt.read(lambda scorer: build_summary(learnt, scorer, memory_bytes, stalls))
+    thresholds = class_thresholds(model.decision_threshold, result.classes, may_grow=True)
+    return replace(result, decision_thresholds=as_listed(thresholds))
 
 
 def noise_name(learner: Learner) -> str | None:
-    return learner.given["noise"] and type(learner.given["noise"]).__name__
+    noise = learner.given["noise"]
+    return None if noise is None else type(noise).__name__
 
 
-def describe(model: Model, scorer: Scorer, memory_bytes: int, waiting: list[Stall]) -> Summary:
+def build_summary(model: Model, scorer: Scorer, memory_bytes: int, stalls: list[Stall]) -> Summary:
+    """Describe a model that is being read. Of a merged one, settings are the heaviest part's."""
     experts = experts_of(model, scorer)
-    learner, predictor = experts[0][0], experts[0][1].predictor
-    settings, shapes, gains = learner.settings, [*map(Shape, scorer.trees)], scorer.importances()
+    learner, heaviest, _ = experts[0]
+    predictor = heaviest.predictor
+    settings = learner.settings
+    trees = [NodeTable(tree) for tree in scorer.trees]
+    importances = scorer.importances()
     parts = [
-        Part(noise_name(member), int(member.n_seen), len(expert.predictor.trees), share)
-        for member, expert, share in experts
+        Part(noise_name(member), int(member.n_seen), len(expert.predictor.trees), weight)
+        for member, expert, weight in experts
     ]
-    priors, votes = {}, {}
+    priors = {}
+    votes = {}
     if predictor.priors:
         priors = dict(zip(NAMES, map(float, predictor.priors.shares), strict=True))
-        for rows, weights in zip(("original", "noisy"), predictor.blend.weights, strict=True):
-            votes[rows] = dict(zip(("trees", *NAMES[:2]), weights[0].tolist(), strict=True))
+        voters = ("trees", *NAMES[:2])
+        for kind, weights in zip(("original", "noisy"), predictor.blend.weights, strict=True):
+            on_complete_rows = weights[0].tolist()
+            votes[kind] = dict(zip(voters, on_complete_rows, strict=True))
     method = learner.given["method"] if settings.channel.is_noisy else "plain"
     if settings.channel.counted_bins:  # no row is restored, and none is noisy
-        method, priors, votes = "counts", {}, {"original": votes["original"]}
+        method = "counts"
+        priors = {}
+        del votes["noisy"]
     return Summary(
         n_rows=int(model.n_seen),
         n_features=model.schema.n_features,
-        n_trees=len(shapes),
+        n_trees=len(trees),
         n_leaves=scorer.n_leaves(),
-        depth=max(int(shape.history["depth"].max()) for shape in shapes),
+        depth=max(int(tree.history["depth"].max()) for tree in trees),
         classes=model.labels.classes.tolist(),
         noise=noise_name(learner),
         method=method,
-        linear_leaves=sum(int(shape.is_linear.sum()) for shape in shapes),
+        linear_leaves=sum(int(tree.is_linear.sum()) for tree in trees),
         mixture_votes=scorer.mixture_votes,
         memory_bytes=memory_bytes,
         drift_events=len(scorer.stream_stats.events) if settings.adapt_to_drift else None,
         warm_up=learner.budget.warm_up if learner.n_held else None,
         scoring_only=model.scoring_only,
         importances=[
-            Importance(feature_key(model.schema, j), float(gains[j]))
-            for j in np.argsort(-gains, kind="stable").tolist()
-            if gains[j] > 0
+            Importance(feature_key(model.schema, column), float(importances[column]))
+            for column in largest_first(importances)
+            if importances[column] > 0
         ],
-        stalls=waiting,
+        stalls=stalls,
         priors=priors,
         votes=votes,
         too_short=scorer.is_doubtful,

@@ -23,7 +23,7 @@ from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier
 from ppfdt._kernels.arrays import resized
 from ppfdt.datasets import make_waveform
 from ppfdt.explain import decision_path, plot_tree, summary, to_graphviz, to_text
-from ppfdt.explain._rules import leading_digits
+from ppfdt.explain._cuts import leading_digits
 from ppfdt.explain._shapley import shapley_values
 from ppfdt.noise._keystream import key_from_seed
 
@@ -252,7 +252,7 @@ def test_shares_are_those_of_the_stream():
 @pytest.mark.parametrize(
     "values", [(0, 1e-7), (1.7e9, 1.7e9 + 1), np.float32([0.1, 0.1000001]), (3, np.nan)]
 )
-def test_close_values_and_gaps_stay_apart(splitter, values):
+def test_close_values_and_missing_ones_stay_apart(splitter, values):
     table = pd.DataFrame({"v": np.tile(values, 1000)})
     model = PPFDTClassifier(splitter=splitter).fit(table, [0, 1] * 1000)
     found = leaves_by_rules(read_rules(to_text(model)), table[:2])
@@ -435,7 +435,7 @@ def test_a_very_deep_tree():
     tree.tree.n_nodes = n
 
     text = to_text(model, max_depth=None)
-    assert f"[depth {depth}] x[0] > 2999.0: leaf {n - 1}" in text
+    assert f"[depth {depth}] x[0] > 2999: leaf {n - 1}" in text
     assert len(text) < 250 * n
     assert "… 2,991 leaves" in to_text(model)
     assert to_graphviz(model, max_depth=None).count("->") == n - 1
