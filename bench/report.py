@@ -1,6 +1,7 @@
 """Turn the results of the timed jobs into tables, ratios and a chart."""
 
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 from page import PAGE, publish
@@ -40,7 +41,8 @@ SCORED = [
     "defaults, after 100,000 rows, noisy rows",
     "noise=None, after 2,000,000 rows",
 ]
-MLPACK, DEFAULTS = "mlpack, 2,000,000 rows", "defaults, 2,000,000 rows"
+MLPACK = "mlpack, 2,000,000 rows"
+DEFAULTS = "defaults, 2,000,000 rows"
 RIVER = "river's tree, 1,000,000 rows"
 # By table: a job, the one that it is compared with, and the least ratio of rates that is wanted.
 RATIOS = {
@@ -85,80 +87,109 @@ LINES = {"defaults": "C0o-", "noise=None": "C9o-", "mlpack": "C1s--", TREE: "C2s
 
 
 def rounded(value: float) -> str:
+    """Write a number to three significant digits, without an exponent if it is large."""
     value = float(f"{value:.3g}")
     return f"{value:,.0f}" if value >= 100 else f"{value:g}"
 
 
-def ratio_of(table: str, job: str) -> tuple[float, str, float] | None:
+class Comparison(NamedTuple):
+    ratio: float  # of a job's rate to its peer's
+    peer: str
+    least: float  # the ratio that is wanted
+
+
+def compare(table: str, job: str) -> Comparison | None:
+    """Set a job against its peer in `RATIOS`, if it has one and both have run."""
     peer, least = RATIOS.get(table, {}).get(job, (None, 0))
     results = RESULTS.get(table, {})
     if job not in results or peer not in results:
         return None
-    return results[job].rate / results[peer].rate, peer, least
+    return Comparison(results[job].rate / results[peer].rate, peer, least)
 
 
 def main_ratios(name: str) -> dict[str, float]:
     """Give one of the `MAIN` ratios on each table that has it."""
     job, peer, _ = MAIN[name]
-    return {
-        table: results[job].rate / results[peer].rate
-        for table in SHAPES
-        if {job, peer} <= (results := RESULTS.get(table, {})).keys()
-    }
+    ratios = {}
+    for table in SHAPES:
+        results = RESULTS.get(table, {})
+        if job in results and peer in results:
+            ratios[table] = results[job].rate / results[peer].rate
+    return ratios
 
 
 def mean_ratio(name: str) -> float | None:
+    """Give the geometric mean of a `MAIN` ratio over the numeric tables, if all have run."""
     ratios = main_ratios(name)
     return geometric_mean(map(ratios.get, NUMERIC)) if ratios.keys() >= {*NUMERIC} else None
 
 
-def markdown(rows: list[list[str]]) -> str:
-    rows = [rows[0], ["---", *["--:"] * (len(rows[0]) - 1)], *rows[1:]]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def markdown(rows: list[list[str]], text_headings: tuple[str, ...] = ()) -> str:
+    """Write a table. The first column and those of `text_headings` are flush left."""
+    headings, *body = rows
+    alignments = ["---" if heading in text_headings else "--:" for heading in headings[1:]]
+    lines = [headings, ["---", *alignments], *body]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def main_tables() -> str:
+    """Write the ratios, rates and accuracies, with a column for each table of data."""
+
     def results(job: str) -> list[Result | None]:
         return [RESULTS.get(table, {}).get(job) for table in SHAPES]
 
     ratios = [["ratio of rates", "mean", *SHAPES]]
     for name in MAIN:
-        cells = [mean_ratio(name), *map(main_ratios(name).get, SHAPES)]
-        ratios.append([name, *(f"{ratio:.2f}" if ratio else "" for ratio in cells)])
+        values = [mean_ratio(name), *map(main_ratios(name).get, SHAPES)]
+        ratios.append([name, *(f"{ratio:.2f}" if ratio else "" for ratio in values)])
     rates = [["million rows/s", *SHAPES]]
     for job in RATES:
-        rates.append([job, *(rounded(own.rate / 1e6) if own else "" for own in results(job))])
+        cells = [rounded(result.rate / 1e6) if result else "" for result in results(job)]
+        rates.append([job, *cells])
     accuracies = [["accuracy, own size", *SHAPES]]
     for name, job in ACCURACIES.items():
-        accuracies.append([name, *(f"{own.accuracy:.1f}" if own else "" for own in results(job))])
+        cells = [f"{result.accuracy:.1f}" if result else "" for result in results(job)]
+        accuracies.append([name, *cells])
     return "\n\n".join(map(markdown, (ratios, rates, accuracies)))
 
 
+def job_table(table: str) -> str:
+    """Write a row for each job. Columns that no job has are left out."""
+    rows = [["job", "rows/s", "accuracy", "leaves", "ratio", "to"]]
+    for job, result in RESULTS[table].items():
+        accuracy = f"{result.accuracy:.1f}" if result.accuracy else ""
+        leaves = f"{result.leaves:,}" if result.leaves else ""
+        ratio = peer = ""
+        comparison = compare(table, job)
+        if comparison:
+            ratio = (
+                f"{comparison.ratio:.2f}" if comparison.ratio < 10 else rounded(comparison.ratio)
+            )
+            peer = comparison.peer
+        if job.endswith("`predict_proba`"):
+            peer = "its `predict`"
+        rows.append([job, rounded(result.rate), accuracy, leaves, ratio, peer])
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return markdown([list(row) for row in zip(*columns, strict=True)], text_headings=("to",))
+
+
 def tables() -> dict[str, str]:
-    """Columns that no job of a table has are left out."""
-    found = {"tables": main_tables()} if RESULTS.keys() & SHAPES else {}
-    for table, results in RESULTS.items():
-        if table in SHAPES:
-            continue
-        rows = [["job", "rows/s", "accuracy", "leaves", "ratio", "to"]]
-        for job, result in results.items():
-            ratio, peer, _ = ratio_of(table, job) or (0, "", 0)
-            peer = "its `predict`" if job.endswith("`predict_proba`") else peer
-            accuracy = f"{result.accuracy:.1f}" if result.accuracy else ""
-            leaves = f"{result.leaves:,}" if result.leaves else ""
-            shown = f"{ratio:.2f}" if 0 < ratio < 10 else rounded(ratio) if ratio else ""
-            rows.append([job, rounded(result.rate), accuracy, leaves, shown, peer])
-        rows.insert(1, ["---", "--:", "--:", "--:", "--:", "---"])
-        columns = [column for column in zip(*rows, strict=True) if any(column[2:])]
-        found[table] = "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
-    return found
+    """Give the Markdown of each table that has results, by its name on the page."""
+    texts = {"tables": main_tables()} if RESULTS.keys() & SHAPES else {}
+    for table in RESULTS:
+        if table not in SHAPES:
+            texts[table] = job_table(table)
+    return texts
 
 
 def shortfalls() -> list[str]:
+    """Give a line for each ratio that is below the one wanted."""
     ratios = [(name, mean_ratio(name), least) for name, (_, _, least) in MAIN.items()]
     for table, jobs in RATIOS.items():
-        found = {job: ratio_of(table, job) for job in jobs}
-        ratios += [(f"{job}, to {own[1]}", own[0], own[2]) for job, own in found.items() if own]
+        for job in jobs:
+            comparison = compare(table, job)
+            if comparison:
+                ratios.append((f"{job}, to {comparison.peer}", comparison.ratio, comparison.least))
     return [
         f"Short: {name}: {ratio:.2f}, where {least:.2g} is wanted"
         for name, ratio, least in ratios
@@ -168,11 +199,12 @@ def shortfalls() -> list[str]:
 
 def is_whole() -> bool:
     """Tell whether every job has run, on the real tables."""
-    has_others = all(ratio_of(table, job) for table in RATIOS for job in RATIOS[table])
+    has_others = all(compare(table, job) for table in RATIOS for job in RATIOS[table])
     return bool(FOLDER) and "lengths" in RESULTS and has_others and all(map(mean_ratio, MAIN))
 
 
 def draw_lengths() -> None:
+    """Chart the rates of training and of scoring against the length of the stream."""
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     for axes, step in zip(figure.subplots(1, 2), ("training", "scoring"), strict=True):
         for name, style in LINES.items():

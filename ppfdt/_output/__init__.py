@@ -1,1 +1,1 @@
-"""Write files safely, and show users' text harmlessly."""
+"""Output: atomic writes, the binary container of model and counts files, and text for users."""

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-PRIVATE = 0o600
+PRIVATE_MODE = 0o600
 
 
 @contextmanager
@@ -35,7 +35,7 @@ def atomic_write(
 
     temporary = target.with_name(f".ppfdt-{secrets.token_hex(8)}.tmp")
     # A later chmod would not shut out someone who had opened the file already.
-    mode = PRIVATE if private or target.exists() else 0o666
+    mode = PRIVATE_MODE if private or target.exists() else 0o666
     with naming(path, instead_of=temporary):
         try:
             with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
@@ -71,19 +71,20 @@ def sync_folder(folder: Path) -> None:
 
 @contextmanager
 def naming(path: str | os.PathLike[str], *, instead_of: Path | None = None) -> Iterator[None]:
-    """Put a path in an error of the system that has none, as when a disk is full."""
+    """Add `path` to an OSError that names no file, as for a full disk, or names `instead_of`."""
     try:
         yield
     except OSError as error:
         if error.errno and str(error.filename) in ("None", str(instead_of)):
-            error.filename, error.filename2 = os.fspath(path), None
+            error.filename = os.fspath(path)
+            error.filename2 = None
         raise
 
 
 def _copy_access(source: Path, descriptor: int, private: bool) -> None:
     """Let the same people use an open file as could use `source`, and nobody else."""
     old = source.stat()
-    mode = PRIVATE if private else old.st_mode & 0o777
+    mode = PRIVATE_MODE if private else old.st_mode & 0o777
     try:
         os.fchown(descriptor, -1, old.st_gid)
     except OSError:  # the group's rights must not pass to another group
@@ -94,6 +95,7 @@ def _copy_access(source: Path, descriptor: int, private: bool) -> None:
 
 
 def _publish_new(temporary: Path, target: Path) -> None:
+    """Give a file the name `target`, or raise FileExistsError if that is taken."""
     try:
         os.link(temporary, target)  # unlike a rename, fails if the name is taken
     except OSError:  # the name is taken, or the file system has no hard links

@@ -1,4 +1,10 @@
-"""The bytes of a file of a model or of counts: a prefix, a JSON header, arrays and a checksum."""
+"""The binary container that model files and counts files share. It has four parts, in order:
+
+1. a prefix: the magic bytes, the format's version, and the lengths of the next two parts;
+2. a JSON header, whose entry "arrays" lists each array's name, type and shape;
+3. those arrays, little-endian and in C order, with no padding;
+4. the SHA-256 digest of all the above.
+"""
 
 import hashlib
 import io
@@ -24,17 +30,18 @@ Header = dict[str, Any]
 
 
 class Unreadable(Exception):
-    """Its text completes a sentence that begins with the file's name."""
+    """A damaged or foreign file. The text completes a sentence that begins with its name."""
 
 
 def require(valid: object, problem: str) -> None:
+    """Refuse a file's content. `Container.blamed` puts the file's name before the problem."""
     if not valid:
         raise ValueError(f"{problem}.")
 
 
 @dataclass(frozen=True)
 class Container:
-    """One kind of file."""
+    """The reader and writer of one kind of file."""
 
     kind: str  # as in "a model file"
     content: str  # as in "a valid model"
@@ -68,7 +75,8 @@ class Container:
         if not prefix:
             raise Unreadable("is empty.")
         if not self.magic.startswith(prefix[: len(self.magic)]):
-            hint = " It holds counts: train a model on them." * prefix.startswith(COUNTS_FILE.magic)
+            is_counts = prefix.startswith(COUNTS_FILE.magic)
+            hint = " It holds counts: train a model on them." if is_counts else ""
             raise Unreadable(f"is not a ppfdt {self.kind} file.{hint}")
         if len(prefix) < PREFIX.size:
             raise Unreadable(f"is truncated: it has only {len(prefix)} bytes.")
@@ -81,9 +89,9 @@ class Container:
         rest = memoryview(file.read())
         end = header_bytes + array_bytes
         if len(rest) != end + DIGEST_BYTES:
+            damage = "truncated" if len(rest) < end + DIGEST_BYTES else "corrupt"
             raise Unreadable(
-                f"is {'truncated' if len(rest) < end + DIGEST_BYTES else 'corrupt'}: it has "
-                f"{PREFIX.size + len(rest):,} bytes and should have "
+                f"is {damage}: it has {PREFIX.size + len(rest):,} bytes and should have "
                 f"{PREFIX.size + end + DIGEST_BYTES:,}."
             )
         digest = hashlib.sha256(prefix)
@@ -93,7 +101,8 @@ class Container:
         require(version > 0, "there is no format version 0")
         header = json.loads(bytes(rest[:header_bytes]))
         require(type(header) is dict and type(header.get("arrays")) is list, "it lists no arrays")
-        return version, header, split(header.pop("arrays"), rest[header_bytes:end])
+        listing = header.pop("arrays")
+        return version, header, split_arrays(listing, rest[header_bytes:end])
 
     def holds(self, path: Any) -> bool:
         """Tell, by its first bytes, whether a file is of this kind."""
@@ -119,7 +128,8 @@ MODEL_FILE = Container("model", "model", b"\x89PPFDT\r\n", 3)
 COUNTS_FILE = Container("counts", "file of counts", b"\x89PPFDC\r\n", 1)
 
 
-def split(listing: list[Any], data: memoryview) -> Arrays:
+def split_arrays(listing: list[Any], data: memoryview) -> Arrays:
+    """Cut the bytes into views, by a listing of [name, type, shape] that is not trusted."""
     arrays: Arrays = {}
     for name, kind, shape in listing:
         require(type(name) is str and name not in arrays, "an array lacks a name of its own")
@@ -128,6 +138,7 @@ def split(listing: list[Any], data: memoryview) -> Arrays:
         require(valid and all(type(n) is int and n > 0 for n in shape), f"{name!r} has a bad shape")
         size = math.prod(shape) * TYPES[kind].itemsize
         require(size <= len(data), f"{name!r} runs past the end")
-        arrays[name], data = np.frombuffer(data[:size], TYPES[kind]).reshape(shape), data[size:]
+        arrays[name] = np.frombuffer(data[:size], TYPES[kind]).reshape(shape)
+        data = data[size:]
     require(not len(data), "some bytes belong to no array")
     return arrays

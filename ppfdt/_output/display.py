@@ -1,4 +1,4 @@
-"""What every report needs to show itself: harmless text, aligned tables and an empty figure."""
+"""Helpers for what users see: escaped text, aligned tables, warnings and an empty figure."""
 
 import inspect
 import warnings
@@ -7,6 +7,7 @@ from typing import Any
 
 # With these, matplotlib draws a user's text as it is, and not as mathematics or TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+# Why a model's answers stay near the base rate: for one of counts, and for one of noisy rows.
 TOO_FEW = (
     "The counts say too little: their rows are too few for their epsilon, or the features say "
     "little of the class. So the answers stay near the base rate. More rows or fewer columns would "
@@ -19,7 +20,7 @@ TOO_SHORT = (
 
 
 class Printed:
-    """A result that shows its table as a notebook cell's last line, and at Python's prompt."""
+    """A base for results whose repr is their str, so that a notebook or a prompt shows that."""
 
     def __repr__(self) -> str:
         return str(self)
@@ -32,24 +33,32 @@ def printable(value: object) -> str:
 
 def warn_caller(message: str) -> None:
     """Warn, and point at the line that called the library, from whatever depth."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").startswith("ppfdt."):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def shortened(text: str, most: int | None) -> str:
+    """Cut text to at most so many characters, the last of which is then an ellipsis."""
     return text if most is None or len(text) <= most else text[: most - 1] + "…"
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    """Give a number with its noun, such as "1 row" or "2,000 rows". `many` is an odd plural."""
+    plural = many or f"{one}s"
+    return f"{count:,} {one if count == 1 else plural}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
     """Give a line per row, with the first column flush left and the others flush right."""
-    first, *widths = (max(map(len, cells)) for cells in zip(*rows, strict=True))
-    return ["  ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows]
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = []
+    for name, *cells in rows:
+        lines.append("  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]))
+    return lines
 
 
 def new_figure(width: float, height: float) -> Any:
@@ -62,5 +71,5 @@ def new_figure(width: float, height: float) -> Any:
 
 
 def table_text(rows: Sequence[Sequence[object]]) -> str:
-    """Align a column of names to the left, and the others to the right."""
+    """Give a `table` as one text, from cells of any type, which are made `printable`."""
     return "\n".join(table([[printable(cell) for cell in row] for row in rows]))

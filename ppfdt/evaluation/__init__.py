@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ppfdt.evaluation._tradeoff_result import Tradeoff
 else:
     # These import scikit-learn, which is slow, and which the commands that only score do without.
-    _LATE = {
+    _LAZY_MODULES = {
         "Prequential": "_prequential",
         "prequential": "_prequential",
         "tradeoff": "_tradeoff",
@@ -32,9 +32,9 @@ else:
     }
 
     def __getattr__(name: str) -> object:
-        if name not in _LATE:
+        if name not in _LAZY_MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_LATE[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_LAZY_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -39,12 +39,12 @@ def judge(
     ValueError
         If a report is given twice, or they differ in model, positive class or thresholds.
     """
-    single = isinstance(reports, str | bytes) or not isinstance(reports, Iterable)
-    listed: list[Any] = [reports] if single else list(reports)  # type: ignore[arg-type]
-    for each in listed:
-        if not isinstance(each, Report):
+    is_single = isinstance(reports, str | bytes) or not isinstance(reports, Iterable)
+    listed: list[Any] = [reports] if is_single else list(reports)  # type: ignore[arg-type]
+    for report in listed:
+        if not isinstance(report, Report):
             raise TypeError(
-                f"reports must be Report objects, not {type(each).__name__}. Read a file's text "
+                f"reports must be Report objects, not {type(report).__name__}. Read a file's text "
                 "with Report.from_json."
             )
     names = [f"reports[{index}]" for index in range(len(listed))]
@@ -54,61 +54,72 @@ def judge(
 def judge_named(
     reports: Sequence[Report], names: Sequence[str], learner: Model | None, confidence: float
 ) -> Judgement:
+    """Do as `judge`, with a name for each report that the messages use."""
     valid = is_number(confidence) and 0.5 <= confidence < 1
     require(valid, "confidence", "at least 0.5 and below 1", confidence)
     if not reports:
         raise ValueError("There is no report to judge from.")
     check_together(reports, names)
-    if learner is not None and reports[0]._model != (digest := model_digest(learner)):
-        raise ValueError(
-            f"{names[0]} is about the model {reports[0]._model[:12]}, but this one is "
-            f"{digest[:12]}. A model that has learnt more rows is another model."
-        )
+    if learner is not None:
+        digest = model_digest(learner)
+        if reports[0]._model != digest:
+            raise ValueError(
+                f"{names[0]} is about the model {reports[0]._model[:12]}, but this one is "
+                f"{digest[:12]}. A model that has learnt more rows is another model."
+            )
     return Judgement(reports, pool(reports), float(confidence))
 
 
 def check_together(reports: Sequence[Report], names: Sequence[str]) -> None:
-    first, seen = reports[0], dict[str, str]()
-    for each, name in zip(reports, names, strict=True):
+    """Refuse reports that differ in model, positive class or thresholds, or that repeat."""
+    first = reports[0]
+    name_by_id: dict[str, str] = {}
+    for report, name in zip(reports, names, strict=True):
         both = f"{names[0]} and {name}"
-        if (each._model, each._labels.to_state()) != (first._model, first._labels.to_state()):
+        if report._model != first._model or report._labels.to_state() != first._labels.to_state():
             raise ValueError(
-                f"{both} are about different models: {first._model[:12]} and {each._model[:12]}."
+                f"{both} are about different models: {first._model[:12]} and {report._model[:12]}."
             )
-        if each._questions.positive != first._questions.positive:
+        if report._questions.positive != first._questions.positive:
             raise ValueError(f"{both} have different positive classes. Judge them apart.")
-        if each._questions.thresholds != first._questions.thresholds:
+        if report._questions.thresholds != first._questions.thresholds:
             raise ValueError(f"{both} have different thresholds. Judge them apart.")
-        if each._id in seen:
+        if report._id in name_by_id:
             raise ValueError(
-                f"{seen[each._id]} and {name} are the same report, or were made with one seed."
+                f"{name_by_id[report._id]} and {name} are the same report, or were made with one "
+                "seed."
             )
-        seen[each._id] = name
+        name_by_id[report._id] = name
 
 
 def pool(reports: Sequence[Report]) -> dict[str, Shares]:
-    """Weigh reports by their rows. By precision, the least private owner would speak for all."""
-    alike: dict[Questions | ScoreHistograms, list[Report]] = {}
-    for each in reports:
-        alike.setdefault(each._mechanism, []).append(each)
-    weights, parts = [], []
-    for mechanism, group in alike.items():
-        n_rows = sum(each.n_rows for each in group)
-        counts = {
-            topic: np.sum([np.concatenate(each._counts[topic]) for each in group], axis=0)
-            for topic in group[0]._counts
-        }
-        if isinstance(mechanism, ScoreHistograms):
-            parts.append(mechanism.shares(counts, n_rows, len(group)))
-        else:
-            parts.append(mechanism.shares(counts))
-        weights.append(n_rows)
-    shares = np.divide(weights, sum(weights))
-    return {
-        topic: Shares(
-            np.tensordot(shares, [part[topic].mean for part in parts], 1),
-            np.tensordot(shares**2, [part[topic].covariance for part in parts], 1),
-        )
-        for topic in parts[0]
-        if all(topic in part for part in parts)
-    }
+    """Estimate, for each topic that all the reports have, its shares among all their rows.
+
+    Reports are weighted by their rows. By precision, the least private owner would speak for all.
+    """
+    groups: dict[Questions | ScoreHistograms, list[Report]] = {}
+    for report in reports:
+        groups.setdefault(report._mechanism, []).append(report)
+    estimates = [shares_of_alike(group) for group in groups.values()]
+    sizes = [sum(report.n_rows for report in group) for group in groups.values()]
+    weights = np.divide(sizes, sum(sizes))
+    pooled = {}
+    for topic in estimates[0]:
+        if all(topic in estimate for estimate in estimates):
+            means = [estimate[topic].mean for estimate in estimates]
+            covariances = [estimate[topic].covariance for estimate in estimates]
+            mean = np.tensordot(weights, means, 1)
+            pooled[topic] = Shares(mean, np.tensordot(weights**2, covariances, 1))
+    return pooled
+
+
+def shares_of_alike(reports: list[Report]) -> dict[str, Shares]:
+    """Estimate each topic's shares from reports of one mechanism, whose counts add up."""
+    counts = {}
+    for topic in reports[0]._counts:
+        by_report = [np.concatenate(report._counts[topic]) for report in reports]
+        counts[topic] = np.sum(by_report, axis=0)
+    mechanism = reports[0]._mechanism
+    if isinstance(mechanism, ScoreHistograms):
+        return mechanism.shares(counts, sum(report.n_rows for report in reports), len(reports))
+    return mechanism.shares(counts)

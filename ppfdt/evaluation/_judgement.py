@@ -1,4 +1,4 @@
-"""What owners' reports tell of a model."""
+"""The result of `judge`: a model's figures, with intervals, as estimated from owners' reports."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from ppfdt._input.checks import is_number, require
 from ppfdt._output.display import counted, printable, table
 from ppfdt.evaluation import _decisions
-from ppfdt.evaluation._decisions import cell, point, span
-from ppfdt.evaluation._figures import Scores, overall
+from ppfdt.evaluation._decisions import estimate_text, interval_text, percent_text
+from ppfdt.evaluation._figures import Scores, accuracies
 from ppfdt.evaluation._histograms import ScoreHistograms
 from ppfdt.evaluation._report import Report
 from ppfdt.evaluation._shares import Estimate, Shares, z_score
@@ -57,11 +57,11 @@ class Judgement:
     def __init__(
         self, reports: Sequence[Report], topics: dict[str, Shares], confidence: float
     ) -> None:
-        questions, z = reports[0]._questions, z_score(confidence)
-        self.n_rows = sum(each.n_rows for each in reports)
-        self.epsilons = [each.epsilon for each in reports]
+        questions = reports[0]._questions
+        self.n_rows = sum(report.n_rows for report in reports)
+        self.epsilons = [report.epsilon for report in reports]
         self.confidence = confidence
-        figures = overall(topics, questions.thresholds, confidence)
+        figures = accuracies(topics, questions.thresholds, confidence)
         self.accuracy, self.majority, self.lead, self.unlabelled = figures
         self.beats_majority = None if self.lead.low <= 0 <= self.lead.high else self.lead.low > 0
         self.positive: Any = None
@@ -72,13 +72,16 @@ class Judgement:
         self._scores: Scores | None = None
         if questions.positive is not None:
             self.positive = reports[0]._labels.classes.tolist()[questions.positive]
-            self._scores = scores = Scores(topics["scores"], questions.thresholds)
-            self.prevalence = scores.prevalence(z)
-            if "ranks" in topics:
-                self.auc = Scores(topics["ranks"], ScoreHistograms(questions).edges).auc(z, False)
+            z = z_score(confidence)
+            self._scores = Scores(topics["scores"], questions.thresholds)
+            self.prevalence = self._scores.prevalence(z)
+            self.by_threshold = self._scores.by_threshold(z)
+            self.calibration = self._scores.calibration(z)
+            if "ranks" in topics:  # every report has the finer bins
+                finer = Scores(topics["ranks"], ScoreHistograms(questions).edges)
+                self.auc = finer.auc(z, takes_worst_order=False)
             else:
-                self.auc = scores.auc(z, takes_worst_order=True)
-            self.by_threshold, self.calibration = scores.by_threshold(z), scores.calibration(z)
+                self.auc = self._scores.auc(z, takes_worst_order=True)
 
     def threshold_for(self, *, recall: float) -> Estimate:
         """Estimate the highest threshold that gives a recall.
@@ -104,10 +107,10 @@ class Judgement:
         -------
         dict
         """
-        found = _decisions.plain({name: getattr(self, name) for name in FIELDS})
+        result = _decisions.plain({name: getattr(self, name) for name in FIELDS})
         if isinstance(self.positive, bytes):
-            found["positive"] = self.positive.decode("latin-1")
-        return found
+            result["positive"] = self.positive.decode("latin-1")
+        return result
 
     def plot(self) -> Any:
         """Draw the ROC, precision-recall and reliability curves, with their intervals.
@@ -117,10 +120,11 @@ class Judgement:
         matplotlib.figure.Figure
         """
         self._require_scores("A plot")
-        found = self.to_dict()
+        result = self.to_dict()
         title = f"Class {printable(self.positive)} against the rest. {self._heading()}"
-        curves, prevalence = {"": found["by_threshold"]}, found["prevalence"]["estimate"]
-        return _decisions.figure(title, curves, found["calibration"], prevalence)
+        curves = {"": result["by_threshold"]}
+        prevalence = result["prevalence"]["estimate"]
+        return _decisions.plot_curves(title, curves, result["calibration"], prevalence)
 
     def _require_scores(self, what: str) -> Scores:
         if self._scores is None:
@@ -128,28 +132,38 @@ class Judgement:
         return self._scores
 
     def _heading(self) -> str:
-        levels = " to ".join(f"{e:g}" for e in sorted({min(self.epsilons), max(self.epsilons)}))
+        extremes = sorted({min(self.epsilons), max(self.epsilons)})
+        levels = " to ".join(f"{epsilon:g}" for epsilon in extremes)
         return (
             f"From {counted(len(self.epsilons), 'report')} on "
             f"{counted(self.n_rows, 'original row')}, at epsilon {levels}"
         )
 
     def __repr__(self) -> str:
-        found, name = self.to_dict(), printable(self.positive)
+        result = self.to_dict()
+        parts = [f"{self._heading()}:", self._overall_table(result), VERDICTS[self.beats_majority]]
+        if self._scores:
+            parts.append(self._threshold_table(result["by_threshold"]))
+            parts.append(_decisions.calibration_table(result["calibration"]))
+        return "\n\n".join(parts)
+
+    def _overall_table(self, result: dict[str, Any]) -> str:
         titles = {"accuracy": "accuracy", "majority": "commonest class", "lead": "lead"}
         if self.unlabelled.low > 0:
             titles["unlabelled"] = "no label, left out"
         if self._scores:
-            titles |= {"prevalence": f"share of {name}", "auc": "AUC"}
+            titles |= {"prevalence": f"share of {printable(self.positive)}", "auc": "AUC"}
         rows = [["", "estimate", f"{100 * self.confidence:g}% interval"]]
         for key, title in titles.items():
-            form = ".3f" if key == "auc" else ".1%"
-            rows.append([title, point(found[key]["estimate"], form), span(found[key], form)])
-        parts = [f"{self._heading()}:", "\n".join(table(rows)), VERDICTS[self.beats_majority]]
-        if self._scores:
-            rows = [[f"{name} if above", "precision, %", "recall, %", "false positives, %"]]
-            for row in found["by_threshold"]:
-                threshold, *figures = row.values()
-                rows.append([f"{threshold:g}", *map(cell, figures)])
-            parts += ["\n".join(table(rows)), _decisions.calibration_table(found["calibration"])]
-        return "\n\n".join(parts)
+            spec = ".3f" if key == "auc" else ".1%"
+            estimate = estimate_text(result[key]["estimate"], spec)
+            rows.append([title, estimate, interval_text(result[key], spec)])
+        return "\n".join(table(rows))
+
+    def _threshold_table(self, by_threshold: list[dict[str, Any]]) -> str:
+        rule = f"{printable(self.positive)} if above"
+        rows = [[rule, "precision, %", "recall, %", "false positives, %"]]
+        for row in by_threshold:
+            threshold, *rates = row.values()
+            rows.append([f"{threshold:g}", *map(percent_text, rates)])
+        return "\n".join(table(rows))

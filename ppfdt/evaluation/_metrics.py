@@ -8,7 +8,14 @@ import numpy as np
 from ppfdt._input.labels import MAX_CLASSES
 from ppfdt._output.display import printable, table_text
 from ppfdt._scoring.decision import Rule, decide
-from ppfdt.evaluation._decisions import calibration_table, cell, figure, plain, point, span
+from ppfdt.evaluation._decisions import (
+    calibration_table,
+    estimate_text,
+    interval_text,
+    percent_text,
+    plain,
+    plot_curves,
+)
 from ppfdt.evaluation._questions import THRESHOLDS
 from ppfdt.evaluation._ranking import CONFIDENCE, Ranking, Z, wilson
 from ppfdt.evaluation._shares import Estimate
@@ -16,11 +23,13 @@ from ppfdt.noise import Noise
 
 _LEAST_PROBABILITY = 1e-15
 _LOGIT_RANGE = 35.0  # that of the least probability
-_MOST_BINS, _MOST_CELLS = 2**16, 2**22
+_MOST_BINS = 2**16  # of a class's log-odds
+_MOST_CELLS = 2**22  # of all the classes' bins together
 _SMALL_LEAD = 0.02  # in accuracy, which a reader might take for a useless model
 _WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion matrix
 _MOST_CURVES = 10  # as many as there are colours
 _BAND_EDGES = (0.0, *THRESHOLDS, 1.0)
+# The title and the format of each figure in the first table.
 _OVERALL = {
     "accuracy": ("accuracy", ".2%"),
     "majority_baseline": ("majority baseline", ".2%"),
@@ -36,93 +45,114 @@ _BY_CLASS = {
 
 
 class Metrics:
-    """Running totals. AUC and average precision come from fine histograms of each class's log-odds.
+    """Running totals of a model's predictions against labels, from which its figures follow.
 
-    `noise` is that of the rows. If it randomises labels, the figures are for the labels reported.
+    AUC and average precision come from fine histograms of each class's log-odds. `noise` is that
+    of the rows. If it randomises labels, the figures are for the labels reported.
     """
 
     def __init__(
         self, n_classes: int, noise: Noise | None = None, rule: Rule | None = None
     ) -> None:
         self.n_rows = 0
+        self._n_classes = n_classes
         self._rule = rule or Rule(1 if n_classes == 2 else None)
         response = None if noise is None else noise._label_response()
-        self._keep = None if response is None else response[1]
+        self._keep = None if response is None else response[1]  # the chance that a label is kept
         self._loss = np.zeros(2)  # the sum, and the sum of squares
-        self._bands = np.zeros((3, len(_BAND_EDGES) - 1))  # rows, their scores and their hits
-        self._pairs: Counter[int] = Counter()
-        bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
-        self._histograms = np.zeros((n_classes, 2, bins), np.int64)  # of other rows, and its own
+        self._bands = np.zeros((3, len(_BAND_EDGES) - 1))  # [rows, their scores, their hits][band]
+        self._pairs: Counter[int] = Counter()  # rows, by label * MAX_CLASSES + prediction
+        self._n_bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
+        # [class][rows of other classes, rows of this one][bin]
+        self._histograms = np.zeros((n_classes, 2, self._n_bins), np.int64)
 
     def add(self, truth: np.ndarray, probabilities: np.ndarray) -> None:
         """Count rows by their class codes. A code past the model's classes is always missed."""
-        n_classes, _, bins = self._histograms.shape
-        own = truth[:, None] == np.arange(n_classes)
-        pairs, counts = np.unique(
-            truth * MAX_CLASSES + decide(probabilities, self._rule.thresholds), return_counts=True
-        )
-        self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
+        is_class = truth[:, None] == np.arange(self._n_classes)  # [row][class]
         self.n_rows += len(truth)
-        chances = self._as_reported((probabilities * own).sum(1)) * own.any(axis=1)
-        losses = -np.log(np.maximum(chances, _LEAST_PROBABILITY))
+        self._add_to_confusion(truth, probabilities)
+        self._add_to_loss(is_class, probabilities)
+        self._add_to_bands(truth, probabilities)
+        self._add_to_histograms(is_class, probabilities)
+
+    def _add_to_confusion(self, truth: np.ndarray, probabilities: np.ndarray) -> None:
+        predicted = decide(probabilities, self._rule.thresholds)
+        pairs, counts = np.unique(truth * MAX_CLASSES + predicted, return_counts=True)
+        self._pairs.update(dict(zip(pairs.tolist(), counts.tolist(), strict=True)))
+
+    def _add_to_loss(self, is_class: np.ndarray, probabilities: np.ndarray) -> None:
+        of_label = self._as_reported((probabilities * is_class).sum(axis=1)) * is_class.any(axis=1)
+        losses = -np.log(np.maximum(of_label, _LEAST_PROBABILITY))
         self._loss += losses.sum(), losses @ losses
 
-        named = probabilities.argmax(axis=1) if self._rule.positive is None else self._rule.positive
-        scores = probabilities[np.arange(len(truth)), named]
+    def _add_to_bands(self, truth: np.ndarray, probabilities: np.ndarray) -> None:
+        """Count for the calibration of the positive class, or else of the most probable one."""
+        positive = self._rule.positive
+        judged = probabilities.argmax(axis=1) if positive is None else positive
+        scores = probabilities[np.arange(len(truth)), judged]
         bands = np.searchsorted(THRESHOLDS, scores)
-        for total, weights in zip(self._bands, (None, scores, truth == named), strict=True):
+        for total, weights in zip(self._bands, (None, scores, truth == judged), strict=True):
             total += np.bincount(bands, weights, len(total))
 
+    def _add_to_histograms(self, is_class: np.ndarray, probabilities: np.ndarray) -> None:
         clipped = np.clip(probabilities, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        places = (np.log(clipped / (1 - clipped)) + _LOGIT_RANGE) * (bins / (2 * _LOGIT_RANGE))
-        cells = (2 * np.arange(n_classes) + own) * bins + places.astype(np.intp)
+        logits = np.log(clipped / (1 - clipped))
+        bins = ((logits + _LOGIT_RANGE) * (self._n_bins / (2 * _LOGIT_RANGE))).astype(np.intp)
+        cells = (2 * np.arange(self._n_classes) + is_class) * self._n_bins + bins
         np.add.at(self._histograms.reshape(-1), cells.reshape(-1), 1)
 
     def threshold_for(self, figure: str, least: float) -> float:
         """Give the highest threshold with this "recall", or the lowest with this "precision"."""
         counts = self._histograms[self._rule.positive]
-        filled = np.flatnonzero(counts.any(axis=0))[::-1]  # from the highest score down
-        false, true = counts[:, filled].cumsum(axis=1)
-        if not true[-1]:
+        filled = np.flatnonzero(counts.any(axis=0))[::-1]  # the bins, from the highest score down
+        false_positives, true_positives = counts[:, filled].cumsum(axis=1)
+        if not true_positives[-1]:
             raise ValueError(f"--{figure} needs rows of the positive class, and there are none.")
-        reached = true / (true[-1] if figure == "recall" else true + false)
-        if not len(enough := np.flatnonzero(reached >= least)):
+        if figure == "recall":
+            reached = true_positives / true_positives[-1]
+        else:
+            reached = true_positives / (true_positives + false_positives)
+        enough = np.flatnonzero(reached >= least)
+        if not len(enough):
             raise ValueError(
                 f"No threshold gives a precision of {least:g}. The best is {reached.max():.3g}."
             )
-        # Of the thresholds that catch the most rows of the class, the highest.
-        last = enough[0] if figure == "recall" else enough[true[enough].argmax()]
+        # For precision: of the thresholds that catch the most rows of the class, the highest.
+        last = enough[0] if figure == "recall" else enough[true_positives[enough].argmax()]
         if last == len(filled) - 1:
             return 0.0
         # Any probability between that bin and the next one that holds rows will do.
-        places = np.array([filled[last + 1] + 0.999, filled[last] - 1e-6])
-        logits = places * (2 * _LOGIT_RANGE / counts.shape[1]) - _LOGIT_RANGE
-        return _shortest_between(*(1 / (1 + np.exp(-logits))).tolist())
+        ends_in_bins = np.array([filled[last + 1] + 0.999, filled[last] - 1e-6])
+        logits = ends_in_bins * (2 * _LOGIT_RANGE / self._n_bins) - _LOGIT_RANGE
+        low, high = (1 / (1 + np.exp(-logits))).tolist()
+        return _shortest_between(low, high)
 
-    def _as_reported(self, chances: Any) -> Any:
+    def _as_reported(self, probabilities: Any) -> Any:
         """Turn the model's probabilities, which are of true classes, into those of labels."""
         keep = 1 if self._keep is None else self._keep
-        return keep * chances + (1 - keep) / len(self._histograms)
+        return keep * probabilities + (1 - keep) / self._n_classes
 
     def result(self, labels: list[Any], perturbed: bool) -> dict[str, Any]:
         """Give the figures with JSON's types. `labels` names every code that was counted."""
-        confusion = np.zeros((len(labels), len(labels)), np.int64)
+        confusion = np.zeros((len(labels), len(labels)), np.int64)  # [label][prediction]
         confusion[np.divmod(list(self._pairs), MAX_CLASSES)] = list(self._pairs.values())
-        rows, right = confusion.sum(axis=1).tolist(), confusion.diagonal().tolist()
-        unknown = [None] * (len(labels) - len(self._histograms))
-        aucs = [Ranking(counts).auc() for counts in self._histograms]
-        known = [auc for auc in aucs if auc]
-        averages = [Ranking(counts).average_precision() for counts in self._histograms]
+        n_labelled = confusion.sum(axis=1).tolist()
+        n_predicted = confusion.sum(axis=0).tolist()
+        n_right = confusion.diagonal().tolist()
+        rankings = [Ranking(counts) for counts in self._histograms]
+        aucs = [ranking.auc() for ranking in rankings]
+        known_aucs = [auc for auc in aucs if auc]
+        unscored = [None] * (len(labels) - self._n_classes)  # the classes that the model lacks
         figures = {
-            "accuracy": wilson(sum(right), self.n_rows),
-            "majority_baseline": wilson(max(rows), self.n_rows),
+            "accuracy": wilson(sum(n_right), self.n_rows),
+            "majority_baseline": wilson(max(n_labelled), self.n_rows),
             "log_loss": self._log_loss(),
             # The classes' errors are taken to go together, which can only widen the interval.
-            "auc": Estimate(*np.mean(known, axis=0).tolist()) if known else None,
-            "precision": list(map(wilson, right, confusion.sum(axis=0).tolist())),
-            "recall": list(map(wilson, right, rows)),
-            "average_precision": averages + unknown,
-            "class_auc": aucs + unknown,
+            "auc": Estimate(*np.mean(known_aucs, axis=0).tolist()) if known_aucs else None,
+            "precision": list(map(wilson, n_right, n_predicted)),
+            "recall": list(map(wilson, n_right, n_labelled)),
+            "average_precision": [ranking.average_precision() for ranking in rankings] + unscored,
+            "class_auc": aucs + unscored,
         }
         positive = self._rule.positive
         threshold: Any = self._rule.setting(labels)
@@ -134,57 +164,68 @@ class Metrics:
             "classes": labels,
             "positive": None if positive is None else labels[positive],
             "threshold": threshold,
-            **{name: _estimates(each) for name, each in figures.items()},
+            **{name: _estimates(figure) for name, figure in figures.items()},
             "confusion_matrix": confusion.tolist(),
             "intervals": plain(figures),
             "calibration": plain(self._calibration()),
-        } | self._for_true_labels(sum(right) / self.n_rows)
+            **self._for_true_labels(sum(n_right) / self.n_rows),
+        }
 
     def plot(self, result: dict[str, Any]) -> Any:
         """Draw the positive class's curves, or else those of the commonest classes."""
-        rows, positive = self._histograms[:, 1].sum(axis=1), self._rule.positive
-        drawn = np.argsort(-rows, kind="stable")[:_MOST_CURVES] if positive is None else [positive]
-        names = {code: printable(result["classes"][code]) for code in sorted(drawn)}
-        curves = {name: Ranking(self._histograms[code]).curve() for code, name in names.items()}
+        class_rows = self._histograms[:, 1].sum(axis=1)
+        positive = self._rule.positive
         if positive is None:
+            drawn = sorted(np.argsort(-class_rows, kind="stable")[:_MOST_CURVES].tolist())
             subject = "Classes against the rest, and the reliability of the most probable one"
+            prevalence = None
         else:
-            subject = f"Class {names[positive]} against the rest"
-        return figure(
-            f"{subject}. {_heading(result)}",
-            {name: curve for name, curve in curves.items() if curve},
-            result["calibration"],
-            None if positive is None else rows[positive] / self.n_rows,
-        )
+            drawn = [positive]
+            subject = f"Class {printable(result['classes'][positive])} against the rest"
+            prevalence = class_rows[positive] / self.n_rows
+        curves = {}
+        for code in drawn:
+            curve = Ranking(self._histograms[code]).curve()
+            if curve:
+                curves[printable(result["classes"][code])] = curve
+        title = f"{subject}. {_heading(result)}"
+        return plot_curves(title, curves, result["calibration"], prevalence)
 
     def _log_loss(self) -> Estimate:
-        mean, square = (self._loss / self.n_rows).tolist()
-        reach = Z * (max(square - mean**2, 0) / self.n_rows) ** 0.5
-        return Estimate(mean, max(mean - reach, 0.0), mean + reach)
+        mean, mean_square = (self._loss / self.n_rows).tolist()
+        margin = Z * (max(mean_square - mean**2, 0) / self.n_rows) ** 0.5
+        return Estimate(mean, max(mean - margin, 0.0), mean + margin)
 
     def _calibration(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "from": _BAND_EDGES[band],
-                "to": _BAND_EDGES[band + 1],
-                "share": wilson(rows, self.n_rows),
-                "predicted": Estimate(*[self._as_reported(scores / rows)] * 3),
-                "observed": wilson(hits, rows),
-            }
-            for band, (rows, scores, hits) in enumerate(self._bands.T.tolist())
-            if rows
-        ]
+        bands = []
+        for band, (n_rows, total_score, n_hits) in enumerate(self._bands.T.tolist()):
+            if not n_rows:
+                continue
+            predicted = self._as_reported(total_score / n_rows)
+            bands.append(
+                {
+                    "from": _BAND_EDGES[band],
+                    "to": _BAND_EDGES[band + 1],
+                    "share": wilson(n_rows, self.n_rows),
+                    "predicted": Estimate(predicted, predicted, predicted),
+                    "observed": wilson(n_hits, n_rows),
+                }
+            )
+        return bands
 
     def _for_true_labels(self, accuracy: float) -> dict[str, Any]:
-        """A label that is not kept matches any prediction once in `n_classes` times."""
+        """Give the entry "true_label_accuracy", if the labels are randomised.
+
+        A label that is not kept matches any prediction once in `n_classes` times.
+        """
         if self._keep is None:
             return {}
-        estimate = (accuracy - (1 - self._keep) / len(self._histograms)) / self._keep
+        estimate = (accuracy - (1 - self._keep) / self._n_classes) / self._keep
+        estimate = min(max(estimate, 0.0), 1.0)
         # Two rows more on each side keep a few rows that all agree from looking exact.
         share = (accuracy * self.n_rows + 2) / (self.n_rows + 4)
         error = np.sqrt(share * (1 - share) / self.n_rows) / self._keep
-        found = {"estimate": min(max(estimate, 0.0), 1.0), "standard_error": float(error)}
-        return {"true_label_accuracy": found}
+        return {"true_label_accuracy": {"estimate": estimate, "standard_error": float(error)}}
 
 
 def _shortest_between(low: float, high: float) -> float:
@@ -209,30 +250,21 @@ def _heading(result: dict[str, Any], adjective: str = "") -> str:
 
 
 def describe(result: dict[str, Any], adjective: str = "") -> str:
-    """Lay out a tally's result for a reader."""
-    heading, positive = _heading(result, adjective), result["positive"]
+    """Lay out a `Metrics.result` as text. `adjective`, with its space, describes the rows."""
+    positive = result["positive"]
+    heading = _heading(result, adjective)
     if result["perturbed"]:
         heading += " (original rows usually score higher)"
-    if (threshold := result["threshold"]) is not None:
+    threshold = result["threshold"]
+    if threshold is not None:
         by_class = threshold if isinstance(threshold, dict) else {positive: threshold}
-        rules = [f"{label!r} above {own:.12g}" for label, own in by_class.items()]
+        rules = [f"{label!r} above {value:.12g}" for label, value in by_class.items()]
         heading += f", predicting {' and '.join(rules)}"
-    intervals, labels = result["intervals"], result["classes"]
-    figures = [["", "estimate", f"{CONFIDENCE:.0%} interval"]] + [
-        [title, point(result[name], form), span(intervals[name], form)]
-        for name, (title, form) in _OVERALL.items()
-    ]
-    parts = [f"{heading}:", table_text(figures)]
-    true, confusion = result.get("true_label_accuracy"), result["confusion_matrix"]
-    if len(labels) <= _WIDEST_MATRIX:
-        matrix = [[f"{'reported' if true else 'true'} \\ predicted", *labels]]
-        matrix += [[label, *map("{:,}".format, confusion[k])] for k, label in enumerate(labels)]
-        parts.append(table_text(matrix))
-    per_class = [
-        [label, f"{sum(confusion[k]):,}", *(cell(intervals[name][k]) for name in _BY_CLASS)]
-        for k, label in enumerate(labels)
-    ]
-    parts.append(table_text([["class", "rows", *_BY_CLASS.values()], *per_class]))
+
+    parts = [f"{heading}:", _overall_table(result)]
+    if len(result["classes"]) <= _WIDEST_MATRIX:
+        parts.append(_confusion_table(result))
+    parts.append(_class_table(result))
     subject = "the most probable class" if positive is None else repr(positive)
     parts.append(f"Calibration of {subject}:\n{calibration_table(result['calibration'])}")
     if result["perturbed"] and result["accuracy"] - result["majority_baseline"] < _SMALL_LEAD:
@@ -240,9 +272,34 @@ def describe(result: dict[str, Any], adjective: str = "") -> str:
             "Noisy rows cannot tell whether the model beats the majority on original ones. Their "
             "owners can: see `ppfdt report`."
         )
-    if true:
+    if "true_label_accuracy" in result:
+        accuracy = result["true_label_accuracy"]
         parts.append(
-            f"Against the true labels, the accuracy is estimated at {true['estimate']:.1%}, with "
-            f"a standard error of {100 * true['standard_error']:.1f} points."
+            f"Against the true labels, the accuracy is estimated at {accuracy['estimate']:.1%}, "
+            f"with a standard error of {100 * accuracy['standard_error']:.1f} points."
         )
     return "\n\n".join(parts)
+
+
+def _overall_table(result: dict[str, Any]) -> str:
+    rows = [["", "estimate", f"{CONFIDENCE:.0%} interval"]]
+    for name, (title, spec) in _OVERALL.items():
+        interval = interval_text(result["intervals"][name], spec)
+        rows.append([title, estimate_text(result[name], spec), interval])
+    return table_text(rows)
+
+
+def _confusion_table(result: dict[str, Any]) -> str:
+    kind = "reported" if "true_label_accuracy" in result else "true"
+    rows = [[f"{kind} \\ predicted", *result["classes"]]]
+    for label, counts in zip(result["classes"], result["confusion_matrix"], strict=True):
+        rows.append([label, *(f"{count:,}" for count in counts)])
+    return table_text(rows)
+
+
+def _class_table(result: dict[str, Any]) -> str:
+    rows = [["class", "rows", *_BY_CLASS.values()]]
+    for code, label in enumerate(result["classes"]):
+        figures = [percent_text(result["intervals"][name][code]) for name in _BY_CLASS]
+        rows.append([label, f"{sum(result['confusion_matrix'][code]):,}", *figures])
+    return table_text(rows)

@@ -1,5 +1,6 @@
 """Test-then-train evaluation."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -28,10 +29,10 @@ def check_model(model: Any) -> None:
         raise TypeError(f"model must be one of ppfdt's classifiers, not a {type(model).__name__}.")
 
 
-def encode(
+def encode_batch(
     known: Schema, X: Any, original: Any, skipped: int = 0
 ) -> tuple[Schema, np.ndarray, np.ndarray]:
-    """Encode and check a batch: the grown schema, the rows to learn and those to test."""
+    """Give the grown schema, the rows to learn and those to test, less the first `skipped`."""
     schema, rows = known.extend(by_rows(X)[skipped:] if skipped else X)
     tested = rows if original is None else schema.encode(original)[skipped:]
     if len(tested) != len(rows):
@@ -73,15 +74,20 @@ class Prequential(Printed):
     def __init__(self, model: Any, *, classes: Any = None, step: int = 100) -> None:
         check_model(model)
         require(is_whole(step, 1, 2**62), "step", "a whole number of at least 1", step)
-        self._model, self._step, self._first = model, int(step), 0
+        self._model = model
+        self._step = int(step)
+        self._first = 0  # the model's position in its stream when this run began
         if isinstance(model._learner, Committee):
             raise ValueError("A run needs a model of one noise. This one has learnt several.")
         self._labels = None if classes is None else Labels.declare(classes)
-        if learner := model._learner:
+        learner = model._learner
+        if learner:
             model._check_unchanged(learner)
             self._labels = learner.labels if classes is None else learner.labels.declaring(classes)
             self._first = learner.n_seen
-        self._curve, self._events = _curve.Curve(), list[DriftEvent]()
+        self._curve = _curve.Curve()
+        self._events: list[DriftEvent] = []
+        # For the baselines: the rows of each class in this run, and the last row's class code.
         self._counts = np.zeros(len(self._labels.classes) if self._labels else 0, np.int64)
         self._last_label = -1
         self._has_originals: bool | None = None
@@ -104,55 +110,70 @@ class Prequential(Printed):
         """
         if self._has_originals not in (None, original is not None):
             raise ValueError("Give original with every batch or with none.")
-        model, table, y = self._model, by_rows(X), as_labels(X, y)
-        if not (count := table.shape[0]):
+        model = self._model
+        n_rows = by_rows(X).shape[0]
+        y = as_labels(X, y)
+        if not n_rows:
             (self._labels or Labels.declare([0])).encode(y, 0)  # it must be empty too
             return self
-        learner, done = model._learner, 0
-        known = self._labels
-        if learner:  # it may have been refitted, or have learnt by itself
-            model._check_unchanged(learner)
-            declared = known.classes if known and not known.is_open else None
-            known = learner.labels if declared is None else learner.labels.declaring(declared)
-        else:
-            check_row_noise(model.noise)
-            known = known or first_labels(y, count, model.noise, None)
-        labels, codes = known.extend(y, count)
-        if learner is None:
-            # The whole batch is checked before any of it is learnt.
-            first = infer_schema(X, model.noise, model.categorical_features)
-            schema, rows, _ = encode(first, X, original)
-            refuse_impossible(rows, column_noise(model.noise, schema), schema)
-            classes, done = labels.classes, min(self._step, count)
-            model.partial_fit(
-                table[:done], classes[codes[:done]], None if labels.is_open else classes
-            )
-            self._use(labels)
-            self._remember(codes[:done])
-            learner = model._learner
-        schema, rows, tested = encode(learner.schema, X, original, done)
-        learner.check(schema, labels, rows, codes[done:])
+        labels, codes = self._known_labels(y, n_rows).extend(y, n_rows)
+        n_untested = 0
+        if model._learner is None:
+            n_untested = self._learn_first_step(X, original, labels, codes)
+        learner = model._learner
+        codes = codes[n_untested:]
+        schema, rows, tested = encode_batch(learner.schema, X, original, n_untested)
+        learner.check(schema, labels, rows, codes)
         if labels is not learner.labels:
-            learner.blank(schema, labels)
-        self._use(labels)
+            learner.blank(schema, labels)  # raises if the parameters do not suit the new classes
+        self._recode_baselines(labels)
         self._has_originals = original is not None
-        self._run(learner, schema, labels, rows, tested, codes[done:])
+        self._test_then_train(learner, schema, labels, rows, tested, codes)
         self._events = [event for event in model.drift_events_ if event.position > self._first]
         return self
 
-    def _use(self, labels: Labels) -> None:
+    def _known_labels(self, y: Any, n_rows: int) -> Labels:
+        """Give the classes before this batch. The model may have learnt since the last one."""
+        model = self._model
+        learner = model._learner
+        if not learner:
+            check_row_noise(model.noise)
+            return self._labels or first_labels(y, n_rows, model.noise, None)
+        model._check_unchanged(learner)
+        if self._labels and not self._labels.is_open:
+            return learner.labels.declaring(self._labels.classes)
+        return learner.labels
+
+    def _learn_first_step(self, X: Any, original: Any, labels: Labels, codes: np.ndarray) -> int:
+        """Start a new model, which cannot yet be tested. Give the number of rows learnt."""
+        model = self._model
+        # The whole batch is checked before any of it is learnt.
+        schema = infer_schema(X, model.noise, model.categorical_features)
+        schema, rows, _ = encode_batch(schema, X, original)
+        refuse_impossible(rows, column_noise(model.noise, schema), schema)
+        codes = codes[: self._step]
+        declared = None if labels.is_open else labels.classes
+        model.partial_fit(by_rows(X)[: len(codes)], labels.classes[codes], declared)
+        self._recode_baselines(labels)
+        self._update_baselines(codes)
+        return len(codes)
+
+    def _recode_baselines(self, labels: Labels) -> None:
         """Move the baselines to the codes of these classes, which may be more."""
-        if labels is self._labels:
+        old = self._labels
+        if labels is old:
             return
-        counts, old = np.zeros(len(labels.classes), np.int64), self._labels
+        counts = np.zeros(len(labels.classes), np.int64)
         if old and self._last_label >= 0:
             if not set(old.classes.tolist()) <= set(labels.classes.tolist()):
                 raise ValueError("The model has been refitted with other classes during this run.")
-            places = labels.codes_of(old)
-            counts[places], self._last_label = self._counts, int(places[self._last_label])
-        self._labels, self._counts = labels, counts
+            new_codes = labels.codes_of(old)
+            counts[new_codes] = self._counts
+            self._last_label = int(new_codes[self._last_label])
+        self._labels = labels
+        self._counts = counts
 
-    def _run(
+    def _test_then_train(
         self,
         learner: Learner,
         schema: Schema,
@@ -161,35 +182,39 @@ class Prequential(Printed):
         tested: np.ndarray,
         codes: np.ndarray,
     ) -> None:
+        """Predict `tested` and learn `rows`, a step at a time, and add the result to the curve."""
         noisy, threads = self._model._scoring(not self._has_originals)
-        position, done = self.n_rows, 0
+        position = self.n_rows
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
-        guesses[1] = np.append(self._last_label, codes)[:-1]
+        by_model, by_last_label, by_majority = guesses
+        by_last_label[:] = np.append(self._last_label, codes)[:-1]
 
-        def predict(predictor: Predictor) -> None:
+        def predict(step: slice, predictor: Predictor) -> None:
             known = learner.labels
             thresholds = class_thresholds(
                 self._model.decision_threshold, known.classes, known.is_open
             )
-            for start in range(done, stop, CHUNK_ROWS):
-                chunk = slice(start, min(start + CHUNK_ROWS, stop))
+            for start in range(step.start, step.stop, CHUNK_ROWS):
+                chunk = slice(start, min(start + CHUNK_ROWS, step.stop))
                 scored = without_rare_codes(learner.category_rows, schema, tested[chunk])
-                guesses[0, chunk] = classes_of(predictor, scored, noisy, thresholds)
+                by_model[chunk] = classes_of(predictor, scored, noisy, thresholds)
 
+        done = 0
         try:
             while done < len(codes):
-                stop = min(done + self._step - (position + done) % self._step, len(codes))
-                learner.read(predict, threads)
+                rest_of_step = self._step - (position + done) % self._step
+                step = slice(done, min(done + rest_of_step, len(codes)))
+                learner.read(partial(predict, step), threads)
                 if len(learner.labels.classes) < len(labels.classes):
-                    guesses[0, done:stop] = labels.codes_of(learner.labels)[guesses[0, done:stop]]
-                guesses[2, done:stop] = self._counts.argmax()
-                learner.learn_encoded(schema, rows[done:stop], codes[done:stop], threads, labels)
-                self._remember(codes[done:stop])
-                done = stop
+                    by_model[step] = labels.codes_of(learner.labels)[by_model[step]]
+                by_majority[step] = self._counts.argmax()
+                learner.learn_encoded(schema, rows[step], codes[step], threads, labels)
+                self._update_baselines(codes[step])
+                done = step.stop
         finally:  # an interrupt keeps the steps that were finished
             self._curve.add(position, guesses[:, :done] == codes[:done])
 
-    def _remember(self, codes: np.ndarray) -> None:
+    def _update_baselines(self, codes: np.ndarray) -> None:
         self._counts += np.bincount(codes, minlength=len(self._counts))
         self._last_label = int(codes[-1])
 
@@ -240,7 +265,7 @@ class Prequential(Printed):
         """
         noise = self._model.noise
         noisy = not self._has_originals and noise is not None
-        return {
+        run = {
             "n_rows": self.n_rows,
             "n_tested": self.n_tested,
             "step": self._step,
@@ -248,7 +273,10 @@ class Prequential(Printed):
             **{name: self._curve.overall(name) for name in _curve.SERIES},
             "curve": self.curve,
             "drift_events": [event._asdict() for event in self._events],
-        } | ({"randomised_labels": True} if noise is not None and noise.classes else {})
+        }
+        if noise is not None and noise.classes:
+            run["randomised_labels"] = True
+        return run
 
     def plot(self) -> Any:
         """Draw the learning curve, the baselines and the drift events. It needs ``plot``.
@@ -257,12 +285,12 @@ class Prequential(Printed):
         -------
         matplotlib.figure.Figure
         """
-        return _curve.figure(self.to_dict())
+        return _curve.plot(self.to_dict())
 
     def __str__(self) -> str:
         last = self._first + self.n_rows
         stretches = self._curve.points(self._first, last, _curve.MOST_TABLE_ROWS)
-        return _curve.text(self.to_dict(), stretches)
+        return _curve.describe(self.to_dict(), stretches)
 
 
 def prequential(

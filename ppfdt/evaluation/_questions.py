@@ -62,15 +62,17 @@ class Questions:
             raise ValueError(
                 f"A report needs a model of 2 to {MOST_CLASSES:,} classes, not {len(classes):,}."
             )
-        if (code := find_positive(classes, positive)) is None:
+        code = find_positive(classes, positive)
+        if code is None:
             if thresholds is not None:
                 raise ValueError("With more than two classes, thresholds need a positive class.")
             return cls(epsilon, len(classes), None, (), 0)
         edges = THRESHOLDS if thresholds is None else check_thresholds(thresholds)
         # A larger epsilon can carry more answers. This rule is near the least variance of AUC and
         # recall. A report stores its result, so a release may change it.
-        each = 2 ** min(max(epsilon - 1, 1), 10)
-        return cls(epsilon, len(classes), code, edges, math.ceil((len(edges) - 1) / each) or 1)
+        thresholds_per_question = 2 ** min(max(epsilon - 1, 1), 10)  # beside 0.5, which each has
+        groups = max(math.ceil((len(edges) - 1) / thresholds_per_question), 1)
+        return cls(epsilon, len(classes), code, edges, groups)
 
     @cached_property
     def topics(self) -> dict[str, list[np.ndarray]]:
@@ -80,16 +82,18 @@ class Questions:
             half = self.thresholds.index(0.5)
             others = [index for index in range(len(self.thresholds)) if index != half]
             topics["scores"] = [
-                self._cut_at(sorted([half, *others[group :: self.groups]]))
+                self._score_question(sorted([half, *others[group :: self.groups]]))
                 for group in range(self.groups)
             ]
         if self.n_classes > 2:  # of two classes, the scores tell all this
             topics |= {"hits": [np.arange(3)], "labels": [np.arange(self.n_classes + 1)]}
         return topics
 
-    def _cut_at(self, cuts: list[int]) -> np.ndarray:
-        stretch, count = np.searchsorted(cuts, np.arange(len(self.thresholds) + 1)), len(cuts) + 1
-        return np.concatenate([stretch, count + stretch, [2 * count]])
+    def _score_question(self, cuts: list[int]) -> np.ndarray:
+        """Ask for a row's side, and where its score lies among the thresholds at these indices."""
+        intervals = np.searchsorted(cuts, np.arange(len(self.thresholds) + 1))  # [bin]
+        n_intervals = len(cuts) + 1
+        return np.concatenate([intervals, n_intervals + intervals, [2 * n_intervals]])
 
     def keep(self, question: np.ndarray) -> float:
         """Give the chance that an answer is kept, and not drawn uniformly."""
@@ -99,11 +103,13 @@ class Questions:
         """Give P(question and answer | cell), for a row that is asked about this topic."""
         tables = []
         for question in self.topics[topic]:
-            keep, count = self.keep(question), n_answers(question)
-            tables.append(keep * (np.arange(count)[:, None] == question) + (1 - keep) / count)
+            keep = self.keep(question)
+            is_true_answer = np.arange(n_answers(question))[:, None] == question  # [answer][cell]
+            tables.append(keep * is_true_answer + (1 - keep) / n_answers(question))
         return np.vstack(tables) / len(tables)
 
     def no_counts(self) -> Counts:
+        """Give a count of zero for each answer to each question."""
         return {
             topic: [np.zeros(n_answers(question), np.int64) for question in questions]
             for topic, questions in self.topics.items()
@@ -113,25 +119,29 @@ class Questions:
         self, stream: Keystream, codes: np.ndarray, probabilities: np.ndarray, counts: Counts
     ) -> None:
         """Add one randomised answer per row to `counts`. A code that is no class has no label."""
-        labelled = (codes >= 0) & (codes < self.n_classes)
-        asked_topic = stream.below(len(codes), len(self.topics))
-        for index, (topic, questions) in enumerate(self.topics.items()):
-            cells = np.where(labelled, self.cells(topic, codes, probabilities), -1)
-            cells = cells[asked_topic == index]
-            asked = stream.below(len(cells), len(questions))
-            for number, (question, total) in enumerate(zip(questions, counts[topic], strict=True)):
-                truths = question[cells[asked == number]]
-                answers = respond(stream, truths, len(total), self.keep(question))
-                total += np.bincount(answers, minlength=len(total))
+        is_labelled = (codes >= 0) & (codes < self.n_classes)
+        topic_of_row = stream.below(len(codes), len(self.topics))
+        for topic_index, (topic, questions) in enumerate(self.topics.items()):
+            cells = np.where(is_labelled, self.cells(topic, codes, probabilities), -1)
+            cells = cells[topic_of_row == topic_index]
+            question_of_row = stream.below(len(cells), len(questions))
+            for index, question in enumerate(questions):
+                true_answers = question[cells[question_of_row == index]]
+                answers = respond(stream, true_answers, n_answers(question), self.keep(question))
+                counts[topic][index] += np.bincount(answers, minlength=n_answers(question))
 
     def shares(self, counts: dict[str, np.ndarray]) -> dict[str, Shares]:
         """Estimate the shares of "scores", and of "classes": the cells of hits, then of labels."""
-        found = {topic: Shares.behind(own, self.channel(topic)) for topic, own in counts.items()}
-        if "hits" in found:  # different rows were asked
-            found["classes"] = found.pop("hits").beside(found.pop("labels"))
-        return found
+        shares = {
+            topic: Shares.from_answers(answers, self.channel(topic))
+            for topic, answers in counts.items()
+        }
+        if "hits" in shares:  # different rows were asked about the two, so they are independent
+            shares["classes"] = shares.pop("hits").concatenated(shares.pop("labels"))
+        return shares
 
     def cells(self, topic: str, codes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        """Give each row's cell in a topic, taking it to have a label."""
         if topic == "labels":
             return codes
         predicted = probabilities.argmax(axis=1)
@@ -139,8 +149,9 @@ class Questions:
             return (codes == predicted).astype(int)
         bins = np.searchsorted(self.thresholds, probabilities[:, self.positive])
         if self.n_classes == 2:  # a tie falls on the side that `predict` takes
-            half, called = self.thresholds.index(0.5), predicted == self.positive
-            bins = np.where(called, np.maximum(bins, half + 1), np.minimum(bins, half))
+            half = self.thresholds.index(0.5)
+            is_positive = predicted == self.positive
+            bins = np.where(is_positive, np.maximum(bins, half + 1), np.minimum(bins, half))
         return bins + (len(self.thresholds) + 1) * (codes == self.positive)
 
 

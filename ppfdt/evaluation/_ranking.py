@@ -18,66 +18,87 @@ def wilson(hits: float, n: float) -> Estimate | None:
     if not n:
         return None
     share = min(max(hits / n, 0.0), 1.0)
-    centre, reach = hits + Z**2 / 2, Z * (n * share * (1 - share) + Z**2 / 4) ** 0.5
-    low, high = (float(np.clip((centre + side) / (n + Z**2), 0, 1)) for side in (-reach, reach))
+    centre = hits + Z**2 / 2
+    margin = Z * (n * share * (1 - share) + Z**2 / 4) ** 0.5
+    low = float(np.clip((centre - margin) / (n + Z**2), 0, 1))
+    high = float(np.clip((centre + margin) / (n + Z**2), 0, 1))
     return Estimate(share, low, high).moved_to(share)  # rounding can leave it just outside
 
 
 class Ranking:
-    """`counts` is [other rows, the class's own][bin], with the scores rising."""
+    """The ROC and precision-recall figures of one class against the rest.
+
+    `counts` is [negative, positive][bin], with the scores rising. A figure is None unless there
+    are rows of both kinds.
+    """
 
     def __init__(self, counts: np.ndarray) -> None:
-        self._counts = counts[:, counts.any(axis=0)][:, ::-1].astype(float)  # from the top down
-        self._n_others, self._n_own = self._counts.sum(axis=1).tolist()
-        self._false, self._true = self._counts.cumsum(axis=1)
+        filled = counts[:, counts.any(axis=0)]
+        self._counts = filled[:, ::-1].astype(float)  # from the highest score down
+        self._n_negative, self._n_positive = self._counts.sum(axis=1).tolist()
+        # With the threshold just below each bin:
+        self._false_positives, self._true_positives = self._counts.cumsum(axis=1)
 
     def auc(self) -> Estimate | None:
-        if not (self._n_own and self._n_others):
+        """Give the area under the ROC curve. A pair within one bin counts as half won."""
+        if not (self._n_positive and self._n_negative):
             return None
-        others, own = self._counts
-        beats = 1 - (self._false - others / 2) / self._n_others
-        beaten_by = (self._true - own / 2) / self._n_own
-        auc = own @ beats / self._n_own
+        negatives, positives = self._counts
+        negatives_below = 1 - (self._false_positives - negatives / 2) / self._n_negative
+        positives_above = (self._true_positives - positives / 2) / self._n_positive
+        auc = positives @ negatives_below / self._n_positive
         # These slopes give DeLong's variance.
-        slopes = [(beaten_by - auc) / self._n_others, (beats - auc) / self._n_own]
-        return self._with_interval(auc, slopes)
+        per_negative = (positives_above - auc) / self._n_negative
+        per_positive = (negatives_below - auc) / self._n_positive
+        return self._with_interval(auc, [per_negative, per_positive])
 
     def average_precision(self) -> Estimate | None:
-        if not (self._n_own and self._n_others):
+        """Give the mean, over the positive rows, of the precision at that row's score."""
+        if not (self._n_positive and self._n_negative):
             return None
-        called, weights = self._true + self._false, self._counts[1] / self._n_own
-        precision = self._true / called
+        n_above = self._true_positives + self._false_positives
+        weights = self._counts[1] / self._n_positive
+        precision = self._true_positives / n_above
         average = weights @ precision
         # One more row changes the precision at its own score and at every lower one.
-        loss, gain = (
-            (weights * each / called**2)[::-1].cumsum()[::-1] for each in (self._true, self._false)
-        )
-        return self._with_interval(average, [-loss, gain + (precision - average) / self._n_own])
+        per_negative = -_tail_sums(weights * self._true_positives / n_above**2)
+        per_positive = _tail_sums(weights * self._false_positives / n_above**2)
+        per_positive += (precision - average) / self._n_positive
+        return self._with_interval(average, [per_negative, per_positive])
 
     def _with_interval(self, value: float, slopes: list[np.ndarray]) -> Estimate | None:
-        """Take a figure for a share, of as many rows as would give it its variance.
+        """Give Wilson's interval, as for a share of as many rows as would have the same variance.
 
-        `slopes` is its change per row added to each count.
+        `slopes` is the figure's change per row added to each count, as [negative, positive][bin].
         """
-        rarer = min(self._n_own, self._n_others)
+        n_rarer = min(self._n_positive, self._n_negative)
         # Half a misplaced row more, so that a few rows which agree do not look exact.
-        variance = (self._counts * np.square(slopes)).sum() + 0.5 / rarer**2
-        n = value * (1 - value) / variance
-        if min(value, 1 - value) < 1 / rarer:  # towards 0 or 1, that number falls to nothing
-            n = max(n, rarer)
-        return wilson(float(value * n), float(n))
+        variance = (self._counts * np.square(slopes)).sum() + 0.5 / n_rarer**2
+        effective_rows = value * (1 - value) / variance
+        if min(value, 1 - value) < 1 / n_rarer:  # towards 0 or 1, that number falls to nothing
+            effective_rows = max(effective_rows, n_rarer)
+        return wilson(float(value * effective_rows), float(effective_rows))
 
     def curve(self) -> list[dict[str, Any]]:
-        """Give recall, precision and false positives at points spread evenly along the ROC."""
-        if not (self._n_own and self._n_others):
+        """Give points spread evenly along the ROC curve, by rising threshold."""
+        if not (self._n_positive and self._n_negative):
             return []
-        along = self._true / self._n_own + self._false / self._n_others
-        points = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))
-        return [
-            {
-                "precision": plain(wilson(true, true + false)),
-                "recall": plain(wilson(true, self._n_own)),
-                "false_positive_rate": plain(wilson(false, self._n_others)),
+        recalls = self._true_positives / self._n_positive
+        distances = recalls + self._false_positives / self._n_negative
+        even_distances = np.linspace(0, distances[-1], _CURVE_POINTS)
+        points = []
+        for index in np.unique(np.searchsorted(distances, even_distances))[::-1]:
+            true_positives = self._true_positives[index]
+            false_positives = self._false_positives[index]
+            point = {
+                "precision": wilson(true_positives, true_positives + false_positives),
+                "recall": wilson(true_positives, self._n_positive),
+                "false_positive_rate": wilson(false_positives, self._n_negative),
             }
-            for true, false in zip(self._true[points], self._false[points], strict=True)
-        ][::-1]
+            points.append(plain(point))
+        return points
+
+
+def _tail_sums(values: np.ndarray) -> np.ndarray:
+    """Give the sum of each value and all that follow it."""
+    return values[::-1].cumsum()[::-1]

@@ -20,7 +20,8 @@ from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
 from ppfdt.noise._labels import as_column
 from ppfdt.noise._settings import EPSILON_RANGE, number
 
-FORMAT, VERSION = "ppfdt-report", 2
+FORMAT = "ppfdt-report"
+VERSION = 2  # the latest. 1 holds randomised answers, and 2 noisy histograms
 MOST_ROWS = 2**48  # so that sums of counts stay exact
 
 
@@ -32,21 +33,25 @@ class Report:
     """
 
     _id: str  # random, so that a copy is recognised
-    _model: str
+    _model: str  # as from `model_digest`
     _labels: Labels
     _questions: Questions
     _counts: Counts
-    _rows: int | None = None  # beside noisy counts. Answers add up to it
+    _rows: int | None = None  # None if the counts are of answers, which add up to it
 
     def __init__(self) -> None:
         raise TypeError("A Report comes from report(...) or Report.from_json(...).")
 
     @classmethod
-    def _of(
+    def _blank(
         cls, id: str, model: str, labels: Labels, questions: Questions, rows: int | None
     ) -> Self:
+        """Give a report whose counts are zero: of answers if `rows` is None, or else of cells."""
         self = cls.__new__(cls)
-        self._id, self._model, self._labels, self._questions = id, model, labels, questions
+        self._id = id
+        self._model = model
+        self._labels = labels
+        self._questions = questions
         self._rows = rows
         self._counts = self._mechanism.no_counts()
         return self
@@ -63,7 +68,9 @@ class Report:
     @property
     def n_rows(self) -> int:
         """The number of rows, with or without a label."""
-        return self._rows or sum(int(own.sum()) for each in self._counts.values() for own in each)
+        if self._rows is not None:
+            return self._rows
+        return sum(int(np.concatenate(questions).sum()) for questions in self._counts.values())
 
     def __repr__(self) -> str:
         rows = counted(self.n_rows, "row")
@@ -76,6 +83,9 @@ class Report:
         -------
         str
         """
+        counts = {}
+        for topic, arrays in self._counts.items():
+            counts[topic] = [array.tolist() for array in arrays]
         fields = {
             "format": FORMAT,
             "version": 1 if self._rows is None else 2,
@@ -87,7 +97,7 @@ class Report:
             "positive": self._questions.positive,
             "thresholds": self._questions.thresholds,
             "groups": self._questions.groups,
-            "counts": {topic: [c.tolist() for c in each] for topic, each in self._counts.items()},
+            "counts": counts,
         }
         if self._rows is not None:
             del fields["groups"]
@@ -118,7 +128,8 @@ class Report:
             raise ValueError(f"This is not a report: it is not JSON ({error}).") from None
         if type(fields) is not dict or fields.get("format") != FORMAT:
             raise ValueError(f'This is not a report: its "format" is not "{FORMAT}".')
-        if is_whole(version := fields.get("version"), VERSION + 1):
+        version = fields.get("version")
+        if is_whole(version, VERSION + 1):
             raise ValueError(f"The report has format version {version}. It needs a newer ppfdt.")
         try:
             return cls._read(fields)
@@ -137,8 +148,9 @@ class Report:
         require(is_whole(fields["rows"], 1, MOST_ROWS), "rows", "at least 1", fields["rows"])
         has_answers = fields["version"] == 1
         questions = read_questions(fields, len(labels.classes), has_answers)
-        rows, least = (None, 0) if has_answers else (fields["rows"], -MOST_ROWS)
-        self = cls._of(str(fields["id"]), str(fields["model"]), labels, questions, rows)
+        rows = None if has_answers else fields["rows"]
+        least = 0 if has_answers else -MOST_ROWS  # noise can make a count negative
+        self = cls._blank(str(fields["id"]), str(fields["model"]), labels, questions, rows)
         for topic, totals in self._counts.items():
             listed = fields["counts"][topic]
             if list(map(len, listed)) != list(map(len, totals)):
@@ -152,9 +164,11 @@ class Report:
 
 
 def read_questions(fields: dict[str, Any], n_classes: int, has_answers: bool) -> Questions:
+    """Check the settings in a report's fields, and give the questions that they describe."""
     require(2 <= n_classes <= MOST_CLASSES, "classes", f"2 to {MOST_CLASSES} in number", n_classes)
     epsilon = number(fields["epsilon"], "epsilon", *EPSILON_RANGE)
-    positive, listed = fields["positive"], fields["thresholds"]
+    positive = fields["positive"]
+    listed = fields["thresholds"]
     groups = fields["groups"] if has_answers else 1
     if positive is None and n_classes > 2:
         return Questions(epsilon, n_classes, None, (), 0)
@@ -192,14 +206,16 @@ class Reporter:
         key = os.urandom(KEY_BYTES) if random_state is None else key_from_seed(random_state)
         self._stream = Keystream(key)
         # From the stream, so that two reports with one seed, whose noise is the same, are caught.
-        id = self._stream.words(2, 64).tobytes().hex()
-        self._heading = id, model_digest(learner), learner.labels
+        self._id = self._stream.words(2, 64).tobytes().hex()
+        self._digest = model_digest(learner)
+        self._labels = learner.labels
         self._exact = self._histograms.no_counts()
         self._first_rows: list[tuple[np.ndarray, np.ndarray]] = []  # while they are few
         self._n_rows = 0
         self._unlabelled = 0
 
     def add(self, codes: np.ndarray, probabilities: np.ndarray) -> None:
+        """Count some rows by their class codes. A code that is no class has no label."""
         self._n_rows += len(codes)
         self._unlabelled += int(np.sum((codes < 0) | (codes >= self._questions.n_classes)))
         self._histograms.count(codes, probabilities, self._exact)
@@ -216,14 +232,15 @@ class Reporter:
                 f"of {counted(self._n_rows, 'row')}. Those count as 'no label', under the same "
                 "epsilon, and in no other figure."
             )
-        if self._n_rows >= FEWEST_ROWS:
-            made = Report._of(*self._heading, self._questions, self._n_rows)
-            made._counts = self._histograms.blurred(self._stream, self._exact)
-            return made
-        made = Report._of(*self._heading, self._questions, None)
-        for rows in self._first_rows:
-            self._questions.ask(self._stream, *rows, made._counts)
-        return made
+        has_histograms = self._n_rows >= FEWEST_ROWS
+        n_rows = self._n_rows if has_histograms else None
+        result = Report._blank(self._id, self._digest, self._labels, self._questions, n_rows)
+        if has_histograms:
+            result._counts = self._histograms.with_noise(self._stream, self._exact)
+        else:
+            for codes, probabilities in self._first_rows:
+                self._questions.ask(self._stream, codes, probabilities, result._counts)
+        return result
 
 
 def report(

@@ -1,4 +1,4 @@
-"""The shares of the rows in some cells, known with an error, and intervals for their ratios."""
+"""Estimated shares of the rows in the cells of a table, and confidence intervals for ratios."""
 
 import math
 from dataclasses import dataclass
@@ -31,76 +31,89 @@ def z_score(confidence: float, at_once: int = 1) -> float:
 
 @dataclass(frozen=True)
 class Shares:
-    """Unbiased estimates, which may be negative, and their covariance."""
+    """Unbiased estimates of the share of the rows in each cell. They may be negative."""
 
-    mean: np.ndarray
-    covariance: np.ndarray
+    mean: np.ndarray  # [cell]
+    covariance: np.ndarray  # [cell][cell]
 
     @classmethod
-    def behind(cls, counts: np.ndarray, channel: np.ndarray) -> Self:
-        """Undo a channel, P(answer | cell), by least squares weighted for each count's variance."""
-        n, padded = max(int(counts.sum()), 1), counts + ADDED_COUNT
+    def from_answers(cls, counts: np.ndarray, channel: np.ndarray) -> Self:
+        """Estimate from the counts of randomised answers, given P(answer | cell) as [answer][cell].
+
+        This solves ``channel @ shares = counts / n`` by weighted least squares. A count's variance
+        is about its expected value, which is taken from a pilot estimate by EM.
+        """
+        n_rows = max(int(counts.sum()), 1)
+        padded = counts + ADDED_COUNT
         pilot = np.full(channel.shape[1], 1 / channel.shape[1])
         for _ in range(PILOT_STEPS):
             pilot *= (padded / (channel @ pilot)) @ channel / padded.sum()
-        root = 1 / np.sqrt(channel @ pilot)
-        undo = np.linalg.pinv(channel * root[:, None]) * root
-        mean = undo @ counts / n
-        centred = undo - mean[:, None]  # a multinomial's covariance, in a form that stays positive
-        return cls(mean, (centred * padded) @ centred.T / n**2)
+        root_weights = 1 / np.sqrt(channel @ pilot)
+        inverse = np.linalg.pinv(channel * root_weights[:, None]) * root_weights  # [cell][answer]
+        mean = inverse @ counts / n_rows
+        # This gives the multinomial's covariance, in a form that stays positive.
+        centred = inverse - mean[:, None]
+        return cls(mean, (centred * padded) @ centred.T / n_rows**2)
 
     @classmethod
-    def of_counts(cls, counts: np.ndarray, n_rows: int, noise_variance: float) -> Self:
-        """Take counts that each have independent noise, of rows that are a sample."""
-        rows = np.maximum(counts, 1.0)  # so that an empty count does not look exact
-        covariance = np.diag(rows + noise_variance) - np.outer(rows, rows) / rows.sum()
+    def from_noisy_counts(cls, counts: np.ndarray, n_rows: int, noise_variance: float) -> Self:
+        """Estimate from multinomial counts of the cells, each with independent noise added."""
+        floored = np.maximum(counts, 1.0)  # so that an empty count does not look exact
+        covariance = np.diag(floored + noise_variance) - np.outer(floored, floored) / floored.sum()
         return cls(counts / n_rows, covariance / n_rows**2)
 
-    def summed(self, marks: np.ndarray) -> Self:
-        """Give the shares of the sets of cells that each row of `marks` picks."""
-        return type(self)(marks @ self.mean, marks @ self.covariance @ marks.T)
+    def summed(self, membership: np.ndarray) -> Self:
+        """Give the shares of some sets of cells, which are marked as [set][cell]."""
+        return type(self)(membership @ self.mean, membership @ self.covariance @ membership.T)
 
-    def beside(self, other: Self) -> Self:
-        """Append independent shares."""
-        apart = np.zeros((len(self.mean), len(other.mean)))
-        covariance = np.block([[self.covariance, apart], [apart.T, other.covariance]])
+    def concatenated(self, other: Self) -> Self:
+        """Append shares that were estimated independently."""
+        zeros = np.zeros((len(self.mean), len(other.mean)))
+        covariance = np.block([[self.covariance, zeros], [zeros.T, other.covariance]])
         return type(self)(np.concatenate([self.mean, other.mean]), covariance)
 
-    def error(self, weights: np.ndarray) -> float:
-        """Give the standard error of a weighted sum."""
+    def standard_error(self, weights: np.ndarray) -> float:
+        """Give that of ``weights @ shares``."""
         return math.sqrt(max(weights @ self.covariance @ weights, 0))
 
     def ratio(
-        self, top: np.ndarray, bottom: np.ndarray, z: float, within: tuple[float, float] = (0, 1)
+        self,
+        numerator: np.ndarray,
+        denominator: np.ndarray,
+        z: float,
+        within: tuple[float, float] = (0, 1),
     ) -> Estimate:
-        """Estimate the ratio of two weighted sums."""
-        sums = np.array([top, bottom], float)
-        return fieller(sums @ self.mean, sums @ self.covariance @ sums.T, z, within)
+        """Estimate ``(numerator @ shares) / (denominator @ shares)``, which lies in a range."""
+        weights = np.array([numerator, denominator], float)
+        return fieller(weights @ self.mean, weights @ self.covariance @ weights.T, z, within)
 
     def pair_ratio(
-        self, top: np.ndarray, bottom: np.ndarray, z: float, doubt: float = 0
+        self, numerator: np.ndarray, denominator: np.ndarray, z: float, added_variance: float = 0
     ) -> Estimate:
-        """Estimate the ratio of two weighted sums over pairs of rows.
+        """Estimate the ratio of two quadratic forms in the shares, by the delta method.
 
-        `doubt` is a further variance of the top.
+        The arrays are [cell][cell], and weigh pairs of rows. `added_variance` is the numerator's.
         """
-        forms = np.array([top + top.T, bottom + bottom.T]) / 2
-        slopes = 2 * forms @ self.mean
+        forms = np.array([numerator + numerator.T, denominator + denominator.T]) / 2
+        gradients = 2 * forms @ self.mean
         # A product of two estimates is too large, on average, by their covariance.
-        values = slopes @ self.mean / 2 - (forms * self.covariance).sum(axis=(1, 2))
-        return fieller(values, slopes @ self.covariance @ slopes.T + np.diag([doubt, 0]), z, (0, 1))
+        bias = (forms * self.covariance).sum(axis=(1, 2))
+        values = gradients @ self.mean / 2 - bias
+        covariance = gradients @ self.covariance @ gradients.T + np.diag([added_variance, 0])
+        return fieller(values, covariance, z, (0, 1))
 
 
 def fieller(
     values: np.ndarray, covariance: np.ndarray, z: float, within: tuple[float, float]
 ) -> Estimate:
-    """Give the ratios r for which top - r * bottom is within `z` standard errors of 0.
+    """Give Fieller's interval for the ratio of two estimates, x / y.
 
-    Unlike a symmetric interval, this one holds when the bottom is itself barely known.
+    It holds each r for which x - r y is within `z` standard errors of 0: a r^2 - 2 b r + c <= 0.
+    Unlike a symmetric interval, it is valid when y is itself barely known.
     """
+    x, y = values
     (c, b), (_, a) = np.outer(values, values) - z**2 * covariance
-    top, bottom = values
-    if bottom <= 0 or a <= 0:  # the bottom may be 0, so any ratio may hold
+    if y <= 0 or a <= 0:  # y may be 0, so any ratio may hold
         return Estimate(math.nan, *map(float, within))
-    reach = math.sqrt(max(b * b - a * c, 0))
-    return Estimate(*np.clip([top / bottom, (b - reach) / a, (b + reach) / a], *within).tolist())
+    root = math.sqrt(max(b * b - a * c, 0))
+    return Estimate(*np.clip([x / y, (b - root) / a, (b + root) / a], *within).tolist())

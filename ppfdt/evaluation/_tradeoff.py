@@ -23,6 +23,8 @@ from ppfdt.noise._keystream import key_from_seed
 
 
 class Outcome(NamedTuple):
+    """What one noise gave on one split."""
+
     accuracy: float
     noisy_accuracy: float | None = None  # None for counts, as is the next: no row leaves
     report: AuditReport | None = None
@@ -36,11 +38,12 @@ class Repeat:
     table: tables.Table
     y: np.ndarray
     classes: np.ndarray
-    train: np.ndarray
-    test: np.ndarray
+    train: np.ndarray  # the positions of the rows that are learnt
+    test: np.ndarray  # and of those that are held out
     seed: int
 
     def learn(self, noise: Noise | None, table: tables.Table) -> Any:
+        """Give a new model of the training rows of `table`, which carries `noise` already."""
         model = clone(self.model).set_params(noise=noise, random_state=self.seed)
         y = self.y[self.train]
         if noise is not None and noise.classes:
@@ -48,6 +51,7 @@ class Repeat:
         return model.partial_fit(take_rows(table, self.train), y, self.classes)
 
     def learn_counts(self, noise: CountDPNoise) -> Any:
+        """Give a new model of the training rows' noisy counts."""
         counter = RowCounter(noise)
         rows = take_rows(self.table, self.train)
         counter.add(rows, self.y[self.train], self.model.categorical_features)
@@ -56,7 +60,8 @@ class Repeat:
 
     def with_classes(self, public: tuple) -> "Repeat":
         """Give this split with its labels spelt as a noise's public classes are."""
-        codes, classes = match_list(self.y, public).codes, public_array(public)
+        codes = match_list(self.y, public).codes
+        classes = public_array(public)
         if (codes < 0).any():
             raise ValueError(
                 f"The labels hold {self.y[codes < 0].tolist()[0]!r}, which is not among the "
@@ -68,23 +73,24 @@ class Repeat:
         return model.score(take_rows(table, self.test), self.y[self.test], perturbed=noisy)
 
     def majority(self) -> float:
+        """Give the accuracy of always answering the commonest class of the training rows."""
         classes, counts = np.unique(self.y[self.train], return_counts=True)
         return float(np.mean(self.y[self.test] == classes[counts.argmax()]))
 
-    def attempt(self, noise: Noise, audit_rows: int) -> Outcome:
-        X, noise = (
-            take_rows(self.table, slice(None)),
-            copy.copy(noise),
-        )  # a trial may bind its width
-        listed = {"categorical_features": self.model.categorical_features}
+    def try_noise(self, noise: Noise, audit_rows: int) -> Outcome:
+        """Perturb the sample, learn from it, score the model and attack the noisy rows."""
+        X = take_rows(self.table, slice(None))
+        noise = copy.copy(noise)  # using a noise may fix its number of columns
         if isinstance(noise, CountDPNoise):
             split = self.with_classes(noise.classes)
             return Outcome(split.score(split.learn_counts(noise), self.table))
-        report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **listed)
-        noisy = tables.as_table(noise._simulate(X, key_from_seed(self.seed), **listed))
+        options = {"categorical_features": self.model.categorical_features}
+        report = audit(X, noise, y=self.y, max_rows=audit_rows, random_state=self.seed, **options)
+        noisy = tables.as_table(noise._simulate(X, key_from_seed(self.seed), **options))
         split = self.with_classes(noise.classes) if noise.classes else self
         model = split.learn(noise, noisy)
-        return Outcome(split.score(model, self.table), split.score(model, noisy, True), report)
+        accuracy = split.score(model, self.table)
+        return Outcome(accuracy, split.score(model, noisy, noisy=True), report)
 
 
 def tradeoff(
@@ -138,31 +144,31 @@ def tradeoff(
     """
     model = PPFDTClassifier() if model is None else model
     check_model(model)
-    labelled = label_noises(noises)
+    given_labels, noises = list_noises(noises)
     require(is_whole(repeats, 1), "repeats", "a whole number of at least 1", repeats)
     require(is_whole(audit_rows, 20), "audit_rows", "a whole number of at least 20", audit_rows)
     valid = is_number(test_size) and 0 < test_size < 1
     require(valid, "test_size", "a share above 0 and below 1", test_size)
-    table, labels = tables.as_table(X), Labels.infer(y)
+    table = tables.as_table(X)
+    labels = Labels.infer(y)
     y = labels.classes[labels.encode(y, len(table))]
     n_test = min(max(round(test_size * len(y)), 1), len(y) - 1)
 
     random = np.random.default_rng(draw_seed(random_state))
-    outcomes, no_noise, majority = [], [], []
+    outcomes: list[list[Outcome]] = [[] for _ in noises]  # [noise][repeat]
+    no_noise = []
+    majority = []
     for _ in range(repeats):
         test, train = np.split(random.permutation(len(y)), [n_test])
         repeat = Repeat(model, table, y, labels.classes, train, test, draw_seed(random))
-        outcomes.append([repeat.attempt(noise, audit_rows) for _, noise in labelled])
+        for noise, of_noise in zip(noises, outcomes, strict=True):
+            of_noise.append(repeat.try_noise(noise, audit_rows))
         no_noise.append(repeat.score(repeat.learn(None, table), table))
         majority.append(repeat.majority())
-    by_noise = list(map(list, zip(*outcomes, strict=True)))
-    defaults = default_labels([noise for _, noise in labelled], by_noise)
-    audits = [outcome.report for outcome in outcomes[0] if outcome.report]
+    level_labels = given_labels or default_labels(noises, outcomes)
+    audits = [of_noise[0].report for of_noise in outcomes if of_noise[0].report]
     return Tradeoff(
-        levels=[
-            level(defaults[k] if label is None else label, noise, by_noise[k])
-            for k, (label, noise) in enumerate(labelled)
-        ],
+        levels=list(map(summarise, level_labels, noises, outcomes)),
         no_noise=Spread.of(no_noise),
         majority=Spread.of(majority),
         n_train=len(y) - n_test,
@@ -171,23 +177,27 @@ def tradeoff(
     )
 
 
-def label_noises(noises: Any) -> list[tuple[str | None, Noise]]:
-    labelled: list[tuple[str | None, Noise]] = []
+def list_noises(noises: Any) -> tuple[list[str], list[Noise]]:
+    """Check the argument `noises`, and give its labels, if it has any, and its noises."""
+    labels = []
+    listed = []
     if isinstance(noises, Mapping):
-        labelled = [(str(label), noise) for label, noise in noises.items()]
+        labels = list(map(str, noises))
+        listed = list(noises.values())
     elif isinstance(noises, Iterable):
-        labelled = [(None, noise) for noise in noises]
-    valid = labelled and all(isinstance(noise, Noise) for _, noise in labelled)
+        listed = list(noises)
+    valid = listed and all(isinstance(noise, Noise) for noise in listed)
     require(valid, "noises", "a list of noises, such as [GaussianNoise(1.0)], or a mapping", noises)
-    return labelled
+    return labels, listed
 
 
-def level(label: str, noise: Noise, outcomes: list[Outcome]) -> Level:
+def summarise(label: str, noise: Noise, outcomes: list[Outcome]) -> Level:
+    """Gather one noise's figures over the repeats."""
     accuracy = Spread.of(outcome.accuracy for outcome in outcomes)
     if isinstance(noise, CountDPNoise):
         return Level(label, noise.epsilon, [], accuracy, None, None, None, None, delta=noise.delta)
     reports = [outcome.report for outcome in outcomes if outcome.report]
-    explained = [share for report in reports if (share := variance_explained(report)) is not None]
+    explained = [share for share in map(variance_explained, reports) if share is not None]
     return Level(
         label=label,
         epsilon=reports[0].epsilon,
@@ -204,8 +214,10 @@ def level(label: str, noise: Noise, outcomes: list[Outcome]) -> Level:
 
 def variance_explained(report: AuditReport) -> float | None:
     """Give the better attack's figure. Guessing each column's mean is an attack that scores 0."""
-    attacks = (report.row.linear, report.row.restoration) if report.row else ()
-    shares = [a.variance_explained for a in attacks if a.variance_explained is not None]
+    if not report.row:
+        return None
+    by_attack = report.row.linear.variance_explained, report.row.restoration.variance_explained
+    shares = [share for share in by_attack if share is not None]
     return max(0.0, *shares) if shares else None
 
 
@@ -213,7 +225,9 @@ def default_labels(noises: list[Noise], by_noise: list[list[Outcome]]) -> list[s
     """Label each noise. A sampled one is told from another noise of the same epsilon."""
     labels = list(map(default_label, noises, by_noise))
     return [
-        label + ", sampled" * (isinstance(noise, SampledDPNoise) and labels.count(label) > 1)
+        f"{label}, sampled"
+        if isinstance(noise, SampledDPNoise) and labels.count(label) > 1
+        else label
         for label, noise in zip(labels, noises, strict=True)
     ]
 
@@ -225,4 +239,7 @@ def default_label(noise: Noise, outcomes: list[Outcome]) -> str:
     if reports[0].epsilon is not None:
         return f"epsilon {reports[0].epsilon:g}"
     ratios = [report.row.snr for report in reports if report.row]
-    return f"SNR {float(f'{np.mean(ratios):.2g}'):g}" if ratios else reports[0].noise
+    if not ratios:
+        return reports[0].noise
+    rounded = float(f"{np.mean(ratios):.2g}")  # and written again, so that 120 is not 1.2e+02
+    return f"SNR {rounded:g}"

@@ -22,8 +22,9 @@ class Spread:
 
     @classmethod
     def of(cls, values: Iterable[float]) -> Self:
-        found = [float(value) for value in values]
-        return cls(statistics.fmean(found), statistics.stdev(found) if found[1:] else None, found)
+        floats = [float(value) for value in values]
+        std = statistics.stdev(floats) if len(floats) > 1 else None
+        return cls(statistics.fmean(floats), std, floats)
 
     def __str__(self) -> str:
         return f"{100 * self.mean:z.1f}" + ("" if self.std is None else f" ±{100 * self.std:.1f}")
@@ -31,7 +32,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Level:
-    """What one noise costs and what it hides."""
+    """One noise's accuracy and exposure. `Tradeoff` describes the fields."""
 
     label: str
     epsilon: float | None
@@ -84,38 +85,47 @@ class Tradeoff(Printed):
 
     def __str__(self) -> str:
         figures = ACCURACIES | EXPOSURES
-        rows = [
-            [printable(level.label), *(str(getattr(level, name) or "-") for name in figures)]
-            for level in self.levels
-        ]
-        repeats = len(self.majority.values)
-        is_sampled = any(level.n_reported for level in self.levels)
+        rows = [["noise", *figures.values()]]
+        for level in self.levels:
+            cells = [str(getattr(level, name) or "-") for name in figures]
+            rows.append([printable(level.label), *cells])
+        repeats = counted(len(self.majority.values), "repeat")
         lines = [
             f"Learnt from {self.n_train:,} rows and tested on {self.n_test:,}. "
-            f"In %, mean ± standard deviation of {counted(repeats, 'repeat')}.",
+            f"In %, mean ± standard deviation of {repeats}.",
             "",
-            *table([["noise", *figures.values()], *rows]),
+            *table(rows),
             "",
             f"Accuracy with no noise: {self.no_noise}. Of the commonest class: {self.majority}.",
+            *self._notes(),
         ]
-        of_rows = [level for level in self.levels if level.delta is None]
-        if of_rows:
-            lines += [
-                "Explained: of a noisy column's variance, by an attack"
-                + (", in the rows that send it." if is_sampled else "."),
+        return "\n".join(lines)
+
+    def _notes(self) -> list[str]:
+        """Say what the figures of exposure mean, and what the noises leave unprotected."""
+        row_levels = [level for level in self.levels if level.delta is None]
+        has_counts = len(row_levels) < len(self.levels)
+        notes = []
+        if row_levels:
+            is_sampled = any(level.n_reported for level in self.levels)
+            which_rows = ", in the rows that send it" if is_sampled else ""
+            notes += [
+                f"Explained: of a noisy column's variance, by an attack{which_rows}.",
                 f"Linked: rows matched to their originals in a pool of {self.pool_size:,}.",
             ]
-        if any(level.epsilon or level.label_epsilon for level in of_rows):
-            lines.append("Where rows leave: " * (of_rows != self.levels) + _label_privacy(of_rows))
-        if len(of_rows) < len(self.levels):
-            lines.append(
+        if any(level.epsilon or level.label_epsilon for level in row_levels):
+            opening = "Where rows leave: " if has_counts else ""
+            notes.append(opening + _label_privacy(row_levels))
+        if has_counts:
+            notes.append(
                 "With counts no row leaves. Epsilon and delta cover a row and its label, against "
                 "all but the owner."
             )
-        if bare := dict.fromkeys(name for level in self.levels for name in level.unprotected):
-            names = ", ".join(map(printable, bare))
-            lines.append(f"At one level or more, these columns leave unprotected: {names}.")
-        return "\n".join(lines)
+        unprotected = dict.fromkeys(name for level in self.levels for name in level.unprotected)
+        if unprotected:
+            names = ", ".join(map(printable, unprotected))
+            notes.append(f"At one level or more, these columns leave unprotected: {names}.")
+        return notes
 
     def plot(self) -> Any:
         """Draw accuracy beside exposure, with one standard deviation. It needs ``plot``.
@@ -133,23 +143,24 @@ class Tradeoff(Printed):
         return picture
 
     def _draw(self, axes: Any, figures: dict[str, str], title: str, first_colour: int) -> None:
-        places = range(len(self.levels))
+        positions = range(len(self.levels))
         for colour, (name, label) in enumerate(figures.items(), first_colour):
             spreads = [getattr(level, name) for level in self.levels]
             means = [100 * spread.mean if spread else math.nan for spread in spreads]
             errors = [100 * ((spread and spread.std) or 0) for spread in spreads]
-            axes.errorbar(places, means, errors, fmt=f"o-C{colour}", capsize=3, label=label)
+            axes.errorbar(positions, means, errors, fmt=f"o-C{colour}", capsize=3, label=label)
         names = [shortened(printable(level.label), 20) for level in self.levels]
         slant = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
-        axes.set_xticks(places, names, **slant, **LITERAL)
+        axes.set_xticks(positions, names, **slant, **LITERAL)
         axes.set_title(title, fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
         axes.legend(frameon=False, fontsize=8)
 
 
 def _label_privacy(levels: list[Level]) -> str:
+    """Say at which levels the class labels are randomised."""
     clear = [printable(level.label) for level in levels if level.label_epsilon is None]
     if len(clear) == len(levels):
         return "Epsilon covers the features. Labels are in the clear."
-    said = "Labels are randomised, and a record's epsilon includes its label's."
-    return f"{said} They are in the clear at: {'; '.join(clear)}." if clear else said
+    note = "Labels are randomised, and a record's epsilon includes its label's."
+    return f"{note} They are in the clear at: {'; '.join(clear)}." if clear else note

@@ -200,7 +200,7 @@ def test_a_report_has_the_stated_noise(three):
     """Of 2,000 cells, whose mean size is then known to 2%."""
     questions = Questions.choose(0.3, list(range(1000)), 0, None)
     stream, histograms = Keystream(key_from_seed(0)), ScoreHistograms(questions)
-    [noise] = histograms.blurred(stream, histograms.no_counts())["outcomes"]
+    [noise] = histograms.with_noise(stream, histograms.no_counts())["outcomes"]
     assert np.abs(noise).mean() == pytest.approx(2 / 0.1, rel=0.07)
     versions = [
         json.loads(report(three, *rows(n, 1), epsilon=1).to_json())["version"] for n in (15, 16)
@@ -211,7 +211,7 @@ def test_a_report_has_the_stated_noise(three):
 def test_the_covariance_is_that_of_repeated_reports():
     rng, channel = np.random.default_rng(0), Questions.choose(2, [0, 1], 1, [0.2]).channel("scores")
     truth = np.array([0.5, 0.2, 0.05, 0, 0.05, 0.2, 0])
-    found = [Shares.behind(c, channel) for c in rng.multinomial(5000, channel @ truth, 400)]
+    found = [Shares.from_answers(c, channel) for c in rng.multinomial(5000, channel @ truth, 400)]
     means, errors = [each.mean for each in found], np.sqrt(found[0].covariance.diagonal())
     assert np.mean(means, axis=0) == pytest.approx(truth, abs=0.002)
     assert np.std(means, axis=0) == pytest.approx(errors, rel=0.15)
