@@ -1,4 +1,4 @@
-"""A model of noisy counts: its finished tables, and the sums of the counts that it learns from."""
+"""Store a model of noisy counts: its fitted mixture, and the summed counts that it learns from."""
 
 from typing import Any
 
@@ -8,7 +8,16 @@ from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources.counted import Counted, grid_for
 from ppfdt._learning.sources.mixture import Fitted
-from ppfdt._model_file.fields import COUNT, FLAG, MOST_ROWS, Range, Section, finished, whole
+from ppfdt._model_file.fields import (
+    COUNT,
+    FLAG,
+    MOST_ROWS,
+    Range,
+    Section,
+    in_section,
+    read_integer,
+)
+from ppfdt._model_file.sampled import check_histograms_alone
 from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.counted.additive import Additive
 from ppfdt._priors.counted.mixture import CountedMixture
@@ -27,29 +36,34 @@ ID_BYTES = 16
 def write_mixtures(priors: SampledPriors) -> tuple[Header, Arrays]:
     assert isinstance(priors.histogram, CountedMixture)
     model = priors.histogram.model
-    own = {"shares": model.shares, "weights": model.weights, **model.additive._asdict()}
-    own |= {
-        name: np.array([getattr(model, name)]) for name in ("mixture_weight", "trust", "caution")
+    arrays = {
+        "shares": model.shares,
+        "weights": model.weights,
+        "effects": model.additive.effects,
+        "intercepts": model.additive.intercepts,
+        "mixture_weight": np.array([model.mixture_weight]),
+        "trust": np.array([model.trust]),
+        "caution": np.array([model.caution]),
     }
-    return {"per_class": model.weights.shape[1]}, finished("counted", own)
+    return {"per_class": model.weights.shape[1]}, in_section("counted", arrays)
 
 
 def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> SampledPriors:
-    of_draws = Section(stored, "predictor").take("shares", "float64", (3,), FLAG)
-    require(of_draws.tolist() == [0, 1, 0], "it draws from priors that it lacks")
-    take = Section(stored, "counted").take
-    n_places = int(bins_of_columns(settings.channel).sum())
-    shape = settings.classes, whole(record, "per_class", 1, 1024)
+    check_histograms_alone(stored)
+    section = Section(stored, "counted")
+    n_bins = int(bins_of_columns(settings.channel).sum())  # of all the columns
+    components = settings.classes, read_integer(record, "per_class", 1, 1024)
+    shares = section.take("shares", "float32", (n_bins, *components), Range(0, 1.001))
+    weights = section.take("weights", "float32", components, Range(1e-30, 1.001))
+    effects = section.take("effects", "float64", (n_bins, settings.classes), EFFECT)
+    intercepts = section.take("intercepts", "float64", (settings.classes,), EFFECT)
     model = CountModel(
-        take("shares", "float32", (n_places, *shape), Range(0, 1.001)),
-        take("weights", "float32", shape, Range(1e-30, 1.001)),
-        Additive(
-            take("effects", "float64", (n_places, settings.classes), EFFECT),
-            take("intercepts", "float64", (settings.classes,), EFFECT),
-        ),
-        take("mixture_weight", "float64", (1,), FLAG).item(),
-        take("trust", "float64", (1,), FLAG).item(),
-        take("caution", "float64", (1,), Range(1, 1e9)).item(),
+        shares,
+        weights,
+        Additive(effects, intercepts),
+        section.take_number("mixture_weight", FLAG),
+        section.take_number("trust", FLAG),
+        section.take_number("caution", Range(1, 1e9)),
     )
     return SampledPriors.of(CountedMixture(grid_for(settings), model))
 
@@ -57,27 +71,38 @@ def read_mixtures(settings: Settings, record: Any, stored: Arrays) -> SampledPri
 def write(source: Counted, position: int) -> tuple[Header, Arrays]:
     totals = source.totals
     levels, cells, variances = map(np.array, zip(*totals.groups, strict=True))
-    ids = np.frombuffer(bytes.fromhex("".join(sorted(totals.ids))), np.uint8)
-    own = {"pairs": totals.plan.pairs, "levels": levels, "cells": cells, "variances": variances}
+    id_bytes = bytes.fromhex("".join(sorted(totals.ids)))
+    arrays = {
+        "pairs": totals.plan.pairs,
+        "levels": levels,
+        "cells": cells,
+        "variances": variances,
+        "ids": np.frombuffer(id_bytes, np.uint8).reshape(-1, ID_BYTES),
+    }
     record = {"pairs": len(totals.plan.pairs), "groups": len(levels), "releases": len(totals.ids)}
-    return record, finished("totals", own | {"ids": ids.reshape(-1, ID_BYTES)})
+    return record, in_section("totals", arrays)
 
 
 def read(
     settings: Settings, budget: Budget, predictor: Predictor, header: Any, stored: Arrays
 ) -> Counted:
     assert isinstance(predictor.priors, SampledPriors)
-    record, take = header["prior"], Section(stored, "totals").take
-    pairs = take("pairs", "int32", (whole(record, "pairs", 0, MOST_PAIRS), 2), COUNT)
+    record = header["prior"]
+    section = Section(stored, "totals")
+    n_pairs = read_integer(record, "pairs", 0, MOST_PAIRS)
+    pairs = section.take("pairs", "int32", (n_pairs, 2), COUNT)
     plan = read_plan(settings.channel, settings.classes, pairs)
-    n_groups = whole(record, "groups", 1, MOST_GROUPS)
-    shape = n_groups, settings.classes, int(plan.starts[-1]) // settings.classes
-    levels = take("levels", "int64", (n_groups,), Range(-64, 64))
+
+    n_groups = read_integer(record, "groups", 1, MOST_GROUPS)
+    levels = section.take("levels", "int64", (n_groups,), Range(-64, 64))
     require((np.diff(levels) > 0).all(), "its groups of counts are out of order")
-    cells = take("cells", "int64", shape, Range(-MOST_ROWS, MOST_ROWS))
-    variances = take("variances", "float64", (n_groups, len(plan.sizes)), Range(1e-6, 1e30))
-    ids = take("ids", "uint8", (whole(record, "releases", 1, MOST_ROWS), ID_BYTES), COUNT)
+    shape = n_groups, settings.classes, int(plan.starts[-1]) // settings.classes
+    cells = section.take("cells", "int64", shape, Range(-MOST_ROWS, MOST_ROWS))
+    variances = section.take("variances", "float64", (n_groups, len(plan.sizes)), Range(1e-6, 1e30))
     groups = tuple(map(Group, levels.tolist(), cells, variances))
-    totals = Totals(plan, groups, frozenset(own.tobytes().hex() for own in ids))
+
+    n_releases = read_integer(record, "releases", 1, MOST_ROWS)
+    ids = section.take("ids", "uint8", (n_releases, ID_BYTES), COUNT)
+    totals = Totals(plan, groups, frozenset(id_bytes.tobytes().hex() for id_bytes in ids))
     fitted = Fitted(predictor.priors.histogram, predictor.blend.class_priors)
     return Counted(settings, budget, totals, fitted)

@@ -1,4 +1,7 @@
-"""The counters from which a tree's leaves choose their splits: histograms or search trees."""
+"""Store the counters from which a tree's leaves choose their splits: histograms or search trees.
+
+A leaf that is counting owns one slot of counters. The arrays here are [slot] first.
+"""
 
 import numpy as np
 
@@ -8,23 +11,25 @@ from ppfdt._model_file import fields
 from ppfdt._model_file.fields import COUNT, FINITE, NOT_NAN, Field, Range, Section, are_codes
 from ppfdt._output.container import Arrays
 
-BINS, QUEUE = 32, 64
+BINS = 32  # of one feature's histogram
+QUEUE = 64  # rows that wait in a slot, to be counted together
 
 HISTOGRAM_FIELDS = (
-    Field("queued", "int32", lambda p: p["queued"], Range(0, QUEUE - 1)),
-    Field("queue", "float32", lambda p: p["queue"], NOT_NAN._replace(gaps=True)),
-    Field("queue_labels", "int32", lambda p: p["labels"], "label"),
-    Field("edges_used", "int32", lambda p: p["axes"]["edges"], Range(0, BINS)),
-    Field("edges", "float32", lambda p: p["edges"], Range(FINITE.low, np.inf)),
-    Field("lowest", "float32", lambda p: p["axes"]["low"], NOT_NAN),
-    Field("highest", "float32", lambda p: p["axes"]["high"], NOT_NAN),
-    Field("bin_counts", "uint32", lambda p: p["bin_counts"], COUNT),
+    Field("queued", "int32", lambda parts: parts["queued"], Range(0, QUEUE - 1)),
+    Field("queue", "float32", lambda parts: parts["queue"], NOT_NAN._replace(allows_nan=True)),
+    Field("queue_labels", "int32", lambda parts: parts["labels"], "label"),
+    Field("edges_used", "int32", lambda parts: parts["axes"]["edges"], Range(0, BINS)),
+    Field("edges", "float32", lambda parts: parts["edges"], Range(FINITE.low, np.inf)),
+    Field("lowest", "float32", lambda parts: parts["axes"]["low"], NOT_NAN),
+    Field("highest", "float32", lambda parts: parts["axes"]["high"], NOT_NAN),
+    Field("bin_counts", "uint32", lambda parts: parts["bin_counts"], COUNT),
 )
 
 
 def histogram_parts(grower: Grower) -> Arrays:
     """The arrays with a row per slot, cut free of the padding that the kernels need."""
-    parts, features = grower.slot_arrays(), len(grower.settings.categorical)
+    parts = grower.slot_arrays()
+    features = len(grower.settings.categorical)
     return parts | {"queue": parts["queue"][:, :, :features], "edges": parts["edges"][:, :features]}
 
 
@@ -33,11 +38,13 @@ def write(grower: Grower) -> Arrays:
         sizes, values, counts = grower.splitter.export(grower.n_slots)
         return {"distinct": sizes, "values": values, "value_counts": counts}
     arrays = fields.snapshot(HISTOGRAM_FIELDS, histogram_parts(grower), grower.n_slots)
-    free = grower.slot_arrays()["owners"][: grower.n_slots] < 0
+    # What is no longer in use is zeroed, so that equal models give equal files.
+    is_free = grower.slot_arrays()["owners"][: grower.n_slots] < 0
     for array in arrays.values():
-        array[free] = 0
-    counted = np.arange(QUEUE) >= arrays["queued"][:, None]
-    arrays["queue"][counted] = arrays["queue_labels"][counted] = 0
+        array[is_free] = 0
+    is_past_queue = np.arange(QUEUE) >= arrays["queued"][:, None]
+    arrays["queue"][is_past_queue] = 0
+    arrays["queue_labels"][is_past_queue] = 0
     return arrays
 
 
@@ -63,14 +70,16 @@ def read(
     owners = grower.slot_arrays()["owners"]
     owners[:] = -1
     owners[owned] = leaves
-    grower.n_slots, grower.n_counting = slots, len(leaves)
+    grower.n_slots = slots
+    grower.n_counting = len(leaves)
 
 
 def check_histograms(section: Section, schema: Schema, arrays: Arrays, owned: np.ndarray) -> None:
+    """Check what the core relies on. The edges of a categorical feature are its bins' codes."""
     categorical = np.array(schema.categorical)
     totals = fields.category_totals(schema)[categorical]
-    edges, used = arrays["edges"][owned], arrays["edges_used"][owned]
-    in_use = np.arange(BINS) < used[:, :, None]
+    edges = arrays["edges"][owned]  # [slot][feature][bin]
+    in_use = np.arange(BINS) < arrays["edges_used"][owned][:, :, None]
     section.require(np.isfinite(edges) == in_use, "edges do not match their number")
     numeric = edges[:, ~categorical]
     section.require(numeric[:, :, -1] == np.inf, "a last bin is not open")  # it ends each search
@@ -87,7 +96,10 @@ def check_histograms(section: Section, schema: Schema, arrays: Arrays, owned: np
 def take_search_trees(
     grower: Grower, schema: Schema, section: Section, slots: int, owned: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Links are not stored, so none can be wrong: the core builds them from the sorted values."""
+    """Give each search tree's size, and all their sorted values and class counts, end to end.
+
+    Links are not stored, so none can be wrong: the core builds them from the sorted values.
+    """
     features = schema.n_features
     sizes = section.take("distinct", "int32", (slots, features, 2), Range(0, 2**30))
     total = int(sizes.sum(dtype=np.int64))
@@ -99,10 +111,11 @@ def take_search_trees(
     counts = section.take("value_counts", "float64", shape, COUNT)
     section.require(counts == np.floor(counts), "a count is not whole")  # they index a table
 
-    home = np.repeat(np.arange(sizes.size), sizes.ravel())
-    section.require((values[1:] > values[:-1]) | (home[1:] > home[:-1]), "values are out of order")
+    tree_of_value = np.repeat(np.arange(sizes.size), sizes.ravel())
+    starts_a_tree = tree_of_value[1:] > tree_of_value[:-1]
+    section.require((values[1:] > values[:-1]) | starts_a_tree, "values are out of order")
     if schema.categories:
-        feature = home // 2 % features
+        feature = tree_of_value // 2 % features
         known = are_codes(values, fields.category_totals(schema)[feature])
         section.require(known | ~grower.settings.categorical[feature], "a category is unknown")
     return sizes, values, counts

@@ -1,4 +1,10 @@
-"""Named fields: one description each, from which they are written, read and checked."""
+"""Tools to write a model's arrays, and to read them back from a file that is not trusted.
+
+Each module in this package stores one part of a model, in the same way. Its `write` gives a
+`record`, which goes in the file's JSON header, and arrays named "section.name". Its `read` takes
+them back from `stored`, and checks each array's type, shape and range before the core sees it.
+Reading removes an array from `stored`, so any that is left at the end is unknown.
+"""
 
 import math
 from collections.abc import Callable, Iterable
@@ -13,18 +19,23 @@ MOST_ROWS = 2**53  # so that a count is exact in float64, and no sum of counts o
 
 
 class Range(NamedTuple):
+    """The values that an array may hold. Both ends are included."""
+
     low: float
     high: float
-    gaps: bool = False  # whether NaN is allowed
+    allows_nan: bool = False
 
 
 FLAG = Range(0, 1)
 COUNT = Range(0, MOST_ROWS)
 FINITE = Range(-float(np.finfo(float).max), float(np.finfo(float).max))
+FINITE_OR_NAN = FINITE._replace(allows_nan=True)
 NOT_NAN = Range(-math.inf, math.inf)
 
 
 class Field(NamedTuple):
+    """One stored array: its name and type in the file, where it lives in memory, and its range."""
+
     name: str
     dtype: str
     view: Callable[[Any], np.ndarray]  # of the live array, to read from and to write into
@@ -32,22 +43,30 @@ class Field(NamedTuple):
 
 
 def snapshot(fields: Iterable[Field], source: Any, rows: int | None = None) -> Arrays:
+    """Copy the fields out of a live object, or so many rows of each."""
     return {field.name: field.view(source)[:rows].astype(field.dtype) for field in fields}
 
 
-def finished(prefix: str, arrays: Arrays) -> Arrays:
-    """Name arrays that will not change, leave out the empty, and give every NaN the same bits."""
+def in_section(prefix: str, arrays: Arrays) -> Arrays:
+    """Name arrays "prefix.name" for the file, and leave out the empty ones.
+
+    Every NaN gets the same bits, in place, so that equal models give equal files.
+    """
     for array in arrays.values():
-        if array.dtype.kind == "f" and (missing := np.isnan(array)).any():
-            array[missing] = np.nan
+        if array.dtype.kind == "f":
+            is_nan = np.isnan(array)
+            if is_nan.any():  # otherwise it is not written to, and may be read-only
+                array[is_nan] = np.nan
     return {f"{prefix}.{name}": array for name, array in arrays.items() if array.size}
 
 
 class Section:
-    """Hands out the arrays under one prefix, each once, if it is what the caller expects."""
+    """A checking reader of the arrays named "prefix.name". `ranges` are those that fields name."""
 
     def __init__(self, arrays: Arrays, prefix: str, **ranges: Range) -> None:
-        self.arrays, self.prefix, self.ranges = arrays, prefix, ranges
+        self.arrays = arrays
+        self.prefix = prefix
+        self.ranges = ranges
 
     def require(self, valid: Any, problem: str) -> None:
         require(np.all(valid), f"in {self.prefix}, {problem}")
@@ -55,6 +74,7 @@ class Section:
     def take(
         self, name: str, dtype: str, shape: tuple[int, ...], within: Range | str
     ) -> np.ndarray:
+        """Remove an array, check it and give a copy. An empty one is not stored."""
         if not math.prod(shape):
             return np.zeros(shape, dtype)
         self.require(f"{self.prefix}.{name}" in self.arrays, f"{name} is missing")
@@ -64,14 +84,19 @@ class Section:
             f"{name} should be {dtype} of shape {shape}",
         )
         array = array.astype(dtype)  # aligned, writable and in the machine's byte order
-        low, high, gaps = self.ranges[within] if isinstance(within, str) else within
+        low, high, allows_nan = self.ranges[within] if isinstance(within, str) else within
         if array.dtype.kind == "f":
-            missing = np.isnan(array)
-            self.require(gaps or not missing.any(), f"{name} holds NaN")
-            array[missing] = np.nan  # a signalling NaN would raise warnings later
-        least, most = np.fmin.reduce(array, None).item(), np.fmax.reduce(array, None).item()
+            is_nan = np.isnan(array)
+            self.require(allows_nan or not is_nan.any(), f"{name} holds NaN")
+            array[is_nan] = np.nan  # a signalling NaN would raise warnings later
+        least = np.fmin.reduce(array, None).item()
+        most = np.fmax.reduce(array, None).item()
         self.require(not (least < low or most > high), f"{name} is outside {low:g} to {high:g}")
         return array
+
+    def take_number(self, name: str, within: Range) -> float:
+        """Take a float64 that is stored as an array of one."""
+        return self.take(name, "float64", (1,), within).item()
 
     def take_all(self, fields: Iterable[Field], blank: Any, rows: int | None = None) -> Arrays:
         """Take fields in the shapes that they have in `blank`, but with so many rows."""
@@ -84,11 +109,12 @@ class Section:
 
 
 def fill(fields: Iterable[Field], target: Any, arrays: Arrays) -> None:
+    """Copy arrays into the first rows of a live object's fields. This undoes `snapshot`."""
     for field in fields:
         field.view(target)[: len(arrays[field.name])] = arrays[field.name]
 
 
-def whole(record: Any, name: str, least: int, most: int) -> int:
+def read_integer(record: Any, name: str, least: int, most: int) -> int:
     """Read a whole number from an object of the header."""
     value = record[name]
     valid = type(value) is int and least <= value <= most
@@ -96,7 +122,7 @@ def whole(record: Any, name: str, least: int, most: int) -> int:
     return int(value)
 
 
-def weight(record: Any, name: str) -> float:
+def read_weight(record: Any, name: str) -> float:
     """Read a sample weight from an object of the header."""
     value = record[name]
     require(type(value) is float and 1e-102 <= value <= 1e102, f"{name} is invalid")

@@ -14,9 +14,10 @@ import re
 from pathlib import Path
 from typing import TypeAlias
 
-from ppfdt._model_file.model import Saved, describe, rebuild
+from ppfdt._model_file.model import Contents, Saved, contents_of, rebuild
 from ppfdt._output.atomic import atomic_write, sync_folder
 from ppfdt._output.container import DIGEST_BYTES, MODEL_FILE
+from ppfdt._scoring.pool import Scorer
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -42,16 +43,24 @@ def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: boo
     model, current = saved
     for member in model.members:
         member.count_every_row()
-    forms = [True] if scoring_only or model.scoring_only else [True, False]
-    shipped, *full = model.read(lambda scorer: [describe(model, scorer, current, f) for f in forms])
+    has_state = not (scoring_only or model.scoring_only)
+
+    def copy_both(scorer: Scorer) -> tuple[Contents, Contents | None]:
+        shipped = contents_of(model, scorer, current, scoring_only=True)
+        full = contents_of(model, scorer, current, scoring_only=False) if has_state else None
+        return shipped, full
+
+    shipped, full = model.read(copy_both)  # under one lock, so that they are of the same rows
     content = MODEL_FILE.to_bytes(*shipped)
     checksum = content[-DIGEST_BYTES:].hex()
-    state, pending = state_path(path), _pending_path(path, checksum)
+    state = state_path(path)
+    pending = _pending_path(path, checksum)
     is_same_model = checksum_of(path) == checksum
     try:
         with atomic_write(path, overwrite=overwrite) as file:
             file.write(content)
-            for header, arrays in full:
+            if full:
+                header, arrays = full
                 with atomic_write(pending, private=True) as state_file:
                     MODEL_FILE.write(state_file, header | {"goes_with": checksum}, arrays)
     except BaseException:
@@ -72,7 +81,9 @@ def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: boo
 def write_state(path: PathLike, saved: Saved) -> None:
     """Write all of a model as one private file, as for a checkpoint."""
     model, current = saved
-    header, arrays = model.read(lambda scorer: describe(model, scorer, current, False))
+    header, arrays = model.read(
+        lambda scorer: contents_of(model, scorer, current, scoring_only=False)
+    )
     with atomic_write(path, private=True) as file:
         MODEL_FILE.write(file, header, arrays)
 
@@ -86,19 +97,19 @@ def read_file(path: PathLike) -> Saved:
 def read_files(path: PathLike) -> tuple[Saved, str | None]:
     """Read a model with its state. Without that it only scores, and the text says why."""
     while True:
-        content = Path(os.fsdecode(path)).read_bytes() if os.path.isfile(path) else None
-        if content is None:  # a pipe has nothing beside it
+        if not os.path.isfile(path):  # a pipe has nothing beside it
             return read_file(path), None
+        content = Path(os.fsdecode(path)).read_bytes()
         with MODEL_FILE.blamed(repr(os.fsdecode(path))):
             version, header, arrays = MODEL_FILE.read(io.BytesIO(content))
             if header["scoring_only"] is not True:
                 return rebuild(version, header, arrays), None
             checksum = content[-DIGEST_BYTES:].hex()
-            found = _read_state(path, checksum)
-            if isinstance(found, Saved):
-                return found, None
+            state_or_problem = _read_state(path, checksum)
+            if isinstance(state_or_problem, Saved):
+                return state_or_problem, None
             if checksum_of(path) == checksum:  # otherwise a save came between the two reads
-                return rebuild(version, header, arrays), found
+                return rebuild(version, header, arrays), state_or_problem
 
 
 def _read_state(path: PathLike, checksum: str) -> Saved | str:

@@ -1,4 +1,4 @@
-"""The Gaussian prior: its finished mixture, and the moments that it learns from."""
+"""Store the Gaussian prior: its fitted mixture, and the moments that it learns from."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from ppfdt._learning.settings import Settings
 from ppfdt._model_file import fields
-from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, whole
+from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Field, Range, Section, read_integer
 from ppfdt._output.container import Arrays, Header
 from ppfdt._priors.gaussian.mixture import (
     TAIL_SHAPES,
@@ -19,10 +19,12 @@ from ppfdt._priors.gaussian.moments import Moments, diagonal
 from ppfdt._priors.gaussian.prior import GaussianPrior
 from ppfdt._priors.layout import Layout
 
-FACTOR, LOG = Range(-1e8, 1e8), Range(-1e6, 1e6)  # so that no density overflows float32
+# Within these, no density overflows float32.
+FACTOR = Range(-1e8, 1e8)
+LOG = Range(-1e6, 1e6)
 
 SECTIONS = {ReportGaussians: "reports", Denoiser: "denoiser", OriginalGaussians: "originals"}
-# For each array of a mixture: its type, what it has for each component, and its range.
+# For each array of a mixture's parts: its type, the kind of shape per component, and its range.
 PARTS: dict[Any, dict[str, tuple[str, str, Range]]] = {
     ReportGaussians: {
         "means": ("float32", "values", FACTOR),
@@ -46,30 +48,34 @@ PARTS: dict[Any, dict[str, tuple[str, str, Range]]] = {
     },
 }
 MOMENT_FIELDS = (
-    Field("count", "float64", lambda m: m.count, COUNT),
-    Field("mean", "float64", lambda m: m.mean, FACTOR),
-    Field("covariance", "float64", lambda m: m.covariance, Range(-1e16, 1e16)),
-    Field("categories", "float64", lambda m: m.categories, Range(-1e-9, 1.001)),
+    Field("count", "float64", lambda moments: moments.count, COUNT),
+    Field("mean", "float64", lambda moments: moments.mean, FACTOR),
+    Field("covariance", "float64", lambda moments: moments.covariance, Range(-1e16, 1e16)),
+    Field("categories", "float64", lambda moments: moments.categories, Range(-1e-9, 1.001)),
 )
 
 
 def write_mixture(mixture: GaussianMixture) -> tuple[Header, Arrays]:
-    layout, used = mixture.layout, mixture.used[: mixture.layout.values].astype(np.uint8)
-    own = {"centre": layout.centre, "spread": layout.spread, "owner": mixture.owner, "used": used}
-    arrays = fields.finished("mixture", own)
+    layout = mixture.layout
+    used = mixture.used[: layout.values].astype(np.uint8)
+    arrays = fields.in_section(
+        "mixture",
+        {"centre": layout.centre, "spread": layout.spread, "owner": mixture.owner, "used": used},
+    )
     for part in mixture.parts:
-        arrays |= fields.finished(SECTIONS[type(part)], part._asdict())
+        arrays |= fields.in_section(SECTIONS[type(part)], part._asdict())
     return {"components": len(mixture.owner), "block": layout.size}, arrays
 
 
 def read_mixture(settings: Settings, record: Any, stored: Arrays) -> GaussianMixture:
-    section, block = Section(stored, "mixture"), whole(record, "block", 8, 1024)
+    section = Section(stored, "mixture")
+    block = read_integer(record, "block", 8, 1024)  # the side of a block of the covariance
     centre = section.take("centre", "float64", settings.categorical.shape, FINITE)
     spread = section.take("spread", "float64", centre.shape, Range(1e-300, 1e300))
     section.require(2 * spread >= settings.channel.deviation, "a spread is below the noise")
     section.require(block % 8 == 0, "a block is not padded")
     layout = Layout(settings.channel, settings.categorical, centre, spread, block)
-    components = whole(record, "components", 1, 1024 * settings.classes)
+    components = read_integer(record, "components", 1, 1024 * settings.classes)
     owner = section.take("owner", "int32", (components,), Range(0, settings.classes - 1))
     section.require(owner[1:] >= owner[:-1], "components are not in order of class")
     used = section.take("used", "uint8", (layout.values,), FLAG) > 0
@@ -81,13 +87,13 @@ def read_mixture(settings: Settings, record: Any, stored: Arrays) -> GaussianMix
         "categories": (max(1, int(layout.offsets[-1])),),
     }
     parts: Any = []
-    for part, arrays in PARTS.items():
-        take = Section(stored, SECTIONS[part]).take
-        found = {
-            name: take(name, dtype, (components, *shapes[each]), within)
-            for name, (dtype, each, within) in arrays.items()
+    for part_type, specifications in PARTS.items():
+        part_section = Section(stored, SECTIONS[part_type])
+        arrays = {
+            name: part_section.take(name, dtype, (components, *shapes[kind]), within)
+            for name, (dtype, kind, within) in specifications.items()
         }
-        parts.append(part(**found))
+        parts.append(part_type(**arrays))
     used = np.pad(used, (0, layout.width - layout.values))
     return GaussianMixture(layout, settings.classes, owner, used, tuple(parts))
 
@@ -100,7 +106,8 @@ def read_moments(prior: GaussianPrior, mixture: GaussianMixture, section: Sectio
     moments = section.take_all(MOMENT_FIELDS, prior.moments, len(mixture.owner))
     covariance = moments["covariance"]
     section.require(np.isclose(covariance, covariance.mT), "a covariance is not symmetric")
-    lowest = np.linalg.eigvalsh(covariance + diagonal(prior.layout.floor))
-    section.require(lowest > 0, "a covariance is not positive")
-    prior.frozen, prior.used = mixture, mixture.used
+    eigenvalues = np.linalg.eigvalsh(covariance + diagonal(prior.layout.floor))
+    section.require(eigenvalues > 0, "a covariance is not positive")
+    prior.frozen = mixture
+    prior.used = mixture.used
     prior.moments = Moments(mixture.owner, **moments)

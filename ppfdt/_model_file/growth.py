@@ -1,4 +1,11 @@
-"""What a learner needs to take in more classes, categories and columns."""
+"""Store what a learner needs to take in classes, categories and columns that appear later.
+
+For column j, the arrays of the section "growth" are:
+
+- "late<j>": the first values of a column that appeared after the warm-up;
+- "rare<j>": pairs of a key and a count, for the categories that have no code yet;
+- "sightings<j>": each category's rows, counted up to `FEWEST_ROWS`.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -11,55 +18,68 @@ from ppfdt._input.rare import MOST_COUNTED
 from ppfdt._input.schema import Schema
 from ppfdt._learning.late import MOST_VALUES, Waiting
 from ppfdt._learning.learner import Learner
-from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, finished, whole
+from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, in_section, read_integer
 from ppfdt._output.container import Arrays, Header, require
 
 
 def write(learner: Learner) -> tuple[Header, Arrays]:
-    late, rare = learner.late, learner.schema.rare
-    arrays: Arrays = {f"late{j}": np.array(own, np.float64) for j, own in late.values.items()}
-    arrays |= {
-        f"rare{j}": np.array([*own.items()], np.int64).reshape(-1, 2)
-        for j, own in sorted(rare.items())
-    }
-    uncommon = uncommon_columns(learner.category_rows, learner.schema)
-    for j in uncommon:
-        arrays[f"sightings{j}"] = counts_of(learner.category_rows, learner.schema, j).astype(
-            np.uint8
-        )
+    late = learner.late
+    schema = learner.schema
+    rare = dict(sorted(schema.rare.items()))
+    uncommon = uncommon_columns(learner.category_rows, schema)
+    arrays: Arrays = {}
+    for column, values in late.values.items():
+        arrays[f"late{column}"] = np.array(values, np.float64)
+    for column, counts in rare.items():
+        arrays[f"rare{column}"] = np.array([*counts.items()], np.int64).reshape(-1, 2)
+    for column in uncommon:
+        sightings = counts_of(learner.category_rows, schema, column)
+        arrays[f"sightings{column}"] = sightings.astype(np.uint8)
     record = {
         "sightings": uncommon,
         "open_classes": learner.labels.is_open,
-        "late": [{"column": j, "size": len(own)} for j, own in late.values.items()],
-        "rare": [{"column": j, "size": len(own)} for j, own in sorted(rare.items())],
+        "late": [{"column": column, "size": len(values)} for column, values in late.values.items()],
+        "rare": [{"column": column, "size": len(counts)} for column, counts in rare.items()],
         "due": late.due,
         "rounds": late.rounds,
     }
-    return record, finished("growth", arrays)
+    return record, in_section("growth", arrays)
 
 
 def read(
     record: Any, stored: Arrays, schema: Schema, labels: Labels
 ) -> tuple[Schema, Labels, Waiting]:
+    """Give the schema with its rare categories, the labels, open or not, and the late columns."""
     require(type(record["open_classes"]) is bool, "open_classes should be true or false")
-    take, last, rare = Section(stored, "growth").take, schema.n_features - 1, {}
-    late = Waiting({}, whole(record, "due", 0, MOST_ROWS), whole(record, "rounds", 0, 2**26))
+    section = Section(stored, "growth")
+    last_column = schema.n_features - 1
+    late = Waiting(
+        {}, read_integer(record, "due", 0, MOST_ROWS), read_integer(record, "rounds", 0, 2**26)
+    )
     for entry in record["late"]:
-        j, size = whole(entry, "column", 0, last), whole(entry, "size", 0, MOST_VALUES)
-        require(j not in schema.categories and j not in schema.empty, "a wrong column waits")
-        late.values[j] = take(f"late{j}", "float64", (size,), FINITE).tolist()
+        column = read_integer(entry, "column", 0, last_column)
+        size = read_integer(entry, "size", 0, MOST_VALUES)
+        holds_numbers = column not in schema.categories and column not in schema.empty
+        require(holds_numbers, "a wrong column waits")
+        late.values[column] = section.take(f"late{column}", "float64", (size,), FINITE).tolist()
+    rare = {}
     for entry in record["rare"]:
-        j, size = whole(entry, "column", 0, last), whole(entry, "size", 0, MOST_COUNTED)
-        require(j in schema.categories, "it counts the categories of a number column")
-        rare[j] = dict(take(f"rare{j}", "int64", (size, 2), Range(0, 2**32)).tolist())
+        column = read_integer(entry, "column", 0, last_column)
+        size = read_integer(entry, "size", 0, MOST_COUNTED)
+        require(column in schema.categories, "it counts the categories of a number column")
+        pairs = section.take(f"rare{column}", "int64", (size, 2), Range(0, 2**32))
+        rare[column] = dict(pairs.tolist())
     return replace(schema, rare=rare), Labels(labels.classes, record["open_classes"]), late
 
 
 def read_sightings(record: Any, stored: Arrays, schema: Schema) -> CategoryRows:
     """Give the counts of the columns that have rare categories. Version 2 has none."""
-    take, category_rows = Section(stored, "growth").take, {}
-    for j in record.get("sightings", ()):
-        require(type(j) is int and j in schema.private, "it counts the rows of a wrong column")
-        shape = (len(schema.categories[j]),)
-        category_rows[j] = take(f"sightings{j}", "uint8", shape, Range(0, FEWEST_ROWS)).tobytes()
+    section = Section(stored, "growth")
+    category_rows = {}
+    for column in record.get("sightings", ()):
+        valid = type(column) is int and column in schema.private
+        require(valid, "it counts the rows of a wrong column")
+        shape = (len(schema.categories[column]),)
+        counts = section.take(f"sightings{column}", "uint8", shape, Range(0, FEWEST_ROWS))
+        category_rows[column] = counts.tobytes()
     return category_rows

@@ -1,8 +1,8 @@
-"""The finished histogram mixture."""
+"""Store the fitted histogram mixture, with its grid. `owner` is each component's class."""
 
 import numpy as np
 
-from ppfdt._model_file.fields import Range, Section, finished
+from ppfdt._model_file.fields import Range, Section, in_section
 from ppfdt._output.container import Arrays
 from ppfdt._priors.histogram.grid import BINS, CELLS, Grid
 from ppfdt._priors.histogram.mixture import HistogramMixture
@@ -12,8 +12,14 @@ EDGE = Range(-1e30, 1e30)
 
 
 def write_mixture(mixture: HistogramMixture) -> Arrays:
-    own = {"owner": mixture.owner, "weights": mixture.weights, "shares": mixture.shares}
-    return finished("histograms", {"cuts": mixture.grid.cuts, "edges": mixture.grid.edges} | own)
+    arrays = {
+        "cuts": mixture.grid.cuts,
+        "edges": mixture.grid.edges,
+        "owner": mixture.owner,
+        "weights": mixture.weights,
+        "shares": mixture.shares,
+    }
+    return in_section("histograms", arrays)
 
 
 def read_mixture(layout: Layout, classes: int, components: int, stored: Arrays) -> HistogramMixture:

@@ -23,6 +23,7 @@ WHEN_ABSENT = {
 }  # fmt: skip
 # These may change in the middle of a stream.
 FREE = ("perturbed", "n_jobs", "shuffle", "decision_threshold")
+# The others may not. `FIXED` lists them for each kind of estimator.
 FOREST = tuple(name for name in WHEN_ABSENT if name not in FREE)
 FIXED = {
     "tree": tuple(name for name in FOREST if name not in ("n_estimators", "max_features")),
@@ -56,7 +57,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, bytes):
         return {"bytes": value.decode("latin-1")}
     if isinstance(value, Mapping):
-        return {"mapping": sorted(([encode(k), encode(v)] for k, v in value.items()), key=repr)}
+        pairs = [[encode(key), encode(item)] for key, item in value.items()]
+        return {"mapping": sorted(pairs, key=repr)}
     if isinstance(value, Set):
         return {"set": sorted(map(encode, value), key=repr)}
     items = [encode(item) for item in value]
@@ -64,6 +66,7 @@ def encode(value: Any) -> Any:
 
 
 def decode(value: Any) -> Any:
+    """Undo `encode`."""
     if type(value) is list:
         return [decode(item) for item in value]
     if type(value) is not dict:
@@ -74,11 +77,12 @@ def decode(value: Any) -> Any:
 
 
 def write(parameters: Mapping[str, Any], names: tuple[str, ...], seeded: bool) -> dict[str, Any]:
+    """Encode the named parameters. Unless `seeded`, `random_state` is withheld."""
     encoded = {}
     for name in names:
-        value = (
-            parameters.get(name, WHEN_ABSENT[name]) if seeded or name != "random_state" else None
-        )
+        value = parameters.get(name, WHEN_ABSENT[name])
+        if name == "random_state" and not seeded:
+            value = None
         if name == "decision_threshold" and value is None:
             continue  # so that an older model keeps the digest that reports name it by
         try:

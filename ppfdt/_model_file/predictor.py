@@ -1,4 +1,4 @@
-"""A model as it predicts: all that the scoring-only form holds."""
+"""Store a predictor: its trees, mixtures and blend. The scoring-only form holds no other arrays."""
 
 from typing import Any
 
@@ -10,16 +10,18 @@ from ppfdt._learning.sources import source_for
 from ppfdt._model_file import tree
 from ppfdt._model_file.fields import (
     FINITE,
+    FINITE_OR_NAN,
     FLAG,
     MOST_ROWS,
     Range,
     Section,
-    finished,
-    weight,
-    whole,
+    in_section,
+    read_integer,
+    read_weight,
 )
-from ppfdt._model_file.sources import FORMS
+from ppfdt._model_file.sources import SOURCE_FORMATS
 from ppfdt._output.container import Arrays, Header, require
+from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._scoring.label_correction import LabelCorrection
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, StreamStats
 from ppfdt._scoring.typical import MOST_STRATA
@@ -32,41 +34,80 @@ def write(predictor: Predictor, settings: Settings, schema: Schema) -> tuple[Hea
     if mean_weight != 1:  # so that an older model keeps the digest that reports name it by
         header["mean_weight"] = mean_weight
     header["quadratic"] = predictor.trees[0].quadratic
-    own = {"centre": centre, "spread": spread, "events": np.array(events, np.int64)}
+    section = {"centre": centre, "spread": spread, "events": np.array(events, np.int64)}
     if strata is not None:
-        header["strata"], own["strata"] = len(strata), strata.copy()
-    arrays: Arrays = {}
-    write_mixtures = FORMS[source_for(settings)].write_mixtures
-    if write_mixtures and (priors := predictor.priors):
-        own |= predictor.blend._asdict() | {"shares": np.array(priors.shares, float)}
-        header["mixture"], arrays = write_mixtures(priors)
-    if flips := predictor.flips:
-        arrays |= finished(
-            "flips", {k: np.array(v, float, ndmin=1) for k, v in flips._asdict().items()}
-        )
-    for index, each in enumerate(predictor.trees):
-        sizes, more = tree.write(each, schema, f"tree{index}")
+        header["strata"] = len(strata)
+        section["strata"] = strata.copy()
+    other_sections: Arrays = {}
+    write_mixtures = SOURCE_FORMATS[source_for(settings)].write_mixtures
+    if write_mixtures and predictor.priors:
+        section |= predictor.blend._asdict()
+        section["shares"] = np.array(predictor.priors.shares, float)
+        header["mixture"], other_sections = write_mixtures(predictor.priors)
+    if predictor.flips:
+        other_sections |= write_label_correction(predictor.flips)
+    for index, one_tree in enumerate(predictor.trees):
+        sizes, tree_arrays = tree.write(one_tree, schema, f"tree{index}")
         header["trees"].append(sizes)
-        arrays |= more
-    return header, finished("predictor", own) | arrays
+        other_sections |= tree_arrays
+    return header, in_section("predictor", section) | other_sections
 
 
-def read_strata(header: Any, stored: Arrays, schema: Schema) -> np.ndarray:
-    shape = whole(header, "strata", 1, MOST_STRATA), schema.n_features
-    return Section(stored, "predictor").take("strata", "float64", shape, FINITE._replace(gaps=True))
+def write_label_correction(correction: LabelCorrection) -> Arrays:
+    arrays = {name: np.array(value, float, ndmin=1) for name, value in correction._asdict().items()}
+    return in_section("flips", arrays)
 
 
-def read_flips(classes: int, stored: Arrays) -> LabelCorrection:
-    take = Section(stored, "flips").take
-    flips = LabelCorrection(
-        take("gain", "float64", (1,), Range(0, 1e9)).item(),
-        take("trust", "float64", (1,), FLAG).item(),
-        take("softness", "float64", (1,), Range(1e-6, 1e3)).item(),
-        take("offsets", "float64", (classes,), Range(-1e3, 1e3)),
-        take("factors", "float64", (classes,), Range(0, 1e50)),
+def read_label_correction(classes: int, stored: Arrays) -> LabelCorrection:
+    section = Section(stored, "flips")
+    correction = LabelCorrection(
+        section.take_number("gain", Range(0, 1e9)),
+        section.take_number("trust", FLAG),
+        section.take_number("softness", Range(1e-6, 1e3)),
+        section.take("offsets", "float64", (classes,), Range(-1e3, 1e3)),
+        section.take("factors", "float64", (classes,), Range(0, 1e50)),
     )
-    require(flips.factors.max() > 1e-50, "every class has a factor of 0")
-    return flips
+    require(correction.factors.max() > 1e-50, "every class has a factor of 0")
+    return correction
+
+
+def read_stream_stats(header: Any, section: Section, n_features: int) -> StreamStats:
+    shape = read_integer(header, "events", 0, MOST_ROWS), len(DriftEvent._fields)
+    events = section.take("events", "int64", shape, Range(-MOST_ROWS, MOST_ROWS)).tolist()
+    strata = None
+    if "strata" in header:
+        shape = read_integer(header, "strata", 1, MOST_STRATA), n_features
+        strata = section.take("strata", "float64", shape, FINITE_OR_NAN)
+    return StreamStats(
+        read_integer(header, "rows", 1, MOST_ROWS),
+        section.take("centre", "float64", (n_features,), FINITE),
+        section.take("spread", "float64", (n_features,), Range(0, np.inf)),
+        [DriftEvent(*event) for event in events],
+        read_weight(header, "mean_weight") if "mean_weight" in header else 1.0,
+        strata,
+    )
+
+
+def read_blend(section: Section, classes: int) -> Blend:
+    blend = Blend(
+        section.take("weights", "float64", (2, 2, 3), Range(0, 1)),
+        section.take("class_priors", "float64", (classes,), Range(1e-9, 1e18)),
+        section.take("class_factors", "float64", (classes,), Range(0, 1e50)),
+        section.take("doubt", "float64", (1,), FLAG),
+        section.take("sharpness", "float64", (2,), Range(0.1, 10)),
+    )
+    require(blend.class_factors.max() > 1e-50, "every class has a factor of 0")
+    return blend
+
+
+def check_blend(blend: Blend, priors: FrozenPriors) -> None:
+    """Check that weights add up to 1, and go only to members that exist and can answer."""
+    totals = np.append(blend.weights.sum(axis=2), sum(priors.shares))
+    require(np.abs(totals - 1).max() < 1e-9, "weights or shares do not add up to 1")
+    for absent in {0, 1} - set(priors.mixtures):  # among the voters, the trees come before them
+        has_part = priors.shares[absent] or blend.weights[..., absent + 1].any()
+        require(not has_part, "it blends in a mixture that it lacks")
+    require(not blend.weights[0, 1, 1], "its Gaussians vote on rows with missing values")
 
 
 def read(
@@ -77,37 +118,17 @@ def read(
     header: Any,
     stored: Arrays,
 ) -> Predictor:
-    """Fill trees that have no node yet."""
+    """Fill trees that have no node yet, and give the predictor that they are part of."""
     require(len(header["trees"]) == len(trees), "it has the wrong number of trees")
-    for index, (each, sizes) in enumerate(zip(trees, header["trees"], strict=True)):
-        tree.read(each, schema, sizes, stored, f"tree{index}", most_nodes)
-    take = Section(stored, "predictor").take
-    shape = whole(header, "events", 0, MOST_ROWS), len(DriftEvent._fields)
-    events = take("events", "int64", shape, Range(-MOST_ROWS, MOST_ROWS)).tolist()
-    record = StreamStats(
-        whole(header, "rows", 1, MOST_ROWS),
-        take("centre", "float64", (schema.n_features,), FINITE),
-        take("spread", "float64", (schema.n_features,), Range(0, np.inf)),
-        [DriftEvent(*event) for event in events],
-        weight(header, "mean_weight") if "mean_weight" in header else 1.0,
-        read_strata(header, stored, schema) if "strata" in header else None,
-    )
-    flips = read_flips(settings.classes, stored) if settings.undoes_flips else None
-    if not (read_mixtures := FORMS[source_for(settings)].read_mixtures):
-        return Predictor(trees, settings.channel.bounds, record, flips=flips)
-    blend = Blend(
-        take("weights", "float64", (2, 2, 3), Range(0, 1)),
-        take("class_priors", "float64", (settings.classes,), Range(1e-9, 1e18)),
-        take("class_factors", "float64", (settings.classes,), Range(0, 1e50)),
-        take("doubt", "float64", (1,), FLAG),
-        take("sharpness", "float64", (2,), Range(0.1, 10)),
-    )
-    require(blend.class_factors.max() > 1e-50, "every class has a factor of 0")
+    for index, (one_tree, sizes) in enumerate(zip(trees, header["trees"], strict=True)):
+        tree.read(one_tree, schema, sizes, stored, f"tree{index}", most_nodes)
+    section = Section(stored, "predictor")
+    stats = read_stream_stats(header, section, schema.n_features)
+    flips = read_label_correction(settings.classes, stored) if settings.undoes_flips else None
+    read_mixtures = SOURCE_FORMATS[source_for(settings)].read_mixtures
+    if not read_mixtures:
+        return Predictor(trees, settings.channel.bounds, stats, flips=flips)
+    blend = read_blend(section, settings.classes)
     priors = read_mixtures(settings, header["mixture"], stored)
-    totals = np.append(blend.weights.sum(axis=2), sum(priors.shares))
-    require(np.abs(totals - 1).max() < 1e-9, "weights or shares do not add up to 1")
-    for index in {0, 1} - set(priors.mixtures):
-        has_part = priors.shares[index] or blend.weights[..., index + 1].any()
-        require(not has_part, "it blends in a mixture that it lacks")
-    require(not blend.weights[0, 1, 1], "its Gaussians vote on rows with gaps")
-    return Predictor(trees, settings.channel.bounds, record, priors, blend, flips)
+    check_blend(blend, priors)
+    return Predictor(trees, settings.channel.bounds, stats, priors, blend, flips)

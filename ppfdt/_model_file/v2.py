@@ -1,4 +1,6 @@
-"""Bring the arrays of format 2 to the present format."""
+"""Bring the parameters and arrays of format 2 to the present format, in place."""
+
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +11,18 @@ SHIFT_RATE = 0.06  # which was fixed
 DOUBT_SCORE = 5  # log likelihood per unit of pull, so that a doubt lasts until new rows end it
 
 
-def upgrade(stored: Arrays, classes: int) -> None:
-    """Each grower loses the tally by which its leaves chose how to answer, and gains rates.
+def upgrade_parameters(parameters: dict[str, Any]) -> None:
+    """In format 2 a whole `max_features` was a share, where it is now a count."""
+    if type(parameters.get("max_features")) is int:
+        parameters["max_features"] = float(parameters["max_features"])
 
-    The evidence loses the scores of shares and of powers, and gains those of pulls.
+
+def upgrade(stored: Arrays, classes: int) -> None:
+    """Drop the arrays that format 3 has no use for, and give those that it added a start.
+
+    The blend's evidence no longer scores the priors' shares or a power of the answer, and now
+    scores each pull towards the base rate. A grower no longer tracks its linear models' advantage
+    over the majority, and now keeps the state of its learning rates.
     """
     if "evidence.rivals" in stored:
         for name in ("shares", "sharpness", "rivals"):

@@ -117,7 +117,7 @@ class TreeView:
         self.mixture_votes = bool(predictor.blend.weights[int(noisy), :, 1:].any())
 
         is_cut = ~self.table.is_leaf & (self.table.nodes["categorical"] == 0)
-        self.cut_nodes = np.flatnonzero(is_cut)
+        self.cut_nodes = np.flatnonzero(is_cut).tolist()
         self.formats = {
             column: ColumnFormat(self._resolution(column), self.schema.dates.get(column))
             for column in set(self.table.nodes["feature"][is_cut].tolist())

@@ -18,6 +18,7 @@ from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 
 Key = Any
 Graph = dict[Key, Any]
+Location = tuple[str, ...]  # the workers that hold a partition's rows, if any does
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,108 +30,136 @@ class Subgraph:
     inputs: tuple[Key, ...]  # results that are on the workers, or that the scheduler must make
 
     def compute(self, inputs: list[Any]) -> Any:
+        """Make the partition in this thread, given the values of the `inputs`."""
         ready = {key: DataNode(key, value) for key, value in zip(self.inputs, inputs, strict=True)}
         return dask.get(self.tasks | ready, self.key)
 
 
-class Plan:
-    """Tasks that each keep to one worker while it lives, beside those left for the scheduler."""
+class PinnedGraph:
+    """A task graph in which each added task keeps to one worker, for as long as that lives.
 
-    def __init__(self, left: Graph) -> None:
-        self.left = left
-        self.tasks: dict[str | None, Graph] = {}
+    `unpinned` are the tasks that the scheduler places.
+    """
 
-    def task(self, worker: str | None, name: str, action: Any, *arguments: Any) -> TaskRef:
+    def __init__(self, unpinned: Graph) -> None:
+        self.unpinned = unpinned
+        self.by_worker: dict[str | None, Graph] = {}
+
+    def add(self, worker: str | None, name: str, action: Any, *arguments: Any) -> TaskRef:
+        """Add a task, and give a reference that later tasks can take as an argument."""
         key = f"{name}-{uuid.uuid4().hex}"
-        self.tasks.setdefault(worker, {})[key] = Task(key, action, *arguments)
+        self.by_worker.setdefault(worker, {})[key] = Task(key, action, *arguments)
         return TaskRef(key)
 
     def compute(self, results: list[TaskRef]) -> list[Any]:
-        layers = {"left": MaterializedLayer(self.left)}
-        for worker, tasks in self.tasks.items():
-            wish = {"workers": [worker], "allow_other_workers": True} if worker else None
-            layers[f"on {worker}"] = MaterializedLayer(tasks, annotations=wish)
+        layers = {"unpinned": MaterializedLayer(self.unpinned)}
+        for worker, tasks in self.by_worker.items():
+            placement = {"workers": [worker], "allow_other_workers": True} if worker else None
+            layers[f"on {worker}"] = MaterializedLayer(tasks, annotations=placement)
         graph = HighLevelGraph(layers, {name: set() for name in layers})
         layer_of = {key: name for name, layer in layers.items() for key in layer}
         wanted = [Delayed(result.key, graph, layer=layer_of[result.key]) for result in results]
         return list(dask.compute(*wanted, optimize_graph=False))
 
 
-def reached(needs: Graph, keys: Iterable[Key], enter: Callable[[Key], bool]) -> list[Key]:
-    """List the keys and what they depend on, as far as `enter` allows."""
-    found, waiting = dict.fromkeys(keys), list(keys)
-    while waiting:
-        if (key := waiting.pop()) in needs and enter(key):
-            new = [own for own in needs[key] if own not in found]
-            found.update(dict.fromkeys(new))
-            waiting += new
-    return list(found)
+def reachable(
+    dependencies: Graph, keys: Iterable[Key], expand: Callable[[Key], bool] = lambda key: True
+) -> list[Key]:
+    """List the keys and what they depend on, looking only below those that `expand` accepts."""
+    visited = dict.fromkeys(keys)  # a set that keeps its order
+    stack = list(keys)
+    while stack:
+        key = stack.pop()
+        if key in dependencies and expand(key):
+            new = [dependency for dependency in dependencies[key] if dependency not in visited]
+            visited.update(dict.fromkeys(new))
+            stack += new
+    return list(visited)
 
 
-def take_apart(parts: list[Delayed]) -> tuple[list[Subgraph], Graph]:
+def split_graph(partitions: list[Delayed]) -> tuple[list[Subgraph], Graph]:
     """Give each partition's subgraph, and the tasks that are left for the scheduler."""
-    whole = HighLevelGraph.merge(*(part.dask for part in parts))
-    graph = whole.to_dict()
-    needs = {
-        key: graph[key].dependencies if isinstance(graph[key], GraphNode) else own
-        for key, own in whole.get_all_dependencies().items()
-        if not isinstance(graph[key], distributed.Future) or graph[key].key != key
-    }
-    users: Counter[Key] = Counter()
-    for part in parts:  # all that lies below a key with two users has two already
-        users.update(reached(needs, [part.key], lambda key: users[key] < 2))
+    merged = HighLevelGraph.merge(*(partition.dask for partition in partitions))
+    graph = merged.to_dict()
+    dependencies = {}
+    for key, listed in merged.get_all_dependencies().items():
+        node = graph[key]
+        is_on_a_worker = isinstance(node, distributed.Future) and node.key == key
+        if not is_on_a_worker:
+            dependencies[key] = node.dependencies if isinstance(node, GraphNode) else listed
+    n_users: Counter[Key] = Counter()  # partitions that need each key, counted up to two at least
+    for partition in partitions:  # all that lies below a key with two users has two already
+        n_users.update(reachable(dependencies, [partition.key], lambda key: n_users[key] < 2))
     # What several partitions wait for may be a shuffle's barrier. The tasks that follow one must
     # run where the scheduler has chosen to deliver their rows.
-    barriers = {key for key, own in needs.items() if own and users[key] > 1}
+    barriers = {key for key in dependencies if dependencies[key] and n_users[key] > 1}
 
     def is_private(key: Key) -> bool:
-        return key in needs and users[key] == 1 and barriers.isdisjoint(needs[key])
+        return key in dependencies and n_users[key] == 1 and barriers.isdisjoint(dependencies[key])
 
     subgraphs = []
-    for part in parts:
-        keys = reached(needs, [part.key], is_private)
+    for partition in partitions:
+        keys = reachable(dependencies, [partition.key], is_private)
         tasks = {key: graph[key] for key in keys if is_private(key)}
-        subgraphs.append(Subgraph(part.key, tasks, tuple(key for key in keys if key not in tasks)))
-    inputs = [key for subgraph in subgraphs for key in subgraph.inputs]
-    return subgraphs, {key: graph[key] for key in reached(needs, inputs, bool) if key in needs}
+        inputs = tuple(key for key in keys if key not in tasks)
+        subgraphs.append(Subgraph(partition.key, tasks, inputs))
+    all_inputs = [key for subgraph in subgraphs for key in subgraph.inputs]
+    needed = reachable(dependencies, all_inputs)
+    return subgraphs, {key: graph[key] for key in needed if key in dependencies}
 
 
-def deal(
-    subgraphs: list[Subgraph], left: Graph, count: int
+def assign_to_lanes(
+    subgraphs: list[Subgraph], unpinned: Graph, n_lanes: int
 ) -> list[tuple[str | None, list[Subgraph]]]:
-    """Share partitions among at most so many lanes, and name each lane's worker.
+    """Share partitions among at most so many lanes, and give each lane's worker and partitions.
 
     A partition that is on a worker goes to that worker's lanes. The others are dealt in turn.
     """
-    seats: list[str | None] = [None] * count
-    homes: list[tuple[str, ...]] = [()] * len(subgraphs)
+    workers: list[str | None] = [None] * n_lanes
+    locations: list[Location] = [()] * len(subgraphs)
     try:
         client = distributed.get_client()
     except ValueError:  # there is no client
         pass
     else:
-        threads, homes = client.nthreads(), find_homes(client, subgraphs, left)
-        used = set(itertools.chain(*homes))
-        # One thread of each worker comes first, and workers with rows before those without.
-        order = sorted((n, w not in used, w) for w, total in threads.items() for n in range(total))
-        seats = [order[lane % len(order)][2] for lane in range(count)] if order else seats
-    turns: dict[tuple[str, ...], Iterator[int]] = {}
-    for home in set(homes):
-        near = [lane for lane, worker in enumerate(seats) if worker in home]
-        turns[home] = itertools.cycle(near or range(count))
-    shares: list[list[Subgraph]] = [[] for _ in seats]
-    for subgraph, home in zip(subgraphs, homes, strict=True):
-        shares[next(turns[home])].append(subgraph)
-    return [(worker, own) for worker, own in zip(seats, shares, strict=True) if own]
+        threads = client.nthreads()
+        locations = locate(client, subgraphs, unpinned)
+        order = worker_order(threads, holders=set(itertools.chain(*locations)))
+        if order:
+            workers = [order[lane % len(order)] for lane in range(n_lanes)]
+    next_lanes: dict[Location, Iterator[int]] = {}
+    for location in set(locations):
+        local_lanes = [lane for lane, worker in enumerate(workers) if worker in location]
+        next_lanes[location] = itertools.cycle(local_lanes or range(n_lanes))
+    by_lane: list[list[Subgraph]] = [[] for _ in workers]
+    for subgraph, location in zip(subgraphs, locations, strict=True):
+        by_lane[next(next_lanes[location])].append(subgraph)
+    return [(worker, share) for worker, share in zip(workers, by_lane, strict=True) if share]
 
 
-def find_homes(client: Any, subgraphs: list[Subgraph], left: Graph) -> list[tuple[str, ...]]:
+def worker_order(threads: dict[str, int], holders: set[str]) -> list[str]:
+    """List the workers once per thread, round by round. In a round, `holders` come first."""
+    ranked = [
+        (thread, worker not in holders, worker)
+        for worker, n_threads in threads.items()
+        for thread in range(n_threads)
+    ]
+    return [worker for _, _, worker in sorted(ranked)]
+
+
+def locate(client: Any, subgraphs: list[Subgraph], unpinned: Graph) -> list[Location]:
     """Give the workers that hold the largest result which each partition has to itself."""
-    users = Counter(key for subgraph in subgraphs for key in subgraph.inputs if key not in left)
-    if not (keys := [key for key, count in users.items() if count == 1]):
+    inputs = [key for subgraph in subgraphs for key in subgraph.inputs]
+    n_users = Counter(key for key in inputs if key not in unpinned)
+    keys = [key for key, count in n_users.items() if count == 1]
+    if not keys:
         return [()] * len(subgraphs)
     futures: list[Any] = [distributed.Future(key, client) for key in keys]
     distributed.wait(futures)
-    sizes, holders = client.nbytes(keys, summary=False), client.who_has(futures)
-    held = [[key for key in subgraph.inputs if key in holders] for subgraph in subgraphs]
-    return [tuple(sorted(holders[max(own, key=sizes.get)])) if own else () for own in held]
+    sizes = client.nbytes(keys, summary=False)
+    holders = client.who_has(futures)
+    locations = []
+    for subgraph in subgraphs:
+        held = [key for key in subgraph.inputs if key in holders]
+        locations.append(tuple(sorted(holders[max(held, key=sizes.get)])) if held else ())
+    return locations

@@ -9,11 +9,11 @@ from ppfdt._input.labels import Labels
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import infer_schema
 
-Part = tuple[Any, Any]  # one partition's features and labels
+Partition = tuple[Any, Any]  # one partition's features and labels
 
 
 class Portable:
-    """Pickles its learner as a model file, so that it can go to another worker."""
+    """A base that pickles its `learner` as a model file, so that it can go to another worker."""
 
     learner: Learner | None
 
@@ -33,7 +33,7 @@ class Lane(Portable):
     labels: Labels
     seed: int
     threads: int
-    share: range
+    share: range  # the numbers of its trees
     learner: Learner | None = None
 
     @property
@@ -46,9 +46,9 @@ class Lane(Portable):
         learner = self.learner
         return learner.memory_bytes() if learner and not learner.n_held else 0
 
-    def advanced(self, part: Part) -> Self:
+    def advanced(self, partition: Partition) -> Self:
         """Give a copy that has learnt one more partition. Dask may need this one again."""
-        X, y = part
+        X, y = partition
         if not len(X):
             return self
         if self.learner:
@@ -61,11 +61,12 @@ class Lane(Portable):
         return replace(self, learner=learner)
 
 
-def advance(lane: Lane, part: Part) -> Lane:
-    return lane.advanced(part)
+def advance(lane: Lane, partition: Partition) -> Lane:
+    return lane.advanced(partition)
 
 
 def merge(lanes: list[Lane]) -> Learner:
+    """Join the lanes' trees into one forest. All must have seen the same rows."""
     learners = [lane.learner for lane in lanes if lane.learner]
     if not learners:
         raise ValueError("X has no rows.")

@@ -17,8 +17,8 @@ from ppfdt._output.display import warn_caller
 from ppfdt._owners.profile import Profile, what_differs
 from ppfdt._owners.recode import united
 from ppfdt._owners.summary import StreamSums, summarise, summed_learner
-from ppfdt.integrations._dask_graph import Plan, Subgraph, deal, take_apart
-from ppfdt.integrations._dask_lanes import Part, Portable
+from ppfdt.integrations._dask_graph import PinnedGraph, Subgraph, assign_to_lanes, split_graph
+from ppfdt.integrations._dask_lanes import Partition, Portable
 
 # Each task copies its learner, since Dask may run it again, and has all its inputs in memory.
 PARTITIONS_PER_TASK = 8
@@ -32,92 +32,131 @@ class Shard(Portable):
     labels: Labels
     seed: int
     threads: int
-    trees: int
+    n_trees: int
     learner: Learner | None = None
-    profile: Profile | None = None
+    profile: Profile | None = None  # of its rows, to notice if the lanes' rows are unlike
 
-    def columns(self, part: Part) -> Schema | None:
-        given, X = self.given, part[0]
-        return infer_schema(X, given["noise"], given["categorical_features"]) if len(X) else None
+    def infer_schema(self, partition: Partition) -> Schema | None:
+        """Describe a partition's columns, or give None if it has no rows."""
+        X, _ = partition
+        if not len(X):
+            return None
+        return infer_schema(X, self.given["noise"], self.given["categorical_features"])
 
-    def learnt(self, part: Part, schema: Schema | None) -> Self:
+    def learnt(self, partition: Partition, schema: Schema | None) -> Self:
         """Learn one more partition. This changes a learner that is there already."""
-        X, y = part
+        X, y = partition
         if not len(X):
             return self
-        if not (learner := self.learner):
-            schema = schema or self.columns(part)
+        learner = self.learner
+        if not learner:
+            schema = schema or self.infer_schema(partition)
             assert schema
             learner = Learner.create(copy.deepcopy(self.given), schema, self.labels, self.seed)
-            learner = learner.part(tuple(range(self.trees)))
+            learner = learner.part(tuple(range(self.n_trees)))
         schema, rows = learner.schema.extend(X)
         codes = self.labels.encode(y, len(rows))
         learner.check(schema, self.labels, rows, codes)
         learner.learn_encoded(schema, rows, codes, self.threads)
-        new = Profile.of(rows, codes, len(self.labels.classes))
-        profile = Profile.total([self.profile, new]) if self.profile else new
+        profile = Profile.of(rows, codes, len(self.labels.classes))
+        if self.profile:
+            profile = Profile.total([self.profile, profile])
         return replace(self, learner=learner, profile=profile)
 
 
-def agree(schemas: list[Schema | None]) -> Schema | None:
+def unite_schemas(schemas: list[Schema | None]) -> Schema | None:
     """Number the categories of every lane's first partition, for all the lanes to start from."""
-    found = [schema for schema in schemas if schema]
-    return functools.reduce(lambda a, b: united(a, b)[0], found) if found else None
+    present = [schema for schema in schemas if schema]
+    return functools.reduce(lambda a, b: united(a, b)[0], present) if present else None
 
 
-def study(
+def learn_partitions(
     shard: Shard, schema: Schema | None, subgraphs: list[Subgraph], inputs: list[Any], is_last: bool
 ) -> Any:
-    """Give a copy that has learnt these partitions or, in the end, its statistics and trees."""
+    """Give a copy of a shard that has learnt these partitions.
+
+    A lane's last task gives ``(statistics, (trees, profile))`` instead, or two Nones for no rows.
+    """
     shard = replace(shard, learner=shard.learner and shard.learner.copy())
-    for subgraph, own in zip(subgraphs, inputs, strict=True):
-        shard = shard.learnt(subgraph.compute(own), schema)
+    for subgraph, values in zip(subgraphs, inputs, strict=True):
+        shard = shard.learnt(subgraph.compute(values), schema)
     if not is_last:
         return shard
     if not (shard.learner and shard.profile):
         return None, None
-    summary, grove = summarise(shard.learner, shard.profile.class_rows, shard.threads)
-    return summary, (grove, shard.profile)
+    sums, grove = summarise(shard.learner, shard.profile.class_rows, shard.threads)
+    return sums, (grove, shard.profile)
 
 
-def add(first: StreamSums | None, second: StreamSums | None, key: int) -> StreamSums | None:
+def add_sums(first: StreamSums | None, second: StreamSums | None, key: int) -> StreamSums | None:
     return first.plus(second, key) if first and second else first or second
 
 
+def add_lane(
+    graph: PinnedGraph, worker: str | None, shard: Shard, schema: TaskRef, subgraphs: list[Subgraph]
+) -> TaskRef:
+    """Add the chain of tasks that takes a shard through its partitions, and give the last."""
+    state: Any = shard
+    for start in range(0, len(subgraphs), PARTITIONS_PER_TASK):
+        batch = subgraphs[start : start + PARTITIONS_PER_TASK]
+        inputs = List(*map(inputs_of, batch))
+        is_last = batch[-1] is subgraphs[-1]
+        state = graph.add(worker, "learn", learn_partitions, state, schema, batch, inputs, is_last)
+    return state
+
+
+def add_total(
+    graph: PinnedGraph, workers: list[str | None], sums: list[TaskRef], seed: int
+) -> TaskRef:
+    """Add the tasks that sum the lanes' statistics in pairs, and give the one with the total."""
+    sums = list(sums)
+    step = 1
+    while step < len(sums):
+        for lane in range(0, len(sums) - step, 2 * step):
+            pair = sums[lane], sums[lane + step]
+            sums[lane] = graph.add(workers[lane], "add", add_sums, *pair, seed + lane)
+        step *= 2
+    return sums[0]
+
+
 def fit_shards(
-    parts: list[Delayed], given: dict[str, Any], labels: Labels, seed: int, threads: int, count: int
+    partitions: list[Delayed],
+    given: dict[str, Any],
+    labels: Labels,
+    seed: int,
+    threads: int,
+    n_lanes: int,
 ) -> Learner:
-    """Give a model for scoring only, from at most `count` lanes."""
-    subgraphs, left = take_apart(parts)
-    lanes, plan = deal(subgraphs, left, min(count, MAX_TREES)), Plan(left)
-    trees = min(given.get("n_estimators", 1), MAX_TREES // len(lanes))
-    shards = [Shard(given, labels, seed + n, threads, trees) for n in range(len(lanes))]
-    firsts, found = [], []
-    for shard, (worker, own) in zip(shards, lanes, strict=True):
-        firsts.append(plan.task(worker, "read", own[0].compute, inputs_of(own[0])))
-        found.append(plan.task(worker, "columns", shard.columns, firsts[-1]))
-    schema = plan.task(lanes[0][0], "agree", agree, List(*found))
+    """Give a model for scoring only, from at most `n_lanes` lanes."""
+    subgraphs, unpinned = split_graph(partitions)
+    lanes = assign_to_lanes(subgraphs, unpinned, min(n_lanes, MAX_TREES))
+    workers = [worker for worker, _ in lanes]
+    graph = PinnedGraph(unpinned)
+    n_trees = min(given.get("n_estimators", 1), MAX_TREES // len(lanes))
+    shards = [Shard(given, labels, seed + lane, threads, n_trees) for lane in range(len(lanes))]
 
-    sums, grown = [], []
-    for shard, first, (worker, own) in zip(shards, firsts, lanes, strict=True):
-        state: Shard | TaskRef = shard
-        own[0] = Subgraph(first.key, {}, (first.key,))
-        for start in range(0, len(own), PARTITIONS_PER_TASK):
-            some = own[start : start + PARTITIONS_PER_TASK]
-            inputs, is_last = List(*map(inputs_of, some)), some[-1] is own[-1]
-            state = plan.task(worker, "study", study, state, schema, some, inputs, is_last)
+    schemas = []
+    for shard, (worker, share) in zip(shards, lanes, strict=True):
+        first = graph.add(worker, "read", share[0].compute, inputs_of(share[0]))
+        schemas.append(graph.add(worker, "columns", shard.infer_schema, first))
+        share[0] = Subgraph(first.key, {}, (first.key,))  # so that it is not read a second time
+    schema = graph.add(workers[0], "unite", unite_schemas, List(*schemas))
+
+    sums = []
+    trees = []
+    for shard, (worker, share) in zip(shards, lanes, strict=True):
+        result = add_lane(graph, worker, shard, schema, share)
         # Only the statistics go from worker to worker. The trees go straight to the client.
-        sums.append(plan.task(worker, "statistics", operator.getitem, state, 0))
-        grown.append(plan.task(worker, "trees", operator.getitem, state, 1))
-    for step in (2**level for level in range((len(lanes) - 1).bit_length())):
-        for at in range(0, len(lanes) - step, 2 * step):
-            sums[at] = plan.task(lanes[at][0], "add", add, sums[at], sums[at + step], seed + at)
+        sums.append(graph.add(worker, "statistics", operator.getitem, result, 0))
+        trees.append(graph.add(worker, "trees", operator.getitem, result, 1))
 
-    total, *results = plan.compute([sums[0], *grown])
+    total, *results = graph.compute([add_total(graph, workers, sums, seed), *trees])
     if not total:
         raise ValueError("X has no rows.")
     groves, profiles = zip(*filter(None, results), strict=True)
-    if any(grove.trees for grove in groves) and (what := what_differs(profiles, total.schema)):
+    has_trees = any(grove.trees for grove in groves)
+    what = what_differs(profiles, total.schema) if has_trees else None
+    if what:
         warn_caller(
             f"The lanes' rows differ in {what}, as if the table were sorted. Each tree has seen "
             "only its own lane's rows, so the model may be poor. Shuffle the rows first."

@@ -61,7 +61,8 @@ def perturb(
     """
     _check_noise(noise)
     require(np.iterable(keep) and not isinstance(keep, str), "keep", "a list of columns", keep)
-    X, keep = _rows(X), list(keep)
+    X = _with_whole_rows(X)
+    keep = list(keep)
     if isinstance(X, dd.DataFrame):
         _check_columns(X, keep, "keep")
         if label is not None:
@@ -123,7 +124,7 @@ def perturb_counts(
     NoisyCounts
     """
     require(isinstance(noise, CountDPNoise), "noise", "a CountDPNoise", noise)
-    X, y = _paired(_rows(X), y)
+    X, y = _paired(_with_whole_rows(X), y)
     columns = [name for name in X.columns if name != y] if isinstance(X, dd.DataFrame) else None
     return _dask_noise.perturb_counts(noise, _partitions(X, y), columns, categorical_features)
 
@@ -212,20 +213,22 @@ def fit(
             'adapt_to_drift follows one stream in its order, and split="rows" learns its parts '
             'side by side. Use split="trees".'
         )
-    X, y = _paired(_rows(X), y)
+    X, y = _paired(_with_whole_rows(X), y)
     if classes is None and parameters["noise"] is not None:
         classes = parameters["noise"].classes
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
-    labels = Labels(labels.classes, classes is None)
+    labels = Labels(labels.classes, is_open=classes is None)
 
     given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
-    seed, jobs = draw_seed(given["random_state"]), thread_count(model.n_jobs)
-    parts, count = _partitions(X, y), n_lanes or _threads()
+    seed = draw_seed(given["random_state"])
+    jobs = thread_count(model.n_jobs)
+    parts = _partitions(X, y)
+    n_lanes = n_lanes or _dask_threads()
     if split == "rows":
-        learner = _dask_shards.fit_shards(parts, given, labels, seed, jobs, count)
+        learner = _dask_shards.fit_shards(parts, given, labels, seed, jobs, n_lanes)
         model._learner = Committee.merged(copy.deepcopy(given), [learner])
     else:
-        learner = _fit_lanes(parts, given, labels, seed, jobs, count)
+        learner = _fit_lanes(parts, given, labels, seed, jobs, n_lanes)
         learner.forget_rows(jobs)
         model._learner = learner
     model._accepted = tuple(given.values())
@@ -233,25 +236,26 @@ def fit(
 
 
 def _fit_lanes(
-    parts: list[Delayed], given: dict[str, Any], labels: Labels, seed: int, jobs: int, count: int
+    parts: list[Delayed], given: dict[str, Any], labels: Labels, seed: int, jobs: int, n_lanes: int
 ) -> Learner:
+    """Share a forest's trees among at most `n_lanes` lanes, which all learn every partition."""
     trees = given.get("n_estimators", 1)
-    count = min(count, trees)
-    ends = [trees * lane // count for lane in range(count + 1)]
+    n_lanes = min(n_lanes, trees)
+    ends = [trees * lane // n_lanes for lane in range(n_lanes + 1)]
     lanes = [
         _literal(_dask_lanes.Lane(given, labels, seed, jobs, range(*share)))
         for share in itertools.pairwise(ends)
     ]
     # Idle workers would load the whole table ahead of the lanes, so it is offered in waves.
-    wave = max(_SHORTEST_WAVE, _threads())
+    wave = max(_SHORTEST_WAVE, _dask_threads())
     for start in range(0, len(parts), wave):
         for part in parts[start : start + wave]:
             lanes = [delayed(_dask_lanes.advance)(lane, part) for lane in lanes]
-        lanes = _finished(lanes)
+        lanes = _persisted(lanes)
     return _dask_lanes.merge(list(dask.compute(*lanes)))
 
 
-def _rows(X: Any) -> Any:
+def _with_whole_rows(X: Any) -> Any:
     """Check a collection, and give it with whole rows in each partition."""
     if isinstance(X, dd.DataFrame):
         return X
@@ -287,15 +291,16 @@ def _literal(value: Any) -> Delayed:
 
 def _snapshot(model: StreamClassifier) -> StreamClassifier:
     """Copy what scoring needs, which is a small part of a model and holds none of its rows."""
-    twin = object.__new__(type(model))  # a subclass's signature may lack some parameters
-    twin.__dict__.update(vars(model))
-    twin._learner = _model_file.scoring_copy(model._fitted())
-    return twin
+    snapshot = object.__new__(type(model))  # a subclass's signature may lack some parameters
+    snapshot.__dict__.update(vars(model))
+    snapshot._learner = _model_file.scoring_copy(model._fitted())
+    return snapshot
 
 
 def _score(model: StreamClassifier, X: Any, method: str, perturbed: bool | Noise | None) -> Any:
+    """Apply the model's `method` to each partition, lazily."""
     _check_model(model)
-    X = _rows(X)
+    X = _with_whole_rows(X)
     is_frame = isinstance(X, dd.DataFrame)
     # Scoring no rows refuses the wrong columns now, and gives the result's type.
     blank = make_meta(X) if is_frame else np.empty((0, X.shape[1]), X.dtype)
@@ -354,17 +359,19 @@ def _paired(X: Any, y: Any) -> tuple[Any, Any]:
 
 
 def _moves_rows(joined: dd.DataFrame, X: dd.DataFrame, y: dd.Series) -> bool:
-    """To pair partitions takes one more task for each. To match rows by their index takes more."""
+    """Tell whether Dask joins `y` to `X` by their index: pairing partitions adds one task each."""
     added = set(joined.__dask_graph__()) - set(X.__dask_graph__()) - set(y.__dask_graph__())
     return len(added) > joined.npartitions
 
 
 def _find_classes(X: Any, y: Any) -> np.ndarray:
+    """Read all the labels, and list each partition's classes end to end."""
     labels = X[y] if isinstance(X, dd.DataFrame) else y
-    found = dask.compute(*map(delayed(_classes_in), labels.to_delayed()))
-    if not (found := [classes for classes in found if len(classes)]):
+    by_partition = dask.compute(*map(delayed(_classes_in), labels.to_delayed()))
+    by_partition = [classes for classes in by_partition if len(classes)]
+    if not by_partition:
         raise ValueError("X has no rows.")
-    return np.concatenate(found)
+    return np.concatenate(by_partition)
 
 
 def _classes_in(y: Any) -> np.ndarray:
@@ -374,33 +381,34 @@ def _classes_in(y: Any) -> np.ndarray:
 def _partitions(X: Any, y: Any) -> list[Delayed]:
     """Give each partition as a lazy (features, labels)."""
     if isinstance(X, dd.DataFrame):
-        return [delayed(_split)(frame, y) for frame in X.to_delayed()]
+        return [delayed(_split_off_label)(frame, y) for frame in X.to_delayed()]
     blocks = zip(X.to_delayed().ravel(), y.to_delayed(), strict=True)
-    return [delayed(_pair)(*pair) for pair in blocks]
+    return [delayed(_checked_pair)(*pair) for pair in blocks]
 
 
-def _split(frame: pd.DataFrame, label: Any) -> _dask_lanes.Part:
+def _split_off_label(frame: pd.DataFrame, label: Any) -> _dask_lanes.Partition:
     frame = frame.reset_index(drop=True)
     return frame.drop(columns=[label]), frame[label]
 
 
-def _pair(X: np.ndarray, y: np.ndarray) -> _dask_lanes.Part:
+def _checked_pair(X: np.ndarray, y: np.ndarray) -> _dask_lanes.Partition:
     if len(X) != len(y):
         raise ValueError(f"A block of X has {len(X)} rows and its block of y has {len(y)}.")
     return X, y
 
 
-def _threads() -> int:
+def _dask_threads() -> int:
     try:
         return max(1, sum(distributed.get_client().nthreads().values()))
     except ValueError:  # there is no client
         return thread_count(-1)
 
 
-def _finished(lanes: list[Delayed]) -> list[Delayed]:
+def _persisted(lanes: list[Delayed]) -> list[Delayed]:
     """Run the lanes this far, and leave their models where they are."""
     lanes = list(dask.persist(*dask.optimize(*lanes)))  # send no task of another wave
-    if futures := distributed.futures_of(lanes):
+    futures = distributed.futures_of(lanes)
+    if futures:
         distributed.wait(futures)
         for future in futures:
             if future.status != "finished":

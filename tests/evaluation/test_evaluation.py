@@ -183,10 +183,10 @@ def test_tradeoff_has_the_closed_forms_of_one_normal_column():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 1))
     noises = [GaussianNoise(sigma) for sigma in (0.5, 2)]
-    found = tradeoff(X, X[:, 0] > 0, noises, repeats=2, audit_rows=1500, random_state=0)
-    assert (found.n_train, found.n_test) == (4000, 2000)
-    assert (found.no_noise.mean, found.majority.mean) == pytest.approx((1, 0.5), abs=0.03)
-    for level, snr in zip(found.levels, (4, 0.25), strict=True):
+    result = tradeoff(X, X[:, 0] > 0, noises, repeats=2, audit_rows=1500, random_state=0)
+    assert (result.n_train, result.n_test) == (4000, 2000)
+    assert (result.no_noise.mean, result.majority.mean) == pytest.approx((1, 0.5), abs=0.03)
+    for level, snr in zip(result.levels, (4, 0.25), strict=True):
         assert float(level.label.removeprefix("SNR ")) == pytest.approx(snr, rel=0.1)
         best = 0.5 + np.arctan(snr**0.5) / np.pi
         assert level.noisy_accuracy.mean == pytest.approx(best, abs=0.025)
@@ -197,15 +197,15 @@ def test_tradeoff_has_the_closed_forms_of_one_normal_column():
             np.std(level.noisy_accuracy.values, ddof=1)
         )
         assert level.explained.std > 0
-    assert found.levels[0].extreme_linked.mean > found.levels[1].extreme_linked.mean
+    assert result.levels[0].extreme_linked.mean > result.levels[1].extreme_linked.mean
 
 
 def test_tradeoff_tests_on_rows_that_it_has_not_learnt():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(600, 40)), rng.integers(2, size=600)
-    found = tradeoff(X, y, [GaussianNoise(0.1)], repeats=1, audit_rows=50, random_state=0)
-    assert max(found.no_noise.mean, found.levels[0].accuracy.mean) < 0.58
-    assert found.majority.std is None
+    result = tradeoff(X, y, [GaussianNoise(0.1)], repeats=1, audit_rows=50, random_state=0)
+    assert max(result.no_noise.mean, result.levels[0].accuracy.mean) < 0.58
+    assert result.majority.std is None
 
 
 def test_tradeoff_of_a_table_is_repeatable_and_changes_nothing():
@@ -232,10 +232,10 @@ def test_tradeoff_of_a_table_is_repeatable_and_changes_nothing():
 def test_tradeoff_without_number_columns():
     y = np.arange(200) % 2
     noise = LocalDPNoise(2, {}, categories={0: [0, 1]})
-    found = tradeoff(y[:, None], y, [noise], repeats=1, random_state=0)
-    assert (found.levels[0].label, found.levels[0].explained) == ("epsilon 2", None)
-    assert "nan" not in str(found)
-    found.plot().savefig(io.BytesIO(), dpi=30)
+    result = tradeoff(y[:, None], y, [noise], repeats=1, random_state=0)
+    assert (result.levels[0].label, result.levels[0].explained) == ("epsilon 2", None)
+    assert "nan" not in str(result)
+    result.plot().savefig(io.BytesIO(), dpi=30)
 
 
 @pytest.mark.parametrize(

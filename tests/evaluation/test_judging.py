@@ -78,30 +78,30 @@ def test_answers_follow_the_stated_channel(code, cells):
     counts = questions.no_counts()
     probabilities = np.tile([0.6, 0.25, 0.15], (n, 1))
     questions.ask(Keystream(key_from_seed(0)), np.full(n, code), probabilities, counts)
-    found = np.concatenate([np.concatenate(each) for each in counts.values()])
+    observed = np.concatenate([np.concatenate(answers) for answers in counts.values()])
     chances = [questions.channel(topic)[:, at] for topic, at in zip(counts, cells, strict=True)]
-    assert stats.chisquare(found, np.concatenate(chances) * n / 3).pvalue > 1e-4
+    assert stats.chisquare(observed, np.concatenate(chances) * n / 3).pvalue > 1e-4
 
 
 def test_without_noise_the_figures_are_those_of_scikit_learn(model):
     X, y = rows(20_000, 1)
-    found, scores = judge(report(model, X, y, epsilon=EXACT)), model.predict_proba(X)[:, 1]
-    assert found.accuracy.estimate == pytest.approx(model.score(X, y))
-    assert found.majority.estimate == pytest.approx(1 - y.mean())
-    assert found.lead.estimate == pytest.approx(model.score(X, y) - 1 + y.mean())
-    assert found.beats_majority is True
-    assert found.auc.estimate == pytest.approx(metrics.roc_auc_score(y, scores), abs=2e-3)
-    for row in found.by_threshold[3:-1]:
+    judgement, scores = judge(report(model, X, y, epsilon=EXACT)), model.predict_proba(X)[:, 1]
+    assert judgement.accuracy.estimate == pytest.approx(model.score(X, y))
+    assert judgement.majority.estimate == pytest.approx(1 - y.mean())
+    assert judgement.lead.estimate == pytest.approx(model.score(X, y) - 1 + y.mean())
+    assert judgement.beats_majority is True
+    assert judgement.auc.estimate == pytest.approx(metrics.roc_auc_score(y, scores), abs=2e-3)
+    for row in judgement.by_threshold[3:-1]:
         above = scores > row["threshold"]
         assert row["recall"].estimate == pytest.approx(above[y == 1].mean())
         assert row["false_positive_rate"].estimate == pytest.approx(above[y == 0].mean())
         assert row["precision"].estimate == pytest.approx(y[above].mean())
-    assert len(found.calibration) > 10
-    for band in found.calibration:
+    assert len(judgement.calibration) > 10
+    for band in judgement.calibration:
         inside = (band["from"] < scores) & (scores <= band["to"])
         assert band["observed"].estimate == pytest.approx(y[inside].mean(), abs=1e-9)
         assert holds(band["predicted"], scores[inside].mean())
-    threshold = found.threshold_for(recall=0.8)
+    threshold = judgement.threshold_for(recall=0.8)
     assert threshold.low < threshold.estimate < threshold.high
     assert (scores > threshold.low)[y == 1].mean() > 0.8 > (scores > threshold.high)[y == 1].mean()
     assert threshold.high - threshold.low < 0.21
@@ -138,19 +138,19 @@ def test_intervals_cover_for_unlike_owners_with_missing_labels(model, fewest_cou
             reporter = Reporter(model._fitted(), epsilon, None, None, 10 * trial + epsilon)
             reporter.add(np.where(kept, y, -1)[part], probabilities[part])
             reports.append(reporter.finish())
-        found = judge(reports)
-        [row] = (row for row in found.by_threshold if row["threshold"] == 0.3)
+        judgement = judge(reports)
+        [row] = (row for row in judgement.by_threshold if row["threshold"] == 0.3)
         pairs = [
-            (found.accuracy, np.mean((scores > 0.5) == truth)),
-            (found.majority, 1 - truth.mean()),
-            (found.unlabelled, 1 - kept.mean()),
-            (found.auc, auc),
+            (judgement.accuracy, np.mean((scores > 0.5) == truth)),
+            (judgement.majority, 1 - truth.mean()),
+            (judgement.unlabelled, 1 - kept.mean()),
+            (judgement.auc, auc),
             (row["recall"], np.mean(scores[truth == 1] > 0.3)),
             (row["precision"], truth[scores > 0.3].mean()),
         ]
         held.append([holds(*pair) for pair in pairs])
-        widths.append(found.accuracy.high - found.accuracy.low)
-        assert (np.diff([row["recall"].estimate for row in found.by_threshold]) <= 0).all()
+        widths.append(judgement.accuracy.high - judgement.accuracy.low)
+        assert (np.diff([row["recall"].estimate for row in judgement.by_threshold]) <= 0).all()
     assert np.sum(held, axis=0).min() >= 51
     assert max(widths) < 0.06
 
@@ -211,28 +211,33 @@ def test_a_report_has_the_stated_noise(three):
 def test_the_covariance_is_that_of_repeated_reports():
     rng, channel = np.random.default_rng(0), Questions.choose(2, [0, 1], 1, [0.2]).channel("scores")
     truth = np.array([0.5, 0.2, 0.05, 0, 0.05, 0.2, 0])
-    found = [Shares.from_answers(c, channel) for c in rng.multinomial(5000, channel @ truth, 400)]
-    means, errors = [each.mean for each in found], np.sqrt(found[0].covariance.diagonal())
+    estimates = [
+        Shares.from_answers(c, channel) for c in rng.multinomial(5000, channel @ truth, 400)
+    ]
+    means, errors = (
+        [shares.mean for shares in estimates],
+        np.sqrt(estimates[0].covariance.diagonal()),
+    )
     assert np.mean(means, axis=0) == pytest.approx(truth, abs=0.002)
     assert np.std(means, axis=0) == pytest.approx(errors, rel=0.15)
 
 
 def test_many_classes(three):
     X, y = rows(30_000, 1, (-1, 2))
-    found = judge(report(three, X, y, epsilon=3, random_state=0), confidence=0.999)
-    assert holds(found.accuracy, three.score(X, y))
-    assert holds(found.majority, np.bincount(y).max() / len(y))
-    assert (found.beats_majority, found.auc, found.by_threshold) == (True, None, [])
-    for refused in (found.plot, lambda: found.threshold_for(recall=0.5)):
+    judgement = judge(report(three, X, y, epsilon=3, random_state=0), confidence=0.999)
+    assert holds(judgement.accuracy, three.score(X, y))
+    assert holds(judgement.majority, np.bincount(y).max() / len(y))
+    assert (judgement.beats_majority, judgement.auc, judgement.by_threshold) == (True, None, [])
+    for refused in (judgement.plot, lambda: judgement.threshold_for(recall=0.5)):
         with pytest.raises(ValueError, match="made with a positive class"):
             refused()
     with pytest.raises(ValueError, match="thresholds need a positive class"):
         report(three, X, y, epsilon=3, thresholds=[0.1])
     text = report(three, X, y, epsilon=3, positive=2, random_state=0).to_json()
-    found = judge(Report.from_json(text), confidence=0.999)
-    assert holds(found.auc, metrics.roc_auc_score(y == 2, three.predict_proba(X)[:, 2]))
-    assert holds(found.prevalence, np.mean(y == 2))
-    assert found.auc.low > 0.75
+    judgement = judge(Report.from_json(text), confidence=0.999)
+    assert holds(judgement.auc, metrics.roc_auc_score(y == 2, three.predict_proba(X)[:, 2]))
+    assert holds(judgement.prevalence, np.mean(y == 2))
+    assert judgement.auc.low > 0.75
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -241,8 +246,8 @@ def test_a_tie_counts_as_predict_decides_it(positive):
     even = PPFDTClassifier(leaf_prediction="majority").fit(X, np.arange(400) % 2)
     assert even.predict_proba(X[:1]).tolist() == [[0.5, 0.5]]
     y = np.arange(400) < 100
-    found = judge(report(even, X, 1 * y, epsilon=EXACT, positive=positive))
-    assert found.accuracy.estimate == pytest.approx(even.score(X, y))
+    judgement = judge(report(even, X, 1 * y, epsilon=EXACT, positive=positive))
+    assert judgement.accuracy.estimate == pytest.approx(even.score(X, y))
 
 
 def test_missing_and_unknown_labels_leave_the_same_report(model):
@@ -261,12 +266,14 @@ def test_missing_and_unknown_labels_leave_the_same_report(model):
 
 @pytest.mark.parametrize(("n", "epsilon"), [(1, 1), (3, EXACT), (200, 0.001)])
 def test_too_little_evidence_says_so(model, three, n, epsilon):
-    for each in (model, three):
-        found = judge(report(each, *rows(n, 1), epsilon=epsilon, positive=1, random_state=0))
-        assert (found.auc.low, found.auc.high, found.beats_majority) == (0, 1, None)
-        assert found.threshold_for(recall=0.8)[1:] == (0, 1)
-        assert "cannot tell" in str(found)
-        assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["auc"]["estimate"] is None
+    for judged in (model, three):
+        judgement = judge(report(judged, *rows(n, 1), epsilon=epsilon, positive=1, random_state=0))
+        assert (judgement.auc.low, judgement.auc.high, judgement.beats_majority) == (0, 1, None)
+        assert judgement.threshold_for(recall=0.8)[1:] == (0, 1)
+        assert "cannot tell" in str(judgement)
+        assert (
+            json.loads(json.dumps(judgement.to_dict(), allow_nan=False))["auc"]["estimate"] is None
+        )
 
 
 def test_a_judgement_of_nothing_can_be_drawn(model):
@@ -333,20 +340,22 @@ def test_refusals(model):
 def test_version_1_keeps_its_meaning():
     made = Report.from_json(json.dumps(RELEASED))
     assert json.loads(made.to_json()) == RELEASED
-    found = judge(made)
-    assert (found.positive, found.accuracy.estimate) == ("yes", pytest.approx(0.8))
-    assert [row["recall"].estimate for row in found.by_threshold] == pytest.approx(
+    judgement = judge(made)
+    assert (judgement.positive, judgement.accuracy.estimate) == ("yes", pytest.approx(0.8))
+    assert [row["recall"].estimate for row in judgement.by_threshold] == pytest.approx(
         [1, 2 / 3, 1 / 3]
     )
-    assert found.threshold_for(recall=0.5).estimate == pytest.approx(0.65)
+    assert judgement.threshold_for(recall=0.5).estimate == pytest.approx(0.65)
 
 
 def test_version_2_keeps_its_meaning():
     made = Report.from_json(json.dumps(COUNTED))
     assert json.loads(made.to_json()) == COUNTED
-    found = judge(made)
-    assert (found.n_rows, found.accuracy.estimate) == (1000, pytest.approx(0.8))
-    assert [row["recall"].estimate for row in found.by_threshold] == pytest.approx([1, 0.8, 0.4])
+    judgement = judge(made)
+    assert (judgement.n_rows, judgement.accuracy.estimate) == (1000, pytest.approx(0.8))
+    assert [row["recall"].estimate for row in judgement.by_threshold] == pytest.approx(
+        [1, 0.8, 0.4]
+    )
 
 
 @pytest.mark.parametrize(

@@ -40,10 +40,12 @@ def people(n, seed=0):
     table = pd.DataFrame(
         {"age": rng.normal(40, 12, n), "pay": rng.normal(0, 1, n), "job": rng.choice(JOBS, n)}
     )
-    gaps = rng.random((3, n)) < 0.1
-    score = (table.age > 45) * 1 + table.job.isin(JOBS[:2]) + (table.pay > 0) + gaps[0] + gaps[2]
+    missing = rng.random((3, n)) < 0.1
+    score = (
+        (table.age > 45) * 1 + table.job.isin(JOBS[:2]) + (table.pay > 0) + missing[0] + missing[2]
+    )
     labels = np.array(["low", "mid", "high"])[np.clip(score + (rng.random(n) < 0.1) - 1, 0, 2)]
-    return table.mask(gaps.T), labels
+    return table.mask(missing.T), labels
 
 
 def meets(rule, row):
@@ -72,11 +74,11 @@ def read_rules(text):
 
 
 def leaves_by_rules(leaves, table):
-    found = []
+    reached = []
     for row in table.to_dict("records"):
         [leaf] = [k for k, (rules, _) in leaves.items() if all(meets(r, row) for r in rules)]
-        found.append(leaf)
-    return found
+        reached.append(leaf)
+    return reached
 
 
 def probes(text):
@@ -159,7 +161,7 @@ def test_a_path_agrees_with_the_model(model, perturbed):
 def test_contributions_add_up_to_the_probability_given(model, perturbed):
     for row in people(5, seed=3)[0].to_dict("records"):
         path = decision_path(model, row, perturbed=perturbed)
-        parts = [each.probability for each in path.contributions]
+        parts = [part.probability for part in path.contributions]
         assert path.baseline + sum(parts) == pytest.approx(max(path.probabilities), abs=1e-5)
         assert parts == sorted(parts, key=abs, reverse=True)
         assert f"Why {path.prediction!r}" in str(path)
@@ -172,7 +174,7 @@ def test_contributions_explain_an_answer_that_overrules_the_leaf():
     path = decision_path(model.fit(noise.perturb(X, random_state=0), y), [1.5, 1.5, 1.5])
     assert path.prediction
     assert path.leaf_probabilities[1] < 0.5
-    parts = {each.feature: each.probability for each in path.contributions}
+    parts = {part.feature: part.probability for part in path.contributions}
     assert min(parts[0], parts[2]) > 0.2 > 4 * abs(parts[1])
 
 
@@ -200,12 +202,12 @@ def test_the_text_says_what_answers(model):
         leaves, answers = read_rules(text), model.predict_proba(table)
         reached = np.array(applied(model, table, False))
         for leaf in set(reached):
-            own, facts = answers[reached == leaf], leaves[leaf][1]
+            at_leaf, facts = answers[reached == leaf], leaves[leaf][1]
             if "by majority" in facts:
-                assert (own == own[0]).all()
-                assert f"class {str(model.classes_[own[0].argmax()])!r}" in facts
-            elif len(own) > 5:
-                assert (own != own[0]).any()
+                assert (at_leaf == at_leaf[0]).all()
+                assert f"class {str(model.classes_[at_leaf[0].argmax()])!r}" in facts
+            elif len(at_leaf) > 5:
+                assert (at_leaf != at_leaf[0]).any()
 
 
 def test_a_scoring_only_model_explains_itself_as_before(model, tmp_path):
@@ -218,18 +220,18 @@ def test_a_scoring_only_model_explains_itself_as_before(model, tmp_path):
 
 
 def test_the_summary_agrees_with_the_attributes(model):
-    found = summary(model)
-    assert (found.n_rows, found.n_leaves) == (4000, model.n_leaves_)
-    assert found.memory_bytes == model.memory_bytes_
-    assert sum(stall.leaves for stall in found.stalls) == model.n_leaves_
-    assert sum(stall.share for stall in found.stalls) == pytest.approx(1)
+    result = summary(model)
+    assert (result.n_rows, result.n_leaves) == (4000, model.n_leaves_)
+    assert result.memory_bytes == model.memory_bytes_
+    assert sum(stall.leaves for stall in result.stalls) == model.n_leaves_
+    assert sum(stall.share for stall in result.stalls) == pytest.approx(1)
     importances = dict(zip(model.feature_names_in_, model.feature_importances_, strict=True))
-    assert [(entry.feature, entry.importance) for entry in found.importances] == sorted(
+    assert [(entry.feature, entry.importance) for entry in result.importances] == sorted(
         [pair for pair in importances.items() if pair[1]], key=lambda pair: -pair[1]
     )
-    assert json.loads(json.dumps(found.to_dict(), allow_nan=False)) == found.to_dict()
-    assert ("Priors: " in str(found)) == bool(found.votes) == (found.method == "restore")
-    for shares in [found.priors, *found.votes.values()] if found.votes else ():
+    assert json.loads(json.dumps(result.to_dict(), allow_nan=False)) == result.to_dict()
+    assert ("Priors: " in str(result)) == bool(result.votes) == (result.method == "restore")
+    for shares in [result.priors, *result.votes.values()] if result.votes else ():
         assert sum(shares.values()) == pytest.approx(1)
 
 
@@ -255,11 +257,13 @@ def test_shares_are_those_of_the_stream():
 def test_close_values_and_missing_ones_stay_apart(splitter, values):
     table = pd.DataFrame({"v": np.tile(values, 1000)})
     model = PPFDTClassifier(splitter=splitter).fit(table, [0, 1] * 1000)
-    found = leaves_by_rules(read_rules(to_text(model)), table[:2])
+    leaves = leaves_by_rules(read_rules(to_text(model)), table[:2])
     assert (
-        found == model.apply(table[:2]).tolist() == [decision_path(model, [v]).leaf for v in values]
+        leaves
+        == model.apply(table[:2]).tolist()
+        == [decision_path(model, [v]).leaf for v in values]
     )
-    assert found[0] != found[1]
+    assert leaves[0] != leaves[1]
 
 
 @pytest.mark.parametrize(

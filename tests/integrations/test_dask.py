@@ -204,8 +204,8 @@ def test_lanes_and_partitions_change_nothing(model, chunks, lanes, tmp_path):
     assert bool(local.drift_events_) == model.adapt_to_drift
     rows = da.from_array(W, chunks=(chunks, 2))
     assert fit(model, rows, da.from_array(labels, chunks=5000), n_lanes=lanes) is model
-    for each in (model, local):
-        each.partial_fit(W[:3000], labels[:3000])
+    for estimator in (model, local):
+        estimator.partial_fit(W[:3000], labels[:3000])
     assert saved(model, tmp_path / "ours") == saved(local, tmp_path / "theirs")
     np.testing.assert_array_equal(ppfdt.load(tmp_path / "ours").predict(X), local.predict(X))
 
@@ -301,9 +301,9 @@ def test_labels_that_are_sorted_across_partitions_are_refused_until_they_are_shu
     noise = GaussianNoise(1.0, label_epsilon=1.0, classes=[0, 1])
     rows = pd.DataFrame({"a": np.arange(400.0), "y": np.repeat([0, 1], 200)})
     table = dd.from_pandas(rows, npartitions=4)
-    for each in (table, table.sample(frac=1, random_state=0)):
+    for frame in (table, table.sample(frac=1, random_state=0)):
         with pytest.raises(ValueError, match="sort by a column of random numbers"):
-            perturb(noise, each, label="y")
+            perturb(noise, frame, label="y")
     ranked = dd.from_pandas(rows.assign(rank=np.random.default_rng(0).random(400)), npartitions=4)
     shuffled = ranked.sort_values("rank").drop(columns="rank").reset_index(drop=True)
     assert len(perturb(noise, shuffled, label="y").compute()) == 400
@@ -322,9 +322,9 @@ def test_partitions_are_counted_and_get_their_noise_once():
     assert np.std((noisy._cells - expected._cells) / deviations) == pytest.approx(1, abs=0.06)
 
     of_arrays = CountDPNoise(1e6, (0, 4), classes=[0, 1, 2])
-    found = perturb_counts(of_arrays, da.from_array(X, (5000, 2)), da.from_array(y, 700))
+    counts = perturb_counts(of_arrays, da.from_array(X, (5000, 2)), da.from_array(y, 700))
     assert of_arrays.n_features == 4
-    assert (found._cells == of_arrays.perturb_counts(X, y)._cells).all()
+    assert (counts._cells == of_arrays.perturb_counts(X, y)._cells).all()
     with pytest.raises(ValueError, match="lie outside its bounds"):
         perturb_counts(of_arrays, da.from_array(X + 100, 1000), da.from_array(y))
     for call in (lambda: perturb(exact, rows), lambda: fit(PPFDTClassifier(exact), rows, "label")):

@@ -91,7 +91,11 @@ def sent_between_workers(client):
 
     def drain(dask_worker):
         log = dask_worker.transfer_outgoing_log
-        return sum(own["compressed"] for own in (log.pop() for _ in range(len(log))) if own["who"])
+        return sum(
+            transfer["compressed"]
+            for transfer in (log.pop() for _ in range(len(log)))
+            if transfer["who"]
+        )
 
     return sum(client.run(drain).values())
 
@@ -104,7 +108,9 @@ def test_split_rows_stay_on_their_workers(client, persisted):
     with distributed.get_task_stream(client) as stream:
         model = fit(PPFDTClassifier(), rows, rows[:, 0] > 0, classes=[False, True], split="rows")
     assert model.n_samples_seen_ == len(rows)
-    assert len({own["worker"] for own in stream.data if str(own["key"]).startswith("study")}) == 2
+    assert (
+        len({task["worker"] for task in stream.data if str(task["key"]).startswith("learn")}) == 2
+    )
     assert 0 < sent_between_workers(client) < rows.blocks[0].nbytes / 10
 
 

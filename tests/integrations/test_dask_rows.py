@@ -42,7 +42,7 @@ def by_rows(model, rows=W, labels=y, chunks=3000, lanes=2, **options):
 
 
 def n_trees(model):
-    return model._learner.members[0].read(lambda own: len(own.trees))
+    return model._learner.members[0].read(lambda predictor: len(predictor.trees))
 
 
 def test_the_model_scores_saves_explains_and_exports_but_learns_no_more(tmp_path):
@@ -97,7 +97,9 @@ def test_answers_are_near_those_of_one_machine(model):
     labels = PRIVATE.perturb_labels(y, random_state=0) if model.noise is PRIVATE else y
     local = type(model)(**model.get_params()).fit(W[kept], labels[kept])
     by_rows(model, W[kept], labels[kept], chunks=1000)
-    ours, theirs = (pickle.loads(pickle.dumps(each)).predict_proba(X) for each in (model, local))
+    ours, theirs = (
+        pickle.loads(pickle.dumps(estimator)).predict_proba(X) for estimator in (model, local)
+    )
     tolerance = 0.08 if model.noise is PRIVATE else 0.03  # there, seeds alone move it by 0.07
     assert np.abs(ours.mean(axis=0) - theirs.mean(axis=0)).max() < tolerance
     assert model.score(X, y) > local.score(X, y) - 0.02
@@ -118,7 +120,7 @@ def test_categories_that_lanes_meet_in_different_orders(noise):
     rows = pd.DataFrame({"a": np.random.default_rng(0).normal(size=len(y)), "town": towns, "y": y})
     # Both lanes begin with the first town alone, and then meet the others in opposite orders.
     starts = [np.flatnonzero(y == label)[:5] for label in (0, 0, 1, 2)]
-    parts = [rows.iloc[own] for own in (*starts, slice(3000), slice(3000, None))]
+    parts = [rows.iloc[span] for span in (*starts, slice(3000), slice(3000, None))]
     lazy = dd.from_map(lambda part: parts[part], range(len(parts)), meta=rows[:0])
     model = fit(PPFDTClassifier(noise, **SMALL), lazy, "y", split="rows", n_lanes=2)
     assert model.predict_proba(rows)[np.arange(len(y)), y].min() > 0.9
@@ -160,7 +162,7 @@ def test_a_task_leaves_its_shard_as_it_was():
     shard = _dask_shards.Shard(learner.given, learner.labels, 0, 1, 1).learnt((W, y), None)
     before, subgraph = pickle.dumps(shard), _dask_shards.Subgraph("part", {}, ("part",))
     for is_last in (False, True):
-        _dask_shards.study(shard, None, [subgraph], [[(W, y)]], is_last)
+        _dask_shards.learn_partitions(shard, None, [subgraph], [[(W, y)]], is_last)
         assert pickle.dumps(shard) == before
 
 

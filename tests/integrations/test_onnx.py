@@ -79,19 +79,19 @@ def perturb(noise, X, **options):
     return X if noise is None else noise._simulate(X, key_from_seed(0), **options)
 
 
-def boxes(n, seed=0, gaps=0.0):
+def boxes(n, seed=0, missing=0.0):
     random = np.random.default_rng(seed)
     X = random.uniform(-1, 1, (n, 4))
     y = (np.digitize(X[:, 0], [-0.5, 0.2]) + (X[:, 1] > 0.4)) % 3
-    X[random.random(X.shape) < gaps] = np.nan
+    X[random.random(X.shape) < missing] = np.nan
     return X, y
 
 
 def awkward_rows():
-    """Ordinary rows, rows with gaps, and rows far outside what was learnt."""
+    """Ordinary rows, rows with missing values, and rows far outside what was learnt."""
     X = boxes(300, 1)[0]
     far = [X[:50] * scale for scale in (3, 100, 1e6, 1e300)]
-    return np.vstack([X, boxes(300, 2, gaps=0.3)[0], np.full((1, 4), np.nan), *far])
+    return np.vstack([X, boxes(300, 2, missing=0.3)[0], np.full((1, 4), np.nan), *far])
 
 
 def people(n, seed=0, towns=60):
@@ -122,7 +122,7 @@ def people(n, seed=0, towns=60):
     ],
 )
 def test_trees_and_forests(kind, noise, parameters):
-    X, y = boxes(3000, gaps=0.05)
+    X, y = boxes(3000, missing=0.05)
     model = kind(noise, max_memory_mb=2, **EAGER | parameters)
     if kind is PPFDTForestClassifier:
         model.set_params(n_estimators=3)
@@ -140,7 +140,7 @@ def test_leaves_that_use_their_model_beside_leaves_that_do_not():
 def test_the_votes_of_the_mixtures(features):
     X, y = make_waveform(4000, random_state=0)
     X = np.tile(X, features // 21)
-    X[:, 3] = np.nan  # never seen, so it is no gap to the mixture
+    X[:, 3] = np.nan  # never seen, so the mixture does not miss it
     noise = GaussianNoise(1.0)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X[:3000]), y[:3000])
     weights = np.tile([[0.3, 0.4, 0.3], [0.6, 0, 0.4]], (2, 1, 1))  # so that every member is asked
@@ -161,7 +161,7 @@ def test_the_votes_of_the_mixtures(features):
     ],
 )
 def test_sampled_rows_and_private_labels(kind, options):
-    X, y = boxes(4000, gaps=0.05)
+    X, y = boxes(4000, missing=0.05)
     X[:, 3] = np.random.default_rng(0).integers(0, 60, len(X))  # more than a histogram has bins
     noise = kind(9, (-1, 1), categories={3: list(range(60))}, label_epsilon=2, classes=[0, 1, 2])
     with pytest.warns(UserWarning, match="A seed"):
@@ -214,7 +214,7 @@ def test_timestamps_and_tiny_values_stay_apart(origin, step, noise):
 
 @pytest.mark.parametrize("splitter", ["bst", "histogram"])
 def test_a_split_between_missing_and_present(splitter):
-    X = boxes(2000, gaps=0.4)[0]
+    X = boxes(2000, missing=0.4)[0]
     model = PPFDTClassifier(splitter=splitter, leaf_prediction="majority", **EAGER)
     assert model.fit(X, np.isnan(X[:, 2])).score(X, np.isnan(X[:, 2])) == 1
     assert_agrees(model, awkward_rows())
@@ -274,8 +274,8 @@ def test_labels_keep_their_type(classes, expected):
     model = PPFDTClassifier(**EAGER).fit(X, classes[y])
     spelling = dict(zip(classes.tolist(), expected or classes.tolist(), strict=True))
     wanted = [spelling[label] for label in model.predict(X).tolist()]
-    found = run(session_of(model), X)[0].tolist()
-    assert (found, type(found[0])) == (wanted, type(wanted[0]))
+    labels = run(session_of(model), X)[0].tolist()
+    assert (labels, type(labels[0])) == (wanted, type(wanted[0]))
 
 
 @pytest.mark.parametrize("noise", [None, GaussianNoise(0.1)])
@@ -315,8 +315,10 @@ def test_any_number_of_rows(monkeypatch):
 def test_infinity_counts_as_the_largest_number():
     model = PPFDTClassifier(GaussianNoise(0.1), **EAGER).fit(*boxes(2000))
     X = np.where(np.eye(4), np.inf, 0.1) * [[1], [-1], [1], [-1]]
-    found = run(session_of(model), X)[1]
-    np.testing.assert_allclose(found, model.predict_proba(np.nan_to_num(X)), rtol=0, atol=1e-5)
+    probabilities = run(session_of(model), X)[1]
+    np.testing.assert_allclose(
+        probabilities, model.predict_proba(np.nan_to_num(X)), rtol=0, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("rows", [300, 5000])

@@ -85,8 +85,8 @@ def untidy():
 def owners():
     """Two noises, on unlike populations, so that there is a gate."""
     model, (X, y) = PPFDTClassifier(max_memory_mb=0.25, random_state=7), original_rows(6000, 0)
-    for own, noise in (X[:, 0] < 0, GaussianNoise(0.05)), (X[:, 0] >= 0, LaplaceNoise(0.2)):
-        model.partial_fit(noise.perturb(X[own], random_state=1), y[own], noise=noise)
+    for rows, noise in (X[:, 0] < 0, GaussianNoise(0.05)), (X[:, 0] >= 0, LaplaceNoise(0.2)):
+        model.partial_fit(noise.perturb(X[rows], random_state=1), y[rows], noise=noise)
     return model
 
 

@@ -45,14 +45,14 @@ def pick(random, options):
 
 def mutate_header(header, random):
     """Replace, nudge or remove one value, however deep."""
-    places, pending = [], [header]
+    entries, pending = [], [header]
     while pending:
         holder = pending.pop()
         for key in holder if isinstance(holder, dict) else range(len(holder)):
-            places.append((holder, key))
+            entries.append((holder, key))
             if isinstance(holder[key], dict | list):
                 pending.append(holder[key])
-    holder, key = pick(random, places)
+    holder, key = pick(random, entries)
     way = random.integers(4)
     if way == 0:
         del holder[key]

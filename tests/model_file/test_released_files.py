@@ -58,13 +58,13 @@ def kernel(request):
 @pytest.mark.parametrize("name", FILES + BUILT)
 def test_a_released_file_predicts_as_it_did(name, kernel):
     model, expected = opened(name), expectations(name)
-    found = behaviour(model, np.array(expected.pop("rows")))
+    actual = behaviour(model, np.array(expected.pop("rows")))
     if name.startswith("v1") and model._learner.n_held:  # it holds only rows, which are learnt anew
         assert model.n_samples_seen_ == expected["sizes"][0]
-        assert np.mean(found["labels"] == expected["labels"]) >= 0.75
+        assert np.mean(actual["labels"] == expected["labels"]) >= 0.75
         return
     for key, values in expected.items():
-        np.testing.assert_allclose(found[key], values, rtol=0, atol=1e-4, err_msg=key)
+        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-4, err_msg=key)
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if "scoring" not in name])
@@ -122,19 +122,21 @@ def test_released_models_of_untidy_streams_and_of_owners_go_on_learning(version)
     [*product(RELEASED, PLAIN_PICKLES), *product(RELEASED[1:], PLAIN_SINCE_2)],
 )
 def test_a_released_noise_or_restorer_unpickles(version, name):
-    found, expected = opened(f"{version}/{name}.pickle"), (PLAIN_PICKLES | PLAIN_SINCE_2)[name]
-    assert type(found) is type(expected)
+    actual, expected = opened(f"{version}/{name}.pickle"), (PLAIN_PICKLES | PLAIN_SINCE_2)[name]
+    assert type(actual) is type(expected)
     if name == "restorer":
-        found, expected = (each.fit_resample(*stream("restored"))[0] for each in (found, expected))
-    np.testing.assert_equal(found, expected)
+        actual, expected = (
+            sampler.fit_resample(*stream("restored"))[0] for sampler in (actual, expected)
+        )
+    np.testing.assert_equal(actual, expected)
 
 
 @pytest.mark.parametrize("version", RELEASED)
 def test_a_released_river_classifier_predicts_as_it_did_and_goes_on_learning(version):
     model, (rows, labels) = opened(f"{version}/river.pickle"), river_stream()
-    found = river_behaviour(model)
+    actual = river_behaviour(model)
     for key, values in expectations(f"{version}/river").items():
-        np.testing.assert_allclose(found[key], values, rtol=0, atol=1e-4, err_msg=key)
+        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-4, err_msg=key)
     for x, y in zip(rows[RIVER_ROWS:-300], labels[RIVER_ROWS:], strict=False):
         model.learn_one(x, y)
     model.learn_one(rows[0], "a late class")
@@ -175,9 +177,9 @@ def test_a_parameter_that_a_file_or_pickle_lacks_keeps_the_old_behaviour(tmp_pat
     older = trained("plain", 2000)
     del older.adapt_to_drift
     older = copy.copy(older)  # by way of its state
-    for each in (load(tmp_path / "older"), older):
-        assert each.get_params() == model.get_params()
-        assert each.partial_fit(*stream("plain")).drift_events_ == []
+    for loaded in (load(tmp_path / "older"), older):
+        assert loaded.get_params() == model.get_params()
+        assert loaded.partial_fit(*stream("plain")).drift_events_ == []
 
 
 @pytest.mark.parametrize(
@@ -188,13 +190,13 @@ def test_every_parameter_is_in_the_format(kind, estimator):
 
 
 def test_every_array_of_a_tree_is_in_the_format():
-    own = trained("drift", 2000)._learner.engine.growers[0]
-    views = [field.view(own.tree.arrays()) for field in tree.NODE_FIELDS]
-    views += [field.view(grower.parts(own)) for field in grower.NODE_FIELDS + grower.STREAM_FIELDS]
-    views += [field.view(counters.histogram_parts(own)) for field in counters.HISTOGRAM_FIELDS]
+    live = trained("drift", 2000)._learner.engine.growers[0]
+    views = [field.view(live.tree.arrays()) for field in tree.NODE_FIELDS]
+    views += [field.view(grower.parts(live)) for field in grower.NODE_FIELDS + grower.STREAM_FIELDS]
+    views += [field.view(counters.histogram_parts(live)) for field in counters.HISTOGRAM_FIELDS]
     unsaved = {
         part or name
-        for name, array in (own.node_arrays() | own.slot_arrays() | own.stream_arrays()).items()
+        for name, array in (live.node_arrays() | live.slot_arrays() | live.stream_arrays()).items()
         for part in array.dtype.names or [None]
         if not any(np.shares_memory(array[part] if part else array, view) for view in views)
     }

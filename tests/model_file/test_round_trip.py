@@ -64,8 +64,8 @@ def test_wide_rows_in_several_blocks_resume(tmp_path):
     model = PPFDTClassifier(GaussianNoise(0.5), max_memory_mb=2, random_state=0)
     twin = copy.deepcopy(model.fit(X[:700], y[:700]))
     assert twin._learner.engine.source.priors.layout.blocks > 1
-    for each in (model, twin):
-        each.partial_fit(X[700:], y[700:])
+    for estimator in (model, twin):
+        estimator.partial_fit(X[700:], y[700:])
     assert file_bytes(twin, tmp_path) == file_bytes(model, tmp_path)
 
 
@@ -136,8 +136,8 @@ def test_a_generator_is_not_saved_and_is_not_needed(tmp_path):
     model.save(tmp_path / "model.ppfdt")
     loaded = load(tmp_path / "model.ppfdt")
     assert loaded.random_state is None
-    for each in (model, loaded):
-        each.partial_fit(*stream("restored"))
+    for estimator in (model, loaded):
+        estimator.partial_fit(*stream("restored"))
     assert file_bytes(loaded, tmp_path) == file_bytes(model, tmp_path)
 
 

@@ -65,7 +65,7 @@ def test_nothing_that_is_shipped_holds_rows_or_rare_names(name, tmp_path):
     streamed.save(tmp_path / "streamed")
     fitted = MODELS[name]().fit(X, y)
     fitted.save(tmp_path / "fitted")
-    shipped = [(tmp_path / each).read_bytes() for each in ("streamed", "fitted", "fitted.state")]
+    shipped = [(tmp_path / name).read_bytes() for name in ("streamed", "fitted", "fitted.state")]
     shipped += [pickle.dumps(fitted), pickle.dumps(merge([streamed, fitted]))]
     shipped += [to_onnx(streamed).SerializeToString(), explain.to_text(streamed).encode()]
     for content in shipped:
@@ -96,8 +96,8 @@ def test_every_copy_of_a_model_scores_a_rare_category_as_a_gap(tmp_path):
     model = MODELS["plain"]().partial_fit(X, y)
     model.save(tmp_path / "model", scoring_only=True)
     expected = model.predict_proba(X.assign(who=X["who"].mask(X["who"].str.contains("@"))))
-    for each in (model, load(tmp_path / "model")):
-        np.testing.assert_array_equal(each.predict_proba(X), expected)
+    for estimator in (model, load(tmp_path / "model")):
+        np.testing.assert_array_equal(estimator.predict_proba(X), expected)
 
 
 def test_the_state_is_private_and_its_absence_is_named(tmp_path):
@@ -149,23 +149,23 @@ def test_a_save_that_is_killed_at_any_step_loses_nothing(tmp_path):
     X, y = people()
     old, new, whole = (MODELS["plain"]().partial_fit(X[:n], y[:n]) for n in (300, 600, 900))
     new.predict(X[:1])
-    found = []
+    rows_saved = []
     for step in itertools.count():
         (folder := tmp_path / str(step)).mkdir()
         old.save(path := folder / "model")
         was_killed = save_and_die(new, path, step)
         model = load(path)
-        found.append(seen := model.n_samples_seen_)
+        rows_saved.append(seen := model.n_samples_seen_)
         model.partial_fit(X[seen:], y[seen:])
         np.testing.assert_array_equal(model.predict_proba(X), whole.predict_proba(X))
-        for each in folder.iterdir():
-            assert b"example.org" not in each.read_bytes() or not each.stat().st_mode & 0o077
+        for file in folder.iterdir():
+            assert b"example.org" not in file.read_bytes() or not file.stat().st_mode & 0o077
         model.save(path)
-        assert sorted(each.name for each in folder.glob("model*")) == ["model", "model.state"]
+        assert sorted(file.name for file in folder.glob("model*")) == ["model", "model.state"]
         if not was_killed:
             break
-    assert found == sorted(found)
-    assert min(found.count(300), found.count(600)) >= 4
+    assert rows_saved == sorted(rows_saved)
+    assert min(rows_saved.count(300), rows_saved.count(600)) >= 4
 
 
 def test_a_new_file_and_its_name_are_on_the_disk_before_the_write_returns(tmp_path, monkeypatch):

@@ -3,32 +3,40 @@
 import numpy as np
 
 from ppfdt._learning.settings import Settings
-from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Range, Section, finished
+from ppfdt._model_file.fields import COUNT, FINITE, FLAG, Range, Section, in_section
 from ppfdt._model_file.v1.shrink import diagonal, outer, shrunk_covariances, shrunk_means
 from ppfdt._output.container import Arrays
 
 
 class MixtureUnits:
-    """The blocks and category tables of a mixture, and the noise in its units."""
+    """The layout of a mixture of format 1, and the noise in its standardised units.
+
+    The `values` number columns are padded to `blocks` blocks of `size`, in which `real` marks
+    them. Each categorical column has `n_codes` codes, and the chance `keep` of a true report.
+    """
 
     def __init__(self, settings: Settings, largest: int) -> None:
-        self.channel, self.classes = settings.channel, settings.classes
+        self.channel = settings.channel
+        self.classes = settings.classes
         self.numeric = ~settings.categorical
         self.values = int(self.numeric.sum())
         side = largest if self.values <= largest else min(largest, 32)
         self.blocks = max(1, -(-self.values // side))
         self.size = max(8, -(-self.values // (8 * self.blocks)) * 8)
-        lists = [self.channel.responses.get(j) for j in np.flatnonzero(~self.numeric).tolist()]
-        self.places = np.array([len(own[0]) + 1 if own else 32 for own in lists], int)
-        self.keep = np.array([own[1] if own else 1.0 for own in lists])
+        categorical = np.flatnonzero(~self.numeric).tolist()
+        responses = [self.channel.responses.get(column) for column in categorical]
+        self.n_codes = np.array([len(pair[0]) + 1 if pair else 32 for pair in responses], int)
+        self.keep = np.array([pair[1] if pair else 1.0 for pair in responses])
         self.real = self.blocked(np.ones(self.values), 0)
 
     def blocked(self, values: np.ndarray, padding: float) -> np.ndarray:
+        """Lay out one number per column as [block][value]."""
         padded = np.full(self.blocks * self.size, padding, float)
         padded[: self.values] = values
         return padded.reshape(self.blocks, self.size)
 
     def scale(self, spread: np.ndarray) -> None:
+        """Set the noise's variance and the floor of a variance, in units of these spreads."""
         deviation = np.sqrt(self.channel.variance[self.numeric])
         self.noise = self.blocked((deviation / spread[self.numeric]) ** 2, 0)
         self.floor = self.blocked(np.where(deviation > 0, 1e-5, 0.01), 1)
@@ -38,6 +46,7 @@ class MixtureUnits:
 def finish_mixture(
     units: MixtureUnits, section: Section, moments: Section, components: int
 ) -> Arrays:
+    """Check the stored moments, and give the arrays that the current format has in their place."""
     centre = section.take("centre", "float64", units.numeric.shape, FINITE)
     spread = section.take("spread", "float64", centre.shape, Range(1e-300, 1e300))
     section.require(2 * spread >= np.sqrt(units.channel.variance), "a spread is below the noise")
@@ -48,18 +57,18 @@ def finish_mixture(
     count = moments.take("count", "float64", shape[:1], COUNT)
     mean = moments.take("mean", "float64", shape, Range(-1e8, 1e8))
     covariance = moments.take("covariance", "float64", (*shape, units.size), Range(-1e16, 1e16))
-    shape_of_shares = components, int(units.places.sum())
+    shape_of_shares = components, int(units.n_codes.sum())
     shares = moments.take("categories", "float64", shape_of_shares, Range(-1e-9, 1.001))
     moments.require(np.isclose(covariance, covariance.mT), "a covariance is not symmetric")
-    lowest = np.linalg.eigvalsh(covariance + diagonal(units.floor))
-    moments.require(lowest > 0, "a covariance is not positive")
+    eigenvalues = np.linalg.eigvalsh(covariance + diagonal(units.floor))
+    moments.require(eigenvalues > 0, "a covariance is not positive")
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         means = shrunk_means(units, count, mean, covariance).astype(np.float32)
         covariances = shrunk_covariances(units, count, covariance)
         categories = category_shares(units, count, shares)
         arrays = densities(units, owner, count, means, covariances, categories, used)
-    own = {"centre": centre, "spread": spread, "owner": owner, "used": used}
-    return arrays | finished("mixture", own)
+    layout = {"centre": centre, "spread": spread, "owner": owner, "used": used}
+    return arrays | in_section("mixture", layout)
 
 
 def category_shares(
@@ -68,15 +77,17 @@ def category_shares(
     """Give each category's share among the originals, and among the reports."""
     if not len(units.keep):
         return np.ones((len(count), 1)), np.ones((len(count), 1))
-    places, count = units.places, count[:, None]
-    keep, ends = np.repeat(units.keep, places), np.cumsum(places)
-    chance = (1 - keep) / np.repeat(places - 1, places)
+    n_codes = units.n_codes
+    count = count[:, None]
+    keep = np.repeat(units.keep, n_codes)
+    ends = np.cumsum(n_codes)
+    chance = (1 - keep) / np.repeat(n_codes - 1, n_codes)
     chance[ends - 1] = 0
     pooled = (count * shares).sum(axis=0) / max(count.sum(), 1e-9)
     pull = 8 / np.maximum(keep, 1e-6) ** 2
     true = (count * shares + pull * pooled) / (count + pull)
     true = np.maximum(true - chance, 1e-5 * keep + 1e-30)
-    true /= np.repeat(np.add.reduceat(true, ends - places, axis=1), places, axis=1)
+    true /= np.repeat(np.add.reduceat(true, ends - n_codes, axis=1), n_codes, axis=1)
     return true, keep * true + chance + 1e-30
 
 
@@ -93,19 +104,25 @@ def densities(
     factor = np.linalg.cholesky(covariances)
     inverse = np.linalg.inv(factor)
     noise, basis = np.linalg.eigh((inverse * units.noise[:, None, :]) @ inverse.mT)
-    noise, colourer = np.maximum(noise, 0), basis.mT @ factor.mT
+    noise = np.maximum(noise, 0)
+    colourer = basis.mT @ factor.mT
     log_weights = np.log((count + 0.1) / np.bincount(owner, count + 0.1)[owner])
-    rows, level = np.maximum(count, 1), max(1 - 2 * units.signal_share, 0)
+    rows = np.maximum(count, 1)
+    level = max(1 - 2 * units.signal_share, 0)
     rows = rows ** (1 - level) * (rows.sum() / len(np.unique(owner))) ** level
     doubt = np.sqrt(units.real.sum(axis=1)[:, None] / rows[:, None, None])
-    drawn, voted = (np.maximum(1 - noise, 0) + np.minimum(1, r * doubt) * noise for r in (2, 1.5))
+    # The originals' variance, with a margin for its error: one for draws, and one for the vote.
+    signal = np.maximum(1 - noise, 0)
+    drawn = signal + np.minimum(1, 2 * doubt) * noise
+    voted = signal + np.minimum(1, 1.5 * doubt) * noise
 
     def log_determinants(lower: np.ndarray) -> np.ndarray:
         return np.log(np.einsum("cbii->cbi", lower)).sum(axis=(1, 2))
 
-    variance, gain = np.maximum(noise, 1), noise / (noise + drawn)
+    variance = np.maximum(noise, 1)
+    gain = noise / (noise + drawn)
     columns = (colourer**2 * variance[..., None]).sum(axis=2)
-    single = {
+    in_float32 = {
         "reports.means": means,
         "reports.whiteners": inverse.mT @ basis / np.sqrt(variance)[..., None, :],
         "reports.log_scales": (
@@ -118,10 +135,12 @@ def densities(
         "denoiser.jitter": np.sqrt(gain * drawn),
         "denoiser.categories": categories[0],
     }
-    arrays = {name: array.astype(np.float32) for name, array in single.items()}
+    arrays = {name: array.astype(np.float32) for name, array in in_float32.items()}
     shapes = np.rint(np.minimum(units.noise / columns, 1) * 63)
     arrays["reports.tail_shapes"] = shapes.astype(np.int32)
-    arrays = {k: a.reshape(len(owner), -1) if a.ndim == 3 else a for k, a in arrays.items()}
+    for name, array in arrays.items():
+        if array.ndim == 3:  # a vector's blocks are stored end to end
+            arrays[name] = array.reshape(len(owner), -1)
 
     used = units.blocked(present, 0)
     originals = colourer.mT @ ((voted[..., None] + 1e-9) * colourer)

@@ -1,4 +1,4 @@
-"""Put the parts of the graph together."""
+"""`to_onnx`: a graph that encodes rows, scores them a chunk at a time, and picks their classes."""
 
 import json
 from collections.abc import Callable
@@ -20,7 +20,9 @@ from ppfdt.integrations.onnx import _inputs, _vote
 from ppfdt.integrations.onnx._graph import DOUBLE, Graph, tensor
 from ppfdt.integrations.onnx._trees import Forest
 
-OPSET, ML_OPSET, IR_VERSION = 18, 4, 9
+OPSET = 18
+ML_OPSET = 4
+IR_VERSION = 9
 CHUNK_VALUES = 2**18  # in the largest intermediate array, which then stays in the cache
 
 
@@ -57,24 +59,21 @@ def to_onnx(model: StreamClassifier) -> ModelProto:
 
 
 def export(learner: Model, scorer: Scorer, thresholds: np.ndarray | None) -> ModelProto:
-    g, schema = Graph(), learner.schema
+    g = Graph()
+    schema = learner.schema
     experts = [(member, expert) for member, expert, weight in experts_of(learner, scorer) if weight]
 
     def score(chunk: str) -> str:
         answers = []
         for member, expert in experts:
-            own = _inputs.recode(g, chunk, schema, member.schema, expert.recoding)
-            answers.append(probabilities(g, expert.predictor, member.schema, own))
+            recoded = _inputs.recode(g, chunk, schema, member.schema, expert.recoding)
+            answers.append(probabilities(g, expert.predictor, member.schema, recoded))
         if isinstance(scorer, Pool) and len(scorer.experts) > 1:
             return _vote.pooled(g, scorer, schema, chunk, answers)
         return answers[0]
 
-    widths = [len(learner.labels.classes), len(learner.members)]
-    for predictor in (expert.predictor for _, expert in experts):
-        if predictor.priors and predictor.mixture_votes:
-            widths += [BINS, *(each.starts[-1] for each in predictor.priors.mixtures.values())]
-    size = max(1, CHUNK_VALUES // (schema.n_features * int(max(widths))))
-    shares = in_chunks(g, _inputs.encode(g, schema), size, score)
+    chunk_rows = rows_per_chunk(learner, [expert.predictor for _, expert in experts])
+    shares = in_chunks(g, _inputs.encode(g, schema), chunk_rows, score)
     g("Identity", shares, output="probabilities")
     classes = output_classes(learner.labels.classes)
     scores = shares if thresholds is None else decision_scores(g, shares, thresholds)
@@ -94,29 +93,49 @@ def export(learner: Model, scorer: Scorer, thresholds: np.ndarray | None) -> Mod
         producer_name="ppfdt",
         producer_version=ppfdt.__version__,
     )
-    names = schema.names or range(schema.n_features)
-    columns = _inputs.input_columns(schema)
-    facts: dict[str, list[Any]] = {name: [names[j] for j in own] for name, own in columns.items()}
-    facts["classes"] = classes.tolist()
-    if thresholds is not None:
-        facts["decision_thresholds"] = as_listed(thresholds)
-    helper.set_model_props(proto, {name: json.dumps(value) for name, value in facts.items()})
+    helper.set_model_props(proto, metadata(schema, classes, thresholds))
     return proto
 
 
+def rows_per_chunk(learner: Model, predictors: list[Predictor]) -> int:
+    """Size a chunk by its largest array, which is [row][feature][class, bin or component]."""
+    widths = [len(learner.labels.classes), len(learner.members)]
+    for predictor in predictors:
+        if predictor.priors and predictor.mixture_votes:
+            widths += [
+                BINS,
+                *(mixture.starts[-1] for mixture in predictor.priors.mixtures.values()),
+            ]
+    return max(1, CHUNK_VALUES // (learner.schema.n_features * int(max(widths))))
+
+
+def metadata(schema: Schema, classes: np.ndarray, thresholds: np.ndarray | None) -> dict[str, str]:
+    """List each input's columns, the classes and any thresholds, each as JSON."""
+    names = schema.names or range(schema.n_features)
+    entries: dict[str, list[Any]] = {}
+    for input_name, columns in _inputs.input_columns(schema).items():
+        entries[input_name] = [names[column] for column in columns]
+    entries["classes"] = classes.tolist()
+    if thresholds is not None:
+        entries["decision_thresholds"] = as_listed(thresholds)
+    return {name: json.dumps(value) for name, value in entries.items()}
+
+
 def probabilities(g: Graph, predictor: Predictor, schema: Schema, matrix: str) -> str:
+    """Give [row][class], as `Predictor.probabilities` does for original rows."""
     rows = _inputs.Chunk(g, matrix, np.array(schema.categorical), predictor.bounds)
     answers = Forest(g, predictor.trees, rows).probabilities()
     if predictor.priors:
         answers = _vote.blended(g, predictor.priors, predictor.blend, rows, answers)
     if predictor.caution != 1:
-        answers = _vote.cautious(g, answers, predictor.blend, predictor.caution)
-    return _vote.unflipped(g, predictor.flips, answers) if predictor.flips else answers
+        answers = _vote.weakened(g, answers, predictor.blend, predictor.caution)
+    return _vote.label_corrected(g, predictor.flips, answers) if predictor.flips else answers
 
 
 def decision_scores(g: Graph, shares: str, thresholds: np.ndarray) -> str:
     """Give the scores whose largest `decide` picks."""
-    has_threshold, thresholds = ~np.isnan(thresholds), np.nan_to_num(thresholds, nan=1)
+    has_threshold = ~np.isnan(thresholds)
+    thresholds = np.nan_to_num(thresholds, nan=1)
     ratios = g("Div", shares, np.maximum(thresholds, LEAST_THRESHOLD))
     moved = g("Add", ratios, g("Where", g("Greater", shares, thresholds), 2.0, -2.0))
     return g("Where", has_threshold, moved, shares)
@@ -128,16 +147,17 @@ def in_chunks(g: Graph, matrix: str, most: int, score: Callable[[str], str]) -> 
     def quotient_up(total: str, divisor: str | int) -> str:
         return g("Div", g("Sub", g("Add", total, divisor), 1), divisor)
 
-    count = g("Shape", matrix, end=1)
-    n = g("Squeeze", count)
-    chunks = g("Max", quotient_up(n, most), 1)
-    size = quotient_up(n, chunks)
+    count = g("Shape", matrix, end=1)  # the number of rows, as a vector of one
+    n_rows = g("Squeeze", count)
+    n_chunks = g("Max", quotient_up(n_rows, most), 1)
+    size = quotient_up(n_rows, n_chunks)
 
-    def chunk(index: str) -> str:
+    def score_chunk(index: str) -> str:
         rows = g("Add", g("Range", 0, size, 1), g("Mul", index, size))
-        return score(g("Gather", matrix, g("Min", rows, g("Sub", n, 1))))
+        return score(g("Gather", matrix, g("Min", rows, g("Sub", n_rows, 1))))
 
-    return g("Slice", g("Flatten", g.stack(chunks, DOUBLE, chunk), axis=2), [0], count, [0])
+    by_chunk = g.stack(n_chunks, DOUBLE, score_chunk)  # [chunk][row][class]
+    return g("Slice", g("Flatten", by_chunk, axis=2), [0], count, [0])
 
 
 def output_classes(classes: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from ppfdt._input.union import Recoding
 from ppfdt.integrations.onnx._graph import DOUBLE, INT64, STRING, Graph, tensor
 
 ML_DOMAIN = "ai.onnx.ml"
-MISSING = MAX_CATEGORIES  # above every code, so that a Min sends it to the place for rare ones
+MISSING = MAX_CATEGORIES  # above every code, so that a Min gives it the index of the rare ones
 LARGEST = np.finfo(np.float64).max
 
 
@@ -19,10 +19,11 @@ def input_columns(schema: Schema) -> dict[str, list[int]]:
     """Give the features that each input holds. An input that would hold none does not exist."""
     text = {j for j, values in schema.categories.items() if not all(map(fits_a_double, values))}
     columns = {"X": [j for j in range(schema.n_features) if j not in text], "text": sorted(text)}
-    return {name: own for name, own in columns.items() if own}
+    return {name: features for name, features in columns.items() if features}
 
 
 def fits_a_double(value: Any) -> bool:
+    """Tell whether a category can be passed exactly in the input of numbers."""
     return value in (None, Unnamed.NUMBER) or not (is_text(value) or abs(value) > 2**53)
 
 
@@ -35,45 +36,55 @@ def declare(schema: Schema) -> list[ValueInfoProto]:
 
 def encode(g: Graph, schema: Schema) -> str:
     """Give the numeric features, and after them the codes of the categorical ones."""
-    inputs, numbers = input_columns(schema), "X"
-    for code in sorted(schema.notation.codes) if "X" in inputs else ():  # each means a gap
-        numbers = g("Where", g("Equal", numbers, code), np.nan, numbers)
+    inputs = input_columns(schema)
+    numbers = "X"
+    if "X" in inputs:
+        for missing_code in sorted(schema.notation.codes):  # such as -999
+            numbers = g("Where", g("Equal", numbers, missing_code), np.nan, numbers)
     if not schema.categories:
         return numbers
-    numeric = [at for at, j in enumerate(inputs.get("X", [])) if j not in schema.categories]
-    source = {j: (name, at) for name, own in inputs.items() for at, j in enumerate(own)}
+    sources = {}  # for each feature: its input, and its position there
+    for name, features in inputs.items():
+        for position, j in enumerate(features):
+            sources[j] = name, position
+    numeric = [position for j, (_, position) in sources.items() if j not in schema.categories]
     parts = [g("Gather", numbers, numeric, axis=1)] if numeric else []
     for j in sorted(schema.categories):
-        name, at = source[j]
-        codes = look_up(g, g("Gather", name, [at], axis=1), schema, j, text=name == "text")
+        name, position = sources[j]
+        column = g("Gather", name, [position], axis=1)
+        codes = category_codes(g, column, schema, j, text=name == "text")
         parts.append(g("Cast", codes, to=DOUBLE))
     return g("Concat", *parts, axis=1)
 
 
-def places_of(schema: Schema) -> np.ndarray:
-    """Give each feature's place in what `encode` gives."""
+def encoded_positions(schema: Schema) -> np.ndarray:
+    """Give each feature's position in what `encode` gives."""
     return np.argsort(np.argsort(schema.categorical, kind="stable"))
 
 
-def recode(g: Graph, matrix: str, union: Schema, own: Schema, recoding: Recoding) -> str:
-    """Turn what `encode` gives for a union into what it would give for one of its models."""
-    if own is union:
+def recode(g: Graph, matrix: str, union: Schema, member: Schema, recoding: Recoding) -> str:
+    """Turn what `encode` gives for a merged model into what it would give for one member."""
+    if member is union:
         return matrix
-    places = places_of(union)[recoding.columns]
-    numeric = places[~np.array(own.categorical)]
+    positions = encoded_positions(union)[recoding.columns]
+    numeric = positions[~np.array(member.categorical)]
     parts = [g("Gather", matrix, numeric, axis=1)] if len(numeric) else []
-    if unmet := list(recoding.lookups.keys() - own.categories.keys()):  # they stay missing
-        is_unmet = np.isin(numeric, places[unmet])
+    # A categorical column in which this member has met no value is missing to it.
+    unmet = list(recoding.lookups.keys() - member.categories.keys())
+    if unmet:
+        is_unmet = np.isin(numeric, positions[unmet])
         parts = [g("Where", is_unmet, np.nan, *parts)]
-    for j in sorted(own.categories):
-        keys, codes = recoding.lookups[j]
-        whole = np.nan_to_num(codes, nan=MISSING).astype(np.int64)
-        found = translate(g, g("Gather", matrix, [places[j]], axis=1), keys, whole[:-1], whole[-1])
-        parts.append(g("Cast", found, to=DOUBLE))
+    for j in sorted(member.categories):
+        union_codes, member_codes = recoding.lookups[j]
+        member_codes = np.nan_to_num(member_codes, nan=MISSING).astype(np.int64)
+        column = g("Gather", matrix, [positions[j]], axis=1)
+        codes = translate(g, column, union_codes, member_codes[:-1], otherwise=member_codes[-1])
+        parts.append(g("Cast", codes, to=DOUBLE))
     return g("Concat", *parts, axis=1)
 
 
-def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
+def category_codes(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
+    """Turn the values of feature j into codes. An unknown category counts as missing."""
     code_of = {value: code for code, value in named(schema.categories[j]).items()}
     # A public list may give missing values a code, and a union's list may be longer than any one.
     missing = code_of.pop(None, max(MISSING, len(schema.categories[j])))
@@ -84,6 +95,7 @@ def look_up(g: Graph, column: str, schema: Schema, j: int, text: bool) -> str:
 
 
 def translate(g: Graph, column: str, keys: np.ndarray, codes: np.ndarray, otherwise: int) -> str:
+    """Replace each of the `keys` by its code, and any other value by `otherwise`."""
     default = numpy_helper.from_array(np.array([otherwise]))
     if not len(keys):
         return g("ConstantOfShape", g("Shape", column), value=default)
@@ -98,12 +110,17 @@ def translate(g: Graph, column: str, keys: np.ndarray, codes: np.ndarray, otherw
 
 
 class Chunk:
-    """Some encoded rows inside the graph, in the forms that the trees and the mixture read."""
+    """Some encoded rows inside the graph, in the forms that the trees and the mixtures read.
+
+    `values` and `missing` are [row][column], and `order` gives each column's feature: the `numeric`
+    ones, then the `coded`. `codes` has the latter as integers, and `count` is the shape [rows].
+    """
 
     def __init__(
         self, g: Graph, matrix: str, categorical: np.ndarray, bounds: tuple[np.ndarray, ...] | None
     ) -> None:
-        self.numeric, self.coded = np.flatnonzero(~categorical), np.flatnonzero(categorical)
+        self.numeric = np.flatnonzero(~categorical)
+        self.coded = np.flatnonzero(categorical)
         self.order = np.concatenate([self.numeric, self.coded])
         self.count = g("Shape", matrix, end=1)
         self.missing = g("IsNaN", matrix)

@@ -14,13 +14,14 @@ from ppfdt.integrations.onnx._graph import DOUBLE, INT64, Graph
 from ppfdt.integrations.onnx._inputs import LARGEST, MISSING, Chunk
 
 
-def frequencies(tree: TreeArrays, alone: bool) -> np.ndarray:
+def frequencies(tree: TreeArrays, is_only_tree: bool) -> np.ndarray:
     """Give each node's weighted class frequencies, smoothed so that none is zero."""
     weights = tree.class_weights
-    counts, smoothing = tree.counts * weights, weights[weights > 0].min()
+    counts = tree.counts * weights
+    smoothing = weights[weights > 0].min()
     totals = counts.cumsum(axis=1)[:, -1:]  # summed in the core's order, so that ties stay ties
     shares = (counts + smoothing / len(weights)) * (1 / (totals + smoothing))
-    if alone:  # one tree picks its class before the smoothing, which may round a lead away
+    if is_only_tree:  # one tree picks its class before the smoothing, which may round a lead away
         best = np.arange(len(counts)), counts.argmax(axis=1)
         shares[best] = np.nextafter(shares[best], 2)
     return shares
@@ -30,8 +31,11 @@ class Forest:
     """One or more trees, with their nodes numbered as one list."""
 
     def __init__(self, g: Graph, predictors: Sequence[TreePredictor], rows: Chunk) -> None:
-        trees = [each.arrays() for each in predictors]
-        self.g, self.trees, self.rows, self.most_places = g, trees, rows, predictors[0].most_places
+        trees = [predictor.arrays() for predictor in predictors]
+        self.g = g
+        self.trees = trees
+        self.rows = rows
+        self.most_effects = predictors[0].most_places
         sizes = [len(tree.nodes) for tree in trees]
         self.roots = np.cumsum([0, *sizes[:-1]])
         self.joined = TreeArrays(*map(np.concatenate, zip(*trees, strict=True)))
@@ -40,101 +44,120 @@ class Forest:
         self.is_leaf = self.left == np.arange(len(self.left))
 
     def probabilities(self) -> str:
-        g, rows, classes = self.g, self.rows, len(self.trees[0].bias)
+        """Give the mean of the trees' answers, as [row][class]."""
+        g = self.g
+        rows = self.rows
+        classes = len(self.trees[0].bias)
         # Each feature twice: with its missing values below every cut, and with them above.
         twice = [g("Where", rows.missing, end, rows.values) for end in (-np.inf, np.inf)]
         values = g("Concat", *twice, axis=1)
         depth = int(self.joined.history["depth"].max())
 
         def add_tree(tree: str, total: str) -> tuple[bool, str]:
-            at = g("Expand", g("Gather", self.roots, tree), rows.count)
+            node = g("Expand", g("Gather", self.roots, tree), rows.count)
             if depth:
-                at = g.fold(depth, at, INT64, lambda _, at: self._step(at, values))
-            leaf = g("Gather", np.cumsum(self.is_leaf) - 1, at)
+                node = g.fold(depth, node, INT64, lambda _, node: self._step(node, values))
+            leaf = g("Gather", np.cumsum(self.is_leaf) - 1, node)  # its number among the leaves
             return True, g("Add", total, self._answer(tree, leaf))
 
         zeros = g("Expand", np.zeros((1, 1)), g("Concat", rows.count, [classes], axis=0))
         return g("Div", g.fold(len(self.trees), zeros, DOUBLE, add_tree), float(len(self.trees)))
 
-    def _step(self, at: str, values: str) -> tuple[str, str]:
+    def _step(self, node: str, values: str) -> tuple[str, str]:
         """Take each row one level down, and tell whether any moved. A leaf leads to itself."""
-        g, nodes, order = self.g, self.nodes, self.rows.order
+        g = self.g
+        nodes = self.nodes
+        order = self.rows.order
         by_category = nodes["categorical"] != 0
         columns = np.argsort(order)[nodes["feature"]] + len(order) * (nodes["missing_right"] > 0)
         cuts = np.where(self.is_leaf | by_category, np.inf, nodes["cuts"][:, 0].clip(max=LARGEST))
-        column = g("Unsqueeze", g("Gather", columns, at), [1])
+        column = g("Unsqueeze", g("Gather", columns, node), [1])
         value = g("Squeeze", g("GatherElements", values, column, axis=1), [1])
-        right = g("Greater", value, g("Gather", cuts, at))
+        right = g("Greater", value, g("Gather", cuts, node))
         if by_category.any():
-            right = g("Or", right, self._is_no_member(at, value, by_category))
-        below = g("Add", g("Gather", self.left, at), g("Cast", right, to=INT64))
-        return g("Greater", g.total(g("Sub", below, at), 0), 0), below
+            right = g("Or", right, self._is_no_member(node, value, by_category))
+        child = g("Add", g("Gather", self.left, node), g("Cast", right, to=INT64))
+        any_moved = g("Greater", g.sum(g("Sub", child, node), 0), 0)
+        return any_moved, child
 
-    def _is_no_member(self, at: str, value: str, by_category: np.ndarray) -> str:
-        """Each node has a run of flags: one per code up to its last member, one for the rest."""
-        g, members = self.g, self.joined.members.astype(np.int64)
+    def _is_no_member(self, node: str, value: str, by_category: np.ndarray) -> str:
+        """Mark the rows that a split by category sends right.
+
+        Each node has a run of flags: one per code up to its last member, and one for the rest.
+        """
+        g = self.g
+        members = self.joined.members.astype(np.int64)
         members[~by_category] = -1
-        last = members.max(axis=1) + 1
-        starts = np.cumsum(last + 1) - (last + 1)
-        flags = np.repeat(by_category, last + 1)
+        last_flag = members.max(axis=1) + 1
+        lengths = last_flag + 1
+        starts = np.cumsum(lengths) - lengths
+        flags = np.repeat(by_category, lengths)
         flags[(starts[:, None] + members)[members >= 0]] = False
-        code = g("Cast", g.clip(value, 0.0, g("Gather", last * 1.0, at)), to=INT64)
-        return g("Gather", flags, g("Add", g("Gather", starts, at), code))
+        code = g("Cast", g.clip(value, 0.0, g("Gather", last_flag.astype(float), node)), to=INT64)
+        return g("Gather", flags, g("Add", g("Gather", starts, node), code))
 
     def _answer(self, tree: str, leaf: str) -> str:
-        g, trees = self.g, self.trees
-        table = np.concatenate([frequencies(each, len(trees) == 1) for each in trees])
-        counted = g("Gather", table[self.is_leaf], leaf)
+        """Give [row][class] from each row's leaf: its class frequencies, or its linear model's."""
+        g = self.g
+        is_only_tree = len(self.trees) == 1
+        table = np.concatenate([frequencies(arrays, is_only_tree) for arrays in self.trees])
+        by_counts = g("Gather", table[self.is_leaf], leaf)
         uses_model = self.nodes["uses_model"][self.is_leaf] > 0
         if not uses_model.any():
-            return counted
-        modelled = g("Softmax", self._logits(tree, leaf), axis=1)
-        return g("Where", g("Gather", uses_model[:, None], leaf), modelled, counted)
+            return by_counts
+        by_model = g("Softmax", self._logits(tree, leaf), axis=1)
+        return g("Where", g("Gather", uses_model[:, None], leaf), by_model, by_counts)
 
     def _logits(self, tree: str, leaf: str) -> str:
-        g, trees, rows = self.g, self.trees, self.rows
+        """Give the logits of the leaves' linear models, which `_tree/predictor.pxd` lays out."""
+        g = self.g
+        rows = self.rows
         scalings = self.joined.scalings[self.is_leaf][:, :, rows.order]
-        weights = self.joined.weights[self.is_leaf]
-        limits, classes = trees[0].limits.astype(np.float64), weights.shape[1]
+        weights = self.joined.weights[self.is_leaf]  # [leaf][class][input]
+        limits = self.trees[0].limits.astype(np.float64)[rows.order]
+        biases = np.array([arrays.bias for arrays in self.trees], np.float64)
 
         def gathered(table: np.ndarray, index: str) -> str:
             return g("Cast", g("Gather", table, index), to=DOUBLE)
 
+        def weighted_sum(table: np.ndarray, inputs: str) -> str:
+            of_leaf = gathered(table[:, :, rows.order], leaf)  # [row][class][feature]
+            return g.sum(g("Mul", of_leaf, g("Unsqueeze", inputs, [1])), 2)
+
         centred = g("Sub", rows.values, g("Gather", scalings[:, 0], leaf))
         z = g("Mul", centred, g("Gather", scalings[:, 1], leaf))
-        z = g("Where", rows.missing, 0.0, g.clip(z, -limits[rows.order], limits[rows.order]))
-        products = g("Mul", gathered(weights[:, :, rows.order], leaf), g("Unsqueeze", z, [1]))
-        terms = [
-            g.total(products, 2),
-            gathered(weights[:, :, len(rows.order)], leaf),
-            g("Gather", np.array([each.bias for each in trees], np.float64), tree),
-        ]
-        if (curves := square_part(weights, trees[0])).size:
-            squares = g("Mul", g("Sub", g("Mul", z, z), 1.0), (limits[rows.order] > 0) / 2)
-            own = gathered(curves[:, :, rows.order], leaf)
-            terms.append(g.total(g("Mul", own, g("Unsqueeze", squares, [1])), 2))
+        z = g("Where", rows.missing, 0.0, g.clip(z, -limits, limits))
+        intercepts = weights[:, :, len(rows.order)]
+        terms = [weighted_sum(weights, z), gathered(intercepts, leaf), g("Gather", biases, tree)]
+        square_weights = square_part(weights, self.trees[0])
+        if square_weights.size:
+            squares = g("Mul", g("Sub", g("Mul", z, z), 1.0), (limits > 0) / 2)  # (z^2 - 1) / 2
+            terms.append(weighted_sum(square_weights, squares))
         if len(self.joined.effects):
             terms.append(self._effects(tree))
         if len(rows.coded):
-            table = indicator_part(weights, trees[0]).mT
-            per_leaf, per_column = table.shape[1], table.shape[1] // len(rows.coded)
-            starts = np.arange(0, per_leaf, per_column)
-            first = g("Add", g("Unsqueeze", g("Mul", leaf, per_leaf), [1]), starts)
-            places = g("Add", first, g("Min", rows.codes, per_column - 1))
-            terms.append(g.total(gathered(table.reshape(-1, classes), places), 1))
+            table = indicator_part(weights, self.trees[0]).mT
+            _, per_leaf, classes = table.shape
+            per_column = per_leaf // len(rows.coded)
+            leaf_start = g("Unsqueeze", g("Mul", leaf, per_leaf), [1])
+            column_starts = g("Add", leaf_start, np.arange(0, per_leaf, per_column))
+            indicators = g("Add", column_starts, g("Min", rows.codes, per_column - 1))
+            terms.append(g.sum(gathered(table.reshape(-1, classes), indicators), 1))
         return g("Sum", *terms)
 
     def _effects(self, tree: str) -> str:
-        """Add up the rarer categories' effects. The table's last row is zeros, for all the rest."""
-        g, effects, first = self.g, self.joined.effects, self.joined.members.shape[1] - 1
-        sizes, width = np.array([len(each.effects) for each in self.trees]), effects.shape[1]
-        codes = g("Sub", self.rows.codes, first)
-        places = g("Mod", codes, self.most_places)
-        is_rare = g("And", g("GreaterOrEqual", codes, 0), g("Less", self.rows.codes, MISSING))
-        is_known = g("And", is_rare, g("Less", places, g("Gather", sizes, tree)))
-        places = g("Add", places, g("Gather", np.cumsum(sizes) - sizes, tree))
-        places = g(
-            "Add", g("Mul", g("Where", is_known, places, len(effects)), width), np.arange(width)
-        )
-        table = np.pad(effects, [(0, 1), (0, 0), (0, 0)]).reshape(-1, effects.shape[2])
-        return g.total(g("Cast", g("Gather", table, places), to=DOUBLE), 1)
+        """Add up the effects of the categories that have no indicator, which all leaves share."""
+        g = self.g
+        effects = self.joined.effects  # [slot][categorical feature][class], tree after tree
+        n_slots, n_coded, classes = effects.shape
+        sizes = np.array([len(arrays.effects) for arrays in self.trees])
+        first_rare_code = self.joined.members.shape[1] - 1
+        rare_codes = g("Sub", self.rows.codes, first_rare_code)
+        slots = g("Mod", rare_codes, self.most_effects)
+        is_rare = g("And", g("GreaterOrEqual", rare_codes, 0), g("Less", self.rows.codes, MISSING))
+        has_effect = g("And", is_rare, g("Less", slots, g("Gather", sizes, tree)))
+        slots = g("Add", slots, g("Gather", np.cumsum(sizes) - sizes, tree))
+        slots = g("Where", has_effect, slots, n_slots)  # an added slot of zeros
+        indices = g("Add", g("Mul", slots, n_coded), np.arange(n_coded))
+        table = np.pad(effects, [(0, 1), (0, 0), (0, 0)]).reshape(-1, classes)
+        return g.sum(g("Cast", g("Gather", table, indices), to=DOUBLE), 1)
