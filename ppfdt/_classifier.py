@@ -1,4 +1,4 @@
-"""The single tree."""
+"""`PPFDTClassifier`, the single tree: its parameters. Its methods are in `_estimator`."""
 
 from typing import Any, Self
 
@@ -7,7 +7,7 @@ from ppfdt.noise import Noise
 
 
 class PPFDTClassifier(StreamClassifier):
-    """A decision tree learnt in one pass from rows that carry noise of a known law.
+    """A decision tree learnt in one pass from rows that carry noise of a known distribution.
 
     Given `random_state`, the model depends on the sequence of rows alone: not on batch sizes,
     threads, or predictions and saves in between.
@@ -30,6 +30,7 @@ class PPFDTClassifier(StreamClassifier):
         An adaptive leaf answers with a logistic model, and under restoration the mixtures may vote
         beside it. A majority leaf answers with its classes' frequencies.
     criterion : {"entropy", "gini"}, default="entropy"
+        The impurity whose decrease ranks the splits.
     delta : float, default=1e-3
         The chance of a wrong split that the Hoeffding bound allows.
     tau : float, default=0.1
@@ -37,6 +38,7 @@ class PPFDTClassifier(StreamClassifier):
     grace_period : int, default=200
         The fewest rows that a leaf sees between checks: the paper's n_min.
     max_depth : int, default=None
+        The greatest depth of a leaf. None is no limit, and 0 is a single leaf.
     max_memory_mb : float or None, default=1024
         The cap on `memory_bytes_`, in MiB. At the cap the least promising leaves stop counting.
     categorical_features : list of names or positions, or a mask, default=None
@@ -46,8 +48,8 @@ class PPFDTClassifier(StreamClassifier):
     adapt_to_drift : bool, default=False
         Watch for change, replace stale subtrees, and let the leaves and the priors forget.
     shuffle : "auto" or bool, default="auto"
-        Whether `fit` takes the rows in a random order. "auto" does if a row's position tells
-        anything of it, unless `adapt_to_drift`. `partial_fit` always keeps their order.
+        Whether `fit` takes the rows in a random order. "auto" does if they look sorted or
+        grouped, unless `adapt_to_drift`. `partial_fit` always keeps their order.
     decision_threshold : float, mapping or None, default=None
         `predict` gives the second of two classes when its probability is above this. A mapping
         such as ``{"fraud": 0.2}`` names the class. None gives the most probable class. It may be
@@ -148,4 +150,4 @@ class PPFDTClassifier(StreamClassifier):
             "grace_period": 200,
             "shuffle": False,
         }
-        return cls(noise, **published | overrides)
+        return cls(noise, **(published | overrides))

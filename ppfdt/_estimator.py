@@ -1,10 +1,18 @@
-"""The interface that the tree and the forest share."""
+"""The scikit-learn interface that the tree and the forest share.
+
+An estimator holds its parameters and `_learner`, which does the work. That is a `Learner`, or a
+`Committee` of them once batches have come with different noises. One batch goes this way:
+
+    partial_fit -> Learner.learn (the lock) -> intake.learn (encode and check)
+                -> Stream.learn_rows (the warm-up) -> Engine.learn (the source and the trees)
+    predict     -> Learner.score -> Engine.freeze -> ScoringJob.predict, on the Predictor
+"""
 
 import copy
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any, Self
@@ -15,24 +23,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from ppfdt import _model_file
-from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.blocks import by_rows
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.labels import Labels
-from ppfdt._input.order import check_shuffle, is_ordered
 from ppfdt._input.records import as_labels
-from ppfdt._input.schema import Schema
 from ppfdt._input.selection import EVERY_ROW, RowSelection
-from ppfdt._input.tables import is_sparse
 from ppfdt._learning import releases
-from ppfdt._learning.intake import first_schema
+from ppfdt._learning.first_batch import check_parameters_for_rows, read_first_batch
 from ppfdt._learning.learner import Learner
-from ppfdt._learning.settings import (
-    check_parameters,
-    check_row_noise,
-    class_weights,
-    first_labels,
-    refuse_idle_threshold,
-)
+from ppfdt._learning.settings import check_row_noise
 from ppfdt._output.display import TOO_FEW, warn_caller
 from ppfdt._owners.committee import (
     RECOGNISED_ROWS,
@@ -40,25 +39,24 @@ from ppfdt._owners.committee import (
     Model,
     has_learnt_counts,
     has_sampled_noise,
-    noise_that_sent,
-    refuse_other_list,
+    refuse_other_class_list,
 )
+from ppfdt._owners.table_checks import noise_of_reports, warn_of_lost_names
 from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.decision import class_thresholds
 from ppfdt._scoring.predictor import DriftEvent
 from ppfdt.noise import Noise
 
-SHUFFLING = 0x73687566  # sets the order apart from what NumPy makes of the same seed
-
-_starting = threading.Lock()  # so that two first calls of partial_fit share one learner
+_start_lock = threading.Lock()  # so that two first calls of partial_fit share one learner
 
 
-def _forget_lock() -> None:
-    global _starting
-    _starting = threading.Lock()
+def _reset_start_lock() -> None:
+    """Replace the lock in a forked child, where no thread is left to release it."""
+    global _start_lock
+    _start_lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_forget_lock)
+os.register_at_fork(after_in_child=_reset_start_lock)
 
 
 def _selection(X: Any, sample_weight: Any) -> RowSelection:
@@ -73,28 +71,20 @@ def _refuse_beside_counts(**arguments: Any) -> None:
             raise ValueError(f"Counts hold their own classes, rows and noise. Leave out {name}.")
 
 
-def _warn_of_lost_names(model: Model, X: Any) -> None:
-    """Columns without names are matched by position. The words are scikit-learn's, for filters."""
-    if not model.members[0].schema.names:
-        return
-    is_array = isinstance(X, np.ndarray) and X.dtype.names is None
-    is_nested = isinstance(X, list) and X and isinstance(X[0], list | tuple | np.ndarray)
-    if is_array or is_nested or is_sparse(X):
-        warn_caller(
-            "X does not have valid feature names, but the model was fitted with feature names. "
-            "Its columns are taken in the order of feature_names_in_."
-        )
+def _comparable(predicted: np.ndarray, y: Any) -> tuple[np.ndarray, Any]:
+    """Convert labels for `accuracy_score`, which reads no bytes, and objects only as text."""
+    if predicted.dtype == object:
+        predicted = np.array(predicted.tolist())
+        y = np.array(np.asarray(y).tolist())
+    if predicted.dtype.kind == "S":
+        predicted = np.char.decode(predicted, "latin-1")
+        y = np.char.decode(np.asarray(y, "S"), "latin-1")
+    return predicted, y
 
 
-def noise_of_reports(model: Model, rows: np.ndarray, perturbed: object) -> bool | Noise:
-    """Give the sampled noise that has sent some encoded rows, or False if they may be originals."""
-    noise = noise_that_sent(model, rows)
-    if noise is not None and perturbed is not None:
-        raise ValueError(
-            "These rows are the reports of a sampled noise, and not originals. To score them, pass "
-            "perturbed=True."
-        )
-    return noise or False
+def _copied(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Copy each value, so that a caller who changes a list in place cannot reach the learner's."""
+    return {name: copy.copy(value) for name, value in parameters.items()}
 
 
 class StreamClassifier(ClassifierMixin, BaseEstimator):
@@ -135,13 +125,14 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        if named := releases.as_releases(X, y):
+        named = releases.as_releases(X, y)
+        if named:
             _refuse_beside_counts(y=y, sample_weight=sample_weight)
-            self._begin_counts(named, is_whole=True)
+            self._start_on_counts(named, is_whole=True)
             return self
         selection = _selection(X, sample_weight)
-        learner = self._begin(X, as_labels(X, y), None, selection, None, is_whole=True)
-        learner.members[0].forget_rows(thread_count(self.n_jobs))
+        model = self._start_on_rows(X, as_labels(X, y), None, selection, None, is_whole=True)
+        model.members[0].forget_rows(thread_count(self.n_jobs))
         return self
 
     def partial_fit(
@@ -173,42 +164,31 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        if type(X) is not np.ndarray and (named := releases.as_releases(X, y)):
+        is_array = type(X) is np.ndarray  # which skips some checks, so that small batches are cheap
+        named = None if is_array else releases.as_releases(X, y)
+        if named:
             _refuse_beside_counts(y=y, classes=classes, noise=noise, sample_weight=sample_weight)
             self._add_counts(named)
             return self
+
+        batch_noise = None  # unless it differs from the estimator's
         if noise is not None:
             check_row_noise(noise)
-            noise = None if noise is self.noise or noise == self.noise else noise
-        if type(X) is not np.ndarray:
+            if noise is not self.noise and noise != self.noise:
+                batch_noise = noise
+        if not is_array:
             y = as_labels(X, y)
         selection = _selection(X, sample_weight)
         if self._learner is None:
-            with _starting:
-                if self._learner is None:
+            with _start_lock:
+                if self._learner is None:  # unless another thread came first
                     classes = self._early_classes if classes is None else classes
                     if selection.is_empty:
                         self._early_classes = classes
                     else:
-                        self._begin(X, y, classes, selection, noise, is_whole=False)
+                        self._start_on_rows(X, y, classes, selection, batch_noise, is_whole=False)
                     return self
-        learner = self._learner
-        self._check_unchanged(learner)
-        _warn_of_lost_names(learner, X)
-        if noise:
-            refuse_other_list(learner, noise)
-        if classes is None and noise and learner.labels.is_open:
-            classes = noise.classes
-        if isinstance(learner, Learner) and noise and not has_learnt_counts(learner):
-            with _starting:
-                if isinstance(self._learner, Learner):
-                    self._learner = Committee.around(learner.given, self._learner)
-                learner = self._learner
-        if isinstance(learner, Learner):
-            learner.learn(X, y, thread_count(self.n_jobs), classes, selection)
-        else:
-            noise = noise or learner.given["noise"]
-            learner.learn(X, y, thread_count(self.n_jobs), classes, selection, noise)
+        self._add_rows(self._learner, X, y, classes, selection, batch_noise)
         return self
 
     def predict(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
@@ -226,7 +206,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
         """
         method = partial(ScoringJob.predict, decision_threshold=self.decision_threshold)
-        return self._fitted().score(method, X, *self._scoring_of(X, perturbed))
+        return self._score_rows(method, X, perturbed)
 
     def predict_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give each row's probability of each class, in the order of `classes_`.
@@ -241,7 +221,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples, n_classes)
         """
-        return self._fitted().score(ScoringJob.predict_proba, X, *self._scoring_of(X, perturbed))
+        return self._score_rows(ScoringJob.predict_proba, X, perturbed)
 
     def predict_log_proba(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
         """Give the logarithm of `predict_proba`.
@@ -277,15 +257,11 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         float
         """
-        predicted, y = self.predict(X, perturbed=perturbed), as_labels(X, y)
-        if predicted.dtype == object:  # scikit-learn reads objects only if they are text
-            predicted, y = np.array(predicted.tolist()), np.array(np.asarray(y).tolist())
-        if predicted.dtype.kind == "S":  # nor does it read bytes
-            predicted, y = (np.char.decode(np.asarray(a, "S"), "latin-1") for a in (predicted, y))
+        predicted, y = _comparable(self.predict(X, perturbed=perturbed), as_labels(X, y))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def apply(self, X: Any, *, perturbed: bool | Noise | None = None) -> np.ndarray:
-        """Give the number of the leaf that each row reaches.
+        """Give the index of the leaf that each row reaches.
 
         Parameters
         ----------
@@ -296,11 +272,12 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples,), or (n_samples, n_trees) from a forest
-            A tree that has learnt unlike noises has one tree for each. This is the heaviest's.
+            A tree that has learnt unlike noises has one tree for each. This is of the one
+            with the most weight.
         """
-        learner = self._fitted()
-        leaves = learner.score(ScoringJob.apply, X, *self._scoring_of(X, perturbed))
-        return leaves if "n_estimators" in learner.given else leaves[:, 0]
+        leaves = self._score_rows(ScoringJob.apply, X, perturbed)
+        is_forest = "n_estimators" in self._fitted().given
+        return leaves if is_forest else leaves[:, 0]
 
     def save(self, path: str | os.PathLike[str], *, scoring_only: bool = False) -> None:
         """Write the model, completely or not at all. `ppfdt.load` reads it.
@@ -317,6 +294,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         _model_file.write_files(path, self._saved(), check_flag("scoring_only", scoring_only))
 
     def _saved(self) -> _model_file.Saved:
+        """Give what a model file holds, after checking `decision_threshold` against the classes."""
         model = self._fitted()
         class_thresholds(self.decision_threshold, model.labels.classes, model.labels.is_open)
         return _model_file.Saved(model, self._parameters())
@@ -334,7 +312,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> np.ndarray:
         """The names of the feature columns. A model learnt from an array has no such attribute."""
-        if (names := self._fitted().schema.names) is None:
+        names = self._fitted().schema.names
+        if names is None:
             raise AttributeError("feature_names_in_ needs a model that was learnt from a table.")
         return np.array(names, object)
 
@@ -363,113 +342,122 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         """The latest 1,000 changes found, as named tuples (position, onset, depth, leaves)."""
         return self._fitted().read(lambda predictor: list(predictor.stream_stats.events))
 
-    def _begin(
+    def _start_on_rows(
         self,
         X: Any,
         y: Any,
         classes: Any,
         selection: RowSelection,
-        noise: Noise | None,
+        batch_noise: Noise | None,
         is_whole: bool,
     ) -> Model:
-        """Start a new learner on the first batch. If that is refused, the old model stays."""
-        given = self._parameters()
-        check_parameters(given)
-        check_shuffle(self.shuffle)
-        check_row_noise(given["noise"])
-        refuse_idle_threshold(given, noise or given["noise"])
-        threads, seed = self._scoring(None)[1], draw_seed(given["random_state"])
-        X = by_rows(X)
-        count = X.shape[0]
-        if count and selection.is_empty:
-            raise ValueError("Every weight is zero. A model needs a row with weight.")
-        schema = self._first_schema(X, selection, noise)
-        if classes is None:
-            start = 0 if selection.order is None or not count else int(selection.order[0])
-            labels = first_labels(y, count, noise or given["noise"], None if is_whole else start)
-        else:
-            labels = Labels.declare(classes)
-        class_thresholds(self.decision_threshold, labels.classes, labels.is_open and not is_whole)
-        if is_whole:  # every class is at hand, so a weight for another one is a mistake
-            class_weights(given["class_weight"], Labels(labels.classes))
-            if self._shuffles(X, y, labels, selection):
-                # Without a seed or a request to shuffle, a tree without noise stays repeatable.
-                is_fixed = self.shuffle == "auto" and self.random_state is None
-                random = np.random.default_rng([0 if is_fixed else seed, SHUFFLING])
-                selection = selection.shuffled(count, random)
-                schema = self._first_schema(X, selection, noise)
-        fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
-        copies = {name: copy.copy(value) for name, value in fixed.items()}
-        own = copies | ({"noise": copy.copy(noise)} if noise else {})
-        learner, is_refused = Learner.create(own, schema, labels, seed), False
+        """Start a new learner on the first batch. If that is refused, the old model stays.
+
+        `batch_noise` is None unless the batch's noise differs from the estimator's.
+        """
+        parameters = self._parameters()
+        noise = batch_noise or self.noise
+        check_parameters_for_rows(parameters, noise)
+        _, threads = self._scoring(None)
+        first = read_first_batch(parameters, X, y, classes, selection, noise, is_whole)
+
+        fixed = self._fixed_parameters()
+        given = _copied(fixed)
+        learner_given = given | {"noise": copy.copy(batch_noise)} if batch_noise else given
+        learner = Learner.create(learner_given, first.schema, first.labels, first.seed)
+        is_refused = False
         try:
-            learner.learn(X, y, threads, None, selection)
+            learner.learn(first.table, y, threads, None, first.selection)
         except (ValueError, TypeError):
             is_refused = True
             raise
         finally:
             if learner.n_seen and not is_refused:  # after an interrupt too
-                model: Model = Committee.around(copies, learner) if noise else learner
-                self._learner, self._accepted = model, tuple(fixed.values())
+                model: Model = Committee.around(given, learner) if batch_noise else learner
+                self._accepted = tuple(fixed.values())
+                self._learner = model
         if not learner.n_seen:
             raise ValueError("The first batch must hold at least one row.")
         return model
 
-    def _begin_counts(self, named: Iterator[releases.Named], is_whole: bool) -> None:
-        """Start a new learner on some counts. If they are refused, the old model stays."""
-        given = self._parameters()
-        check_parameters(given)
-        releases.refuse_parameters(given)
-        refuse_idle_threshold(given, None)
-        threads = self._scoring(None)[1]
-        if (first := next(named, None)) is None:
+    def _add_rows(
+        self,
+        model: Model,
+        X: Any,
+        y: Any,
+        classes: Any,
+        selection: RowSelection,
+        batch_noise: Noise | None,
+    ) -> None:
+        """Give a later batch to the model, which becomes a committee at its first other noise."""
+        self._check_unchanged(model)
+        warn_of_lost_names(model, X)
+        if batch_noise:
+            refuse_other_class_list(model, batch_noise)
+            if classes is None and model.labels.is_open:
+                classes = batch_noise.classes
+            if isinstance(model, Learner) and not has_learnt_counts(model):
+                model = self._as_committee()
+        threads = thread_count(self.n_jobs)
+        if isinstance(model, Learner):
+            model.learn(X, y, threads, classes, selection)
+        else:
+            model.learn(X, y, threads, classes, selection, batch_noise or model.given["noise"])
+
+    def _as_committee(self) -> Model:
+        with _start_lock:
+            if isinstance(self._learner, Learner):  # unless another thread came first
+                self._learner = Committee.around(self._learner.given, self._learner)
+            return self._fitted()
+
+    def _start_on_counts(self, named: Iterator[releases.NamedRelease], is_whole: bool) -> None:
+        """Start a new learner on some releases. If they are refused, the old model stays."""
+        releases.check_parameters_for_counts(self._parameters())
+        _, threads = self._scoring(None)
+        first = next(named, None)
+        if first is None:
             raise ValueError("X holds no counts.")
-        noise = first[1].noise
-        labels = Labels.declare(list(noise.classes or ()))
+        _, counts = first
+        labels = Labels.declare(list(counts.noise.classes or ()))
         class_thresholds(self.decision_threshold, labels.classes)
-        fixed = {name: value for name, value in given.items() if name not in _model_file.FREE}
-        own = {name: copy.copy(value) for name, value in (fixed | {"noise": noise}).items()}
+        fixed = self._fixed_parameters()
         seed = 0 if self.random_state is None else draw_seed(self.random_state)
-        schema = releases.schema_of(first[1], self.categorical_features)
-        learner = Learner.create(own, schema, labels, seed)
+        schema = releases.schema_of(counts, self.categorical_features)
+        learner = Learner.create(_copied(fixed | {"noise": counts.noise}), schema, labels, seed)
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(chain([first], named))
         if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):
             warn_caller(TOO_FEW)
-        self._learner, self._accepted = learner, tuple(fixed.values())
+        self._accepted = tuple(fixed.values())
+        self._learner = learner
 
-    def _add_counts(self, named: Iterator[releases.Named]) -> None:
-        with _starting:
+    def _add_counts(self, named: Iterator[releases.NamedRelease]) -> None:
+        """Add releases to the model, or start one on them."""
+        with _start_lock:
             if self._learner is None:
-                self._begin_counts(named, is_whole=False)
+                self._start_on_counts(named, is_whole=False)
                 return
         learner = self._learner
         self._check_unchanged(learner)
         if not has_learnt_counts(learner):
-            raise ValueError(f"This model has learnt rows, and takes no counts. {releases.APART}")
+            raise ValueError(
+                f"This model has learnt rows, and takes no counts. {releases.TRAIN_APART}"
+            )
         assert isinstance(learner, Learner)
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(named)
-
-    def _first_schema(self, table: Any, selection: RowSelection, noise: Noise | None) -> Schema:
-        if selection.order is not None or is_sparse(table):
-            table = next(blocks(table, selection.order))[1]
-        return first_schema(table, noise or self.noise, self.categorical_features)
-
-    def _shuffles(self, table: Any, y: Any, labels: Labels, selection: RowSelection) -> bool:
-        """Tell whether `fit` is to shuffle the chosen rows."""
-        if self.shuffle != "auto":
-            return bool(self.shuffle)
-        if self.adapt_to_drift:
-            return False
-        return is_ordered(table, labels.encode(y, table.shape[0]), selection)
 
     def _parameter_names(self) -> list[str]:
         return sorted((*_model_file.FIXED[self._kind], *_model_file.FREE))
 
     def _parameters(self) -> dict[str, Any]:
-        """As `get_params`, but whatever a subclass has added to its signature or left out."""
+        """Give ppfdt's own parameters. Unlike `get_params`, this ignores a subclass's signature."""
         return {name: getattr(self, name) for name in self._parameter_names()}
+
+    def _fixed_parameters(self) -> dict[str, Any]:
+        """Give the parameters that cannot change in the middle of a stream."""
+        parameters = self._parameters()
+        return {name: value for name, value in parameters.items() if name not in _model_file.FREE}
 
     def _require_state(self) -> None:
         if self._fitted().scoring_only:
@@ -479,21 +467,23 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                 f"cannot learn more.{problem} Put the state back, or train a new model."
             )
 
-    def _check_unchanged(self, learner: Model) -> None:
+    def _check_unchanged(self, model: Model) -> None:
+        """Refuse to go on learning without a state, or with parameters that have changed."""
         self._require_state()
-        values = tuple(map(self.__dict__.__getitem__, learner.given))
-        if not (self._accepted and all(map(operator.is_, values, self._accepted))):
-            accepted = self._accepted or tuple(learner.given.values())
-            free = ("random_state", "noise") if has_learnt_counts(learner) else ("random_state",)
-            for name, now, before in zip(learner.given, values, accepted, strict=True):
-                if name not in free and not np.array_equal(now, before):
-                    raise ValueError(
-                        f"{name} was {before!r} when this stream began and cannot change in the "
-                        "middle of it. Set it back, or call fit to start again."
-                        + " A batch's own noise goes to partial_fit."
-                        * (name == "noise")
-                    )
-            self._accepted = values
+        # This runs for every batch, so the usual case is settled by identity alone.
+        values = tuple(map(self.__dict__.__getitem__, model.given))
+        if self._accepted and all(map(operator.is_, values, self._accepted)):
+            return
+        accepted = self._accepted or tuple(model.given.values())
+        may_differ = ("random_state", "noise") if has_learnt_counts(model) else ("random_state",)
+        for name, now, before in zip(model.given, values, accepted, strict=True):
+            if name not in may_differ and not np.array_equal(now, before):
+                hint = " A batch's own noise goes to partial_fit." if name == "noise" else ""
+                raise ValueError(
+                    f"{name} was {before!r} when this stream began and cannot change in the "
+                    f"middle of it. Set it back, or call fit to start again.{hint}"
+                )
+        self._accepted = values
 
     def _fitted(self) -> Model:
         if self._learner is None:
@@ -503,21 +493,27 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         return self._learner
 
     def _scoring(self, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
+        """Check and give the noise that rows to be scored carry, and the number of threads.
+
+        The noise is True for the model's own, and False for original rows.
+        """
         if isinstance(perturbed, Noise):
             perturbed._require_rows()
             return perturbed, thread_count(self.n_jobs)
         noisy = check_flag("perturbed", self.perturbed if perturbed is None else perturbed)
         return noisy, thread_count(self.n_jobs)
 
-    def _scoring_of(self, X: Any, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
-        """As `_scoring`, but sampled reports are never taken for originals."""
-        noisy, threads = self._scoring(perturbed)
+    def _score_rows(
+        self, method: Callable[[ScoringJob, Any], Any], X: Any, perturbed: bool | Noise | None
+    ) -> np.ndarray:
+        """Apply a method of `ScoringJob` to X. Sampled reports are never taken for originals."""
         model = self._fitted()
-        _warn_of_lost_names(model, X)
+        noisy, threads = self._scoring(perturbed)
+        warn_of_lost_names(model, X)
         if noisy is False and has_sampled_noise(model):
-            get = model.scoring_schema.chunks(X, RECOGNISED_ROWS)[1]
-            noisy = noise_of_reports(model, get(0, RECOGNISED_ROWS), perturbed)
-        return noisy, threads
+            encode_rows = model.scoring_schema.chunks(X, RECOGNISED_ROWS)[1]
+            noisy = noise_of_reports(model, encode_rows(0, RECOGNISED_ROWS), perturbed)
+        return model.score(method, X, noisy, threads)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(vars(self))
@@ -537,5 +533,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.dict = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.dict = True
         return tags

@@ -1,4 +1,4 @@
-"""The forest."""
+"""`PPFDTForestClassifier`, the forest: its parameters. Its methods are in `_estimator`."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ class PPFDTForestClassifier(StreamClassifier):
     Parameters
     ----------
     noise : Noise, default=None
+        The noise that was added to the training rows.
     n_estimators : int, default=10
         The number of trees, up to 1,000. They share `max_memory_mb`.
     max_features : float or int, default=0.7
@@ -69,4 +70,24 @@ class PPFDTForestClassifier(StreamClassifier):
         random_state: Any = None,
     ) -> None:
         # scikit-learn reads the parameters from this signature, so it cannot be inherited.
-        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
+        self.noise = noise
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.method = method
+        self.threshold = threshold
+        self.splitter = splitter
+        self.leaf_prediction = leaf_prediction
+        self.criterion = criterion
+        self.delta = delta
+        self.tau = tau
+        self.grace_period = grace_period
+        self.max_depth = max_depth
+        self.max_memory_mb = max_memory_mb
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.adapt_to_drift = adapt_to_drift
+        self.shuffle = shuffle
+        self.decision_threshold = decision_threshold
+        self.perturbed = perturbed
+        self.n_jobs = n_jobs
+        self.random_state = random_state

@@ -34,7 +34,9 @@ def load(path: str | os.PathLike[str]) -> PPFDTClassifier | PPFDTForestClassifie
 
 
 def estimator_of(saved: Saved) -> PPFDTClassifier | PPFDTForestClassifier:
-    kind = PPFDTForestClassifier if "n_estimators" in saved.parameters else PPFDTClassifier
-    model = kind(**saved.parameters)
+    """Wrap the contents of a model file in a fitted tree or forest."""
+    is_forest = "n_estimators" in saved.parameters
+    estimator_class = PPFDTForestClassifier if is_forest else PPFDTClassifier
+    model = estimator_class(**saved.parameters)
     model._learner = saved.learner
     return model

@@ -1,6 +1,6 @@
 """Make one model of several that were learnt apart."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ppfdt import _model_file
@@ -43,26 +43,36 @@ def merge(models: Iterable[StreamClassifier]) -> PPFDTForestClassifier:
     """
     if isinstance(models, StreamClassifier | str) or not isinstance(models, Iterable):
         raise TypeError(f"merge takes a list of fitted models, not a {type(models).__name__}.")
-    members, thresholds, trees = [], [], 0
+    members = []
+    thresholds = []  # for each model, by label
+    n_trees = 0
     for model in models:
         if not isinstance(model, StreamClassifier):
             raise TypeError(f"merge takes ppfdt trees and forests, not a {type(model).__name__}.")
-        own = _model_file.scoring_copy(model._fitted())
-        members += own.members
+        scoring_copy = _model_file.scoring_copy(model._fitted())
+        members += scoring_copy.members
         # A bare threshold is for a model's own second class, and the forest may have more.
         thresholds.append(thresholds_by_label(model.decision_threshold, model.classes_.tolist()))
-        if (trees := trees + own.read(lambda scorer: len(scorer.trees))) > MAX_TREES:
+        n_trees += scoring_copy.read(lambda scorer: len(scorer.trees))
+        if n_trees > MAX_TREES:
             raise ValueError(f"The models have more than {MAX_TREES:,} trees in all.")
     if not members:
         raise ValueError("merge needs at least one model.")
-    noise = _common([member.given["noise"] for member in members])
-    spelt = [{spelling(label): p for label, p in own.items()} for own in thresholds]
-    threshold = thresholds[0] if _common(spelt) else None
-    forest = PPFDTForestClassifier(noise, trees, decision_threshold=threshold)
-    given = {name: forest.get_params()[name] for name in _model_file.FIXED["forest"]}
+    noise = _unanimous([member.given["noise"] for member in members])
+    comparable = [_by_spelling(by_label) for by_label in thresholds]
+    threshold = thresholds[0] if _unanimous(comparable) else None
+    forest = PPFDTForestClassifier(noise, n_trees, decision_threshold=threshold)
+    parameters = forest.get_params()
+    given = {name: parameters[name] for name in _model_file.FIXED["forest"]}
     forest._learner = Committee.merged(given, members)
     return forest
 
 
-def _common(values: list[Any]) -> Any:
+def _by_spelling(thresholds: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Key thresholds so that two spellings of one class, such as 1 and "1", are equal."""
+    return {spelling(label): threshold for label, threshold in thresholds.items()}
+
+
+def _unanimous(values: list[Any]) -> Any:
+    """Give the value that all have, or None if they differ."""
     return values[0] if values.count(values[0]) == len(values) else None

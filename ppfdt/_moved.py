@@ -1,4 +1,8 @@
-"""Stand in for the modules that released pickles name, and that have moved since."""
+"""Aliases for the modules that released pickles name, and that have moved since.
+
+Importing this module registers it under each of their names. When `pickle` asks it for a class,
+`__getattr__` fetches that from its present module.
+"""
 
 import sys
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Restoration on its own, for other learners."""
+"""`Restorer`: posterior draws of noisy rows' originals, for other learners to train on."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from ppfdt._input.schema import Schema
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import check_row_noise
 from ppfdt._priors.base import Batch
-from ppfdt._restoring import CHUNK, CLASSES, DRAWS, learn_priors, prepare
+from ppfdt._restoring import CHUNK_ROWS, CLASSES, DRAWS, learn_priors, prepare
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
 from ppfdt.noise._labels import like
@@ -31,6 +31,7 @@ class Restorer(BaseEstimator):
     categorical_features : list of names or positions, or a mask, default=None
         Columns to treat as categorical, beside those of a text, category or boolean type.
     random_state : int, Generator, RandomState or None, default=None
+        Seeds the draws.
 
     Examples
     --------
@@ -63,47 +64,57 @@ class Restorer(BaseEstimator):
         Returns
         -------
         rows : ndarray or table
-            Of the kind given. Gaps, and columns without noise, are as they were. Under
-            `SampledDPNoise` every value is drawn, and no gap is left.
+            Of the kind given. Missing values, and columns without noise, are as they were. Under
+            `SampledDPNoise` every value is drawn, and none is left missing.
         y : array-like
             The labels given. If they are private, draws of the true classes.
         """
         check_row_noise(self.noise)
-        lists = self.noise._response_columns if self.noise else None
-        schema = Schema.infer(X, self.categorical_features, lists)
+        public_categories = self.noise._response_columns if self.noise else None
+        schema = Schema.infer(X, self.categorical_features, public_categories)
         learner, batch = prepare(X, y, schema, self.noise, self.random_state)
-        settings, channel = learner.settings, batch.channel
-        restored, priors = batch.rows.astype(np.float64, order="C"), learn_priors(settings, batch)
+        settings = learner.settings
+        channel = batch.channel
+        restored = batch.rows.astype(np.float64, order="C")
+        priors = learn_priors(settings, batch)
         # Sampled rows give a prior for each true class, and other rows one for each reported label.
+        # So private labels are drawn before the originals in one case, and after them in the other.
         if channel.labels and channel.sampling:
             batch.labels = draw_classes(learner, batch, batch.rows, noisy=True)
         if priors:
-            for at in range(0, len(batch), CHUNK):
-                piece = batch[at : at + CHUNK]
-                restored[at : at + CHUNK] = priors.draw(piece, settings.key(DRAWS), at)
+            for start in range(0, len(batch), CHUNK_ROWS):
+                chunk = slice(start, start + CHUNK_ROWS)
+                restored[chunk] = priors.draw(batch[chunk], settings.key(DRAWS), start)
         if settings.undoes_flips:
             batch.labels = draw_classes(learner, batch, restored, noisy=False)
-        labels = (
-            like(y, tuple(learner.labels.classes.tolist()), batch.labels) if channel.labels else y
-        )
-        return decode(X, restored, schema, channel), labels
+        if channel.labels:
+            y = like(y, tuple(learner.labels.classes.tolist()), batch.labels)
+        return decode(X, restored, schema, channel), y
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.dict = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.dict = True
+        tags.target_tags.required = True
         return tags
 
 
 def draw_classes(learner: Learner, batch: Batch, rows: np.ndarray, noisy: bool) -> np.ndarray:
-    """Draw each row's true class, given its private label and what a model makes of `rows`."""
-    settings, random = learner.settings, np.random.default_rng(learner.settings.key(CLASSES))
-    mixed = batch[random.permutation(len(batch))]
-    learner.learn_encoded(learner.schema, mixed.rows, mixed.labels, 1)
-    chances = learner.read(lambda predictor: predictor.probabilities(rows, noisy))
+    """Train the learner on the batch, and draw each row's true class given its private label.
+
+    P(class | row, label) is in proportion to P(class | row) P(label | class). The learner gives
+    the first factor, for `rows`, and randomised response the second.
+    """
+    settings = learner.settings
+    random = np.random.default_rng(settings.key(CLASSES))
+    shuffled = batch[random.permutation(len(batch))]
+    learner.learn_encoded(learner.schema, shuffled.rows, shuffled.labels, 1)
+    posteriors = learner.read(lambda predictor: predictor.probabilities(rows, noisy))
     is_reported = batch.labels[:, None] == np.arange(settings.classes)
-    chances *= is_reported * settings.label_keep + (1 - settings.label_keep) / settings.classes
-    below = chances.cumsum(axis=1)
-    return (below[:, :-1] < random.random((len(rows), 1)) * below[:, -1:]).sum(1, dtype=np.int32)
+    posteriors *= is_reported * settings.label_keep + (1 - settings.label_keep) / settings.classes
+    cumulative = posteriors.cumsum(axis=1)
+    points = random.random((len(rows), 1)) * cumulative[:, -1:]
+    return (cumulative[:, :-1] < points).sum(axis=1, dtype=np.int32)
 
 
 def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> Any:
@@ -112,7 +123,8 @@ def decode(X: Any, restored: np.ndarray, schema: Schema, channel: Channel) -> An
     for j, (categories, _) in channel.responses.items():
         codes = np.nan_to_num(restored[:, j], nan=-1).astype(np.intp)
         values = np.array([*categories, None], object)[codes]
-        columns[j] = values if None in values or isinstance(values[0], str) else np.array([*values])
+        needs_objects = None in values or isinstance(values[0], str)
+        columns[j] = values if needs_objects else np.array(values.tolist())
     table = tables.as_table(X)
     if not isinstance(table, np.ndarray):
         return tables.replace_columns(table, columns)

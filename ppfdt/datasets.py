@@ -11,6 +11,7 @@ __all__ = ["make_agrawal", "make_waveform"]
 _Floats = NDArray[np.float64]
 _Seed = int | np.random.Generator | np.random.RandomState | None
 
+# Random numbers are drawn for whole chunks, so that a shorter stream is the start of a longer one.
 _CHUNK_ROWS = 8192
 
 
@@ -48,7 +49,8 @@ def make_waveform(
         raise ValueError(f"n_features must be 21 or 40, got {n_features!r}")
     peaks = np.array([[6], [14], [10]])
     waves = np.maximum(6.0 - np.abs(np.arange(21) - peaks), 0.0)
-    first, second = waves[[0, 0, 1]], waves[[1, 2, 2]]
+    first = waves[[0, 0, 1]]  # [class][column], as is the second
+    second = waves[[1, 2, 2]]
 
     X = np.empty((n_samples, n_features))
     y = np.empty(n_samples, dtype=np.int64)
@@ -112,12 +114,14 @@ def _check_n_samples(n_samples: int) -> None:
 
 
 def _chunks(n_samples: int) -> Iterator[tuple[slice, int]]:
+    """Yield each chunk's slice of the rows, and its length."""
     for start in range(0, n_samples, _CHUNK_ROWS):
         stop = min(start + _CHUNK_ROWS, n_samples)
         yield slice(start, stop), stop - start
 
 
 def _applicants(rng: np.random.Generator, n: int) -> _Floats:
+    """Draw n applicants, as [column][row]."""
     salary = rng.uniform(20e3, 150e3, n)
     commission = np.where(salary < 75e3, rng.uniform(10e3, 75e3, n), 0.0)
     age = rng.integers(20, 81, n)
@@ -131,13 +135,15 @@ def _applicants(rng: np.random.Generator, n: int) -> _Floats:
 
 
 def _in_group_a(columns: _Floats, function: int) -> NDArray[np.bool_]:
+    """Apply one of the paper's ten classification functions to [column][row]."""
     salary, commission, age, education, _, _, house, years, loan = columns
     income = salary + commission
     age_band = np.digitize(age, [40, 60])
 
     def within(values: _Floats, starts: list[float], widths: float | list[int]) -> NDArray:
         """Whether each value lies in the range that belongs to its row's age band."""
-        low, high = np.array(starts), np.add(starts, widths)
+        low = np.array(starts)
+        high = np.add(starts, widths)
         return (low[age_band] <= values) & (values <= high[age_band])
 
     educated = within(education, [0, 1, 2], [1, 2, 2])

@@ -1,4 +1,4 @@
-"""The most of each thing that a model may hold. `plan` shares the memory cap out among them."""
+"""`Budget`: the most of each thing that a model may hold. `plan` derives it from the memory cap."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,10 @@ MB = 2**20
 
 @dataclass(frozen=True)
 class Budget:
-    """A source sets the first five, and the trees get the rest."""
+    """A model's size limits. Its source sets the first five, and `plan` the others.
+
+    The names of the fields are keys in model files.
+    """
 
     warm_up: int  # rows held back at the start
     window: int = 0  # recent rows that priors may be fitted to; under sampling, distinct reports
@@ -22,19 +25,21 @@ class Budget:
     nodes: int = 0  # per tree, as are the next two
     slots: int = 0  # leaves with counters
     pool_bytes: int = 0  # that nodes, slots and the values of search trees share
-    places: int = 0  # for the effects of each categorical column's rarer categories
+    places: int = 0  # per categorical column: rarer categories that have an effect of their own
 
 
 def held_row_bytes(settings: Settings) -> int:
-    return 8 * len(settings.categorical) + 12  # with its label and its weight
+    """Give the size of one held row: float64 features, an int32 label and a float64 weight."""
+    return 8 * len(settings.categorical) + 12
 
 
 def rows_within(room: int, row_bytes: int, most: int) -> int:
+    """Give the number of rows that fit in `room` bytes, from FEWEST_ROWS to `most`."""
     return min(max(room // row_bytes, FEWEST_ROWS), most)
 
 
 def histograms_within(settings: Settings, room: int, fewest: int, bins: int) -> tuple[int, int]:
-    """Give the most components that each class can have, and their bytes."""
+    """Give the most histogram components per class that fit in `room` bytes, and their bytes."""
     for count in range(MOST_COMPONENTS, 0, -1):
         size = table_bytes(len(settings.categorical), count * settings.classes, bins)
         if size <= room or count == fewest:

@@ -1,4 +1,14 @@
-"""The one training loop. It takes a stream through a source, and the trees through its rows."""
+"""`Engine`: the training loop, in which a source turns a stream's rows into those of the trees.
+
+A batch is cut into pieces, each of which ends by the source's next stop. For each piece:
+
+1. The weights are rescaled, so that a typical row counts as 1.
+2. Each tree learns the rows that the source makes for it, such as bagged posterior draws.
+3. The source absorbs the noisy rows into its own statistics.
+4. At a stop the source reviews those, and may refit its priors.
+
+Stops are fixed positions in the stream, so the size of batches and pieces changes no result.
+"""
 
 import time
 from dataclasses import dataclass, field, replace
@@ -40,7 +50,7 @@ class Engine:
 
     trees: Trees
     source: Source
-    position: int = 0
+    position: int = 0  # the number of rows learnt
     events: list[DriftEvent] = field(default_factory=list)
     weight_scale: WeightScale = field(default_factory=WeightScale)
     strata: np.ndarray | None = None  # typical values of the first rows, if the source gives them
@@ -59,11 +69,13 @@ class Engine:
 
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Self:
-        """Build from the first rows of a stream, which are all at hand."""
+        """Build from the rows of the warm-up, which are all at hand."""
         scale = WeightScale.of(batch, settings)
         batch = scale.in_units(batch)
         start = source_for(settings).start(settings, budget, batch, threads)
-        engine = cls(start.trees, start.source, start.n_learnt, [], scale, start.strata)
+        engine = cls(
+            start.trees, start.source, start.n_learnt, weight_scale=scale, strata=start.strata
+        )
         while engine.position < len(batch):
             engine._learn_piece(batch[engine.position :], Workers(threads, 0))
         return engine
@@ -71,29 +83,33 @@ class Engine:
     def learn(self, batch: Batch, threads: int) -> None:
         """Learn checked rows. The result depends on neither the batches nor the threads.
 
-        The batch is cut into pieces, and signals are handled only between them.
+        Signals are handled only between pieces, whose length adapts to take about PIECE_SECONDS.
         """
         first = self.position
         is_long = self.source.feeds_trees and len(batch) * len(self.trees) > THREADED_ROWS
-        with HeldSignals() as signals, Workers(threads, len(self.trees) * is_long) as workers:
+        n_threaded_trees = len(self.trees) if is_long else 0
+        with HeldSignals() as signals, Workers(threads, n_threaded_trees) as workers:
             if self.is_erased and len(batch):
                 self._resume()
-            while (done := self.position - first) < len(batch):
+            end = first + len(batch)
+            while self.position < end:
                 signals.deliver()
-                began, rows = time.perf_counter(), self._piece_rows
-                self._learn_weighted(batch[done : done + rows], workers)
+                done = self.position - first
+                piece_rows = self._piece_rows
+                began = time.perf_counter()
+                self._learn_weighted(batch[done : done + piece_rows], workers)
                 if time.perf_counter() - began > PIECE_SECONDS:
-                    self._piece_rows = max(rows // 2, 16)
-                elif self.position - first == done + rows:
-                    self._piece_rows = min(rows * 2, 2**15)
+                    self._piece_rows = max(piece_rows // 2, 16)
+                elif self.position - first == done + piece_rows:
+                    self._piece_rows = min(piece_rows * 2, 2**15)
 
     def note(self, batch: Batch) -> None:
-        """Pass over rows that the trees have learnt. They end by the source's next stop."""
+        """Advance past rows that the trees have learnt. They must end by the source's next stop."""
         self.source.absorb(batch, self.position)
         self.position += len(batch)
 
     def row_learner(self, rows: int) -> RowLearner | None:
-        """Lend the tree for up to so many unweighted rows, if nothing else must follow each."""
+        """Give a fast path for up to so many unweighted rows, unless each needs the whole loop."""
         settings = self.settings
         if settings.adapt_to_drift or settings.bagged or settings.undoes_flips:
             return None
@@ -103,20 +119,27 @@ class Engine:
 
     @property
     def stream_stats(self) -> StreamStats:
-        units = self.trees.centre, self.trees.spread
-        return StreamStats(self.position, *units, self.events, self.weight_scale.mean, self.strata)
+        return StreamStats(
+            rows=self.position,
+            centre=self.trees.centre,
+            spread=self.trees.spread,
+            events=self.events,
+            mean_weight=self.weight_scale.mean,
+            strata=self.strata,
+        )
 
     def freeze(self) -> Predictor:
-        """Give the predictor, which holds until the next row is learnt."""
+        """Give a predictor. It shares the trees' arrays, so it is valid until the next row."""
         settings = self.settings
         finished = [grower.freeze() for grower in self.growers]
         predictor = Predictor(finished, settings.channel.bounds, self.stream_stats)
         self.source.add_mixtures(predictor, self.trees)
         if settings.undoes_flips:
             counts = self.source.class_rows(self.trees)
-            labels = counts * (self.position / counts.sum())  # a tree may count a row many times
+            # A tree may count a row many times, so the counts are scaled to the stream's length.
+            label_rows = counts * (self.position / counts.sum())
             predictor.flips = LabelCorrection.estimate(
-                labels, settings.label_keep, settings.true_weight
+                label_rows, settings.label_keep, settings.true_weight
             )
         return predictor
 
@@ -139,46 +162,50 @@ class Engine:
         codes: np.ndarray | None = None,
         units: Units | None = None,
     ) -> Self:
-        """Copy with these growers, for settings that may add classes and columns.
+        """Give an engine with copies of these growers, for settings that may be wider.
 
-        The classes move to `codes`. The columns with `units` have had no value so far.
+        Class k moves to `codes[k]`. `units` has the centre and spread of columns that have had no
+        value so far, and now begin to count.
         """
-        old, units, features = self.settings, units or {}, len(settings.categorical)
+        old = self.settings
+        units = units or {}
+        n_features = len(settings.categorical)
         codes = np.arange(old.classes, dtype=np.int32) if codes is None else codes
         restored = old.restored and settings.restored
         settings = replace(settings, restored=restored, quadratic=old.quadratic)
-        centre = resized(self.trees.centre, features)
-        spread = resized(self.trees.spread, features)
-        for j, own in units.items():
-            centre[j], spread[j] = own
-        trees = Trees(settings, growers, centre, spread)  # finished trees never change
+        centre = resized(self.trees.centre, n_features)
+        spread = resized(self.trees.spread, n_features)
+        for j in units:
+            centre[j], spread[j] = units[j]
+        # Trees that the stream does not feed never change, so they can be shared.
+        trees = Trees(settings, growers, centre, spread)
         if self.source.feeds_trees:
             scale = 1 / usable_spread(centre, spread)
-            change = copying.Widening(codes, {j: (centre[j], scale[j]) for j in units})
+            widening = copying.Widening(codes, {j: (centre[j], scale[j]) for j in units})
             trees.growers = make_growers(settings, budget)
-            for new, grower in zip(trees.growers, growers, strict=True):
-                copying.copy_into(new, grower, change)
-        source = self.source.copy(
-            CopyPlan(settings, budget, codes, bool(units)), trees, self.position
-        )
-        twin = replace(self, trees=trees, source=source)
-        twin.weight_scale = self.weight_scale.widen(codes, settings.classes)
+            for new_grower, grower in zip(trees.growers, growers, strict=True):
+                copying.copy_into(new_grower, grower, widening)
+        change = CopyPlan(settings, budget, codes, has_new_units=bool(units))
+        source = self.source.copy(change, trees, self.position)
+        engine = replace(self, trees=trees, source=source)
+        engine.weight_scale = self.weight_scale.widen(codes, settings.classes)
         if self.strata is not None:
-            added = [(0, 0), (0, features - self.strata.shape[1])]
-            twin.strata = np.pad(self.strata, added, constant_values=np.nan)
-        return twin
+            padding = [(0, 0), (0, n_features - self.strata.shape[1])]
+            engine.strata = np.pad(self.strata, padding, constant_values=np.nan)
+        return engine
 
     def memory_bytes(self) -> int:
         trees = sum(grower.memory_bytes() for grower in self.growers)
         return trees + self.source.memory_bytes(self.position)
 
-    def knows_little_beyond(self, batch: Batch) -> bool:
-        """Tell whether some of the rows that were learnt hold half or more of every class."""
+    def is_mostly_from(self, batch: Batch) -> bool:
+        """Tell whether these rows are half or more of all that was learnt, in every class."""
         weights = self.weight_scale.in_units(batch).weights
-        own = np.bincount(batch.labels, weights, self.settings.classes)
-        return bool((2 * own >= self.source.class_rows(self.trees)).all())
+        class_rows = np.bincount(batch.labels, weights, self.settings.classes)
+        return bool((2 * class_rows >= self.source.class_rows(self.trees)).all())
 
     def _streamed_growers(self) -> list[Grower]:
+        """Give the growers that learn from the stream itself, and not from a fitted mixture."""
         return self.growers if self.source.feeds_trees else []
 
     def _resume(self) -> None:
@@ -189,55 +216,68 @@ class Engine:
         self.is_erased = False
 
     def _learn_weighted(self, batch: Batch, workers: Workers) -> None:
-        """Learn some of the rows, or else change the unit of weight, if that comes first."""
-        scale, start = self.weight_scale, self.position
-        after, count = scale.after(batch, start, self.settings)
-        if not count:
-            workers.finish()
-            self.weight_scale = scale.adjusted()
-            factor = scale.unit / self.weight_scale.unit
-            for grower in self._streamed_growers():
-                grower.discount(factor)
-            self.source.discount(factor, start)
+        """Learn a piece from the start of the batch, or first change the unit of weight."""
+        scale = self.weight_scale
+        start = self.position
+        next_scale, n_rows = scale.after(batch, start, self.settings)
+        if not n_rows:
+            self._change_weight_unit(workers)
             return
         try:
-            self._learn_piece(scale.in_units(batch[:count]), workers)
+            self._learn_piece(scale.in_units(batch[:n_rows]), workers)
         finally:
-            if self.position < start + count:
-                after = scale.after(batch[: self.position - start], start, self.settings)[0]
-            self.weight_scale = after
+            if self.position < start + n_rows:  # the piece ended early
+                next_scale, _ = scale.after(batch[: self.position - start], start, self.settings)
+            self.weight_scale = next_scale
+
+    def _change_weight_unit(self, workers: Workers) -> None:
+        """Double or halve the unit, and rescale all that has been counted in the old one."""
+        workers.finish()
+        old_unit = self.weight_scale.unit
+        self.weight_scale = self.weight_scale.adjusted()
+        factor = old_unit / self.weight_scale.unit
+        for grower in self._streamed_growers():
+            grower.discount(factor)
+        self.source.discount(factor, self.position)
 
     def _learn_piece(self, batch: Batch, workers: Workers) -> None:
         """Learn rows up to the source's next stop, or until the first tree detects drift."""
         stop = self.source.next_stop(self.position)
         batch = batch[: stop - self.position]
         if self.source.feeds_trees:
-            batch = batch[: self._teach(batch, workers)]
+            n_taken = self._train_trees(batch, workers)
+            batch = batch[:n_taken]
         self.note(batch)
-        if (
-            self.settings.adapt_to_drift
-            and self._streamed_growers()
-            and self.growers[0].alarm_place
-        ):
+        watches_drift = self.settings.adapt_to_drift and self._streamed_growers()
+        if watches_drift and self.growers[0].alarm_place:
             self._respond_to_drift(self.growers[0])
-        elif self.position == stop and (event := self.source.review(self.trees, stop, workers)):
-            self._record(event)
+        elif self.position == stop:
+            event = self.source.review(self.trees, stop, workers)
+            if event:
+                self._record(event)
 
-    def _teach(self, batch: Batch, workers: Workers) -> int:
-        """Have the trees learn rows, now or on the workers. Give how many they take."""
-        teacher, position, n_trees = self.source.teacher(self.trees), self.position, len(self.trees)
-        # A leading tree may end the piece early: at its alarm, or if memory runs out.
-        leads = self.settings.adapt_to_drift or (n_trees == 1 and not workers.count)
-        if leads:
-            own = teacher(0, batch, position)
-            batch = batch[: learn(self.growers[0], own.rows, own.labels, own.weights, batch.rows)]
-        for tree in range(leads, n_trees):
-            self.trees.teach(tree, partial(teacher, tree, batch, position), batch.rows, workers)
+    def _train_trees(self, batch: Batch, workers: Workers) -> int:
+        """Have the trees learn a piece, now or on the workers. Return the number of rows taken."""
+        training_rows = self.source.training_rows(self.trees)
+        position = self.position
+        n_trees = len(self.trees)
+        # The first tree may run ahead on this thread. It can then end the piece early, at a drift
+        # alarm or if memory runs out, and the others take only the rows that it took.
+        first_runs_ahead = self.settings.adapt_to_drift or (n_trees == 1 and not workers.count)
+        if first_runs_ahead:
+            first = training_rows(0, batch, position)
+            n_taken = learn(self.growers[0], first.rows, first.labels, first.weights, batch.rows)
+            batch = batch[:n_taken]
+        for tree in range(1 if first_runs_ahead else 0, n_trees):
+            make_rows = partial(training_rows, tree, batch, position)
+            self.trees.submit(tree, make_rows, batch.rows, workers)
         return len(batch)
 
     def _respond_to_drift(self, grower: Grower) -> None:
+        """Replace the subtree that raised the alarm, and have the source forget the rows before."""
         onset = self.position - (grower.tree.clock - grower.alarm_onset)
-        self._record(DriftEvent(self.position, onset, *replace_subtree(grower)))
+        depth, n_leaves = replace_subtree(grower)
+        self._record(DriftEvent(self.position, onset, depth, n_leaves))
         self.source.forget(onset, self.position)
 
     def _record(self, event: DriftEvent) -> None:

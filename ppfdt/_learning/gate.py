@@ -1,6 +1,7 @@
-"""The analyst's gate: refuse rows and labels that cannot have come through the declared channel.
+"""The analyst's gate: checks that rows and labels can have come through the declared noise.
 
-One row can be impossible by itself. A table can be so as a whole, which takes some rows to tell.
+There are two kinds. A single row may lie outside the noise's support. Or many rows together may
+fail a statistical test, by varying less than the noise alone would.
 """
 
 from collections.abc import Iterator
@@ -15,62 +16,84 @@ from ppfdt._input.schema import Schema
 from ppfdt._kernels.support import Support
 from ppfdt.noise._channel import Channel
 
-POSSIBLE, WRONG_COUNT = -1, -2  # verdicts of `Support`
-ROUNDING = 1 / 16  # of a step or a deviation, by which saving as text may have moved a report
-EXACT = 1e-4  # of a step
-MANY_ROWS = 20  # from which originals do not all look like sampled reports by chance
-ACCIDENT = 1 / 200  # the chance up to which fewer rows are taken for reports
+# Verdicts of `Support` on a row. Any other is the index of the column at fault.
+POSSIBLE = -1
+WRONG_COUNT = -2  # of the values that a sampled report holds
 
-FEWEST_VALUES = 32
-STANDARD_ERRORS = 6
-INSPECTED_ROWS = 4096
+# Tolerances, as shares of a grid's step or of the noise's deviation
+TEXT_TOLERANCE = 1 / 16  # by which saving as text may have moved a value
+EXACT_TOLERANCE = 1e-4
+
+# Telling sampled reports from originals
+MANY_ROWS = 20  # from which originals do not all look like reports by chance
+MOST_COINCIDENCE = 1 / 200  # the probability of that, up to which fewer rows are taken for reports
+
+# Statistical tests
+FEWEST_VALUES = 32  # in a column, for a test of its variance
+STANDARD_ERRORS = 6  # by which a statistic must fall short
+INSPECTED_ROWS = 4096  # about the most that the test of variances looks at
 
 _supports: WeakKeyDictionary[Channel, Support | None] = WeakKeyDictionary()
 
 
 def support_of(channel: Channel) -> Support | None:
-    """Give the rows that a channel can report, or None if it can report any."""
+    """Give the set of rows that a channel can report, or None if it can report any."""
     if channel not in _supports:
-        _supports[channel] = _support(channel, ROUNDING)
+        _supports[channel] = _support(channel, TEXT_TOLERANCE)
     return _supports[channel]
 
 
 def _support(channel: Channel, tolerance: float) -> Support | None:
-    low, high, sampling = channel.low, channel.high, channel.sampling
+    """Describe the values that each bounded or listed column can have. Arrays are [feature].
+
+    A value must be from `least` to `most`. If the column has a grid, (value - origin) * per_step
+    must also be a whole number, within the tolerance.
+    """
+    low = channel.low
+    high = channel.high
+    sampling = channel.sampling
     is_bounded = np.isfinite(low) | np.isfinite(high)
     if not is_bounded.any() and not channel.responses:
         return None
-    origin, per_step = np.zeros((2, len(low)))
-    required = np.zeros(len(low), np.uint8)
-    size = (high - low)[is_bounded]
+    origin = np.zeros(len(low))
+    per_step = np.zeros(len(low))
+    required = np.zeros(len(low), np.uint8)  # the value is never missing
+    width = (high - low)[is_bounded]
+
+    # `reach` is how far the noise can carry a value past its bounds.
     if sampling:  # a report is the centre of a cell
-        per_step[is_bounded] = sampling.bins / size
-        origin[is_bounded] = low[is_bounded] + size / sampling.bins / 2
+        per_step[is_bounded] = sampling.bins / width
+        origin[is_bounded] = low[is_bounded] + width / sampling.bins / 2
         reach = np.where(is_bounded, high - low, 0) / sampling.bins * sampling.reach
     else:  # the samplers' most extreme draw, and for a grid a chance of 1e-16
         reach = channel.deviation * (tolerance - channel.law.unit_quantile(np.array(2.0**-53)))
         if channel.steps:
-            per_step[is_bounded] = channel.steps / size
+            per_step[is_bounded] = channel.steps / width
             origin[is_bounded] = low[is_bounded]
             required[is_bounded] = True
     reach = np.where(is_bounded & (channel.variance > 0), reach, np.inf)
-    least, most = low - reach, high + reach
+    least = low - reach
+    most = high + reach
     for j, (categories, _) in channel.responses.items():
-        least[j], most[j] = 0, len(categories) - 1
+        least[j] = 0
+        most[j] = len(categories) - 1
         required[j] = not sampling
-    blank = np.full(len(low), np.nan)
+
+    none_code = np.full(len(low), np.nan)  # what an unsent value reads as, where None is listed
     if sampling:
-        blank[list(channel.none_codes)] = list(channel.none_codes.values())
+        none_code[list(channel.none_codes)] = list(channel.none_codes.values())
     columns = np.union1d(np.flatnonzero(is_bounded), list(channel.responses)).astype(np.int32)
-    rules = (each[columns] for each in (least, most, origin, per_step, required, blank))
-    return Support(columns, *rules, sampling.reported if sampling else -1, tolerance)  # type: ignore[call-arg,arg-type]
+    rules = (rule[columns] for rule in (least, most, origin, per_step, required, none_code))
+    n_reported = sampling.reported if sampling else -1
+    return Support(columns, *rules, n_reported, tolerance)  # type: ignore[call-arg,arg-type]
 
 
 def impossible_rows(
     rows: np.ndarray, channel: Channel, schema: Schema
 ) -> Iterator[tuple[int, str]]:
     """Give each row that the channel cannot report, and why. No reason quotes a value."""
-    if (support := support_of(channel)) is None:
+    support = support_of(channel)
+    if support is None:
         return
     verdicts = support.verdicts(rows)
     for row in np.flatnonzero(verdicts != POSSIBLE).tolist():
@@ -80,7 +103,10 @@ def impossible_rows(
             sent = np.count_nonzero(~np.isnan(channel.as_sent(rows[row : row + 1])[0]))
             yield row, f"it has {sent:,} values, and the noise sends {channel.sampling.reported:,}"
         elif np.isnan(rows[row, j]):
-            yield row, f"{schema.column_label(j)} is empty, and the noise leaves no gap there"
+            yield (
+                row,
+                f"{schema.column_label(j)} is empty, and the noise leaves no value missing there",
+            )
         elif j in channel.responses:
             yield row, f"{schema.column_label(j)} holds a category that the noise does not list"
         else:
@@ -88,8 +114,10 @@ def impossible_rows(
 
 
 def refuse_impossible(rows: np.ndarray, channel: Channel, schema: Schema, first: int = 0) -> None:
-    """`first` is the place of the rows in the caller's table."""
-    for row, reason in impossible_rows(rows, channel, schema):
+    """Refuse the first row that the channel cannot report. Messages count rows from `first`."""
+    impossible = next(impossible_rows(rows, channel, schema), None)
+    if impossible:
+        row, reason = impossible
         raise ValueError(
             f"Row {first + row:,} cannot be a report: {reason}. Give the rows as perturb left "
             "them, with the noise that it used."
@@ -97,44 +125,50 @@ def refuse_impossible(rows: np.ndarray, channel: Channel, schema: Schema, first:
 
 
 def are_sampled_reports(rows: np.ndarray, channel: Channel) -> bool:
-    """Tell rows that a sampled noise has sent from originals, where that is beyond doubt.
+    """Tell whether these rows are, beyond doubt, the reports of a sampled noise.
 
-    Every row must be a possible report, and show the noise by its gaps or by passing the bounds. A
-    few originals may do so by accident, so their digits must vouch for them too. A gap shows
-    nothing in a column that lists None.
+    Every row must be a possible report, and some value must be missing or past its bounds. A few
+    originals may be like that by accident, so few rows must also lie exactly on the centres of
+    cells. A missing value shows nothing in a column that lists None.
     """
     assert channel.sampling
     support = support_of(channel)
     assert support
     if not len(rows) or (support.verdicts(rows) != POSSIBLE).any():
         return False
-    has_gaps = np.isnan(np.delete(rows, list(channel.none_codes), axis=1)).any()
+    has_missing = np.isnan(np.delete(rows, list(channel.none_codes), axis=1)).any()
     is_beyond = ((rows < channel.low) | (rows > channel.high)) & (rows % 1 > 0)
-    if not has_gaps and not is_beyond.any():
+    if not has_missing and not is_beyond.any():
         return False
-    return len(rows) >= MANY_ROWS or _chance_of_centres(rows, channel) <= ACCIDENT
+    return len(rows) >= MANY_ROWS or _chance_of_centres(rows, channel) <= MOST_COINCIDENCE
 
 
 def _chance_of_centres(rows: np.ndarray, channel: Channel) -> float:
-    """Give the chance that originals with as many decimals would all be the centres of cells."""
+    """Give the probability that originals with as many decimals would all be centres of cells."""
     assert channel.sampling
-    exact = _support(channel, EXACT)
+    exact = _support(channel, EXACT_TOLERANCE)
     assert exact
     if (exact.verdicts(rows) != POSSIBLE).any():
         return 1.0
-    steps = (channel.high - channel.low) / channel.sampling.bins
-    places = np.argwhere(~np.isnan(rows) & np.isfinite(steps)).tolist()
-    chance = 1.0
-    for j, value in {(j, float(rows[row, j])) for row, j in places}:
-        last_place = 10.0 ** int(Decimal(repr(value)).normalize().as_tuple().exponent)
-        chance *= min(last_place / steps[j], 1.0) if value else 1.0
-    return chance
+    cell_widths = (channel.high - channel.low) / channel.sampling.bins
+    positions = np.argwhere(~np.isnan(rows) & np.isfinite(cell_widths)).tolist()
+    distinct_values = {(j, float(rows[row, j])) for row, j in positions}
+    probability = 1.0
+    for j, value in distinct_values:
+        if value:  # 0 is too common among originals to count
+            exponent = Decimal(repr(value)).normalize().as_tuple().exponent
+            last_digit = 10.0 ** int(exponent)
+            probability *= min(last_digit / cell_widths[j], 1.0)
+    return probability
 
 
 def refuse_other_classes(labels: Labels, channel: Channel) -> None:
     """Refuse a class that private labels never have."""
-    listed = Codes(channel.labels[0] if channel.labels else ())
-    for label in labels.classes.tolist() if channel.labels else ():
+    if not channel.labels:
+        return
+    classes, _ = channel.labels
+    listed = Codes(classes)
+    for label in labels.classes.tolist():
         if listed.find(label) is None:
             raise ValueError(
                 f"The class {label!r} is not among the noise's. Give the labels as perturb_labels "
@@ -168,8 +202,10 @@ def refuse_narrow_columns(rows: np.ndarray, channel: Channel, schema: Schema) ->
     with np.errstate(over="ignore", invalid="ignore"):
         variance = np.nanvar(rows[:, columns], axis=0, ddof=1, dtype=np.float64)
     kurtosis = 3 + max(channel.law.excess_kurtosis, 0)  # at most, whatever the originals add
-    chance = STANDARD_ERRORS * np.sqrt((kurtosis - 1) / present[columns])
-    for k in np.flatnonzero(variance < channel.variance[columns] * np.exp(-chance)).tolist():
+    # The log of a sample variance of n values has a standard error of sqrt((kurtosis - 1) / n).
+    log_margin = STANDARD_ERRORS * np.sqrt((kurtosis - 1) / present[columns])
+    is_narrow = variance < channel.variance[columns] * np.exp(-log_margin)
+    for k in np.flatnonzero(is_narrow).tolist():
         j = int(columns[k])
         if not _is_sorted(rows[:, j]):  # the start of a sorted column is narrow under any noise
             raise ValueError(
@@ -181,6 +217,7 @@ def refuse_narrow_columns(rows: np.ndarray, channel: Channel, schema: Schema) ->
 
 
 def _is_sorted(column: np.ndarray) -> bool:
+    """Tell whether a column that is not constant only rises, or only falls."""
     steps = np.diff(column[~np.isnan(column)])
     return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
@@ -188,7 +225,7 @@ def _is_sorted(column: np.ndarray) -> bool:
 def refuse_unlike_table(
     rows: list[np.ndarray], codes: np.ndarray, channel: Channel, schema: Schema, labels: Labels
 ) -> None:
-    """Apply the checks that need many rows to consecutive parts of a stream, and their labels."""
+    """Run both statistical tests, on consecutive parts of a stream and all their label codes."""
     refuse_true_labels(codes, channel, labels)
     if channel.variance.any():
         step = len(codes) // INSPECTED_ROWS + 1

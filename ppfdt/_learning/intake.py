@@ -1,4 +1,7 @@
-"""Turn a caller's table into a stream's batches, and widen the stream for what is new in them.
+"""From a caller's table to a stream's batches: encode it, check it, and add what is new in it.
+
+A table is encoded by the `Schema` and `Labels`, and checked at the `gate`. The stream is then
+widened at each row that brings a new class, or the first value of a column.
 
 The caller holds the learner's lock.
 """
@@ -29,16 +32,21 @@ from ppfdt.noise._channel import Channel
 
 AnyStream = TypeVar("AnyStream", bound=Stream)
 
-TELLING_ROWS = 1000  # from which a batch is judged as a table even when no others are at hand
+LARGE_BATCH_ROWS = 1000  # from which a batch always gets the gate's statistical tests
 
 
 def first_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
-    """Describe the table that starts a stream, whose gaps may yet turn out to be text."""
+    """Infer the schema of the table that starts a stream.
+
+    Under noise, a column that is missing from the first row is marked as empty, since it may yet
+    turn out to hold text.
+    """
     schema = infer_schema(X, noise, categorical_features)
     if noise is None or isinstance(noise, SampledDPNoise) or not len(X):
         return schema
-    gaps = np.flatnonzero(np.isnan(schema.encode(X[:1])[0])).tolist()
-    return schema.with_empty(_inferred(schema, categorical_features).intersection(gaps))
+    first_row = schema.encode(X[:1])[0]
+    missing = np.flatnonzero(np.isnan(first_row)).tolist()
+    return schema.with_empty(_inferred(schema, categorical_features).intersection(missing))
 
 
 def _inferred(schema: Schema, categorical_features: Any) -> frozenset[int]:
@@ -56,7 +64,7 @@ def learn(
     selection: RowSelection,
     channel: Channel | None,
 ) -> None:
-    """Learn a table, or none of it."""
+    """Learn the selected rows of a table. If any is refused, the stream stays as it was."""
     retyped = with_amounts(stream, X)
     try:
         _learn(retyped, X, y, threads, classes, selection, channel)
@@ -100,24 +108,26 @@ def _learn(
     selection: RowSelection,
     channel: Channel | None,
 ) -> None:
-    """Sparse and reordered rows go in blocks, all of which are checked before any is learnt."""
-    known = stream.labels if classes is None else stream.labels.declaring(classes)
+    """Encode, check and learn a table: as one batch, or in blocks if it is sparse or reordered."""
+    known_labels = stream.labels if classes is None else stream.labels.declaring(classes)
     order, weights = selection
     if order is None and (type(X) is np.ndarray or not is_sparse(X)):
         schema, rows = stream.schema.extend(X)
-        labels, codes = known.extend(y, len(rows))
+        labels, codes = known_labels.extend(y, len(rows))
         batch = stream.batch_of(rows, codes, weights)
         check(stream, schema, labels, batch, channel)
         _learn_table(stream, X, schema, labels, batch, threads)
         return
+
     table = by_rows(X)
-    labels, codes = known.extend(y, table.shape[0])
-    stream.blank(stream.schema, labels)
+    labels, codes = known_labels.extend(y, table.shape[0])
+    # Everything is checked before the first block is learnt.
+    stream.blank(stream.schema, labels)  # raises if the model has no room for these classes
     _check_blocks(stream, table, labels, codes, order, channel or stream.settings.channel)
-    for places, block in blocks(table, order):
+    for positions, block in blocks(table, order):
         schema, rows = stream.schema.extend(block)
-        own = None if weights is None else weights[places]
-        batch = stream.batch_of(rows, codes[places], own)
+        block_weights = None if weights is None else weights[positions]
+        batch = stream.batch_of(rows, codes[positions], block_weights)
         _learn_table(stream, block, schema, labels, batch, threads)
 
 
@@ -125,7 +135,7 @@ def check(
     stream: Stream, schema: Schema, labels: Labels, batch: Batch, channel: Channel | None = None
 ) -> None:
     """Pass a batch through the gate. `channel` is the batch's own, where owners share a learner."""
-    earlier = stream.n_held if channel is None else 0
+    n_earlier = stream.n_held if channel is None else 0  # held rows known to have the same noise
     channel = channel or batch.channel
     if not len(batch):
         return
@@ -133,10 +143,11 @@ def check(
     gate.refuse_impossible(batch.rows, channel, schema)
     if not stream.n_seen:
         gate.refuse_other_classes(labels, channel)
-    # Small batches are judged whenever the stream has doubled, with the rows that are held back.
+    # The statistical tests take a small batch together with the rows held, and only when the
+    # stream passes a power of two, so that they cost little per row.
     has_doubled = (stream.n_seen + len(batch)).bit_length() > stream.n_seen.bit_length()
-    if len(batch) >= TELLING_ROWS or has_doubled:
-        held = stream.held[np.arange(earlier)]
+    if len(batch) >= LARGE_BATCH_ROWS or has_doubled:
+        held = stream.held[np.arange(n_earlier)]
         codes = np.concatenate([held.labels, batch.labels])
         gate.refuse_unlike_table([held.rows, batch.rows], codes, channel, schema, labels)
 
@@ -149,48 +160,54 @@ def _check_blocks(
     order: np.ndarray | None,
     channel: Channel,
 ) -> None:
-    """Go through the table in its own order, so that a message can name the row."""
-    schema, some = stream.schema, []
+    """As `check`, a block at a time and in the table's own order, so that errors name the row."""
+    schema = stream.schema
+    samples = []  # for the test of the columns' variances
     step = table.shape[0] // gate.INSPECTED_ROWS + 1
-    for places, block in blocks(table):
+    for positions, block in blocks(table):
         schema, rows = schema.extend(block)
         if len(rows):
-            refuse_infinity(rows, schema, places.start)
-            gate.refuse_impossible(rows, channel, schema, places.start)
-            some.append(rows[::step].copy() if channel.variance.any() else rows[:0].copy())
+            refuse_infinity(rows, schema, positions.start)
+            gate.refuse_impossible(rows, channel, schema, positions.start)
+            if channel.variance.any():
+                samples.append(rows[::step].copy())
     gate.refuse_other_classes(labels, channel)
     gate.refuse_true_labels(codes if order is None else codes[order], channel, labels)
-    if some:
-        gate.refuse_narrow_columns(np.concatenate(some), channel, schema)
+    if samples:
+        gate.refuse_narrow_columns(np.concatenate(samples), channel, schema)
 
 
 def _learn_table(
     stream: Stream, X: Any, schema: Schema, labels: Labels, batch: Batch, threads: int
 ) -> None:
-    before, start, empty = stream.schema, stream.n_seen, stream.schema.empty
+    """Learn the checked batch that encodes X. After Ctrl-C the schema has only the rows learnt."""
+    old_schema = stream.schema
+    start = stream.n_seen
+    empty = old_schema.empty
     if not start and not stream.settings.channel.sampling:
         # A column's kind is settled by its first value, whatever else the first batch shows.
         empty = _inferred(schema, stream.given["categorical_features"])
     try:
         learn_encoded(stream, schema, labels, empty, batch, threads)
     except KeyboardInterrupt:
-        if schema.rare and stream.n_seen > start:  # those not learnt will be counted again
-            learnt = before.extend(by_rows(X)[: stream.n_seen - start])[0]
-            stream.schema = learnt.with_empty(stream.schema.empty)
+        # Rare categories in the other rows will be counted again, when the caller sends those.
+        if schema.rare and stream.n_seen > start:
+            learnt_schema, _ = old_schema.extend(by_rows(X)[: stream.n_seen - start])
+            stream.schema = learnt_schema.with_empty(stream.schema.empty)
         raise
 
 
 def learn_encoded(
     stream: Stream, schema: Schema, labels: Labels, empty: Set[int], batch: Batch, threads: int
 ) -> None:
-    """Learn a checked batch, or none of it. The `empty` columns have had no value before it."""
+    """Learn a checked batch. The `empty` columns have had no value before it."""
     if not len(batch):
         return
     start = stream.n_seen
     try:
         if labels is not stream.labels or empty or schema.empty:
-            firsts = first_values(batch.rows, empty)
-            arrivals = Arrivals.find(schema, labels, firsts, stream.labels, batch.labels)
+            first_rows = first_values(batch.rows, empty)
+            arrivals = Arrivals.find(schema, labels, first_rows, stream.labels, batch.labels)
             _learn_arrivals(stream, arrivals, batch, threads)
         else:
             stream.learn_rows(schema, batch, threads)
@@ -201,45 +218,56 @@ def learn_encoded(
 
 
 def _learn_arrivals(stream: Stream, arrivals: Arrivals, batch: Batch, threads: int) -> None:
-    """Widen the model at each row that brings something new, so that batches cannot matter."""
-    starts, last = sorted({0, *arrivals.rows(len(batch))}), len(batch) - 1
-    final = _fitting(stream, *arrivals.after(last))
+    """Learn a batch in runs, and widen the model at each row that brings something new.
+
+    So the model is the same however the stream was cut into batches.
+    """
+    starts = sorted({0, *arrivals.rows(len(batch))})
+    # This raises before any row is learnt, if the widest model does not fit.
+    widest = _same_or_blank(stream, *arrivals.after(len(batch) - 1))
     while starts:
         start = starts.pop(0)
         _widen_to(stream, *arrivals.after(start))
-        # Rows that are held back can be widened all at once, if as many will be.
-        if stream.is_warming_up and final.budget.warm_up == stream.budget.warm_up:
-            held = [at for at in starts if at - start < stream.budget.warm_up - stream.n_held]
-            starts = starts[len(held) :]
+        # Rows that are only held can be widened all at once, if the warm-up keeps its length.
+        if stream.is_warming_up and widest.budget.warm_up == stream.budget.warm_up:
+            warm_up_end = start + stream.budget.warm_up - stream.n_held
+            starts = [row for row in starts if row >= warm_up_end]
         stop = starts[0] if starts else len(batch)
         schema, labels = arrivals.after(stop - 1)
         _widen_to(stream, schema, labels)
-        own = arrivals.codes(stop - 1)[batch.labels[start:stop]]
-        stream.learn_rows(schema, replace(batch[start:stop], labels=own), threads)
+        codes = arrivals.codes(stop - 1)[batch.labels[start:stop]]
+        stream.learn_rows(schema, replace(batch[start:stop], labels=codes), threads)
 
 
-def _fitting(stream: Stream, schema: Schema, labels: Labels) -> Stream:
-    """Give this stream if its settings hold for these columns and classes, or a blank one."""
-    old, noise = stream.schema, stream.given["noise"]
-    if len(labels.classes) != stream.settings.classes or schema.categorical != old.categorical:
+def _same_or_blank(stream: Stream, schema: Schema, labels: Labels) -> Stream:
+    """Give this stream if its settings hold for these columns and classes, or else a blank one."""
+    old_schema = stream.schema
+    has_same_classes = len(labels.classes) == stream.settings.classes
+    if not has_same_classes or schema.categorical != old_schema.categorical:
         return stream.blank(schema, labels)
-    if (
-        not noise
-        or schema.empty == old.empty
-        or np.array_equal(column_noise(noise, schema).variance, stream.settings.channel.variance)
-    ):
-        return stream
-    return stream.blank(schema, labels)
+    noise = stream.given["noise"]
+    if noise and schema.empty != old_schema.empty:  # a column that has begun may have noise
+        variance = column_noise(noise, schema).variance
+        if not np.array_equal(variance, stream.settings.channel.variance):
+            return stream.blank(schema, labels)
+    return stream
 
 
 def _widen_to(stream: Stream, schema: Schema, labels: Labels) -> None:
-    begun = [] if stream.is_warming_up else sorted(stream.schema.empty - schema.empty)
-    if (twin := _fitting(stream, schema, labels)) is not stream:
-        units = {j: (0.0, 1.0) for j in begun if j in schema.categories}
-        twin = stream.widen(twin, range(schema.n_features), labels.codes_of(stream.labels), units)
+    """Give the stream these columns and classes, in place.
+
+    A categorical column counts from its first value. A number column waits for its scale.
+    """
+    new_columns = [] if stream.is_warming_up else sorted(stream.schema.empty - schema.empty)
+    widened = _same_or_blank(stream, schema, labels)
+    if widened is not stream:
+        units = {j: (0.0, 1.0) for j in new_columns if j in schema.categories}
+        codes = labels.codes_of(stream.labels)
+        widened = stream.widen(widened, range(schema.n_features), codes, units)
     with HeldSignals():
-        stream.become(twin)
-        stream.schema, stream.labels = schema, labels
-        for j in begun:
+        stream.become(widened)
+        stream.schema = schema
+        stream.labels = labels
+        for j in new_columns:
             if j not in schema.categories and stream.settings.needs_units:
                 stream.late.enter(j, stream.n_seen)

@@ -1,4 +1,4 @@
-"""What callers do with a stream's model, under a lock: teach it, read it and copy it."""
+"""`Learner`: one stream's model behind a lock, with all that callers can do with it."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -17,12 +17,13 @@ from ppfdt._kernels.threads import SharedLock
 from ppfdt._learning import intake, releases, tuning
 from ppfdt._learning.budget import MB, held_row_bytes
 from ppfdt._learning.engine import Engine
-from ppfdt._learning.plan import least_cap, plan, spare_bytes, tree_room, with_trees
+from ppfdt._learning.plan import UnitBytes, least_cap, plan, spare_bytes, tree_room, with_trees
 from ppfdt._learning.row_learner import RowLearner
+from ppfdt._learning.scoring_mixin import ScoringMixin
 from ppfdt._learning.settings import Settings, column_noise, cut_offsets
 from ppfdt._learning.sources import source_for
+from ppfdt._learning.sources.base import NEVER
 from ppfdt._learning.stream import Stream, no_rows
-from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.foreign import facing
 from ppfdt._scoring.predictor import Predictor
 from ppfdt.noise import Noise
@@ -37,30 +38,40 @@ NO_NOISY_ROWS = (
 
 
 @dataclass(eq=False)
-class Learner(Stream):
-    """Learns batches one at a time, and lets many threads read in between."""
+class Learner(Stream, ScoringMixin[Predictor]):
+    """A thread-safe `Stream`: one thread may learn a batch, or many may read the model.
+
+    Readers get a `Predictor`, which is frozen from the engine at the first read after a batch. A
+    learner for scoring only has that predictor and nothing else.
+    """
 
     def __post_init__(self) -> None:
         self._lock = SharedLock()
-        self._faced: tuple[Predictor, str, Predictor] | None = None  # the last of `facing`
-        self._scored: tuple[Schema, CategoryRows, Schema] | None = None  # of `scoring_schema`
+        # Caches of the last call: the inputs, and then the result.
+        self._last_facing: tuple[Predictor, str, Predictor] | None = None
+        self._last_scoring_schema: tuple[Schema, CategoryRows, Schema] | None = None
 
     @property
     def members(self) -> list["Learner"]:
-        """As a committee's."""
+        """This learner alone, so that callers can treat it as they do a `Committee`."""
         return [self]
 
     @property
     def scoring_schema(self) -> Schema:
         """The columns as they are scored and shown: without the categories that few rows have."""
-        schema, category_rows, last = self.schema, self.category_rows, self._scored
-        if not last or last[0] is not schema or last[1] != category_rows:
-            last = schema, category_rows, without_rare_names(category_rows, schema)
-            self._scored = last
-        return last[2]
+        schema = self.schema
+        category_rows = self.category_rows
+        if self._last_scoring_schema:
+            last_schema, last_category_rows, result = self._last_scoring_schema
+            if last_schema is schema and last_category_rows == category_rows:
+                return result
+        result = without_rare_names(category_rows, schema)
+        self._last_scoring_schema = schema, category_rows, result
+        return result
 
     @property
     def scoring_only(self) -> bool:
+        """Whether it lacks the state to learn more."""
         return bool(self.predictor and not self.n_held and not self.engine)
 
     def learn(
@@ -72,13 +83,14 @@ class Learner(Stream):
         selection: RowSelection = EVERY_ROW,
         channel: Channel | None = None,
     ) -> None:
-        """Learn the chosen rows. `classes` declares every class.
+        """Encode, check and learn the selected rows of a table. `classes` declares every class.
 
-        `channel` is the one that the rows came through, if that is only like the learner's.
+        `channel` describes the noise that the rows really carry, where a committee has grouped
+        that with the learner's own. It serves only to check them.
         """
         self._lock.write(intake.learn, self, X, y, threads, classes, selection, channel)
 
-    def learn_counts(self, named: Iterable[releases.Named]) -> None:
+    def learn_counts(self, named: Iterable[releases.NamedRelease]) -> None:
         """Add noisy counts. The fit waits until the model is read."""
         self._lock.write(releases.add_releases, self, named)
 
@@ -95,17 +107,21 @@ class Learner(Stream):
         labels: Labels | None = None,
         weights: np.ndarray | None = None,
     ) -> None:
-        """Learn some checked rows and codes that `extend` gave, with its schema and its labels."""
-        known = schema, labels or self.labels, self.schema.empty
+        """Learn rows and label codes that the caller has already encoded and checked.
+
+        `schema` and `labels` are those that their `extend` methods gave with the rows and codes.
+        """
+        labels = labels or self.labels
+        empty = self.schema.empty
         batch = self.batch_of(rows, codes, weights)
-        self._lock.write(intake.learn_encoded, self, *known, batch, threads)
+        self._lock.write(intake.learn_encoded, self, schema, labels, empty, batch, threads)
 
     def forget_rows(self, threads: int) -> None:
         """Keep only statistics of the rows so far. No prediction changes, and more may follow."""
         self._lock.write(self._forget_rows, threads)
 
     def count_every_row(self) -> None:
-        """Until the next row, answer from every row, though the engine would let some wait."""
+        """Make a model of sampled rows include those since its last checkpoint, until more come."""
         if not source_for(self.settings).feeds_trees and not self.scoring_only:
             self._lock.write(self._count_every_row, 1)
 
@@ -114,7 +130,7 @@ class Learner(Stream):
         self.schema = schema
 
     def read(self, action: Callable[[Predictor], Result], threads: int = 1) -> Result:
-        """Call `action` on a predictor that has learnt every row, and stays still meanwhile."""
+        """Call `action` on a predictor that has learnt every row. No thread learns meanwhile."""
 
         def refresh() -> None:
             self.predictor = self._caught_up(threads).freeze()
@@ -127,39 +143,32 @@ class Learner(Stream):
 
     def inspect(self, action: Callable[[Engine], Result]) -> Result:
         """As `read`, but on the engine. A model for scoring only has none."""
-        current = self._caught_up
-        return self._lock.read(self._is_behind, current, lambda: action(current()))
-
-    def score(
-        self,
-        method: Callable[[ScoringJob, Predictor], Result],
-        X: Any,
-        noisy: bool | Noise,
-        threads: int,
-    ) -> Result:
-        def run(predictor: Predictor) -> Result:
-            job = ScoringJob(X, bool(noisy), threads, self.scoring_schema, self.labels.classes)
-            return method(job, self.facing(predictor, noisy))
-
-        return self.read(run, threads)
+        return self._lock.read(self._is_behind, self._caught_up, lambda: action(self._caught_up()))
 
     def facing(
         self, predictor: Predictor, noisy: bool | Noise | None, channel: Channel | None = None
     ) -> Predictor:
-        """Give the predictor that is being read, for rows with this noise. True is its own."""
+        """Adapt the predictor that `read` gave to rows with this noise. True is the learner's.
+
+        `channel` is that noise over the learner's columns, if the caller already has it.
+        """
         if noisy is True and self.settings.channel.counted_bins:
             raise ValueError(NO_NOISY_ROWS)
         if type(noisy) is bool or noisy is self.given["noise"] or noisy == self.given["noise"]:
             return predictor
-        name, last = noisy.fingerprint if noisy else "", self._faced
-        if not last or last[0] is not predictor or last[1] != name:
-            channel = channel or column_noise(noisy, self.schema)
-            known = self.settings.categorical, cut_offsets(self.given, channel)
-            self._faced = last = predictor, name, facing(predictor, channel, *known)
-        return last[2]
+        fingerprint = noisy.fingerprint if noisy else ""
+        if self._last_facing:
+            last_predictor, last_fingerprint, adapted = self._last_facing
+            if last_predictor is predictor and last_fingerprint == fingerprint:
+                return adapted
+        channel = channel or column_noise(noisy, self.schema)
+        offsets = cut_offsets(self.given, channel)
+        adapted = facing(predictor, channel, self.settings.categorical, offsets)
+        self._last_facing = predictor, fingerprint, adapted
+        return adapted
 
     def cap_near(self, megabytes: float) -> float:
-        """Give the nearest cap that is no higher than the present one, and that loses no split."""
+        """Give the nearest memory cap that the model can shrink to without losing a split."""
         cap = self.settings.max_memory_mb
         assert cap
         if self.n_held:
@@ -169,7 +178,7 @@ class Learner(Stream):
         return min(max(megabytes, cap - spare), cap)
 
     def lower_cap(self, megabytes: float | None) -> None:
-        """Take a cap from `cap_near`. After the warm-up only the trees give up room."""
+        """Shrink to a memory cap from `cap_near`. After the warm-up only the trees give up room."""
         if megabytes != self.settings.max_memory_mb:
             self._lock.write(self._lower_cap, megabytes)
 
@@ -177,49 +186,62 @@ class Learner(Stream):
         if self.scoring_only:
             return self.read(Predictor.memory_bytes)
         held_bytes = self.n_kept * held_row_bytes(self.settings)
-        return self.inspect(lambda own: own.memory_bytes()) + held_bytes
+        return self.inspect(lambda engine: engine.memory_bytes()) + held_bytes
 
     def copy(self) -> Self:
-        """Give a learner that goes on apart from this one."""
-        return self._with(self.settings, self.engine.growers if self.engine else [])
+        """Give an independent copy."""
+        return self._copy_with(self.settings, self.engine.growers if self.engine else [])
 
     def part(self, tree_ids: tuple[int, ...]) -> Self:
         """Give a learner for only some of the trees of this one, which has seen no row."""
-        return self._with(replace(self.settings, tree_ids=tree_ids), [])
+        return self._copy_with(replace(self.settings, tree_ids=tree_ids), [])
 
     def merge(self, others: Sequence[Self]) -> Self:
-        """Join parts that have learnt the same rows. This one must have the first tree."""
+        """Join a forest's parts, which have learnt the same rows. This has the first tree."""
         parts = [self, *others]
-        engines = [part.inspect(lambda own: own) for part in parts if not part.n_held]
-        growers: dict[int, Grower] = {}
-        for engine in engines:
-            growers |= zip(engine.settings.tree_ids, engine.growers, strict=True)
-        ids = tuple(sorted({tree for part in parts for tree in part.settings.tree_ids}))
-        settings = replace(self.settings, tree_ids=ids)
-        return self._with(settings, [growers[tree] for tree in ids if growers])
+        growers: dict[int, Grower] = {}  # by tree id. Parts in their warm-up have none
+        tree_ids: set[int] = set()
+        for part in parts:
+            tree_ids.update(part.settings.tree_ids)
+            if not part.n_held:
+                engine = part.inspect(lambda engine: engine)
+                growers |= zip(engine.settings.tree_ids, engine.growers, strict=True)
+        settings = replace(self.settings, tree_ids=tuple(sorted(tree_ids)))
+        in_order = [growers[tree] for tree in settings.tree_ids] if growers else []
+        return self._copy_with(settings, in_order)
 
     def last_engine(self, threads: int) -> Engine:
         """Give the engine with every row, before the work that its source may have put off."""
         return self._lock.write(self._with_held_rows, threads)
 
     def row_learner(self) -> RowLearner | None:
-        """Lend the tree, unless it needs its engine for every row."""
+        """Give a fast path for single rows, or None if each row must go through the engine.
+
+        It takes rows only up to the one at which the warm-up would rebuild the engine.
+        """
         if self.late.values:
             return None
-        stop = min(self._rebuilds()[1], self.budget.warm_up) if self.n_held else 2**62
+        stop = NEVER
+        if self.n_held:
+            _, next_rebuild = self._rebuild_points()
+            stop = min(next_rebuild, self.budget.warm_up)
         return self.inspect(lambda engine: engine.row_learner(stop - self.n_held - 1))
 
     def note_learnt_rows(self, rows: np.ndarray, codes: np.ndarray) -> None:
-        """Note what the tree has learnt on loan. In the warm-up, `learn` must have it too."""
+        """Tell the engine of the rows that a `RowLearner` has given to the tree.
+
+        In the warm-up the caller must pass them to `learn_encoded` too, so that they are held.
+        """
         assert self.engine
         self.engine.note(self.batch_of(rows, codes, None))
         self.predictor = None
 
-    def _with(self, settings: Settings, growers: list[Grower]) -> Self:
-        engine = None
+    def _copy_with(self, settings: Settings, growers: list[Grower]) -> Self:
+        engine = None  # in the warm-up it is rebuilt from the rows held
         if self.engine and not self.n_held:
             engine = self.engine.copy(settings, self.budget, growers)
-        held, late = self.held[np.arange(self.n_kept)], copy.deepcopy(self.late)
+        held = self.held[np.arange(self.n_kept)]  # an index array makes a copy
+        late = copy.deepcopy(self.late)
         return replace(self, settings=settings, held=held, engine=engine, predictor=None, late=late)
 
     def _count_every_row(self, threads: int) -> None:
@@ -234,8 +256,9 @@ class Learner(Stream):
             self.schema = self.scoring_schema
             self.category_rows = all_common(self.schema)
             starts_by_levels = self.settings.replayed and not self.settings.adapt_to_drift
-            is_few = self.n_held <= tuning.RESTARTED_SHARE * self.budget.warm_up
-            self.fitted = self.n_held if starts_by_levels and is_few else 0
+            has_few_rows = self.n_held <= tuning.RESTARTED_SHARE * self.budget.warm_up
+            # Such a tree is restarted from later rows, as `Stream` explains.
+            self.fitted = self.n_held if starts_by_levels and has_few_rows else 0
             self.held = no_rows(self.settings)
             self.n_held = 0
             self.late.values = {column: [] for column in self.late.values}
@@ -243,21 +266,28 @@ class Learner(Stream):
             self.predictor = engine.freeze()
 
     def _lower_cap(self, megabytes: float) -> None:
-        given, cap = {**self.given, "max_memory_mb": megabytes}, self.settings.max_memory_mb
+        given = {**self.given, "max_memory_mb": megabytes}
         settings = replace(self.settings, max_memory_mb=megabytes)
-        if self.n_held:
-            twin = type(self)(given, self.schema, self.labels, settings, plan(settings), self.held)
-            twin.held, held = no_rows(settings), self.held[: self.n_held]
-            twin.learn_rows(self.schema, held, 1)
-            self.budget, self.held, self.n_held = twin.budget, twin.held, twin.n_held
-            self.engine = twin.engine
+        if self.n_held:  # start again under the new budget, whose warm-up may be shorter
+            budget = plan(settings)
+            fresh = type(self)(given, self.schema, self.labels, settings, budget, no_rows(settings))
+            fresh.learn_rows(self.schema, self.held[: self.n_held], 1)
+            self.held = fresh.held
+            self.n_held = fresh.n_held
+            engine = fresh.engine
         else:
+            old_megabytes = self.settings.max_memory_mb
             assert self.engine
-            assert cap
+            assert old_megabytes
             growers = self.engine.growers
             room = tree_room(self.budget, growers[0])
-            room -= int((cap - megabytes) * MB / len(growers))
-            budget = with_trees(self.budget, room, growers[0].unit_bytes())
-            assert budget
-            self.budget, self.engine = budget, self.engine.copy(settings, budget, growers)
-        self.given, self.settings, self.predictor = given, settings, None
+            room -= int((old_megabytes - megabytes) * MB / len(growers))
+            smaller = with_trees(self.budget, room, UnitBytes.of(growers[0]))
+            assert smaller
+            budget = smaller
+            engine = self.engine.copy(settings, budget, growers)
+        self.budget = budget
+        self.engine = engine
+        self.given = given
+        self.settings = settings
+        self.predictor = None

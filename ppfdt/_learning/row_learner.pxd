@@ -10,15 +10,15 @@ from ppfdt._priors.drawer cimport Drawer, DrawWork
 @cython.final
 cdef class RowLearner:
     cdef Grower grower
-    cdef Drawer drawer  # or None
-    cdef Scratch memory
+    cdef Drawer drawer  # draws a noisy row's original. None if rows are learnt as they are
+    cdef Scratch memory  # owns the buffers of `work`
     cdef DrawWork work
-    cdef uint64_t key
-    cdef int64_t position  # of the first row
-    cdef int hold_out_every
-    cdef Py_ssize_t allowance  # rows that the tree may yet learn
-    cdef Py_ssize_t learnt
-    cdef double[:, ::1] row  # as the tree gets it
+    cdef uint64_t key  # of the draws
+    cdef int64_t position  # of the first row, in the stream
+    cdef int hold_out_every  # under a drawer, rows at multiples of this position get no weight
+    cdef Py_ssize_t allowance  # the most rows that the caller may give, in all
+    cdef Py_ssize_t learnt  # rows so far
+    cdef double[:, ::1] row  # [1][feature], as the tree gets it
     cdef Tiles tiles  # of that row
 
     cdef int teach(self, const double* row, int32_t label) except -1

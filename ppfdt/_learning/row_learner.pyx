@@ -1,4 +1,4 @@
-"""Let one tree learn single rows ahead of its engine, which takes note of them later."""
+"""`RowLearner`: a fast path by which one tree learns single rows, without the engine's loop."""
 
 cimport cython
 from libc.string cimport memcpy
@@ -11,11 +11,18 @@ import numpy as np
 
 @cython.final
 cdef class RowLearner:
-    """The tree learns what the engine would have given it: a row, or its draw."""
+    """Gives a tree what the engine would have: each row, or a posterior draw of its original.
+
+    The engine must be told of those rows afterwards, by `Learner.note_learnt_rows`.
+    """
 
     def __init__(self, grower, allowance, drawer=None, key=0, position=0, hold_out_every=1):
-        self.grower, self.allowance, self.drawer, self.key = grower, allowance, drawer, key
-        self.position, self.hold_out_every = position, hold_out_every
+        self.grower = grower
+        self.allowance = allowance
+        self.drawer = drawer
+        self.key = key
+        self.position = position
+        self.hold_out_every = hold_out_every
         self.row = np.zeros((1, self.grower.tree.features))
         self.tiles = Tiles(self.row.base)
         if drawer is not None:
@@ -23,7 +30,9 @@ cdef class RowLearner:
             self.work = self.drawer.new_work(self.memory, 1)
 
     cdef int teach(self, const double* row, int32_t label) except -1:
-        cdef int64_t position = self.position + self.learnt, before = self.grower.tree.clock
+        """Learn one encoded row, and leave the tree ready to predict."""
+        cdef int64_t position = self.position + self.learnt
+        cdef int64_t clock_before = self.grower.tree.clock
         cdef Tile tile = Tile(<const char*>row, self.row.strides[0], 1, False)
         cdef float weight = 1
         if self.drawer is None:
@@ -36,6 +45,7 @@ cdef class RowLearner:
         try:
             learn_tiles(self.grower, self.tiles, &label, &weight, None)
         finally:
-            self.learnt += self.grower.tree.clock != before
+            if self.grower.tree.clock != clock_before:  # it stands still if memory ran out
+                self.learnt += 1
             self.grower.freeze()
         return 0

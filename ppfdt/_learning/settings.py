@@ -1,6 +1,9 @@
-"""Check an estimator's parameters, and resolve them against one stream's columns and classes."""
+"""`Settings`: an estimator's parameters, checked and resolved against one stream's data.
 
-from collections.abc import Mapping
+Throughout the package, `given` is the mapping of those parameters by name.
+"""
+
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +23,14 @@ from ppfdt.noise._form import expected_keys
 
 MAX_FEATURES_TIMES_CLASSES = 2_000_000
 MAX_TREES = 1_000
-FEATURES, DRAWS, BAGGING, ORDER, JUDGING = range(5)  # purposes of random keys
+
+# Purposes, from which `Settings.key` derives independent random keys
+FEATURES = 0  # that each leaf may split on
+DRAWS = 1  # of originals, or of synthetic rows
+BAGGING = 2  # and the thinning of sampled reports
+ORDER = 3  # of replayed rows
+JUDGING = 4  # of a model on rows held out, and the fit of a mixture to counts
+
 CHOICES = {
     "method": ("restore", "threshold"),
     "splitter": ("histogram", "bst"),
@@ -34,13 +44,12 @@ class Settings(TreeSettings):
     """Everything that decides what is learnt from a given sequence of rows."""
 
     channel: Channel
-    tree_ids: tuple[int, ...]  # the trees' places in the whole forest, which set their keys
+    tree_ids: tuple[int, ...]  # the trees' indices in the whole forest, which set their random keys
     bagged: bool
     max_memory_mb: float | None
     seed: int
-    true_weight: (
-        tuple[float, ...] | str | None
-    )  # `class_weight`, if it must wait for `LabelCorrection`
+    # `class_weight`, where it is for the true classes and must wait for `LabelCorrection`
+    true_weight: tuple[float, ...] | str | None
 
     @property
     def label_keep(self) -> float:
@@ -49,6 +58,7 @@ class Settings(TreeSettings):
 
     @property
     def undoes_flips(self) -> bool:
+        """Whether the trees learn private labels as reported, so that answers need correcting."""
         return learns_reported_labels(self.channel)
 
     @property
@@ -63,7 +73,10 @@ class Settings(TreeSettings):
 
 
 def learns_reported_labels(channel: Channel) -> bool:
-    """Under sampling the true class is latent in the fit. Otherwise the answers are corrected."""
+    """Tell whether a model learns private labels as they are, and corrects its answers later.
+
+    That is so for all but sampled rows, whose fit treats the true class as latent.
+    """
     return bool(channel.labels and not channel.sampling)
 
 
@@ -81,7 +94,8 @@ def first_labels(y: Any, n_rows: int, noise: Noise | None, row: int | None) -> L
         return with_public_classes(noise, labels)
     if row is None:
         return Labels(labels.classes, True)
-    return Labels(labels.classes[labels.encode(y, n_rows)[row : row + 1]], True)
+    codes = labels.encode(y, n_rows)
+    return Labels(labels.classes[codes[row : row + 1]], True)
 
 
 def check_noise(noise: Any) -> None:
@@ -96,6 +110,38 @@ def check_row_noise(noise: Any) -> None:
         noise._require_rows()
 
 
+def _is_probability(value: Any) -> bool:
+    return is_number(value) and 0 < value < 1
+
+
+def _is_threshold(value: Any) -> bool:
+    return value == "auto" if isinstance(value, str) else _is_probability(value)
+
+
+def _is_count_or_share(value: Any) -> bool:
+    return is_whole(value, 1) or (is_number(value) and 0 < value <= 1)
+
+
+def _is_class_weight(value: Any) -> bool:
+    if type(value) is str:
+        return value == "balanced"
+    return value is None or isinstance(value, Mapping)
+
+
+# For each parameter, its test and what a message says that it should be.
+RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "threshold": (_is_threshold, "'auto' or a probability above 0 and below 1"),
+    "delta": (_is_probability, "a probability above 0 and below 1"),
+    "tau": (lambda v: is_number(v) and v >= 0, "a number of at least 0"),
+    "grace_period": (lambda v: is_whole(v, 1, 2**62), "a whole number of at least 1"),
+    "max_depth": (lambda v: v is None or is_whole(v, 0), "None or a whole number of at least 0"),
+    "max_memory_mb": (lambda v: v is None or (is_number(v) and v > 0), "None or above 0"),
+    "n_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"from 1 to {MAX_TREES:,}"),
+    "max_features": (_is_count_or_share, "a whole number of features, or a share up to 1.0"),
+    "class_weight": (_is_class_weight, "None, 'balanced' or a mapping from class to weight"),
+}
+
+
 def check_parameters(given: Mapping[str, Any]) -> None:
     """Refuse a bad parameter, by name. Those that depend on the data wait for `resolve`."""
     check_noise(given["noise"])
@@ -103,40 +149,13 @@ def check_parameters(given: Mapping[str, Any]) -> None:
         valid = isinstance(given[name], str) and given[name] in choices
         require(valid, name, " or ".join(map(repr, choices)), given[name])
     check_flag("adapt_to_drift", given["adapt_to_drift"])
-
-    def probability(value: Any) -> bool:
-        return is_number(value) and 0 < value < 1
-
-    def count_or_share(value: Any) -> bool:
-        return is_whole(value, 1) or (is_number(value) and 0 < value <= 1)
-
-    rules = {
-        "threshold": (
-            lambda v: v == "auto" if isinstance(v, str) else probability(v),
-            "'auto' or a probability above 0 and below 1",
-        ),
-        "delta": (probability, "a probability above 0 and below 1"),
-        "tau": (lambda v: is_number(v) and v >= 0, "a number of at least 0"),
-        "grace_period": (lambda v: is_whole(v, 1, 2**62), "a whole number of at least 1"),
-        "max_depth": (
-            lambda v: v is None or is_whole(v, 0),
-            "None or a whole number of at least 0",
-        ),
-        "max_memory_mb": (lambda v: v is None or (is_number(v) and v > 0), "None or above 0"),
-        "n_estimators": (lambda v: is_whole(v, 1, MAX_TREES), f"from 1 to {MAX_TREES:,}"),
-        "max_features": (count_or_share, "a whole number of features, or a share up to 1.0"),
-        "class_weight": (
-            lambda v: v is None or isinstance(v, Mapping) or (type(v) is str and v == "balanced"),
-            "None, 'balanced' or a mapping from class to weight",
-        ),
-    }
-    for name, (valid_for, expected) in rules.items():
-        if name in given:
-            require(valid_for(given[name]), name, expected, given[name])
+    for name, (is_valid, expected) in RULES.items():
+        if name in given:  # a single tree lacks the forest's
+            require(is_valid(given[name]), name, expected, given[name])
 
 
 def refuse_idle_threshold(given: Mapping[str, Any], noise: Noise | None) -> None:
-    """A new model's `threshold` must act, since it is easily taken for the decision threshold."""
+    """Refuse a `threshold` that has no effect, as it is easily taken for `decision_threshold`."""
     if given["threshold"] != "auto" and (given["method"] != "threshold" or noise is None):
         raise ValueError(
             f"threshold={given['threshold']!r} would have no effect: it moves the cuts for noisy "
@@ -146,12 +165,12 @@ def refuse_idle_threshold(given: Mapping[str, Any], noise: Noise | None) -> None
 
 
 def feature_share(max_features: float, n_features: int) -> float:
-    """An integer counts features, as in scikit-learn."""
+    """Give `max_features` as a share. An integer counts features, as in scikit-learn."""
     return min(max_features / n_features, 1.0) if is_whole(max_features, 1) else float(max_features)
 
 
 def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Schema:
-    """Under sampled noise, the columns that left in the clear are not features."""
+    """Infer a table's features. Under sampled noise, columns sent in the clear are left out."""
     table = tables.as_table(X)
     if noise and isinstance(table, Records):  # a row may lack a key that the noise names
         expected = expected_keys(noise, table.names)
@@ -166,6 +185,7 @@ def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Sche
 
 
 def column_noise(noise: Noise | None, schema: Schema) -> Channel:
+    """Resolve a noise against the columns, into the `Channel` by which a learner knows it."""
     if noise is None:
         return Channel.clean(schema.n_features)
     if isinstance(noise, SampledDPNoise) and noise._cleared_columns(schema.keys, schema.n_features):
@@ -181,55 +201,59 @@ def column_noise(noise: Noise | None, schema: Schema) -> Channel:
     return noise._channel(schema.keys, flags)
 
 
-def class_weights(given: Any, labels: Labels) -> tuple[float, ...] | str | None:
-    if not isinstance(given, Mapping):
-        return given
+def class_weights(class_weight: Any, labels: Labels) -> tuple[float, ...] | str | None:
+    """Check a mapping, and give a weight for each class. None and "balanced" pass through."""
+    if not isinstance(class_weight, Mapping):
+        return class_weight
     classes = labels.classes.tolist()
-    complete = all(label in given for label in classes)  # a fold may then lack a class
-    for label, weight in given.items():
-        known = complete or labels.is_open or label in classes
-        require(known, "Each key of class_weight", "one of the classes", label)
+    # If every class has a weight, further keys are allowed: a fold may lack some class.
+    is_complete = all(label in class_weight for label in classes)
+    for label, weight in class_weight.items():
+        is_known = is_complete or labels.is_open or label in classes
+        require(is_known, "Each key of class_weight", "one of the classes", label)
         valid = is_number(weight) and (weight == 0 or 1e-12 <= weight <= 1e12)
         require(valid, f"class_weight[{label!r}]", "0 or from 1e-12 to 1e12", weight)
-    weights = tuple(float(given.get(label, 1)) for label in classes)
-    require(any(weights) or labels.is_open, "class_weight", "above 0 for some class", given)
+    weights = tuple(float(class_weight.get(label, 1)) for label in classes)
+    require(any(weights) or labels.is_open, "class_weight", "above 0 for some class", class_weight)
     return weights if any(weights) else (1.0,) * len(classes)  # until a class with weight comes
 
 
-def cut_offsets(given: Mapping[str, Any], noise: Channel) -> np.ndarray | None:
+def cut_offsets(given: Mapping[str, Any], channel: Channel) -> np.ndarray | None:
     """Give what the threshold rule adds to each column's cuts, if that is the method."""
     if given["method"] != "threshold":
         return None
-    if noise.sampling:
+    if channel.sampling:
         raise ValueError(
             'method="threshold" shifts each cut by a quantile of an additive noise, and '
             'SampledDPNoise adds none. Use method="restore".'
         )
-    threshold = noise.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
-    return noise.quantile(1 - float(threshold))
+    threshold = channel.law.paper_threshold if given["threshold"] == "auto" else given["threshold"]
+    return channel.quantile(1 - float(threshold))
 
 
 def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Settings:
     """Combine checked parameters with the stream's columns and classes."""
-    features, classes = schema.n_features, len(labels.classes)
+    features = schema.n_features
+    classes = len(labels.classes)
     if features * classes > MAX_FEATURES_TIMES_CLASSES:
         raise ValueError(
             f"{features:,} features times {classes:,} classes is beyond the limit of "
             f"{MAX_FEATURES_TIMES_CLASSES:,}."
         )
-    noise = column_noise(given["noise"], schema)
-    offsets = cut_offsets(given, noise)
-    if noise.labels and len(noise.labels[0]) != classes:
+    channel = column_noise(given["noise"], schema)
+    offsets = cut_offsets(given, channel)
+    if channel.labels and len(channel.labels[0]) != classes:
         raise ValueError(
-            f"The noise randomises labels among {len(noise.labels[0]):,} classes, but there are "
+            f"The noise randomises labels among {len(channel.labels[0]):,} classes, but there are "
             f"{classes:,} here. Give the labels as perturb_labels left them."
         )
-    weights, waits = class_weights(given["class_weight"], labels), learns_reported_labels(noise)
+    weights = class_weights(given["class_weight"], labels)
+    weighs_later = learns_reported_labels(channel)
     return Settings(
         categorical=np.array(schema.categorical),
         classes=classes,
-        channel=noise,
-        restored=offsets is None and noise.is_noisy,
+        channel=channel,
+        restored=offsets is None and channel.is_noisy,
         offsets=np.zeros(features) if offsets is None else offsets,
         splitter=given["splitter"],
         linear=given["leaf_prediction"] == "adaptive",
@@ -238,12 +262,12 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
         tau=float(given["tau"]),
         grace_period=int(given["grace_period"]),
         max_depth=None if given["max_depth"] is None else int(given["max_depth"]),
-        class_weight=None if waits else weights,
-        true_weight=weights if waits else None,
+        class_weight=None if weighs_later else weights,
+        true_weight=weights if weighs_later else None,
         adapt_to_drift=bool(given["adapt_to_drift"]),
         tree_ids=tuple(range(given.get("n_estimators", 1))),
         bagged="n_estimators" in given,
         feature_share=feature_share(given.get("max_features", 1.0), features),
-        max_memory_mb=given["max_memory_mb"] and float(given["max_memory_mb"]),
+        max_memory_mb=None if given["max_memory_mb"] is None else float(given["max_memory_mb"]),
         seed=seed,
     )

@@ -1,4 +1,4 @@
-"""One stream's model: its columns and classes, the rows held back at the start, and its engine."""
+"""`Stream`: one model's columns and classes, the rows of its warm-up, and its engine."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -24,31 +24,31 @@ from ppfdt._scoring.predictor import Predictor
 
 @dataclass(eq=False)
 class Stream:
-    """Takes checked batches, on one thread at a time.
+    """The state of one model, which takes checked batches on one thread at a time.
 
-    The first `budget.warm_up` rows are held back, and the engine is built from all of them
-    together. Until then `engine` is made only when someone reads. It starts from a round number of
-    the held rows and streams the others, so that reading leaves no trace.
+    The warm-up: the first `budget.warm_up` rows are copied into `held`, and the engine is then
+    built from all of them together. If the model is read before that, a provisional engine is
+    built from a round number of the held rows and streams the others. So it depends on the number
+    of rows alone, and reading changes no later result.
 
-    `forget_rows` ends the warm-up early. A plain tree owes much to its start, which needs many
-    rows at hand. So one that was `fitted` on few holds back the next rows as it learns them, and
-    starts again from those as they grow, until they would have filled the warm-up.
+    The restart: `fit` erases its rows, which ends the warm-up early. But a tree without noise owes
+    much to its start, which needs many rows at hand. So if `fit` had few, the rows of any later
+    `partial_fit` are held as well as learnt. The engine is rebuilt from those at round numbers,
+    until they would have filled a warm-up.
     """
 
-    given: Mapping[str, Any]  # the estimator's parameters
+    given: Mapping[str, Any]  # the estimator's parameters, as they were at the first batch
     schema: Schema
     labels: Labels
     settings: Settings
     budget: Budget
-    held: Batch  # with room to spare
-    n_held: int = 0  # 0 once the warm-up is over
+    held: Batch  # a buffer, whose first `n_kept` rows are in use
+    n_held: int = 0  # rows of the warm-up so far, and 0 once it is over
     engine: Engine | None = None
     predictor: Predictor | None = None  # from a file or from the engine, until the next row
     late: Waiting = field(default_factory=Waiting)  # number columns that were empty in the warm-up
-    category_rows: CategoryRows = field(
-        default_factory=dict
-    )  # of the categories, in the rows learnt
-    fitted: int = 0  # the rows before those now in `held`, while another start is to come
+    category_rows: CategoryRows = field(default_factory=dict)  # rows learnt, of each category
+    fitted: int = 0  # the rows that `fit` has erased, while a restart is to come. Otherwise 0
 
     @classmethod
     def create(cls, given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int) -> Self:
@@ -57,14 +57,20 @@ class Stream:
 
     @property
     def n_seen(self) -> int:
-        held, engine, predictor = self.n_held, self.engine, self.predictor
-        return held or (
-            engine.position if engine else predictor.stream_stats.rows if predictor else 0
-        )
+        """The number of rows so far."""
+        # Each is read once, since a reader may be replacing the engine on another thread.
+        n_held = self.n_held
+        engine = self.engine
+        predictor = self.predictor
+        if n_held:
+            return n_held
+        if engine:
+            return engine.position
+        return predictor.stream_stats.rows if predictor else 0
 
     @property
     def n_kept(self) -> int:
-        """The rows in `held`, for the first start or the second."""
+        """The number of rows in `held`, whether for the warm-up or for a restart."""
         return self.n_seen - self.fitted if self.fitted else self.n_held
 
     @property
@@ -72,18 +78,22 @@ class Stream:
         return bool(self.n_held) or self.engine is None
 
     def blank(self, schema: Schema, labels: Labels) -> Self:
-        """Give a stream like this one that has seen no row. It refuses what would not fit."""
+        """Give a stream with the same parameters and no rows, for these columns and classes.
+
+        It raises ValueError if they do not suit the noise, or do not fit under the memory cap.
+        """
         settings = resolve(self.given, schema, labels, self.settings.seed)
-        budget, settings = plan(settings), replace(settings, tree_ids=self.settings.tree_ids)
+        budget = plan(settings)  # for the whole forest, even if this stream has a part of it
+        settings = replace(settings, tree_ids=self.settings.tree_ids)
         return type(self)(self.given, schema, labels, settings, budget, no_rows(settings))
 
     def widen(self, blank: Self, columns: Sequence[int], codes: np.ndarray, units: Units) -> Self:
-        """Give a copy with the columns and classes of a stream that has seen no row.
+        """Give a copy of this stream that has the wider columns and classes of a `blank` one.
 
-        The present ones move to these places. After the warm-up, classes keep their order, columns
-        keep their places, and `units` are those of the columns that now begin to count.
+        Column j moves to `columns[j]`, and class k to `codes[k]`. After the warm-up, classes keep
+        their order, columns cannot move, and `units` has those that now begin to count.
         """
-        blank.category_rows = {columns[j]: own for j, own in self.category_rows.items()}
+        blank.category_rows = {columns[j]: counts for j, counts in self.category_rows.items()}
         if self.engine and not self.n_held:
             growers = self.engine.growers
             engine = self.engine.copy(blank.settings, blank.budget, growers, codes, units)
@@ -105,45 +115,50 @@ class Stream:
             )
         return Batch(rows, codes, weights, self.settings.channel)
 
-    def become(self, twin: Self) -> None:
-        """Take over the fields of a widened copy."""
-        vars(self).update({each.name: getattr(twin, each.name) for each in fields(twin)})
+    def become(self, other: Self) -> None:
+        """Take over all the fields of a widened copy, in one step."""
+        vars(self).update({item.name: getattr(other, item.name) for item in fields(other)})
 
     def learn_rows(self, schema: Schema, batch: Batch, threads: int) -> None:
-        """Learn checked rows that bring no new class or column."""
+        """Learn checked rows that bring no new class or column. `schema` may add categories."""
         batch = replace(batch, channel=self.settings.channel)  # which may have widened
         if self.is_warming_up:
-            batch = batch[self._hold(batch, schema) :]
+            n_taken = self._hold_for_warm_up(batch, schema)
+            batch = batch[n_taken:]
             if self.n_held < self.budget.warm_up:
                 return
             self._with_held_rows(threads)
         assert self.engine
-        self.schema, self.predictor = schema, None
+        self.schema = schema
+        self.predictor = None
         while self.fitted and len(batch):
-            batch = batch[self._learn_and_keep(batch, threads) :]
-        self._pass_on(batch, threads)
+            n_taken = self._learn_until_restart(batch, threads)
+            batch = batch[n_taken:]
+        self._feed_engine(batch, threads)
 
-    def _learn_and_keep(self, batch: Batch, threads: int) -> int:
-        """Learn rows until another start is due, and hold them back for it. Count them."""
-        kept, warm_up = self.n_kept, self.budget.warm_up
-        last, due = rounded_down(kept, tuning.RESTART_BITS)
-        if kept == last and self.fitted <= tuning.RESTARTED_SHARE * kept:
-            self._start_again(threads)
-        batch = batch[: max(min(due, warm_up) - kept, 0)]
-        self._keep(batch, kept)
-        self._pass_on(batch, threads)
+    def _learn_until_restart(self, batch: Batch, threads: int) -> int:
+        """Learn and hold rows until the next restart is due. Return how many were taken."""
+        n_kept = self.n_kept
+        warm_up = self.budget.warm_up
+        last_restart, next_restart = rounded_down(n_kept, tuning.RESTART_BITS)
+        if n_kept == last_restart and self.fitted <= tuning.RESTARTED_SHARE * n_kept:
+            self._restart(threads)
+        n_wanted = max(min(next_restart, warm_up) - n_kept, 0)
+        batch = batch[:n_wanted]
+        self._write_held(batch, n_kept)
+        self._feed_engine(batch, threads)
         if self.n_kept >= warm_up:
-            self._start_again(threads)
+            self._restart(threads)
             with HeldSignals():
                 self.held = no_rows(self.settings)
                 self.fitted = 0
         return len(batch)
 
-    def _start_again(self, threads: int) -> None:
-        """Build from the rows held, unless the forgotten ones were most of some class."""
+    def _restart(self, threads: int) -> None:
+        """Rebuild the engine from the rows held, unless the erased ones were most of some class."""
         assert self.engine
         held = self.held[: self.n_kept]
-        if not self.engine.knows_little_beyond(held):
+        if not self.engine.is_mostly_from(held):
             return
         engine = Engine.start(self.settings, self.budget, held, threads)
         engine.position += self.fitted
@@ -151,46 +166,58 @@ class Stream:
             self.engine = engine
             self.late = Waiting()
 
-    def _pass_on(self, batch: Batch, threads: int) -> None:
+    def _feed_engine(self, batch: Batch, threads: int) -> None:
         """Give rows to the engine, after the warm-up."""
         while self.late.values and len(batch):
-            batch = batch[self._learn_without_late(batch[:BLOCK_ROWS], threads) :]
+            n_taken = self._learn_without_late(batch[:BLOCK_ROWS], threads)
+            batch = batch[n_taken:]
         assert self.engine
         self.engine.learn(batch, threads)
 
     def _learn_without_late(self, batch: Batch, threads: int) -> int:
-        """Learn rows until some waiting columns are ready, or else let those join. Count them."""
+        """Learn rows with the waiting columns masked, until some of those are ready to join.
+
+        If some are ready now, they join instead. Return the number of rows taken.
+        """
         assert self.engine
-        start, late = self.n_seen, self.late
-        if not (count := late.rows_until_due(batch.rows, start)):
+        start = self.n_seen
+        late = self.late
+        n_rows = late.rows_until_due(batch.rows, start)
+        if not n_rows:
             units = {j: units_of(values) for j, values in late.ready().items()}
             engine = self.engine.copy(self.settings, self.budget, self.engine.growers, None, units)
-            self.engine, self.late = engine, late.without(units, start)
+            self.late = late.without(units, start)
+            self.engine = engine
             return 0
-        rows = batch.rows[:count].copy()
-        rows[:, list(late.values)] = np.nan
+        masked = batch.rows[:n_rows].copy()
+        masked[:, list(late.values)] = np.nan
         try:
-            self.engine.learn(replace(batch[:count], rows=rows), threads)
-        finally:
+            self.engine.learn(replace(batch[:n_rows], rows=masked), threads)
+        finally:  # an interrupt may have left some of the rows unlearnt
             for j in late.values:
                 values = batch.rows[: self.n_seen - start, j]
                 late.collect(j, values[~np.isnan(values)].tolist())
-        return count
+        return n_rows
 
-    def _hold(self, batch: Batch, schema: Schema) -> int:
+    def _hold_for_warm_up(self, batch: Batch, schema: Schema) -> int:
         """Copy as many rows as the warm-up still needs, and return how many that is."""
-        count = min(len(batch), self.budget.warm_up - self.n_held)
-        self._keep(batch[:count], self.n_held)
-        self.schema, self.n_held, self.predictor = schema, self.n_held + count, None
-        return count
+        n_rows = min(len(batch), self.budget.warm_up - self.n_held)
+        self._write_held(batch[:n_rows], self.n_held)
+        self.schema = schema
+        self.n_held += n_rows
+        self.predictor = None
+        return n_rows
 
-    def _keep(self, batch: Batch, start: int) -> None:
-        """Write rows into `held` from a place on. What is there before it stays."""
-        held, stop = self.held, start + len(batch)
+    def _write_held(self, batch: Batch, start: int) -> None:
+        """Write rows into `held[start:]`, which doubles in length when it is full."""
+        held = self.held
+        stop = start + len(batch)
         if stop > len(held):
-            room = max(stop, min(2 * start, self.budget.warm_up))
-            weights = None if held.weights is None else resized(held.weights, room)
-            held = self.batch_of(resized(held.rows, room), resized(held.labels, room), weights)
+            capacity = max(stop, min(2 * start, self.budget.warm_up))
+            rows = resized(held.rows, capacity)
+            labels = resized(held.labels, capacity)
+            weights = None if held.weights is None else resized(held.weights, capacity)
+            held = self.batch_of(rows, labels, weights)
         if batch.weights is not None and held.weights is None:
             held = replace(held, weights=np.ones(len(held)))
         if held.weights is not None:
@@ -199,7 +226,8 @@ class Stream:
         held.labels[start:stop] = batch.labels
         self.held = held
 
-    def _rebuilds(self) -> tuple[int, int]:
+    def _rebuild_points(self) -> tuple[int, int]:
+        """Give the last and the next number of held rows from which a provisional engine starts."""
         return rounded_down(self.n_held, tuning.START_BITS)
 
     def _is_behind(self) -> bool:
@@ -207,6 +235,7 @@ class Stream:
         return engine is None or engine.position < self.n_held or engine.source.is_behind
 
     def _caught_up(self, threads: int = 1) -> Engine:
+        """Give the engine, once it has every row and its source has done any deferred fit."""
         engine = self._with_held_rows(threads)
         engine.source.catch_up(engine.trees, threads)
         return engine
@@ -216,17 +245,22 @@ class Stream:
         if self.engine and self.engine.position >= self.n_held:
             return self.engine
         is_final = self.n_held == self.budget.warm_up
-        rows = self.n_held if is_final else self._rebuilds()[0]
-        engine, self.engine = self.engine, None  # an interrupt must not leave half of it behind
-        if engine is None or engine.position < rows:
+        n_first = self.n_held if is_final else self._rebuild_points()[0]
+        engine = self.engine
+        self.engine = None  # an interrupt must not leave a half-trained one behind
+        if engine is None or engine.position < n_first:
             del engine  # so that two are never in memory together
-            engine = Engine.start(self.settings, self.budget, self.held[:rows], threads)
+            engine = Engine.start(self.settings, self.budget, self.held[:n_first], threads)
         engine.learn(self.held[engine.position : self.n_held], threads)
         held = no_rows(self.settings) if is_final else self.held
-        self.engine, self.held, self.n_held = engine, held, 0 if is_final else self.n_held
+        self.engine = engine
+        self.held = held
+        if is_final:
+            self.n_held = 0
         return engine
 
 
 def no_rows(settings: Settings) -> Batch:
+    """Give an empty batch with the stream's columns and channel."""
     rows = np.empty((0, len(settings.categorical)))
     return Batch(rows, np.empty(0, np.int32), None, settings.channel)

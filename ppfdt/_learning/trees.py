@@ -1,4 +1,4 @@
-"""The growers of one model, and the rows that each of them gets."""
+"""`Trees`: the growing trees of one model, and the online bagging of their rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,22 +19,25 @@ from ppfdt._tree.prune import replace_subtree
 
 
 def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
-    """Give growers that have no node yet."""
+    """Give a grower for each tree, with no node yet."""
     limits = budget.nodes, budget.slots, budget.pool_bytes, budget.places
     return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
 
 @dataclass
 class Trees:
-    """One tree or a forest, with the units in which each root first sees the columns."""
+    """One tree or a forest, with the centre and spread by which each root standardises columns.
+
+    A `tree` argument is an index into `growers`.
+    """
 
     settings: Settings
     growers: list[Grower]
     centre: np.ndarray  # [feature], in the first rows
-    spread: np.ndarray
+    spread: np.ndarray  # [feature]
 
     def __post_init__(self) -> None:
-        self._keys = [self.settings.key(BAGGING, tree) for tree in self.settings.tree_ids]
+        self._bagging_keys = [self.settings.key(BAGGING, tree) for tree in self.settings.tree_ids]
 
     def __len__(self) -> int:
         return len(self.growers)
@@ -51,36 +54,42 @@ class Trees:
         return cls(settings, growers, centre, spread)
 
     def bagged(self, tree: int, batch: Batch, position: int) -> Batch:
-        """Weigh the rows from a position on as one tree of a forest takes them."""
+        """Multiply the rows' weights by Poisson counts, as in online bagging, if this is a forest.
+
+        A count depends on the tree and on the row's position alone. The batch is at `position`.
+        """
         settings = self.settings
         if not settings.bagged:
             return batch
-        is_sparing = settings.restored and not settings.adapt_to_drift
-        mean = tuning.BAGGING_MEAN_ON_DRAWS if is_sparing else tuning.BAGGING_MEAN
-        counts = poisson(self._keys[tree], position, len(batch), mean)
+        is_steady_draws = settings.restored and not settings.adapt_to_drift
+        mean = tuning.BAGGING_MEAN_ON_DRAWS if is_steady_draws else tuning.BAGGING_MEAN
+        counts = poisson(self._bagging_keys[tree], position, len(batch), mean)
         if position <= 0:  # at the start, so that no tree is empty
             counts[0] = max(counts[0], 1)
         return replace(batch, weights=counts if batch.weights is None else counts * batch.weights)
 
-    def teach(
+    def submit(
         self,
         tree: int,
         make_rows: Callable[[], Batch],
         watched: np.ndarray | None,
         workers: Workers,
     ) -> None:
-        """Have a tree `grow` on the workers. Its rows are made by whichever thread has time."""
+        """Queue a call of `grow` on the workers. If they are behind, this thread makes the rows."""
         if workers.want_help():
             workers.add(tree, self.grow, tree, make_rows(), watched)
         else:
             workers.add(tree, lambda: self.grow(tree, make_rows(), watched))
 
     def grow(self, tree: int, batch: Batch, watched: np.ndarray | None = None) -> None:
-        """Take one tree through all the rows. It answers its own alarms of drift in `watched`."""
+        """Take one tree through all the rows, and replace any subtree that raises a drift alarm.
+
+        Drift is detected on `watched`, the rows as they arrived, since a draw has seen its label.
+        """
         grower = self.growers[tree]
         while len(batch):
-            done = learn(grower, batch.rows, batch.labels, batch.weights, watched)
-            batch = batch[done:]
-            watched = None if watched is None else watched[done:]
+            n_taken = learn(grower, batch.rows, batch.labels, batch.weights, watched)
+            batch = batch[n_taken:]
+            watched = None if watched is None else watched[n_taken:]
             if grower.alarm_place:
                 replace_subtree(grower)

@@ -1,4 +1,4 @@
-"""Give streams that met their categories in different orders the same codes."""
+"""Common codes for the categories of streams that met them in different orders."""
 
 from typing import NamedTuple, Self
 
@@ -8,29 +8,35 @@ from ppfdt._input.rare import MAX_CATEGORIES
 from ppfdt._input.schema import Schema
 from ppfdt._tree.predictor import TreeArrays, TreePredictor
 
-Recoding = dict[int, np.ndarray]  # for some columns, the new code of each old one
+NewCodes = dict[int, np.ndarray]  # for some columns, the new code of each old one
 
 
-def united(first: Schema, second: Schema) -> tuple[Schema, Recoding]:
-    """Append the categories that only `second` has. Give its new codes too."""
-    if (first.keys, first.n_features) != (second.keys, second.n_features):
+def united(first: Schema, second: Schema) -> tuple[Schema, NewCodes]:
+    """Append the categories that only `second` has to `first`. Give their new codes too."""
+    if first.keys != second.keys or first.n_features != second.n_features:
         raise ValueError("The partitions do not all have the same columns, in the same order.")
-    if mixed := first.categories.keys() ^ second.categories.keys():
+    mixed = first.categories.keys() ^ second.categories.keys()
+    if mixed:
         raise ValueError(
             f"Some partitions hold categories in {first.column_label(min(mixed))}, and others "
             "numbers or nothing. Give it one type, or list it in categorical_features."
         )
-    differing = {j: own for j, own in second.categories.items() if own != first.categories[j]}
-    if not (longest := max(map(len, differing.values()), default=0)):
+    differing = {
+        j: values for j, values in second.categories.items() if values != first.categories[j]
+    }
+    longest = max(map(len, differing.values()), default=0)
+    if not longest:
         return first, {}
-    table = np.full((longest, first.n_features), None)  # so that the schema's own rules decide
+    # The categories are encoded as the rows of a table, so that the schema's own rules decide.
+    table = np.full((longest, first.n_features), None)
     for j, values in differing.items():
         table[: len(values), j] = values
-    schema, codes = first.extend(table)
-    return schema, {j: codes[: len(own), j].astype(np.int32) for j, own in differing.items()}
+    schema, encoded = first.extend(table)
+    new_codes = {j: encoded[: len(values), j].astype(np.int32) for j, values in differing.items()}
+    return schema, new_codes
 
 
-class LooseTree(NamedTuple):
+class PicklableTree(NamedTuple):
     """A finished tree as arrays alone, which can be pickled."""
 
     arrays: list[np.ndarray]  # as in TreeArrays
@@ -41,8 +47,8 @@ class LooseTree(NamedTuple):
     def of(cls, tree: TreePredictor) -> Self:
         return cls([array.copy() for array in tree.arrays()], tree.clock, tree.most_places)
 
-    def built(self, schema: Schema, linear: bool, codes: Recoding) -> TreePredictor:
-        """Give the tree for a schema in which its categories have these codes.
+    def built(self, schema: Schema, linear: bool, codes: NewCodes) -> TreePredictor:
+        """Rebuild the tree for a schema in which its categories have these codes.
 
         Splits stay exact. A leaf's model has a weight for each of a column's first codes and one
         for all the rest, so a category that moves from the first to the rest loses its own.
@@ -50,32 +56,45 @@ class LooseTree(NamedTuple):
         old = TreeArrays(*self.arrays)
         tree = TreePredictor(np.array(schema.categorical), len(old.bias), linear)
         tree.bind({name: getattr(old, name).copy() for name in tree.node_arrays()})
-        tree.n_nodes, tree.clock = len(old.nodes), self.clock
-        new, size = tree.arrays(), old.members.shape[1]
-        new.limits[:], new.class_weights[:], new.bias[:] = old.limits, old.class_weights, old.bias
-        for j, own in codes.items():
+        tree.n_nodes = len(old.nodes)
+        tree.clock = self.clock
+        new = tree.arrays()
+        new.limits[:] = old.limits
+        new.class_weights[:] = old.class_weights
+        new.bias[:] = old.bias
+
+        width = old.members.shape[1]  # a categorical column's weights, in a leaf's model
+        shared = width - 1  # the index of the weight for all the rest
+        for j, new_codes in codes.items():
             splits = (old.nodes["categorical"] > 0) & (old.nodes["feature"] == j)
-            new.members[splits] = np.append(own, -1)[old.members[splits]]
+            # A split lists the codes that go left. Its padding of -1 must map to itself.
+            new.members[splits] = np.append(new_codes, -1)[old.members[splits]]
             if linear:
-                start = len(old.limits) + size * sum(schema.categorical[:j])
-                sources, kept = np.full(size, size - 1), np.flatnonzero(own[: size - 1] < size - 1)
-                sources[own[kept]] = kept
-                new.weights[..., start : start + size] = old.weights[..., start + sources]
+                start = len(old.limits) + width * sum(schema.categorical[:j])
+                kept = np.flatnonzero(new_codes[:shared] < shared)
+                old_indices = np.full(width, shared)
+                old_indices[new_codes[kept]] = kept
+                new.weights[..., start : start + width] = old.weights[..., start + old_indices]
         if len(old.effects):
             effects = self._effects(schema, codes)
             tree.bind_effects(effects, len(effects))
         tree.most_places = MAX_CATEGORIES
         return tree
 
-    def _effects(self, schema: Schema, codes: Recoding) -> np.ndarray:
-        """Give every rare category a place of its own."""
+    def _effects(self, schema: Schema, codes: NewCodes) -> np.ndarray:
+        """Give the rarer categories' effects under the new codes, with a row for every one.
+
+        They are [rare code][categorical column][...]. In the old tree, codes past `most_places`
+        wrapped around and shared rows.
+        """
         old = TreeArrays(*self.arrays)
-        first = old.members.shape[1] - 1  # the code that has the first place
-        places = max(map(len, schema.categories.values())) - first
-        new = np.zeros((places, *old.effects.shape[1:]), np.float32)
-        for which, (j, values) in enumerate(sorted(schema.categories.items())):
-            targets = codes.get(j, np.arange(len(values)))[first:] - first
-            sources = np.arange(len(targets)) % self.most_places
-            kept = (targets >= 0) & (sources < len(old.effects))
-            new[targets[kept], which] = old.effects[sources[kept], which]
-        return new
+        first_rare = old.members.shape[1] - 1  # the code whose effect is in row 0
+        n_rare = max(map(len, schema.categories.values())) - first_rare
+        effects = np.zeros((n_rare, *old.effects.shape[1:]), np.float32)
+        for column, (j, values) in enumerate(sorted(schema.categories.items())):
+            new_codes = codes.get(j, np.arange(len(values)))
+            new_rows = new_codes[first_rare:] - first_rare
+            old_rows = np.arange(len(new_rows)) % self.most_places
+            kept = (new_rows >= 0) & (old_rows < len(old.effects))
+            effects[new_rows[kept], column] = old.effects[old_rows[kept], column]
+        return effects

@@ -1,4 +1,8 @@
-"""Reduce learners of different rows to trees and statistics, and make one model of their sum."""
+"""One model from several streams with one noise: their statistics added, and their trees a forest.
+
+`summarise` reduces each stream's learner to what can be sent between processes. `summed_learner`
+makes the model from the sum of those.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,20 +15,21 @@ from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.sources.base import Sums
-from ppfdt._owners.recode import LooseTree, united
+from ppfdt._owners.recode import PicklableTree, united
 from ppfdt._priors.sums import pooled_units
 from ppfdt._scoring.label_correction import LabelCorrection
 from ppfdt._scoring.predictor import Predictor, StreamStats
 
-SLIGHT = 1 / 8  # of the longest stream. Trees all have one vote, so a shorter one's are left out
+# Trees all have one vote, so those of a stream below this share of the longest are left out.
+SHORTEST_SHARE = 1 / 8
 
 
 class StreamTrees(NamedTuple):
-    """One stream's trees."""
+    """One stream's finished trees, with the schema whose codes they use."""
 
     schema: Schema
     stream_stats: StreamStats
-    trees: list[LooseTree]
+    trees: list[PicklableTree]
 
 
 @dataclass(frozen=True)
@@ -37,10 +42,13 @@ class StreamSums:
     sums: Sums | None  # None if their sources keep none
 
     def plus(self, other: Self, key: int) -> Self:
+        """Add another stream's statistics, in this one's codes. `key` seeds any thinning."""
         schema, codes = united(self.schema, other.schema)
         category_rows = with_stream(self.category_rows, schema, other.category_rows, codes)
-        sums = other.sums.recoded(codes) if other.sums else None
-        sums = self.sums.plus(sums, key) if self.sums and sums else self.sums or sums
+        sums = self.sums
+        if other.sums:
+            recoded = other.sums.recoded(codes)
+            sums = sums.plus(recoded, key) if sums else recoded
         return type(self)(schema, category_rows, self.class_rows + other.class_rows, sums)
 
 
@@ -50,11 +58,11 @@ def summarise(
     """End a learner's stream, which had so many rows of each label. It cannot be used again."""
     engine = learner.last_engine(threads)
     growers = engine.growers if engine.source.feeds_trees else []
-    trees = [LooseTree.of(grower.freeze()) for grower in growers]
+    trees = [PicklableTree.of(grower.freeze()) for grower in growers]
     sums = engine.source.final_sums(engine.position)
-    record = engine.stream_stats._replace(rows=learner.n_seen, events=[])
-    summary = StreamSums(learner.schema, learner.category_rows, class_rows, sums)
-    return summary, StreamTrees(learner.schema, record, trees)
+    stream_stats = engine.stream_stats._replace(rows=learner.n_seen, events=[])
+    stream_sums = StreamSums(learner.schema, learner.category_rows, class_rows, sums)
+    return stream_sums, StreamTrees(learner.schema, stream_stats, trees)
 
 
 def summed_learner(
@@ -62,39 +70,46 @@ def summed_learner(
     labels: Labels,
     seed: int,
     total: StreamSums,
-    groves: Sequence[StreamTrees],
+    streams: Sequence[StreamTrees],
     threads: int,
 ) -> Learner:
     """Give a model for scoring only, from the sum of some streams' statistics and their trees."""
-    longest = max(grove.stream_stats.rows for grove in groves)
-    groves = [grove for grove in groves if grove.stream_stats.rows >= SLIGHT * longest]
-    if count := sum(len(grove.trees) for grove in groves):
+    longest = max(stream.stream_stats.rows for stream in streams)
+    streams = [stream for stream in streams if stream.stream_stats.rows >= SHORTEST_SHARE * longest]
+    n_trees = sum(len(stream.trees) for stream in streams)
+    if n_trees:
         # The cap has held for each stream, and nothing will grow now.
-        given = {"max_features": 1.0, **given, "n_estimators": count, "max_memory_mb": None}
+        given = {"max_features": 1.0, **given, "n_estimators": n_trees, "max_memory_mb": None}
     learner = Learner.create(given, total.schema, labels, seed)
-    predictor = forest_of(learner, total, groves) if count else None
+    predictor = forest_of(learner, total, streams) if n_trees else None
     if total.sums:
-        known = learner.settings, learner.budget, total.class_rows
-        predictor = total.sums.predictor(*known, predictor, threads)
+        predictor = total.sums.predictor(
+            learner.settings, learner.budget, total.class_rows, predictor, threads
+        )
     return replace(learner, predictor=predictor, category_rows=total.category_rows)
 
 
-def forest_of(learner: Learner, total: StreamSums, groves: Sequence[StreamTrees]) -> Predictor:
+def forest_of(learner: Learner, total: StreamSums, streams: Sequence[StreamTrees]) -> Predictor:
     """Put the streams' trees together, with the codes of the learner's categories."""
-    settings, schema = learner.settings, total.schema
+    settings = learner.settings
+    schema = total.schema
     trees = []
-    for grove in groves:
-        codes = united(schema, grove.schema)[1]
-        trees += [tree.built(schema, settings.linear, codes) for tree in grove.trees]
-    lengths, centres, spreads, *_ = zip(*(grove.stream_stats for grove in groves), strict=True)
-    units = pooled_units(np.array(centres), np.array(spreads), np.array(lengths)[:, None])
-    has_same_codes = not united(schema, groves[0].schema)[1]
-    strata = groves[0].stream_stats.strata if has_same_codes else None
-    record = StreamStats(int(total.class_rows.sum()), *units, [], strata=strata)
-    predictor = Predictor(trees, settings.channel.bounds, record)
+    for stream in streams:
+        _, codes = united(schema, stream.schema)
+        trees += [tree.built(schema, settings.linear, codes) for tree in stream.trees]
+    by_stream = [stream.stream_stats for stream in streams]
+    centre, spread = pooled_units(
+        np.array([stats.centre for stats in by_stream]),
+        np.array([stats.spread for stats in by_stream]),
+        np.array([stats.rows for stats in by_stream])[:, None],
+    )
+    # The first stream's typical values stand for all, unless its categories have been renumbered.
+    _, first_codes = united(schema, streams[0].schema)
+    strata = None if first_codes else by_stream[0].strata
+    stream_stats = StreamStats(int(total.class_rows.sum()), centre, spread, [], strata=strata)
+    predictor = Predictor(trees, settings.channel.bounds, stream_stats)
     if settings.undoes_flips:
-        flips = LabelCorrection.estimate(
+        predictor.flips = LabelCorrection.estimate(
             total.class_rows, settings.label_keep, settings.true_weight
         )
-        predictor.flips = flips
     return predictor

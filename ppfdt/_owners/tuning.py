@@ -1,23 +1,31 @@
-"""The pool's tuning constants. None of them changes what a saved model predicts."""
+"""The committee's tuning constants. None of them changes what a saved model predicts."""
 
-# Grouping noises. Each of the first four counts as a mismatch of 1
-HEAVIER, LIGHTER = 0.22, 0.45  # log of a noise's variance over the declared one, or under it
+# Grouping noises. Each of the first three counts as a mismatch of 1
+HEAVIER = 0.22  # the log of a noise's variance over the declared one
+LIGHTER = 0.45  # the log of the declared variance over the noise's
 MOVED_BOUND = 0.1  # of a column's range
-OTHER_LAW, UNLIKE = 3, 16  # the mismatch of another law; the most that one column can have
-NARROW_GROUPS, WIDENING = 4, 1.25  # each further group widens the tolerance by this factor
+OTHER_LAW = 3  # the mismatch of another distribution
+MOST_MISMATCH = 16  # of one column
+NARROW_GROUPS = 4  # up to so many groups, the tolerance is 1
+WIDENING = 1.25  # each further group multiplies it by this
 
 # A model's weight beside others is rows ** ROWS_POWER * (the signal's share) ** SIGNAL_POWER
-ROWS_POWER, SIGNAL_POWER = 0.75, 3
+ROWS_POWER = 0.75
+SIGNAL_POWER = 3
 SILENT_ROWS = 50000  # of other groups, over which a group's weight fades by e under drift
-FAINTEST = 0.02  # of the largest say. A model with less on every class and row is not asked
+FAINTEST = 0.02  # of the largest weight. A model with less on every class and row is not asked
 MOST_POOLING_STEPS = 16
-TELLING_ROWS = 200  # from which a model must share a class with the others
+
+# Models that have met different classes
+LINKED_ROWS = 200  # from which a model must share a class with the others
 SHARED_ROWS = 10  # that it must have of such classes, as they must
 COMMON_ROWS = 100  # of a class in one model, from which it must be told from the other such classes
 
-# The gate, which tells whose population a row is from
-GATE_ROWS, GATE_VALUES = 1024, 2**22  # at most: made up by each model; in all the work on them
-GATE_SHIFT = 0.3  # deviations, by which a model's mean must differ from the others'
+# The pool's gate, which tells whose population a row is from
+GATE_ROWS = 1024  # the most synthetic rows from each model
+FEWEST_GATE_ROWS = 64  # from each, or there is no gate
+GATE_VALUES = 2**22  # at most, in all the work on those rows
+GATE_SHIFT = 0.3  # standard deviations, by which a model's mean must differ from the others'
 GATE_CATEGORY_SHARE = 0.05  # of one model's rows, that a category must have
-GATE_RIDGE, GATE_STEPS = 5.0, 60
-FEWEST_GATE_ROWS = 64  # made up by each model, or there is no gate
+GATE_RIDGE = 5.0  # the L2 penalty on the slopes
+GATE_STEPS = 60  # of L-BFGS

@@ -8,7 +8,7 @@ from ppfdt import GaussianNoise, PPFDTClassifier
 from ppfdt._learning import tuning
 from ppfdt._learning.sources import draws
 from ppfdt._learning.sources.blend import blind_draws
-from ppfdt._learning.sources.evidence import TRIPLES, log_likelihoods
+from ppfdt._learning.sources.evidence import CANDIDATES, log_likelihoods
 from ppfdt._priors.base import Batch
 from ppfdt._priors.gaussian.mixture import GaussianMixture
 from ppfdt._priors.histogram.mixture import HistogramMixture
@@ -54,7 +54,7 @@ def test_evidence_finds_the_weights_that_made_the_labels():
     random, weights = np.random.default_rng(0), [0.6, 0.1, 0.3]
     members = random.random((3, 50_000)) ** 2
     y = random.random(50_000) < weights @ members
-    found = TRIPLES[log_likelihoods(np.where(y, members, 1 - members)).argmax()]
+    found = CANDIDATES[log_likelihoods(np.where(y, members, 1 - members)).argmax()]
     np.testing.assert_allclose(found, weights, atol=0.051)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier
-from ppfdt._owners.recode import LooseTree, united
+from ppfdt._owners.recode import PicklableTree, united
 from ppfdt._priors.nearest import join_nearest
 from ppfdt._priors.sampled.reports import Joint, Reports, Thinned
 from ppfdt._priors.sums import PriorSums
@@ -66,7 +66,7 @@ def test_a_recoded_tree_gives_the_same_answers():
     assert (recoding[2] != np.arange(12)).any()
 
     rows.loc[:50, "town"], rows.loc[50:100, "town"] = "new", None
-    moved = pickle.loads(pickle.dumps(LooseTree.of(tree))).built(schema, True, recoding)
+    moved = pickle.loads(pickle.dumps(PicklableTree.of(tree))).built(schema, True, recoding)
     expected = tree_probabilities([tree], own.schema.encode(rows))
     np.testing.assert_array_equal(tree_probabilities([moved], schema.encode(rows)), expected)
 

@@ -1,4 +1,12 @@
-"""Where a model's training rows and its mixtures come from. `base` has the interface."""
+"""Sources: for each kind of noise, the way from what owners send to the trees' training rows.
+
+`Originals`   no noise, or the threshold rule: the rows as they are
+`Draws`       additive noise: a posterior draw of each row's original
+`Sampled`     rows that send a few columns: synthetic rows, from a mixture fitted to them
+`Counted`     noisy counts: likewise
+
+`base` has the interface.
+"""
 
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources.base import Source
@@ -9,6 +17,7 @@ from ppfdt._learning.sources.sampled import Sampled
 
 
 def source_for(settings: Settings) -> type[Source]:
+    """Give the class of source for a stream's noise and method."""
     if settings.channel.counted_bins:
         return Counted
     if settings.channel.sampling:

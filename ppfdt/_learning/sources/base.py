@@ -1,4 +1,4 @@
-"""What the engine asks of a source. Each default is that of a source which keeps nothing."""
+"""`Source`: what the engine asks of a source. Each default suits one that keeps nothing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -17,28 +17,32 @@ from ppfdt._scoring.predictor import DriftEvent, Predictor
 
 NEVER = 2**62  # a position that no stream reaches
 
-# From a tree's index, its rows and their position, to what that tree learns of them.
-Teacher = Callable[[int, Batch, int], Batch]
+# (a tree's index, a batch, the batch's position) -> the rows and weights that this tree learns
+TrainingRows = Callable[[int, Batch, int], Batch]
 
 
 def rounded_down(rows: int, bits: int) -> tuple[int, int]:
-    """Give the last number up to `rows` that has so many significant bits, and the next."""
+    """Give the last number up to `rows` that has at most so many significant bits, and the next.
+
+    >>> rounded_down(100, 2)
+    (96, 128)
+    """
     step = 1 << max(rows.bit_length() - bits, 0)
     last = rows - rows % step
     return last, last + step
 
 
 class Start(NamedTuple):
-    """A model of a stream's first rows."""
+    """What `Source.start` builds from the rows of the warm-up."""
 
     source: "Source"
     trees: Trees
-    n_learnt: int  # the engine streams the rest
+    n_learnt: int  # the rows that the trees have had. The engine streams the rest
     strata: np.ndarray | None = None  # typical values of those rows, as from `strata_of`
 
 
 class CopyPlan(NamedTuple):
-    """What a copy of a source is for."""
+    """How a copy of a source is to differ from it."""
 
     settings: Settings  # which may add classes and columns
     budget: Budget
@@ -52,32 +56,35 @@ class Sums(Protocol):
     def recoded(self, codes: Mapping[int, np.ndarray]) -> Self:
         """Renumber categories. For some columns, `codes` has the new code of each old one."""
 
-    def plus(self, other: Self, key: int) -> Self: ...
+    def plus(self, other: Self, key: int) -> Self:
+        """Add the statistics of other rows. `key` seeds any thinning."""
 
     def predictor(
         self,
         settings: Settings,
         budget: Budget,
         class_rows: np.ndarray,
-        of_trees: Predictor | None,
+        trees_alone: Predictor | None,
         threads: int,
     ) -> Predictor:
         """Finish a model, from that of the streams' own trees if they have any."""
 
 
 class Source(ABC):
-    """Turns one kind of report into the trees' training rows, and keeps any mixtures.
+    """Turns one kind of noisy data into the trees' training rows, and keeps any mixtures.
 
-    It changes only at stops, which are fixed positions in the stream, so batches cannot matter.
+    A position is a number of rows from the start of the stream. What a source makes of a row
+    changes only at stops, which are fixed positions, so the size of batches cannot matter.
     """
 
-    # If not, the trees are grown afresh in `catch_up`, and the source only counts the stream.
+    # Whether the trees learn from the stream. If not, the source only counts it, and `catch_up`
+    # grows the trees afresh.
     feeds_trees: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
-        """Take a part of the cap for the source and the rows held back. Give its bytes too."""
+        """Budget the source and the warm-up within a part of `cap` bytes. Give their bytes too."""
 
     @classmethod
     @abstractmethod
@@ -85,14 +92,18 @@ class Source(ABC):
         """Build from the first rows, which are all at hand and can be used again."""
 
     def next_stop(self, position: int) -> int:
+        """Give the next position at which `review` must be called."""
         return NEVER
 
-    def teacher(self, trees: Trees) -> Teacher:
-        """Give what makes the trees' rows until the next stop. Threads may call it, even later."""
+    def training_rows(self, trees: Trees) -> TrainingRows:
+        """Give the function that makes the trees' rows until the next stop.
+
+        Worker threads may still be calling it after that stop, so it must not see later changes.
+        """
         return trees.bagged
 
     def absorb(self, batch: Batch, position: int) -> None:
-        """Take note of rows that begin at `position` and end by the next stop."""
+        """Add rows to the source's statistics. They run from `position` to a stop at most."""
 
     def review(self, trees: Trees, position: int, workers: Workers) -> DriftEvent | None:
         """Do what is due at a stop. Give any drift that the source has found by itself.
@@ -105,10 +116,10 @@ class Source(ABC):
         """Start again from the rows since the onset of a drift that the first tree has found."""
 
     def discount(self, factor: float, position: int) -> None:
-        """Halve or double the weights of the rows so far."""
+        """Multiply the weights of the rows so far by a factor of 2 or 1/2."""
 
     def row_learner(self, trees: Trees, position: int, rows: int) -> RowLearner | None:
-        """Lend the only tree for up to so many rows, if the source need not follow each one."""
+        """Give a fast path for up to so many single rows, or None if the source allows none."""
         return None
 
     @property
@@ -145,7 +156,7 @@ class Source(ABC):
         """Get ready to learn again, after `forget_rows`."""
 
     def copy(self, change: CopyPlan, trees: Trees, position: int) -> "Source":
-        """Give a source that goes on apart from this one, with these trees."""
+        """Give an independent copy, for these trees."""
         return self
 
     def memory_bytes(self, position: int) -> int:

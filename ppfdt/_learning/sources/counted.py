@@ -1,4 +1,4 @@
-"""The source for owners who send noisy counts and no rows."""
+"""`Counted`: the source for owners who send noisy counts and no rows."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,14 +9,14 @@ import numpy as np
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import JUDGING, Settings
 from ppfdt._learning.sources.base import Source
-from ppfdt._learning.sources.mixture import Fitted
+from ppfdt._learning.sources.mixture import Fitted, grid_for
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.counted import tuning
 from ppfdt._priors.counted.mixture import CountedMixture
 from ppfdt._priors.counted.model import fit_model
 from ppfdt._priors.counted.totals import Totals
 from ppfdt._priors.histogram.mixture import table_bytes
-from ppfdt._priors.sampled.grid import SampledGrid, bins_for
+from ppfdt._priors.sampled.grid import bins_for
 from ppfdt._scoring.predictor import Predictor
 from ppfdt.noise._base import NOT_FOR_ROWS
 from ppfdt.noise._count_plan import MOST_PAIR_CELLS, bins_of_columns
@@ -24,20 +24,16 @@ from ppfdt.noise._count_plan import MOST_PAIR_CELLS, bins_of_columns
 COMPONENTS = 2 * tuning.COMPONENTS  # per class
 
 
-def grid_for(settings: Settings) -> SampledGrid:
-    return SampledGrid(settings.channel, settings.categorical, bins_for(settings.channel))
-
-
 @dataclass
 class Counted(Source):
-    """The model is that of all the counts so far. It is made when someone asks."""
+    """The sum of all releases so far. A mixture is fitted to it when the model is next read."""
 
     feeds_trees = False
 
     settings: Settings
     budget: Budget
     totals: Totals
-    fitted: Fitted | None = None
+    fitted: Fitted | None = None  # None until `catch_up`
 
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
@@ -45,8 +41,10 @@ class Counted(Source):
         bins = bins_of_columns(settings.channel).astype(np.int64)
         pair_cells = settings.classes * (bins.sum() ** 2 - bins @ bins) // 2
         cells = settings.classes * bins.sum() + min(pair_cells, MOST_PAIR_CELLS)
-        mixture = table_bytes(len(bins), settings.classes * COMPONENTS, bins_for(settings.channel))
-        return Budget(warm_up=1, window=1), int(8 * cells * tuning.MOST_GROUPS + mixture)
+        count_bytes = 8 * cells * tuning.MOST_GROUPS
+        n_components = settings.classes * COMPONENTS
+        mixture_bytes = table_bytes(len(bins), n_components, bins_for(settings.channel))
+        return Budget(warm_up=1, window=1), int(count_bytes + mixture_bytes)
 
     @classmethod
     def start(cls, *arguments: object) -> NoReturn:
@@ -59,7 +57,8 @@ class Counted(Source):
     def catch_up(self, trees: Trees, threads: int) -> None:
         if self.fitted:
             return
-        settings, tables = self.settings, self.totals.tables
+        settings = self.settings
+        tables = self.totals.tables
         model = fit_model(tables, ~settings.categorical, settings.key(JUDGING), threads)
         mixture = CountedMixture(grid_for(settings), model)
         fitted = Fitted(mixture, tables.class_shares)

@@ -1,5 +1,11 @@
-"""The source for additive noise: trees learn posterior draws of the rows' originals."""
+"""`Draws`: the source for additive noise, under which trees learn posterior draws of originals.
 
+The priors are mixtures that model the originals of each class. For a noisy row w with label y, each
+tree learns its own draw from P(original | w, y). A few rows are held out from the trees, and decide
+how the answers of the trees and the mixtures are blended.
+"""
+
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +19,7 @@ from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
 from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.settings import DRAWS, JUDGING, ORDER, Settings
-from ppfdt._learning.sources.base import CopyPlan, Source, Start, Teacher
+from ppfdt._learning.sources.base import CopyPlan, Source, Start, TrainingRows
 from ppfdt._learning.sources.blend import current_blend, rows_to_judge, weigh_members
 from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._learning.sources.originals import Originals
@@ -44,13 +50,15 @@ def make_priors(settings: Settings, budget: Budget, layout: Layout) -> Priors:
 
 
 def layout_for(settings: Settings, budget: Budget, trees: Trees) -> Layout:
+    """Give the priors' units: the trees' centre, and a spread no smaller than the noise."""
     spread = usable_spread(trees.centre, np.maximum(trees.spread, settings.channel.deviation))
     return Layout(settings.channel, settings.categorical, trees.centre, spread, budget.block)
 
 
 def is_negligible(channel: Channel, spread: np.ndarray) -> bool:
-    faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
-    return bool(faint.size and faint.all()) and not channel.responses
+    """Tell whether the noise is too faint to matter, in every column that varies."""
+    is_faint = (channel.deviation <= tuning.NEGLIGIBLE_NOISE * spread)[spread > 0]
+    return bool(is_faint.size and is_faint.all()) and not channel.responses
 
 
 @dataclass
@@ -62,65 +70,77 @@ class Draws(Source):
     evidence: Evidence
 
     def __post_init__(self) -> None:
-        self._keys = [self.settings.key(DRAWS, tree) for tree in self.settings.tree_ids]
+        self._draw_keys = [self.settings.key(DRAWS, tree) for tree in self.settings.tree_ids]
 
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
-        """Rows and Gaussians get up to a quarter each, and histograms an eighth."""
+        """Rows and Gaussians get up to a quarter of the cap each, and histograms an eighth."""
         units = np.maximum(settings.channel.deviation, 1)  # any will do, to learn the sizes
+        # Take the largest covariance blocks under which each class can have a component.
         for largest in (FULL_COVARIANCE, 32, 16, 8):
             block = block_size(settings.categorical, largest)
             layout = Layout(settings.channel, settings.categorical, units, units, block)
-            if components := cap // 4 // (settings.classes * layout.component_bytes()):
+            components = cap // 4 // (settings.classes * layout.component_bytes())
+            if components:
                 break
         components = min(max(components, 1), MOST_COMPONENTS)
-        histograms, tables = histograms_within(settings, cap // 8, 0, BINS)
-        mixtures = settings.classes * (components * layout.component_bytes() + 16) + tables
-        row = held_row_bytes(settings) + layout.row_bytes()
-        window = rows_within(cap // 4, row, WINDOW_ROWS)
+        gaussian_bytes = settings.classes * (components * layout.component_bytes() + 16)
+        histograms, histogram_bytes = histograms_within(settings, cap // 8, 0, BINS)
+        row_bytes = held_row_bytes(settings) + layout.row_bytes()
+        window = rows_within(cap // 4, row_bytes, WINDOW_ROWS)
         warm_up = min(window, tuning.BRIEF_WARM_UP) if settings.adapt_to_drift else window
-        return Budget(warm_up, window, block, components, histograms), window * row + mixtures
+        budget = Budget(warm_up, window, block, components, histograms)
+        return budget, window * row_bytes + gaussian_bytes + histogram_bytes
 
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Start:
-        """Learn the blend from some of the rows, which are held out, and then learn those too."""
+        """Fit the priors, and give the trees several passes of fresh draws.
+
+        Some rows are held out for the first half of the passes, and give the first evidence on the
+        blend. The priors and the trees then learn those too.
+        """
         centre, spread = centre_and_spread(batch.rows)
         if is_negligible(batch.channel, spread):
             return Originals.start(replace(settings, restored=False), budget, batch, threads)
         centre[settings.categorical] = 0
         trees = Trees.planted(settings, budget, centre, spread)
         priors = make_priors(settings, budget, layout_for(settings, budget, trees))
-        evidence = Evidence.believed(priors, bool(np.isnan(batch.rows).any()), settings.linear)
-        source, n = cls(settings, priors, evidence), len(batch)
+        has_missing = bool(np.isnan(batch.rows).any())
+        source = cls(settings, priors, Evidence.initial(priors, has_missing, settings.linear))
 
-        held_out = spaced(rows_to_judge(n, len(centre), settings.classes), n)
-        known = batch[np.delete(np.arange(n), held_out)]
-        unseen = replace(batch, weights=None)[held_out.repeat(batch.repeats(0)[held_out])]
-        passes = replays(n)
+        n_rows = len(batch)
+        held_out = spaced(rows_to_judge(n_rows, len(centre), settings.classes), n_rows)
+        training = batch[np.delete(np.arange(n_rows), held_out)]
+        # Evidence takes no weights, so a heavy row is repeated instead.
+        repeated = held_out.repeat(batch.repeats(0)[held_out])
+        validation = replace(batch, weights=None)[repeated]
+        n_passes = min(math.ceil(tuning.REPLAYED_ROWS / n_rows), tuning.MOST_REPLAYS)
+
         priors.start(batch, held_out, threads)
-        source._replay(trees, known, range(passes // 2), n, threads)
-        source._judge(trees, priors.freeze(), priors.fitted_rows, unseen, n)
+        source._replay(trees, training, range(n_passes // 2), n_rows, threads)
+        source._add_evidence(trees, priors.freeze(), priors.fitted_rows, validation, n_rows)
         priors.add_held_out(held_out, threads)
-        source._replay(trees, batch, range(passes // 2, passes), n, threads)
-        return Start(source, trees, n)
+        source._replay(trees, batch, range(n_passes // 2, n_passes), n_rows, threads)
+        return Start(source, trees, n_rows)
 
     def next_stop(self, position: int) -> int:
         return self.priors.next_stop(position)
 
-    def teacher(self, trees: Trees) -> Teacher:
+    def training_rows(self, trees: Trees) -> TrainingRows:
         frozen = self.priors.freeze()
 
-        def draws(tree: int, batch: Batch, position: int) -> Batch:
+        def draw_originals(tree: int, batch: Batch, position: int) -> Batch:
             batch = trees.bagged(tree, batch, position)
             weights = batch.weights
-            if position >= 0:  # replays are at positions below 0
+            if position >= 0:  # replays are at positions below 0, and hold nothing out
                 weights = np.ones(len(batch), np.float32) if weights is None else weights.copy()
-                weights[-position % tuning.HOLD_OUT_EVERY :: tuning.HOLD_OUT_EVERY] = 0
-            own = Batch(batch.rows, batch.labels, weights, batch.channel)
-            own.rows = frozen.draw(own, self._keys[tree], position)
-            return own
+                first_held_out = -position % tuning.HOLD_OUT_EVERY
+                weights[first_held_out :: tuning.HOLD_OUT_EVERY] = 0
+            drawn = Batch(batch.rows, batch.labels, weights, batch.channel)
+            drawn.rows = frozen.draw(drawn, self._draw_keys[tree], position)
+            return drawn
 
-        return draws
+        return draw_originals
 
     def absorb(self, batch: Batch, position: int) -> None:
         self.priors.absorb(batch, position)
@@ -131,14 +151,17 @@ class Draws(Source):
         if not priors.is_due(position):
             priors.review(position, workers.threads)
             return
-        positions = priors.remembered(position)
-        most = rows_to_judge(4 * len(positions), len(trees.centre), self.settings.classes)
-        new = positions[positions >= priors.summed]
-        unseen = priors.reports(new[new % tuning.HOLD_OUT_EVERY == 0][-most:])
-        outgoing = priors.freeze(), priors.fitted_rows
+        in_window = priors.remembered(position)  # the positions of its rows
+        # These are held out already, so all of them may be judged, and not only a quarter.
+        most = rows_to_judge(4 * len(in_window), len(trees.centre), self.settings.classes)
+        not_in_priors = in_window[in_window >= priors.summed]
+        held_out = not_in_priors[not_in_priors % tuning.HOLD_OUT_EVERY == 0]
+        validation = priors.reports(held_out[-most:])
+        outgoing = priors.freeze()
+        class_rows = priors.fitted_rows
         priors.review(position, workers.threads)
         workers.finish()
-        self._judge(trees, *outgoing, unseen, position)
+        self._add_evidence(trees, outgoing, class_rows, validation, position)
 
     def forget(self, onset: int, position: int) -> None:
         self.priors.forget(onset, position)
@@ -150,10 +173,10 @@ class Draws(Source):
     def row_learner(self, trees: Trees, position: int, rows: int) -> RowLearner | None:
         if self.settings.class_weight == "balanced" or self.priors.gaussian.frozen.absent:
             return None
-        rows = min(rows, self.next_stop(position) - position - 1)
+        rows = min(rows, self.next_stop(position) - position - 1)  # the engine must reach the stop
         drawer = self.priors.freeze().drawer
         return RowLearner(
-            trees.growers[0], rows, drawer, self._keys[0], position, tuning.HOLD_OUT_EVERY
+            trees.growers[0], rows, drawer, self._draw_keys[0], position, tuning.HOLD_OUT_EVERY
         )
 
     def class_rows(self, trees: Trees) -> np.ndarray:
@@ -179,12 +202,12 @@ class Draws(Source):
         if not settings.restored:
             return Originals()
         old = self.priors
-        is_same_shape = (old.layout.size, len(old.labels)) == (budget.block, budget.window)
+        is_same_shape = old.layout.size == budget.block and len(old.labels) == budget.window
         is_same_noise = np.array_equal(settings.channel.variance, self.settings.channel.variance)
         gains_histograms = budget.histograms and not old.histogram
         if is_same_shape and is_same_noise and not gains_histograms and not has_new_units:
             priors = old.widen(codes, settings.classes, (budget.components, budget.histograms))
-        else:
+        else:  # the old statistics do not suit the new layout
             priors = make_priors(settings, budget, layout_for(settings, budget, trees))
             old.widen_into(priors, codes, position)
         return Draws(settings, priors, replace(self.evidence, has_histogram=bool(priors.histogram)))
@@ -192,33 +215,40 @@ class Draws(Source):
     def memory_bytes(self, position: int) -> int:
         return self.priors.memory_bytes(position)
 
-    def _replay(self, trees: Trees, batch: Batch, passes: range, rows: int, threads: int) -> None:
-        """Learn fresh draws of some of a stream's first `rows`, once for each pass."""
-        teacher = self.teacher(trees)
+    def _replay(self, trees: Trees, batch: Batch, passes: range, n_rows: int, threads: int) -> None:
+        """Give the trees fresh draws of the batch, shuffled anew for each pass.
+
+        Random draws are keyed by position. So each pass has its own `n_rows` positions below 0.
+        """
+        if not len(trees):
+            return
+        training_rows = self.training_rows(trees)
         with HeldSignals() as signals, Workers(threads, len(trees)) as workers:
-            for count in passes if len(trees) else ():
-                random = np.random.default_rng(self.settings.key(ORDER, count))
+            for number in passes:
+                random = np.random.default_rng(self.settings.key(ORDER, number))
                 order = random.permutation(len(batch))
                 for tree, grower in enumerate(trees.growers):
                     workers.add(tree, grower.forget_effects)
                 for start in range(0, len(batch), REPLAYED_PIECE):
                     signals.deliver()
                     piece = batch[order[start : start + REPLAYED_PIECE]]
-                    position = start - (count + 1) * rows
+                    position = start - (number + 1) * n_rows
                     for tree in range(len(trees)):
-                        trees.teach(tree, partial(teacher, tree, piece, position), None, workers)
+                        make_rows = partial(training_rows, tree, piece, position)
+                        trees.submit(tree, make_rows, None, workers)
 
-    def _judge(
-        self, trees: Trees, priors: FrozenPriors, rows: np.ndarray, unseen: Batch, position: int
+    def _add_evidence(
+        self,
+        trees: Trees,
+        priors: FrozenPriors,
+        class_rows: np.ndarray,
+        validation: Batch,
+        position: int,
     ) -> None:
-        """Add to the evidence, for priors that were fitted on so many `rows` of each class."""
-        if len(trees) and len(unseen):
+        """Score the blends on rows held out, under priors that were fitted to `class_rows`."""
+        if len(trees) and len(validation):
             key = self.settings.key(JUDGING, position)
-            self.evidence = weigh_members(self.evidence, priors, rows, trees, unseen, key)
-
-
-def replays(rows: int) -> int:
-    return min(-(-tuning.REPLAYED_ROWS // rows), tuning.MOST_REPLAYS)
+            self.evidence = weigh_members(self.evidence, priors, class_rows, trees, validation, key)
 
 
 @dataclass(frozen=True)
@@ -239,19 +269,20 @@ class DrawSums:
         settings: Settings,
         budget: Budget,
         class_rows: np.ndarray,
-        of_trees: Predictor | None,
+        trees_alone: Predictor | None,
         threads: int,
     ) -> Predictor:
-        assert of_trees
+        assert trees_alone
         rows = class_rows.sum()
         # Where most rows found the noise negligible, priors would speak for the few that did not.
         if 2 * self.priors.class_rows.sum() < rows:
-            return of_trees
+            return trees_alone
         if settings.class_weight == "balanced":
             factors = rows / settings.classes / np.where(class_rows > 0, class_rows, rows)
         else:
             factors = np.array(settings.class_weight or [1.0] * settings.classes)
+        # The mixtures vote only if every class that has rows has a component.
         is_covered = np.isin(np.flatnonzero(class_rows), self.priors.moments.owner).all()
         weights = self.evidence.best_weights if is_covered else TREES_ALONE.weights
         blend = Blend(weights, class_rows + 0.1, factors, self.evidence.best_doubt)
-        return replace(of_trees, priors=self.priors.freeze(), blend=blend)
+        return replace(trees_alone, priors=self.priors.freeze(), blend=blend)

@@ -1,4 +1,4 @@
-"""What the rows held out say of each candidate blend, as sums of log likelihoods that fade."""
+"""`Evidence`: the running log posterior of each candidate blend, from the rows held out."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,42 +10,59 @@ from ppfdt._learning import tuning
 from ppfdt._learning.calibration import PULLS, best_pull
 from ppfdt._priors.window import Priors
 
-# The candidates, which model files refer to: three weights in twentieths.
-TRIPLES = np.array([(a, b, 20 - a - b) for a in range(21) for b in range(21 - a)]) / 20
+# The axes of a blend's weights. First, the rows to be scored:
+ORIGINAL = 0
+NOISY = 1
+# Second, whether a row has all its values:
+COMPLETE = 0
+INCOMPLETE = 1
+# Third, the members:
+TREES = 0
+GAUSSIANS = 1
+HISTOGRAMS = 2
+
+# [candidate][member]: all weights in twentieths that add up to 1. Model files rely on their order.
+CANDIDATES = np.array([(a, b, 20 - a - b) for a in range(21) for b in range(21 - a)]) / 20
 
 
-def log_likelihoods(chances: np.ndarray) -> np.ndarray:
-    """Score each triple, given [member][row], each member's chance of each row's label."""
-    blended = TRIPLES.astype(np.float32) @ (chances.astype(np.float32) + np.float32(1e-5))
+def log_likelihoods(label_probabilities: np.ndarray) -> np.ndarray:
+    """Give each candidate's log likelihood, from the probability of each label as [member][row]."""
+    floored = label_probabilities.astype(np.float32) + np.float32(1e-5)
+    blended = CANDIDATES.astype(np.float32) @ floored
     return np.log(blended, out=blended).sum(axis=1).astype(np.float64)
 
 
-def faded(old: np.ndarray, rows: int, new: np.ndarray) -> np.ndarray:
-    total = old * np.exp(-rows / tuning.MEMORY_ROWS) + new
+def faded(old: np.ndarray, n_rows: int, new: np.ndarray) -> np.ndarray:
+    """Add the scores of so many new rows to old ones that decay, and shift the best to 0."""
+    total = old * np.exp(-n_rows / tuning.MEMORY_ROWS) + new
     return total - total.max(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    weights: np.ndarray  # [original, noisy][complete, with gaps][triple] of the members
-    pulls: np.ndarray  # [pull] of the blend to the base rate
+    """A score for each candidate blend and each pull: a log prior plus fading log likelihoods."""
+
+    weights: np.ndarray  # scores, as [original, noisy][complete, incomplete][candidate]
+    pulls: np.ndarray  # scores, as [pull]
     has_histogram: bool
-    may_vote: bool  # on original rows. Majority leaves ask for the tree alone
+    may_vote: bool  # mixtures may answer for original rows. Majority leaves ask for the tree alone
 
     @classmethod
     def around(cls, weights: np.ndarray, has_histogram: bool, may_vote: bool) -> Self:
-        """Believe in these weights: a Dirichlet density, shifted so that 0 stays possible."""
-        beliefs = tuning.FIRST_ROWS * weights @ np.log(TRIPLES + 0.05).T
-        return cls(beliefs, np.zeros(len(PULLS)), has_histogram, may_vote)
+        """Give a prior near these weights: a Dirichlet density, shifted so that 0 is possible."""
+        log_prior = tuning.FIRST_ROWS * weights @ np.log(CANDIDATES + 0.05).T
+        return cls(log_prior, np.zeros(len(PULLS)), has_histogram, may_vote)
 
     @classmethod
-    def believed(cls, priors: Priors, has_gaps: bool, may_vote: bool) -> Self:
-        """Give the first beliefs about a stream."""
+    def initial(cls, priors: Priors, has_missing: bool, may_vote: bool) -> Self:
+        """Give the prior with which a stream starts."""
         weights = np.array(tuning.FIRST_WEIGHTS)
-        # As the noise vanishes, a report is answered as its original is.
-        weights[1] += priors.layout.signal_share**4 * (weights[0] - weights[1])
-        # Without gaps there is no first belief about them, so that the vote can end.
-        return cls.around(weights[:, None] * [[1], [has_gaps]], bool(priors.histogram), may_vote)
+        # As the noise vanishes, a noisy row is answered as its original is.
+        weights[NOISY] += priors.layout.signal_share**4 * (weights[ORIGINAL] - weights[NOISY])
+        # A stream without missing values gets a flat prior for incomplete rows. Any other would
+        # keep the mixtures in the blend for good, since no evidence would come.
+        has_prior = [[1], [has_missing]]
+        return cls.around(weights[:, None] * has_prior, bool(priors.histogram), may_vote)
 
     def __add__(self, other: Self) -> Self:
         """Pool the evidence of two streams."""
@@ -56,19 +73,27 @@ class Evidence:
 
     @lazy
     def best_weights(self) -> np.ndarray:
+        """The best candidates allowed, as [original, noisy][complete, incomplete][member]."""
+        is_asked = CANDIDATES > 0
         scores = self.weights.copy()
-        scores[:, 1] += tuning.GAP_BORROWING * scores[:, 0]
-        scores[0] -= tuning.MEMBER_PENALTY * (TRIPLES[:, 1:] > 0).sum(axis=1)
-        scores[1] -= tuning.MEMBER_PENALTY * (TRIPLES > 0).sum(axis=1)
-        scores[0, 1, TRIPLES[:, 1] > 0] = -np.inf  # the Gaussians do not vote on rows with gaps
-        scores[:, :, (TRIPLES[:, 2] > 0) & (not self.has_histogram)] = -np.inf
-        scores[0, :, (TRIPLES[:, 0] < 1) & (not self.may_vote)] = -np.inf
-        best = TRIPLES[scores.argmax(axis=2)]
-        # Trees that have seen no gap only guess at one, and the histograms sum over its values.
-        if self.has_histogram and best[0, 0, 0] < 1 and not self.weights[0, 1].any():
-            best[0, 1] = tuning.UNSEEN_GAP_WEIGHTS
+        scores[:, INCOMPLETE] += tuning.MISSING_BORROWING * scores[:, COMPLETE]
+        scores[ORIGINAL] -= tuning.MEMBER_PENALTY * is_asked[:, GAUSSIANS:].sum(axis=1)
+        scores[NOISY] -= tuning.MEMBER_PENALTY * is_asked.sum(axis=1)
+        scores[ORIGINAL, INCOMPLETE, is_asked[:, GAUSSIANS]] = -np.inf  # they never vote on those
+        if not self.has_histogram:
+            scores[:, :, is_asked[:, HISTOGRAMS]] = -np.inf
+        if not self.may_vote:
+            scores[ORIGINAL, :, CANDIDATES[:, TREES] < 1] = -np.inf
+        best = CANDIDATES[scores.argmax(axis=2)]
+
+        # Trees that have met no missing value only guess at one, whereas histograms sum it out.
+        mixtures_vote = best[ORIGINAL, COMPLETE, TREES] < 1
+        has_met_missing = self.weights[ORIGINAL, INCOMPLETE].any()
+        if self.has_histogram and mixtures_vote and not has_met_missing:
+            best[ORIGINAL, INCOMPLETE] = tuning.UNSEEN_MISSING_WEIGHTS
         return best
 
     @lazy
     def best_doubt(self) -> np.ndarray:
-        return np.array([best_pull(self.pulls) * self.may_vote])
+        """The best pull to the base rate, as `Blend.doubt` holds it."""
+        return np.array([best_pull(self.pulls) if self.may_vote else 0.0])

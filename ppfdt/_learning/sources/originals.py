@@ -1,4 +1,4 @@
-"""The source that takes each row as it is: without noise, or under the threshold rule."""
+"""`Originals`: the source for rows without noise, and for the threshold rule."""
 
 from dataclasses import replace
 
@@ -17,18 +17,24 @@ from ppfdt._scoring.typical import strata_of
 
 
 class Originals(Source):
+    """Gives the trees each row as it is, and keeps nothing.
+
+    Trees with leaf models and histograms are started by `levels`. Others only stream the warm-up.
+    """
+
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
-        row = held_row_bytes(settings)
-        rows = rows_within(cap // 4, row, cls.most_held(settings))
-        return Budget(rows), rows * row
+        row_bytes = held_row_bytes(settings)
+        warm_up = rows_within(cap // 4, row_bytes, cls.most_held(settings))
+        return Budget(warm_up), warm_up * row_bytes
 
     @staticmethod
     def most_held(settings: Settings) -> int:
+        """Give the longest warm-up that is of use."""
         if not settings.replayed or settings.adapt_to_drift:
             return tuning.BRIEF_WARM_UP
-        fitting = tuning.LEVEL_VALUES // len(settings.categorical)
-        return min(max(fitting, tuning.BRIEF_WARM_UP), WINDOW_ROWS)
+        within_memory = tuning.LEVEL_VALUES // len(settings.categorical)
+        return min(max(within_memory, tuning.BRIEF_WARM_UP), WINDOW_ROWS)
 
     @classmethod
     def start(cls, settings: Settings, budget: Budget, batch: Batch, threads: int) -> Start:

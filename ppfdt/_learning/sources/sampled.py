@@ -1,7 +1,7 @@
-"""The source for rows that each send a few columns: count them, and fit a mixture to the counts.
+"""`Sampled`: the source for reports that each hold a few columns.
 
-A draw for such a row is nearly all prior, so trees would learn nothing from the stream itself.
-They are grown on rows that the mixture makes up.
+A posterior draw for such a row is nearly all prior, so trees would learn nothing from it. Instead
+the reports are counted, a mixture is fitted to the counts, and the trees are distilled from that.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from ppfdt._learning import tuning
 from ppfdt._learning.budget import Budget, held_row_bytes, histograms_within, rows_within
 from ppfdt._learning.settings import BAGGING, JUDGING, ORDER, Settings
 from ppfdt._learning.sources.base import CopyPlan, Source, Start, rounded_down
-from ppfdt._learning.sources.mixture import Fitted, no_trees
+from ppfdt._learning.sources.mixture import Fitted, grid_for, no_trees
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
 from ppfdt._priors.histogram.grid import CELLS
@@ -31,15 +31,15 @@ from ppfdt._scoring.predictor import DriftEvent, Predictor, StreamStats
 
 
 class Counts(NamedTuple):
-    """The tally at one moment."""
+    """A snapshot of the counted reports, to which a mixture can be fitted later."""
 
-    reports: Callable[[], Reports]
-    rows: int  # that are not forgotten
+    reports: Callable[[], Reports]  # builds them, only if they are fitted
+    rows: int  # since the last drift
 
 
 @dataclass
 class Sampled(Source):
-    """The model is that of the counts at the last checkpoint. It is made when someone asks.
+    """Counts reports. When the model is read, a mixture is fitted to those of the last checkpoint.
 
     A fit is slow, so checkpoints thin out as the stream grows. `count_every_row` goes ahead of the
     last one, and the next row returns to it, so that the stream goes on as if nobody had asked.
@@ -52,31 +52,35 @@ class Sampled(Source):
     tally: ReportCounter
     checkpoint: Counts | None = None  # the last. None in a file that did not keep it
     unfitted: Counts | None = None  # what the next `catch_up` fits
-    is_ahead: bool = False  # of the checkpoint
+    is_ahead: bool = False  # the model has rows from after the checkpoint
     is_erased: bool = False  # the whole reports are gone, and none stands in for them yet
     mixture: SampledMixture | None = None
     class_priors: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self._thinning = self.settings.key(BAGGING)
+        self._thinning_key = self.settings.key(BAGGING)
 
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
-        """Reports get up to a quarter, and the mixture as much."""
+        """Reports and the mixture get up to a quarter each, and the warm-up an eighth."""
         assert settings.channel.sampling
-        reported, bins = settings.channel.sampling.reported, bins_for(settings.channel)
-        row, report = held_row_bytes(settings), report_bytes(reported)
-        warm_up = rows_within(cap // 8, row, tuning.BRIEF_WARM_UP)
-        reports = max(min(cap // 4 // report, JOINT_PLACES // reported), warm_up)
-        histograms, tables = histograms_within(settings, cap // 4, 1, bins)
-        marginals = 8 * settings.classes * len(settings.categorical) * max(bins, CELLS)
-        counts = reports * report + marginals * (2 + MOST_MARKS * settings.adapt_to_drift)
-        return Budget(warm_up, reports, histograms=histograms), warm_up * row + counts + tables
+        n_reported = settings.channel.sampling.reported
+        bins = bins_for(settings.channel)
+        row_bytes = held_row_bytes(settings)
+        warm_up = rows_within(cap // 8, row_bytes, tuning.BRIEF_WARM_UP)
+        each_report = report_bytes(n_reported)
+        n_reports = max(min(cap // 4 // each_report, JOINT_PLACES // n_reported), warm_up)
+        histograms, mixture_bytes = histograms_within(settings, cap // 4, 1, bins)
+        marginal_bytes = 8 * settings.classes * len(settings.categorical) * max(bins, CELLS)
+        n_marginals = 2 + MOST_MARKS if settings.adapt_to_drift else 2
+        count_bytes = n_reports * each_report + n_marginals * marginal_bytes
+        budget = Budget(warm_up, n_reports, histograms=histograms)
+        return budget, warm_up * row_bytes + count_bytes + mixture_bytes
 
     @classmethod
     def blank(cls, settings: Settings, budget: Budget, grid: SampledGrid | None = None) -> Self:
-        channel = settings.channel
-        grid = grid or SampledGrid(channel, settings.categorical, bins_for(channel))
+        """Give a source that has counted no report."""
+        grid = grid or grid_for(settings)
         tally = ReportCounter(grid, settings.classes, budget.window, settings.adapt_to_drift)
         return cls(settings, budget, tally)
 
@@ -92,11 +96,11 @@ class Sampled(Source):
         if self.is_ahead:
             self.unfitted = self.checkpoint or self.unfitted
             self.is_ahead = False
-        self.tally.absorb(batch, position, self._thinning)
+        self.tally.absorb(batch, position, self._thinning_key)
 
     def review(self, trees: Trees, position: int, workers: Workers) -> DriftEvent | None:
         is_checkpoint = position == self._next_checkpoint(position - 1)
-        onset = self.tally.review(position, self._thinning)
+        onset = self.tally.review(position, self._thinning_key)
         if is_checkpoint or onset is not None:
             self._checkpoint(position)
         return None if onset is None else DriftEvent(position, onset, 0, 0)
@@ -111,14 +115,22 @@ class Sampled(Source):
     def catch_up(self, trees: Trees, threads: int) -> None:
         if not self.unfitted:
             return
-        settings, reports, rows = self.settings, self.unfitted.reports(), self.unfitted.rows
-        priors = class_shares(reports.class_rows, settings.label_keep)
-        known = self.tally.grid, reports, priors, settings.label_keep, self.budget.histograms
-        mixture = fit_mixture(*known, settings.key(JUDGING))
-        make_rows = partial(made_up_rows, mixture, priors)
-        Fitted(mixture, priors).grow_trees(trees, self.budget, make_rows, rows, threads)
+        settings = self.settings
+        reports = self.unfitted.reports()
+        class_priors = class_shares(reports.class_rows, settings.label_keep)
+        mixture = fit_mixture(
+            self.tally.grid,
+            reports,
+            class_priors,
+            settings.label_keep,
+            self.budget.histograms,
+            settings.key(JUDGING),
+        )
+        make_rows = partial(synthetic_rows, mixture, class_priors)
+        fitted = Fitted(mixture, class_priors)
+        fitted.grow_trees(trees, self.budget, make_rows, self.unfitted.rows, threads)
         self.mixture = mixture
-        self.class_priors = priors
+        self.class_priors = class_priors
         self.unfitted = None
 
     def count_every_row(self, position: int) -> bool:
@@ -143,7 +155,8 @@ class Sampled(Source):
         return SampledPriors.of(self.mixture)
 
     def final_sums(self, position: int) -> "SampledSums":
-        return SampledSums(Thinned(self.tally.snapshot()(), self.tally.halvings), self.tally.room)
+        reports = self._counts(position).reports()
+        return SampledSums(Thinned(reports, self.tally.halvings), self.tally.room)
 
     def forget_rows(self, trees: Trees, position: int) -> None:
         self.tally.forget_rows()
@@ -152,39 +165,41 @@ class Sampled(Source):
         self.is_erased = True
 
     def resume(self, trees: Trees, position: int) -> None:
-        """Only whole reports show how columns go together, so the mixture makes up some."""
+        """Replace the erased reports by synthetic ones from the mixture.
+
+        The counts of single columns were kept, but only whole reports show how columns go together.
+        """
         if not self.is_erased:
             return
         assert self.mixture
         assert self.class_priors is not None
-        tally, settings = self.tally, self.settings
+        tally = self.tally
+        settings = self.settings
         self.is_erased = False
-        if tally.grid.sampling.reported == 1:
+        if tally.grid.sampling.reported == 1:  # so the counts of single columns say all
             self.checkpoint = self._counts(position)
             return
-        most = min(
-            tally.room, tuning.IMITATED_VALUES // (len(trees.centre) + tally.grid.cell_count)
-        )
-        count = min(position - tally.oldest, most)
+        within_memory = tuning.IMITATED_VALUES // (len(trees.centre) + tally.grid.cell_count)
+        n_reports = min(position - tally.oldest, tally.room, within_memory)
         random = np.random.default_rng(settings.key(ORDER))
-        cells, labels = self.mixture.made_up_reports(self.class_priors, count, random)
-        is_flipped = random.random(count) >= settings.label_keep
+        cells, labels = self.mixture.made_up_reports(self.class_priors, n_reports, random)
+        is_flipped = random.random(n_reports) >= settings.label_keep
         labels[is_flipped] = random.integers(settings.classes, size=is_flipped.sum())
         tally.stand_in(cells, labels)
 
     def copy(self, change: CopyPlan, trees: Trees, position: int) -> Self:
-        """The noise fixes the columns."""
+        """Only the classes or the budget can change, since the noise fixes the columns."""
         settings, budget, codes, _ = change
-        same = np.arange(self.settings.classes, dtype=np.int32)
-        twin = replace(self, tally=self.tally.widen(same, len(same)))
+        same_codes = np.arange(self.settings.classes, dtype=np.int32)
+        copied = replace(self, tally=self.tally.widen(same_codes, len(same_codes)))  # a plain copy
         must_refit = settings.classes > self.settings.classes or budget != self.budget
         if must_refit:
-            twin.resume(trees, position)  # while the mixture still has the old classes
-        tally = twin.tally.widen(codes, settings.classes)
-        twin = replace(twin, settings=settings, budget=budget, tally=tally)
+            copied.resume(trees, position)  # while the mixture still has the old classes
+        tally = copied.tally.widen(codes, settings.classes)
+        copied = replace(copied, settings=settings, budget=budget, tally=tally)
         if must_refit:
-            twin._checkpoint(position)
-        return twin
+            copied._checkpoint(position)
+        return copied
 
     def memory_bytes(self, position: int) -> int:
         assert self.mixture
@@ -192,22 +207,24 @@ class Sampled(Source):
 
     def _next_checkpoint(self, position: int) -> int:
         oldest = self.tally.oldest
-        return oldest + rounded_down(position - oldest, tuning.CHECKPOINT_BITS)[1]
+        _, next_round_number = rounded_down(position - oldest, tuning.CHECKPOINT_BITS)
+        return oldest + next_round_number
 
     def _checkpoint(self, position: int) -> None:
-        self.unfitted = self.checkpoint = self._counts(position)
+        self.checkpoint = self._counts(position)
+        self.unfitted = self.checkpoint
         self.is_ahead = False
 
     def _counts(self, position: int) -> Counts:
         return Counts(self.tally.snapshot(), position - self.tally.oldest)
 
 
-def made_up_rows(
-    mixture: SampledMixture, priors: np.ndarray, count: int, key: int, _: np.random.Generator
+def synthetic_rows(
+    mixture: SampledMixture, class_priors: np.ndarray, n_rows: int, key: int, _: np.random.Generator
 ) -> np.ndarray:
-    """Draw the originals of rows that have sent nothing."""
-    unsent = np.full((count, mixture.grid.columns), mixture.grid.unsent, np.uint8)
-    return mixture.draw_from(unsent, np.tile(priors, (count, 1)), key, 0)
+    """Sample rows from the mixture, as posterior draws for reports that hold no value."""
+    unsent = np.full((n_rows, mixture.grid.columns), mixture.grid.unsent, np.uint8)
+    return mixture.draw_from(unsent, np.tile(class_priors, (n_rows, 1)), key, 0)
 
 
 @dataclass(frozen=True)
@@ -228,15 +245,16 @@ class SampledSums:
         settings: Settings,
         budget: Budget,
         class_rows: np.ndarray,
-        of_trees: Predictor | None,
+        trees_alone: Predictor | None,
         threads: int,
     ) -> Predictor:
-        source, rows = Sampled.blank(settings, budget), int(class_rows.sum())
+        source = Sampled.blank(settings, budget)
+        rows = int(class_rows.sum())
         source.unfitted = Counts(lambda: self.reports.reports, rows)
         trees = no_trees(settings, source.tally.grid)
         source.catch_up(trees, threads)
-        record = StreamStats(rows, trees.centre, trees.spread, [])
+        stream_stats = StreamStats(rows, trees.centre, trees.spread, [])
         finished = [grower.freeze() for grower in trees.growers]
-        predictor = Predictor(finished, settings.channel.bounds, record)
+        predictor = Predictor(finished, settings.channel.bounds, stream_stats)
         source.add_mixtures(predictor, trees)
         return predictor
