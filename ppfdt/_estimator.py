@@ -272,8 +272,8 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples,), or (n_samples, n_trees) from a forest
-            A tree that has learnt unlike noises has one tree for each. This is of the one
-            with the most weight.
+            A `PPFDTClassifier` that has learnt unlike noises has a tree for each, and gives the
+            leaves of the one with the most weight.
         """
         leaves = self._score_rows(ScoringJob.apply, X, perturbed)
         is_forest = "n_estimators" in self._fitted().given

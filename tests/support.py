@@ -18,6 +18,8 @@ EAGER = {"delta": 0.5, "tau": 10.0, "leaf_prediction": "majority"}
 
 
 class Stream(NamedTuple):
+    """Original rows X, the same rows W with the noise added, and their labels y."""
+
     noise: Noise
     X: np.ndarray
     W: np.ndarray
@@ -44,6 +46,7 @@ def waveform(n, law="gaussian", snr=1.0, seed=0):
 
 
 def unseen(law="gaussian", snr=1.0):
+    """Give a test set with the noise of `waveform`, and other rows."""
     return waveform(5000, law, snr, seed=1)
 
 
@@ -54,17 +57,20 @@ def checkerboard(n, features=3, seed=0):
 
 
 def with_gaps(X, share, seed=0):
+    """Make about this share of the values missing."""
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
 
 
 def feed(model, X, y, sizes, between=lambda model: model):
     """Stream rows in batches of the given sizes, in turn. `between` may replace the model."""
-    start, classes = 0, np.unique(y)
+    classes = np.unique(y)
+    start = 0
     for size in itertools.cycle(sizes):
         if start >= len(y):
             return model
         rows = slice(start, start + size)
-        model, start = between(model.partial_fit(X[rows], y[rows], classes)), start + size
+        model = between(model.partial_fit(X[rows], y[rows], classes))
+        start += size
 
 
 def engine(model):
@@ -87,27 +93,32 @@ def member_answers(scorer, rows, noisy):
 
 
 def grower(model):
+    """Give the first tree's grower."""
     return engine(model).growers[0]
 
 
 def nodes(model, member=0):
     """A tree's arrays with a row per node."""
-    own = engine(model).growers[member]
-    return {name: array[: own.tree.n_nodes] for name, array in own.node_arrays().items()}
+    tree_grower = engine(model).growers[member]
+    return {
+        name: array[: tree_grower.tree.n_nodes] for name, array in tree_grower.node_arrays().items()
+    }
 
 
 def outline(model):
     """Each split's (feature, cut) and each leaf's class counts, by its path from the root."""
-    arrays, found, pending = nodes(model), {}, [("", 0)]
+    arrays = nodes(model)
+    by_path = {}
+    pending = [("", 0)]
     while pending:
-        path, at = pending.pop()
-        node = arrays["nodes"][at]
-        if node["left"] == at:
-            found[path] = arrays["counts"][at].tolist()
+        path, index = pending.pop()
+        node = arrays["nodes"][index]
+        if node["left"] == index:
+            by_path[path] = arrays["counts"][index].tolist()
         else:
-            found[path] = (int(node["feature"]), float(node["cuts"][0]))
+            by_path[path] = (int(node["feature"]), float(node["cuts"][0]))
             pending += [(path + "L", node["left"]), (path + "R", node["left"] + 1)]
-    return found
+    return by_path
 
 
 def behaviour(model, X):
@@ -123,6 +134,7 @@ def behaviour(model, X):
 
 
 def assert_same(first, second, X):
+    """Two models behave alike, bit for bit, on the rows X."""
     np.testing.assert_equal(behaviour(first, X), behaviour(second, X))
 
 
@@ -134,31 +146,35 @@ def assert_probabilities(probabilities):
 
 def assert_whole(model):
     """Every node but the root has one parent, and counters and leaves point at each other."""
-    for index, own in enumerate(engine(model).growers):
+    for index, tree_grower in enumerate(engine(model).growers):
         arrays = nodes(model, index)
-        left, slots = arrays["nodes"]["left"], arrays["growth"]["slot"]
-        first = left[left != np.arange(len(left))]
-        assert sorted([*first, *(first + 1)]) == list(range(1, len(left)))
-        owners, counting = own.slot_arrays()["owners"][: own.n_slots], np.flatnonzero(slots >= 0)
+        left = arrays["nodes"]["left"]
+        slots = arrays["growth"]["slot"]
+        left_children = left[left != np.arange(len(left))]
+        assert sorted([*left_children, *(left_children + 1)]) == list(range(1, len(left)))
+        owners = tree_grower.slot_arrays()["owners"][: tree_grower.n_slots]
+        counting = np.flatnonzero(slots >= 0)
         assert (left[counting] == counting).all()
         assert (owners[slots[counting]] == counting).all()
-        assert (owners >= 0).sum() == own.n_counting == len(counting)
+        assert (owners >= 0).sum() == tree_grower.n_counting == len(counting)
 
 
 def slow_leaves(model, X, noisy=False, member=0):
-    """Walk each row down a tree, one comparison at a time."""
-    arrays, found = nodes(model, member), []
+    """Walk each row down a tree, one comparison index a time."""
+    arrays = nodes(model, member)
+    leaves = []
     table = arrays["nodes"]
     for row in np.asarray(X, float):
-        at = 0
-        while (node := table[at])["left"] != at:
+        index = 0
+        while table[index]["left"] != index:  # a leaf is its own left child
+            node = table[index]
             value = row[node["feature"]]
             if node["categorical"]:
-                right = value not in arrays["members"][at]
+                right = value not in arrays["members"][index]
             elif np.isnan(value):
                 right = node["missing_right"]
             else:
                 right = value > node["cuts"][int(noisy)]
-            at = int(node["left"] + right)
-        found.append(at)
-    return np.array(found)
+            index = int(node["left"] + right)
+        leaves.append(index)
+    return np.array(leaves)

@@ -1,3 +1,5 @@
+"""The synthetic streams follow their published definitions."""
+
 import tracemalloc
 
 import numpy as np
@@ -58,7 +60,8 @@ def test_agrawal_labels_follow_the_rule_row_by_row(function):
 
 def test_agrawal_columns_span_their_ranges():
     X, _ = make_agrawal(50_000, random_state=0)
-    low, high = [20e3, 0, 20, 0, 1, 0, 50e3, 1, 0], [150e3, 75e3, 80, 4, 20, 8, 1350e3, 30, 500e3]
+    low = [20e3, 0, 20, 0, 1, 0, 50e3, 1, 0]
+    high = [150e3, 75e3, 80, 4, 20, 8, 1350e3, 30, 500e3]
     shares = (X - low) / np.subtract(high, low)
     np.testing.assert_allclose([shares.min(axis=0), 1 - shares.max(axis=0)], 0.001, atol=0.001001)
     assert ((X[:, 1] == 0) == (X[:, 0] >= 75e3)).all()

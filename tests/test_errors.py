@@ -20,16 +20,15 @@ from support import (
 
 from ppfdt import GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, Restorer
 
-pytestmark = pytest.mark.usefixtures("brief_fits")
-
 NOISE = GaussianNoise(0.1)
 X, Y = checkerboard(20_000)
 W = perturb(NOISE, X)
 
 
-def spoilt(array, at, value):
+def spoilt(array, index, value):
+    """Give a copy with one value replaced."""
     array = array.copy()
-    array[at] = value
+    array[index] = value
     return array
 
 
@@ -45,6 +44,7 @@ BAD_BATCHES = [
     (W, np.column_stack([Y, Y]), "y "),
     (W, None, "y "),
     (W + 1j, Y, "[Cc]omplex"),
+    # Not "n/a", which among numbers is a missing value.
     (spoilt(W.astype(object), (11, 1), "lots"), Y, "column 1"),
     (sparse.csr_array(spoilt(W, (19_876, 2), np.inf)), Y, "infinity in row 19876, column 2"),
 ]
@@ -63,6 +63,15 @@ def test_a_refused_batch_leaves_the_model_as_it_was(estimator, seen):
         model.fit(*BAD_BATCHES[0][:2])
     assert pickle.dumps(model) == before
     assert pickle.dumps(model.partial_fit(W[:0], Y[:0])) == before
+
+
+def test_text_for_a_missing_number_is_learnt_as_nan():
+    models = [
+        PPFDTClassifier(NOISE, random_state=0).partial_fit(W[:100], Y[:100]) for _ in range(2)
+    ]
+    for model, missing in zip(models, ("n/a", np.nan), strict=True):
+        model.partial_fit(spoilt(W[100:300].astype(object), (11, 1), missing), Y[100:300])
+    assert_same(*models, X)
 
 
 def test_a_refused_first_batch_leaves_the_model_unfitted():
@@ -218,7 +227,8 @@ def test_ctrl_c_leaves_a_model_that_scores_saves_and_learns(estimator, options, 
 
 
 def test_ctrl_c_in_the_first_call_keeps_what_was_learnt(long_stream):
-    model, seconds = PPFDTClassifier(unseen().noise), 0.02
+    model = PPFDTClassifier(unseen().noise)
+    seconds = 0.02
     while not hasattr(model, "classes_"):  # the first signals may come while the rows are checked
         assert interrupt(model, *long_stream, seconds)
         seconds *= 1.5

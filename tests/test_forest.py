@@ -14,12 +14,13 @@ def test_it_has_the_parameters_and_defaults_of_the_tree():
     )
     assert forest.keys() - tree.keys() == {"n_estimators", "max_features"}
     assert {name: forest[name].default for name in tree} == {
-        name: own.default for name, own in tree.items()
+        name: parameter.default for name, parameter in tree.items()
     }
 
 
 def test_its_probabilities_are_the_mean_of_its_trees():
-    (_, X, _, y), rows = waveform(3000), unseen().X[:200]
+    _, X, _, y = waveform(3000)
+    rows = unseen().X[:200]
     forest = PPFDTForestClassifier(None, 4, random_state=0, **EAGER).fit(X, y)
     leaves = np.column_stack([slow_leaves(forest, rows, member=k) for k in range(4)])
     np.testing.assert_array_equal(forest.apply(rows), leaves)
@@ -31,7 +32,8 @@ def test_its_probabilities_are_the_mean_of_its_trees():
 
 
 def test_its_trees_differ_and_together_beat_one():
-    (noise, _, W, y), test = waveform(20_000), unseen()
+    noise, _, W, y = waveform(20_000)
+    test = unseen()
     options = {"leaf_prediction": "majority", "random_state": 0}
     forest = PPFDTForestClassifier(noise, 6, **options).fit(W, y)
     assert len({tuple(leaves) for leaves in forest.apply(test.X).T}) == 6
@@ -58,12 +60,13 @@ def test_a_tiny_share_of_few_features_still_grows_trees():
 
 
 def test_any_number_of_threads_gives_the_same_forest():
-    noise, (X, y) = GaussianNoise(0.1), checkerboard(9000)
+    noise = GaussianNoise(0.1)
+    X, y = checkerboard(9000)
     first, *others = (
-        PPFDTForestClassifier(noise, 5, max_memory_mb=1, n_jobs=own, random_state=0).fit(
+        PPFDTForestClassifier(noise, 5, max_memory_mb=1, n_jobs=n_jobs, random_state=0).fit(
             perturb(noise, X), y
         )
-        for own in (None, 2, 7, -1)
+        for n_jobs in (None, 2, 7, -1)
     )
     for other in others:
         assert_same(first, other, X)

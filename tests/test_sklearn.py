@@ -56,7 +56,8 @@ def test_a_restorer_can_be_cloned():
 
 
 def test_a_grid_search_on_noisy_rows_estimates_the_accuracy_on_noisy_rows():
-    (noise, _, W, y), test = waveform(3000), unseen()
+    noise, _, W, y = waveform(3000)
+    test = unseen()
     pipeline = make_pipeline(FunctionTransformer(), PPFDTClassifier(noise, perturbed=True))
     search = GridSearchCV(pipeline, {"ppfdtclassifier__max_depth": [0, 2]}, cv=2).fit(W, y)
     assert search.best_score_ == pytest.approx(search.score(test.W, test.y), abs=0.04)
@@ -74,7 +75,8 @@ def test_a_subclass_may_have_its_own_signature(tmp_path):
     class Mine(PPFDTForestClassifier):
         def __init__(self, trees=2, extra=1):
             super().__init__(n_estimators=trees)
-            self.trees, self.extra = trees, extra
+            self.trees = trees
+            self.extra = extra
 
     _, X, _, y = waveform(500)
     model = clone(Mine(3)).fit(X, y).partial_fit(X, y)
@@ -93,7 +95,8 @@ def test_an_array_after_a_frame_is_warned_of():
 
 def test_tags_and_log_probabilities():
     _, X, _, y = waveform(500)
-    model, tags = PPFDTClassifier().fit(X, y), get_tags(Restorer(None))
+    model = PPFDTClassifier().fit(X, y)
+    tags = get_tags(Restorer(None))
     np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
     assert get_tags(model).input_tags.dict
     assert tags.input_tags.allow_nan

@@ -25,8 +25,12 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_scorers_beside_a_trainer_see_only_whole_models(name):
     y = (Y + (np.arange(len(Y)) > 20_000)) % 3
-    batches = [(W[at : at + 2000], y[at : at + 2000], [0, 1, 2]) for at in range(0, len(y), 2000)]
-    twin, model = clone(MODELS[name]), clone(MODELS[name]).partial_fit(*batches[0])
+    batches = [
+        (W[start : start + 2000], y[start : start + 2000], [0, 1, 2])
+        for start in range(0, len(y), 2000)
+    ]
+    twin = clone(MODELS[name])
+    model = clone(MODELS[name]).partial_fit(*batches[0])
     whole = {twin.partial_fit(*batch).predict_proba(PROBES).tobytes() for batch in batches}
 
     def score():
@@ -45,12 +49,13 @@ def test_scorers_beside_a_trainer_see_only_whole_models(name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_concurrent_calls_of_partial_fit_run_one_after_the_other(name):
-    model, together = clone(MODELS[name]), Barrier(2)
+    model = clone(MODELS[name])
+    together = Barrier(2)
 
     def learn(_):
-        for at in (0, 6000):  # the first calls race to start the model, the second do not
+        for start in (0, 6000):  # the first calls race to start the model, the second do not
             together.wait(60)
-            model.partial_fit(W[at : at + 6000], Y[at : at + 6000], classes=[0, 1, 2])
+            model.partial_fit(W[start : start + 6000], Y[start : start + 6000], classes=[0, 1, 2])
 
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(learn, range(2)))
@@ -60,7 +65,8 @@ def test_concurrent_calls_of_partial_fit_run_one_after_the_other(name):
 
 @pytest.mark.parametrize("perturbed", [False, True])
 def test_scoring_on_threads_gives_the_same_answers(perturbed):
-    model, rows = clone(MODELS["default"]).fit(W[:3000], Y[:3000]), np.tile(W, (5, 1))
+    model = clone(MODELS["default"]).fit(W[:3000], Y[:3000])
+    rows = np.tile(W, (5, 1))
     alone = model.predict_proba(W, perturbed=perturbed)
     model.set_params(n_jobs=-1 if perturbed else 3)
     np.testing.assert_array_equal(

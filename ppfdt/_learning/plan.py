@@ -63,9 +63,9 @@ def share_out(settings: Settings, cap: int, unit_bytes: UnitBytes) -> Budget | N
     n_categorical = int(settings.categorical.sum())
     if settings.linear and n_categorical:  # up to an eighth goes to the effects of rare categories
         place_bytes = 4 * n_categorical * (settings.classes + 1)
-        places = min(max(room, 0) // 8 // place_bytes, MAX_CATEGORIES)
-        budget = replace(budget, places=places)
-        room -= places * place_bytes
+        n_places = min(max(room, 0) // 8 // place_bytes, MAX_CATEGORIES)
+        budget = replace(budget, places=n_places)
+        room -= n_places * place_bytes
     return with_trees(budget, room, unit_bytes)
 
 

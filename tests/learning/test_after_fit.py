@@ -19,15 +19,17 @@ def stream(noise, n):
 
 
 def blobs(n):
-    """Many classes, which a tree tells apart only once it has grown deep."""
+    """Many classes, blob a tree tells apart only once it has grown deep."""
     rng = np.random.default_rng(0)
-    centres, which = rng.normal(size=(200, 8)), rng.integers(200, size=n)
-    return centres[which] + rng.normal(0, 0.3, (n, 8)), which % 20
+    centres = rng.normal(size=(200, 8))
+    blob = rng.integers(200, size=n)
+    return centres[blob] + rng.normal(0, 0.3, (n, 8)), blob % 20
 
 
 @pytest.mark.parametrize("noise", NOISES, ids=type)
 def test_a_short_fit_costs_a_long_stream_little(noise):
-    (W, y), test = stream(noise, 100_500), make_waveform(20_000, random_state=1)
+    W, y = stream(noise, 100_500)
+    test = make_waveform(20_000, random_state=1)
     whole = PPFDTClassifier(noise, random_state=0).fit(W, y)
     parts = PPFDTClassifier(noise, random_state=0).fit(W[:500], y[:500])
     assert parts.partial_fit(W[500:], y[500:]).n_samples_seen_ == 100_500
@@ -55,7 +57,8 @@ def test_a_class_that_only_fit_saw_is_not_forgotten():
 def test_neither_batches_nor_pickles_matter_afterwards(noise):
     W, y = stream(noise, 2500)
     first = pickle.dumps(PPFDTClassifier(noise, random_state=0).fit(W[:200], y[:200]))
-    whole, parts = pickle.loads(first).partial_fit(W[200:], y[200:]), pickle.loads(first)
+    whole = pickle.loads(first).partial_fit(W[200:], y[200:])
+    parts = pickle.loads(first)
     for rows in np.split(np.arange(200, 2500), [1, 511, 512, 513, 1536, 2000]):
         parts.predict(W[:1], perturbed=bool(noise))
         parts = pickle.loads(pickle.dumps(parts.partial_fit(W[rows], y[rows])))

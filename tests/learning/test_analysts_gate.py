@@ -49,8 +49,8 @@ def reports(name):
 @pytest.mark.parametrize("name", NOISES)
 def test_reports_pass_as_they_are_and_as_files_round_them(name):
     W, y = reports(name)
-    for each in (W, W.round(4), W.astype({"hours": "f4", "age": "f4"})):
-        assert PPFDTClassifier(NOISES[name]).partial_fit(each, y).n_samples_seen_ == 600
+    for rows in (W, W.round(4), W.astype({"hours": "f4", "age": "f4"})):
+        assert PPFDTClassifier(NOISES[name]).partial_fit(rows, y).n_samples_seen_ == 600
 
 
 FORGERIES = [
@@ -86,7 +86,8 @@ def test_originals_are_not_learnt_as_reports(name):
 
 @pytest.mark.parametrize("name", ["sampled", "local", "gaussian"])
 def test_river_refuses_a_row_and_goes_on(name):
-    (W, y), model = reports(name), river.PPFDTClassifier(NOISES[name])
+    W, y = reports(name)
+    model = river.PPFDTClassifier(NOISES[name])
     forged = {"hours": 1e6, "age": 50.0, "job": "vet"}
     for k, (row, label) in enumerate(zip(W.to_dict("records"), y.tolist(), strict=True)):
         if k % 100 == 0:  # the first row, and later ones by the fast path
@@ -111,18 +112,21 @@ def test_the_kernel_agrees_with_a_list_of_every_report(dtype, order):
     def slow(row):
         present = [j for j in range(3) if not np.isnan(row[j])]
         wrong = [j for j in present if row[j] not in possible[j]]
-        return wrong[0] if wrong else gate.POSSIBLE if len(present) == 2 else gate.WRONG_COUNT
+        if wrong:
+            return wrong[0]
+        return gate.POSSIBLE if len(present) == 2 else gate.WRONG_COUNT
 
     support = gate.support_of(noise._channel(None, [False, False, True]))
-    found = support.verdicts(np.array(rows, dtype, order=order))
-    assert found.tolist() == list(map(slow, rows))
-    assert set(found) == {-2, -1, 0, 1, 2}
+    verdicts = support.verdicts(np.array(rows, dtype, order=order))
+    assert verdicts.tolist() == list(map(slow, rows))
+    assert set(verdicts) == {-2, -1, 0, 1, 2}
 
 
 def test_true_labels_are_not_learnt_as_private_ones():
     noise = GaussianNoise(1.0, label_epsilon=1.0, classes=[0, 1])
     rng = np.random.default_rng(0)
-    W, y = rng.normal(0, 2, (3000, 2)), (rng.random(3000) < 0.05).astype(int)
+    W = rng.normal(0, 2, (3000, 2))
+    y = (rng.random(3000) < 0.05).astype(int)
     with pytest.raises(ValueError, match="Class 1 has"):
         PPFDTClassifier(noise).fit(W, y)
     with pytest.raises(ValueError, match="2"):
@@ -133,7 +137,8 @@ def test_true_labels_are_not_learnt_as_private_ones():
 @pytest.mark.parametrize("start", ["fit", "partial_fit"])
 def test_scaled_rows_are_refused_in_small_batches_too(start):
     rng = np.random.default_rng(0)
-    W, y = rng.normal(0, 2, (600, 2)), rng.integers(0, 2, 600)
+    W = rng.normal(0, 2, (600, 2))
+    y = rng.integers(0, 2, 600)
     model = getattr(PPFDTClassifier(GaussianNoise(1.0)), start)(W[:20], y[:20])
     with pytest.raises(ValueError, match="less than the 1 that its noise alone"):
         model.partial_fit(W[20:] / 100, y[20:])
@@ -170,6 +175,7 @@ def test_an_original_that_could_be_a_report_is_scored_as_an_original(sampled, ro
 
 def test_the_midpoints_of_bands_are_originals():
     X = np.random.default_rng(0).integers(0, 16, (500, 2)) + 0.5
-    noise, y = SampledDPNoise(12.0, (0, 16), n_reported=2), X[:, 0] > 8
+    noise = SampledDPNoise(12.0, (0, 16), n_reported=2)
+    y = X[:, 0] > 8
     model = PPFDTClassifier(noise).fit(noise.perturb(X, random_state=0), y)
     assert model.score(X, y, perturbed=False) > 0.9

@@ -28,7 +28,8 @@ def people(n=20_000, seed=0):
     """Give rows, labels and the true chances. A gap in v, and a missing pet, tell of the class."""
     random = np.random.default_rng(seed)
     u, v = random.normal(size=(2, n))
-    job, pet = random.choice(LISTS["job"], n), random.choice(np.array(LISTS["pet"]), n)
+    job = random.choice(LISTS["job"], n)
+    pet = random.choice(np.array(LISTS["pet"]), n)
     v[random.random(n) < 0.2] = np.nan
     odds = 1.5 * u * np.where(job == "spy", -1, 1) + np.nan_to_num(v, nan=2) - (pet == "cat") - 0.5
     chances = 1 / (1 + np.exp(-odds))
@@ -72,19 +73,25 @@ def totals_of(*releases):
 
 @pytest.mark.usefixtures("kernel")
 def test_pairs_are_compared_as_by_numpy():
-    random, offsets = np.random.default_rng(0), np.array([0, 17, 19, 275])
+    random = np.random.default_rng(0)
+    offsets = np.array([0, 17, 19, 275])
     pairs = np.array([[0, 1], [0, 2], [1, 2]], np.int32)
-    shares, sizes = random.random((3, 275, 8), np.float32), random.random((3, 8), np.float32)
+    shares = random.random((3, 275, 8), np.float32)
+    sizes = random.random((3, 8), np.float32)
     observed, precisions, expected = random.random((3, 3, 275 + 34 + 19 * 256), np.float32)
     loss, pulls = compare_pairs(shares, sizes, offsets, pairs, observed, precisions, expected)
-    slow_loss, slow_pulls, start = 0, np.zeros(shares.shape), 275
+    slow_loss = 0
+    slow_pulls = np.zeros(shares.shape)
+    start = 275
     for j, k in pairs:
-        a, b = slice(*offsets[j : j + 2]), slice(*offsets[k : k + 2])
+        a = slice(*offsets[j : j + 2])
+        b = slice(*offsets[k : k + 2])
         table = np.einsum("kc,kac,kbc->kab", sizes, shares[:, a], shares[:, b], dtype=float)
-        own = slice(start, start := start + table[0].size)
-        np.testing.assert_allclose(expected[:, own], table.reshape(3, -1), rtol=1e-5)
-        residuals = table - observed[:, own].reshape(table.shape)
-        slopes = residuals * precisions[:, own].reshape(table.shape)
+        cells = slice(start, start + table[0].size)
+        start = cells.stop
+        np.testing.assert_allclose(expected[:, cells], table.reshape(3, -1), rtol=1e-5)
+        residuals = table - observed[:, cells].reshape(table.shape)
+        slopes = residuals * precisions[:, cells].reshape(table.shape)
         slow_loss += (slopes * residuals).sum() / 2
         slow_pulls[:, a] += slopes @ shares[:, b]
         slow_pulls[:, b] += slopes.mT @ shares[:, a]
@@ -93,19 +100,19 @@ def test_pairs_are_compared_as_by_numpy():
 
 
 def test_the_gradient_is_that_of_the_misfit():
-    tables, random = totals_of(counts()).tables, np.random.default_rng(0)
+    tables = totals_of(counts()).tables
+    random = np.random.default_rng(0)
     beliefs = beliefs_about(tables, np.array([False, True, False, True]))
-    posterior, shapes = (
-        NegativeLogPosterior(tables, tables.cells, beliefs),
-        information_on(tables, beliefs),
-    )
+    posterior = NegativeLogPosterior(tables, tables.cells, beliefs)
+    shapes = information_on(tables, beliefs)
     posterior.precisions[:] = 1e-5
-    at = 0.2 * random.normal(size=len(shapes.flat()))
-    gradient = posterior.misfit(shapes.like(np.float32(at)))[1]
+    point = 0.2 * random.normal(size=len(shapes.flat()))
+    gradient = posterior.misfit(shapes.like(np.float32(point)))[1]
     for name, part in gradient._asdict().items():
-        direction = shapes.like(0 * at)._replace(**{name: part / np.linalg.norm(part)}).flat()
+        direction = shapes.like(0 * point)._replace(**{name: part / np.linalg.norm(part)}).flat()
         up, down = (
-            posterior.misfit(shapes.like(np.float32(at + h * direction)))[0] for h in (0.01, -0.01)
+            posterior.misfit(shapes.like(np.float32(point + h * direction)))[0]
+            for h in (0.01, -0.01)
         )
         assert (up - down) / 0.02 == pytest.approx(np.linalg.norm(part), rel=0.01), name
 
@@ -113,15 +120,18 @@ def test_the_gradient_is_that_of_the_misfit():
 @pytest.mark.usefixtures("kernel")
 def test_scoring_is_the_sum_of_the_two_models():
     X = people(3000, 1)[0]
-    predictor = model()._fitted().read(lambda own: own)
-    own, places = predictor.priors.histogram.model, totals_of(counts()).tables.index
-    assert own.mixture_weight > 0.5
+    predictor = model()._fitted().read(lambda predictor: predictor)
+    counted = predictor.priors.histogram.model
+    bin_offsets = totals_of(counts()).tables.index
+    assert counted.mixture_weight > 0.5
     numbers = [np.floor((X[name].clip(-2.5, 2.49) + 2.5) * 3.2 + 1e-4).fillna(16) for name in "uv"]
     bins = [X.job.map(LISTS["job"].index), numbers[0], X.pet == "cat", numbers[1]]
-    rows = indicators(np.column_stack(bins).astype(int), places)
-    logs = rows @ own.additive.effects + own.additive.intercepts + predictor.blend.log_priors
-    logs += own.mixture_weight * log_likelihoods(own, rows)
-    assert own.caution == 1
+    rows = indicators(np.column_stack(bins).astype(int), bin_offsets)
+    logs = (
+        rows @ counted.additive.effects + counted.additive.intercepts + predictor.blend.log_priors
+    )
+    logs += counted.mixture_weight * log_likelihoods(counted, rows)
+    assert counted.caution == 1
     expected = 1 / (1 + np.exp(logs[:, 0] - logs[:, 1]))
     np.testing.assert_allclose(model().predict_proba(X)[:, 1], expected, atol=1e-4)
 
@@ -240,9 +250,10 @@ def test_many_tiny_owners_do_not_drown_a_large_one():
 
 
 def test_lists_from_the_shell_add_to_those_from_python():
-    X, y = pd.DataFrame({"code": [2, 10, 10] * 100}), [10, 2, 2] * 100
+    X = pd.DataFrame({"code": [2, 10, 10] * 100})
+    y = [10, 2, 2] * 100
     lists = [2, 10], ["10", "2"]
-    parts = [CountDPNoise(1e6, {}, classes=own, categories={"code": own}) for own in lists]
+    parts = [CountDPNoise(1e6, {}, classes=listed, categories={"code": listed}) for listed in lists]
     cells = totals_of(*(noise.perturb_counts(X, y) for noise in parts)).tables.cells
     assert cells.tolist() == [[0, 400, 0], [200, 0, 0]]
 
@@ -296,7 +307,8 @@ def test_a_merge_with_rows_and_with_counts_that_say_nothing():
 
 def test_refusals_leave_the_model_as_it_was():
     X, y, _ = people(300, 2)
-    fitted, fresh = pickle.loads(pickle.dumps(model())), counts_of(X, y)
+    fitted = pickle.loads(pickle.dumps(model()))
+    fresh = counts_of(X, y)
     other_bounds = counts_of(X, y, bounds=BOUNDS | {"v": (-3, 3)})
     other_list = counts_of(X, y, categories=LISTS | {"job": ["cook", "vet", "nun"]})
     fewer = counts_of(X.drop(columns="u"), y, bounds={"v": BOUNDS["v"]})

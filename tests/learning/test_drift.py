@@ -27,7 +27,8 @@ def adaptive(noise, estimator=PPFDTClassifier, **options):
     ids=["default", "capped", "threshold", "majority", "exact", "forest"],
 )
 def test_an_abrupt_change_is_reported_and_recovered_from(options, least):
-    (noise, _, W, y), test = waveform(60_000), unseen()
+    noise, _, W, y = waveform(60_000)
+    test = unseen()
     model = adaptive(noise, **options).fit(W, (y + (np.arange(len(y)) >= 35_000)) % 3)
     assert model.score(test.X, (test.y + 1) % 3) > least
     first = model.drift_events_[0]
@@ -37,7 +38,8 @@ def test_an_abrupt_change_is_reported_and_recovered_from(options, least):
 
 
 def test_without_the_option_the_old_concept_stays():
-    (noise, _, W, y), test = waveform(60_000), unseen()
+    noise, _, W, y = waveform(60_000)
+    test = unseen()
     model = PPFDTClassifier(noise).fit(W, (y + (np.arange(len(y)) >= 45_000)) % 3)
     assert model.drift_events_ == []
     assert model.score(test.X, (test.y + 1) % 3) < 0.7
@@ -45,14 +47,16 @@ def test_without_the_option_the_old_concept_stays():
 
 @pytest.mark.parametrize("method", ["restore", "threshold"])
 def test_a_gradual_change_is_followed(method):
-    (noise, _, W, y), test = waveform(120_000), unseen()
+    noise, _, W, y = waveform(120_000)
+    test = unseen()
     changed = np.random.default_rng(0).random(len(y)) < (np.arange(len(y)) - 30_000) / 60_000
     model = adaptive(noise, method=method).fit(W, (y + changed) % 3)
     assert model.score(test.X, (test.y + 1) % 3) > 0.79
 
 
 def test_a_boundary_that_turns_slowly_is_followed():
-    noise, X = GaussianNoise(0.5), np.random.default_rng(0).normal(size=(150_000, 2))
+    noise = GaussianNoise(0.5)
+    X = np.random.default_rng(0).normal(size=(150_000, 2))
     angle = np.linspace(0, np.pi, len(X))
     y = X[:, 0] * np.cos(angle) + X[:, 1] * np.sin(angle) > 0
     assert adaptive(noise).fit(perturb(noise, X), y).score(X[:5000], X[:5000, 0] < 0) > 0.88
@@ -61,7 +65,8 @@ def test_a_boundary_that_turns_slowly_is_followed():
 @pytest.mark.parametrize("noise", [None, GaussianNoise(0.05)], ids=["plain", "restored"])
 def test_a_change_in_one_region_replaces_only_its_subtree(noise):
     X, y = checkerboard(80_000)
-    region, W = X[:, 0] < -0.55, perturb(noise, X) if noise else X
+    region = X[:, 0] < -0.55
+    W = perturb(noise, X) if noise else X
     changed = np.where(region, (y + 1) % 3, y)
     model = adaptive(noise).fit(W[:50_000], y[:50_000])
     model.partial_fit(W[50_000:52_000], changed[50_000:52_000])
@@ -75,7 +80,8 @@ def test_a_change_in_one_region_replaces_only_its_subtree(noise):
 
 @pytest.mark.parametrize("method", ["restore", "threshold"])
 def test_a_steady_stream_raises_no_alarm_and_costs_little(method):
-    (noise, _, W, y), test = waveform(120_000), unseen()
+    noise, _, W, y = waveform(120_000)
+    test = unseen()
     model = adaptive(noise, method=method).fit(W, y)
     assert model.drift_events_ == []
     steady = PPFDTClassifier(noise, method=method, random_state=0).fit(W, y)

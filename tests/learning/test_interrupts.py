@@ -49,11 +49,15 @@ def interrupt_after(seconds):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_going_on_after_ctrl_c_gives_the_model_of_an_unbroken_run(name):
-    began, whole = time.perf_counter(), clone(MODELS[name]).partial_fit(W, Y, [0, 1, 2])
-    seconds, random, stops = time.perf_counter() - began, np.random.default_rng(0), []
+    began = time.perf_counter()
+    whole = clone(MODELS[name]).partial_fit(W, Y, [0, 1, 2])
+    seconds = time.perf_counter() - began
+    random = np.random.default_rng(0)
+    stops = []
     model = clone(MODELS[name]).partial_fit(W[:10], Y[:10], [0, 1, 2])
     gc.collect()  # Python drops an interrupt that lands in the callback of a weak reference
-    while (seen := model.n_samples_seen_) < len(Y):
+    while model.n_samples_seen_ < len(Y):
+        seen = model.n_samples_seen_
         stops.append(seen)
         try:  # the wait grows, so that in the end the start has time to finish
             with interrupt_after(seconds * random.uniform(0.005, 0.02) * len(stops)):
@@ -85,7 +89,8 @@ def test_a_held_signal_is_delivered_once_and_its_handler_is_put_back():
 
 def in_a_child(action):
     """Give the exit status of a forked child: 0, 3 for RuntimeError, or a signal's if it hung."""
-    if not (child := os.fork()):
+    child = os.fork()
+    if not child:
         status = 1
         try:
             signal.alarm(30)
@@ -102,7 +107,9 @@ def in_a_child(action):
 @pytest.mark.parametrize("name", ["default", "plain forest"])
 def test_a_child_forked_during_training_does_not_hang(name, monkeypatch):
     model = clone(MODELS[name]).fit(W[:8000], Y[:8000])
-    inside, go_on, learn = threading.Event(), threading.Event(), engine.learn
+    inside = threading.Event()
+    go_on = threading.Event()
+    learn = engine.learn
 
     def pause(*arguments):
         inside.set()
@@ -128,16 +135,16 @@ def test_a_child_forked_during_training_does_not_hang(name, monkeypatch):
 def test_signals_are_left_alone_in_a_thread_that_passes_for_the_main_one(monkeypatch):
     """As it does for `threading`, if a host's worker was the first to import that."""
     monkeypatch.setattr(threading.main_thread(), "_ident", None)
-    found = []
+    handlers = []
 
     def work():
         threading.main_thread()._ident = threading.get_ident()
         with HeldSignals():
-            found.append(signal.getsignal(signal.SIGINT))
+            handlers.append(signal.getsignal(signal.SIGINT))
 
     thread = threading.Thread(target=work)
     thread.start()
     thread.join()
     with HeldSignals() as held:  # and they are still held in the true one
         assert signal.getsignal(signal.SIGINT) == held.hold
-    assert found == [signal.getsignal(signal.SIGINT)]
+    assert handlers == [signal.getsignal(signal.SIGINT)]

@@ -106,7 +106,8 @@ def test_a_model_in_its_warm_up_depends_on_the_rows_alone(name):
 
 def test_a_deep_copy_learns_on_its_own():
     model = feed(clone(MODELS["no noise"]), W[:5000], Y[:5000], [5000])
-    before, twin = model.predict_proba(PROBES), copy.deepcopy(model)
+    before = model.predict_proba(PROBES)
+    twin = copy.deepcopy(model)
     twin.partial_fit(W[5000:9000], Y[5000:9000])
     np.testing.assert_array_equal(model.predict_proba(PROBES), before)
     assert_same(model.partial_fit(W[5000:9000], Y[5000:9000]), twin, PROBES)
@@ -130,9 +131,11 @@ def test_the_seed_decides_the_draws(seed):
 
 
 def test_draws_are_independent_of_noise_made_with_the_same_seed():
-    noise, X = GaussianNoise(1.0), np.random.default_rng(1).normal(size=(20_000, 2))
+    noise = GaussianNoise(1.0)
+    X = np.random.default_rng(1).normal(size=(20_000, 2))
     noisy = perturb(noise, X, seed=0)
     draws, _ = Restorer(noise, random_state=0).fit_resample(noisy, np.zeros(len(X), int))
-    chance, added = draws - noisy / 2, noisy - X  # the posterior mean is half the noisy value
+    chance = draws - noisy / 2  # the posterior mean is half the noisy value
+    added = noisy - X
     assert np.abs(np.corrcoef(chance.T, added.T)[:2, 2:]).max() < 0.04
     assert abs(np.corrcoef(chance[1:, 0], chance[:-1, 0])[0, 1]) < 0.04

@@ -36,14 +36,18 @@ MODELS = {
 
 def make_stream(n=9000):
     """Each late column alone tells one late class, which sorts before the first two."""
-    random, at = np.random.default_rng(0), np.arange(n)
+    random = np.random.default_rng(0)
+    position = np.arange(n)
     X = pd.DataFrame(random.normal(size=(n, 2)), columns=["a", "b"])
-    X["text"] = pd.Series(random.choice(["p", "q", "r"], n), dtype=object).where(at >= 2500, None)
-    X["number"] = np.where(at >= 3000, random.choice([990, 1000, 1010], n), np.nan)
+    X["text"] = pd.Series(random.choice(["p", "q", "r"], n), dtype=object).where(
+        position >= 2500, None
+    )
+    X["number"] = np.where(position >= 3000, random.choice([990, 1000, 1010], n), np.nan)
     X["number"] += random.normal(size=n)
     X["shop"] = random.integers(0, 60, n).astype(str)
     y = np.where(X["a"] > 0, "y", "z").astype(object)
-    y[(X["text"] == "q") & (at > 2600)], y[X["number"] > 1005] = "by text", "by number"
+    y[(X["text"] == "q") & (position > 2600)] = "by text"
+    y[X["number"] > 1005] = "by number"
     return X, y
 
 
@@ -54,9 +58,10 @@ PROBES = X[::41]
 def stream(model, X, y, stops, between=lambda model: model, weights=None):
     """As read_csv does, give a chunk's column of gaps the type of numbers."""
     for start, stop in zip([0, *stops], [*stops, len(y)], strict=True):
-        rows, own = X[start:stop], None if weights is None else weights[start:stop]
+        rows = X[start:stop]
+        batch_weights = None if weights is None else weights[start:stop]
         rows = rows.astype(dict.fromkeys(rows.columns[rows.isna().all()], float))
-        model = between(model.partial_fit(rows, y[start:stop], sample_weight=own))
+        model = between(model.partial_fit(rows, y[start:stop], sample_weight=batch_weights))
     return model
 
 
@@ -129,7 +134,8 @@ def test_widening_keeps_what_squares_and_effects_have_learnt(value, monkeypatch)
     old = engine(model)
     assert old.settings.quadratic
     assert old.growers[0].tree.n_places > 20
-    before, learner = model.predict_proba(rows), model._learner
+    before = model.predict_proba(rows)
+    learner = model._learner
     schema = learner.schema.extend(rows[:1].assign(late=value))[0].with_empty([])
     blank = learner.blank(schema, Labels(np.arange(3)))
     model._learner = learner.widen(blank, range(9), np.int32([1, 2]), {7: (0.0, 1.0)})
@@ -189,17 +195,22 @@ def test_each_noise_and_each_merged_model_may_have_its_own_classes_and_columns()
 
 
 def test_a_frequent_category_is_learnt_among_endless_identifiers(tmp_path):
-    n, random = 24_000, np.random.default_rng(0)
-    ids, y = np.char.add("id", np.arange(n).astype(str)), random.random(n) < 0.5
+    n = 24_000
+    random = np.random.default_rng(0)
+    ids = np.char.add("id", np.arange(n).astype(str))
+    y = random.random(n) < 0.5
     rows = pd.DataFrame({"x": y + random.normal(size=n), "id": ids})
     is_frequent = (np.arange(n) > 12_000) & (random.random(n) < 0.1)
-    rows.loc[is_frequent, "id"], y[is_frequent] = "frequent", True
+    rows.loc[is_frequent, "id"] = "frequent"
+    y[is_frequent] = True
     model = PPFDTClassifier(max_memory_mb=4, random_state=0).partial_fit(rows, y)
     assert len(model._learner.schema.categories[1]) == rare.AT_FIRST_SIGHT + 1
     probes = pd.DataFrame({"x": [-0.5, -0.5, 1.5], "id": ["frequent", "unseen", "unseen"]})
     assert model.predict(probes).tolist() == [True, False, True]
     np.testing.assert_allclose(by_onnx(model, probes), model.predict_proba(probes), atol=1e-4)
-    cut = stream(clone(model), rows, y, [9000, 12_015], lambda own: pickle.loads(pickle.dumps(own)))
+    cut = stream(
+        clone(model), rows, y, [9000, 12_015], lambda part: pickle.loads(pickle.dumps(part))
+    )
     assert to_bytes(cut._learner) == to_bytes(model._learner)
 
 
@@ -209,7 +220,8 @@ def test_codes_and_counts_stay_bounded_whatever_the_batches(monkeypatch):
     values = np.random.default_rng(0).zipf(1.3, (3000, 1))
     values[2000::3] = -1
     whole, codes = Schema.infer(values, [0]).extend(values)
-    schema, parts = Schema.infer(values[:1], [0]), []
+    schema = Schema.infer(values[:1], [0])
+    parts = []
     for rows in np.array_split(values, 77):
         schema, part = schema.extend(rows)
         parts.append(part)

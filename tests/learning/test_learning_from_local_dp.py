@@ -44,7 +44,8 @@ def test_randomised_response_is_corrected_for(rare, additive, make):
         noise = GaussianNoise(1, categories=lists, category_epsilon=1)
     told, blind = learn(noise, X, y, make)
 
-    common, unusual = X[~is_rare][:500], X[is_rare][:500]
+    common = X[~is_rare][:500]
+    unusual = X[is_rare][:500]
     assert told.predict_proba(common)[:, 1].mean() == pytest.approx(0.1, abs=0.06)
     assert told.predict_proba(unusual)[:, 1].mean() == pytest.approx(0.9, abs=0.1)
     # A report is true with odds of e to 1, so most reports of the rare value are false.
@@ -67,7 +68,8 @@ def test_missing_numbers_leave_no_gaps_and_rows_with_gaps_are_scored():
     y = rng.random(ROWS) < 0.5
     X = rng.normal(np.where(y, 0.75, 0.25)[:, None], 0.1, (ROWS, 2))
     X[rng.random(X.shape) < 0.2] = np.nan
-    noise, gaps = LocalDPNoise(6, (0, 1)), np.isnan(X).sum(axis=1)
+    noise = LocalDPNoise(6, (0, 1))
+    gaps = np.isnan(X).sum(axis=1)
     assert not np.isnan(noise.perturb(X)).any()
     told, _ = learn(noise, X, y)
     assert told.score(X[gaps == 0], y[gaps == 0]) > 0.98
@@ -80,6 +82,7 @@ def test_original_rows_are_clipped_as_the_owner_clipped_them(method):
     X = np.random.default_rng(0).normal(0.5, 1, (20_000, 2))
     noise = LocalDPNoise(10, (0, 1))
     told, _ = learn(noise, X, X.sum(axis=1) > 1, lambda n: PPFDTClassifier(n, method=method))
-    far, clipped = X[:500] * 1e3, np.clip(X[:500] * 1e3, 0, 1)
+    far = X[:500] * 1e3
+    clipped = np.clip(X[:500] * 1e3, 0, 1)
     np.testing.assert_array_equal(told.predict_proba(far), told.predict_proba(clipped))
     np.testing.assert_array_equal(told.apply(far), told.apply(clipped))

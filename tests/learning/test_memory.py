@@ -42,7 +42,9 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_cap_holds_and_learning_goes_on(name):
-    (_, _, W, y), test, sizes = waveform(60_000), unseen(), []
+    _, _, W, y = waveform(60_000)
+    test = unseen()
+    sizes = []
 
     def measure(model):
         sizes.append(model.memory_bytes_)
@@ -63,7 +65,8 @@ def test_the_reported_size_is_what_the_allocator_sees(name, cap):
     tracemalloc.start()
     model.fit(W, y).predict(W[:10])
     model.predict(W[:10], perturbed=True)
-    reported, held = model.memory_bytes_, tracemalloc.get_traced_memory()[0]
+    reported = model.memory_bytes_
+    held = tracemalloc.get_traced_memory()[0]
     del model
     gc.collect()
     held -= tracemalloc.get_traced_memory()[0]
@@ -75,19 +78,21 @@ def test_the_reported_size_is_what_the_allocator_sees(name, cap):
 @pytest.mark.parametrize("splitter", ["histogram", "bst"])
 def test_the_reported_size_is_the_sum_of_the_arrays_in_use(splitter):
     model = PPFDTClassifier(splitter=splitter, **GREEDY).fit(*checkerboard(20_000))
-    own = grower(model)
-    arrays = [array[: own.n_slots] for array in own.slot_arrays().values()]
-    arrays += [*nodes(model).values(), *own.stream_arrays().values()]
+    tree_grower = grower(model)
+    arrays = [array[: tree_grower.n_slots] for array in tree_grower.slot_arrays().values()]
+    arrays += [*nodes(model).values(), *tree_grower.stream_arrays().values()]
     expected = sum(array.nbytes for array in arrays)
     if splitter == "bst":
-        sizes, values, counts = own.splitter.export(own.n_slots)
-        links, headers = 16 * sizes[..., 1].sum(), 80 * sizes[..., 0].size
+        sizes, values, counts = tree_grower.splitter.export(tree_grower.n_slots)
+        links = 16 * sizes[..., 1].sum()
+        headers = 80 * sizes[..., 0].size
         expected += values.nbytes + counts.nbytes + links + headers
     assert 0 <= model.memory_bytes_ - expected < 16_000  # scratch space
 
 
 def test_the_paper_s_tree_is_exact_below_the_cap():
-    (noise, _, W, y), sizes = waveform(20_000), []
+    noise, _, W, y = waveform(20_000)
+    sizes = []
 
     def measure(model):
         sizes.append(model.memory_bytes_)
@@ -128,7 +133,8 @@ def test_too_small_a_cap_is_refused_with_the_size_needed(name):
 
 @pytest.mark.parametrize("name", ["default", "threshold", "exact", "forest"])
 def test_a_failed_array_allocation_leaves_a_usable_model(name, monkeypatch):
-    (_, _, W, y), resized = waveform(60_000), _core.resized
+    _, _, W, y = waveform(60_000)
+    resized = _core.resized
 
     def fail_after(calls):
         allowed = iter(range(calls))
@@ -190,22 +196,26 @@ def test_search_trees_that_run_out_of_memory_resume_exactly():
 
 def age(model, factor):
     """Make a model look as if each of its rows had come `factor` times."""
-    own, arrays = grower(model), nodes(model)
-    own.tree.clock *= factor
+    tree_grower = grower(model)
+    arrays = nodes(model)
+    tree_grower.tree.clock *= factor
     engine(model).position *= factor
     arrays["counts"] *= factor
-    own.stream_arrays()["class_totals"] *= factor
+    tree_grower.stream_arrays()["class_totals"] *= factor
     arrays["history"]["since"] *= factor
     arrays["growth"]["opened"] *= factor
-    if prior := getattr(engine(model).source, "priors", None):
-        prior.class_rows, prior.fitted_rows = prior.class_rows * factor, prior.fitted_rows * factor
+    prior = getattr(engine(model).source, "priors", None)
+    if prior:
+        prior.class_rows = prior.class_rows * factor
+        prior.fitted_rows = prior.fitted_rows * factor
         prior.summed = engine(model).position
 
 
 @pytest.mark.parametrize("name", ["default", "threshold", "drift", "exact"])
 @pytest.mark.parametrize("bits", [31, 32])
 def test_a_stream_passes_2_to_the_31_rows(name, bits):
-    (_, _, W, y), test = waveform(60_000), unseen()
+    _, _, W, y = waveform(60_000)
+    test = unseen()
     model = clone(MODELS[name]).set_params(max_memory_mb=8).fit(W[:16_384], y[:16_384])
     before = model.score(test.X, test.y)
     age(model, 2 ** (bits - 14) - 1)
@@ -230,7 +240,8 @@ def test_a_histogram_is_halved_before_its_counters_overflow(kernel):
 
 
 def test_a_small_cap_with_wide_rows_and_many_classes():
-    random, noise = np.random.default_rng(0), GaussianNoise(0.5)
+    random = np.random.default_rng(0)
+    noise = GaussianNoise(0.5)
     y = random.integers(10, size=6000)
     X = random.normal(size=(10, 60))[y] + random.normal(size=(len(y), 60))
     model = PPFDTClassifier(noise, max_memory_mb=1).fit(perturb(noise, X), y)
@@ -239,7 +250,8 @@ def test_a_small_cap_with_wide_rows_and_many_classes():
 
 
 def test_the_cap_covers_the_scratch_space_of_many_classes_in_a_forest():
-    X, classes = np.random.default_rng(0).normal(size=(10, 2)), np.arange(1000)
+    X = np.random.default_rng(0).normal(size=(10, 2))
+    classes = np.arange(1000)
     model = PPFDTForestClassifier(None, 20, max_memory_mb=32)
     tracemalloc.start()
     model.partial_fit(X, classes[:10], classes).predict(X)

@@ -30,7 +30,8 @@ def fitted(noise, W, y, **options):
 
 @pytest.mark.parametrize("law", NOISES)
 def test_waveform_comes_close_to_its_limit_under_every_noise(law):
-    (noise, _, W, y), test = waveform(40_000, law), unseen(law)
+    noise, _, W, y = waveform(40_000, law)
+    test = unseen(law)
     model = fitted(noise, W, y)
     assert model.score(test.X, test.y) > 0.84  # the limit is 0.867
     assert model.score(test.W, test.y, perturbed=True) > 0.735  # and 0.753 under Gaussian noise
@@ -41,13 +42,18 @@ def test_restoration_finds_a_band_that_the_noise_has_blurred(law):
     X, y = make_agrawal(45_000, function=1, random_state=0)
     noise = NOISES[law].from_snr(X, snr=1.0)
     W = perturb(noise, X[5000:])
-    aware, blind = (fitted(own, W, y[5000:]).score(X[:5000], y[:5000]) for own in (noise, None))
+    aware, blind = (
+        fitted(declared, W, y[5000:]).score(X[:5000], y[:5000]) for declared in (noise, None)
+    )
     assert aware > min(blind + 0.05, 0.9)
 
 
 def test_under_very_strong_noise_accuracy_keeps_rising():
-    noise, (_, X, _, y), test = LocalDPNoise(8.0, (-1.5, 5.5)), waveform(40_000), unseen()
-    model, scores = PPFDTClassifier(noise, random_state=0), []
+    noise = LocalDPNoise(8.0, (-1.5, 5.5))
+    _, X, _, y = waveform(40_000)
+    test = unseen()
+    model = PPFDTClassifier(noise, random_state=0)
+    scores = []
     for seed in range(12):
         model.partial_fit(perturb(noise, X, seed), y, classes=[0, 1, 2])
         scores.append(model.score(test.X, test.y))
@@ -56,7 +62,8 @@ def test_under_very_strong_noise_accuracy_keeps_rising():
 
 @pytest.mark.parametrize(("n", "least"), [(10, 0.4), (50, 0.6), (300, 0.76), (2000, 0.82)])
 def test_it_predicts_sensibly_from_the_first_rows(n, least):
-    (noise, _, W, y), test = waveform(3000), unseen()
+    noise, _, W, y = waveform(3000)
+    test = unseen()
     assert fitted(noise, W[:n], y[:n]).score(test.X, test.y) > least
 
 
@@ -74,14 +81,17 @@ def test_columns_without_noise_and_gaps_stay_exactly_as_they_are(dtype):
 
 
 def test_draws_stay_within_the_reach_of_uniform_noise():
-    noise, (X, y) = NOISES["uniform"](0.4), checkerboard(5000)
-    draws, _ = Restorer(noise).fit_resample(W := perturb(noise, X), y)
+    noise = NOISES["uniform"](0.4)
+    X, y = checkerboard(5000)
+    W = perturb(noise, X)
+    draws, _ = Restorer(noise).fit_resample(W, y)
     assert np.abs(draws - W).max() <= 0.4 + 1e-9
 
 
 @pytest.mark.parametrize(("share", "least"), [(0.1, 0.8), (0.5, 0.7)])
 def test_gaps_in_training_and_scoring(share, least):
-    (noise, _, W, y), test = waveform(20_000), unseen()
+    noise, _, W, y = waveform(20_000)
+    test = unseen()
     model = fitted(noise, with_gaps(W, share), y)
     assert model.score(test.X, test.y) > 0.8
     assert model.score(with_gaps(test.X, share), test.y) > least
@@ -91,7 +101,8 @@ def test_gaps_in_training_and_scoring(share, least):
 @pytest.mark.parametrize("first", [0, 20_000], ids=["rare", "late"])
 @pytest.mark.parametrize("every", [10, 1000])
 def test_a_rare_or_late_class_is_learnt(first, every):
-    random, noise = np.random.default_rng(0), GaussianNoise(1.0)
+    random = np.random.default_rng(0)
+    noise = GaussianNoise(1.0)
     centres = np.array([[0, 0, 0, 0], [2, 0, 0, 0], [0, 7, -7, 0]])
     y = random.integers(2, size=50_000)
     y[first::every] = 2
@@ -105,7 +116,8 @@ def test_a_rare_or_late_class_is_learnt(first, every):
 
 @pytest.mark.parametrize("span", [30, 400])
 def test_rescaling_columns_changes_nothing(span):
-    (noise, _, W, y), X = waveform(20_000), unseen().X
+    noise, _, W, y = waveform(20_000)
+    X = unseen().X
     units = 2.0 ** np.linspace(-span, span, 21).round()  # powers of two round nothing
     scaled = fitted(GaussianNoise(noise.sigma * units), W * units, y)
     np.testing.assert_allclose(
@@ -114,9 +126,11 @@ def test_rescaling_columns_changes_nothing(span):
 
 
 def test_a_far_origin_and_a_few_wild_rows_cost_nothing():
-    (noise, _, W, y), test = waveform(20_000), unseen()
+    noise, _, W, y = waveform(20_000)
+    test = unseen()
     W = W + 1.7e9
-    W[::1500, 6], W[5::4000] = 0, 1e20
+    W[::1500, 6] = 0
+    W[5::4000] = 1e20
     model = fitted(noise, W, y)
     assert model.score(test.X + 1.7e9, test.y) > 0.83
     assert model.score(test.W + 1.7e9, test.y, perturbed=True) > 0.72
@@ -138,7 +152,9 @@ def test_rows_with_a_little_less_noise_than_declared_are_still_learnt(sigma):
 
 
 def test_past_a_hundred_features_memory_grows_linearly():
-    random, noise, sizes = np.random.default_rng(0), GaussianNoise(1.0), []
+    random = np.random.default_rng(0)
+    noise = GaussianNoise(1.0)
+    sizes = []
     y = random.integers(2, size=1000)
     for features in (120, 480):
         X = random.normal(size=(len(y), features))
@@ -163,7 +179,8 @@ def test_labels_that_are_chance_make_no_model_confident(estimator):
 def test_restored_rows_help_another_learner():
     X, y = make_agrawal(25_000, function=1, random_state=0)
     noise = GaussianNoise.from_snr(X, snr=1.0)
-    W, restorer = perturb(noise, X[5000:]), Restorer(noise, random_state=0)
+    W = perturb(noise, X[5000:])
+    restorer = Restorer(noise, random_state=0)
     blind, aware = (
         HistGradientBoostingClassifier(max_iter=20, random_state=0)
         .fit(*rows)
@@ -180,7 +197,8 @@ def test_restored_rows_help_another_learner():
     ids=str,
 )
 def test_class_weights_trade_accuracy_for_recall(options):
-    random, noise = np.random.default_rng(0), GaussianNoise(0.7)
+    random = np.random.default_rng(0)
+    noise = GaussianNoise(0.7)
     y = np.where(random.random(40_000) < 0.03, "rare", "common")
     X = random.normal(size=(len(y), 3)) + (y == "rare")[:, None]
     W = perturb(noise, X)
@@ -235,10 +253,8 @@ class TestTheRefusalOfNarrowColumns:
 
 
 def test_every_row_counts_where_categories_are_seldom_kept():
-    random, noise = (
-        np.random.default_rng(0),
-        GaussianNoise([1, 0], categories={1: [*range(100)]}, category_epsilon=2),
-    )
+    random = np.random.default_rng(0)
+    noise = GaussianNoise([1, 0], categories={1: [*range(100)]}, category_epsilon=2)
     X = np.column_stack([random.normal(size=60_000), np.zeros(60_000)])
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), X[:, 0] > -9)
     priors = engine(model).source.priors

@@ -1,4 +1,4 @@
-"""Under sampled noise: honest confidence, every row counted, and long or gappy lists learnt."""
+"""Under sampled noise: honest confidence, every row counted, and long lists and None learnt."""
 
 import pickle
 
@@ -26,19 +26,22 @@ def test_confidence_holds_if_the_columns_are_copies(columns, sent, offset):
     random = np.random.default_rng(0)
     z = random.normal(size=40_000)
     y = random.random(len(z)) < 1 / (1 + np.exp(offset - 1.5 * z))
-    X, noise = np.tile(z[:, None], columns), SampledDPNoise(3 * sent, (-3, 3), n_reported=sent)
+    X = np.tile(z[:, None], columns)
+    noise = SampledDPNoise(3 * sent, (-3, 3), n_reported=sent)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
-    found, predicted = model.predict_proba(X), model.predict(X)
-    np.testing.assert_array_equal(found.argmax(axis=1), predicted)
-    assert found.max(axis=1).mean() < np.mean(predicted == y) + 0.05
-    assert log_loss(y, found) < log_loss(y, np.full(len(y), y.mean())) - 0.03
+    probabilities = model.predict_proba(X)
+    predicted = model.predict(X)
+    np.testing.assert_array_equal(probabilities.argmax(axis=1), predicted)
+    assert probabilities.max(axis=1).mean() < np.mean(predicted == y) + 0.05
+    assert log_loss(y, probabilities) < log_loss(y, np.full(len(y), y.mean())) - 0.03
 
 
 @pytest.mark.parametrize("classes", [2, 5])
 def test_weakening_divides_the_evidence_and_keeps_the_leader(classes):
     random = np.random.default_rng(0)
-    log_priors, evidence = random.normal(0, 2, classes), random.normal(0, 4, (2000, classes))
-    before, expected = (softmax(log_priors + evidence / own, axis=1) for own in (1, 3))
+    log_priors = random.normal(0, 2, classes)
+    evidence = random.normal(0, 4, (2000, classes))
+    before, expected = (softmax(log_priors + evidence / divisor, axis=1) for divisor in (1, 3))
     after = before.copy()
     weaken(after, log_priors, 3)
     np.testing.assert_array_equal(after.argmax(axis=1), before.argmax(axis=1))
@@ -51,10 +54,12 @@ def test_weakening_divides_the_evidence_and_keeps_the_leader(classes):
 
 @pytest.mark.parametrize("sent", [1, 2])
 def test_fit_and_save_count_every_row_and_a_save_changes_nothing_after_it(tmp_path, sent):
-    random, noise = np.random.default_rng(0), SampledDPNoise(8, (0, 10), n_reported=sent)
+    random = np.random.default_rng(0)
+    noise = SampledDPNoise(8, (0, 10), n_reported=sent)
     y = np.r_[random.integers(2, size=4100), np.full(240, 2), 0, 1]
     W = perturb(noise, 1 + 4 * y[:, None] + random.normal(0, 0.4, (len(y), 2)))
-    late, path = np.full((1, 2), 9.0), tmp_path / "model.ppfdt"
+    late = np.full((1, 2), 9.0)
+    path = tmp_path / "model.ppfdt"
 
     def made():
         return PPFDTClassifier(noise, shuffle=False, random_state=0, max_memory_mb=1)
@@ -69,9 +74,10 @@ def test_fit_and_save_count_every_row_and_a_save_changes_nothing_after_it(tmp_pa
         assert_same(model.partial_fit(W[-2:], y[-2:]), unsaved, random.uniform(0, 10, (50, 2)))
 
 
-def gappy(n):
+def with_listed_none(n):
     random = np.random.default_rng(0)
-    a, b = random.choice(3, n, p=[0.3, 0.3, 0.4]), random.choice(3, n, p=[0.15, 0.45, 0.4])
+    a = random.choice(3, n, p=[0.3, 0.3, 0.4])
+    b = random.choice(3, n, p=[0.15, 0.45, 0.4])
     lists = {"a": ["no", "yes", None], "b": [None, "x", "y"]}
     columns = {"a": np.array(lists["a"])[a], "b": np.array(lists["b"])[b]}
     return pd.DataFrame({"x": random.normal(size=n), **columns}), (a == 2) | (b == 0), lists
@@ -79,7 +85,7 @@ def gappy(n):
 
 @pytest.mark.parametrize("sent", [1, 2, 3])
 def test_a_listed_none_is_learnt_and_restored(sent):
-    X, y, lists = gappy(8000)
+    X, y, lists = with_listed_none(8000)
     noise = SampledDPNoise(4 * sent, {"x": (-3, 3)}, categories=lists, n_reported=sent)
     W = perturb(noise, X)
     model = PPFDTClassifier(noise, random_state=0, max_memory_mb=1).fit(W, y)
@@ -93,21 +99,24 @@ def test_a_listed_none_is_learnt_and_restored(sent):
 
 
 def test_originals_with_listed_gaps_are_not_taken_for_reports():
-    X, y, lists = gappy(3000)
-    X, noise = X[["a", "b"]], SampledDPNoise(4, {}, categories=lists, n_reported=1)
+    X, y, lists = with_listed_none(3000)
+    X = X[["a", "b"]]
+    noise = SampledDPNoise(4, {}, categories=lists, n_reported=1)
     model = PPFDTClassifier(noise, random_state=0).fit(perturb(noise, X), y)
     lacks_a = X["a"].isna()
     np.testing.assert_allclose(model.predict_proba(X[lacks_a]), model.predict_proba(X)[lacks_a])
 
 
 def test_the_audit_takes_none_for_any_other_category():
-    X = gappy(1500)[0][["x", "a"]]
+    X = with_listed_none(1500)[0][["x", "a"]]
 
     def linked(gap):
         lists = {"a": ["no", "yes", gap]}
         noise = SampledDPNoise(8, {"x": (-3, 3)}, categories=lists, n_reported=1)
         table = X.assign(a=[gap if pd.isna(value) else value for value in X["a"]])
-        return [each.precision for each in audit(table, noise, random_state=0).columns[1].values]
+        return [
+            category.precision for category in audit(table, noise, random_state=0).columns[1].values
+        ]
 
     np.testing.assert_allclose(linked(None), linked("unknown"), atol=0.03)
 

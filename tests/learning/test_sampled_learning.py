@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, recall_score
-from support import assert_probabilities, assert_same, assert_whole, checkerboard, feed
+from support import assert_probabilities, assert_same, assert_whole, checkerboard, feed, predictor
 
 from ppfdt import (
     GaussianNoise,
@@ -41,13 +41,24 @@ def logistic(n, seed=0):
     return X, (random.random(n) < chance).astype(int), chance
 
 
-@pytest.mark.parametrize(("epsilon", "least", "loss"), [(1, 0.77, 0.85), (4, 0.83, 0.55)])
-def test_waveform_is_learnt_and_a_pair_gets_past_naive_bayes(epsilon, least, loss):
+@pytest.mark.parametrize(
+    ("epsilon", "least_accuracy", "most_loss"),
+    [
+        # Each report holds one column, so nothing shows how far the columns repeat each other. The
+        # model then divides its evidence by 4, in case they are copies, and its loss is 0.79.
+        (1, 0.77, 0.85),
+        (4, 0.83, 0.55),
+    ],
+)
+def test_waveform_is_learnt_and_a_pair_gets_past_naive_bayes(epsilon, least_accuracy, most_loss):
     noise = SampledDPNoise(epsilon, WAVES)
     model = fitted(noise, *make_waveform(60_000, random_state=0))
     X, y = make_waveform(5000, random_state=1)
-    assert model.score(X, y) > least
-    assert log_loss(y, model.predict_proba(X)) < loss
+    assert model.score(X, y) > least_accuracy
+    assert log_loss(y, model.predict_proba(X)) < most_loss
+    at_full_strength = np.empty((len(X), 3))
+    predictor(model).voter(noisy=False).probabilities(X, at_full_strength)
+    assert log_loss(y, at_full_strength) < 0.55
     assert not summary(model).too_short
     noisy = model.predict_proba(noise.perturb(X, random_state=1), perturbed=True)
     assert log_loss(y, noisy) < np.log(3)
@@ -75,20 +86,23 @@ def test_without_evidence_answers_stay_near_the_base_rate_and_say_so(epsilon, ro
 
 
 @pytest.mark.parametrize(
-    ("noise", "options"),
+    ("noise", "options", "most_error"),
     [
-        (SampledDPNoise(2, (-1, 1), **LABELS), {}),
-        (SampledDPNoise(5, (-1, 1), **LABELS), {"leaf_prediction": "majority", "tau": 0.3}),
-        (LocalDPNoise(20, (-1, 1), **LABELS), {}),
-        (GaussianNoise(0.1, **LABELS), {"kind": PPFDTForestClassifier, "n_estimators": 2}),
-        (GaussianNoise(0.01, **LABELS), {"method": "threshold"}),
+        (SampledDPNoise(2, (-1, 1), **LABELS), {}, 0.06),
+        (SampledDPNoise(5, (-1, 1), **LABELS), {"leaf_prediction": "majority", "tau": 0.3}, 0.06),
+        # This noise alone leaves an error of 0.03. Private labels double it, to 0.0605 here and
+        # from 0.05 to 0.07 under other seeds, and leave the probabilities 0.03 too high.
+        (LocalDPNoise(20, (-1, 1), **LABELS), {}, 0.07),
+        (GaussianNoise(0.1, **LABELS), {"kind": PPFDTForestClassifier, "n_estimators": 2}, 0.06),
+        (GaussianNoise(0.01, **LABELS), {"method": "threshold"}, 0.06),
     ],
 )
-def test_probabilities_are_of_the_true_classes(noise, options):
-    model, (X, _, chance) = fitted(noise, *logistic(30_000)[:2], **options), logistic(3000, 1)
-    reported = 0.635 * chance + 0.182
+def test_probabilities_are_of_the_true_classes(noise, options, most_error):
+    model = fitted(noise, *logistic(30_000)[:2], **options)
+    X, _, chance = logistic(3000, 1)
+    reported = 0.635 * chance + 0.182  # the chance of a reported 1, under randomised response
     assert np.abs(reported - chance).mean() > 0.11
-    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < 0.07
+    assert np.abs(model.predict_proba(X)[:, 1] - chance).mean() < most_error
     noisy = model.predict_proba(noise.perturb(X, random_state=1), perturbed=True)
     assert noisy[:, 1].mean() == pytest.approx(chance.mean(), abs=0.03)
     assert (model.predict(X) == model.predict_proba(X).argmax(axis=1)).all()
@@ -99,8 +113,8 @@ def test_probabilities_are_of_the_true_classes(noise, options):
 )
 def test_class_weights_are_for_the_true_classes(noise):
     X, y, chance = logistic(20_000)
-    found = fitted(noise, X, y, class_weight="balanced").predict(X)
-    assert recall_score(y, found) == pytest.approx(recall_score(y, chance > y.mean()), abs=0.06)
+    predicted = fitted(noise, X, y, class_weight="balanced").predict(X)
+    assert recall_score(y, predicted) == pytest.approx(recall_score(y, chance > y.mean()), abs=0.06)
 
 
 @pytest.mark.parametrize(
@@ -111,8 +125,8 @@ def test_restored_rows_and_labels_teach_another_learner_the_truth(noise):
     W, reported = release(noise, pd.DataFrame(X, columns=list("abc")), pd.Series(y, name="y"))
     rows, labels = Restorer(noise, random_state=0).fit_resample(W, reported)
     assert (labels.name, list(rows), rows.isna().sum().sum()) == ("y", list("abc"), 0)
-    found = LogisticRegression().fit(rows.to_numpy(), labels).predict_proba(X)[:, 1]
-    assert np.abs(found - chance).mean() < 0.03
+    probabilities = LogisticRegression().fit(rows.to_numpy(), labels).predict_proba(X)[:, 1]
+    assert np.abs(probabilities - chance).mean() < 0.03
 
 
 @pytest.mark.parametrize("drift", [False, True])
@@ -127,13 +141,15 @@ def test_batches_threads_and_reading_change_nothing(drift):
         model.predict(X[:2])
         return model
 
+    # Not `fit`, which also counts the rows since the last checkpoint, and then erases its rows.
     assert_same(whole.partial_fit(W, y), feed(parts, W, y, [1, 700, 2900], read), X[:200])
     assert_whole(whole)
     assert whole.memory_bytes_ <= 0.7 * 2**20
 
 
 def test_a_change_is_found_and_forgotten_and_a_steady_stream_raises_no_alarm():
-    noise, (X, y) = SampledDPNoise(2, WAVES), make_waveform(120_000, random_state=0)
+    noise = SampledDPNoise(2, WAVES)
+    X, y = make_waveform(120_000, random_state=0)
     assert not fitted(noise, X, y, adapt_to_drift=True).drift_events_
     y[80_000:] = (y[80_000:] + 1) % 3
     model = fitted(noise, X, y, adapt_to_drift=True)
@@ -153,8 +169,9 @@ def test_categories_gaps_and_explanations():
     assert model.feature_importances_[0] > 0.9
     assert "imitates" in str(decision_path(model, X[:1]))
     strange = pd.DataFrame({"town": [None, "new"], "age": [np.nan, 1e300]})
-    assert_probabilities(found := model.predict_proba(strange))
-    assert found[0, 1] == pytest.approx(np.mean(y == "yes"), abs=0.02)
+    probabilities = model.predict_proba(strange)
+    assert_probabilities(probabilities)
+    assert probabilities[0, 1] == pytest.approx(np.mean(y == "yes"), abs=0.02)
 
 
 def test_a_public_class_that_no_row_has_is_a_class():
@@ -182,4 +199,4 @@ def test_flips_are_not_taken_for_differences_between_many_classes():
     y = np.arange(4000) % 20
     noise = SampledDPNoise(1, (0, 1), label_epsilon=1, classes=list(range(20)))
     shares = fitted(noise, np.zeros((4000, 2)), y).predict_proba(np.zeros((20, 2)))
-    assert log_loss(y[:20], shares) < np.log(20) + 0.04
+    assert log_loss(y[:20], shares) < np.log(20) + 0.02

@@ -19,7 +19,9 @@ from ppfdt import (
 from ppfdt._model_file import to_bytes
 from ppfdt.explain import summary
 
-CLEAN, LIGHT, HEAVY = GaussianNoise(0), GaussianNoise(0.05), LaplaceNoise(0.6)
+CLEAN = GaussianNoise(0)
+LIGHT = GaussianNoise(0.05)
+HEAVY = LaplaceNoise(0.6)
 SAMPLED = SampledDPNoise(3, ([-1] * 3, [1] * 3))
 CLASSES = [0, 1, 2]
 X, Y = checkerboard(6000)
@@ -27,19 +29,23 @@ TEST, TRUTH = checkerboard(2000, seed=1)
 
 
 def owners(*pairs):
-    """Give (noise, rows, labels) for consecutive stretches of so many rows."""
-    ends = np.cumsum([0, *(n for _, n in pairs)])
-    rows = map(slice, ends, ends[1:])
-    return [
-        (noise, perturb(noise, X[at]), Y[at]) for (noise, _), at in zip(pairs, rows, strict=True)
-    ]
+    """Give (noise, rows, labels) for consecutive stretches, from pairs of a noise and a length."""
+    batches = []
+    start = 0
+    for noise, n_rows in pairs:
+        rows = slice(start, start + n_rows)
+        batches.append((noise, perturb(noise, X[rows]), Y[rows]))
+        start += n_rows
+    return batches
 
 
 def learn(model, batches, size=10**6, between=lambda model: model):
     for noise, W, y in batches:
-        for at in range(0, len(y), size):
+        for start in range(0, len(y), size):
             model = between(
-                model.partial_fit(W[at : at + size], y[at : at + size], CLASSES, noise=noise)
+                model.partial_fit(
+                    W[start : start + size], y[start : start + size], CLASSES, noise=noise
+                )
             )
     return model
 
@@ -53,8 +59,8 @@ def test_few_precise_rows_are_not_drowned_by_many_blurred_ones(order):
     batches = owners((LIGHT, 600), (LaplaceNoise(0.8), 2400), (SAMPLED, 1000))[::order]
     joint = learn(PPFDTClassifier(random_state=0), batches)
     precise, blurred = (
-        learn(PPFDTClassifier(random_state=0), [own]).score(TEST, TRUTH)
-        for own in batches[::order][:2]
+        learn(PPFDTClassifier(random_state=0), [batch]).score(TEST, TRUTH)
+        for batch in batches[::order][:2]
     )
     assert joint.score(TEST, TRUTH) > precise - 0.015 > blurred + 0.1
     assert joint.n_samples_seen_ == 4000
@@ -63,7 +69,7 @@ def test_few_precise_rows_are_not_drowned_by_many_blurred_ones(order):
 
 def test_like_noises_are_one_stream_and_the_estimators_own_changes_nothing():
     batches = owners((LIGHT, 300), (GaussianNoise(0.053), 300), (GaussianNoise(0.045), 300))
-    W = np.vstack([own[1] for own in batches])
+    W = np.vstack([batch[1] for batch in batches])
     plain = PPFDTClassifier(LIGHT, random_state=0).fit(W, Y[:900])
     for model in (PPFDTClassifier(LIGHT, random_state=0), PPFDTClassifier(random_state=0)):
         learn(model, batches)
@@ -91,8 +97,9 @@ def test_batches_saves_and_predictions_in_between_change_nothing():
 
 def test_a_thousand_noises_fit_in_the_cap():
     model = PPFDTClassifier(max_memory_mb=8, random_state=0)
-    for at, sigma in enumerate(np.linspace(0.05, 0.12, 1200)):
-        noise, rows = GaussianNoise(sigma), slice(3 * at, 3 * at + 3)
+    for owner, sigma in enumerate(np.linspace(0.05, 0.12, 1200)):
+        noise = GaussianNoise(sigma)
+        rows = slice(3 * owner, 3 * owner + 3)
         model.partial_fit(X[rows] + sigma * np.sin(1e6 * X[rows]), Y[rows], CLASSES, noise=noise)
     assert 2 < len(parts(model)) < 10
     assert sum(member.settings.max_memory_mb for member in model._learner.members) <= 8 + 1e-9
@@ -128,7 +135,8 @@ def test_a_refused_batch_leaves_the_model_as_it_was():
 def test_a_silent_owner_fades_only_under_drift(monkeypatch):
     monkeypatch.setattr("ppfdt._owners.tuning.SILENT_ROWS", 100)
     old, new = owners((CLEAN, 1500), (LIGHT, 500))
-    batches, scores = [old, (*new[:2], (new[2] + 1) % 3)], []
+    batches = [old, (*new[:2], (new[2] + 1) % 3)]
+    scores = []
     for adapts in (False, True):
         model = PPFDTClassifier(adapt_to_drift=adapts, random_state=0)
         scores.append(learn(model, batches).score(TEST, (TRUTH + 1) % 3))
@@ -150,8 +158,8 @@ def test_owners_may_treat_a_column_differently_and_order_columns_as_they_like():
     ]
     model = PPFDTForestClassifier(n_estimators=2, random_state=0)
     for k, noise in enumerate(noises):
-        own = table[k::3].iloc[:, np.roll(range(3), k)]
-        model.partial_fit(perturb(noise, own), y[k::3], [False, True], noise=noise)
+        share = table[k::3].iloc[:, np.roll(range(3), k)]
+        model.partial_fit(perturb(noise, share), y[k::3], [False, True], noise=noise)
     assert model.feature_names_in_.tolist() == ["a", "flag", "town"]
     assert model.apply(table).shape == (1500, 6)
     assert model.score(table, y) > 0.93
@@ -162,7 +170,8 @@ def test_owners_may_treat_a_column_differently_and_order_columns_as_they_like():
 
 
 def test_rows_with_another_noise_are_scored_as_well_as_by_a_model_of_that_noise():
-    stream, test = waveform(2000, snr=4.0), waveform(3000, seed=1)
+    stream = waveform(2000, snr=4.0)
+    test = waveform(3000, seed=1)
     noises = [stream.noise, LaplaceNoise(2.0), SampledDPNoise(8, ([-2] * 21, [6] * 21))]
     models = [
         PPFDTClassifier(noise, random_state=0).fit(perturb(noise, stream.X), stream.y)
@@ -171,7 +180,9 @@ def test_rows_with_another_noise_are_scored_as_well_as_by_a_model_of_that_noise(
     losses = np.zeros((3, 3))  # [model][rows]
     for k, noise in enumerate(noises):
         W = perturb(noise, test.X)
-        losses[:, k] = [log_loss(test.y, own.predict_proba(W, perturbed=noise)) for own in models]
+        losses[:, k] = [
+            log_loss(test.y, fitted.predict_proba(W, perturbed=noise)) for fitted in models
+        ]
         assert_probabilities(models[k - 1].predict_proba(W, perturbed=noise))
         assert models[k - 1].apply(W, perturbed=noise).shape == (3000,)
         if k:
@@ -194,16 +205,19 @@ def test_rows_with_another_noise_are_scored_as_well_as_by_a_model_of_that_noise(
 def test_another_channels_table_is_what_simulation_gives(noise):
     model = learn(PPFDTClassifier(LIGHT, random_state=0), owners((LIGHT, 200)))
     grid = model._learner.facing(predictor(model), noise).priors.histogram.grid
-    for place in (5, 20, 40):
-        values = np.linspace(*grid.edges[:, place : place + 2].T, 20_002)[1:-1]
+    for bin_index in (5, 20, 40):
+        values = np.linspace(*grid.edges[:, bin_index : bin_index + 2].T, 20_002)[1:-1]
         rows = values * grid.layout.spread + grid.layout.centre
         cells = grid.cells(grid.layout.project(perturb(noise, rows)))
-        found = np.array([np.bincount(own, minlength=64) for own in cells.T]) / len(rows)
-        assert np.abs(found - grid.channel[:, :, place])[:, :-1].sum(axis=1).max() < 0.15
+        frequencies = np.array([np.bincount(column, minlength=64) for column in cells.T]) / len(
+            rows
+        )
+        assert np.abs(frequencies - grid.channel[:, :, bin_index])[:, :-1].sum(axis=1).max() < 0.15
 
 
 def test_the_threshold_rule_shifts_each_cut_by_the_rows_own_noise():
-    learnt, other = GaussianNoise(0.1), GaussianNoise([0.3, 0, 0.2])
+    learnt = GaussianNoise(0.1)
+    other = GaussianNoise([0.3, 0, 0.2])
     model = PPFDTClassifier.paper(learnt, tau=0.5).fit(perturb(learnt, X), Y)
     assert model.n_leaves_ > 3
     with warnings.catch_warnings():

@@ -32,7 +32,8 @@ def learnt_from(lists, declared=None, **options):
 @pytest.mark.parametrize("declared", [None, range(4)])
 @pytest.mark.parametrize("lists", [[[0], [1]], [[0, 1], [2, 3]], [[0, 1], [1, 2], [3]]])
 def test_classes_that_nothing_links_are_refused_until_some_rows_do(lists, declared):
-    model, (X, y) = learnt_from(lists, declared), rows_of(np.unique(np.concatenate(lists)))
+    model = learnt_from(lists, declared)
+    X, y = rows_of(np.unique(np.concatenate(lists)))
     model = pickle.loads(pickle.dumps(model))  # nothing is lost meanwhile
     with pytest.raises(ValueError, match=r"classes \[.*\] and \[.*\] were learnt apart"):
         model.predict(X)
@@ -53,14 +54,15 @@ def test_merge_refuses_classes_that_are_shared_only_in_name():
 @pytest.mark.parametrize("respelt", [["0.0", "1.0"], ["0", "1"], [0.0, 1.0]])
 def test_merge_matches_whole_numbers_however_they_are_spelt(respelt):
     X, y = rows_of([0, 1])
-    merged = merge(PPFDTClassifier().fit(X, own) for own in (np.array(respelt)[y], y))
+    merged = merge(PPFDTClassifier().fit(X, labels) for labels in (np.array(respelt)[y], y))
     assert pickle.loads(pickle.dumps(merged)).classes_.tolist() == [0, 1]
     assert merged.score(X, y) > 0.99
 
 
 @pytest.mark.filterwarnings("ignore:This noise is unlike")
 def test_a_refused_batch_changes_nothing():
-    models, (X, y) = [learnt_from([[0, 1]], max_memory_mb=1) for _ in range(2)], rows_of([0, 1])
+    models = [learnt_from([[0, 1]], max_memory_mb=1) for _ in range(2)]
+    X, y = rows_of([0, 1])
     with pytest.raises(ValueError, match="max_memory_mb=1 is too small"):
         models[0].partial_fit(perturb(NOISES[2], X), y, np.arange(5000), noise=NOISES[2])
     for model in models:
@@ -82,7 +84,7 @@ def test_the_cap_that_a_refusal_names_is_enough():
 
 def test_private_labels_with_other_classes_blame_the_lists():
     first, second = (
-        GaussianNoise(0.3, label_epsilon=2, classes=own) for own in ([0, 1], [0, 1, 2])
+        GaussianNoise(0.3, label_epsilon=2, classes=listed) for listed in ([0, 1], [0, 1, 2])
     )
     X, y = rows_of([0, 1], 200)
     model = PPFDTClassifier(first).partial_fit(perturb(first, X), y)
