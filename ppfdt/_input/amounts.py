@@ -1,4 +1,7 @@
-"""Numbers and dates that reach Python as text, as they do from a reader of CSV."""
+"""Numbers and dates that reach Python as text, as they do from a reader of CSV.
+
+An amount is a number or a date: what a model compares by size, as opposed to a category.
+"""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -9,12 +12,12 @@ import numpy as np
 
 from ppfdt._input import tables
 from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
-from ppfdt._input.dates import ISO, date_seconds, may_be_date, readings
+from ppfdt._input.dates import ISO, date_candidates, date_seconds, may_be_date
 from ppfdt._input.notation import Notation
 from ppfdt._input.times import TIMES, seconds
 
 INSPECTED_ROWS = 16_384  # of a table, for what its text holds
-_YEAR_1900 = -2_208_988_800
+_YEAR_1900 = -2_208_988_800  # in seconds
 NO_SECONDS = (
     "were learnt as dates, and these numbers are too large to be seconds since 1970. If they are "
     "milliseconds, divide them by 1,000 or convert them to dates."
@@ -25,26 +28,35 @@ def may_be_amounts(categories: Sequence[Any], notation: Notation) -> bool:
     """Tell whether a column's few categories so far could all be numbers or dates, but for one."""
     if len(categories) >= MANY_VALUES or not all(type(value) is str for value in categories):
         return False
-    return sum(notation.number(text) is None and not may_be_date(text) for text in categories) <= 1
+    n_words = sum(notation.number(text) is None and not may_be_date(text) for text in categories)
+    return n_words <= 1
 
 
 def content_of(
     known: Sequence[str], column: tables.Column, notation: Notation, is_all_text: bool, label: str
 ) -> tuple[Content, str]:
-    """Decide what text holds, once it has many different values. Give the format of its dates."""
+    """Decide what a column of text holds, and give the format of any dates.
+
+    It stays categories until it has had many distinct values, counting those `known` from earlier
+    rows. `is_all_text` says that the table's other columns are text too.
+    """
     try:
-        values = list(dict.fromkeys([*known, *tables.factorize(column[:INSPECTED_ROWS])[1]]))
+        _, first_values = tables.factorize(column[:INSPECTED_ROWS])
+        values = list(dict.fromkeys([*known, *first_values]))
         if len(column) > INSPECTED_ROWS and may_be_amounts(values, notation):  # it may be sorted
-            values = list(dict.fromkeys([*known, *tables.factorize(column)[1][:INSPECTED_ROWS]]))
+            _, all_values = tables.factorize(column)
+            values = list(dict.fromkeys([*known, *all_values[:INSPECTED_ROWS]]))
     except (TypeError, NotImplementedError):  # encoding will refuse it, and name the column
         values = []
     is_text = all(isinstance(value, str) for value in values)
     if len(values) < MANY_VALUES or not is_text or tables.is_declared_categorical(column):
         return Content.CATEGORIES, ISO
-    census = CellCounts(notation)
-    census.add((text, 1) for text in values)
-    content, formats = census.among_types(is_all_text), census.date_formats
-    if content is Content.DATES and any(len(readings(v.strip(), formats)) > 1 for v in values):
+    counts = CellCounts(notation)
+    counts.add((text, 1) for text in values)
+    content = counts.in_typed_table(is_all_text)
+    formats = counts.date_formats
+    are_ambiguous = (len(date_candidates(text.strip(), formats)) > 1 for text in values)
+    if content is Content.DATES and any(are_ambiguous):
         raise ValueError(
             f"The dates of {label} could be {formats[0]} or {formats[1]}. Convert them to dates, "
             "or list the column in categorical_features."
@@ -62,12 +74,14 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
     except OverflowError as error:
         raise ValueError(f"Numbers were expected in {label}: {error}.") from None
     if isinstance(value, str):
-        for moment in readings(value.strip(), [date_format]) if date_format else ():
-            return moment
-        if (number := notation.number(value)) is not None:
+        text = value.strip()
+        # In a column of dates they go first, since 20240131 is a number too.
+        dates = date_candidates(text, [date_format]) if date_format else None
+        number = dates.pop() if dates else notation.number(text)
+        if number is None:
+            number = date_seconds(text, ISO)
+        if number is not None:
             return number
-        for moment in readings(value.strip(), [ISO]):
-            return moment
     expected = f"Dates in the format {date_format}" if date_format else "Numbers"
     raise ValueError(
         f"{expected} were expected in {label}, not {value!r:.60}. If it holds categories, list it "
@@ -75,7 +89,7 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
     )
 
 
-def from_digits(numbers: np.ndarray, form: str) -> np.ndarray:
+def seconds_from_digits(numbers: np.ndarray, form: str) -> np.ndarray:
     """Turn numbers such as 20240131 into seconds. Those that are no date since 1900 are seconds."""
     distinct, rows = np.unique(numbers, return_inverse=True)
     for k, number in enumerate(distinct.tolist()):

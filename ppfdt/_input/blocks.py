@@ -16,10 +16,14 @@ def by_rows(X: Any) -> Any:
 
 
 def blocks(table: Any, order: np.ndarray | None = None) -> Iterator[tuple[Any, Any]]:
-    """Give each block's places and its dense rows, from the result of `by_rows`."""
+    """Give each block's row indices and its dense rows, from the result of `by_rows`.
+
+    With an `order`, only those rows are taken, in that order. There is always at least one block.
+    """
     if order is not None:
         table = tables.pickable(table)
     size = max(1, BLOCK_VALUES // max(table.shape[1], 1))
-    for start in range(0, max(table.shape[0] if order is None else len(order), 1), size):
-        places = slice(start, start + size) if order is None else order[start : start + size]
-        yield places, tables.as_table(table[places])
+    n_rows = table.shape[0] if order is None else len(order)
+    for start in range(0, max(n_rows, 1), size):
+        rows = slice(start, start + size) if order is None else order[start : start + size]
+        yield rows, tables.as_table(table[rows])

@@ -1,4 +1,9 @@
-"""Which category a value is. Models, noises and the command line all decide it here."""
+"""Which category a value is. Models, noises and the command line all decide it here.
+
+There are three degrees of likeness. Values with one `composed` form are the same category. A value
+that is no category is looked up by its `spelling`, so that 1 finds '1'. Categories with one
+`resemblance`, such as 'Red' and 'red ', stay apart, but get a warning.
+"""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +23,7 @@ _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.0+|(\.[0-9]+)?e[-+][0-9]{1,2})")
 
 
 class Unnamed(Enum):
-    """Keeps the place of a category whose name is withheld. No value matches it."""
+    """A placeholder for a category whose name is withheld. No value matches it."""
 
     TEXT = "text"
     NUMBER = "number"  # or a boolean
@@ -34,7 +39,7 @@ def is_text(category: Any) -> bool:
 
 
 class Codes:
-    """The position of each category in a list."""
+    """A look-up table from a value to its code, which is its position in a list of categories."""
 
     def __init__(self, categories: Iterable[Any]) -> None:
         listed = tuple(categories)
@@ -54,15 +59,18 @@ class Codes:
     def plus(self, values: Iterable[Any]) -> "Codes":
         """Give a copy with more categories, none of them `same` as another."""
         new = {value: code for code, value in enumerate(values, self.size)}
-        twin = Codes(())
-        twin.size = self.size + len(new)
-        twin.exact = self.exact | new
-        vars(twin)["_composed"] = self._composed | {composed(v): code for v, code in new.items()}
-        vars(twin)["first_like"] = first = self.first_like.copy()
+        extended = Codes(())
+        extended.size = self.size + len(new)
+        extended.exact = self.exact | new
+        vars(extended)["_composed"] = self._composed | {
+            composed(value): code for value, code in new.items()
+        }
+        first_like = self.first_like.copy()
         for value in new:
             if isinstance(value, str):
-                first.setdefault(resemblance(value), value)
-        return twin
+                first_like.setdefault(resemblance(value), value)
+        vars(extended)["first_like"] = first_like
+        return extended
 
     @lazy
     def first_like(self) -> dict[str, str]:
@@ -75,8 +83,13 @@ class Codes:
 
     @lazy
     def _spelt(self) -> dict[str, int]:
-        listed = [pair for pair in reversed(self.exact.items()) if pair[0] is not None]
-        return {spelling(form): code for value, code in listed for form in _precisions(value)}
+        """The first code of each spelling."""
+        return {
+            spelling(form): code
+            for value, code in reversed(self.exact.items())
+            if value is not None
+            for form in _precisions(value)
+        }
 
 
 def composed(value: Any) -> Any:
@@ -100,20 +113,23 @@ def _precisions(value: Any) -> list[Any]:
     if isinstance(value, float) and not value.is_integer():
         for narrow in (np.float32, np.float16):
             near = narrow(value if abs(value) < float(np.finfo(narrow).max) else 0)
-            pair = [float(near), float(str(near))]
-            forms += pair if value in pair or (narrow is np.float32 and near % 1) else []
+            widened = [float(near), float(str(near))]  # exactly, and by way of its printed form
+            if value in widened or (narrow is np.float32 and near % 1):
+                forms += widened
     return forms
 
 
 def resemblance(value: Any) -> str:
     """Give text that is the same for categories which a person would take for one."""
-    return " ".join(normalize("NFKC", str(value)).casefold().split()).removesuffix(".0").rstrip(".")
+    words = normalize("NFKC", str(value)).casefold().split()
+    return " ".join(words).removesuffix(".0").rstrip(".")
 
 
 def first_twins(categories: Iterable[Any]) -> tuple[Any, Any] | None:
     """Give the first two categories that differ only in case, spaces or a final point."""
     first: dict[str, Any] = {}
     for value in categories:
-        if (twin := first.setdefault(resemblance(value), value)) != value:
+        twin = first.setdefault(resemblance(value), value)
+        if twin != value:
             return twin, value
     return None

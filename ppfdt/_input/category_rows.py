@@ -57,14 +57,14 @@ def with_stream(
     other: CategoryRows,
     codes: Mapping[int, np.ndarray],
 ) -> CategoryRows:
-    """Add another stream's counts. `codes` are its categories' places here, where they differ."""
+    """Add another stream's counts. `codes` are its categories' codes here, where they differ."""
     total = {}
     for j in schema.private:
         counts = counts_of(category_rows, schema, j)
         added = np.frombuffer(other.get(j, b""), np.uint8)
-        places = codes[j][: len(added)] if j in codes else np.arange(len(added))
-        has_code = places >= 0
-        np.add.at(counts, places[has_code], added[has_code])
+        new_codes = codes[j][: len(added)] if j in codes else np.arange(len(added))
+        has_code = new_codes >= 0
+        np.add.at(counts, new_codes[has_code], added[has_code])
         total[j] = _packed(counts)
     return total
 
@@ -84,7 +84,8 @@ def without_rare_names(category_rows: CategoryRows, schema: Schema) -> Schema:
 
 def without_rare_codes(category_rows: CategoryRows, schema: Schema, rows: np.ndarray) -> np.ndarray:
     """Turn rows that `schema` has encoded into those that `without_rare_names` would."""
-    if not (columns := uncommon_columns(category_rows, schema)):
+    columns = uncommon_columns(category_rows, schema)
+    if not columns:
         return rows
     rows = rows.copy()
     for j in columns:

@@ -35,18 +35,27 @@ class Content(Enum):
 
 
 class CellCounts:
-    """The cells of one column, apart from its gaps."""
+    """Counts of one text column's cells by what they look like, leaving out missing values.
+
+    Three rules turn the counts into a verdict: `by_majority`, `by_unanimity` and `in_typed_table`.
+    """
 
     def __init__(self, notation: Notation = PLAIN, formats: Sequence[str] = FORMATS) -> None:
         self.notation = notation
         self.formats = list(formats)  # those that have read the most dates
         self.has_local_dates = False  # that are not ISO 8601, so that `formats` is narrowed
         self.texts: set[str] = set()  # the first different ones
-        self.present = self.numbers = self.dates = self.booleans = 0
-        self._days: dict[str, list[float]] = {form: [] for form in formats}  # the first it reads
-        self._hits = Counter[str]()  # by format
-        self._fractions = self._codes = self._amounts = 0
-        self._amount_texts: set[str] = set()
+        self.n_present = 0
+        self.n_numbers = 0
+        self.n_dates = 0
+        self.n_booleans = 0
+        # For each format that is still tried, the first dates that it has read.
+        self._seconds_by_format: dict[str, list[float]] = {form: [] for form in formats}
+        self._n_read = Counter[str]()  # by format
+        self._n_fractions = 0  # among the distinct numbers
+        self._n_leading_zeros = 0  # likewise. Numbers such as 007 are codes
+        self._n_number_like = 0  # cells such as $5, which are not numbers in this notation
+        self._number_like_texts: set[str] = set()
 
     def add(self, cells: Iterable[tuple[str, int]]) -> None:
         """Count some different texts, each with its number of cells."""
@@ -59,61 +68,73 @@ class CellCounts:
             if number is None:
                 others[text] = others.get(text, 0) + count
             elif not math.isnan(number):
-                self.present += count
-                self.numbers += count
-                self._fractions += number % 1 > 0
-                self._codes += bool(_has_leading_zero(text))
-        dates = self._dates_among(others)
+                self.n_present += count
+                self.n_numbers += count
+                self._n_fractions += number % 1 > 0
+                self._n_leading_zeros += bool(_has_leading_zero(text))
+        date_texts = self._dates_among(others)
         for text, count in others.items():
-            self.present += count
-            if text in dates:
-                self.dates += count
+            self.n_present += count
+            if text in date_texts:
+                self.n_dates += count
             elif text.lower() in ("true", "false"):
-                self.booleans += count
+                self.n_booleans += count
             elif is_number_like(text):
-                self._amounts += count
-                if len(self._amount_texts) < 100:
-                    self._amount_texts.add(text)
+                self._n_number_like += count
+                if len(self._number_like_texts) < 100:
+                    self._number_like_texts.add(text)
 
     def add_numbers(self, count: int) -> None:
         """Count cells that a quicker reader has found to be numbers."""
-        self.present += count
-        self.numbers += count
+        self.n_present += count
+        self.n_numbers += count
 
     def _dates_among(self, texts: Iterable[str]) -> set[str]:
         """Find the dates, and narrow the formats to those that read the most of them."""
-        has_own_format = not set(FORMATS).issuperset(self._days)
+        has_own_format = not set(FORMATS).issuperset(self._seconds_by_format)
         candidates = [text for text in texts if has_own_format or may_be_date(text)]
-        found = {text for text in candidates if date_seconds(text, ISO) is not None}
-        others = [text for text in candidates if text not in found]
+        dates = {text for text in candidates if date_seconds(text, ISO) is not None}
+        others = [text for text in candidates if text not in dates]
         for start in range(0, len(others), _TRIED_DATES):
-            read = self._try_formats(others[start : start + _TRIED_DATES])
-            if not self._hits:
+            texts_by_format = self._try_formats(others[start : start + _TRIED_DATES])
+            if not self._n_read:
                 break
-            found.update(read[self.formats[0]])
-        return found
+            dates.update(texts_by_format[self.formats[0]])
+        return dates
 
     def _try_formats(self, texts: list[str]) -> dict[str, list[str]]:
         """Give the texts that each format reads, and find the best formats so far."""
-        read: dict[str, list[str]] = {}
-        for form, days in self._days.items():
-            moments = {text: date_seconds(text, form) for text in texts}
-            read[form] = [text for text in texts if moments[text] is not None]
-            days += [moment for moment in moments.values() if moment is not None]
-            del days[_KEPT_TEXTS:]
-        self._hits += Counter({form: len(read[form]) for form in read})
-        if not self._hits:
-            return read
-        most = max(self._hits.values())
-        self._days = {
-            f: days for f, days in self._days.items() if most - self._hits[f] <= _MOST_LAG
+        texts_by_format: dict[str, list[str]] = {}
+        for form, first_seconds in self._seconds_by_format.items():
+            texts_by_format[form] = []
+            for text in texts:
+                seconds = date_seconds(text, form)
+                if seconds is not None:
+                    texts_by_format[form].append(text)
+                    first_seconds.append(seconds)
+                    self._n_read[form] += 1
+            del first_seconds[_KEPT_TEXTS:]
+        if self._n_read:
+            self._narrow_formats()
+        return texts_by_format
+
+    def _narrow_formats(self) -> None:
+        """Give up the formats that lag far behind, and put the leaders in `formats`."""
+        most = max(self._n_read.values())
+        self._seconds_by_format = {
+            form: seconds
+            for form, seconds in self._seconds_by_format.items()
+            if most - self._n_read[form] <= _MOST_LAG
         }
-        best = [form for form in self._days if self._hits[form] == most]
         # In 24/01/31 either end may be the year. The wrong one scatters the dates over decades.
-        years = {form: len({day // _YEAR_SECONDS for day in self._days[form]}) for form in best}
-        self.formats = [form for form in best if years[form] <= max(2 * min(years.values()), 7)]
+        n_years = {
+            form: len({second // _YEAR_SECONDS for second in seconds})
+            for form, seconds in self._seconds_by_format.items()
+            if self._n_read[form] == most
+        }
+        most_years = max(2 * min(n_years.values()), 7)
+        self.formats = [form for form in n_years if n_years[form] <= most_years]
         self.has_local_dates = True
-        return read
 
     @property
     def resembles_dates(self) -> bool:
@@ -126,32 +147,34 @@ class CellCounts:
         """The formats that the dates may have."""
         return self.formats if self.has_local_dates else [ISO]
 
-    def in_a_file(self) -> Content:
-        """Where every value is text, the majority decides. Reading then finds the odd cells."""
-        if 2 * self.dates >= self.present and self.dates > self.numbers:
+    def by_majority(self) -> Content:
+        """The rule for a file in which all is text. Reading it then finds the odd cells."""
+        if 2 * self.n_dates >= self.n_present and self.n_dates > self.n_numbers:
             return Content.DATES
         # 5 kg and 6 kg share a unit, which 1. Male and 2. Female do not.
-        units = {re.sub("[^A-Za-z]", "", text) for text in self._amount_texts}
-        is_numbered = "" not in units and len(units) == len(self._amount_texts)
-        if 2 * (self.numbers + self._amounts * (not is_numbered)) >= self.present:
+        units = {re.sub("[^A-Za-z]", "", text) for text in self._number_like_texts}
+        is_numbered_list = "" not in units and len(units) == len(self._number_like_texts)
+        n_amounts = self.n_numbers if is_numbered_list else self.n_numbers + self._n_number_like
+        if 2 * n_amounts >= self.n_present:
             return Content.NUMBERS
-        return Content.BOOLEANS if self.booleans == self.present else Content.CATEGORIES
+        return Content.BOOLEANS if self.n_booleans == self.n_present else Content.CATEGORIES
 
-    def if_unanimous(self) -> Content:
-        """For a column that may hold anything: it is categories unless all its cells agree."""
-        if self.present in (self.numbers, self.dates, self.booleans):
-            return self.in_a_file()
+    def by_unanimity(self) -> Content:
+        """The rule for a column that may hold anything: categories, unless all its cells agree."""
+        if self.n_present in (self.n_numbers, self.n_dates, self.n_booleans):
+            return self.by_majority()
         return Content.CATEGORIES
 
-    def among_types(self, is_all_text: bool) -> Content:
-        """Where values have types, text means categories unless it plainly holds amounts.
+    def in_typed_table(self, is_all_text: bool) -> Content:
+        """The rule where columns have types: text is categories, unless it plainly holds amounts.
 
         Whole numbers may well be codes, unless the whole row is text, as a reader of CSV gives it.
         """
         if len(self.texts) < MANY_VALUES:
             return Content.CATEGORIES
-        least = self.present - self.present // MANY_VALUES  # so that a typo is found, not learnt
-        if self.dates >= least > 0:
+        # A few odd cells are allowed, so that a typo is reported, and does not make categories.
+        least = self.n_present - self.n_present // MANY_VALUES
+        if least and self.n_dates >= least:
             return Content.DATES
-        are_amounts = not self._codes and (self._fractions or is_all_text)
-        return Content.NUMBERS if self.numbers >= least and are_amounts else Content.CATEGORIES
+        are_amounts = not self._n_leading_zeros and (self._n_fractions or is_all_text)
+        return Content.NUMBERS if self.n_numbers >= least and are_amounts else Content.CATEGORIES

@@ -11,11 +11,13 @@ from ppfdt._kernels.rows import has_infinity
 
 
 def require(valid: object, name: str, expected: str, value: object) -> None:
+    """Raise "`name` must be `expected`, not `value`" unless `valid`."""
     if not valid:
         raise ValueError(f"{name} must be {expected}, not {value!r}.")
 
 
 def is_number(value: Any) -> bool:
+    """Tell whether a value is a finite real number, and not a boolean."""
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
@@ -31,6 +33,7 @@ def check_flag(name: str, value: Any) -> bool:
 
 
 def draw_seed(random_state: Any) -> int:
+    """Turn `random_state` into an integer. A generator is drawn from, and None gives a new one."""
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**63))
     if isinstance(random_state, np.random.RandomState):
@@ -55,10 +58,12 @@ def thread_count(n_jobs: Any) -> int:
 
 
 def refuse_infinity(rows: np.ndarray, schema: Schema, first_row: int = 0) -> None:
+    """Raise an error that names the first infinite value. `first_row` is the index of `rows[0]`."""
     if not has_infinity(rows):
         return
-    start = next(at for at in range(0, len(rows), 4096) if has_infinity(rows[at : at + 4096]))
-    row, column = np.argwhere(np.isinf(rows[start : start + 4096]))[0].tolist()
+    size = 4096  # the rows are searched in blocks, so that no large mask is made
+    start = next(k for k in range(0, len(rows), size) if has_infinity(rows[k : k + size]))
+    row, column = np.argwhere(np.isinf(rows[start : start + size]))[0].tolist()
     raise ValueError(
         f"X holds infinity in row {first_row + start + row}, {schema.column_label(column)}. "
         "Use NaN for a missing value."

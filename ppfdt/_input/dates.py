@@ -30,41 +30,45 @@ FORMATS = (
 # A quick test that all of those pass.
 may_be_date = re.compile(r"\d[-/.:T]\w+|\d\W*[A-Za-z]{3,9}\W*\d|[A-Za-z]{3}\W\d\d?\W?\W?\d").search
 
+# Whether a format, such as %Y%m%d, writes dates that are numbers too.
 is_all_digits = re.compile("(%[YymdjHMS])+").fullmatch
 
-_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d([T ]\d|$)|\d{8}T\d"
-)  # 20240131 and 2024-05 may well be something else
+# Stricter than the standard, since 20240131 and 2024-05 may well be something else.
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d|$)|\d{8}T\d")
+# The groups are days, hours, minutes, seconds, and AM or PM.
 _CLOCK = re.compile(
     r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([AaPp][Mm])?"
 )
+# The groups are the day, the time, and the sign, hours and minutes of the offset from UTC.
 _DAY_AND_TIME = re.compile(r"(.*?\d)[ T,:]+(\d\d?:.*?) ?(?:([-+])(\d\d):?(\d\d)?)? ?(?:Z|UTC|GMT)?")
 
 
-def readings(text: str, formats: Iterable[str]) -> set[float]:
+def date_candidates(text: str, formats: Iterable[str]) -> set[float]:
     """Give the seconds that a cell stands for: none if it is no date, several if it is ambiguous.
 
     ISO 8601 is understood whatever the formats.
     """
-    found = {date_seconds(text, form) for form in formats} - {None}
-    return {own for own in found or {date_seconds(text, ISO)} if own is not None}
+    candidates = {date_seconds(text, form) for form in formats} - {None}
+    candidates = candidates or {date_seconds(text, ISO)}
+    return {candidate for candidate in candidates if candidate is not None}
 
 
 def date_seconds(text: str, form: str) -> float | None:
-    """Read a cell in one format, if it has that."""
+    """Read a cell in one format, or give None. A format with no hour lets any time follow."""
     if form == ISO:
         return _iso_seconds(text)
     if form == CLOCK:
         return _clock_seconds(text)
-    parts = None if re.search("%[HIX]", form) else _DAY_AND_TIME.fullmatch(text)
-    if not parts:
+    match = None if re.search("%[HIX]", form) else _DAY_AND_TIME.fullmatch(text)
+    if not match:
         return _strptime_seconds(text, form)
-    day = _strptime_seconds(parts[1], form)
-    time = _clock_seconds(parts[2])
+    day_text, time_text, offset_sign, offset_hours, offset_minutes = match.groups()
+    day = _strptime_seconds(day_text, form)
+    time = _clock_seconds(time_text)
     if day is None or time is None:
         return None
-    offset = 3600 * int(parts[4] or 0) + 60 * int(parts[5] or 0)
-    return day + time + (offset if parts[3] == "-" else -offset)
+    offset = 3600 * int(offset_hours or 0) + 60 * int(offset_minutes or 0)
+    return day + time + (offset if offset_sign == "-" else -offset)
 
 
 def _iso_seconds(text: str) -> float | None:
@@ -75,13 +79,13 @@ def _iso_seconds(text: str) -> float | None:
 
 
 def _clock_seconds(text: str) -> float | None:
-    if not (parts := _CLOCK.fullmatch(text)):
+    match = _CLOCK.fullmatch(text)
+    if not match:
         return None
-    days, hours, minutes, rest = (
-        float((part or "0").replace(",", ".")) for part in parts.groups()[:4]
-    )
-    if half := parts[5]:
-        hours = hours % 12 + 12 * (half.lower() == "pm")
+    *fields, am_or_pm = match.groups()
+    days, hours, minutes, rest = (float((field or "0").replace(",", ".")) for field in fields)
+    if am_or_pm:
+        hours = hours % 12 + (12 if am_or_pm.lower() == "pm" else 0)
     return 86_400 * days + 3600 * hours + 60 * minutes + rest
 
 

@@ -13,7 +13,7 @@ from ppfdt._input.categories import spelling
 KINDS = {str: "text", bool: "booleans", int: "numbers", float: "numbers"}
 
 
-def spell_numbers(categories: Iterable[Any]) -> bool:
+def are_numerals(categories: Iterable[Any]) -> bool:
     """Say whether categories are text that stands for numbers or booleans, as a file gives them."""
     texts = (spelling(value) for value in categories if isinstance(value, str))
     return any(re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false", text) for text in texts)
@@ -42,7 +42,8 @@ def check_kinds(known: list[Any], unseen: list[Any], label: str) -> None:
     kinds = {KINDS[type(value)] for value in known}
     for value in unseen:
         kind = KINDS[type(value)]
-        if kind not in kinds and not (value in (0, 1) and kinds != {"text"}):
+        fits_both = value in (0, 1) and kinds != {"text"}  # 1 equals True
+        if kind not in kinds and not fits_both:
             raise ValueError(
                 f"The categories of {label} are {' and '.join(sorted(kinds))}, such as "
                 f"{known[0]!r}, but it now holds {kind}, such as {value!r}."

@@ -29,7 +29,7 @@ _FAMILIES = {bool: "boolean", int: "number", float: "number", str: "text", bytes
 
 
 class Undeclared(ValueError):
-    """A label is not among the classes."""
+    """The error that a label is not among the classes."""
 
 
 class Labels:
@@ -38,17 +38,19 @@ class Labels:
     They are open if nobody has declared them, so that a stream may add more.
     """
 
-    __slots__ = ("_classes", "_run", "is_open")
+    __slots__ = ("_classes", "_integer_range", "is_open")
 
     def __init__(self, classes: np.ndarray, is_open: bool = False) -> None:
         classes.setflags(write=False)
-        self._classes, self.is_open = classes, is_open
+        self._classes = classes
+        self.is_open = is_open
         # The ends of a run of small consecutive integers, whose codes are found by subtraction.
-        self._run: tuple[int, int] | None = None
+        self._integer_range: tuple[int, int] | None = None
         if classes.dtype in _INTEGERS:
-            low, high = int(classes[0]), int(classes[-1])
+            low = int(classes[0])
+            high = int(classes[-1])
             if high - low == len(classes) - 1 and abs(low) < 2**30:
-                self._run = low, high
+                self._integer_range = low, high
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Labels.from_state, (self.to_state(), self.is_open)
@@ -63,7 +65,8 @@ class Labels:
         """Find the classes that occur in y."""
         if type(y) is np.ndarray and y.dtype in _INTEGERS and y.ndim == 1 and len(y):
             # Usually the first few rows already hold every value from the least to the greatest.
-            low, high = y.item(y.argmin()), y.item(y.argmax())
+            low = y.item(y.argmin())
+            high = y.item(y.argmax())
             if len(set(y[:_FIRST_ROWS].tolist())) > high - low:
                 return _consecutive(low, high, y.dtype)
         return cls(_find_classes(y, "y"))
@@ -80,7 +83,7 @@ class Labels:
         except Undeclared:
             if not self.is_open:
                 raise
-        labels = Labels(self._joined(_find_classes(y, "y")), True)
+        labels = Labels(self._with_classes(_find_classes(y, "y")), True)
         return labels, labels.encode(y, n_rows)
 
     def declaring(self, classes: Any) -> Labels:
@@ -90,7 +93,7 @@ class Labels:
         if type(listed) is not list or listed != known:
             declared = Labels.declare(classes).classes
             if self.is_open and set(known) <= set(declared.tolist()):
-                return Labels(self._joined(declared))
+                return Labels(self._with_classes(declared))
             if self.is_open:
                 raise ValueError(f"classes={classes!r} lacks some that have been learnt: {known}.")
             if declared.tolist() != known:
@@ -99,14 +102,15 @@ class Labels:
                 )
         return Labels(self._classes) if self.is_open else self
 
-    def codes_of(self, some: Labels) -> np.ndarray:
-        """Give the code here of each of some of these classes."""
+    def codes_of(self, subset: Labels) -> np.ndarray:
+        """Give the code here of each class of a subset."""
         code_of = {value: code for code, value in enumerate(self._classes.tolist())}
-        return np.array([code_of[value] for value in some.classes.tolist()], np.int32)
+        return np.array([code_of[value] for value in subset.classes.tolist()], np.int32)
 
-    def _joined(self, others: np.ndarray) -> np.ndarray:
+    def _with_classes(self, others: np.ndarray) -> np.ndarray:
         """Add classes, in the present type if that can hold them."""
-        known, dtype = self._classes.tolist(), self._classes.dtype
+        known = self._classes.tolist()
+        dtype = self._classes.dtype
         new = sorted(set(others.tolist()) - set(known))
         if new and _FAMILIES[type(new[0])] != _FAMILIES[type(known[0])]:
             raise ValueError(
@@ -117,8 +121,9 @@ class Labels:
         _check_count(len(values), "y")
         if dtype.kind not in "US":
             with suppress(OverflowError), np.errstate(over="ignore"):
-                if (same := np.array(values, dtype)).tolist() == values:
-                    return same
+                typed = np.array(values, dtype)
+                if typed.tolist() == values:
+                    return typed
         return _pack(values)
 
     def encode(self, y: Any, n_rows: int) -> np.ndarray:
@@ -133,8 +138,8 @@ class Labels:
             return np.empty(0, np.int32)
         if type(column) is not np.ndarray or column.dtype.kind == "O":
             return self._encode_values(column)
-        if self._run and column.dtype in _INTEGERS:
-            low, high = self._run
+        if self._integer_range and column.dtype in _INTEGERS:
+            low, high = self._integer_range
             if low <= column.item(column.argmin()) and column.item(column.argmax()) <= high:
                 codes = column.astype(np.int32)
                 return np.subtract(codes, low, out=codes) if low else codes
@@ -148,7 +153,9 @@ class Labels:
         code_of = {value: code for code, value in enumerate(classes)}
         for index, value in enumerate(values):
             if value not in code_of:
-                listing = ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
+                listing = ", ".join(map(repr, classes[:10]))
+                if len(classes) > 10:
+                    listing += ", ..."
                 raise Undeclared(
                     f"The label {value!r} in row {_first_row(indices, index)} of y is not among "
                     f"the declared classes [{listing}]."
@@ -157,7 +164,8 @@ class Labels:
 
     def to_state(self) -> dict[str, Any]:
         """Describe the classes with JSON's types only. Bytes are spelt in Latin-1."""
-        dtype, values = self._classes.dtype, self._classes.tolist()
+        dtype = self._classes.dtype
+        values = self._classes.tolist()
         name = {"U": "str", "S": "bytes"}.get(dtype.kind, dtype.name)
         if isinstance(values[0], bytes):
             name = "bytes" if dtype.kind == "S" else "object-bytes"
@@ -168,7 +176,8 @@ class Labels:
     def from_state(cls, state: Any, is_open: bool = False) -> Labels:
         """Rebuild the labels from `to_state`'s result. Anything else raises ValueError."""
         try:
-            name, values = state["dtype"], list(state["classes"])
+            name = state["dtype"]
+            values = list(state["classes"])
             if name in ("bytes", "object-bytes"):
                 values = [str.encode(value, "latin-1") for value in values]
             classes = _find_classes(np.fromiter(values, object, len(values)), "classes")
@@ -191,6 +200,7 @@ def _consecutive(low: int, high: int, dtype: np.dtype) -> Labels:
 
 
 def _as_column(y: Any, name: str) -> Column:
+    """Give labels as a 1-D array, or as a series if NumPy would change them."""
     if type(y) is np.ndarray and y.ndim == 1 and y.dtype in _INTEGERS:
         return y
     if y is None:
@@ -198,7 +208,8 @@ def _as_column(y: Any, name: str) -> Column:
     arrow = sys.modules.get("pyarrow")
     if arrow is not None and isinstance(y, arrow.Array):
         y = arrow.chunked_array([y])
-    if (frame := tables.as_frame(y)) is not None:
+    frame = tables.as_frame(y)
+    if frame is not None:
         _check_column_vector(frame.shape, name)
         y = tables.get_columns(frame)[0]
     y = nw.from_native(y, series_only=True, pass_through=True)
@@ -234,6 +245,7 @@ def _check_column_vector(shape: tuple[int, ...], name: str) -> None:
 
 
 def _find_classes(y: Any, name: str) -> np.ndarray:
+    """Give the sorted distinct labels. `name` is the parameter's, for messages."""
     column = _as_column(y, name)
     if len(column) == 0:
         raise ValueError(f"{name} is empty, so there is no class to learn.")
@@ -288,7 +300,8 @@ def _locate(classes: np.ndarray, y: np.ndarray) -> np.ndarray:
     codes = np.full(len(y), -1, np.int32)
     kinds = {classes.dtype.kind, y.dtype.kind}
     if kinds <= set("biu") and np.can_cast(y.dtype, np.int64):
-        low, high = int(classes[0]), int(classes[-1])
+        low = int(classes[0])
+        high = int(classes[-1])
         if high - low < _TABLE_SIZE and max(-low, high) < 2**62:
             # Both ends of the table hold -1, and every label out of range is clipped to one.
             table = np.full(high - low + 3, -1, np.int32)
@@ -318,9 +331,10 @@ def _factorize(column: Column, name: str) -> tuple[np.ndarray, list[Any]]:
         )
     for index, value in enumerate(values):
         if isinstance(value, str):
-            values[index] = value = str.__str__(value)  # a subclass, such as a StrEnum
+            value = str.__str__(value)  # a subclass, such as a StrEnum
         elif isinstance(value, int) and not isinstance(value, bool):
-            values[index] = value = int(value)
+            value = int(value)
+        values[index] = value
         if type(value) not in _FAMILIES:
             problem = f"Unknown label type: {type(value).__name__}"
         elif isinstance(value, float) and not (math.isfinite(value) and value.is_integer()):

@@ -31,15 +31,17 @@ def places(names: Names) -> dict[str, int]:
 
 
 def find_columns(wanted: Names, names: Names, user: str, *, strict: bool = False) -> list[int]:
-    """Give the position of each wanted column, or nothing if columns can only go by their order.
+    """Give the position of each wanted column, or [] if columns can only go by their order.
 
     Unless `strict`, they do in a table that has none of the names, or that only numbers them.
+    `user` ends the message "X lacks columns that ...".
     """
     if wanted is None or names is None:
         return []
-    place = places(names)
-    if not (absent := [repr(name) for name in wanted if str(name) not in place]):
-        return [place[str(name)] for name in wanted]
+    position_of = places(names)
+    absent = [repr(name) for name in wanted if str(name) not in position_of]
+    if not absent:
+        return [position_of[str(name)] for name in wanted]
     if not strict and (len(absent) == len(wanted) or list(names) == list(range(len(wanted)))):
         return []
     more = f" and {len(absent) - 10} more" if len(absent) > 10 else ""
@@ -77,12 +79,13 @@ def listed_columns(categorical_features: Any, names: Names, n_features: int) -> 
                 f"but X has {n_features} features."
             )
         return {j for j, chosen in enumerate(items) if chosen}
-    place, positions = places(names), set()
+    position_of = places(names)
+    positions = set()
     for item in items:
         if isinstance(item, Integral):
             j = locate(int(item), names, "categorical_features")
         else:
-            j = place.get(str(item), -1)
+            j = position_of.get(str(item), -1)
         if not 0 <= j < n_features:
             raise ValueError(
                 f"categorical_features holds {item!r}, which is neither the name of a column of X "

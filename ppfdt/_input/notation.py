@@ -1,4 +1,4 @@
-"""How numbers and gaps are written in text."""
+"""How numbers and missing values are written in text."""
 
 import math
 import re
@@ -9,21 +9,24 @@ import numpy as np
 
 from ppfdt._kernels.threads import lazy
 
-GAPS = ("", "?")
-# These mean a gap among numbers only: among categories, NA is a country and None is an answer.
-NUMBER_GAPS = frozenset({*GAPS, "na", "n/a", "#n/a", "nan", "null", "none"})
+MISSING_TEXTS = ("", "?")
+# These are missing among numbers only: among categories, NA is a country and None is an answer.
+MISSING_NUMBER_TEXTS = frozenset({*MISSING_TEXTS, "na", "n/a", "#n/a", "nan", "null", "none"})
 
 _GROUP_MARKS = {".": "[.]", ",": ",", " ": "[ \u00a0\u202f]", "'": "['\u2019]"}
 
 
 @dataclass(frozen=True)
 class Notation:
-    """The default is a program's way: a decimal point, and no mark between the thousands."""
+    """The marks in numbers, and the spellings of a missing value.
+
+    The default is a program's way: a decimal point, and no mark between the thousands.
+    """
 
     decimal: str | None = None
     thousands: str | None = None
     separator: str | None = None  # of the file that had these marks
-    missing: frozenset[str] = frozenset()  # further spellings of a gap
+    missing: frozenset[str] = frozenset()  # further spellings of a missing value
     codes: frozenset[float] = frozenset()  # the numbers among those
 
     def __post_init__(self) -> None:
@@ -36,13 +39,16 @@ class Notation:
             )
 
     def with_missing(self, texts: list[str]) -> Self:
-        """Add spellings of a gap. A number stands for every spelling of its value."""
-        numbers = {_parsed(self, text) for text in texts}
-        numbers |= {_parsed(PLAIN, text) for text in texts if _parsed(self, text) is None}
+        """Add spellings of a missing value. A number stands for every spelling of its value."""
+        numbers = {_parse_number(self, text) for text in texts}
+        numbers |= {
+            _parse_number(PLAIN, text) for text in texts if _parse_number(self, text) is None
+        }
         codes = {number for number in numbers if number is not None and not math.isnan(number)}
         return replace(self, missing=self.missing.union(texts), codes=self.codes | codes)
 
-    def with_gaps_of(self, other: "Notation") -> Self:
+    def with_missing_of(self, other: "Notation") -> Self:
+        """Add another notation's spellings of a missing value."""
         return replace(self, missing=self.missing | other.missing, codes=self.codes | other.codes)
 
     @property
@@ -68,20 +74,22 @@ class Notation:
         return re.compile(f"(?i)^[-+]?({'|'.join(forms)})$")
 
     def number(self, text: str) -> float | None:
-        """Read a cell of a number column. A gap gives NaN, and what is no number gives None."""
+        """Read a cell of a number column: NaN if it is missing, and None if it is no number."""
         text = text.strip()
-        if text in self.missing or text.lower() in NUMBER_GAPS:
+        if text in self.missing or text.lower() in MISSING_NUMBER_TEXTS:
             return math.nan
-        number = _parsed(self, text)
+        number = _parse_number(self, text)
         return math.nan if number in self.codes else number
 
     def is_missing(self, text: str) -> bool:
-        """Tell whether a cell of any column is one of the further spellings of a gap."""
+        """Tell whether a cell of any column is one of the further spellings of a missing value."""
         text = text.strip()
-        return text in self.missing or (bool(self.codes) and _parsed(self, text) in self.codes)
+        return text in self.missing or (
+            bool(self.codes) and _parse_number(self, text) in self.codes
+        )
 
     def are_codes(self, numbers: np.ndarray) -> np.ndarray:
-        """Mark the numbers that mean a gap, at the precision at which they are stored."""
+        """Mark the numbers that mean a missing value, at the precision at which they are stored."""
         with np.errstate(over="ignore"):
             codes = np.array([*self.codes], numbers.dtype if numbers.dtype.kind == "f" else float)
         return np.isin(numbers, codes)
@@ -90,7 +98,7 @@ class Notation:
 PLAIN = Notation()
 
 
-def _parsed(notation: Notation, text: str) -> float | None:
+def _parse_number(notation: Notation, text: str) -> float | None:
     if not notation.pattern.fullmatch(text):
         return None
     if notation.group_mark:

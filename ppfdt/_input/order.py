@@ -4,6 +4,7 @@ A stream learner settles on what it sees first, so it needs rows in a random ord
 into consecutive blocks, and a test of independence asks whether the blocks differ.
 """
 
+import math
 import zlib
 from typing import Any
 
@@ -21,6 +22,8 @@ MOST_COLUMNS = 256  # that are looked at, evenly spaced
 LEVELS = 64  # of a label or a weight, a power of 2. Further ones share these
 FALSE_ALARM = 1e-6  # the chance that rows in a random order fail a test
 
+_BINS = 8  # of a column's values: see `_binned`
+
 
 def check_shuffle(shuffle: Any) -> None:
     valid = shuffle == "auto" if isinstance(shuffle, str) else isinstance(shuffle, bool | np.bool_)
@@ -35,12 +38,16 @@ def is_ordered(table: Any, codes: np.ndarray, selection: RowSelection) -> bool:
 
 
 class OrderTest:
-    """Takes rows in batches, in bounded memory. How they are cut into batches changes nothing."""
+    """The test, on rows that come in batches. How they are cut into batches changes nothing.
+
+    Memory is bounded: when there would be more than `MOST_BLOCKS` blocks, neighbours are joined.
+    """
 
     def __init__(self) -> None:
         self._n_rows = 0
         self._block_rows = RUN_ROWS
-        self._counts = np.zeros((2, MOST_BLOCKS, LEVELS), np.int64)  # of labels, and of weights
+        # [labels, then weights][block][level]
+        self._counts = np.zeros((2, MOST_BLOCKS, LEVELS), np.int64)
         self._positions: list[np.ndarray] = []  # of the rows whose values are kept
         self._values: list[np.ndarray] = []
 
@@ -48,7 +55,8 @@ class OrderTest:
         """Take the chosen rows of a table from `by_rows`, whose classes have these codes."""
         rows, weights = selection
         if rows is not None:
-            codes, weights = codes[rows], None if weights is None else weights[rows]
+            codes = codes[rows]
+            weights = None if weights is None else weights[rows]
         first = self._n_rows
         self._n_rows += len(codes)
         while self._n_rows > MOST_BLOCKS * self._block_rows:
@@ -58,9 +66,8 @@ class OrderTest:
         for start in starts.tolist():
             part = slice(max(start - first, 0), start + self._block_rows - first)
             for counts, level in zip(self._counts, levels, strict=False):
-                counts[start // self._block_rows] += np.bincount(
-                    level[part] & (LEVELS - 1), None, LEVELS
-                )
+                wrapped = level[part] & (LEVELS - 1)
+                counts[start // self._block_rows] += np.bincount(wrapped, minlength=LEVELS)
         positions = (starts[:, None] + np.arange(RUN_ROWS)).ravel()
         positions = positions[(first <= positions) & (positions < self._n_rows)]
         if len(positions):
@@ -69,17 +76,18 @@ class OrderTest:
             self._values += [_as_numbers(piece) for _, piece in blocks(table, kept)]
 
     def finds_order(self) -> bool:
+        """Tell whether the blocks differ in their labels, their weights or any column."""
         if not self._values:
             return False
         if _blocks_differ(self._counts):
             return True
         values = np.concatenate(self._values)
         block = np.concatenate(self._positions) // self._block_rows
-        cells = 8 * block
+        offsets = _BINS * block
         counts = [
-            np.bincount(cells + bins, minlength=8 * MOST_BLOCKS) for bins in _binned(values).T
+            np.bincount(offsets + bins, minlength=_BINS * MOST_BLOCKS) for bins in _binned(values).T
         ]
-        return _blocks_differ(np.reshape(counts, (-1, MOST_BLOCKS, 8)))
+        return _blocks_differ(np.reshape(counts, (-1, MOST_BLOCKS, _BINS)))
 
     def _join_blocks(self) -> None:
         """Double the length of a block."""
@@ -95,7 +103,8 @@ class OrderTest:
 
 def _as_numbers(table: tables.Table) -> np.ndarray:
     """Give some of the columns as numbers. A category becomes a hash, the same in every batch."""
-    chosen = list(range(0, table.shape[1], -(-table.shape[1] // MOST_COLUMNS)))
+    step = math.ceil(table.shape[1] / MOST_COLUMNS)
+    chosen = list(range(0, table.shape[1], step))
     numbers = np.empty((len(table), len(chosen)), order="F")
     for k, column in enumerate(tables.get_columns(table, chosen)):
         try:
@@ -115,9 +124,9 @@ def _hashes(column: tables.Column) -> np.ndarray:
 
 
 def _binned(values: np.ndarray) -> np.ndarray:
-    """Give bins 0 to 6, which lie below, at and above three quantiles, and 7 for a gap."""
+    """Give bins 0 to 6, which lie below, at and above three quantiles, and 7 where missing."""
     is_missing = np.isnan(values)
-    ascending = np.sort(values, axis=0)  # gaps come last
+    ascending = np.sort(values, axis=0)  # missing values come last
     n_present = len(values) - is_missing.sum(axis=0)
     bins = 7 * is_missing.astype(np.int8)
     for share in (0.1, 0.5, 0.9):
@@ -128,19 +137,26 @@ def _binned(values: np.ndarray) -> np.ndarray:
 
 
 def _blocks_differ(counts: np.ndarray) -> bool:
-    """Test each table of [table][block][level]. Long blocks show a trend, and short ones runs."""
+    """Make chi-squared tests of independence on counts[table][block][level].
+
+    Blocks are joined at three lengths: long ones show a trend, and short ones show runs.
+    """
     counts = counts[:, :, counts.any(axis=(0, 1))]
     for joined in (32, 8, 1):
         observed = counts.reshape(len(counts), -1, joined, counts.shape[2]).sum(axis=2)
         by_block = observed.sum(axis=2, keepdims=True)
         by_level = observed.sum(axis=1, keepdims=True)
-        expected = by_block * by_level / np.maximum(by_block.sum(axis=1, keepdims=True), 1) + 1e-99
+        totals = np.maximum(by_block.sum(axis=1, keepdims=True), 1)
+        expected = by_block * by_level / totals + 1e-99
         pearson = ((observed - expected) ** 2 / expected).sum(axis=(1, 2))
         g_statistic = 2 * (observed * np.log(observed / expected + 1e-99)).sum(axis=(1, 2))
-        n_blocks, n_levels = ((own > 0).sum(axis=(1, 2)) for own in (by_block, by_level))
-        freedom = np.maximum((n_blocks - 1) * (n_levels - 1), 1)
+        n_blocks = (by_block > 0).sum(axis=(1, 2))
+        n_levels = (by_level > 0).sum(axis=(1, 2))
+        degrees_of_freedom = np.maximum((n_blocks - 1) * (n_levels - 1), 1)
         # Pearson's overstates where a level is rare, and the G statistic where cells are thin.
-        chances = scipy.special.chdtrc(freedom, np.minimum(pearson, g_statistic).clip(0))
-        if chances.min() < FALSE_ALARM / len(counts):
+        p_values = scipy.special.chdtrc(
+            degrees_of_freedom, np.minimum(pearson, g_statistic).clip(0)
+        )
+        if p_values.min() < FALSE_ALARM / len(counts):
             return True
     return False

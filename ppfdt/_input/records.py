@@ -40,9 +40,9 @@ class Records(np.ndarray):
         rows = [X] if isinstance(X, Mapping) else X
         if isinstance(X, Mapping) and X and all(map(_is_column, X.values())):
             raise TypeError("A dict is one row, but X holds columns. Make a data frame of them.")
-        for at, row in enumerate(rows):
+        for index, row in enumerate(rows):
             if type(row) is not dict and not isinstance(row, Mapping):
-                raise TypeError(f"X is a list of dicts, but row {at} is a {type(row).__name__}.")
+                raise TypeError(f"X is a list of dicts, but row {index} is a {type(row).__name__}.")
         keys = list(dict.fromkeys(chain.from_iterable(rows)))
         cells = chain.from_iterable(map(row.get, keys) for row in rows)
         table = np.fromiter(cells, object, len(rows) * len(keys)).reshape(len(rows), -1).view(cls)
@@ -57,14 +57,16 @@ class Records(np.ndarray):
         return np.fromiter([value], object, 1).view(cls)
 
     def is_all_text(self) -> bool:
+        """Tell whether the first row has only text, as a reader of CSV gives it."""
         return all(value is None or isinstance(value, str) for value in self[:1].ravel().tolist())
 
     def with_columns(self, names: Sequence[str | int]) -> Self:
-        """Give these columns, with gaps for those that no row has."""
-        place, table = places(self.names), np.full((len(self), len(names)), None).view(type(self))
+        """Give these columns, with None throughout those that no row has."""
+        position_of = places(self.names)
+        table = np.full((len(self), len(names)), None).view(type(self))
         for j, name in enumerate(names):
-            if str(name) in place:
-                table[:, j] = self[:, place[str(name)]]
+            if str(name) in position_of:
+                table[:, j] = self[:, position_of[str(name)]]
         table.names = tuple(names)
         return table
 
@@ -82,25 +84,30 @@ def like_records(X: Any, table: np.ndarray) -> Any:
 
 
 def check_keys(table: Records, features: Sequence[str | int], learning: bool) -> None:
-    """A misspelt key would pass for a missing value, so say when one may be."""
+    """Warn of a key that may be a misspelt feature, which would pass for a missing value."""
     known = places(features)
-    if not (unknown := [(j, key) for j, key in enumerate(table.names) if str(key) not in known]):
+    unknown = [(j, key) for j, key in enumerate(table.names) if str(key) not in known]
+    if not unknown:
         return
+    _, first_unknown = unknown[0]
     if len(unknown) == len(table.names):
+        more = ", ..." if len(features) > 10 else ""
         raise ValueError(
-            f"No key of X is a feature. It has {unknown[0][1]!r}, and the model has "
-            f"{', '.join(map(repr, features[:10]))}{', ...' * (len(features) > 10)}."
+            f"No key of X is a feature. It has {first_unknown!r}, and the model has "
+            f"{', '.join(map(repr, features[:10]))}{more}."
         )
-    place = places(table.names)
+    position_of = places(table.names)
     for j, key in unknown[:_EXAMINED_KEYS]:
-        if near := _nearest(str(key), tuple(known)):
-            holders = (row for row in np.asarray(table) if row[j] is not None)
-            if near not in place or any(row[place[near]] is None for row in holders):
-                warn_caller(f"The key {key!r} is ignored, and {near!r} is missing. Is it misspelt?")
-                return
+        near = _nearest(str(key), tuple(known))
+        if not near:
+            continue
+        rows_with_key = (row for row in np.asarray(table) if row[j] is not None)
+        if near not in position_of or any(row[position_of[near]] is None for row in rows_with_key):
+            warn_caller(f"The key {key!r} is ignored, and {near!r} is missing. Is it misspelt?")
+            return
     if learning:
         warn_caller(
-            f"The key {unknown[0][1]!r} is ignored, since the first batch lacked it. To have it "
+            f"The key {first_unknown!r} is ignored, since the first batch lacked it. To have it "
             "learnt, give it there, with None if it has no value yet."
         )
 

@@ -8,12 +8,14 @@ WEIGHT_RANGE = 1e-100, 1e100  # weights are clipped to it, so that their squares
 
 
 class RowSelection(NamedTuple):
-    order: np.ndarray | None  # the places of the rows. None is all, as they stand
-    weights: np.ndarray | None  # by place in the table
+    """The rows of a table to learn, and their weights."""
+
+    order: np.ndarray | None  # row indices. None is every row, in the table's order
+    weights: np.ndarray | None  # [row of the table]. None is 1 for each
 
     @classmethod
     def weighing(cls, sample_weight: Any, n_rows: int) -> Self:
-        """Leave out the rows of weight 0."""
+        """Check `sample_weight`, and select the rows whose weight is not 0."""
         weights = checked_weights(sample_weight, n_rows)
         order = None if weights.all() else np.flatnonzero(weights)
         return cls(order, weights.clip(*WEIGHT_RANGE))
@@ -31,7 +33,7 @@ EVERY_ROW = RowSelection(None, None)
 
 
 def checked_weights(given: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
-    """One number stands for every row."""
+    """Give a finite, non-negative weight for each row. One number stands for every row."""
     try:
         weights = np.ma.filled(np.asanyarray(given, np.float64), np.nan)
     except (TypeError, ValueError) as error:
@@ -39,7 +41,8 @@ def checked_weights(given: Any, n_rows: int, name: str = "sample_weight") -> np.
     if weights.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has the shape {weights.shape}, but X has {n_rows:,} rows.")
     weights = np.broadcast_to(weights, n_rows)
-    if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
+    bad = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))
+    if len(bad):
         raise ValueError(
             f"{name} is {weights[bad[0]]:g} in row {bad[0]}. A weight is finite, and 0 or more."
         )

@@ -14,13 +14,14 @@ _FRACTIONS = ("ms", "us", "ns", "ps", "fs")
 
 
 def array_seconds(values: np.ndarray) -> np.ndarray:
-    """Whole seconds and their fraction are taken apart, so that every unit rounds alike."""
-    gaps, values = np.ma.getmaskarray(values), np.ma.getdata(values)
+    """Convert NumPy's dates or durations. The fraction goes apart, so every unit rounds alike."""
+    is_masked = np.ma.getmaskarray(values)
+    values = np.ma.getdata(values)
     whole = values.astype(f"{values.dtype.kind}8[s]")
     out = whole.astype(np.int64).astype(np.float64)
     if np.datetime_data(values.dtype)[0] in _FRACTIONS:
         out += (values - whole) / np.timedelta64(1, "s")
-    out[gaps | np.isnat(values)] = np.nan
+    out[is_masked | np.isnat(values)] = np.nan
     return out
 
 

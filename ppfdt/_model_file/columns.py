@@ -1,4 +1,4 @@
-"""A schema in JSON's types."""
+"""Write a `Schema` in JSON's types, and read it back with every field checked."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ _MARKS = ("decimal", "thousands", "separator")
 
 
 def write(schema: Schema) -> dict[str, Any]:
+    """Describe a schema. A field that has its default is left out."""
     optional = {
         "other_names": list(schema.other_names or ()),
         "empty": sorted(schema.empty),
@@ -76,12 +77,14 @@ def _read_categories(entries: Any, names: Any, width: int) -> Categories:
     for entry in entries:
         optional = ["unnamed"] if type(entry) is dict and "unnamed" in entry else []
         _require(_has_keys(entry, "column", "values", "public", *optional), "categories")
-        j, values, public = entry["column"], entry["values"], entry["public"]
+        j = entry["column"]
+        values = entry["values"]
+        public = entry["public"]
         _require(type(j) is int and 0 <= j < width and j not in categories, "column numbers")
         _require(type(public) is bool and _is_list(values, type(None), *KINDS), "categories")
         if optional:
             _require(not public, "categories")
-            values = [Unnamed(entry["unnamed"]) if each is None else each for each in values]
+            values = [Unnamed(entry["unnamed"]) if value is None else value for value in values]
         categories[j] = category_list(values, column_label(names, j), public=public)
     return categories
 
@@ -98,7 +101,8 @@ def _read_notation(state: Any) -> Notation:
     _require(all(mark is None or (type(mark) is str and len(mark) == 1) for mark in marks), "marks")
     _require(_is_list(state["missing"], str) and _is_list(state["codes"], str), "notation")
     codes = frozenset(map(float, state["codes"]))
-    return Notation(marks[0], marks[1], marks[2], frozenset(state["missing"]), codes)
+    decimal, thousands, separator = marks
+    return Notation(decimal, thousands, separator, frozenset(state["missing"]), codes)
 
 
 def _read_names(names: Any, width: int, *types: type) -> Any:

@@ -1,10 +1,13 @@
-"""The ``ppfdt`` command."""
+"""The ``ppfdt`` command.
+
+Each module of `commands` checks its options and calls on `training`, `scoring` or `releasing`.
+These get rows from `reading`, which gets cells from `formats`.
+"""
 
 import gc
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import filterfalse
 
 from ._signals import stopping_cleanly
 
@@ -22,8 +25,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         The words after ``ppfdt``. None takes them from `sys.argv`.
     """
     with stopping_cleanly():
-        for package in filterfalse(find_spec, _EXTRA):
-            sys.exit(f"error: The command line needs {package}. Run: pip install 'ppfdt[cli]'")
+        absent = [package for package in _EXTRA if not find_spec(package)]
+        if absent:
+            sys.exit(f"error: The command line needs {absent[0]}. Run: pip install 'ppfdt[cli]'")
         if arguments is None:
             arguments = sys.argv[1:]
             _start_quickly(arguments)
@@ -33,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 class _WithoutPandas:
+    """An import hook under which pandas seems not to be installed."""
+
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name == "pandas":
@@ -40,16 +46,16 @@ class _WithoutPandas:
 
 
 def _start_quickly(arguments: Sequence[str]) -> None:
-    """Load a command into a process that is ours alone."""
+    """Import a command with tricks that are only safe in a process of our own."""
     gc.disable()  # what is imported will never be garbage
     import pyarrow
 
-    from ._app import prepared
+    from ._app import parser_for
 
     # On first use Arrow imports pandas, which is slow, only to ask if a list is a series.
     sys.meta_path.insert(0, _WithoutPandas)
     pyarrow.array([])
     sys.meta_path.remove(_WithoutPandas)
-    prepared(arguments)
+    parser_for(arguments)
     gc.freeze()
     gc.enable()

@@ -30,8 +30,11 @@ _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ends
 
 
 class _Command(typer.core.TyperCommand):
+    """A command that warns when an option of one value is given twice."""
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        for option, count in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
+        _, _, given_options = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given_options).items():
             if count > 1 and not option.multiple:
                 _terminal.warn(f"{option.opts[0]} takes one value, so only the last one counts.")
         return super().parse_args(ctx, args)
@@ -52,7 +55,7 @@ def _root(
         ),
     ] = False,
 ) -> None:
-    """Blur records with noise, and learn a decision tree from them in one pass."""
+    """Add noise to rows, and learn a decision tree from them in one pass."""
     context.call_on_close(naming("standard output")(sys.stdout.flush))
 
 
@@ -73,7 +76,7 @@ def program(names: tuple[str, ...] = COMMANDS) -> Any:
     return typer.main.get_command(app)
 
 
-def prepared(arguments: Sequence[str]) -> Any:
+def parser_for(arguments: Sequence[str]) -> Any:
     """Give the parser for these words. Loading only the command that they name starts sooner."""
     return program((arguments[0],) if arguments and arguments[0] in COMMANDS else COMMANDS)
 
@@ -85,7 +88,7 @@ def run(arguments: Sequence[str]) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _terminal.warn(str(message))
-            prepared(arguments)(args=arguments, prog_name="ppfdt")
+            parser_for(arguments)(args=arguments, prog_name="ppfdt")
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise
@@ -100,13 +103,14 @@ def run(arguments: Sequence[str]) -> None:
 
 def _buffer_standard_output() -> None:
     """Undo PYTHONUNBUFFERED, under which a write that is cut short is no error."""
-    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+    raw = getattr(sys.stdout, "buffer", None)
+    if isinstance(raw, io.RawIOBase):
         buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
         sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, sys.stdout.errors)
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again at exit, and report the same failure with another status."""
+    """Close an output that fails. Python would try it again at exit, and give another status."""
     try:
         sys.stdout.flush()
     except OSError:

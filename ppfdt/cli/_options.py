@@ -79,14 +79,15 @@ class ReadOptions:
     def notation(self) -> Notation:
         return Notation(self.decimal, self.thousands).with_missing(self.missing or [])
 
-    def drop_and_kinds(self) -> list[str]:
+    def named_columns(self) -> list[str]:
         """Give the columns that --drop, --categorical and --numeric name."""
         return [*(self.drop or ()), *(self.categorical or ()), *(self.numeric or ())]
 
     @functools.cached_property
     def date_formats(self) -> dict[str, str]:
         """Each column's format, and under "" the one that is for any."""
-        return {each.rpartition("=")[0]: each.rpartition("=")[2] for each in self.date_format or ()}
+        settings = (setting.rpartition("=") for setting in self.date_format or ())
+        return {name: form for name, _, form in settings}
 
     @property
     def separator_mark(self) -> str | None:
@@ -94,7 +95,8 @@ class ReadOptions:
         return {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator or "", self.separator)
 
     def __post_init__(self) -> None:
-        if (mark := self.separator_mark) is not None and (len(mark) != 1 or mark in '"\r\n'):
+        mark = self.separator_mark
+        if mark is not None and (len(mark) != 1 or mark in '"\r\n'):
             raise ValueError(f"--separator must be one character, tab or space, got {mark!r}.")
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', got {self.decimal!r}.")
@@ -106,14 +108,15 @@ class ReadOptions:
         for form in self.date_formats.values():
             if not re.fullmatch(r"[^%]*(%[aAbBdfHIjmMpSyYzZ][^%]*)+", form):
                 raise ValueError(f"--date-format takes fields such as %d/%m/%Y, got {form!r}.")
-        for name in set(self.categorical or ()) & set(self.numeric or ()):
-            raise ValueError(f"Column {name!r} is given to both --categorical and --numeric.")
+        both = set(self.categorical or ()) & set(self.numeric or ())
+        if both:
+            raise ValueError(f"Column {min(both)!r} is given to both --categorical and --numeric.")
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Spread each parameter that is a dataclass, such as `ReadOptions`, into an option a field."""
-    own = dict(inspect.signature(command).parameters)
-    groups = {name: own.pop(name).annotation for name in list(own) if _is_group(own[name])}
+    declared = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in declared if is_dataclass(p.annotation)}
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
@@ -122,18 +125,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             values[name] = group(**{field: values.pop(field) for field in fields[name]})
         command(**values)
 
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for each in (own, *fields.values())
-        for parameter in each.values()
-    ]
+    parameters = [parameter for parameter in declared if parameter.name not in groups]
+    for group_fields in fields.values():
+        parameters += group_fields.values()
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
     spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return spread
-
-
-def _is_group(parameter: inspect.Parameter) -> bool:
-    return is_dataclass(parameter.annotation)
 
 
 def refuse_beside_counts(reason: str, **options: object) -> None:

@@ -19,8 +19,13 @@ def ending_among(path: str | Path, endings: Collection[str]) -> str:
     raise ValueError(f"The name of the output must end in one of {', '.join(endings)}: {path}")
 
 
-def check_destination(path: Path, inputs: Iterable[str] = (), *, overwrite: bool) -> None:
-    """Refuse, before any work is done, a path that cannot or must not be written."""
+def check_destination(
+    path: Path, inputs: Iterable[str] = (), *, overwrite: bool, risk: str = ""
+) -> None:
+    """Refuse, before any work is done, a path that cannot or must not be written.
+
+    `risk` is a sentence about the harm of replacing the file.
+    """
     inputs = list(inputs)
     if str(path) == "-":
         raise ValueError("This output must be a file, not standard output.")
@@ -34,15 +39,14 @@ def check_destination(path: Path, inputs: Iterable[str] = (), *, overwrite: bool
         if path.resolve().is_relative_to(Path(folder).resolve()):
             raise ValueError(f"{path} would become part of the input {folder}. Write elsewhere.")
     if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Pass --force to replace it.")
+        raise FileExistsError(f"{path} exists. Pass --force to replace it. {risk}".rstrip())
 
 
 def check_state(model: Path, inputs: Iterable[str], *, overwrite: bool) -> None:
-    """Do likewise for a model's state. `write_model` deals with one that is left over."""
+    """Check the path of a model's state. `write_model` sets aside a state that is left over."""
     state = state_path(model)
-    check_destination(
-        state, inputs, overwrite=overwrite or not state.is_file() or MODEL_FILE.holds(state)
-    )
+    is_foreign = state.is_file() and not MODEL_FILE.holds(state)
+    check_destination(state, inputs, overwrite=overwrite or not is_foreign)
 
 
 def write_model(path: Path, saved: Saved, *, scoring_only: bool, overwrite: bool) -> str:
@@ -60,7 +64,12 @@ def write_file(path: Path, content: bytes, *, overwrite: bool) -> None:
 
 
 def set_aside(path: Path) -> None:
-    """Rename what lay beside a file that is gone. That may only have moved, and still need it."""
-    other = path.with_stem(f"{path.stem}-{secrets.token_hex(4)}")
+    """Rename a state or noise file whose main file is gone. That may only have been moved."""
+    other = unused_path(path)
     path.rename(other)
     _terminal.say(f"{path} was left from another file, and is now {other}. Remove it if unwanted.")
+
+
+def unused_path(path: Path) -> Path:
+    """Give a path beside this one, with a random suffix to its stem."""
+    return path.with_stem(f"{path.stem}-{secrets.token_hex(4)}")

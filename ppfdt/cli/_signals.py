@@ -18,8 +18,8 @@ def stopping_cleanly() -> Iterator[None]:
         received.append(number)
         raise KeyboardInterrupt
 
-    core = resource.getrlimit(resource.RLIMIT_CORE)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, core[1]))  # a dump would hold original rows
+    core_limits = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, core_limits[1]))  # a dump would hold original rows
     try:
         with handled_by(stop):
             yield
@@ -30,14 +30,16 @@ def stopping_cleanly() -> Iterator[None]:
             print("error: Interrupted.", file=sys.stderr)
         sys.exit(128 + received[0])
     finally:
-        resource.setrlimit(resource.RLIMIT_CORE, core)
+        resource.setrlimit(resource.RLIMIT_CORE, core_limits)
 
 
 @contextmanager
 def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
     """Pass the signals that ask a command to stop to one handler."""
     ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else ()  # nohup
-    previous = {each: signal.signal(each, handler) for each in _SIGNALS if each not in ignored}
+    previous = {
+        number: signal.signal(number, handler) for number in _SIGNALS if number not in ignored
+    }
     try:
         yield
     finally:

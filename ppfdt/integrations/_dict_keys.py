@@ -16,13 +16,13 @@ Keys = tuple[Any, ...]
 
 
 class DictColumns:
-    """What a pickle of release 0.1.0 holds beside its model."""
+    """What a pickle of release 0.1.0 holds beside its model. It is only ever loaded."""
 
     keys: Keys
     untyped: frozenset[Any]
 
 
-def rank(value: Any) -> tuple[int, Any]:
+def sort_key(value: Any) -> tuple[int, Any]:
     """A sort key for keys and labels of any type: numbers, then text, then the rest."""
     if isinstance(value, Real | np.bool_):
         return 0, value
@@ -31,25 +31,27 @@ def rank(value: Any) -> tuple[int, Any]:
 
 def in_order(keys: Iterable[Any]) -> Keys:
     """Sort keys, since a dict's order means nothing."""
-    return tuple(sorted(set(keys), key=rank))
+    return tuple(sorted(set(keys), key=sort_key))
 
 
-def listed_keys(given: Mapping[str, Any]) -> list[Any]:
-    listed = given["categorical_features"]
+def listed_keys(parameters: Mapping[str, Any]) -> list[Any]:
+    """Give the keys that `categorical_features` lists."""
+    listed = parameters["categorical_features"]
     if listed is not None and (isinstance(listed, str) or not np.iterable(listed)):
         raise ValueError(f"categorical_features must be a list of keys, not {listed!r}.")
     return [] if listed is None else list(listed)
 
 
-def first_columns(given: Mapping[str, Any], first: Keys) -> tuple[Keys, Schema]:
+def first_columns(parameters: Mapping[str, Any], first: Keys) -> tuple[Keys, Schema]:
     """Give the `first` row's keys and those that the parameters name. No column has a value yet."""
-    noise, listed = given["noise"], listed_keys(given)
+    noise = parameters["noise"]
+    listed = listed_keys(parameters)
     keys = [*first, *listed]
     if noise:
         keys += [key for key in noise.categories if isinstance(key, int) and not noise._order]
-        spelt = places(plain_names(keys))
-        keys += [key for key in expected_keys(noise, keys) if str(key) not in spelt]
-        if _is_positional(noise):
+        present = places(plain_names(keys))
+        keys += [key for key in expected_keys(noise, keys) if str(key) not in present]
+        if _is_positional(noise):  # no position may be left out
             keys += range(max((key for key in keys if isinstance(key, int)), default=0))
     ordered = in_order(keys)
     schema = with_keys(Schema(None, 0), (), ordered, noise)
@@ -68,21 +70,22 @@ def first_columns(given: Mapping[str, Any], first: Keys) -> tuple[Keys, Schema]:
 
 
 def with_keys(schema: Schema, old: Keys, new: Keys, noise: Noise | None) -> Schema:
-    """Move the columns of the `old` keys to their places among the `new`."""
+    """Move the columns of the `old` keys to their positions among the `new`."""
     names = plain_names(new)
     if len(new) > MAX_FEATURES:
         raise ValueError(f"The rows have more than {MAX_FEATURES:,} keys, which is the limit.")
     if len(places(names)) < len(new):
         raise ValueError("Two keys have the same name, such as 1 and '1'.")
-    for name in names if noise and _is_positional(noise) else ():
-        if not isinstance(name, int) or name < 0:
+    if noise and _is_positional(noise):
+        bad = [name for name in names if not isinstance(name, int) or name < 0]
+        if bad:
             raise ValueError(
                 "The noise gives its columns by position, so keys must be 0, 1, 2 and so on, not "
-                f"{name!r}. Give the noise by name."
+                f"{bad[0]!r}. Give the noise by name."
             )
-    place = {key: j for j, key in enumerate(new)}
+    position_of = {key: j for j, key in enumerate(new)}
     # The core needs a column even while every row has been empty.
-    return schema.moved(names or ("",), [place[key] for key in old])
+    return schema.moved(names or ("",), [position_of[key] for key in old])
 
 
 def _is_positional(noise: Noise) -> bool:

@@ -1,4 +1,10 @@
-"""A learner fed with dicts, whose classes and columns need no declaring."""
+"""A learner fed with dicts, whose classes and columns need no declaring.
+
+`Feeder`, in Cython, queues the familiar rows. Any other row comes to `DictStream.admit`. A learner
+has a fixed shape, so for a new key or class a wider one is made, which takes over what the old one
+has learnt. A key that first has a value after the warm-up is late: it waits until it has had enough
+values to show its kind and its scale.
+"""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -11,6 +17,7 @@ import numpy as np
 from ppfdt import _model_file
 from ppfdt._input import tables
 from ppfdt._input.checks import draw_seed, refuse_infinity
+from ppfdt._input.encoding import encode_columns
 from ppfdt._input.labels import MAX_CLASSES, Labels
 from ppfdt._input.names import plain_names
 from ppfdt._input.schema import Schema
@@ -31,7 +38,7 @@ from ppfdt.integrations._dict_keys import (
     first_columns,
     in_order,
     listed_keys,
-    rank,
+    sort_key,
     with_keys,
 )
 from ppfdt.integrations._feeder import Feeder
@@ -43,7 +50,7 @@ MOST_WAITING = 10_000  # late keys. Beyond that, those that have had few values 
 
 
 class DictStream(Feeder):
-    """Widens a learner for each new key or class. The learner's classes are codes of `labels`."""
+    """The state of a river classifier. Its learner knows a class by its position in `labels`."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         kind = "forest" if "n_estimators" in given else "tree"
@@ -56,7 +63,7 @@ class DictStream(Feeder):
         self._declared: set[Any] = set()  # columns of a category type, in the frame being learnt
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.given,), self.alone(self._state)
+        return type(self), (self.given,), self.locked(self._state)
 
     def _state(self) -> tuple[Any, ...] | None:
         if self.learner is None:
@@ -68,22 +75,24 @@ class DictStream(Feeder):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         saved, keys, labels, is_full, *late = state
         if late:  # the earliest pickles have none, and skipped every late key
-            self.skips_unknown_keys, self.late = is_full, late[0]
+            self.skips_unknown_keys = is_full
+            self.late = late[0]
         learner = _model_file.from_bytes(saved).members[0]
         if isinstance(keys, DictColumns):
-            untyped, keys = keys.untyped, keys.keys
+            untyped = keys.untyped
+            keys = keys.keys
             schema = with_keys(learner.schema, keys, keys, None)
             empty = [j for j, key in enumerate(keys) if key in untyped]
             learner.use_schema(schema.with_empty(empty if keys else [0]))
-            learner.given = {**learner.given, **self._for_learner(keys, labels)}
+            learner.given = {**learner.given, **self._learner_parameters(keys, labels)}
         self._adopt(learner, keys, labels)
 
     def retune(self, given: Mapping[str, Any]) -> None:
         """Go on under other rules for growth, with what has been learnt."""
         assert self.learner
         self.given = dict(given)
-        twin = self._widened(self.learner.schema, self.keys, self.labels, {})
-        self._adopt(twin, self.keys, self.labels)
+        learner = self._widened(self.learner.schema, self.keys, self.labels, {})
+        self._adopt(learner, self.keys, self.labels)
 
     def admit(self, x: Any, y: Any, weight: float) -> np.ndarray | None:
         """Make room for what is new in a row, unless it is refused.
@@ -97,14 +106,18 @@ class DictStream(Feeder):
         late = {key: value for key, value in new.items() if key not in keys}
         for key, value in late.items():
             self._check_late(key, value)
-        named = _named(x, keys, learner.schema)
-        inferred = named | dict.fromkeys(self._declared & named.keys()) if self._declared else named
+        named = _under_schema_names(x, keys, learner.schema)
+        inferred = named
+        if self._declared:  # their text must not be taken for numbers or dates
+            inferred = named | dict.fromkeys(self._declared & named.keys())
         if learner.is_warming_up and self._may_retype(learner.schema, inferred):
             self.drain()
             learner = with_amounts(learner, inferred)
         schema, row = learner.schema.extend(named)
         refuse_infinity(row, schema)
-        for _, reason in gate.impossible_rows(row, learner.settings.channel, schema):
+        impossible = next(iter(gate.impossible_rows(row, learner.settings.channel, schema)), None)
+        if impossible:
+            _, reason = impossible
             raise ValueError(f"x cannot be a report: {reason}. Give it as perturb left it.")
 
         if learner is self.learner and not late and not _fills_empty(learner.schema, row):
@@ -118,17 +131,19 @@ class DictStream(Feeder):
         if learner is not self.learner or learner.schema is not before:
             self._adopt(learner, keys, labels)
         if late:
-            self._wait(late)
+            self._collect_late(late)
         return None
 
     def _with_label(self, y: Any) -> tuple[Any, ...]:
+        """Check a label, and give the classes with it. They are sorted only during the warm-up."""
         if tables.is_missing(y):
             raise ValueError("The label is missing (None or NaN).")
         if isinstance(y, float | np.floating) and not float(y).is_integer():
             raise ValueError(
                 f"Unknown label type: continuous. Classes must be discrete, not {y!r}."
             )
-        noise, weights = self.given["noise"], self.given["class_weight"]
+        noise = self.given["noise"]
+        weights = self.given["class_weight"]
         if noise and noise.classes:
             if y not in {*noise.classes}:
                 listed = list(noise.classes)
@@ -146,6 +161,7 @@ class DictStream(Feeder):
         return in_order([*labels, y]) if is_early else (*labels, y)
 
     def _new_values(self, x: Mapping[Any, Any]) -> dict[Any, Any]:
+        """Give the items of a row whose keys are not features, and that have a value."""
         unknown = () if self.skips_unknown_keys else x.keys() - set(self.keys)
         return {key: x[key] for key in unknown if not tables.is_missing(x[key])}
 
@@ -153,7 +169,8 @@ class DictStream(Feeder):
         self, x: Mapping[Any, Any], new: Mapping[Any, Any], labels: tuple[Any, ...]
     ) -> tuple[Learner, Keys]:
         """Give the learner and its keys, or a copy that has the new classes and the early keys."""
-        noise, learner = self.given["noise"], self.learner
+        noise = self.given["noise"]
+        learner = self.learner
         if learner is None:
             is_sampled = isinstance(noise, SampledDPNoise)  # whose rows have few values
             keys, schema = first_columns(self.given, tuple(x if is_sampled else new))
@@ -171,12 +188,16 @@ class DictStream(Feeder):
         return self._widened(schema, keys, labels, {}), keys
 
     def _may_retype(self, schema: Schema, row: dict[Any, Any]) -> bool:
+        """Tell whether a row has a new value in a column that may yet prove to hold amounts."""
         values = list(row.values())
-        return any(
-            values[j] is not None if j in schema.empty else values[j] not in schema.categories[j]
-            for j in schema.undecided
-            if j in schema.empty or isinstance(values[j], str)
-        )
+        for j in schema.undecided:
+            if j in schema.empty:
+                is_new = values[j] is not None
+            else:
+                is_new = isinstance(values[j], str) and values[j] not in schema.categories[j]
+            if is_new:
+                return True
+        return False
 
     def _check_late(self, key: Any, value: Any) -> None:
         """Check the value of a key that waits against its first, as if it were a feature."""
@@ -186,14 +207,15 @@ class DictStream(Feeder):
             schema = Schema.infer([{key: first}])
             refuse_infinity(schema.encode([{key: value}]), schema)
 
-    def _wait(self, new: dict[Any, Any]) -> None:
+    def _collect_late(self, new: dict[Any, Any]) -> None:
         """Note the values of late keys, and let those join that have had enough."""
         assert self.learner
-        position, late = self.learner.n_seen, self.late
+        position = self.learner.n_seen
+        late = self.late
         if len(late.values) >= MOST_WAITING:
-            often = sorted(late.values, key=lambda key: -len(late.values[key]))
-            late.values = {key: late.values[key] for key in often[: MOST_WAITING // 2]}
-        for key in sorted(new, key=rank):
+            by_frequency = sorted(late.values, key=lambda key: -len(late.values[key]))
+            late.values = {key: late.values[key] for key in by_frequency[: MOST_WAITING // 2]}
+        for key in sorted(new, key=sort_key):
             late.enter(key, position)
             late.collect(key, [new[key]])
         if position < late.due or all(len(late.values[key]) < FEWEST_VALUES for key in new):
@@ -203,15 +225,16 @@ class DictStream(Feeder):
         room = max(MOST_KEYS - len(self.keys), 0)
         problem = f"late keys join only up to {MOST_KEYS:,} features."
         try:
-            self._join({key: ready[key] for key in joining[:room]})
+            self._add_late_columns({key: ready[key] for key in joining[:room]})
         except ValueError as error:  # the noise or the memory cap has no place for them
-            problem, room = str(error), 0
+            problem = str(error)
+            room = 0
         self.late = late.without(ready, position)
         if joining[room:]:
             self.skips_unknown_keys = True
             warn_caller(f"The key {joining[room]!r} is ignored, as is any later one: {problem}")
 
-    def _join(self, ready: dict[Any, list[Any]]) -> None:
+    def _add_late_columns(self, ready: dict[Any, list[Any]]) -> None:
         """Add columns whose kinds and scales come from their values so far."""
         assert self.learner
         if not ready:
@@ -220,16 +243,19 @@ class DictStream(Feeder):
             raise ValueError("the noise fixes the features.")
         keys = (*self.keys, *in_order(ready))
         schema = with_keys(self.learner.schema, self.keys, keys, self.given["noise"])
-        categories, dates, units = dict(schema.categories), dict(schema.dates), {}
+        categories = dict(schema.categories)
+        dates = dict(schema.dates)
+        units = {}  # by new column: its centre and its spread
         for j, key in enumerate(keys[len(self.keys) :], len(self.keys)):
-            values = [{key: value} for value in ready[key]]
-            own = Schema.infer(values)
-            if own.categories:
-                categories[j], units[j] = (), (0.0, 1.0)
+            rows = [{key: value} for value in ready[key]]
+            column_schema = Schema.infer(rows)
+            if column_schema.categories:
+                categories[j] = ()
+                units[j] = (0.0, 1.0)
             else:
-                units[j] = units_of(own.encode(values)[:, 0].tolist())
-            if own.dates:
-                dates[j] = own.dates[0]
+                units[j] = units_of(column_schema.encode(rows)[:, 0].tolist())
+            if column_schema.dates:
+                dates[j] = column_schema.dates[0]
         schema = replace(schema, categories=categories, dates=dates, empty=schema.empty - {*units})
         self._adopt(self._widened(schema, keys, self.labels, units), keys, self.labels)
 
@@ -238,7 +264,7 @@ class DictStream(Feeder):
         assert self.learner
         _check_row(x)
         schema = self.learner.schema
-        row = schema.encode(_named(x, self.keys, schema))
+        row = schema.encode(_under_schema_names(x, self.keys, schema))
         refuse_infinity(row, schema)
         return row
 
@@ -247,23 +273,29 @@ class DictStream(Feeder):
         return gate.are_sampled_reports(rows, self.learner.settings.channel)
 
     def drain(self) -> None:
+        """Learn the queued rows. After an interrupt, those that are not learnt stay queued."""
         if not self.queued:
             self.drop_row_learner()
             return
         learner = self.learner
         assert learner
-        before, queued = learner.n_seen, self.queued
-        queues = self.queue, self.queue_labels, self.queue_weights
+        n_before = learner.n_seen
+        n_queued = self.queued
+        arrays = self.queue, self.queue_labels, self.queue_weights
         try:
             with HeldSignals():
-                if lent := self.drop_row_learner():
-                    learner.note_learnt_rows(self.queue[:lent], self.queue_labels[:lent])
-            if (done := learner.n_seen - before) < queued:
-                self._learn(learner, learner.schema, *(own[done:queued] for own in queues))
+                n_in_tree = self.drop_row_learner()
+                if n_in_tree:
+                    learner.note_learnt_rows(self.queue[:n_in_tree], self.queue_labels[:n_in_tree])
+            n_done = learner.n_seen - n_before
+            if n_done < n_queued:
+                self._learn(learner, learner.schema, *(array[n_done:n_queued] for array in arrays))
         finally:
-            self.queued = left = queued - (learner.n_seen - before)
-            for own in queues if left else ():  # after an interrupt
-                own[:left] = own[queued - left : queued]
+            n_done = learner.n_seen - n_before
+            self.queued = n_queued - n_done
+            if self.queued:
+                for array in arrays:
+                    array[: self.queued] = array[n_done:n_queued]
 
     def _learn(
         self, learner: Learner, schema: Schema, rows: np.ndarray, codes: np.ndarray, w: np.ndarray
@@ -271,15 +303,18 @@ class DictStream(Feeder):
         weights = RowSelection.weighing(w, len(rows)).weights if (w != 1).any() else None
         before = learner.n_held
         learner.learn_encoded(schema, rows, codes, 1, weights=weights)
-        # A queued row is accepted already, so what the rows show together can stop only later ones.
+        # The held rows are checked together whenever their number passes a power of 2. A queued
+        # row is accepted already, so what they show can stop only later ones.
         if learner.n_held.bit_length() > before.bit_length() and learner is self.learner:
-            held, named = learner.held[: learner.n_held], Labels(np.array(self.labels, object))
+            held = learner.held[: learner.n_held]
+            named = Labels(np.array(self.labels, object))
             try:
                 gate.refuse_unlike_table([held.rows], held.labels, held.channel, schema, named)
             except ValueError as error:
                 self.refusal = str(error)
 
     def current_predictor(self) -> Predictor:
+        """Learn the queue, and give the predictor. Later rows may go straight to the tree."""
         assert self.learner
         self.drain()
         predictor = self.learner.read(lambda current: current)
@@ -287,6 +322,7 @@ class DictStream(Feeder):
         return predictor
 
     def learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
+        """Learn a table's rows as `push` would one by one, but in blocks where that is the same."""
         pairs = zip(plain_names(X.columns), tables.get_columns(X), strict=True)
         self._declared = {name for name, column in pairs if tables.is_declared_categorical(column)}
         try:
@@ -299,11 +335,11 @@ class DictStream(Feeder):
             part = slice(start, start + FRAME_ROWS)
             if self._learn_if_familiar(X[part], y[part], w[part]):
                 continue
-            for at, row in enumerate(X[part].iter_rows(), start):
+            for i, row in enumerate(X[part].iter_rows(), start):
                 try:
-                    self.push(dict(zip(X.columns, row, strict=True)), y[at], w[at])
+                    self.push(dict(zip(X.columns, row, strict=True)), y[i], w[i])
                 except (ValueError, TypeError) as error:
-                    error.add_note(f"This is row {at} of X. The rows before it have been learnt.")
+                    error.add_note(f"This is row {i} of X. The rows before it have been learnt.")
                     raise
 
     def _learn_if_familiar(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> bool:
@@ -325,7 +361,10 @@ class DictStream(Feeder):
         if not w.all():  # the rows of weight 0 must leave no category behind
             if schema is not learner.schema:
                 return False
-            rows, codes, w = rows[w > 0], codes[w > 0], w[w > 0]
+            is_kept = w > 0
+            rows = rows[is_kept]
+            codes = codes[is_kept]
+            w = w[is_kept]
         if np.isinf(rows).any() or _fills_empty(learner.schema, rows):
             return False
         if learner.is_warming_up and learner.schema.undecided - schema.undecided:
@@ -349,21 +388,24 @@ class DictStream(Feeder):
         return learner.read(lambda predictor: method(job, predictor))
 
     def _encoded_frame(self, X: tables.Frame, grow: bool) -> tuple[Schema, np.ndarray]:
-        """A column that the frame lacks is missing."""
+        """Encode a table, in which a feature that has no column is missing."""
         assert self.learner
-        schema, position = self.learner.schema, {key: at for at, key in enumerate(X.columns)}
-        found = {j: position[key] for j, key in enumerate(self.keys) if key in position}
-        columns = dict(zip(found, tables.get_columns(X, [*found.values()]), strict=True))
+        schema = self.learner.schema
+        position_of = {key: position for position, key in enumerate(X.columns)}
+        present = {j: position_of[key] for j, key in enumerate(self.keys) if key in position_of}
+        columns = dict(zip(present, tables.get_columns(X, [*present.values()]), strict=True))
         rows = np.repeat(schema.encode({}), len(X), axis=0)
-        return schema.fill(rows, columns, grow=grow), rows
+        return encode_columns(schema, rows, columns, grow=grow), rows
 
-    def _for_learner(self, keys: Keys, labels: tuple[Any, ...]) -> dict[str, Any]:
+    def _learner_parameters(self, keys: Keys, labels: tuple[Any, ...]) -> dict[str, Any]:
         """Give the parameters that name keys or classes, in terms of columns and codes."""
-        listed, weights = listed_keys(self.given), self.given["class_weight"]
+        listed = listed_keys(self.given)
+        weights = self.given["class_weight"]
+        noise = self.given["noise"]
         given: dict[str, Any] = {"categorical_features": [key in listed for key in keys] or None}
         if isinstance(weights, Mapping):
             given["class_weight"] = {k: weights.get(label, 1) for k, label in enumerate(labels)}
-        if (noise := self.given["noise"]) and noise.classes:  # `labels` are those, in order
+        if noise and noise.classes:  # `labels` are those, in order
             given["noise"] = noise._with_class_codes()
         return given
 
@@ -372,18 +414,22 @@ class DictStream(Feeder):
     ) -> Learner:
         """Give a new learner for these columns and classes, with what has been learnt."""
         self.drain()
-        old, given = self.learner, self.given | self._for_learner(keys, labels)
+        old = self.learner
+        given = self.given | self._learner_parameters(keys, labels)
         seed = old.settings.seed if old else draw_seed(given["random_state"])
         blank = Learner.create(given, schema, Labels(np.arange(len(labels))), seed)
         if old is None:
             return blank
-        place = {key: j for j, key in enumerate(keys)}
+        position_of = {key: j for j, key in enumerate(keys)}
         codes = np.array([labels.index(label) for label in self.labels], np.int32)
-        return old.widen(blank, [place[key] for key in self.keys], codes, units)
+        return old.widen(blank, [position_of[key] for key in self.keys], codes, units)
 
     def _adopt(self, learner: Learner, keys: Keys, labels: tuple[Any, ...]) -> None:
-        self.describe(keys or (object(),), _code_tables(learner.schema), labels)
-        self.learner, self.keys, self.labels = learner, keys, labels
+        """Go on with this learner. The queue must be empty."""
+        self.set_columns(keys or (object(),), _code_tables(learner.schema), labels)
+        self.learner = learner
+        self.keys = keys
+        self.labels = labels
         self.support = gate.support_of(learner.settings.channel)
         self.is_sampled = bool(learner.settings.channel.sampling)
 
@@ -393,17 +439,21 @@ def _check_row(x: Any) -> None:
         raise TypeError(f"x must be a dict of features, not a {type(x).__name__}.")
 
 
-def _named(x: Mapping[Any, Any], keys: Keys, schema: Schema) -> dict[Any, Any]:
+def _under_schema_names(x: Mapping[Any, Any], keys: Keys, schema: Schema) -> dict[Any, Any]:
     """Give a row's features under the schema's names."""
     return dict(zip_longest(schema.keys or (), map(x.get, keys)))
 
 
 def _fills_empty(schema: Schema, rows: np.ndarray) -> bool:
+    """Tell whether some rows have a value in a column that has had none."""
     return bool(schema.empty) and not np.isnan(rows[:, list(schema.empty)]).all()
 
 
 def _code_tables(schema: Schema) -> tuple[dict[Any, int] | None, ...]:
-    """Per column, None for plain numbers. With an empty table, every value goes to the schema."""
+    """Give each column's codes for the `Feeder`, or None if it holds plain numbers.
+
+    An empty table makes every value unfamiliar, so that the schema reads it.
+    """
     special = {j: dict[Any, int]() for j in (*schema.empty, *schema.dates)}
     known = special | {j: codes.exact for j, codes in schema.codes.items()}
     return tuple(map(known.get, range(schema.n_features)))

@@ -20,30 +20,35 @@ cdef tuple NUMBERS = (int, np.integer, np.floating)
 
 
 cdef class Feeder:
-    """Queues the rows to learn until a prediction needs them, and takes one call at a time.
+    """A queue of rows to learn, which waits until it is full or a prediction needs them.
 
-    It handles only what is familiar. A subclass supplies `admit` and `encoded` for other rows,
-    `drain` to learn the queue, `current_predictor` and `is_sampled_report`.
+    It takes one call at a time, and handles only familiar rows: dicts whose keys, categories and
+    class it knows. A subclass supplies `admit` and `encoded` for other rows, `drain` to learn the
+    queue, `current_predictor` and `is_sampled_report`.
     """
 
     cdef object mutex
-    cdef tuple keys, codes, classes
+    cdef tuple keys  # [column]
+    cdef tuple codes  # [column]: a dict from category to code, or None for numbers
+    cdef tuple classes  # [class code]
     cdef dict class_codes
     cdef public bint skips_unknown_keys
     cdef public Support support  # of the noise, or None if any row can be a report
     cdef public bint is_sampled
     cdef public str refusal  # of every further row, once the stream has proved unlike its noise
-    cdef public Py_ssize_t queued
+    cdef public Py_ssize_t queued  # the number of rows in the queue
+    # The queue as arrays, [row][column], [row] and [row], and as views of the same memory.
     cdef readonly object queue, queue_labels, queue_weights
     cdef double[:, ::1] rows
     cdef int32_t[::1] labels
     cdef double[::1] weights
+    # One row to score, [1][column], its class code, [1], and its probabilities, [1][class].
     cdef double[:, ::1] query
     cdef int32_t[::1] answer
-    cdef double[:, ::1] shares
+    cdef double[:, ::1] proba
     cdef object query_array, answer_array
     # Cython takes its own views as arguments several times as fast as it takes arrays.
-    cdef object query_view, answer_view, shares_view
+    cdef object query_view, answer_view, proba_view
     cdef RowLearner row_learner  # while rows may go straight to the tree. They stay queued too
     cdef object predictor  # which follows that tree
     cdef list voters  # its own, for original and noisy rows, once they are needed
@@ -56,18 +61,23 @@ cdef class Feeder:
         if self.mutex.locked():
             self.mutex = TornLock()
 
-    def describe(self, tuple keys, tuple codes, tuple classes):
+    def set_columns(self, tuple keys, tuple codes, tuple classes):
         """Set the columns, and empty the queue. A column with codes takes no other value."""
-        cdef Py_ssize_t width = len(keys), room = max(1, QUEUE_VALUES // width)
+        cdef Py_ssize_t width = len(keys)
+        cdef Py_ssize_t room = max(1, QUEUE_VALUES // width)
         self.rows = self.queue = np.empty((room, width))
         self.labels = self.queue_labels = np.empty(room, np.int32)
         self.weights = self.queue_weights = np.empty(room)
         self.query = self.query_array = np.empty((1, width))
         self.answer = self.answer_array = np.empty(1, np.int32)
-        self.shares = np.empty((1, len(classes)))
-        self.query_view, self.answer_view = self.query[:1], self.answer[:1]
-        self.shares_view = self.shares[:1]
-        self.keys, self.codes, self.classes, self.queued = keys, codes, classes, 0
+        self.proba = np.empty((1, len(classes)))
+        self.query_view = self.query[:1]
+        self.answer_view = self.answer[:1]
+        self.proba_view = self.proba[:1]
+        self.keys = keys
+        self.codes = codes
+        self.classes = classes
+        self.queued = 0
         self.class_codes = {label: code for code, label in enumerate(classes)}
         self.drop_row_learner()
 
@@ -76,14 +86,20 @@ cdef class Feeder:
         self.codes = codes
 
     def use_row_learner(self, RowLearner row_learner, predictor):
-        self.row_learner, self.predictor, self.voters = row_learner, predictor if row_learner else None, [None, None]
+        """Send each next row straight to the tree, unless `row_learner` is None."""
+        self.row_learner = row_learner
+        self.predictor = predictor if row_learner else None
+        self.voters = [None, None]
 
     def drop_row_learner(self):
-        """Count the queued rows that the tree has learnt."""
-        row_learner, self.row_learner, self.predictor, self.voters = self.row_learner, None, None, None
+        """Stop doing so, and give the number of queued rows that the tree has learnt."""
+        row_learner = self.row_learner
+        self.row_learner = None
+        self.predictor = None
+        self.voters = None
         return 0 if row_learner is None else row_learner.learnt
 
-    def alone(self, action, *arguments):
+    def locked(self, action, *arguments):
         """Call `action` while no other thread uses the model."""
         with self.mutex:
             return action(*arguments)
@@ -114,8 +130,8 @@ cdef class Feeder:
                 noisy = noisy or (self.is_sampled and self.is_sampled_report(self.query_array))
                 return dict(zip(self.classes,
                                 predictor.probabilities(self.query_array, noisy)[0].tolist()))
-            self.voter(noisy).probabilities(self.query_view, self.shares_view)
-            return {self.classes[k]: self.shares[0, k] for k in range(len(self.classes))}
+            self.voter(noisy).probabilities(self.query_view, self.proba_view)
+            return {self.classes[k]: self.proba[0, k] for k in range(len(self.classes))}
 
     cpdef push(self, x, y, double weight):
         """Queue a row. The caller holds the mutex."""
@@ -132,14 +148,18 @@ cdef class Feeder:
                 return
             code = self.class_codes[y]
             self.queue[self.queued] = row
-        self.labels[self.queued], self.weights[self.queued] = code, weight
+        self.labels[self.queued] = code
+        self.weights[self.queued] = weight
         self.queued += 1
 
     cdef prepare(self, x):
-        """Put the row in `query`, and learn the queue. Gives a predictor if there is no row_learner."""
+        """Put the row in `query`, and learn the queue. Give the predictor if it may be needed."""
         if not self.read(x, &self.query[0, 0], True):
             self.query_array[:] = self.encoded(x)
-        if self.row_learner is None or self.queued > min(self.row_learner.allowance, self.row_learner.learnt + 1):
+        if self.row_learner is None:
+            return self.current_predictor()
+        # The row learner takes one new row of weight 1 at a time, up to its allowance.
+        if self.queued > min(self.row_learner.allowance, self.row_learner.learnt + 1):
             return self.current_predictor()
         if self.queued > self.row_learner.learnt:
             if self.weights[self.queued - 1] != 1:
@@ -160,14 +180,16 @@ cdef class Feeder:
 
     cdef bint read(self, x, double* out, bint skip_unknown_keys) except -1:
         """Encode a row. False if anything in it is unfamiliar."""
-        cdef Py_ssize_t j, found = 0
+        cdef Py_ssize_t j
+        cdef Py_ssize_t n_known_keys = 0
         cdef PyObject* entry
         if type(x) is not dict:
             return False
         for j in range(len(self.keys)):
             entry = PyDict_GetItemWithError(x, self.keys[j])
-            found += entry != NULL
-            value, codes = None if entry == NULL else <object>entry, self.codes[j]
+            n_known_keys += entry != NULL
+            value = None if entry == NULL else <object>entry
+            codes = self.codes[j]
             if codes is not None:
                 code = (<dict>codes).get(value) if type(value).__hash__ is not None else None
                 if code is None and value is not None:
@@ -183,4 +205,4 @@ cdef class Feeder:
                 return False
             if isinf(out[j]):
                 return False
-        return skip_unknown_keys or found == len(<dict>x)
+        return skip_unknown_keys or n_known_keys == len(<dict>x)

@@ -18,7 +18,7 @@ from ppfdt._input.tables import as_frame
 from ppfdt._learning.settings import check_row_noise, refuse_idle_threshold
 from ppfdt._scoring.batches import ScoringJob
 from ppfdt._scoring.decision import check_threshold, class_thresholds, decide
-from ppfdt.integrations._dict_keys import rank
+from ppfdt.integrations._dict_keys import sort_key
 from ppfdt.integrations._dict_stream import DictStream
 from ppfdt.noise import Noise
 
@@ -79,10 +79,10 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         perturbed: bool = False,
         seed: int | None = None,
     ) -> None:
-        self._start(locals(), PPFDTClassifier)
+        self._initialise(locals(), PPFDTClassifier)
 
-    def _start(self, values: Mapping[str, Any], kind: type) -> None:
-        """River reads the parameters from a signature, and from attributes of the same names."""
+    def _initialise(self, values: Mapping[str, Any], kind: type) -> None:
+        """Store the parameters of a class's signature as attributes, where river looks for them."""
         given = {name: values[name] for name in inspect.signature(kind).parameters}
         noise = given["noise"]
         vars(self).update(given)
@@ -110,16 +110,16 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         -------
         PPFDTClassifier
         """
-        twin = super().clone(new_params, include_attributes)  # with the old parameters' stream
+        copy = super().clone(new_params, include_attributes)  # with the old parameters' stream
         fresh = super().clone(new_params)._stream
-        if twin._stream.learner is None:
-            twin._stream = fresh
+        if copy._stream.learner is None:
+            copy._stream = fresh
         elif new_params:
             for name in set(new_params) - _CHANGEABLE:
-                if getattr(twin, name) != getattr(self, name):
+                if getattr(copy, name) != getattr(self, name):
                     raise ValueError(f"{name} cannot change in a clone that keeps what was learnt.")
-            twin._stream.retune(fresh.given)
-        return twin
+            copy._stream.retune(fresh.given)
+        return copy
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, *, w: float = 1.0) -> None:
         """Learn the next row of the stream. A row that is refused changes nothing.
@@ -154,8 +154,12 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         hashable or None
         """
         noisy = self.perturbed if perturbed is None else self._noisy(perturbed)  # saves a call
-        if self.decision_threshold is not None and (shares := self._stream.predict_proba(x, noisy)):
-            return self._decided(list(shares), np.array([list(shares.values())]))[0]
+        if self.decision_threshold is not None:
+            by_class = self._stream.predict_proba(x, noisy)
+            if by_class:
+                return self._apply_thresholds(list(by_class), np.array([list(by_class.values())]))[
+                    0
+                ]
         return self._stream.predict(x, noisy)
 
     def predict_proba_one(
@@ -188,13 +192,13 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         w : float, series or array-like of shape (n_samples,), default=1
             The rows' weights, likewise.
         """
-        frame = _frame(X)
+        frame = _require_frame(X)
         series = nw.from_native(y, series_only=True, pass_through=True)
-        labels = series.to_list() if isinstance(series, nw.Series) else _listed(y)
+        labels = series.to_list() if isinstance(series, nw.Series) else _label_list(y)
         if len(frame) != len(labels):
             raise ValueError(f"X has {len(frame)} rows and y has {len(labels)}.")
         weights = checked_weights(w, len(frame), "w")
-        self._stream.alone(self._stream.learn_frame, frame, labels, weights)
+        self._stream.locked(self._stream.learn_frame, frame, labels, weights)
 
     def predict_many(self, X: Any, perturbed: bool | None = None) -> Any:
         """Give each row's most probable class.
@@ -210,17 +214,17 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         series
             Of the same library as `X`, and with its index.
         """
-        frame = _frame(X)
+        frame = _require_frame(X)
         if self.decision_threshold is None:
-            labels, codes = self._scored(ScoringJob.predict, frame, perturbed)
-            found = [labels[code] for code in codes.tolist()] if labels else []
+            labels, codes = self._score_frame(ScoringJob.predict, frame, perturbed)
+            predictions = [labels[code] for code in codes.tolist()] if labels else []
         else:
-            labels, shares = self._scored(ScoringJob.predict_proba, frame, perturbed)
-            found = self._decided(labels, shares) if labels else []
-        found = found or [None] * len(frame)
+            labels, probabilities = self._score_frame(ScoringJob.predict_proba, frame, perturbed)
+            predictions = self._apply_thresholds(labels, probabilities) if labels else []
+        predictions = predictions or [None] * len(frame)
         if frame.implementation.is_pandas():
-            return nw.get_native_namespace(frame).Series(found, X.index)
-        return nw.new_series("", found, backend=frame.implementation).to_native()
+            return nw.get_native_namespace(frame).Series(predictions, X.index)
+        return nw.new_series("", predictions, backend=frame.implementation).to_native()
 
     def predict_proba_many(self, X: Any, perturbed: bool | None = None) -> Any:
         """Give each row's probability of each class seen so far.
@@ -236,30 +240,33 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         table
             Like `X`, with a column per class. Only pandas has names that are not text.
         """
-        frame = _frame(X)
-        labels, shares = self._scored(ScoringJob.predict_proba, frame, perturbed)
+        frame = _require_frame(X)
+        labels, probabilities = self._score_frame(ScoringJob.predict_proba, frame, perturbed)
         if frame.implementation.is_pandas():
             pandas = nw.get_native_namespace(frame)
-            return pandas.DataFrame(shares, X.index, pandas.Index(labels, tupleize_cols=False))
-        columns = dict(zip(map(str, labels), shares.T, strict=True))
+            return pandas.DataFrame(
+                probabilities, X.index, pandas.Index(labels, tupleize_cols=False)
+            )
+        columns = dict(zip(map(str, labels), probabilities.T, strict=True))
         return nw.from_dict(columns, backend=frame.implementation).to_native()
 
-    def _scored(
+    def _score_frame(
         self, method: Any, frame: nw.DataFrame[Any], perturbed: bool | None
     ) -> tuple[list[Any], np.ndarray]:
         """Give the classes and a method's answers, while no other thread can add a class."""
-        stream, noisy = self._stream, self._noisy(perturbed)
+        stream = self._stream
+        noisy = self._noisy(perturbed)
 
         def score() -> tuple[list[Any], np.ndarray]:
             if not stream.labels:
                 return [], np.empty((len(frame), 0))
             return list(stream.labels), stream.score_frame(method, frame, noisy)
 
-        return stream.alone(score)
+        return stream.locked(score)
 
-    def _decided(self, labels: list[Any], probabilities: np.ndarray) -> list[Any]:
-        """The second of two classes is the second in sorted order, whichever came first."""
-        order = sorted(range(len(labels)), key=lambda k: rank(labels[k]))
+    def _apply_thresholds(self, labels: list[Any], probabilities: np.ndarray) -> list[Any]:
+        """Give each row's class. The second of two is so in sorted order, whichever came first."""
+        order = sorted(range(len(labels)), key=lambda k: sort_key(labels[k]))
         labels = [labels[k] for k in order]
         thresholds = class_thresholds(self.decision_threshold, labels, may_grow=True)
         return [labels[k] for k in decide(probabilities[:, order], thresholds)]
@@ -315,10 +322,10 @@ class PPFDTForestClassifier(PPFDTClassifier):
         perturbed: bool = False,
         seed: int | None = None,
     ) -> None:
-        self._start(locals(), PPFDTForestClassifier)
+        self._initialise(locals(), PPFDTForestClassifier)
 
 
-def _frame(X: Any) -> nw.DataFrame[Any]:
+def _require_frame(X: Any) -> nw.DataFrame[Any]:
     # Here the names of pandas' columns may be of any mix of types, as the keys of dicts may.
     frame = nw.from_native(X) if nw.dependencies.is_pandas_dataframe(X) else as_frame(X)
     if not isinstance(frame, nw.DataFrame):
@@ -326,6 +333,6 @@ def _frame(X: Any) -> nw.DataFrame[Any]:
     return frame
 
 
-def _listed(y: Any) -> list[Any]:
+def _label_list(y: Any) -> list[Any]:
     """Give the labels of a list, or of an array of NumPy's or Arrow's, as Python's own values."""
     return y.tolist() if hasattr(y, "tolist") else list(y)

@@ -1,3 +1,5 @@
+"""Fixtures that run commands in this process, and a small study to run them on."""
+
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -45,7 +47,8 @@ def follow(ppfdt, monkeypatch):
 
 @pytest.fixture(scope="session")
 def _study():
-    rng, n = np.random.default_rng(0), 1500
+    rng = np.random.default_rng(0)
+    n = 1500
     X = pd.DataFrame(
         {
             "days": rng.integers(18 * 365, 80 * 365, n).astype(float),

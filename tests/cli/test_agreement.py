@@ -20,7 +20,9 @@ from ppfdt.integrations import dask as on_dask
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ROWS = 400
-WHOLE, FRACTIONS, FLAGS = [3, 1, 20, None], [0.1, 2.5, -7.0, None], [True, False, None]
+WHOLE = [3, 1, 20, None]
+FRACTIONS = [0.1, 2.5, -7.0, None]
+FLAGS = [True, False, None]
 DECIMALS = [Decimal("0.30"), Decimal("1.10"), None]
 WORDS = ["a", " a", "A ", "?", "", "NA", "'=x", "=x", "'-1'", 'q"u,o', "a\r\nb", "Zürich", None]
 WIDTHS = (8, 16, 32, 64)
@@ -70,14 +72,14 @@ OTHERS = [
 def draw(values, seed):
     """Give each column's rows as indices into its values, and labels that depend on them all."""
     rng = np.random.default_rng(seed)
-    rows = {f"x{j}": rng.integers(len(each), size=ROWS) for j, each in enumerate(values)}
+    rows = {f"x{j}": rng.integers(len(column), size=ROWS) for j, column in enumerate(values)}
     risk = sum(rng.normal(size=picks.max() + 1)[picks] for picks in rows.values())
     return zip(rows.items(), values, strict=True), np.where(risk > np.median(risk), "-ve", "'+'")
 
 
 def arrow_table(seed, values=ARROW):
     columns, y = draw(values, seed)
-    X = pa.table({n: take(each, rows) for (n, rows), each in columns})
+    X = pa.table({n: take(column, rows) for (n, rows), column in columns})
     pq.write_table(X.append_column("y", pa.array(y)), "in.parquet", row_group_size=150)
     return X, y
 
@@ -88,7 +90,7 @@ def take(values, rows):
 
 def pandas_table(seed):
     columns, y = draw(PANDAS, seed)
-    X = pd.DataFrame({n: each.take(rows).reset_index(drop=True) for (n, rows), each in columns})
+    X = pd.DataFrame({n: column.take(rows).reset_index(drop=True) for (n, rows), column in columns})
     X.index = pd.Index(np.arange(ROWS)[::-1] ** 2, name="person")
     X.assign(y=y).to_parquet("in.parquet")
     return X, y
@@ -96,7 +98,7 @@ def pandas_table(seed):
 
 def polars_table(seed):
     columns, y = draw(POLARS, seed)
-    X = pl.DataFrame({name: each.gather(rows) for (name, rows), each in columns})
+    X = pl.DataFrame({name: column.gather(rows) for (name, rows), column in columns})
     X.with_columns(y=y).write_parquet("in.parquet")
     return X, y
 
@@ -136,7 +138,9 @@ def test_every_type_goes_through_every_command(ppfdt, seed, make):
         parts = dd.from_pandas(pd.read_parquet("in.parquet").reset_index(drop=True), 3)
         np.testing.assert_array_equal(on_dask.predict_proba(model, parts).compute(), expected)
         noisy = on_dask.perturb(noise, parts, keep=["y"]).compute()
-    assert {name for name, own in noise.variance.items() if not own} == set(noise.categories)
+    assert {name for name, variance in noise.variance.items() if not variance} == set(
+        noise.categories
+    )
     for name, listed in noise.categories.items():
         assert set(noisy[name].dropna()) <= set(listed)
 

@@ -1,3 +1,5 @@
+"""The reader of ARFF."""
+
 from datetime import datetime
 from pathlib import Path
 
@@ -8,6 +10,7 @@ import pytest
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.kinds import Kind
+from ppfdt.cli.reading.values import Request
 
 HEAD = "@relation r\n@attribute n numeric\n@attribute c {low,'very high',Zürich}\n@data\n"
 ROWS = "0,low\n2.5,'very high'\n?,Zürich\n"
@@ -19,7 +22,7 @@ def read(text, kind=Kind.AUTO, **options):
     Path("in.arff").write_text(text, encoding="utf-8", newline="")
     with (
         open_inputs(["in.arff"], ReadOptions(**options)) as inputs,
-        inputs.stream(dict.fromkeys(inputs.names, kind), "") as batches,
+        inputs.stream(Request(dict.fromkeys(inputs.names, kind)), "") as batches,
     ):
         return pa.Table.from_batches(list(batches)).to_pydict()
 

@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("small_batches")
 
 @pytest.fixture
 def table(ppfdt):
-    random, n = np.random.default_rng(0), 4000
+    random = np.random.default_rng(0)
+    n = 4000
     table = pd.DataFrame(
         {
             "id": range(n),
@@ -41,7 +42,8 @@ def table(ppfdt):
 def test_two_owners_give_the_model_of_python(ppfdt, table):
     assert "Do not release" in ppfdt(f"{PERTURB} north.csv -o north.counts --seed 1").err
     assert "No row leaves" in ppfdt(f"{PERTURB} south.parquet -o south.counts --id id").err
-    noise, X = Noise.from_json(Path("noise.json").read_text()), table[["pay", "job", "day"]]
+    noise = Noise.from_json(Path("noise.json").read_text())
+    X = table[["pay", "job", "day"]]
     north = noise.perturb_counts(X[:2000], table.y[:2000], random_state=1)
     assert Path("north.counts").read_bytes() == north._to_bytes()
 

@@ -97,19 +97,20 @@ def test_milliseconds_in_a_column_of_dates_are_refused(ppfdt):
 def coded():
     """The class is 1 where x is large or missing, so a code that is taken for a number shows."""
     random = np.random.default_rng(0)
-    x, is_gap = random.uniform(0, 2000, 2000).round(1), random.random(2000) < 0.2
-    return pd.DataFrame({"x": np.where(is_gap, -999, x), "y": 1 * (is_gap | (x > 1000))})
+    x = random.uniform(0, 2000, 2000).round(1)
+    is_missing = random.random(2000) < 0.2
+    return pd.DataFrame({"x": np.where(is_missing, -999, x), "y": 1 * (is_missing | (x > 1000))})
 
 
-def test_a_code_for_gaps_is_remembered_everywhere(ppfdt, follow, coded):
+def test_a_code_for_missing_values_is_remembered_everywhere(ppfdt, follow, coded):
     coded.to_csv("in.csv", index=False)
     coded.to_parquet("in.parquet")
     ppfdt(f"{TRAIN} --missing -999")
     assert min(accuracy(ppfdt), accuracy(ppfdt, "in.parquet")) > 0.98
     assert follow("score m.ppfdt -o -", "x\n-999.0\n").out.split()[1:] == ["1"]
     model = load("m.ppfdt")
-    for own in (model, merge([PPFDTClassifier().fit(coded[["x"]][:9], coded.y[:9]), model])):
-        assert own.score(coded[["x"]], coded.y) > 0.98
+    for scorer in (model, merge([PPFDTClassifier().fit(coded[["x"]][:9], coded.y[:9]), model])):
+        assert scorer.score(coded[["x"]], coded.y) > 0.98
     runtime = pytest.importorskip("onnxruntime")
     ppfdt("export m.ppfdt -o m.onnx")
     assert runtime.InferenceSession("m.onnx").run(None, {"X": np.array([[-999.0]])})[0] == [1]
@@ -154,7 +155,8 @@ def test_a_quote_in_the_first_name_does_not_change_the_labels(ppfdt):
 
 @pytest.mark.parametrize("marks", [(None, None), (",", None), (None, ","), (",", "."), (".", " ")])
 def test_arrow_reads_a_number_as_the_schema_does(marks):
-    notation, random = Notation(*marks).with_missing(["-9", "x"]), np.random.default_rng(0)
+    notation = Notation(*marks).with_missing(["-9", "x"])
+    random = np.random.default_rng(0)
     parts = ["1", "234", "9", ".", ",", " ", "-", "+", "e", "x", "_", "NA", "inf", "nan", "0x"]
     texts = {"".join(random.choice(parts, size)) for size in random.integers(0, 5, 700)}
     for text in sorted(texts):

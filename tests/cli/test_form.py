@@ -78,7 +78,7 @@ def pandas_form(table):
 
 
 def keys_and_kinds(rows):
-    """Which cells are gaps is the noise's choice, so only the others' types are compared."""
+    """Which cells are missing is the noise's choice, so only the others' types are compared."""
     kinds = {"age": float, "pay": float, "job": str, "smokes": bool, "zone": int, "y": int}
     for name, cell in (item for row in rows for item in row.items()):
         assert cell is None or type(cell) is kinds[name] or math.isnan(cell)
@@ -109,7 +109,9 @@ def by_arrow(noise, rows):
 
 
 def by_dask(noise, rows):
-    with dask.config.set({"dataframe.convert-string": False}):  # or a column of gaps is text
+    with dask.config.set(
+        {"dataframe.convert-string": False}
+    ):  # or a column of missing values is text
         table = dd.from_pandas(frame(rows), npartitions=2)
     lazy = ppfdt_dask.perturb(noise, table, label="y")
     parts = [part.compute(scheduler="sync") for part in lazy.to_delayed()]

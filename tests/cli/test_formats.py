@@ -20,7 +20,7 @@ from ppfdt import PPFDTClassifier, load
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.formats.files import File
 from ppfdt.cli.formats.opening import open_text
-from ppfdt.cli.formats.text import Expected, Splitter
+from ppfdt.cli.formats.text import Expected, LineBuffer
 from ppfdt.cli.reading.order import interleaved
 
 TRAIN = "train --label y -o m.ppfdt --force"
@@ -120,8 +120,8 @@ def test_every_file_gives_the_model_of_python(ppfdt, table, expected, name):
 def test_every_pipe_gives_the_model_of_python(follow, table, expected, name):
     follow(TRAIN, TEXTS[name](table), 5003)
     assert_is_the_model(load("m.ppfdt"), table, expected)
-    found = follow("score m.ppfdt --proba -o -", TEXTS[name](table), 5003)
-    assert scores(found.out) == expected.tolist()
+    actual = follow("score m.ppfdt --proba -o -", TEXTS[name](table), 5003)
+    assert scores(actual.out) == expected.tolist()
 
 
 def test_a_folder_gives_the_model_of_python(ppfdt, table, expected):
@@ -158,7 +158,8 @@ def test_every_table_gives_one_model(table, expected, form):
 def test_text_a_row_at_a_time_gives_one_model(table, expected):
     river = pytest.importorskip("ppfdt.integrations.river")
     rows = list(csv.DictReader(io.StringIO(table.to_csv(index=False))))
-    model, adapter = PPFDTClassifier(random_state=0), river.PPFDTClassifier(seed=0)
+    model = PPFDTClassifier(random_state=0)
+    adapter = river.PPFDTClassifier(seed=0)
     for row in rows:
         label = row.pop("y")
         model.partial_fit(row, label)
@@ -234,14 +235,17 @@ def test_rows_are_those_of_the_csv_module_however_the_text_is_cut(seed):
         csv.writer(file, lineterminator="\r\n").writerows([["a", "b", "c"], *rows])
     text = Path("in.csv").read_bytes().decode()
     options = ReadOptions()
-    source = open_text(File("in.csv", options, None), options, Expected({"a"}), False)
+    reader = open_text(File("in.csv", options, None), options, Expected({"a"}), False)
     cuts = [0, *sorted(random.integers(len(text), size=seed)), len(text)]
-    splitter, found = Splitter(source), []
+    buffer = LineBuffer(reader)
+    actual = []
     for k in range(1, len(cuts)):
-        part = splitter.rows(text[cuts[k - 1] : cuts[k]], k == len(cuts) - 1, [0, 1, 2])
+        part = buffer.rows(text[cuts[k - 1] : cuts[k]], k == len(cuts) - 1, [0, 1, 2])
         assert not part.bad
-        found += zip(*(own.fill_null("").to_pylist() for own in part.cells.values()), strict=True)
-    assert found == list(map(tuple, rows))
+        actual += zip(
+            *(piece.fill_null("").to_pylist() for piece in part.cells.values()), strict=True
+        )
+    assert actual == list(map(tuple, rows))
 
 
 def test_files_that_wait_on_disk_are_interleaved_as_open_ones(monkeypatch):
@@ -252,7 +256,9 @@ def test_files_that_wait_on_disk_are_interleaved_as_open_ones(monkeypatch):
 
     def rows():
         turns = list(interleaved([*map(file, range(6))], [700] * 6))
-        assert all(own["n"][0].as_py() // 1000 == int(own.schema.metadata[b"k"]) for own in turns)
+        assert all(
+            piece["n"][0].as_py() // 1000 == int(piece.schema.metadata[b"k"]) for piece in turns
+        )
         return pa.Table.from_batches(turns).to_pydict()
 
     monkeypatch.setattr("ppfdt.cli.reading.order._WAITING_BYTES", 6000)

@@ -26,7 +26,8 @@ pytestmark = pytest.mark.usefixtures("brief_fits")
 @pytest.fixture(autouse=True)
 def rows(_in_empty_folder, ppfdt):
     """Sorted by their class."""
-    rng, y = np.random.default_rng(0), np.repeat([0, 1], 450)
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], 450)
     hours = (rng.uniform(0, 40, 900) + 40 * y).round(1)
     table = pd.DataFrame({"hours": hours, "job": rng.choice(["vet", "cook"], 900), "y": y})
     table.to_csv("rows.csv", index=False)
@@ -52,11 +53,11 @@ def test_snr_gives_the_noise_that_python_does(ppfdt, rows, small_batches):
     rows.loc[700, "hours"] = 1e9
     rows["flag"] = (rows.index < 20).astype(int)
     rows.to_csv("odd.csv", index=False)
-    found = Noise.from_json(ppfdt("noise odd.csv --label y --snr 2 -o -").out)
+    actual = Noise.from_json(ppfdt("noise odd.csv --label y --snr 2 -o -").out)
     expected = GaussianNoise.from_snr(rows.drop(columns="y"), 2)
-    assert found.variance == pytest.approx(expected.variance)
-    assert found.categories == {"job": ("cook", "vet")}
-    assert found.category_epsilon == expected.category_epsilon
+    assert actual.variance == pytest.approx(expected.variance)
+    assert actual.categories == {"job": ("cook", "vet")}
+    assert actual.category_epsilon == expected.category_epsilon
     cleared = Noise.from_json(ppfdt("noise odd.csv --label y --snr 2 --clear job -o -").out)
     assert (cleared.clear, cleared.categories) == (("job",), {})
 
@@ -114,8 +115,8 @@ def test_an_id_is_spelt_alike_in_every_time_zone(ppfdt, rows):
     line = f"{KEYED} timed.parquet --keep id -o -"
     command = [sys.executable, "-m", "ppfdt", *line.split()]
     abroad = os.environ | {"TZ": "Asia/Bangkok", "LC_ALL": "th_TH.UTF-8"}
-    found = subprocess.run(command, env=abroad, check=True, capture_output=True, text=True)
-    assert found.stdout == ppfdt(line).out
+    actual = subprocess.run(command, env=abroad, check=True, capture_output=True, text=True)
+    assert actual.stdout == ppfdt(line).out
 
 
 def test_a_lone_row_is_sent_whatever_it_holds(ppfdt, follow):

@@ -1,3 +1,5 @@
+"""`ppfdt key`, and the repeatable noise of `perturb --key-file`."""
+
 import os
 import secrets
 import stat
@@ -19,7 +21,8 @@ KEYED = f"{PERTURB} --key-file owner.key --id id"
 @pytest.fixture(autouse=True)
 def rows(_in_empty_folder):
     rng = np.random.default_rng(0)
-    pay, y = rng.normal(50, 10, 900).round(2), rng.choice(["no", "yes"], 900)
+    pay = rng.normal(50, 10, 900).round(2)
+    y = rng.choice(["no", "yes"], 900)
     table = pd.DataFrame({"id": np.arange(900) + 1000, "pay": pay, "y": y})
     table.to_parquet("in.parquet")
     Path("noise.json").write_text(NOISE.to_json())
@@ -140,11 +143,11 @@ def test_the_key_is_not_overwritten_through_a_link(ppfdt, link):
     assert Path("out.csv").read_bytes() == KEY
 
 
-@pytest.mark.parametrize("gap", [None, " ", "?", "-999"])
-def test_a_missing_id_is_refused_by_its_row(ppfdt, rows, small_batches, gap):
+@pytest.mark.parametrize("missing", [None, " ", "?", "-999"])
+def test_a_missing_id_is_refused_by_its_row(ppfdt, rows, small_batches, missing):
     write_key()
     rows = rows.astype({"id": str})
-    rows.loc[700, "id"] = gap
+    rows.loc[700, "id"] = missing
     rows.to_parquet("in.parquet")
     said = ppfdt(f"{KEYED} in.parquet --missing -999 -o out.csv", status=1).err
     assert "'id' has no id in data row 701" in said

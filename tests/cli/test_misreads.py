@@ -126,7 +126,8 @@ def test_a_parquet_index_is_left_out(ppfdt, name):
 
 @pytest.mark.parametrize("name", ["column1", "Unnamed: 0", None])
 def test_what_was_made_with_row_numbers_still_gets_them(ppfdt, name):
-    X, y = pd.DataFrame({name: np.arange(90), "x": 1}), np.arange(90) // 45
+    X = pd.DataFrame({name: np.arange(90), "x": 1})
+    y = np.arange(90) // 45
     X[["x"]].assign(y=y).to_csv("in.csv")
     rows = X if name else X.to_numpy()
     PPFDTClassifier().fit(rows, y).save("m.ppfdt")
@@ -143,7 +144,7 @@ def test_numbered_columns_are_found_in_a_file(ppfdt, index):
     write(GaussianNoise.from_snr(X).to_json(), "n.json")
     X[[2, 1, 0]].to_csv("in.csv", index=index)
     predicted = ppfdt("score m.ppfdt in.csv -o -").out.split()[1:]
-    assert predicted == [str(each).lower() for each in model.predict(X)]
+    assert predicted == [str(label).lower() for label in model.predict(X)]
     assert (pd.read_csv(io.StringIO(ppfdt(PERTURB).out))["0"] - X[0]).std() > 500
 
 
@@ -185,7 +186,7 @@ def test_resume_never_adds_to_a_model_that_was_being_replaced(ppfdt, study, monk
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr("ppfdt.cli.training.files.survey", fail)
+        patch.setattr("ppfdt.cli.training.files.survey_labels", fail)
         ppfdt(f"{line} --force", status=1)
     assert "Repeat it with --force" in ppfdt(f"{line} --resume", status=1).err
     ppfdt(f"{line} --force")

@@ -1,3 +1,5 @@
+"""`ppfdt noise` and `ppfdt perturb`."""
+
 import os
 from pathlib import Path
 
@@ -15,7 +17,8 @@ PERTURB = "perturb in.csv --label y --drop id --noise-file n.json"
 
 @pytest.fixture(autouse=True)
 def rows(_in_empty_folder):
-    rng, n = np.random.default_rng(0), 5000
+    rng = np.random.default_rng(0)
+    n = 5000
     table = pd.DataFrame(
         {
             "id": [f"{i:05}" for i in range(n)],

@@ -9,7 +9,7 @@ import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, load
 from ppfdt._model_file import to_bytes
-from ppfdt.cli.formats.reader import file_of, from_file
+from ppfdt.cli.formats.reader import file_index, tag_with_file
 from ppfdt.cli.reading.order import shuffled
 
 TRAIN = "train --label y -o m.ppfdt"
@@ -27,7 +27,7 @@ def numbered(size, n_files=1):
     for start in range(0, 6000, size):
         numbers = np.arange(start, start + size)
         text = pa.array(numbers.astype(str)).dictionary_encode()
-        yield from_file(pa.record_batch({"n": numbers, "text": text}), start * n_files // 6000)
+        yield tag_with_file(pa.record_batch({"n": numbers, "text": text}), start * n_files // 6000)
 
 
 def test_the_shuffle_is_uniform_and_the_same_in_any_memory(monkeypatch):
@@ -50,7 +50,7 @@ def test_shuffled_rows_keep_their_noise():
     assert sum(map(len, batches)) == 6000
     assert 6 <= len(batches) <= 20
     for batch in batches:
-        assert set(batch["n"].to_numpy() // 2000) == [{0, 2}, {1}][file_of(batch)]
+        assert set(batch["n"].to_numpy() // 2000) == [{0, 2}, {1}][file_index(batch)]
 
 
 def test_shuffling_mends_a_sorted_file(ppfdt, study):

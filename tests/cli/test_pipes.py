@@ -20,7 +20,8 @@ from ppfdt.cli.scoring.reload import Reloader
 PERTURB = "perturb --label y --noise-file noise.json -o -"
 TRAIN = "train --label y -o m.ppfdt --force"
 SCORE = "score model.ppfdt -o -"
-HEADER, GOOD = b"days,pay,job,y\n", b"9000,50,vet,low\n"
+HEADER = b"days,pay,job,y\n"
+GOOD = b"9000,50,vet,low\n"
 OBJECT = b'{"days": 9000, "pay": 50, "job": "vet", "y": "low"}\n'
 
 pytestmark = pytest.mark.usefixtures("study")
@@ -64,7 +65,8 @@ def test_repeatable_noise_equals_that_of_a_file(ppfdt, follow, study):
 @pytest.mark.parametrize("options", ["", "--noise-file noise.json --save-every 0"])
 def test_the_model_equals_that_of_a_file(ppfdt, follow, study, options):
     table = study.W.join(study.y)
-    table.loc[1400:1450, "y"], table.loc[:700, "job"] = "late", None
+    table.loc[1400:1450, "y"] = "late"
+    table.loc[:700, "job"] = None
     table.to_csv("in.csv", index=False)
     ppfdt(f"{TRAIN} in.csv --no-shuffle {options.removesuffix('--save-every 0')}")
     expected = state()
@@ -223,15 +225,16 @@ def test_a_column_does_not_escape_noise_by_starting_with_text(follow):
 
 
 def test_json_keys_that_come_late_and_types_that_are_kept(follow):
-    early, late = '{"a": 1, "y": 0}\n', '{"a": 2, "b": "x", "y": 1}\n'
+    early = '{"a": 1, "y": 0}\n'
+    late = '{"a": 2, "b": "x", "y": 1}\n'
     assert "Line 2,001: It has a key" in follow(TRAIN, early * 2000 + late, 999, status=1).err
     for options, n_early in (("--categorical b", 2000), ("", 999)):
         follow(f"{TRAIN} {options}", early * n_early + late, 999)
         assert load("m.ppfdt").feature_names_in_.tolist() == ["a", "b"]
     ids = ["12345678901234567890123", '"007"', "true", "null"]
-    rows = "".join(f'{{"a": 1, "id": {each}, "other": [1]}}\n' for each in ids)
+    rows = "".join(f'{{"a": 1, "id": {spelt_id}, "other": [1]}}\n' for spelt_id in ids)
     lines = follow("score m.ppfdt -o - --keep id", rows).out.splitlines()
-    assert [line.partition(",")[0] for line in lines] == [f'{{"id":{each}' for each in ids]
+    assert [line.partition(",")[0] for line in lines] == [f'{{"id":{spelt_id}' for spelt_id in ids]
 
 
 @pytest.mark.parametrize(
@@ -262,7 +265,9 @@ def test_a_pipe_with_no_rows_makes_no_model(follow, data, message):
 
 def test_a_damaged_model_is_tried_once_and_not_taken_up(capsys):
     path = Path("model.ppfdt")
-    reloader, taken, whole = Reloader(path, lambda: load(path)), [], path.read_bytes()
+    reloader = Reloader(path, lambda: load(path))
+    taken = []
+    whole = path.read_bytes()
     reloader.first()
     path.write_bytes(whole[:-9])
     assert [reloader.offer(taken.append) for _ in range(2)] == [False, False]

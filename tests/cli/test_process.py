@@ -82,7 +82,8 @@ def test_usage_errors_have_status_2(ppfdt):
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
 def test_original_rows_are_never_left_on_disk(number):
-    before, rows = sorted(Path().rglob("*")), Path("original.csv").read_bytes()
+    before = sorted(Path().rglob("*"))
+    rows = Path("original.csv").read_bytes()
     command = [*PERTURB, "-", "--encoding", "cp1252", "-o", "out.csv"]
     environment = os.environ | {"TMPDIR": os.getcwd()}
     inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
@@ -110,7 +111,8 @@ main()
 
 @pytest.mark.parametrize("output", ["out.csv", "out.csv.gz", "out.parquet"])
 def test_a_failed_write_names_its_cause_and_path(ppfdt, output):
-    before, limits = sorted(os.listdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = sorted(os.listdir())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:
         result = ppfdt(f"score model.ppfdt original.csv --proba -o {output}", status=1)

@@ -1,3 +1,5 @@
+"""Reading and writing tables: formats, layouts and the kinds of columns."""
+
 import datetime
 import gzip
 import io
@@ -13,6 +15,7 @@ from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.formats.writing import Output
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.kinds import Kind
+from ppfdt.cli.reading.values import Request
 
 CLEAN = "age,pay,job\n30,1.5,head cook\n41,,café\n52,-2000.25,\n"
 TABLE = {"age": [30, 41, 52], "pay": [1.5, None, -2000.25], "job": ["head cook", "café", None]}
@@ -21,7 +24,7 @@ TABLE = {"age": [30, 41, 52], "pay": [1.5, None, -2000.25], "job": ["head cook",
 def read(*paths, kinds=None, noisy=False, **options):
     with (
         open_inputs(paths, ReadOptions(**options), *kinds or (), noisy=noisy) as inputs,
-        inputs.stream(kinds or dict.fromkeys(inputs.names, Kind.AUTO), "") as batches,
+        inputs.stream(Request(kinds or dict.fromkeys(inputs.names, Kind.AUTO)), "") as batches,
     ):
         return pa.Table.from_batches(list(batches)).to_pydict()
 
@@ -143,7 +146,7 @@ def test_late_values_decide_as_early_ones_do():
         read_text("a,b\n" + "unknown,1\n" * 20_000 + "7.5,1\n")
 
 
-def test_text_that_only_resembles_numbers_or_gaps():
+def test_text_that_only_resembles_numbers_or_missing_values():
     table = read_text("band,country,n\n10_19,NA,1\n20-29,FR,2\n")
     assert table == {"band": ["10_19", "20-29"], "country": ["NA", "FR"], "n": [1, 2]}
 

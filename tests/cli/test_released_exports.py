@@ -39,19 +39,19 @@ def test_a_keyed_export_repeats_and_can_be_learnt(name, ppfdt):
     Path("key").touch(0o600)
     Path("key").write_bytes(bytes(range(32)))
     options = f"--label y --noise-file {name}.json"
-    found = ppfdt(f"perturb rows.csv {options} --key-file key --id id --keep id -o -").out
-    assert sorted(found.splitlines()) == sorted(Path(f"{name}.csv").read_text().splitlines())
+    actual = ppfdt(f"perturb rows.csv {options} --key-file key --id id --keep id -o -").out
+    assert sorted(actual.splitlines()) == sorted(Path(f"{name}.csv").read_text().splitlines())
     assert "Learnt 60 rows" in ppfdt(f"train {name}.csv {options} --drop id -o new.ppfdt").err
 
 
 def test_an_owners_report_is_judged_as_it_was(ppfdt):
-    found = json.loads(ppfdt("judge report.json --model model.ppfdt --json").out)
+    actual = json.loads(ppfdt("judge report.json --model model.ppfdt --json").out)
     expected = json.loads(Path("judged.json").read_text())
-    assert leaves(found) == pytest.approx(leaves(expected))
+    assert leaves(actual) == pytest.approx(leaves(expected))
 
 
 def leaves(value):
     """Flatten nested JSON, with its keys."""
     if isinstance(value, dict):
         return leaves([list(item) for item in value.items()])
-    return [leaf for each in value for leaf in leaves(each)] if type(value) is list else [value]
+    return [leaf for item in value for leaf in leaves(item)] if type(value) is list else [value]

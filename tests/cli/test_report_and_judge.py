@@ -1,3 +1,5 @@
+"""`ppfdt report` and `ppfdt judge`."""
+
 import json
 from pathlib import Path
 
@@ -22,14 +24,14 @@ def test_two_owners(ppfdt, study):
     assert "new" not in Path("b.json").read_text()
 
     line = "judge a.json b.json --model model.ppfdt --recall 0.8 --confidence 0.9999"
-    found = json.loads(ppfdt(f"{line} --json").out)
+    printed = json.loads(ppfdt(f"{line} --json").out)
     reports = [Report.from_json(Path(name).read_text()) for name in ("a.json", "b.json")]
     expected = judge(reports, model=study.model, confidence=0.9999)
     threshold = {"recall": 0.8} | expected.threshold_for(recall=0.8)._asdict()
-    assert found == expected.to_dict() | {"threshold_for": threshold}
-    assert (found["n_rows"], found["positive"]) == (1500, "high")
+    assert printed == expected.to_dict() | {"threshold_for": threshold}
+    assert (printed["n_rows"], printed["positive"]) == (1500, "high")
     accuracy = study.model.score(study.X[:1400], study.y[:1400])
-    assert found["accuracy"]["estimate"] == pytest.approx(accuracy, abs=0.1)
+    assert printed["accuracy"]["estimate"] == pytest.approx(accuracy, abs=0.1)
     assert "threshold for a recall of 80%" in ppfdt(f"{line} -o curves.svg").out
     assert "Reliability" in Path("curves.svg").read_text()
 

@@ -1,3 +1,5 @@
+"""The commands that print a result, such as `audit`, `tradeoff` and `show`."""
+
 import json
 import os
 import re
@@ -37,17 +39,20 @@ def test_a_sampled_audit_numbers_rows_as_the_file_does(ppfdt, study, monkeypatch
 
 
 def test_tradeoff(ppfdt, study):
-    X, y = study.X[["days"]][:300], study.y[:300]
+    X = study.X[["days"]][:300]
+    y = study.y[:300]
     X.join(y).to_csv("in.csv", index=False)
     line = "tradeoff in.csv --label y --snr 2 --epsilon 3 --bounds 0:40000 --repeats 1"
-    found = json.loads(ppfdt(f"{line} --json -o t.svg").out)
+    printed = json.loads(ppfdt(f"{line} --json -o t.svg").out)
     bounds = {"days": (0, 40_000)}
     noises = {"SNR 2": GaussianNoise.from_snr(X, 2, bounds=bounds)}
     noises["epsilon 3"] = SampledDPNoise(3, bounds)
     expected = as_json(evaluation.tradeoff(X, y, noises, repeats=1, random_state=0))
-    assert [level["label"] for level in found["levels"]] == list(noises)
-    assert found["levels"][1] == expected["levels"][1]  # the SNR's scale may differ in its last bit
-    assert found["no_noise"] == expected["no_noise"]
+    assert [level["label"] for level in printed["levels"]] == list(noises)
+    assert (
+        printed["levels"][1] == expected["levels"][1]
+    )  # the SNR's scale may differ in its last bit
+    assert printed["no_noise"] == expected["no_noise"]
     assert "<svg" in Path("t.svg").read_text()
 
 
@@ -67,7 +72,8 @@ def test_prequential(ppfdt, study):
 
 
 def test_show(ppfdt, study):
-    summary, rules = explain.summary(study.model), explain.to_text(study.model, max_depth=1)
+    summary = explain.summary(study.model)
+    rules = explain.to_text(study.model, max_depth=1)
     assert ppfdt("show model.ppfdt --max-depth 1").out == f"{summary}\n\n{rules}\n"
     assert json.loads(ppfdt("show model.ppfdt --json").out) == as_json(summary)
     for name in ("t.txt", "t.dot", "t.png"):

@@ -41,7 +41,8 @@ def test_epsilon_samples_by_default_and_needs_a_choice_about_the_label(ppfdt, st
     line = f"noise original.csv {PUBLIC} --epsilon 3 -o -"
     assert "--label-epsilon E --classes A,B,... or" in ppfdt(line, status=1).err
     assert "not both" in ppfdt(f"{line} --clear y {LABELS}", status=1).err
-    alone, chosen = ppfdt(f"{line} --clear y"), ppfdt(f"{line} --clear y --mechanism sampled")
+    alone = ppfdt(f"{line} --clear y")
+    chosen = ppfdt(f"{line} --clear y --mechanism sampled")
     assert (json.loads(alone.out)["kind"], alone.out) == ("sampled_dp", chosen.out)
     assert json.loads(alone.out)["clear"] == ["y"]
     assert "The label is in the clear" in alone.err
@@ -90,8 +91,8 @@ def test_additive_noise_takes_labels_of_any_type(ppfdt, y, classes):
     pd.DataFrame({"x": [0.3, 7.1], "y": y}).to_parquet("in.parquet")
     ppfdt(f"noise in.parquet --label y --snr 1 --label-epsilon 99 --classes {classes} -o n.json")
     ppfdt("perturb in.parquet --label y --noise-file n.json -o out.parquet")
-    found = pd.read_parquet("out.parquet")["y"].sort_values(ignore_index=True)
-    pd.testing.assert_series_equal(found, pd.Series(sorted(y), name="y"))
+    actual = pd.read_parquet("out.parquet")["y"].sort_values(ignore_index=True)
+    pd.testing.assert_series_equal(actual, pd.Series(sorted(y), name="y"))
 
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "parquet"])
@@ -121,27 +122,30 @@ def test_figures_on_randomised_labels_say_so(ppfdt, study, described):
 
     original = ppfdt("evaluate m.ppfdt original.csv --label y")
     assert ("randomised" in original.out, original.err) == (False, "")
-    found = json.loads(ppfdt("evaluate m.ppfdt out.csv --label y --perturbed --json").out)
-    model, noisy = load("m.ppfdt"), pd.read_csv("out.csv")
-    reported, true = noisy.pop("y"), found["true_label_accuracy"]
+    actual = json.loads(ppfdt("evaluate m.ppfdt out.csv --label y --perturbed --json").out)
+    model = load("m.ppfdt")
+    noisy = pd.read_csv("out.csv")
+    reported = noisy.pop("y")
+    true = actual["true_label_accuracy"]
     accuracy = model.score(noisy, study.y, perturbed=True)
     assert abs(true["estimate"] - accuracy) < 3 * true["standard_error"]
     flips = (np.eye(3) * math.expm1(2) + 1) / (math.e**2 + 2)
     chances = model.predict_proba(noisy, perturbed=True) @ flips
-    own = chances[reported.to_numpy()[:, None] == model.classes_]
-    assert found["log_loss"] == pytest.approx(-np.log(own).mean())
+    label_chances = chances[reported.to_numpy()[:, None] == model.classes_]
+    assert actual["log_loss"] == pytest.approx(-np.log(label_chances).mean())
 
 
 def test_the_accuracy_against_true_labels_is_unbiased_and_has_its_stated_error():
     noise = SampledDPNoise(1, (0, 1), label_epsilon=1, classes=[0, 1, 2])
-    truth, found = np.repeat([0, 1], [800, 200]), []
+    truth = np.repeat([0, 1], [800, 200])
+    actual = []
     for seed in range(60):
         tally = Metrics(3, noise)
         tally.add(noise._simulate_labels(truth, bytes([seed] * 32)), np.eye(3)[truth * 0])
-        found.append(tally._for_true_labels(tally._pairs[0] / 1000)["true_label_accuracy"])
-    found = pd.DataFrame(found)
-    assert found["estimate"].mean() == pytest.approx(0.8, abs=0.02)
-    assert found["estimate"].std() == pytest.approx(found["standard_error"].mean(), rel=0.3)
+        actual.append(tally._for_true_labels(tally._pairs[0] / 1000)["true_label_accuracy"])
+    actual = pd.DataFrame(actual)
+    assert actual["estimate"].mean() == pytest.approx(0.8, abs=0.02)
+    assert actual["estimate"].std() == pytest.approx(actual["standard_error"].mean(), rel=0.3)
 
 
 def test_audit_and_tradeoff_state_the_total(ppfdt, study, described):

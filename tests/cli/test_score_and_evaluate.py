@@ -1,3 +1,5 @@
+"""`ppfdt score` and `ppfdt evaluate`."""
+
 import io
 import json
 from pathlib import Path
@@ -24,8 +26,8 @@ def assert_calibration(bands, scores, hits):
     assert sum(band["share"]["estimate"] for band in bands) == pytest.approx(1)
     for band in bands:
         inside = ((band["from"] or -1) < scores) & (scores <= band["to"])
-        found = [band[name]["estimate"] for name in ("share", "predicted", "observed")]
-        assert found == pytest.approx([inside.mean(), scores[inside].mean(), hits[inside].mean()])
+        actual = [band[name]["estimate"] for name in ("share", "predicted", "observed")]
+        assert actual == pytest.approx([inside.mean(), scores[inside].mean(), hits[inside].mean()])
 
 
 @pytest.mark.parametrize("perturbed", [False, True])
@@ -33,18 +35,21 @@ def test_evaluate_agrees_with_scikit_learn(ppfdt, study, perturbed):
     line = f"{EVALUATE} " + ("noisy.csv --perturbed" if perturbed else "original.csv")
     result = ppfdt(f"{line} --json")
     shares = study.model.predict_proba(study.W if perturbed else study.X, perturbed=perturbed)
-    y, predicted = study.y, study.model.classes_[shares.argmax(axis=1)]
+    y = study.y
+    predicted = study.model.classes_[shares.argmax(axis=1)]
     assert result.err == ""
-    found, own = json.loads(result.out), y.to_numpy()[:, None] == study.model.classes_
-    intervals, bands = found.pop("intervals"), found.pop("calibration")
-    assert found == {
+    actual = json.loads(result.out)
+    one_hot = y.to_numpy()[:, None] == study.model.classes_
+    intervals = actual.pop("intervals")
+    bands = actual.pop("calibration")
+    assert actual == {
         "positive": None,
         "threshold": None,
         "precision": metrics.precision_score(y, predicted, average=None).tolist(),
         "average_precision": pytest.approx(
-            metrics.average_precision_score(own, shares, average=None), abs=1e-3
+            metrics.average_precision_score(one_hot, shares, average=None), abs=1e-3
         ),
-        "class_auc": pytest.approx(metrics.roc_auc_score(own, shares, average=None), abs=1e-4),
+        "class_auc": pytest.approx(metrics.roc_auc_score(one_hot, shares, average=None), abs=1e-4),
         "rows": 1500,
         "perturbed": perturbed,
         "accuracy": metrics.accuracy_score(y, predicted),
@@ -94,7 +99,8 @@ def test_an_interval_is_as_wide_as_the_spread_of_samples(figure):
 @pytest.mark.filterwarnings("ignore:A seed is for simulation")
 def test_calibration_and_advice_on_noisy_rows():
     noise = GaussianNoise(1.0, label_epsilon=1, classes=[0, 1])
-    truth, tally = (np.arange(20_000) % 10 == 0).astype(int), Metrics(2, noise)
+    truth = (np.arange(20_000) % 10 == 0).astype(int)
+    tally = Metrics(2, noise)
     tally.add(noise.perturb_labels(truth, random_state=0), np.tile([0.9, 0.1], (20_000, 1)))
     result = tally.result([0, 1], True)
     [band] = result["calibration"]
@@ -104,17 +110,18 @@ def test_calibration_and_advice_on_noisy_rows():
 
 
 def test_a_threshold_among_many_classes(ppfdt, study):
-    shares, options = study.model.predict_proba(study.X), "--threshold 0.2 --positive high"
+    shares = study.model.predict_proba(study.X)
+    options = "--threshold 0.2 --positive high"
     others = study.model.classes_[1 + shares[:, 1:].argmax(axis=1)]
     expected = np.where(shares[:, 0] > 0.2, "high", others)
     assert (expected != study.model.predict(study.X)).any()
     scored = pd.read_csv(io.StringIO(ppfdt(f"{SCORE} original.csv {options} --proba").out))
     assert scored["prediction"].tolist() == expected.tolist()
     np.testing.assert_allclose(scored.iloc[:, 1:], shares)
-    found = json.loads(ppfdt(f"{EVALUATE} original.csv {options} --json").out)
-    assert found["confusion_matrix"] == metrics.confusion_matrix(study.y, expected).tolist()
-    assert (found["positive"], found["threshold"]) == ("high", 0.2)
-    assert_calibration(found["calibration"], shares[:, 0], study.y == "high")
+    actual = json.loads(ppfdt(f"{EVALUATE} original.csv {options} --json").out)
+    assert actual["confusion_matrix"] == metrics.confusion_matrix(study.y, expected).tolist()
+    assert (actual["positive"], actual["threshold"]) == ("high", 0.2)
+    assert_calibration(actual["calibration"], shares[:, 0], study.y == "high")
     for line, message in [
         (f"{SCORE} original.csv --threshold 0.2", "needs --positive"),
         (f"{SCORE} original.csv --positive high", "without --threshold"),
@@ -151,13 +158,14 @@ def test_score_equals_the_library(ppfdt, study, perturbed, jobs):
     X.iloc[:, ::-1].assign(id=ids, unused="x").to_csv("in.csv", index=False)
     line = f"score model.ppfdt in.csv --jobs {jobs}" + " --perturbed" * perturbed
     ppfdt(f"{line} --proba --keep id --keep days -o out.parquet")
-    found, predicted = pd.read_parquet("out.parquet"), study.model.predict(X, perturbed=perturbed)
-    assert list(found) == ["id", "days", "prediction", "proba_high", "proba_low", "proba_mid"]
-    assert found["id"].tolist() == ids
-    assert found["days"].tolist() == list(map(str, X["days"]))
-    assert found["prediction"].tolist() == predicted.tolist()
+    actual = pd.read_parquet("out.parquet")
+    predicted = study.model.predict(X, perturbed=perturbed)
+    assert list(actual) == ["id", "days", "prediction", "proba_high", "proba_low", "proba_mid"]
+    assert actual["id"].tolist() == ids
+    assert actual["days"].tolist() == list(map(str, X["days"]))
+    assert actual["prediction"].tolist() == predicted.tolist()
     shares = study.model.predict_proba(X, perturbed=perturbed)
-    np.testing.assert_array_equal(found.iloc[:, 3:], shares)
+    np.testing.assert_array_equal(actual.iloc[:, 3:], shares)
     assert ppfdt(f"{line} -o -").out.split() == ["prediction", *predicted]
 
 
@@ -228,7 +236,8 @@ def test_columns_unlike_those_learnt(ppfdt, study, change, warning):
 
 
 def test_strong_noise_does_not_make_originals_look_strange(ppfdt, study):
-    X, noise = study.X[["days", "pay"]], LocalDPNoise(0.05, {"days": (0, 4e4), "pay": (0, 99)})
+    X = study.X[["days", "pay"]]
+    noise = LocalDPNoise(0.05, {"days": (0, 4e4), "pay": (0, 99)})
     PPFDTClassifier(noise).fit(noise.perturb(X), study.y).save("model.ppfdt")
     result = ppfdt(f"{SCORE} original.csv")
     assert "warning" not in result.err
@@ -259,9 +268,9 @@ def test_parquet_read_without_sql_gives_what_text_gives(ppfdt, study, options):
     table[:700].to_parquet("1.parquet", row_group_size=250)
     table[700:].astype({"job": "category"}).to_parquet("2.parquet")
     line = f"{SCORE} --proba --keep id {options}"
-    quoted_gap = '""'  # CSV cannot tell empty text from a gap
-    found = ppfdt(f"{line} 1.parquet 2.parquet").out.replace(quoted_gap, "")
-    assert found.splitlines() == ppfdt(f"{line} in.csv").out.splitlines()
+    quoted_empty = '""'  # CSV cannot tell empty text from a missing value
+    actual = ppfdt(f"{line} 1.parquet 2.parquet").out.replace(quoted_empty, "")
+    assert actual.splitlines() == ppfdt(f"{line} in.csv").out.splitlines()
     assert ppfdt(f"{EVALUATE} 1.parquet 2.parquet").out == ppfdt(f"{EVALUATE} in.csv").out
 
 

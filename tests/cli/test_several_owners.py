@@ -37,8 +37,8 @@ def test_each_file_is_learnt_with_its_own_noise(owners, study, ppfdt):
     ]:
         table = read(name)
         expected.partial_fit(table.drop(columns="y"), table["y"], study.model.classes_, noise=noise)
-    found = load("joint.ppfdt").predict_proba(study.X)
-    np.testing.assert_allclose(found, expected.predict_proba(study.X), atol=1e-4)
+    actual = load("joint.ppfdt").predict_proba(study.X)
+    np.testing.assert_allclose(actual, expected.predict_proba(study.X), atol=1e-4)
 
     assert "--noise-file" in ppfdt("score joint.ppfdt a.parquet -o -", status=1).err
     assert "several" in ppfdt("score joint.ppfdt b=1.csv --perturbed -o -", status=1).err
@@ -81,9 +81,12 @@ def test_interleaved_files_keep_their_order_and_end_together():
         for k, n in enumerate(lengths)
     ]
     rows = pa.Table.from_batches(interleaved(files, lengths)).to_pandas()
-    for k, own in rows.groupby("file"):
-        assert own["row"].tolist() == list(range(lengths[k]))
-        assert lengths[k] < 2 or np.abs(own.index / len(rows) - own["row"] / len(own)).max() < 0.03
+    for k, file_rows in rows.groupby("file"):
+        assert file_rows["row"].tolist() == list(range(lengths[k]))
+        assert (
+            lengths[k] < 2
+            or np.abs(file_rows.index / len(rows) - file_rows["row"] / len(file_rows)).max() < 0.03
+        )
     assert len(rows) == sum(lengths)
 
 

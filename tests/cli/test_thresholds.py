@@ -15,7 +15,7 @@ EVALUATE = "evaluate model.ppfdt original.csv --label y --positive mid"
 
 @pytest.mark.parametrize(("figure", "least"), [("recall", 0.9), ("recall", 1), ("precision", 0.7)])
 def test_the_threshold_found_is_the_best_that_reaches_the_figure(ppfdt, study, figure, least):
-    found = json.loads(ppfdt(f"{EVALUATE} --{figure} {least} --json").out)
+    printed = json.loads(ppfdt(f"{EVALUATE} --{figure} {least} --json").out)
     scores = study.model.predict_proba(study.X)[:, 2]
     precision, recall, cuts = precision_recall_curve(study.y == "mid", scores)
     if figure == "recall":
@@ -23,9 +23,9 @@ def test_the_threshold_found_is_the_best_that_reaches_the_figure(ppfdt, study, f
     else:
         most = recall[precision >= least].max()
         called = scores >= cuts[(recall[:-1] == most) & (precision[:-1] >= least)].max()
-    assert found[figure][2] >= least
-    assert 0 <= np.sum(scores > found["threshold"]) - called.sum() <= 1
-    assert f"'mid' above {found['threshold']:.12g}" in ppfdt(f"{EVALUATE} --{figure} {least}").out
+    assert printed[figure][2] >= least
+    assert 0 <= np.sum(scores > printed["threshold"]) - called.sum() <= 1
+    assert f"'mid' above {printed['threshold']:.12g}" in ppfdt(f"{EVALUATE} --{figure} {least}").out
 
 
 def test_an_exported_threshold_is_used_everywhere(ppfdt, study):
@@ -35,9 +35,9 @@ def test_an_exported_threshold_is_used_everywhere(ppfdt, study):
     assert ((expected == "high") == (study.model.predict_proba(study.X)[:, 0] > 0.15)).all()
     ppfdt("score shipped.ppfdt original.csv -o scores.csv")
     assert pd.read_csv("scores.csv")["prediction"].tolist() == expected.tolist()
-    found = json.loads(ppfdt("evaluate shipped.ppfdt original.csv --label y --json").out)
-    assert (found["positive"], found["threshold"]) == ("high", 0.15)
-    assert found["accuracy"] == pytest.approx(np.mean(expected == study.y))
+    printed = json.loads(ppfdt("evaluate shipped.ppfdt original.csv --label y --json").out)
+    assert (printed["positive"], printed["threshold"]) == ("high", 0.15)
+    assert printed["accuracy"] == pytest.approx(np.mean(expected == study.y))
     feeds = {"X": study.X[["days", "pay"]].to_numpy(), "text": study.X[["job"]].to_numpy(object)}
     labels = onnxruntime.InferenceSession("shipped.onnx").run(["label"], feeds)[0]
     assert labels.tolist() == expected.tolist()

@@ -1,3 +1,5 @@
+"""`ppfdt train` on files, with its checkpoints and --resume."""
+
 import os
 from pathlib import Path
 
@@ -72,7 +74,8 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(ppfdt, monkeypatch, earlier_r
     first = start(line)
     before = {path: path.read_bytes() for path in Path().iterdir()}
 
-    calls, learn = iter(range(2)), PPFDTClassifier.partial_fit
+    calls = iter(range(2))
+    learn = PPFDTClassifier.partial_fit
 
     def fail_on_the_third_batch(*arguments, **keywords):
         if next(calls, None) is None:

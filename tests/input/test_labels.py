@@ -1,3 +1,5 @@
+"""Finding the classes in y, and encoding it."""
+
 import json
 import pickle
 

@@ -52,8 +52,10 @@ def test_a_series_of_widths_or_bounds_follows_its_index():
 @pytest.mark.parametrize("names", NAMES)
 def test_a_model_follows_names_of_any_type(names):
     X = frame(names)
-    y, noise = X.iloc[:, 0] > 0, GaussianNoise.from_snr(X, 9)
-    W, turned = noise.perturb(X, random_state=0), X.iloc[:, ::-1]
+    y = X.iloc[:, 0] > 0
+    noise = GaussianNoise.from_snr(X, 9)
+    W = noise.perturb(X, random_state=0)
+    turned = X.iloc[:, ::-1]
     model = pickle.loads(pickle.dumps(PPFDTClassifier(noise).fit(W.iloc[:, ::-1], y)))
     assert model.score(X, y) == model.score(turned.to_numpy(), y) > 0.95
     assert not hasattr(model, "feature_names_in_")
@@ -145,7 +147,8 @@ def test_a_hard_mask_leaves_no_trace(dtype):
 
 
 def test_a_weight_for_a_class_that_the_fold_lacks():
-    X, y = np.arange(40.0)[:, None] % 3, np.arange(40) % 2
+    X = np.arange(40.0)[:, None] % 3
+    y = np.arange(40) % 2
     shares = [
         PPFDTClassifier(class_weight=weights).fit(X, y).predict_proba(X)
         for weights in ({0: 1, 1: 5}, {0: 1, 1: 5, 2: 3})
@@ -171,8 +174,9 @@ def test_every_core_means_those_that_joblib_counts(monkeypatch):
     ],
 )
 def test_perturb_warns_once_of_what_rounding_gives_back(values, sigma, exposed):
-    X, noise = np.resize(values, (900, 1)), GaussianNoise(sigma)
+    X = np.resize(values, (900, 1))
+    noise = GaussianNoise(sigma)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         noise.perturb(X), noise.perturb(X)
-    assert ["Rounding gives back" in str(each.message) for each in caught] == [True] * exposed
+    assert ["Rounding gives back" in str(warning.message) for warning in caught] == [True] * exposed

@@ -50,21 +50,26 @@ def test_rows_in_a_random_order_are_left_alone():
     random = np.random.default_rng(0)
     sizes = np.geomspace(1, 30_000, 150).astype(int)
     assert not any(finds_order(*untidy(random, n)) for n in sizes)
-    fitted, streamed = PPFDTClassifier().fit(X, Y), PPFDTClassifier().partial_fit(X, Y)
+    fitted = PPFDTClassifier().fit(X, Y)
+    streamed = PPFDTClassifier().partial_fit(X, Y)
     np.testing.assert_array_equal(fitted.predict_proba(X), streamed.predict_proba(X))
 
 
 @pytest.mark.parametrize("batch_rows", [777, 10**9])
-@pytest.mark.parametrize("kind", ["late class", "late weights", "gaps", "spread", "runs", "flag"])
+@pytest.mark.parametrize(
+    "kind", ["late class", "late weights", "missing", "spread", "runs", "flag"]
+)
 def test_what_a_position_tells_is_found(kind, batch_rows):
     random = np.random.default_rng(0)
-    table, codes, weights = random.normal(size=(20_000, 3)), random.integers(2, size=20_000), None
+    table = random.normal(size=(20_000, 3))
+    codes = random.integers(2, size=20_000)
+    weights = None
     if kind == "late class":
         codes[-100:] = 2
     elif kind == "late weights":
         weights = np.ones(20_000)
         weights[10_000::100] = 50
-    elif kind == "gaps":
+    elif kind == "missing":
         table[:2000, 1] = np.nan
     elif kind == "spread":
         table[10_000:, 2] *= 2
@@ -85,7 +90,9 @@ def test_every_form_of_table_is_tested(form):
         "sparse": sparse.csr_array(table.to_numpy()),
         "dicts": table.to_dict("records"),
     }[form]
-    auto, shuffled = (PPFDTClassifier(shuffle=own, random_state=1) for own in ("auto", True))
+    auto, shuffled = (
+        PPFDTClassifier(shuffle=setting, random_state=1) for setting in ("auto", True)
+    )
     assert_same(auto.fit(table, Y[:600]), shuffled.fit(table, Y[:600]), table)
 
 
@@ -97,6 +104,6 @@ def test_a_plain_tree_on_sorted_rows_needs_no_seed_to_repeat():
 @pytest.mark.parametrize("model", [PPFDTClassifier.paper(), PPFDTClassifier(adapt_to_drift=True)])
 def test_the_paper_and_a_model_of_change_keep_the_order(model):
     rows = ORDERS["by class"][::10]
-    found = model.fit(X[rows], Y[rows]).predict_proba(X[:500])
+    actual = model.fit(X[rows], Y[rows]).predict_proba(X[:500])
     kept = model.set_params(shuffle=False).fit(X[rows], Y[rows]).predict_proba(X[:500])
-    np.testing.assert_array_equal(found, kept)
+    np.testing.assert_array_equal(actual, kept)

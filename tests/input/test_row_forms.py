@@ -53,7 +53,8 @@ def test_dicts_give_the_model_of_their_table():
     table = pd.DataFrame(X[:300]).add_prefix("x").assign(town=np.where(Y[:300], "York", "Hull"))
     table.loc[5::7, "x1"] = np.nan
     rows = [{k: v for k, v in row.items() if v == v} for row in table.to_dict("records")]
-    expected, singly = PPFDTClassifier().fit(table, Y[:300]), PPFDTClassifier()
+    expected = PPFDTClassifier().fit(table, Y[:300])
+    singly = PPFDTClassifier()
     for row, label in zip(rows, Y, strict=False):
         singly.partial_fit(row, label)
     assert_same(PPFDTClassifier().fit(rows, Y[:300]), expected, rows)
@@ -86,7 +87,8 @@ def test_sparse_rows_give_the_model_of_dense_ones(form, monkeypatch):
     model = PPFDTClassifier().fit(form(dense), Y)
     assert_same(model, PPFDTClassifier().fit(dense, Y), form(dense[:50]))
     np.testing.assert_array_equal(model.predict(form(dense)), model.predict(dense))
-    before, dense[1400, 1] = pickle.dumps(model), np.inf
+    before = pickle.dumps(model)
+    dense[1400, 1] = np.inf
     for learner in (model, PPFDTClassifier(shuffle=True)):
         with pytest.raises(ValueError, match="infinity in row 1400, column 1"):
             learner.partial_fit(form(dense), Y)
@@ -120,7 +122,8 @@ def test_the_seed_alone_decides_the_shuffle_and_partial_fit_ignores_it():
     def forest(seed, shuffle=True):
         return PPFDTForestClassifier(GaussianNoise(0.1), 2, shuffle=shuffle, random_state=seed)
 
-    rows, y = X[:300], Y[:300]
+    rows = X[:300]
+    y = Y[:300]
     first = forest(1).fit(rows, y)
     assert_same(first, forest(1).fit(pd.DataFrame(rows), y), rows)
     assert (first.predict_proba(rows) != forest(1, False).fit(rows, y).predict_proba(rows)).any()

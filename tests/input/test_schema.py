@@ -1,3 +1,5 @@
+"""Inferring a schema from each kind of table, and encoding rows with it."""
+
 import datetime
 import json
 import subprocess
@@ -83,10 +85,10 @@ def test_a_changed_kind_is_refused(table, name, value):
         Schema.infer(table(DATA)).encode(table(DATA | {name: [value] * 4}))
 
 
-def test_a_batch_of_gaps_has_no_kind(table):
+def test_a_batch_of_missing_values_has_no_kind(table):
     schema = Schema.infer(table(DATA))
-    for gap in (None, NAN):
-        assert np.isnan(schema.encode(table({name: [gap] for name in DATA}))).all()
+    for missing in (None, NAN):
+        assert np.isnan(schema.encode(table({name: [missing] for name in DATA}))).all()
 
 
 def test_dates_and_durations_are_seconds(table):
@@ -116,7 +118,8 @@ def test_a_number_column_reads_text_and_booleans(table, value, number):
 def test_codes_do_not_depend_on_batches():
     X = np.random.default_rng(0).integers(-20, 20, (300, 2)) * 3
     order = list(dict.fromkeys(X[:, 1].tolist()))
-    schema, parts = Schema.infer(X[:7], [1]), []
+    schema = Schema.infer(X[:7], [1])
+    parts = []
     for start in range(0, 300, 7):
         schema, part = schema.extend(X[start : start + 7].astype(float))
         parts.append(part)

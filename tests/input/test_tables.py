@@ -37,7 +37,8 @@ def people(n, seed=0):
 
 
 X, Y = people(8000)
-W, (TEST, TEST_Y) = perturb(NOISE, X), people(2000, seed=1)
+W = perturb(NOISE, X)
+TEST, TEST_Y = people(2000, seed=1)
 
 
 @pytest.fixture(scope="module")
@@ -95,18 +96,20 @@ def test_a_refused_batch_adds_no_category():
     model, twin = (PPFDTClassifier(NOISE, random_state=0).fit(W[:200], Y[:200]) for _ in range(2))
     with pytest.raises(ValueError, match="infinity"):
         model.partial_fit(W[:5].assign(job="poet", age=np.inf), Y[:5])
-    for own in (model, twin):
-        own.partial_fit(W[:300].assign(job="judge"), Y[:300])
+    for learner in (model, twin):
+        learner.partial_fit(W[:300].assign(job="judge"), Y[:300])
     assert_same(model, twin, TEST.assign(job="poet"))
 
 
 @EVERY_SPLITTER
 @pytest.mark.parametrize("criterion", ["entropy", "gini"])
-@pytest.mark.parametrize("gaps", [False, True])
-def test_with_two_classes_a_split_is_the_best_of_all_subsets(splitter, criterion, gaps):
-    random, codes = np.random.default_rng(1), np.array([-5, 1000, 3, 0, 77, 2**40, np.nan])
-    which = random.integers(6 + gaps, size=3000)
-    X, y = codes[which, None], (random.random(3000) < random.random(7)[which]).astype(int)
+@pytest.mark.parametrize("missing", [False, True])
+def test_with_two_classes_a_split_is_the_best_of_all_subsets(splitter, criterion, missing):
+    random = np.random.default_rng(1)
+    codes = np.array([-5, 1000, 3, 0, 77, 2**40, np.nan])
+    which = random.integers(6 + missing, size=3000)
+    X = codes[which, None]
+    y = (random.random(3000) < random.random(7)[which]).astype(int)
     options = {"splitter": splitter, "criterion": criterion, "grace_period": 3000, **EAGER}
     model = PPFDTClassifier(categorical_features=[0], **options).fit(X, y)
 
@@ -149,8 +152,8 @@ def test_a_restorer_gives_back_the_kind_of_table_it_was_given(kind):
 
 
 @pytest.mark.parametrize("dtype", [object, "category", pd.ArrowDtype(pa.null())])
-def test_a_category_column_that_is_all_gaps_is_missing(dtype):
+def test_a_category_column_that_is_all_missing_values_is_missing(dtype):
     known = pd.DataFrame({"region": ["north", "south", None] * 400})
     model = PPFDTClassifier(random_state=0).fit(known, [0, 1, 2] * 400)
-    gaps = pd.DataFrame({"region": pd.Series([None] * 3, dtype=dtype)})
-    assert model.predict(gaps).tolist() == [2, 2, 2]
+    missing = pd.DataFrame({"region": pd.Series([None] * 3, dtype=dtype)})
+    assert model.predict(missing).tolist() == [2, 2, 2]

@@ -27,7 +27,7 @@ def test_dates_in_text_are_their_seconds(form):
     X = pd.DataFrame({"at": MOMENTS.strftime(form)})
     reading = form.replace("-0330", "%z").replace("+01:00", "%z")
     moments = (datetime.strptime(text, reading) for text in X["at"])
-    expected = [own.replace(tzinfo=own.tzinfo or UTC).timestamp() for own in moments]
+    expected = [moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() for moment in moments]
     assert Schema.infer(X).encode(X)[:, 0].tolist() == expected
 
 
@@ -55,12 +55,13 @@ def test_times_of_day_and_durations(text, seconds):
     ],
 )
 def test_what_only_resembles_dates(texts):
-    census = CellCounts()
-    census.add((text, 1) for text in texts)
-    assert census.in_a_file() is not Content.DATES
+    counts = CellCounts()
+    counts.add((text, 1) for text in texts)
+    assert counts.by_majority() is not Content.DATES
 
 
-FRACTIONS, WHOLE = [f"{k}.5" for k in range(99)], [str(k) for k in range(99)]
+FRACTIONS = [f"{k}.5" for k in range(99)]
+WHOLE = [str(k) for k in range(99)]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+"""The classifiers with river's interface."""
+
 import copy
 import inspect
 import pickle
@@ -27,7 +29,7 @@ SMALL = {"max_memory_mb": 1}  # a short warm-up under restoration too
 
 
 def table(rows, seed=0):
-    """Numbers with gaps, and text. The columns are sorted, as the classifier's are."""
+    """Numbers with missing values, and text. The columns are sorted, as the classifier's are."""
     X, y = make_waveform(rows, random_state=seed)
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(X[:, 4:16:3], columns=list("abcd")).mask(rng.random((rows, 4)) < 0.02)
@@ -53,7 +55,8 @@ def trained(rows=1500, **parameters):
 @pytest.mark.parametrize("parameters", [{}, {"noise": GaussianNoise(0.01)}], ids=["plain", "noise"])
 @pytest.mark.filterwarnings("ignore:The variance of")  # river's rows carry no noise
 def test_river_checks(parameters):
-    model, ran = PPFDTClassifier(**parameters), set()
+    model = PPFDTClassifier(**parameters)
+    ran = set()
     random.seed(0)
     assert not model._unit_test_skips()
     for check in checks.yield_checks(model):
@@ -112,7 +115,8 @@ def test_rows_batches_and_the_estimator_give_one_model(parameters):
 
 def test_each_prediction_has_learnt_every_earlier_row():
     X, y = make_waveform(1500, random_state=0)
-    model, reference = PPFDTClassifier(), ppfdt.PPFDTClassifier().partial_fit(X[:20], y[:20])
+    model = PPFDTClassifier()
+    reference = ppfdt.PPFDTClassifier().partial_fit(X[:20], y[:20])
     model.learn_many(pd.DataFrame(X[:20]), y[:20])
     for i in range(20, 1500):  # across the end of the warm-up
         x = dict(enumerate(X[i]))
@@ -126,7 +130,8 @@ def test_each_prediction_has_learnt_every_earlier_row():
 
 
 def test_nothing_is_predicted_before_a_row_is_learnt():
-    model, X = PPFDTClassifier(), table(3)[0]
+    model = PPFDTClassifier()
+    X = table(3)[0]
     model.learn_many(X[:0], pd.Series([]))
     assert model.predict_one({"a": 1}) is None
     assert model.predict_proba_one({"a": 1}) == {}
@@ -135,7 +140,8 @@ def test_nothing_is_predicted_before_a_row_is_learnt():
 
 
 def test_frames_keep_their_index_and_may_be_empty():
-    model, X = trained(100), table(3)[0].set_axis([7, 7, 2])
+    model = trained(100)
+    X = table(3)[0].set_axis([7, 7, 2])
     assert model.predict_many(X).index.tolist() == [7, 7, 2]
     assert model.predict_proba_many(X).index.tolist() == [7, 7, 2]
     assert model.predict_proba_many(X[:0]).shape == (0, 3)
@@ -146,14 +152,19 @@ def test_frames_keep_their_index_and_may_be_empty():
 def test_labels_come_back_as_given(labels):
     rows = [{"a": i % 2} for i in range(100)]
     model = feed(PPFDTClassifier(), rows, labels * 50)
-    for found in ([*map(model.predict_one, rows[:2])], model.predict_many(pd.DataFrame(rows[:2]))):
-        assert [(type(each), each) for each in found] == [(type(each), each) for each in labels]
+    for predicted in (
+        [*map(model.predict_one, rows[:2])],
+        model.predict_many(pd.DataFrame(rows[:2])),
+    ):
+        assert [(type(y), y) for y in predicted] == [(type(y), y) for y in labels]
     assert set(model.predict_proba_many(pd.DataFrame(rows))) == set(labels)
 
 
 def test_a_key_of_the_warm_up_is_missing_in_earlier_rows():
     X, y = table(3000)
-    X.loc[:400, "b"], X.loc[:900, "town"], X.loc[:4] = np.nan, None, np.nan
+    X.loc[:400, "b"] = np.nan
+    X.loc[:900, "town"] = None
+    X.loc[:4] = np.nan
     model = feed(PPFDTClassifier(), dicts(X), y)
     expected = ppfdt.PPFDTClassifier(shuffle=False).fit(X, y).predict_proba(X)
     np.testing.assert_array_equal(model.predict_proba_many(X), expected)
@@ -163,7 +174,8 @@ def test_a_key_of_the_warm_up_is_missing_in_earlier_rows():
 def test_late_one_hot_keys_are_learnt_in_the_warm_up_and_after_it(parameters):
     rng = np.random.default_rng(0)
     shops = np.r_[rng.integers(0, 4, 3000), rng.integers(0, 8, 3000)]
-    rows, y = [{f"shop{shop}": 1} for shop in shops], pd.Series(shops % 2)
+    rows = [{f"shop{shop}": 1} for shop in shops]
+    y = pd.Series(shops % 2)
     model = feed(PPFDTClassifier(seed=0, **parameters), rows[:3050], y[:3050])
     many = pickle.loads(pickle.dumps(model))
     feed(model, rows[3050:], y[3050:])
@@ -175,7 +187,8 @@ def test_late_one_hot_keys_are_learnt_in_the_warm_up_and_after_it(parameters):
 
 @pytest.mark.parametrize("values", [("low", "top"), (1000.0, 1001.0)], ids=["text", "numbers"])
 def test_a_key_that_comes_after_the_warm_up_is_learnt(values):
-    model, y = trained(adapt_to_drift=True), ["low", "top"] * 1000
+    model = trained(adapt_to_drift=True)
+    y = ["low", "top"] * 1000
     feed(model, [{"late": value} for value in values] * 1000, y)
     assert [model.predict_one({"late": value}) for value in values] == y[:2]
 
@@ -254,7 +267,8 @@ def test_a_refused_row_changes_nothing(rows, x, y, error, message):
 
 def test_a_refused_frame_says_where_it_stopped():
     X, y = table(3000, seed=2)
-    model, reference = trained(), feed(trained(), dicts(X[:2500]), y[:2500])
+    model = trained()
+    reference = feed(trained(), dicts(X[:2500]), y[:2500])
     bad = X.copy()
     bad.loc[2500, "c"] = np.inf
     with pytest.raises(ValueError, match=r"row 2500 of X. The rows before it have been learnt"):
@@ -263,7 +277,8 @@ def test_a_refused_frame_says_where_it_stopped():
 
 
 def test_bad_arguments_are_named():
-    model, (X, y) = trained(10), table(10)
+    model = trained(10)
+    X, y = table(10)
     with pytest.raises(TypeError, match="x must be a dict of features, not a list"):
         model.learn_one([1.0], "low")
     with pytest.raises(TypeError, match="Arrow table, not a ndarray"):
@@ -295,7 +310,7 @@ def test_each_column_gets_its_own_noise_even_if_the_first_row_lacks_it(kind):
         X = X if kind == "by name" else X.iloc[:, :4].set_axis(range(4), axis=1)
         noise = GaussianNoise.from_snr(X, snr=4, clear=["town"])
     W = noise.perturb(X, random_state=0)
-    if kind != "local":  # whose reports have no gaps
+    if kind != "local":  # whose reports have no missing values
         W.iloc[0, 1:] = np.nan
     model = feed(PPFDTClassifier(noise, seed=0), dicts(W), y)
     reference = ppfdt.PPFDTClassifier(noise, random_state=0).fit(W, y)
@@ -325,7 +340,8 @@ def test_pipelines_ensembles_and_progressive_validation():
 
 def test_threads_take_turns():
     X, y = table(4000)
-    rows, model = dicts(X), trained(10)
+    rows = dicts(X)
+    model = trained(10)
 
     def work(start):
         for x, label in zip(rows[start::4], y[start::4], strict=True):
@@ -356,8 +372,10 @@ def test_a_clone_with_attributes_takes_its_new_parameters(rows):
     model = learn_steps(PPFDTClassifier(tau=0.0, seed=0), 0, rows)
     twin = model.clone({"tau": 0.3}, include_attributes=True)
     assert twin.predict_proba_one({"a": 3}) == pytest.approx(model.predict_proba_one({"a": 3}))
-    for each, tau in ((model, 0.0), (twin, 0.3)):
-        learner = pickle.loads(pickle.dumps(learn_steps(each, rows, rows + 10)))._stream.learner
+    for classifier, tau in ((model, 0.0), (twin, 0.3)):
+        learner = pickle.loads(
+            pickle.dumps(learn_steps(classifier, rows, rows + 10))
+        )._stream.learner
         assert (learner.given["tau"], learner.n_seen) == (tau, rows + 10)
     with pytest.raises(ValueError, match="splitter cannot change"):
         model.clone({"splitter": "bst"}, include_attributes=True)
@@ -391,7 +409,8 @@ def test_any_frame_is_learnt_and_answered_in_kind(library):
     X, y = table(3000)
     module = pytest.importorskip(library)
     convert = module.from_pandas if library == "polars" else module.table
-    model, reference = PPFDTClassifier(seed=0), trained(3000)
+    model = PPFDTClassifier(seed=0)
+    reference = trained(3000)
     model.learn_many(convert(X), convert(y.to_frame("y"))["y"])
     shares = model.predict_proba_many(convert(X))
     assert type(shares) is type(convert(X))

@@ -25,7 +25,7 @@ def blobs(labels, seed=0):
 
 def stream(*phases):
     parts = [blobs(np.resize(classes, rows), rows) for classes, rows in phases]
-    return tuple(pd.concat(each, ignore_index=True) for each in zip(*parts, strict=True))
+    return tuple(pd.concat(pieces, ignore_index=True) for pieces in zip(*parts, strict=True))
 
 
 @pytest.mark.parametrize("splitter", ["histogram", "bst"])
@@ -56,7 +56,8 @@ def test_the_tree_is_the_one_that_declared_classes_would_give(splitter):
 def test_a_new_class_is_learnt_and_the_old_ones_are_kept(parameters):
     model = PPFDTClassifier(seed=0, **parameters)
     model.learn_many(*blobs(np.resize([1, 2, 3], 20_000)))  # more than the warm-up holds
-    old, new = blobs(np.resize([1, 2, 3], 1000), 1), blobs(np.zeros(300, int), 2)
+    old = blobs(np.resize([1, 2, 3], 1000), 1)
+    new = blobs(np.zeros(300, int), 2)
     before = model.predict_many(old[0])
     shares = model.predict_proba_many(old[0])
 
@@ -68,8 +69,8 @@ def test_a_new_class_is_learnt_and_the_old_ones_are_kept(parameters):
 
     X, y = blobs(np.resize([0, 1, 2, 3], 10_000), 3)
     resumed = pickle.loads(pickle.dumps(model))
-    for each in (model, resumed):
-        each.learn_many(X, y)
+    for classifier in (model, resumed):
+        classifier.learn_many(X, y)
     assert (model.predict_many(old[0]) == old[1]).mean() > 0.9
     assert (model.predict_many(new[0]) == 0).mean() > 0.85
     assert resumed.predict_proba_many(X).equals(model.predict_proba_many(X))
@@ -90,7 +91,8 @@ def test_a_full_model_stays_under_its_cap_until_a_class_cannot_fit(parameters):
     X, y = blobs(np.resize(range(9), 60_000))
     model.learn_many(X, y)
     learner = model._stream.learner
-    leaves, cap = learner.engine.freeze().n_leaves(), parameters["max_memory_mb"] * 2**20
+    leaves = learner.engine.freeze().n_leaves()
+    cap = parameters["max_memory_mb"] * 2**20
 
     def add_classes():
         for label in range(9, 1000):

@@ -1,1 +1,1 @@
-"""One module for each command, or for two that belong together."""
+"""One module for each command, with a function of its name whose docstring is its help."""

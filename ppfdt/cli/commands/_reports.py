@@ -17,7 +17,7 @@ PICTURES = (".png", ".svg", ".pdf")
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """The forms in which to give a report."""
+    """The options of the commands that print a result: as a table or JSON, and as a plot."""
 
     json: Json = False
     output: Annotated[
@@ -31,11 +31,11 @@ class ReportOptions:
             ending_among(self.output, PICTURES)
             check_destination(self.output, overwrite=self.force)
 
-    def give(self, report: Any) -> None:
-        """Give a report that has `to_dict`, `plot` and a text."""
-        self.give_parts(report.to_dict(), str(report), report.plot)
+    def show(self, report: Any) -> None:
+        """Show a result that has `to_dict`, `plot` and a text."""
+        self.show_parts(report.to_dict(), str(report), report.plot)
 
-    def give_parts(self, result: dict[str, Any], text: str, plot: Callable[[], Any]) -> None:
+    def show_parts(self, result: dict[str, Any], text: str, plot: Callable[[], Any]) -> None:
         """Print the result or the text, and draw the figure if it is wanted."""
         if self.json:
             _terminal.show_json(result)

@@ -8,13 +8,13 @@ from typer import Option
 import ppfdt
 from ppfdt.cli._options import InputPaths, ReadOptions, Seed
 from ppfdt.cli.commands._reports import ReportOptions
-from ppfdt.cli.reading.classes import with_labels
+from ppfdt.cli.reading.classes import split_labels
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.kinds import Kind, categorical_names
 from ppfdt.cli.reading.noise_file import (
     NoiseFile,
-    covered_features,
-    noise_names,
+    columns_of_noise,
+    feature_kinds,
     read_noise,
     require_originals,
 )
@@ -39,19 +39,20 @@ def audit(
     A release of these original rows is simulated and attacked. The report is for their owner alone.
     """
     noise = read_noise(noise_file)
-    with open_inputs(paths, reading, label, *noise_names(noise)) as inputs:
+    with open_inputs(paths, reading, label, *columns_of_noise(noise)) as inputs:
         require_originals(inputs, "Audit the original rows.")
-        features = inputs.resolve(covered_features(inputs, noise, label, bare=Kind.LENIENT))
-        kinds = features | ({label: Kind.TEXT} if label else {})
+        features = inputs.resolve(feature_kinds(inputs, noise, label, bare=Kind.LENIENT))
+        kinds = features | {label: Kind.TEXT} if label else features
         table, positions = sample_table(
             inputs, kinds, _MOST_VALUES, seed, finite=noise._record_epsilon is None
         )
     y = None
     if label:
-        table, y, kept = with_labels(table, label)
+        table, y, kept = split_labels(table, label)
         positions = positions[kept]
-    found = ppfdt.audit(
+    result = ppfdt.audit(
         table, noise, y=y, categorical_features=categorical_names(features), random_state=seed
     )
-    riskiest = [replace(each, row=int(positions[each.row])) for each in found.linkage.riskiest]
-    report.give(replace(found, linkage=replace(found.linkage, riskiest=riskiest)))
+    # The audit numbers the rows of the sample, and the owner needs those of the file.
+    riskiest = [replace(match, row=int(positions[match.row])) for match in result.linkage.riskiest]
+    report.show(replace(result, linkage=replace(result.linkage, riskiest=riskiest)))

@@ -1,27 +1,19 @@
 """``ppfdt evaluate``: measure a model on labelled rows."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typer import Option
 
-from ppfdt._owners.committee import Model
+from ppfdt._model_file import read_file
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import InputPaths, Jobs, Label, ModelPath, Perturbed, ReadOptions
 from ppfdt.cli.commands._reports import ReportOptions
-from ppfdt.cli.reading.classes import LabelCodes, label_kind, warn_of_unlabelled
-from ppfdt.cli.reading.inputs import Inputs, open_inputs
-from ppfdt.cli.reading.noise_file import RowsNoise, noise_of_rows, require_mark
-from ppfdt.cli.reading.report_check import scoring_check
-from ppfdt.cli.scoring.models import (
-    in_parallel,
-    learnt_features,
-    predict,
-    read_with_threshold,
-)
-from ppfdt.cli.scoring.shift import ShiftCheck
+from ppfdt.cli.reading.classes import require_labelled, warn_of_unlabelled
+from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.noise_file import RowsNoise, noise_of_rows, require_scorable
+from ppfdt.cli.scoring.labelled import score_labelled
 from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule
 from ppfdt.evaluation._metrics import Metrics, describe
 from ppfdt.noise import Noise
@@ -50,33 +42,33 @@ def evaluate(
 
     --recall and --precision find a threshold on these rows, for `ppfdt export --threshold`.
     """
-    learner, stored = read_with_threshold(model_path)
+    learner, parameters = read_file(model_path)
     noise = noise_of_rows(learner, noise_file, perturbed)
     classes = learner.labels.classes.tolist()
     goal = _goal(threshold, recall, precision, noise)
-    rule = read_rule(classes, positive, threshold, None if goal and len(classes) == 2 else stored)
+    stored = None if goal and len(classes) == 2 else parameters["decision_threshold"]
+    rule = read_rule(classes, positive, threshold, stored)
     if goal and rule.positive is None:
         raise ValueError(f"--{goal[0]} needs --positive, unless the model has two classes.")
-    tally, n_rows = Metrics(len(classes), noise, rule), 0
+    metrics = Metrics(len(classes), noise, rule)
 
     def add(codes: np.ndarray, probabilities: np.ndarray) -> None:
-        nonlocal n_rows
-        n_rows += len(codes)
-        tally.add(codes[codes >= 0], probabilities[codes >= 0])
+        is_labelled = codes >= 0
+        metrics.add(codes[is_labelled], probabilities[is_labelled])
 
     with open_inputs(paths, reading, label, noisy=bool(noise), learnt=learner.schema) as inputs:
-        require_mark(inputs, noise)
-        labels, watch = score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
-        if goal and tally.n_rows:  # a second pass gives the figures at the threshold found
+        require_scorable(inputs, noise)
+        labels, shift_check = score_labelled(learner, inputs, label, add, noise, jobs)
+        require_labelled(metrics.n_rows, label)
+        if goal:  # a second pass gives the figures at the threshold found
             thresholds = np.full(len(classes), np.nan)
-            thresholds[rule.positive] = tally.threshold_for(*goal)
-            tally, n_rows = Metrics(len(classes), noise, rule._replace(thresholds=thresholds)), 0
-            score_labelled(learner, inputs, label, add, noise=noise, jobs=jobs)
-    if not tally.n_rows:
-        raise ValueError(f"The input has no row with a value in {label!r}.")
+            thresholds[rule.positive] = metrics.threshold_for(*goal)
+            metrics = Metrics(len(classes), noise, rule._replace(thresholds=thresholds))
+            score_labelled(learner, inputs, label, add, noise, jobs)
 
-    result = tally.result(labels, bool(noise))
-    if others := labels[len(classes) :]:
+    result = metrics.result(labels, bool(noise))
+    others = labels[len(classes) :]
+    if others:
         mismatch = (
             f"Column {label!r} holds {_terminal.listing(others)}, but the model's classes are "
             f"{_terminal.listing(classes)}."
@@ -84,9 +76,9 @@ def evaluate(
         if all(recall is None for recall in result["recall"][: len(classes)]):
             raise ValueError(mismatch)
         _terminal.warn(f"{mismatch} Those rows count as errors.")
-    warn_of_unlabelled(n_rows - tally.n_rows, label)
-    watch.warn()
-    report.give_parts(result, describe(result), partial(tally.plot, result))
+    warn_of_unlabelled(shift_check.n_rows - metrics.n_rows, label)
+    shift_check.warn()
+    report.show_parts(result, describe(result), partial(metrics.plot, result))
 
 
 def _goal(
@@ -95,7 +87,8 @@ def _goal(
     """Give the figure that a threshold is to reach, and its least value."""
     if [threshold, recall, precision].count(None) < 2:
         raise ValueError("Give only one of --threshold, --recall and --precision.")
-    figure, least = ("precision", precision) if recall is None else ("recall", recall)
+    figure = "precision" if recall is None else "recall"
+    least = precision if recall is None else recall
     if least is None:
         return None
     if not 0 < least <= 1:
@@ -106,26 +99,3 @@ def _goal(
             "each threshold: see `ppfdt report`."
         )
     return figure, least
-
-
-def score_labelled(
-    learner: Model,
-    inputs: Inputs,
-    label: str,
-    add: Callable[[np.ndarray, np.ndarray], None],
-    *,
-    noise: Noise | None = None,
-    jobs: int | None,
-) -> tuple[list[Any], ShiftCheck]:
-    """Pass each batch's class codes and probabilities to `add`. Give each code's label."""
-    classes = learner.labels.classes.tolist()
-    coder, watch = LabelCodes(label, classes), ShiftCheck(learner, noise or False)
-    features = learnt_features(learner, inputs, label=label)
-    kinds = features | {label: label_kind(inputs, label, classes)}
-    shares = partial(predict, learner, noisy=noise or False, proba=True)
-    checks = [scoring_check(learner, noise, features, len(inputs.sources))]
-    with inputs.stream(kinds, "Evaluating", extra_width=len(classes), checks=checks) as batches:
-        for batch, probabilities in in_parallel(shares, batches, jobs):
-            add(coder.encode(batch), probabilities)
-            watch.add(batch.select(list(features)))
-    return coder.labels, watch

@@ -9,7 +9,7 @@ from ppfdt._model_file import read_file
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import Force, ModelPath
 from ppfdt.cli._outputs import check_destination, check_state, ending_among, write_file, write_model
-from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule
+from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule, refuse_lone_positive
 
 
 def export(
@@ -29,8 +29,7 @@ def export(
     """
     ending = ending_among(output, [".onnx", ".ppfdt"])
     check_destination(output, [str(model_path)], overwrite=force)
-    if positive is not None and threshold is None:
-        raise ValueError("--positive changes no prediction without --threshold.")
+    refuse_lone_positive(positive, threshold)
     saved = read_file(model_path)
     if threshold is not None:
         classes = saved.learner.labels.classes.tolist()

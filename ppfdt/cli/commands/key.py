@@ -58,9 +58,10 @@ def check_key_path(path: Path, output: str, inputs: Iterable[str | Path]) -> Non
 
 
 def load_key(path: Path) -> Secret:
-    """Read a key that only its owner can."""
+    """Read a key, and refuse a file that other users can reach."""
     with path.open("rb") as file:
-        content, mode = Secret(file.read(_LARGEST_FILE)), os.fstat(file.fileno()).st_mode
+        content = Secret(file.read(_LARGEST_FILE))
+        mode = os.fstat(file.fileno()).st_mode
     if _HEX.fullmatch(content):
         content = Secret.fromhex(content.decode())
     if len(content) != KEY_BYTES:

@@ -23,7 +23,7 @@ def merge(
     """
     check_destination(output, map(str, paths), overwrite=force)
     check_state(output, map(str, paths), overwrite=force)
-    if len({path.stat()[1:3] for path in paths}) < len(paths):
+    if len({path.stat()[1:3] for path in paths}) < len(paths):  # by inode and device
         raise ValueError("A model is given more than once, so it would count more than once.")
     model = ppfdt.merge(map(ppfdt.load, paths))
     write_model(output, model._saved(), scoring_only=True, overwrite=force)

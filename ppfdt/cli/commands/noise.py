@@ -11,6 +11,7 @@ from ppfdt.cli import _terminal
 from ppfdt.cli._options import InputPaths, Label, ReadOptions
 from ppfdt.cli._outputs import check_destination
 from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.values import Request
 from ppfdt.cli.releasing.design import Design, Mechanism, NoiseOptions
 from ppfdt.noise._snr import FEWEST_ROWS
 
@@ -60,12 +61,12 @@ def noise(
         design = Design(inputs, label, options)
         result = design.additive(snr) if snr else design.private(epsilon or 0.0, mechanism)
         if not snr:  # no value is needed, but one that `perturb` would refuse is best found now
-            with inputs.stream(design.kinds, "Checking", finite=False) as batches:
-                sum(map(len, batches))
-    if withheld := [name for name, values in result.categories.items() if values == (None,)]:
+            inputs.check(Request(design.kinds, finite=False))
+    withheld = [name for name, values in result.categories.items() if values == (None,)]
+    if withheld:
         _terminal.say(
             f"No value of {_terminal.listing(withheld)} is in {FEWEST_ROWS} rows, so each will "
-            "leave as a gap. Use --drop for an identifier."
+            "leave as a missing value. Use --drop for an identifier."
         )
     _terminal.say(result._guarantee(design.cleared))
     if output == "-":

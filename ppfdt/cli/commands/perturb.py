@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -22,20 +22,20 @@ from ppfdt.cli.commands.key import check_key_path, load_key
 from ppfdt.cli.formats.writing import Output
 from ppfdt.cli.reading.classes import label_kind
 from ppfdt.cli.reading.columns import Columns
-from ppfdt.cli.reading.follow import FollowOptions, open_pipe
-from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.follow import FollowOptions
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.noise_file import (
     NoiseFile,
-    covered_features,
-    noise_names,
+    columns_of_noise,
+    feature_kinds,
     read_noise,
     require_originals,
 )
 from ppfdt.cli.reading.pipe import Pipe
+from ppfdt.cli.reading.values import Request
 from ppfdt.cli.releasing.counts import perturb_counts
-from ppfdt.cli.releasing.ledger import Ledger, absent_ids, refuse_repeated_files
-from ppfdt.cli.releasing.release import Release
+from ppfdt.cli.releasing.ledger import IdLedger, refuse_repeated_files
+from ppfdt.cli.releasing.release import Release, warn_of_seed
 from ppfdt.noise import CountDPNoise, Noise
 from ppfdt.noise._form import key_order, refuse_unnamed
 from ppfdt.noise._gate import Gate
@@ -89,8 +89,9 @@ def perturb(
             reading = dataclasses.replace(reading, drop=drop)
     if isinstance(noise, CountDPNoise):
         refuse_beside_counts("no row leaves", keep=keep, key_file=key_file, follow=following.follow)
-        named: dict[str, Any] = {"label": label, "id_column": id_column}
-        perturb_counts(paths, noise, Path(output), reading, **named, seed=seed, force=force)
+        perturb_counts(
+            paths, noise, Path(output), reading, label, id_column, seed=seed, force=force
+        )
         return
     if following.follow and seed is not None:
         raise ValueError(
@@ -102,24 +103,20 @@ def perturb(
         if seed is not None:
             raise ValueError("Give --key-file or --seed, not both. The key settles all the noise.")
         check_key_path(key_file, output, [*paths, *noise_file])
-    try:
-        destination = Output(output, paths, overwrite=force)
-    except FileExistsError as error:
-        risk = "" if key_file else " Each new release of the same rows weakens the last."
-        raise ValueError(f"{error}{risk}") from None
+    risk = "" if key_file else "Each new release of the same rows weakens the last."
+    destination = Output(output, paths, overwrite=force, risk=risk)
     keep = keep or []
     private_label = label if noise.classes else None
     if private_label in keep:
         raise ValueError(f"The noise file randomises the label, so --keep cannot copy {label!r}.")
-    opened = partial(open_pipe, following) if following.follow else partial(open_inputs, paths)
     with (
-        opened(reading, label, id_column, *keep, *noise_names(noise)) as inputs,
-        closing(Ledger(allows_copies=following.follow)) as ledger,
+        following.open(paths, reading, label, id_column, *keep, *columns_of_noise(noise)) as inputs,
+        closing(IdLedger(allows_copies=following.follow)) as ledger,
     ):
         require_originals(inputs, "Perturb the original rows.")
         features, kinds = _columns(inputs, noise, label, id_column, keep)
         if seed is not None:
-            _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+            warn_of_seed()
         release = Release(
             Gate(noise, holds_back=not following.follow, checks_order=following.follow),
             features=features,
@@ -128,20 +125,16 @@ def perturb(
             key=None if key_file is None else load_key(key_file),
             seed=seed,
         )
-        how: dict[str, Any] = {"finite": noise._record_epsilon is None}
-        inputs.spares_lone_row = noise._record_epsilon is not None
-        if id_column is not None:
-            how["copies"] = [id_column]
-            how["checks"] = [partial(absent_ids, reading.notation()), ledger.faults]
+        is_private = noise._record_epsilon is not None  # then infinity is clipped to the bounds
+        request = Request(kinds, finite=not is_private, spares_lone_row=is_private)
+        request = ledger.checking(request, id_column, reading.notation())
         if isinstance(inputs, Pipe):
-            rows = (
-                each for block in inputs.blocks() for each in inputs.batches(block, kinds, **how)
-            )
-            plain = {name for name in kinds if kinds[name] in (Kind.STORED, Kind.VERBATIM)}
-            n_rows = inputs.write(release.in_order(rows), plain, noisy=True)
+            rows = chain.from_iterable(inputs.batches(block, request) for block in inputs.blocks())
+            copied = {name for name in kinds if kinds[name] in (Kind.STORED, Kind.VERBATIM)}
+            n_rows = inputs.write(release.in_order(rows), copied, noisy=True)
         else:
             refuse_repeated_files(inputs)
-            with inputs.stream(kinds, "Perturbing", **how) as batches:
+            with inputs.stream(request, "Perturbing") as batches:
                 noisy = release.shuffled(batches) if private_label else release.in_order(batches)
                 n_rows = destination.write(noisy, noise=noise)
         _terminal.say(f"Wrote {n_rows:,} noisy rows to {destination.title}.")
@@ -159,7 +152,7 @@ def perturb(
 def _check_id(name: str, label: str | None, noise: Noise) -> None:
     if name == label:
         raise ValueError(f"Column {name!r} cannot be both --id and --label.")
-    if name in noise_names(noise):
+    if name in columns_of_noise(noise):
         raise ValueError(
             f"The noise file covers {name!r}, but an id is not a feature. Make the noise file "
             "with --drop for that column."
@@ -170,10 +163,10 @@ def _columns(
     inputs: Columns, noise: Noise, label: str | None, id_column: str | None, keep: Sequence[str]
 ) -> tuple[dict[str, Kind], dict[str, Kind]]:
     """Give how to read the features, and how to read every column that leaves, in its order."""
-    copied = dict.fromkeys(keep, Kind.VERBATIM) | ({label: Kind.STORED} if label else {})
-    features = inputs.declared(
-        covered_features(inputs, noise, id_column, *copied, bare=Kind.STORED)
-    )
+    copied = dict.fromkeys(keep, Kind.VERBATIM)
+    if label:
+        copied[label] = Kind.STORED
+    features = inputs.declared(feature_kinds(inputs, noise, id_column, *copied, bare=Kind.STORED))
     if isinstance(inputs, Pipe):  # a column must not escape noise by starting with text
         features |= {name: Kind.NUMBER for name in features if features[name] is Kind.AUTO}
     features = inputs.resolve(features)
@@ -181,7 +174,7 @@ def _columns(
         copied[label] = label_kind(inputs, label, list(noise.classes))
     wanted = features | copied
     order: Sequence[str | int] = inputs.names
-    if inputs.has_keys:  # their order would show the first row's gaps
+    if inputs.has_json_keys:  # their order would show which values the first row lacks
         refuse_unnamed(noise, features)
         order = key_order(noise, wanted)
     return features, {name: wanted[name] for name in map(str, order) if name in wanted}

@@ -5,15 +5,16 @@ from typing import Annotated
 
 from typer import Option
 
+from ppfdt._model_file import read_file
 from ppfdt._output.atomic import atomic_write
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import Force, InputPaths, Jobs, Label, ModelPath, ReadOptions
 from ppfdt.cli._outputs import check_destination
-from ppfdt.cli.commands.evaluate import score_labelled
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.noise_file import require_originals
 from ppfdt.cli.releasing.ledger import refuse_repeated_files
-from ppfdt.cli.scoring.models import read_learner
+from ppfdt.cli.releasing.release import warn_of_seed
+from ppfdt.cli.scoring.labelled import score_labelled
 from ppfdt.cli.scoring.threshold import Positive, read_rule
 from ppfdt.evaluation._report import Reporter
 
@@ -42,19 +43,16 @@ def report(
     Give original rows that the model has not learnt. The report holds their number, and counts of
     their labels and scores, with noise for differential privacy.
     """
-    check_destination(output, [*paths, str(model_path)], overwrite=True)
-    if output.exists() and not force:
-        raise ValueError(
-            f"{output} exists. Pass --force to replace it. Each report that is sent spends its "
-            "epsilon again."
-        )
-    learner = read_learner(model_path)
+    risk = "Each report that is sent spends its epsilon again."
+    check_destination(output, [*paths, str(model_path)], overwrite=force, risk=risk)
+    learner = read_file(model_path).learner
     read_rule(learner.labels.classes.tolist(), positive)  # its error names the option
     reporter = Reporter(learner, epsilon, positive, _parse_thresholds(thresholds), seed)
     with open_inputs(paths, reading, label, learnt=learner.schema) as inputs:
         require_originals(inputs, "A report is made from the original rows.")
         refuse_repeated_files(inputs)
-        score_labelled(learner, inputs, label, reporter.add, jobs=jobs)[1].warn()
+        _, shift_check = score_labelled(learner, inputs, label, reporter.add, None, jobs)
+        shift_check.warn()
     made = reporter.finish()
     with atomic_write(output, overwrite=force) as file:
         file.write(made.to_json().encode())
@@ -62,7 +60,7 @@ def report(
     if seed is None:
         _terminal.say(f"It spends epsilon {epsilon:g} of each, on top of any other release of it.")
     else:
-        _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+        warn_of_seed()
 
 
 def _parse_thresholds(setting: str | None) -> list[float] | None:

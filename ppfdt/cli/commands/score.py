@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from typer import Option
 
+from ppfdt._model_file import read_file
 from ppfdt._output.display import counted
 from ppfdt._scoring.decision import decide
 from ppfdt.cli import _terminal
@@ -23,22 +24,23 @@ from ppfdt.cli._options import (
     ReadOptions,
 )
 from ppfdt.cli.formats.writing import Output
-from ppfdt.cli.reading.follow import FollowOptions, open_pipe
-from ppfdt.cli.reading.inputs import open_inputs
-from ppfdt.cli.reading.noise_file import RowsNoise, noise_of_rows, require_mark
+from ppfdt.cli.reading.columns import Columns
+from ppfdt.cli.reading.follow import FollowOptions
+from ppfdt.cli.reading.inputs import Inputs
+from ppfdt.cli.reading.noise_file import RowsNoise, noise_of_rows, require_scorable
 from ppfdt.cli.reading.pipe import Pipe
 from ppfdt.cli.reading.report_check import scoring_check
+from ppfdt.cli.reading.values import Request
 from ppfdt.cli.scoring.models import (
     in_parallel,
     learnt_features,
     predict,
-    read_with_threshold,
 )
 from ppfdt.cli.scoring.reload import Reloader
 from ppfdt.cli.scoring.shift import ShiftCheck
-from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule
+from ppfdt.cli.scoring.threshold import Positive, Threshold, read_rule, refuse_lone_positive
 
-_WATCHED_ROWS = 2048  # of a pipe, whose end may never come
+_SHIFT_ROWS = 2048  # after which a pipe is checked for a shift, since its end may never come
 
 
 def score(
@@ -64,41 +66,24 @@ def score(
 
     A threshold that the model stores is used, unless --threshold gives another.
     """
-    if positive is not None and threshold is None:
-        raise ValueError("--positive changes no prediction without --threshold.")
+    refuse_lone_positive(positive, threshold)
     following.check(paths, output, model_path, *noise_file or (), reload=reload)
-    destination, kept = Output(output, paths, overwrite=force), list(dict.fromkeys(keep or ()))
-    load = partial(_Scorer, model_path, noise_file, perturbed, proba, positive, threshold)
+    destination = Output(output, paths, overwrite=force)
+    kept = list(dict.fromkeys(keep or ()))
+    load = partial(_ScoringModel, model_path, noise_file, perturbed, proba, positive, threshold)
     reloader = Reloader(model_path, load) if reload else None
-    scorer = reloader.first() if reloader else load()
-    opened = partial(open_pipe, following) if following.follow else partial(open_inputs, paths)
-    with opened(reading, *kept, noisy=bool(scorer.noise), learnt=scorer.learner.schema) as inputs:
-        require_mark(inputs, scorer.noise)
-        features, watch = learnt_features(scorer.learner, inputs, *kept), scorer.watch()
-
-        def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch, answers in in_parallel(scorer.answer, batches, jobs):
-                watch.add(batch.select(range(len(features))))
-                yield answers
-
+    model = reloader.first() if reloader else load()
+    noisy = model.noise is not None
+    with following.open(paths, reading, *kept, noisy=noisy, learnt=model.learner.schema) as inputs:
+        require_scorable(inputs, model.noise)
         if isinstance(inputs, Pipe):
-            n_rows = inputs.write(_followed(inputs, scorer, reloader, kept), set(kept))
+            n_rows = inputs.write(_score_pipe(inputs, model, kept, reloader), set(kept))
         else:
-            width = len(scorer.classes)
-            checks = [scoring_check(scorer.learner, scorer.noise, features, len(paths))]
-            stream = partial(inputs.stream, features, "Scoring", extra_width=width, checks=checks)
-            try:
-                with stream(copies=kept, finite=False) as batches:
-                    n_rows = destination.write(scored(batches))
-            except OverflowError:  # the model finds infinity at no cost, and the reader its row
-                with stream() as batches:
-                    sum(map(len, batches))
-                raise
-            watch.warn()
+            n_rows = _score_files(inputs, model, kept, destination, jobs)
         _terminal.say(f"Wrote {counted(n_rows, 'prediction')} to {destination.title}.")
 
 
-class _Scorer:
+class _ScoringModel:
     """A model file, and the options that say how it answers."""
 
     def __init__(
@@ -110,63 +95,89 @@ class _Scorer:
         positive: str | None,
         threshold: float | None,
     ) -> None:
-        self.learner, stored = read_with_threshold(path)
+        self.learner, parameters = read_file(path)
         self.noise = noise_of_rows(self.learner, noise_file, perturbed)
         self.classes = self.learner.labels.classes.tolist()
         self.shown = self.classes if proba else []  # the classes that have a column
-        self._rule = read_rule(self.classes, positive, threshold, stored)
+        self._rule = read_rule(self.classes, positive, threshold, parameters["decision_threshold"])
 
-    def watch(self) -> ShiftCheck:
-        return ShiftCheck(self.learner, self.noise or False)
+    def request(self, inputs: Columns, kept: list[str]) -> Request:
+        """Ask for the model's features, and then the kept columns."""
+        features = learnt_features(self.learner, inputs, *kept)
+        check = scoring_check(self.learner, self.noise, features, len(inputs.readers))
+        return Request(features, copies=kept, checks=[check], extra_width=len(self.classes))
 
     def answer(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Replace the features, which come first, by the answers, which come last."""
-        width, noisy = self.learner.schema.n_features, self.noise or False
-        shares = []
+        proba_columns = []
         if self.shown or self._rule.thresholds is not None:
-            found = predict(self.learner, batch, noisy, proba=True)
-            codes = decide(found, self._rule.thresholds)
-            by_class = dict(zip(self.classes, found.T, strict=True))
-            zeros = np.zeros(len(batch))
-            shares = [pa.array(by_class.get(label, zeros)) for label in self.shown]
+            probabilities = predict(self.learner, batch, self.noise, proba=True)
+            codes = decide(probabilities, self._rule.thresholds)
+            by_class = dict(zip(self.classes, probabilities.T, strict=True))
+            zeros = np.zeros(len(batch))  # for a class that only an earlier model had
+            proba_columns = [pa.array(by_class.get(label, zeros)) for label in self.shown]
         else:  # classes alone are faster
-            codes = predict(self.learner, batch, noisy, proba=False)
+            codes = predict(self.learner, batch, self.noise, proba=False)
+        width = self.learner.schema.n_features
         return pa.record_batch(
-            [*batch.columns[width:], pa.array(self.classes).take(codes), *shares],
-            [*batch.schema.names[width:], "prediction", *(f"proba_{each}" for each in self.shown)],
+            [*batch.columns[width:], pa.array(self.classes).take(codes), *proba_columns],
+            [*batch.schema.names[width:], "prediction", *(f"proba_{name}" for name in self.shown)],
         )
 
 
-def _followed(
-    pipe: Pipe, scorer: _Scorer, reloader: Reloader[_Scorer] | None, kept: list[str]
+def _score_files(
+    inputs: Inputs, model: _ScoringModel, kept: list[str], destination: Output, jobs: int | None
+) -> int:
+    """Write the answers, and give their number."""
+    request = model.request(inputs, kept)
+    shift_check = ShiftCheck(model.learner, model.noise)
+
+    def scored(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch, answers in in_parallel(model.answer, batches, jobs):
+            shift_check.add(batch)
+            yield answers
+
+    try:
+        with inputs.stream(request._replace(finite=False), "Scoring") as batches:
+            n_rows = destination.write(scored(batches))
+    except OverflowError:  # the model finds infinity at no cost, and the reader its row
+        inputs.check(request)
+        raise
+    shift_check.warn()
+    return n_rows
+
+
+def _score_pipe(
+    pipe: Pipe, model: _ScoringModel, kept: list[str], reloader: Reloader[_ScoringModel] | None
 ) -> Iterator[pa.RecordBatch]:
     """Answer each block before the next is read, with the newest model that fits the pipe."""
-    features, n_rows = learnt_features(scorer.learner, pipe, *kept), 0
-    watch: ShiftCheck | None = scorer.watch()
-    check = scoring_check(scorer.learner, scorer.noise, features, 1)
+    request = model.request(pipe, kept)
+    shift_check: ShiftCheck | None = ShiftCheck(model.learner, model.noise)
+    n_rows = 0
 
-    def adopt(newer: _Scorer) -> None:
-        nonlocal scorer, features, watch, check
-        features = learnt_features(newer.learner, pipe, *kept)
+    def adopt(newer: _ScoringModel) -> None:
+        nonlocal model, request, shift_check
+        request = newer.request(pipe, kept)
         pipe.read_as(newer.learner.schema)
-        check = scoring_check(newer.learner, newer.noise, features, 1)
         if n_rows and not pipe.is_json:  # the header has left
-            if unshown := _terminal.listing(c for c in newer.shown if c not in scorer.shown):
+            unshown = _terminal.listing(label for label in newer.shown if label not in model.shown)
+            if unshown:
                 _terminal.warn(f"The header has no column for the probability of {unshown}.")
-            newer.shown = scorer.shown
-        scorer, watch = newer, watch and newer.watch()
+            newer.shown = model.shown
+        if shift_check:
+            shift_check = ShiftCheck(newer.learner, newer.noise)
+        model = newer
 
     for block in pipe.blocks():
         if reloader:
             reloader.offer(adopt)
-        width = len(scorer.classes)
-        for batch in pipe.batches(block, features, copies=kept, extra_width=width, checks=[check]):
-            yield scorer.answer(batch)
+        for batch in pipe.batches(block, request):
+            yield model.answer(batch)
             n_rows += len(batch)
-            if watch:
-                watch.add(batch.select(range(len(features))))
-                if n_rows >= _WATCHED_ROWS:
-                    watch.warn()
-                    watch = None
-    if watch:
-        watch.warn()
+            if shift_check:
+                shift_check.add(batch)
+                if n_rows >= _SHIFT_ROWS:
+                    shift_check.warn()
+                    shift_check = None
+    if shift_check:
+        shift_check.warn()

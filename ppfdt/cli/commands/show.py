@@ -34,7 +34,9 @@ def show(
         ending = ending_among(output, (*PICTURES, ".dot", ".txt"))
         check_destination(output, [str(model_path)], overwrite=force)
     model = ppfdt.load(model_path)
-    part: dict[str, Any] = {"tree": tree} | ({} if max_depth is None else {"max_depth": max_depth})
+    part: dict[str, Any] = {"tree": tree}
+    if max_depth is not None:  # each function has its own default
+        part["max_depth"] = max_depth
     if output and ending in PICTURES:
         write_file(output, picture(explain.plot_tree(model, **part), output), overwrite=force)
     elif output:

@@ -9,7 +9,7 @@ import ppfdt
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import InputPaths, Label, ReadOptions, Seed
 from ppfdt.cli.commands._reports import ReportOptions
-from ppfdt.cli.reading.classes import with_labels
+from ppfdt.cli.reading.classes import split_labels
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.kinds import Kind, categorical_names
 from ppfdt.cli.reading.sample import sample_table
@@ -40,19 +40,22 @@ def tradeoff(
     """
     from ppfdt import evaluation
 
-    snrs, epsilons = snr or ([] if epsilon else _USUAL_SNRS), epsilon or []
+    epsilons = epsilon or []
+    snrs = snr or ([] if epsilons else _USUAL_SNRS)
     options.check(snrs, epsilons)
     with open_inputs(paths, reading, label) as inputs:
         design = Design(inputs, label, options)
         kinds = design.kinds | {label: Kind.TEXT}
         noises = {f"SNR {level:g}": design.additive(level) for level in snrs}
         table, _ = sample_table(inputs, kinds, _MOST_VALUES, seed, finite=True)
-    X, y, _ = with_labels(table, label)
+    X, y, _ = split_labels(table, label)
     for mechanism, level in product(options.mechanisms, epsilons):
         noise = design.private(level, mechanism, sorted(set(y.tolist())))
-        is_named = mechanism is Mechanism.COUNTS or len(options.mechanisms) > 1
-        noises[f"epsilon {noise._record_epsilon:g}" + f", {mechanism}" * is_named] = noise
+        name = f"epsilon {noise._record_epsilon:g}"
+        if mechanism is Mechanism.COUNTS or len(options.mechanisms) > 1:
+            name += f", {mechanism}"
+        noises[name] = noise
     model = ppfdt.PPFDTClassifier(categorical_features=categorical_names(design.kinds))
     with _terminal.waiting("Trying each level"):
-        found = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)
-    report.give(found)
+        result = evaluation.tradeoff(X, y, noises, model=model, repeats=repeats, random_state=seed)
+    report.show(result)

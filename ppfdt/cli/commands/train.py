@@ -1,6 +1,7 @@
 """``ppfdt train``: learn a model from noisy rows."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,9 @@ from typer import BadParameter, Option
 from ppfdt._model_file import state_path
 from ppfdt.cli._options import Force, InputPaths, ReadOptions, refuse_beside_counts
 from ppfdt.cli._outputs import check_destination, check_state
-from ppfdt.cli.reading.follow import FollowOptions, open_pipe
-from ppfdt.cli.reading.inputs import open_inputs
+from ppfdt.cli.reading.follow import FollowOptions
 from ppfdt.cli.reading.noise_file import read_noises
+from ppfdt.cli.reading.pipe import Pipe
 from ppfdt.cli.training.counts import are_counts, train_on_counts
 from ppfdt.cli.training.files import train_on_files
 from ppfdt.cli.training.options import ModelOptions
@@ -92,7 +93,7 @@ def train(
             raise ValueError(f"--{name} needs all the rows, so it does not go with --follow.")
     check_destination(output, paths, overwrite=True)  # `Run` says what to do if it exists
     check_state(output, paths, overwrite=force)
-    how = {"resume": resume, "force": force, "scoring_only": scoring_only}
+    new_run = partial(Run, output, options, resume=resume, force=force, scoring_only=scoring_only)
     if are_counts(paths):
         refuse_beside_counts(
             "they hold no rows", holdout=holdout, weight=weight, paper=options.paper
@@ -100,35 +101,41 @@ def train(
         refuse_beside_counts(
             "they hold their noise and classes", noise_for=noise_for, classes=options.classes
         )
-        for_order = {"shuffle": shuffle, "interleave": interleave, "follow": following.follow}
         refuse_beside_counts(
-            "they have no order", **for_order, adapt_to_drift=options.adapt_to_drift
+            "they have no order",
+            shuffle=shuffle,
+            interleave=interleave,
+            follow=following.follow,
+            adapt_to_drift=options.adapt_to_drift,
         )
         refuse_beside_counts(
             "their columns are fixed", drop=reading.drop, categorical=reading.categorical
         )
         expected = read_noises(options.noise_file or [], takes_counts=True)
-        run = Run(output, "", Weights(None), Pairing([], [], []), options, **how)
+        run = new_run("", Weights(None), Pairing([], [], []))
         with run.guard():
             train_on_counts(run, paths, expected)
         return
     if label is None:
         raise BadParameter("Only counts can do without the class column.", param_hint="'--label'")
     pairing = Pairing(paths, options.noise_file or [], noise_for or [])
-    run = Run(output, label, Weights(weight), pairing, options, **how)
-    named, known = [label, weight, *run.named], run.reading()
-    if not following.follow:
-        with run.guard(), open_inputs(paths, reading, *named, **known) as inputs:
-            train_on_files(run, inputs, holdout=holdout, interleave=interleave, shuffle=shuffle)
-        return
-    if resume and run.stopped:
+    run = new_run(label, Weights(weight), pairing)
+    if following.follow and resume and run.checkpoints:
         raise ValueError(
-            f"{run.stopped[0].path} is from a run on files. Finish that with --resume first, or "
-            f"rename it to {output}."
+            f"{run.checkpoints[0].path} is from a run on files. Finish that with --resume first, "
+            f"or rename it to {output}."
         )
-    if options.class_weight not in (None, ["balanced"]) and not run.known:
+    if (
+        following.follow
+        and options.class_weight not in (None, ["balanced"])
+        and not run.known_classes
+    ):
         raise ValueError("With --follow, --class-weight CLASS=W needs --classes.")
     seconds = 60 if save_every is None else save_every
-    due, patience = time.monotonic() + seconds, 0 if resume else max(seconds, 0.1)
-    with run.guard(), open_pipe(following, reading, *named, **known, patience=patience) as pipe:
-        train_on_pipe(run, pipe, seconds, due)
+    first_save = time.monotonic() + seconds
+    patience = 0 if resume else max(seconds, 0.1)  # a new model judges its columns by these rows
+    with run.guard(), run.open(paths, following, reading, patience) as inputs:
+        if isinstance(inputs, Pipe):
+            train_on_pipe(run, inputs, seconds, first_save)
+        else:
+            train_on_files(run, inputs, holdout=holdout, interleave=interleave, shuffle=shuffle)

@@ -14,6 +14,7 @@ from ppfdt.cli.formats.text import HEAD_LINES, NOT_TEXT, Feed, TextReader, has_b
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _COMMENT = re.compile(rf"(?<![^\s,{{])({_QUOTED})|(?:(?<!\w)%|%(?!\s*(?:[,}}]|$))).*")  # not 50%
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w*)\s*(.*)", re.I)
+# Its groups are a value that may stay as it is, being quoted or a lone ?, and a bare one.
 _VALUE = re.compile(rf"({_QUOTED}|\?(?![^\s,]))|([^\s,](?:[^,\t]*[^\s,])?)")
 _WEIGHT = re.compile(r"[\s,}]\{\s*[-+.\deE]+\s*\}$")
 _MOST_HEADER_LINES = 10**6
@@ -32,7 +33,11 @@ _FAULTS = {
 
 
 class Arff(TextReader):
-    """Numbers stay text, so that a label 1 does not become 1.0."""
+    """A reader of ARFF, dense or sparse.
+
+    liac-arff is told that every attribute but the nominal ones is a string. So numbers stay text,
+    and a label 1 does not become 1.0. Dates are parsed here.
+    """
 
     format = "arff"
     is_typed = True
@@ -42,33 +47,39 @@ class Arff(TextReader):
 
     def __init__(self, feed: Feed) -> None:
         super().__init__(feed)
-        self.names, self.amounts, self.categorical = [], set(), set()
-        self._dates: dict[int, str] = {}
-        self._declarations = ["@relation r"]
+        self.names = []
+        self.amounts = set()
+        self.categorical = set()
+        self._date_formats: dict[int, str] = {}
+        self._declarations = ["@relation r"]  # the header as liac-arff gets it
         lines = _header_lines(feed)
-        for number, line in enumerate(map(_bare, lines), 1):
+        for number, line in enumerate(map(_without_comment, lines), 1):
             try:
                 self._declare(line)
             except (KeyError, arff.ArffException) as error:
-                raise ValueError(f"Line {number} {_invalid(error)}") from None
-        self.header, self.lines_above = "".join(lines), len(lines)
+                raise ValueError(f"Line {number} {_describe_error(error)}") from None
+        self.header = "".join(lines)
+        self.lines_above = len(lines)
 
     @property
     def types(self) -> list[pa.DataType]:  # type: ignore[override]
         return [
-            pa.timestamp("us") if j in self._dates else pa.string() for j in range(len(self.names))
+            pa.timestamp("us") if j in self._date_formats else pa.string()
+            for j in range(len(self.names))
         ]
 
     def _declare(self, line: str) -> None:
-        if not (found := _ATTRIBUTE.fullmatch(line)):
+        """Read one line of the header, and add the column that it may declare."""
+        match = _ATTRIBUTE.fullmatch(line)
+        if not match:
             if line and not line.lower().startswith(("@relation", "@data")):
                 raise arff.BadLayout
             return
-        name, kind, rest = found.groups()
+        name, kind, rest = match.groups()
         j = len(self.names)
         if kind.lower() == "date":
             pattern = _unquoted(rest) or "yyyy-MM-dd'T'HH:mm:ss"
-            self._dates[j] = re.sub(r"'([^']*)'|([A-Za-z])\2*", _date_field, pattern)
+            self._date_formats[j] = re.sub(r"'([^']*)'|([A-Za-z])\2*", _strptime_field, pattern)
         elif kind.lower() in ("integer", "numeric", "real"):
             self.amounts.add(j)
         elif kind.startswith("{") or kind.lower() == "string":
@@ -76,55 +87,58 @@ class Arff(TextReader):
         else:
             raise arff.BadAttributeType
         self.names.append(_unquoted(name))
-        listed = f"{{{_values(kind[1:-1])}}}" if kind.startswith("{") else "string"
-        self._declarations.append(f"@attribute c{j} {listed}")
+        plain_kind = "{" + _quoted_values(kind[1:-1]) + "}" if kind.startswith("{") else "string"
+        self._declarations.append(f"@attribute c{j} {plain_kind}")
 
     def parse(
-        self, text: str, number: int, positions: list[int], is_last: bool
+        self, text: str, first_number: int, positions: list[int], is_last: bool
     ) -> tuple[Rows, str]:
-        lines = [line for line in self.numbered(text, number) if _bare(line.text)]
+        lines = [line for line in self.numbered(text, first_number) if _without_comment(line.text)]
         rows = map(self._plain_row, lines)
-        done = 0
-        while done < len(lines):  # liac-arff stops at a bad line, and is started again after it
+        n_done = 0
+        while n_done < len(lines):  # liac-arff stops at a bad line, and is started again after it
             try:
                 decoded = arff.load(
                     chain(self._declarations, ["@data"], rows), return_type=arff.DENSE_GEN
                 )
                 for values in decoded["data"]:
-                    lines[done].content = values
-                    self._read_dates(lines[done], positions)
-                    done += 1
+                    lines[n_done].content = values
+                    self._read_dates(lines[n_done], positions)
+                    n_done += 1
             except (ValueError, arff.ArffException) as error:
-                lines[done].fault = lines[done].fault or _invalid(error)
-                done += 1
+                lines[n_done].fault = lines[n_done].fault or _describe_error(error)
+                n_done += 1
         good = [line for line in lines if not line.fault]
         types = self.types
         cells = {j: pa.array([line.content[j] for line in good], types[j]) for j in positions}
         return Rows(cells, lambda: good, [line for line in lines if line.fault]), ""
 
     def _plain_row(self, line: Line) -> str:
-        text = _bare(line.text)
+        """Respell a row as liac-arff needs it, and note any fault that liac-arff would miss."""
+        text = _without_comment(line.text)
         if has_bad_bytes(text):
             line.fault = NOT_TEXT
         elif text.endswith("}") and _WEIGHT.search(text):
             line.fault = "has an instance weight. Remove the weights."
-        if text.startswith("{"):
+        if text.startswith("{"):  # a sparse row
             return re.sub(r",\s*\}$", "}", text)
-        if "," not in text and len(self.names) > 1:
+        if "," not in text and len(self.names) > 1:  # Weka takes tabs or spaces for commas
             word = r"[^\t]+" if "\t" in text else r"\S+"
             text = ",".join(re.findall(f"{_QUOTED}|{word}", text))
-        return (_values(text) if re.search(r"""[\s'"{}]""", text) else text.rstrip(",")) or ","
+        needs_quotes = re.search(r"""[\s'"{}]""", text)
+        text = _quoted_values(text) if needs_quotes else text.rstrip(",")
+        return text or ","  # liac-arff would skip an empty line, and not refuse it
 
     def _read_dates(self, line: Line, positions: list[int]) -> None:
-        for j in self._dates.keys() & positions:
+        for j in self._date_formats.keys() & positions:
             if line.content[j] is None:
                 continue
             try:
-                moment = datetime.strptime(line.content[j], self._dates[j])
+                moment = datetime.strptime(line.content[j], self._date_formats[j])
             except ValueError:
                 line.fault = f"has a date in {self.names[j]!r} that is not of its format."
                 return
-            if "%y" in self._dates[j]:  # Java takes the century from 80 years ago
+            if "%y" in self._date_formats[j]:  # Java takes the century from 80 years ago
                 first_year = date.today().year - 80
                 moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
             line.content[j] = moment
@@ -142,23 +156,25 @@ def _header_lines(feed: Feed) -> list[str]:
     raise ValueError("It is not valid ARFF: it has no @data line.")
 
 
-def _invalid(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"has the date field {error}, which cannot be read. Declare it as a string."
     return f"is not valid ARFF: {_FAULTS.get(type(error), 'it is malformed')}."
 
 
-def _date_field(found: re.Match[str]) -> str:
-    if found[2] is None:  # quoted text stands for itself
-        return found[1] or "'"
-    return _DATE_FIELDS.get(found[0]) or _DATE_FIELDS[found[2]]
+def _strptime_field(match: re.Match[str]) -> str:
+    """Translate one field of a Java date pattern. An unknown one raises KeyError."""
+    if match[2] is None:  # quoted text stands for itself
+        return match[1] or "'"
+    return _DATE_FIELDS.get(match[0]) or _DATE_FIELDS[match[2]]
 
 
-def _bare(line: str) -> str:
+def _without_comment(line: str) -> str:
     return (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
 
 
-def _values(text: str) -> str:
+def _quoted_values(text: str) -> str:
+    """Rewrite a list of values with commas between them, and quotes where they are needed."""
     return ",".join(quoted or arff.encode_string(bare) for quoted, bare in _VALUE.findall(text))
 
 

@@ -27,7 +27,7 @@ from ppfdt.cli.formats.text import LONGEST_LINE
 _OTHER_CONTAINERS = (".7z", ".rar", ".tar", ".tgz", ".xls", ".xlsx", ".ods")
 
 
-def _member(archive: zipfile.ZipFile) -> str:
+def _only_member(archive: zipfile.ZipFile) -> str:
     """Name the one file of an archive. macOS adds hidden ones of its own."""
     names = [name for name in archive.namelist() if not name.endswith("/")]
     names = [name for name in names if not Path(name).name.startswith(".")]
@@ -39,7 +39,7 @@ def _member(archive: zipfile.ZipFile) -> str:
 def _unzipped(file: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(file)
     try:
-        return archive.open(_member(archive))
+        return archive.open(_only_member(archive))
     except RuntimeError as error:  # it is encrypted, or compressed in a way that Python lacks
         raise ValueError(f"The zip archive cannot be read: {error}. Unpack it.") from None
 
@@ -55,12 +55,13 @@ _DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 
 class File:
-    """A path, or "-". What can be read only once is copied to a file that has no name."""
+    """A `Feed` from a path, or from "-". What can be read only once is first copied to disk."""
 
     def __init__(self, name: str, options: ReadOptions, resources: ExitStack) -> None:
         self.title = "standard input" if name == "-" else name
-        self._encoding, self._resources = encoding_of(options), resources
-        self._place: str | int = name
+        self._encoding = encoding_of(options)
+        self._resources = resources
+        self._path_or_descriptor: str | int = name
         path = Path(name.lower())
         self._decompress = _DECOMPRESSORS.get(path.suffix)
         self.ending = Path(path.stem).suffix if self._decompress else path.suffix
@@ -73,28 +74,30 @@ class File:
                 self._keep_copy(stream)
         if path.suffix == ".zip":
             with self.stored() as file:
-                self.ending = Path(_member(zipfile.ZipFile(file)).lower()).suffix
+                self.ending = Path(_only_member(zipfile.ZipFile(file)).lower()).suffix
         if path.suffix in (".gz", ".zip"):  # damage would look like bad data until the checksum
             with self.binary() as content:
                 while content.read(2**20):
                     pass
 
     def _keep_copy(self, stream: IO[bytes]) -> None:
-        """The copy is gone when the process is, even after SIGKILL."""
+        """Read from a copy from now on. It has no name, so even SIGKILL leaves nothing behind."""
         with naming(tempfile.gettempdir()):
             copy = self._resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
             copy.flush()
-        self._place = copy.fileno()
+        self._path_or_descriptor = copy.fileno()
 
     def stored(self) -> IO[bytes]:
         """Open the bytes as they lie on disk. A copy can have only one reader at a time."""
-        file = open(self._place, "rb", closefd=isinstance(self._place, str))  # noqa: SIM115
+        is_path = isinstance(self._path_or_descriptor, str)
+        file = open(self._path_or_descriptor, "rb", closefd=is_path)  # noqa: SIM115
         file.seek(0)
         return file
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
+        """Open the decompressed bytes."""
         with self.stored() as file, (self._decompress or nullcontext)(file) as content:
             yield content
 
@@ -104,7 +107,9 @@ class File:
             with self.binary() as content:
                 self._keep_copy(content)
             self._decompress = None
-        return pa.OSFile(os.fsencode(self._place)) if type(self._place) is str else self.stored()
+        if isinstance(self._path_or_descriptor, str):
+            return pa.OSFile(os.fsencode(self._path_or_descriptor))
+        return self.stored()
 
     @contextmanager
     def _text(self) -> Iterator[IO[str]]:
@@ -129,7 +134,7 @@ def encoding_of(options: ReadOptions) -> str:
 
 
 @contextmanager
-def blamed(title: str, options: ReadOptions) -> Iterator[None]:
+def explaining_read_errors(title: str, options: ReadOptions) -> Iterator[None]:
     """Put the file's name, and any remedy, in the message of a failure to read it."""
     try:
         yield

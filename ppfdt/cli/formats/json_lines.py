@@ -10,55 +10,62 @@ from ppfdt.cli import _terminal
 from ppfdt.cli.formats.reader import Line, Rows
 from ppfdt.cli.formats.text import NOT_TEXT, Expected, Feed, TextReader, has_bad_bytes
 
-_PLAIN = {str, bytes, type(None)}
+_TEXT_TYPES = {str, bytes, type(None)}
 # Numbers stay as they were typed, and are told from text by being bytes.
 _decode = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str).decode
 
 
 class JsonLines(TextReader):
-    """The columns are the objects' keys, and any others that the command asks for."""
+    """A reader of JSON Lines. The columns are the keys, and any others that the command needs."""
 
     format = "json"
     line_ends = "\n"
     names: list[str]
 
-    def __init__(self, feed: Feed, expected: Expected, skip: int, surveys: bool) -> None:
-        """With `surveys` it takes the keys of all the text, and otherwise the first object's."""
+    def __init__(self, feed: Feed, expected: Expected, skip: int, scans_keys: bool) -> None:
+        """With `scans_keys` it takes the keys of all the text, and otherwise the first object's."""
         super().__init__(feed)
-        self.lines_above, self.names = skip, [""]
-        self._known: set[str] | None = None
-        keys: dict[str, Any] = {}
+        self.lines_above = skip
+        self.names = [""]  # a stand-in, since `read` sizes its chunks by the number of columns
+        self._allowed_keys: set[str] | None = None
+        keys = self._find_keys(scans_keys)
+        absent = _terminal.listing(sorted(expected.names - set(keys)))
+        if absent:
+            subject = "No row has" if scans_keys else "The first row has no"
+            _terminal.warn(f"{self.title}: {subject} {absent}. An absent key counts as missing.")
+        self.names = keys
+        self.add_keys(sorted(expected.names))
+        if expected.takes_all:
+            self._allowed_keys = set(self.names)
+
+    def _find_keys(self, scans_keys: bool) -> list[str]:
+        merged: dict[str, Any] = {}
         bad: list[Line] = []
         with closing(self.read([], 2**16)) as batches:
             for rows in batches:
                 bad = bad or rows.bad
-                for line in rows.lines()[: None if surveys else 1]:
-                    keys |= line.content
-                if keys and not surveys:
+                for line in rows.lines() if scans_keys else rows.lines()[:1]:
+                    merged |= line.content
+                if merged and not scans_keys:
                     break
-        if bad and not keys and surveys:
+        if bad and not merged and scans_keys:
             raise ValueError(f"Line {bad[0].number:,} {bad[0].fault}")
-        if absent := _terminal.listing(sorted(expected.names - keys.keys())):
-            lack = "No row has" if surveys else "The first row has no"
-            _terminal.warn(f"{self.title}: {lack} {absent}. An absent key counts as missing.")
-        self.names = list(keys)
-        self.add_keys(sorted(expected.names))
-        self._known = set(self.names) if expected.takes_all else None
+        return list(merged)
 
     def add_keys(self, keys: list[Any]) -> None:
         self.names = list(dict.fromkeys([*self.names, *keys]))
 
     def parse(
-        self, text: str, number: int, positions: list[int], is_last: bool
+        self, text: str, first_number: int, positions: list[int], is_last: bool
     ) -> tuple[Rows, str]:
-        lines = [line for line in self.numbered(text, number) if line.text.strip()]
+        lines = [line for line in self.numbered(text, first_number) if line.text.strip()]
         for line in lines:
             line.fault = self._read_object(line)
         names = [self.names[j] for j in positions]
+        good = [line for line in lines if not line.fault]
         try:
-            good = [line for line in lines if not line.fault]
             columns = [_column(good, name, self.decimal_mark) for name in names]
-        except (TypeError, UnicodeError):
+        except (TypeError, UnicodeError):  # rare, so only now is each value looked at
             for line in good:
                 line.fault = _value_fault(line, names)
             good = [line for line in lines if not line.fault]
@@ -67,6 +74,7 @@ class JsonLines(TextReader):
         return Rows(dict(zip(positions, columns, strict=True)), lambda: good, bad), ""
 
     def _read_object(self, line: Line) -> str | None:
+        """Parse a line into its `content`. Give its fault, if it has one."""
         if not line.text.isascii() and has_bad_bytes(line.text):
             return NOT_TEXT
         try:
@@ -75,7 +83,7 @@ class JsonLines(TextReader):
             return f"is not JSON: {getattr(error, 'msg', 'too deep')}."
         if not isinstance(line.content, dict):
             return "is not a JSON object."
-        if self._known is not None and not line.content.keys() <= self._known:
+        if self._allowed_keys is not None and not line.content.keys() <= self._allowed_keys:
             return (
                 "has a key that the first rows lacked. Name such a key in --drop or, if it is a "
                 "feature, in --numeric or --categorical."
@@ -84,8 +92,9 @@ class JsonLines(TextReader):
 
 
 def _column(lines: list[Line], name: str, decimal_mark: str) -> pa.Array:
+    """Give the values of one key as text."""
     values = [line.content.get(name) for line in lines]
-    if not set(map(type, values)) <= _PLAIN:
+    if not set(map(type, values)) <= _TEXT_TYPES:
         values = [str(value).lower() if type(value) is bool else value for value in values]
     if decimal_mark == ",":
         values = [value.replace(b".", b",") if type(value) is bytes else value for value in values]

@@ -6,13 +6,13 @@ The line that has the expected names is the header. Without one, DuckDB's sniffe
 import csv
 import re
 from collections.abc import Sequence, Set
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from ppfdt._input.categories import spelling
 from ppfdt._input.cell_counts import is_number_like
-from ppfdt._input.dates import FORMATS, readings
-from ppfdt._input.notation import NUMBER_GAPS
+from ppfdt._input.dates import FORMATS, date_candidates
+from ppfdt._input.notation import MISSING_NUMBER_TEXTS
 from ppfdt.cli._options import ReadOptions
 
 SEPARATORS = ",;\t|"
@@ -20,16 +20,19 @@ SEPARATORS = ",;\t|"
 is_default_name = re.compile(r"column\d+").fullmatch
 
 _is_libsvm = re.compile(r"[-+.,\d]+(\s+(qid|0|[1-9]\d*):[-+.\deE]+)*\s*(#.*)?\s*").fullmatch
+# Words followed only by separators, as a spreadsheet exports a title.
 _is_padded_title = re.compile(r"([^\d,;\t|?][^,;\t|]*|[^,;\t|]* [^,;\t|]*)[,;\t|]{2,}\s*").fullmatch
 
 
 class TextLayout(NamedTuple):
+    """Where a table starts in some lines, and how it is cut."""
+
     separator: str
-    start: int  # the lines above the header, or above the first row if there is none
+    start: int  # the number of lines above the header, or above the first row if there is none
     has_header: bool
 
 
-def split(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+def split_row(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
     """Give the first row's cells, trimmed, and count its lines."""
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines,
@@ -48,76 +51,81 @@ def bare_name(name: str) -> str:
     return f"column{int(blank[1] or 0) + 1}" if blank else spelling(name.strip('"'))
 
 
-def by_names(lines: list[str], separators: str, names: Set[str]) -> TextLayout | None:
-    """Find the first line that has most of the names, unless a row of data lies above it."""
+def layout_from_names(lines: list[str], separators: str, names: Set[str]) -> TextLayout | None:
+    """Find the first line that has most of the names, unless it cannot be the header."""
     wanted = {bare_name(name).casefold() for name in names}
     wanted = {name for name in wanted if not is_default_name(name)} or wanted
-    are_numbers = all(map(is_number_like, wanted))
+    are_numbers = all(map(is_number_like, wanted))  # any row might hold them, so only one is tried
     for start in range(min(len(lines), 1) if are_numbers else len(lines)):
-        rows = {mark: split(lines[start:], mark)[0] for mark in separators}
-        for mark in sorted(separators, key=lambda mark: -len(rows[mark])):
-            header = rows[mark]
-            if 2 * len(wanted & {bare_name(cell).casefold() for cell in header if cell}) <= len(
-                wanted
-            ):
+        candidates = {mark: split_row(lines[start:], mark)[0] for mark in separators}
+        for mark in sorted(separators, key=lambda mark: -len(candidates[mark])):
+            header = candidates[mark]
+            matches = wanted & {bare_name(cell).casefold() for cell in header if cell}
+            if 2 * len(matches) <= len(wanted):
                 continue
-            others = [
-                split([line], mark)[0] for line in (lines[1:] if are_numbers else lines[:start])
-            ]
-            others = [row for row in others if len(row) == len(header)]
-            if are_numbers:  # they are data if their columns repeat them
-                is_data = all(
-                    any(row[j] == cell for row in others) for j, cell in enumerate(header)
-                )
-            else:
-                is_data = any(all(row) and sum(map(_is_number, row)) for row in others)
+            other_lines = lines[1:] if are_numbers else lines[:start]
+            rows = [split_row([line], mark)[0] for line in other_lines]
+            rows = [row for row in rows if len(row) == len(header)]
+            if are_numbers:  # the line is data if each column repeats its value
+                is_data = all(any(row[j] == cell for row in rows) for j, cell in enumerate(header))
+            else:  # or if a row of data lies above it
+                is_data = any(all(row) and any(map(is_number_like, row)) for row in rows)
             return None if is_data else TextLayout(mark, start, True)
     return None
 
 
-def by_sniffing(
+def sniff_layout(
     lines: list[str], separators: str, names: Set[str], options: ReadOptions
 ) -> TextLayout:
-    """Ask DuckDB about each separator. It would skip any lines that do not fit, even rows."""
+    """Guess the layout from the shape of the lines."""
     _refuse_libsvm(lines, options)
     may_skip = options.skip is None and options.header is not False
-    filled = [at for at, line in enumerate(lines) if line.strip(SEPARATORS + " \r\n")]
+    filled = [k for k, line in enumerate(lines) if line.strip(SEPARATORS + " \r\n")]
     if not filled:
         raise ValueError("It holds no table.")
-    padded = takewhile(lambda at: may_skip and _is_padded_title(lines[at]), filled[:-1])
-    n_titles = len(list(padded))
-    sample = [lines[at].rstrip("\r\n") for at in filled[n_titles:]]
+    n_titles = 0
+    while may_skip and n_titles < len(filled) - 1 and _is_padded_title(lines[filled[n_titles]]):
+        n_titles += 1
+    sample = [lines[k].rstrip("\r\n") for k in filled[n_titles:]]
 
-    found = []
-    for mark in sorted(separators, key=",".__eq__):  # a comma comes last, as it may be a decimal
-        skipped, has_header, width = _sniff(sample, mark, may_skip, options.missing or [])
-        are_titles = all(_is_title(split([line], mark)[0], width) for line in sample[:skipped])
-        if width > 1 and are_titles and skipped < max(len(sample) - 1, 1):
-            found.append(TextLayout(mark, skipped, has_header))
-    if found:
-        separator, skipped, has_header = min(found, key=lambda layout: layout.start)
-    else:  # it has one column, or lines that reading will refuse
-        separator, skipped = max(separators, key=sample[0].count), 0
-        has_header = not any(map(_is_number, split(sample, separator)[0]))
-        is_spaced = [len(line.split()) == len(sample[0].split()) > 1 for line in sample]
-        if (
-            not options.separator
-            and separator not in sample[0]
-            and 2 * sum(is_spaced) > len(sample)
-        ):
-            raise ValueError(
-                "Its values seem to be separated by spaces. If so, pass --separator space; if it "
-                "has one column, pass --separator ,"
-            )
-    start = filled[n_titles + skipped]
+    separator, n_skipped, has_header = _layout_of_sample(sample, separators, may_skip, options)
+    start = filled[n_titles + n_skipped]
     if options.header is None:
-        rows = [split([line], separator)[0] for line in sample[skipped:]]
-        has_header = _is_header(rows, has_header, names, f"Line {(options.skip or 0) + start + 1}")
+        rows = [split_row([line], separator)[0] for line in sample[n_skipped:]]
+        has_header = _is_header(rows, has_header, names, (options.skip or 0) + start + 1)
     else:
         has_header = options.header
-    if not has_header and start == filled[0]:  # rows of gaps at the top are data
-        start = next(at for at, line in enumerate(lines) if line.strip("\r\n "))
+    if not has_header and start == filled[0]:  # rows of missing values at the top are data
+        start = next(k for k, line in enumerate(lines) if line.strip("\r\n "))
     return TextLayout(separator, start, has_header)
+
+
+def _layout_of_sample(
+    sample: list[str], separators: str, may_skip: bool, options: ReadOptions
+) -> TextLayout:
+    """Ask DuckDB about each separator. Of the lines that it would skip, only titles may go."""
+    layouts = []
+    for mark in sorted(separators, key=",".__eq__):  # a comma comes last, as it may be a decimal
+        n_skipped, has_header, width = _sniff(sample, mark, may_skip, options.missing or [])
+        skipped = (split_row([line], mark)[0] for line in sample[:n_skipped])
+        are_titles = all(_is_title(row, width) for row in skipped)
+        if width > 1 and are_titles and n_skipped < max(len(sample) - 1, 1):
+            layouts.append(TextLayout(mark, n_skipped, has_header))
+    if layouts:
+        return min(layouts, key=lambda layout: layout.start)
+
+    # The table has one column, or lines that reading will refuse.
+    separator = max(separators, key=sample[0].count)
+    n_words = len(sample[0].split())
+    n_alike = sum(len(line.split()) == n_words for line in sample)
+    is_spaced = n_words > 1 and 2 * n_alike > len(sample)
+    if is_spaced and not options.separator and separator not in sample[0]:
+        raise ValueError(
+            "Its values seem to be separated by spaces. If so, pass --separator space; if it "
+            "has one column, pass --separator ,"
+        )
+    first_row = split_row(sample, separator)[0]
+    return TextLayout(separator, 0, has_header=not any(map(is_number_like, first_row)))
 
 
 def _sniff(
@@ -136,26 +144,30 @@ def _sniff(
     query = f"""
         SELECT SkipRows, HasHeader, len(Columns) FROM sniff_csv('memory://ppfdt-head', delim = ?,
         quote = '"', escape = '"', comment = '', nullstr = ? {"" if may_skip else ", skip = 0"})"""
-    gaps = sorted({*NUMBER_GAPS, *map(str.upper, NUMBER_GAPS), "None", "NaN", *missing})
+    missing_texts = sorted(
+        {*MISSING_NUMBER_TEXTS, *map(str.upper, MISSING_NUMBER_TEXTS), "None", "NaN", *missing}
+    )
     try:
         with connect() as connection:
             connection.register_filesystem(memory)
-            return connection.execute(query, [separator, gaps]).fetchall()[0]
+            return connection.execute(query, [separator, missing_texts]).fetchall()[0]
     except duckdb.Error:
         return 0, False, 1
     finally:
         memory.rm("ppfdt-head")
 
 
-def _is_header(rows: list[list[str]], is_sniffed: bool, names: Set[str], where: str) -> bool:
-    """Check DuckDB's verdict. A row that passed for a header would be lost, or leave unblurred."""
+def _is_header(
+    rows: list[list[str]], sniffed_header: bool, names: Set[str], line_number: int
+) -> bool:
+    """Check DuckDB's verdict. A row taken for a header would be lost, or leave without noise."""
     first = rows[0]
     expects_none = bool(names) and all(map(is_default_name, map(bare_name, names)))
     if first[:3] == ["", "0", "1"] and not expects_none:  # as pandas writes an array
         return True
-    values = [cell for cell in first if _is_number(cell) or readings(cell, FORMATS)]
+    values = [cell for cell in first if is_number_like(cell) or date_candidates(cell, FORMATS)]
     is_repeated = any(a == b != "" for row in rows[1:] for a, b in zip(first, row, strict=False))
-    if not is_sniffed or len(values) == len(first) or (expects_none and all(first)):
+    if not sniffed_header or len(values) == len(first) or (expects_none and all(first)):
         return False
     if not values:
         return not is_repeated
@@ -163,18 +175,15 @@ def _is_header(rows: list[list[str]], is_sniffed: bool, names: Set[str], where: 
     if are_whole and all(int(after) == int(before) + 1 for before, after in pairwise(values)):
         return True  # they count up, as years and positions do
     raise ValueError(
-        f"{where} has a number or a date, and a word where other lines have a number. Pass "
-        "--header if it holds names, or --no-header if it is data."
+        f"Line {line_number} has a number or a date, and a word where other lines have a number. "
+        "Pass --header if it holds names, or --no-header if it is data."
     )
 
 
 def _is_title(row: list[str], width: int) -> bool:
+    """Tell whether a line above a table of `width` columns is a title or a comment."""
     is_short = 2 * len(list(filter(None, row))) <= width
-    return not _is_number(row[0]) and (is_short or row[0].startswith("#"))
-
-
-def _is_number(cell: str) -> bool:
-    return bool(is_number_like(cell))
+    return not is_number_like(row[0]) and (is_short or row[0].startswith("#"))
 
 
 def _refuse_libsvm(lines: list[str], options: ReadOptions) -> None:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli.formats.delimited import Delimited
-from ppfdt.cli.formats.files import File, blamed
+from ppfdt.cli.formats.files import File, explaining_read_errors
 from ppfdt.cli.formats.json_lines import JsonLines
 from ppfdt.cli.formats.parquet import Parquet, parts_in
 from ppfdt.cli.formats.reader import Reader
@@ -21,11 +21,11 @@ _is_json_object = re.compile(r"""\s*\{\s*["'}]""").match
 _is_json_document = re.compile(r"\s*(\[\s*(\{|$)|\{\s*$)").match
 
 
-def open_source(
+def open_reader(
     path: str, options: ReadOptions, expected: Expected, resources: ExitStack
 ) -> Reader:
     """Open a file, a folder, or all of standard input."""
-    with blamed("standard input" if path == "-" else path, options):
+    with explaining_read_errors("standard input" if path == "-" else path, options):
         if path != "-" and os.path.isdir(path):
             return Parquet(path, parts_in(path))
         file = File(path, options, resources)
@@ -35,14 +35,15 @@ def open_source(
             has_magic = content.read(5) == b"PAR1\x15"  # and the start of its first page
         if has_magic or file.ending in _PARQUET:
             return Parquet(file.title, [(file.seekable, {})])
-        source = open_text(file, options, expected, surveys=expected.takes_all)
-    if noise := noise_beside(path):
-        source.fingerprint = noise.fingerprint
-    return source
+        reader = open_text(file, options, expected, scans_keys=expected.takes_all)
+    noise = noise_beside(path)
+    if noise:
+        reader.fingerprint = noise.fingerprint
+    return reader
 
 
-def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: bool) -> TextReader:
-    """Open text of any format. `surveys` is as for `JsonLines`."""
+def open_text(feed: Feed, options: ReadOptions, expected: Expected, scans_keys: bool) -> TextReader:
+    """Open text of any format. `scans_keys` is as for `JsonLines`."""
     skip = options.skip or 0
     first = _first_line(feed, skip)
     if "\0" in first or has_bad_bytes(first):
@@ -57,17 +58,20 @@ def open_text(feed: Feed, options: ReadOptions, expected: Expected, surveys: boo
             "as jq -c '.[]' does."
         )
     if any(map(_is_json_object, [first, *feed.head(skip + 2, 0)[skip:]])):  # the first may be junk
-        return JsonLines(feed, expected, skip, surveys)
+        return JsonLines(feed, expected, skip, scans_keys)
     return Delimited(feed, options, expected)
 
 
 def _first_line(feed: Feed, skip: int) -> str:
     """Wait for a line that is not blank, and pass over those that may be ARFF's comments."""
-    lines, count = list[str](), skip + 1
-    while len(feed.head(count, 1.0 if any(map(str.strip, lines)) else math.inf)) == count:
-        lines = feed.head(2 * count + HEAD_LINES, 0)[skip:]
+    n_wanted = skip + 1
+    patience = math.inf
+    while len(feed.head(n_wanted, patience)) == n_wanted:
+        lines = feed.head(2 * n_wanted + HEAD_LINES, 0)[skip:]
         for line in lines:
             if line.strip() and not line.lstrip().startswith("%"):
                 return line
-        count = skip + len(lines) + 1
+        n_wanted = skip + len(lines) + 1
+        if any(map(str.strip, lines)):  # what looks like a comment may be a header
+            patience = 1.0
     return ""

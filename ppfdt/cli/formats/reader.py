@@ -1,4 +1,4 @@
-"""What every format's reader gives: named columns, whose rows come in Arrow batches."""
+"""The interface of every format's reader: named columns, whose rows come in Arrow batches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence, Set
@@ -16,7 +16,7 @@ class Line:
 
     number: int
     text: str
-    fault: str | None = None  # it goes to a log, so it never quotes the line
+    fault: str | None = None  # why it is bad. This goes to a log, so it never quotes the line
     content: Any = None  # what a format has made of the text
 
     @property
@@ -26,24 +26,28 @@ class Line:
 
 @dataclass
 class Rows:
-    """Some columns' cells, by their positions. Text also has its lines, and those that are bad."""
+    """A batch of rows as a reader gives them, before their cells are interpreted."""
 
-    cells: dict[int, pa.Array]
-    lines: Callable[[], list[Line]] = list  # one for each row
-    bad: list[Line] = field(default_factory=list)
+    cells: dict[int, pa.Array]  # by the column's position in the file
+    lines: Callable[[], list[Line]] = list  # of text: gives each row's line, on demand
+    bad: list[Line] = field(default_factory=list)  # of text: the lines that gave no row
 
     def __len__(self) -> int:
         return len(next(iter(self.cells.values()), ()))
 
+    def slice(self, start: int, n_rows: int) -> dict[int, pa.Array]:
+        """Give the cells of some of the rows."""
+        return {j: cells.slice(start, n_rows) for j, cells in self.cells.items()}
+
 
 class Reader(ABC):
-    """One input. Text has the type string, and may come as dictionaries."""
+    """A reader of one input. Text columns have the type string, and may come as dictionaries."""
 
     title: str
     names: Sequence[str | None]  # None for a column with neither a name nor values
     types: Sequence[pa.DataType]
     format: str
-    is_typed = False  # its text is declared to be text, and its gaps are no spellings
+    is_typed = False  # the format has types and nulls, so its text is taken as it stands
     index: Set[int] = frozenset()  # the columns that only name the rows
     categorical: Set[int] = frozenset()  # the text that is declared to be categories
     amounts: Set[int] = frozenset()  # the text that is declared to be numbers
@@ -54,14 +58,14 @@ class Reader(ABC):
 
     @abstractmethod
     def read(self, positions: list[int], n_rows: int) -> Generator[Rows, None, None]:
-        """Go through some columns from the start, about so many rows at a time."""
+        """Read the columns at `positions` from the start, about `n_rows` rows at a time."""
 
 
-def from_file(batch: pa.RecordBatch, index: int) -> pa.RecordBatch:
-    """Mark rows for `file_of`."""
+def tag_with_file(batch: pa.RecordBatch, index: int) -> pa.RecordBatch:
+    """Note in a batch's metadata which of the inputs it is from."""
     return batch.replace_schema_metadata({_FILE: str(index)})
 
 
-def file_of(batch: pa.RecordBatch) -> int:
-    """Give the place, among the inputs, of the file that some rows of a stream are from."""
+def file_index(batch: pa.RecordBatch) -> int:
+    """Give the index that `tag_with_file` has noted."""
     return int(batch.schema.metadata[_FILE])

@@ -5,7 +5,7 @@ from pathlib import Path
 from ppfdt._output.atomic import atomic_write
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._outputs import set_aside
-from ppfdt.cli.formats.files import blamed
+from ppfdt.cli.formats.files import explaining_read_errors
 from ppfdt.noise import Noise
 
 _LARGEST_FILE = 2**26
@@ -16,7 +16,7 @@ def sidecar_path(table: str) -> Path:
 
 
 def read_noise_file(path: Path) -> Noise:
-    with path.open("rb") as file, blamed(str(path), ReadOptions()):
+    with path.open("rb") as file, explaining_read_errors(str(path), ReadOptions()):
         return Noise.from_json(file.read(_LARGEST_FILE))
 
 
@@ -29,6 +29,7 @@ def noise_beside(table: str) -> Noise | None:
 
 
 def _is_in_the_way(table: str, noise: Noise | None) -> bool:
+    """Tell whether something other than this noise lies beside a table."""
     try:
         return noise_beside(table) not in (None, noise)
     except ValueError:  # the file is not a noise
@@ -36,7 +37,7 @@ def _is_in_the_way(table: str, noise: Noise | None) -> bool:
 
 
 def put_beside(table: str, noise: Noise | None, overwrite: bool) -> None:
-    """Describe a table that is about to be written. No table is ever left beside another noise."""
+    """Write the noise file of a table that is about to be written, and clear away any other."""
     path = sidecar_path(table)
     if _is_in_the_way(table, noise):
         if not Path(table).exists():

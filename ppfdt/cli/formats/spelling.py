@@ -34,19 +34,19 @@ def connect() -> Any:
 def as_text(columns: Sequence[pa.Array]) -> list[pa.Array]:
     """Spell the values of some columns of one length."""
     columns = list(map(decoded, columns))
-    for stored in {each.type for each in columns}:
-        if pa.types.is_decimal256(stored) or any(is_(stored) for is_ in _SPELT_BY_ARROW):
+    for stored in {column.type for column in columns}:
+        if pa.types.is_decimal256(stored) or any(has_type(stored) for has_type in _SPELT_BY_ARROW):
             continue
         # Columns of one type go as one, since a query takes long to plan for thousands.
-        chosen = [j for j, each in enumerate(columns) if each.type == stored]
-        spelt = _spelt(pa.concat_arrays([columns[j] for j in chosen]))
-        for k, j in enumerate(chosen):
-            columns[j] = spelt.slice(k * len(columns[j]), len(columns[j]))
-    return [each.cast(pa.string()) for each in columns]
+        positions = [j for j, column in enumerate(columns) if column.type == stored]
+        text = _text_from_duckdb(pa.concat_arrays([columns[j] for j in positions]))
+        for k, j in enumerate(positions):
+            columns[j] = text.slice(k * len(columns[j]), len(columns[j]))
+    return [column.cast(pa.string()) for column in columns]
 
 
 def is_number(stored: pa.DataType) -> bool:
-    """Say whether a type holds amounts."""
+    """Tell whether a type is an integer, a float or a decimal."""
     types = pa.types
     return types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored)
 
@@ -55,7 +55,7 @@ def decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def _spelt(values: pa.Array) -> pa.Array:
+def _text_from_duckdb(values: pa.Array) -> pa.Array:
     import duckdb
 
     if not hasattr(_local, "connection"):

@@ -17,7 +17,8 @@ _BLOCK_BYTES = 2**22
 _READ_BYTES = 2**16
 _HEAD_CHARACTERS = 2**26  # the most that are held to learn the layout
 _IDLE_SECONDS = 0.1  # between the empty blocks of a pipe that sends nothing
-_BUSY_BYTES, _BUSY_SECONDS = 4096, 0.002  # a writer that sends so much at once soon sends more
+_BUSY_BYTES = 4096  # a writer that sends so much at once soon sends more
+_BUSY_SECONDS = 0.002  # to wait for that
 _DRAIN_SECONDS = 1.0  # after a signal, for the rows that are still on their way down a pipeline
 
 
@@ -29,10 +30,11 @@ class StandardInput:
     def __init__(self, encoding: str) -> None:
         self.signal = 0  # the one that ended the input
         self.has_ended = False
-        self._input, self._deadline = sys.stdin.fileno(), math.inf
+        self._descriptor = sys.stdin.fileno()
+        self._deadline = math.inf  # after a signal, the time at which reading stops
         # Bad bytes are kept, so that they spoil only their own line.
         self._decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        self._held = ""  # the head, until `blocks` hands it out
+        self._head_text = ""  # the head, until `blocks` hands it out
         self._is_mid_line = False
 
     def stop(self, number: int, _frame: object) -> None:
@@ -43,29 +45,31 @@ class StandardInput:
         self._deadline = min(self._deadline, time.monotonic() + _DRAIN_SECONDS)
 
     def head(self, n_lines: int, patience: float) -> list[str]:
-        due, is_idle = time.monotonic() + patience, False
+        due = time.monotonic() + patience
+        is_idle = False
         while True:
-            lines = list(islice(io.StringIO(self._held, newline=""), n_lines + 1))
-            is_full = self.has_ended or len(self._held) > _HEAD_CHARACTERS
+            lines = list(islice(io.StringIO(self._head_text, newline=""), n_lines + 1))
+            is_full = self.has_ended or len(self._head_text) > _HEAD_CHARACTERS
             if lines and not lines[-1].endswith("\n") and not is_full:
                 lines.pop()
             if len(lines) >= n_lines or is_full or (is_idle and time.monotonic() >= due):
                 return lines[:n_lines]
-            more = self._next(min(max(due - time.monotonic(), 0), _IDLE_SECONDS))
-            self._held += more
+            more = self._next_text(min(max(due - time.monotonic(), 0), _IDLE_SECONDS))
+            self._head_text += more
             is_idle = not more
 
     def chunks(self, size: int) -> Generator[tuple[str, bool], None, None]:
-        yield self._held, self.has_ended
+        yield self._head_text, self.has_ended
 
     def blocks(self) -> Iterator[str]:
         """Give the head, and then the text that has arrived. While none does, give empty blocks."""
-        held, self._held = self._held, ""
-        yield held
+        head = self._head_text
+        self._head_text = ""
+        yield head
         while not self.has_ended:
-            yield self._next(_IDLE_SECONDS)
+            yield self._next_text(_IDLE_SECONDS)
 
-    def _next(self, seconds: float) -> str:
+    def _next_text(self, seconds: float) -> str:
         with naming(self.title):
             if time.monotonic() < self._deadline:
                 text = self._gather(seconds)
@@ -84,19 +88,22 @@ class StandardInput:
 
     def _rest_of_line(self) -> str:
         """Read no further than the line's end, so that the pipe's next reader starts at a row."""
-        text, due = "", time.monotonic() + _DRAIN_SECONDS
+        text = ""
+        due = time.monotonic() + _DRAIN_SECONDS
         while self._is_mid_line and (byte := self._read(1, due - time.monotonic())):
             text += self._decoded(byte)
         return text
 
     def _decoded(self, data: bytes | bytearray) -> str:
-        if text := self._decoder.decode(data):
+        text = self._decoder.decode(data)
+        if text:
             self._is_mid_line = not text.endswith("\n")
         return text
 
     def _read(self, size: int, seconds: float) -> bytes:
-        if seconds < 0 or not select.select([self._input], [], [], seconds)[0]:
+        """Wait so many seconds for up to `size` bytes, and note the end of the input."""
+        if seconds < 0 or not select.select([self._descriptor], [], [], seconds)[0]:
             return b""
-        data = os.read(self._input, size)
+        data = os.read(self._descriptor, size)
         self.has_ended = not data
         return data

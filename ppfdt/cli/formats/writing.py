@@ -26,26 +26,30 @@ from ppfdt.cli.formats.spelling import as_text, is_number
 from ppfdt.noise import Noise
 
 _ENDINGS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-_HARMLESS = r"^[+-](\d+\.?\d*|\.\d+)?$"
-_ENCODE = json.JSONEncoder(ensure_ascii=False).encode
+_SIGNED_NUMBER = r"^[+-](\d+\.?\d*|\.\d+)?$"
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Output:
-    """A place for a table. Make it first: it refuses a bad path before any work is done."""
+    """The destination of a table. Making it checks the path, before any work is done."""
 
-    def __init__(self, path: str, inputs: Iterable[str], *, overwrite: bool) -> None:
+    def __init__(
+        self, path: str, inputs: Iterable[str], *, overwrite: bool, risk: str = ""
+    ) -> None:
         self.title = "standard output" if path == "-" else path
-        self._path, self._overwrite = path, overwrite
+        self._path = path
+        self._overwrite = overwrite
         self._ending = ".csv" if path == "-" else ending_among(path, _ENDINGS)
         if path != "-":
-            check_destination(Path(path), inputs, overwrite=overwrite)
+            check_destination(Path(path), inputs, overwrite=overwrite, risk=risk)
 
     def write(self, batches: Iterable[pa.RecordBatch], *, noise: Noise | None = None) -> int:
         """Write one or more batches of one schema, and give the number of rows.
 
         `noise` is that of the rows. A Parquet file is marked with it, and text gets it beside it.
         """
-        rest, n_rows = iter(batches), 0
+        n_rows = 0
+        rest = iter(batches)
         first = next(rest)
         check_names(first.schema.names)
         fingerprint = noise.fingerprint if noise else None
@@ -68,7 +72,8 @@ class Output:
             with pq.ParquetWriter(file, marked, use_dictionary=coded) as writer:
                 yield writer.write_batch
             return
-        separator, noisy = "\t" if "tsv" in self._ending else ",", fingerprint is not None
+        separator = "\t" if "tsv" in self._ending else ","
+        noisy = fingerprint is not None
         zipped = self._ending.endswith(".gz")
         with gzip.GzipFile("", "wb", 6, file, mtime=0) if zipped else nullcontext(file) as text:
             text.write(_header(schema.names, separator, noisy))
@@ -100,7 +105,8 @@ def check_names(names: list[str]) -> None:
 
 def csv_lines(batch: pa.RecordBatch, noisy: bool, *, header: bool) -> bytes:
     """Give rows as a CSV file holds them."""
-    return _header(batch.schema.names, ",", noisy) * header + _lines(batch.columns, ",", noisy)
+    first_line = _header(batch.schema.names, ",", noisy) if header else b""
+    return first_line + _lines(batch.columns, ",", noisy)
 
 
 def json_lines(batch: pa.RecordBatch, typed: Mapping[str, list[Any]]) -> pa.Buffer:
@@ -110,16 +116,16 @@ def json_lines(batch: pa.RecordBatch, typed: Mapping[str, list[Any]]) -> pa.Buff
         batch.schema.names, batch.columns, as_text(batch.columns), strict=True
     ):
         if name in typed:  # a number was parsed as the bytes that spell it
-            spelt = [v if isinstance(v, bytes) else _ENCODE(v) for v in typed[name]]
+            spelt = [v if isinstance(v, bytes) else _to_json(v) for v in typed[name]]
             text = pc.if_else(text.is_valid(), pa.array(spelt, pa.string()), None)
         elif pa.types.is_floating(column.type):
             text = pc.if_else(pc.is_finite(column), text, None)
         elif not is_number(column.type) and column.type != pa.bool_():
             coded = text.dictionary_encode()
-            text = pa.array(map(_ENCODE, coded.dictionary.to_pylist()), pa.string()).take(
-                coded.indices
-            )
-        parts += [f"{',' if parts else '{'}{_ENCODE(name)}:", text.fill_null("null")]
+            quoted = pa.array(map(_to_json, coded.dictionary.to_pylist()), pa.string())
+            text = quoted.take(coded.indices)
+        opening = "," if parts else "{"
+        parts += [f"{opening}{_to_json(name)}:", text.fill_null("null")]
     return _joined(pc.binary_join_element_wise(*parts, "}", ""))
 
 
@@ -135,14 +141,15 @@ def _lines(columns: list[pa.Array], separator: str, noisy: bool) -> pa.Buffer:
         else _quoted(text, separator, noisy)
         for column, text in zip(columns, as_text(columns), strict=True)
     ]
-    gap = '""' if len(cells) == 1 else ""  # many readers skip an empty line
+    missing = '""' if len(cells) == 1 else ""  # many readers skip an empty line
     rows = pc.binary_join_element_wise(
-        *cells, separator, null_handling="replace", null_replacement=gap
+        *cells, separator, null_handling="replace", null_replacement=missing
     )
     return _joined(rows)
 
 
 def _joined(rows: pa.Array) -> pa.Buffer:
+    """Give the bytes of some rows of text, each with a line end."""
     lines = pa.ListArray.from_arrays([0, len(rows) + 1], pa.concat_arrays([rows, pa.array([""])]))
     return pc.binary_join(lines, "\n")[0].as_buffer()
 
@@ -153,12 +160,13 @@ def _quoted(text: pa.Array, separator: str, noisy: bool) -> pa.Array:
     In noisy rows, which are read again, quotes tell that apostrophe from one that was typed.
     """
     coded = text.dictionary_encode()
-    text, matches = coded.dictionary, partial(pc.match_substring_regex, coded.dictionary)
-    quote = matches(f'["\r\n{separator}]|^$')
-    guard = pc.and_not(matches(f"^{FORMULA}"), matches(_HARMLESS))
+    text = coded.dictionary
+    matches = partial(pc.match_substring_regex, text)
+    needs_quotes = matches(f'["\r\n{separator}]|^$')
+    needs_apostrophe = pc.and_not(matches(f"^{FORMULA}"), matches(_SIGNED_NUMBER))
     if noisy:
-        guard = pc.or_(guard, pc.and_(quote, matches(f"^'+{FORMULA}")))
-        quote = pc.or_(quote, guard)
-    text = pc.if_else(guard, pc.binary_join_element_wise("'", text, ""), text)
+        needs_apostrophe = pc.or_(needs_apostrophe, pc.and_(needs_quotes, matches(f"^'+{FORMULA}")))
+        needs_quotes = pc.or_(needs_quotes, needs_apostrophe)
+    text = pc.if_else(needs_apostrophe, pc.binary_join_element_wise("'", text, ""), text)
     wrapped = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
-    return pc.if_else(quote, wrapped, text).take(coded.indices)
+    return pc.if_else(needs_quotes, wrapped, text).take(coded.indices)

@@ -13,33 +13,38 @@ import pyarrow as pa
 
 from ppfdt._input.categories import Codes, composed, first_twins
 from ppfdt._input.labels import MAX_CLASSES
-from ppfdt._input.notation import GAPS
+from ppfdt._input.notation import MISSING_TEXTS
 from ppfdt._input.tables import as_table, factorize, get_columns
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.reader import file_of
+from ppfdt.cli.formats.reader import file_index
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind, kind_of_values
+from ppfdt.cli.reading.values import Request
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")  # as a float holds it exactly, and as it is printed
 
 
 class LabelCodes:
-    """Numbers labels: the `known` classes first, then others in order of appearance."""
+    """A numbering of labels: the `known` classes first, then others in order of appearance."""
 
     def __init__(self, name: str, known: Iterable[Any] = ()) -> None:
-        self._name, self.labels = name, list(known)
-        self._known, self._others = Codes(self.labels), dict[Any, int]()
+        self.labels = list(known)  # by code
+        self._name = name
+        self._known = Codes(self.labels)
+        self._others: dict[Any, int] = {}
 
     def encode(self, batch: pa.RecordBatch) -> np.ndarray:
         """Give each row's code, or -1 where it has no label."""
-        rows, labels = factorize(get_columns(as_table(batch.select([self._name])))[0])
-        return np.array([*map(self._code, labels), -1], np.int32)[rows]
+        (column,) = get_columns(as_table(batch.select([self._name])))
+        indices, labels = factorize(column)
+        return np.array([*map(self._code, labels), -1], np.int32)[indices]
 
     def _code(self, label: Any) -> int:
-        if (code := self._known.find(label)) is not None:
+        code = self._known.find(label)
+        if code is not None:
             return code
-        if self._known.exact and str(label).strip() in GAPS:
+        if self._known.exact and str(label).strip() in MISSING_TEXTS:
             return -1
         code = self._others.setdefault(composed(label), len(self.labels))
         if code == MAX_CLASSES:
@@ -62,7 +67,7 @@ class LabelSurvey:
     lengths: list[int]  # of the files, in rows
 
 
-def survey(
+def survey_labels(
     inputs: Inputs,
     label: str,
     known: list[Any] | None,
@@ -76,42 +81,46 @@ def survey(
     Unless they are `fixed`, new classes join those. `observe` is shown each batch, with the
     `others` of its columns, and its class codes.
     """
-    coder, digest = LabelCodes(label, known or ()), hashlib.sha256()
-    lengths, n_labelled = [0] * len(inputs.sources), 0
+    coder = LabelCodes(label, known or ())
+    digest = hashlib.sha256()
+    lengths = [0] * len(inputs.readers)
+    n_labelled = 0
     kinds = {**(others or {}), label: label_kind(inputs, label, known)}
-    with inputs.stream(kinds, "Reading labels") as batches:
+    with inputs.stream(Request(kinds), "Reading labels") as batches:
         for batch in batches:
             codes = coder.encode(batch)
-            spellings = [zlib.crc32(ascii(str(each)).encode()) for each in (*coder.labels, "")]
-            digest.update(np.array(spellings, "<u4")[codes].tobytes())
+            hashes = [zlib.crc32(ascii(str(name)).encode()) for name in (*coder.labels, "")]
+            digest.update(np.array(hashes, "<u4")[codes].tobytes())
             n_labelled += int((codes >= 0).sum())
-            lengths[file_of(batch)] += len(batch)
+            lengths[file_index(batch)] += len(batch)
             if observe:
                 observe(batch, codes)
     labels = coder.labels
-    if not n_labelled:
-        raise ValueError(f"The input has no row with a value in {label!r}.")
-    if known and (new := labels[len(known) :]):
-        mismatch = (
-            f"Column {label!r} holds {_terminal.listing(new)}, but the classes are "
-            f"{_terminal.listing(known)}."
-        )
-        if fixed:
-            raise ValueError(
-                f"{mismatch} They are fixed, as by --classes or a noise file with a label epsilon."
-            )
-        if any(isinstance(each, float) for each in new):
-            raise ValueError(f"{mismatch} A new one must be a whole number too.")
-        _terminal.say(f"New classes: {_terminal.listing(new)}.")
+    require_labelled(n_labelled, label)
+    if known and len(labels) > len(known):
+        _check_new_classes(label, known, labels[len(known) :], fixed)
     warn_of_unlabelled(sum(lengths) - n_labelled, label)
-    if twins := first_twins(labels):
+    twins = first_twins(labels)
+    if twins:
         _terminal.warn(f"{twins[0]!r} and {twins[1]!r} are taken as two classes.")
     if len(labels) == 1:
         _terminal.warn(f"Every row has the class {labels[0]!r}.")
-    classes = sorted(labels if known else as_classes(labels))
-    return LabelSurvey(
-        known if known and fixed else classes, n_labelled, digest.hexdigest(), lengths
+    classes = known if known and fixed else sorted(labels if known else as_classes(labels))
+    return LabelSurvey(classes, n_labelled, digest.hexdigest(), lengths)
+
+
+def _check_new_classes(label: str, known: list[Any], new: list[Any], fixed: bool) -> None:
+    mismatch = (
+        f"Column {label!r} holds {_terminal.listing(new)}, but the classes are "
+        f"{_terminal.listing(known)}."
     )
+    if fixed:
+        raise ValueError(
+            f"{mismatch} They are fixed, as by --classes or a noise file with a label epsilon."
+        )
+    if any(isinstance(value, float) for value in new):
+        raise ValueError(f"{mismatch} A new one must be a whole number too.")
+    _terminal.say(f"New classes: {_terminal.listing(new)}.")
 
 
 def label_kind(inputs: Columns, label: str, known: list[Any] | None) -> Kind:
@@ -137,14 +146,19 @@ def parse_classes(setting: str) -> list[Any]:
     return sorted(as_classes(list(names)))
 
 
-def with_labels(table: pa.Table, label: str) -> tuple[pa.Table, np.ndarray, np.ndarray]:
+def split_labels(table: pa.Table, label: str) -> tuple[pa.Table, np.ndarray, np.ndarray]:
     """Give the features and labels of the rows that have one, and the mask of those rows."""
     kept = table[label].is_valid().to_numpy()
-    if not kept.any():
-        raise ValueError(f"The input has no row with a value in {label!r}.")
+    require_labelled(kept.sum(), label)
     warn_of_unlabelled(len(kept) - kept.sum(), label)
     table = table.filter(kept)
     return table.drop_columns([label]), table[label].cast(pa.string()).to_numpy(), kept
+
+
+def require_labelled(count: int, label: str) -> None:
+    """Refuse an input whose `count` of labelled rows is 0."""
+    if not count:
+        raise ValueError(f"The input has no row with a value in {label!r}.")
 
 
 def warn_of_unlabelled(count: int, label: str) -> None:

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -16,13 +16,16 @@ from ppfdt._input.schema import Schema
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._outputs import check_destination
 from ppfdt.cli._signals import handled_by
-from ppfdt.cli.formats.files import blamed, encoding_of
+from ppfdt.cli.formats.files import encoding_of, explaining_read_errors
 from ppfdt.cli.formats.standard_input import StandardInput
-from ppfdt.cli.reading.columns import expecting
+from ppfdt.cli.formats.text import Expected
+from ppfdt.cli.reading.columns import expected_input
+from ppfdt.cli.reading.inputs import Inputs, open_inputs
 from ppfdt.cli.reading.pipe import Pipe
 from ppfdt.cli.reading.rejects import Rejects
 
-_FEW_LINES, _MANY_LINES = 8, 1000  # that outvote a typo, and that are worth a second's wait
+_FEW_LINES = 8  # enough to outvote a typo
+_MANY_LINES = 1000  # worth one more second's wait
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class FollowOptions:
     def check(
         self, paths: Sequence[str], output: str | Path, *others: Path | None, **needing: object
     ) -> None:
-        """Refuse what does not go together. `needing` are the options that need --follow."""
+        """Refuse options that do not go together.
+
+        `others` are more files that the command uses, and `needing` are options that need --follow.
+        """
         for name, value in {"rejects": self.rejects, **needing}.items():
             if value is not None and value is not False and not self.follow:
                 raise ValueError(f"--{name.replace('_', '-')} goes with --follow.")
@@ -55,37 +61,50 @@ class FollowOptions:
                 if os.path.realpath(path) == os.path.realpath(self.rejects):
                     raise ValueError(f"{path} is in use, so --rejects needs another file.")
 
+    def open(
+        self,
+        paths: Sequence[str],
+        options: ReadOptions,
+        *named: str | None,
+        noisy: bool = False,
+        learnt: Schema | None = None,
+        patience: float = 0,
+    ) -> AbstractContextManager[Inputs | Pipe]:
+        """Open the files as `open_inputs` does or, with --follow, standard input as a pipe.
+
+        After its first line, a pipe waits up to `patience` seconds for rows to judge columns by.
+        """
+        if not self.follow:
+            return open_inputs(paths, options, *named, noisy=noisy, learnt=learnt)
+        expected = expected_input(options, named, noisy, learnt)
+        return _open_pipe(self.rejects, options, expected, learnt, patience)
+
 
 @contextmanager
-def open_pipe(
-    following: FollowOptions,
+def _open_pipe(
+    rejects_path: Path | None,
     options: ReadOptions,
-    *named: str | None,
-    noisy: bool = False,
-    learnt: Schema | None = None,
-    patience: float = 0,
+    expected: Expected,
+    learnt: Schema | None,
+    patience: float,
 ) -> Iterator[Pipe]:
-    """Wait for the first line, and for up to `patience` seconds more for rows to judge columns by.
-
-    A signal ends the input, and the command exits with its status once the block is left.
-    """
-    with blamed(StandardInput.title, options):
+    """A signal ends the input, and the command exits with its status once the block is left."""
+    with explaining_read_errors(StandardInput.title, options):
         encoding = encoding_of(options)
-    arrivals, expected = StandardInput(encoding), expecting(options, named, noisy, learnt)
-    with ExitStack() as resources:
-        path = following.rejects
-        rejects = resources.enter_context(closing(Rejects(path, encoding))) if path else None
-        resources.enter_context(handled_by(arrivals.stop))
+    stdin = StandardInput(encoding)
+    with (
+        closing(Rejects(rejects_path, encoding)) if rejects_path else nullcontext() as rejects,
+        handled_by(stdin.stop),
+    ):
         try:
-            with blamed(arrivals.title, options):
-                has_text = bool(arrivals.head(1, math.inf))
-                if patience and len(arrivals.head(_FEW_LINES, patience)) == _FEW_LINES:
-                    arrivals.head(_MANY_LINES, min(patience, 1))
-            if has_text or not arrivals.signal:
-                yield Pipe(
-                    arrivals, rejects, options, expected, learnt, bool(patience) and not noisy
-                )
+            with explaining_read_errors(stdin.title, options):
+                has_text = bool(stdin.head(1, math.inf))
+                if patience and len(stdin.head(_FEW_LINES, patience)) == _FEW_LINES:
+                    stdin.head(_MANY_LINES, min(patience, 1))
+            if has_text or not stdin.signal:
+                scans_keys = patience > 0 and not expected.is_noisy
+                yield Pipe(stdin, rejects, options, expected, learnt, scans_keys)
         except KeyboardInterrupt:
-            arrivals.signal = signal.SIGINT
-        if arrivals.signal:
-            sys.exit(128 + arrivals.signal)
+            stdin.signal = signal.SIGINT
+        if stdin.signal:
+            sys.exit(128 + stdin.signal)

@@ -1,4 +1,7 @@
-"""Noise files, and the mark that a noise leaves on a table."""
+"""Read noise files, match them to the columns, and check the inputs' marks against them.
+
+A file's mark is the fingerprint of the noise that `perturb` added to it.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +51,7 @@ def read_noise(paths: list[Path], takes_counts: bool = False) -> Noise:
     return noises[0]
 
 
-def noise_names(noise: Noise | None) -> list[str]:
+def columns_of_noise(noise: Noise | None) -> list[str]:
     """Give the columns that a noise knows by name."""
     if noise is None:
         return []
@@ -57,39 +60,45 @@ def noise_names(noise: Noise | None) -> list[str]:
     return [*(name for name in names if isinstance(name, str)), *map(str, noise._order or ())]
 
 
-def covered_features(
+def feature_kinds(
     inputs: Columns, noise: Noise, *others: str | None, bare: Kind
 ) -> dict[str, Kind]:
     """Give the kind of each column but `others`, with `bare` for those that get no noise.
 
-    A noise that names its columns must name exactly these.
+    A noise that names its columns must name exactly these. Its public categories are added to
+    those that the inputs know.
     """
     variance = noise.variance
-    width = getattr(noise, "n_features", len(variance) if np.ndim(variance) else None)
-    if np.ndim(variance) or not all(
-        isinstance(name, str) for name in (*noise.categories, *noise.clear)
-    ):
+    is_vector = np.ndim(variance) > 0
+    if is_vector or not all(isinstance(name, str) for name in (*noise.categories, *noise.clear)):
         inputs.require_order("The noise file")
+    width = getattr(noise, "n_features", len(variance) if is_vector else None)
     names = inputs.features(*others, width=width)
     inputs.require(name for name in noise.categories if isinstance(name, str))
-    lists = {names[j]: each for j, each in noise._response_columns(names).items() if j < len(names)}
+    responses = noise._response_columns(names)
+    public = {names[j]: categories for j, categories in responses.items() if j < len(names)}
     cleared = [names[j] for j in noise._cleared_columns(names, len(names))]
+
     kinds = dict.fromkeys(names, Kind.AUTO)
     if isinstance(variance, dict):
-        if absent := _terminal.listing(name for name in variance if name not in kinds):
+        absent = _terminal.listing(name for name in variance if name not in kinds)
+        if absent:
             raise ValueError(f"The noise file covers {absent}, which the input's features lack.")
-        covered = {*variance, *lists, *cleared}
-        if extra := _terminal.listing(name for name in names if name not in covered):
+        covered = {*variance, *public, *cleared}
+        uncovered = _terminal.listing(name for name in names if name not in covered)
+        if uncovered:
             raise ValueError(
-                f"The noise file does not cover {extra}. Name the label with --label, and leave "
-                "out with --drop what is not a feature."
+                f"The noise file does not cover {uncovered}. Name the label with --label, and "
+                "leave out with --drop what is not a feature."
             )
         clipped = noise.bounds if isinstance(noise.bounds, dict) else {}
-        kinds |= {n: Kind.NUMBER if variance[n] or n in clipped else bare for n in variance}
+        for name in variance:
+            kinds[name] = Kind.NUMBER if variance[name] or name in clipped else bare
     kinds |= dict.fromkeys(cleared, bare)
-    kinds |= {name: kind_of_values(values) for name, values in lists.items()}
-    for name, values in lists.items():
-        inputs.categories[name] = [*dict.fromkeys([*inputs.categories.get(name, ()), *values])]
+    for name, categories in public.items():
+        kinds[name] = kind_of_values(categories)
+        known = inputs.categories.get(name, ())
+        inputs.categories[name] = list(dict.fromkeys([*known, *categories]))
     for name in inputs.options.categorical or ():
         if kinds.get(name) is Kind.NUMBER:
             raise ValueError(f"--categorical names {name!r}, to which the noise file adds noise.")
@@ -98,36 +107,37 @@ def covered_features(
 
 def require_originals(inputs: Columns, advice: str) -> None:
     """Refuse a file that `perturb` has marked."""
-    for source in inputs.sources:
-        if source.fingerprint:
-            mark = "" if source.format == "parquet" else f", says {sidecar_path(source.title)}"
-            raise ValueError(f"{source.title} holds rows that already have noise{mark}. {advice}")
+    for reader in inputs.readers:
+        if reader.fingerprint:
+            mark = "" if reader.format == "parquet" else f", says {sidecar_path(reader.title)}"
+            raise ValueError(f"{reader.title} holds rows that already have noise{mark}. {advice}")
 
 
-def require_mark(inputs: Columns, noise: Noise | None) -> None:
-    """Refuse to score a file as what its mark says it is not."""
+def require_scorable(inputs: Columns, noise: Noise | None) -> None:
+    """As `require_noise`, with advice for the commands that score."""
     if noise is None:
         require_originals(inputs, "To score them as noisy rows, pass --perturbed or --noise-file.")
     require_noise(inputs, noise)
 
 
 def require_noise(inputs: Columns, noise: Noise | None) -> None:
-    """Refuse a file that is marked with any noise but this one."""
+    """Refuse a file that is marked with any noise but this one. None stands for original rows."""
     expected = None if noise is None else noise.fingerprint
-    for source in inputs.sources:
-        if source.fingerprint and source.fingerprint != expected:
+    for reader in inputs.readers:
+        if reader.fingerprint and reader.fingerprint != expected:
             wanted = f"the noise {expected[:12]}" if expected else "no noise"
             raise ValueError(
-                f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, but "
+                f"{reader.title} was perturbed with the noise {reader.fingerprint[:12]}, but "
                 f"{wanted} is expected. Pass the --noise-file that the rows were made with."
             )
     if expected:
-        warn_if_unmarked(inputs.sources)
+        warn_if_unmarked(inputs.readers)
 
 
 def warn_if_unmarked(noisy: list[Reader]) -> None:
     """Name a Parquet file that is said to hold noisy rows, and does not look it."""
-    if unmarked := [each for each in noisy if each.format == "parquet" and not each.fingerprint]:
+    unmarked = [reader for reader in noisy if reader.format == "parquet" and not reader.fingerprint]
+    if unmarked:
         _terminal.warn(
             f"{unmarked[0].title} is taken to hold noisy rows, but lacks the mark that `ppfdt "
             "perturb` leaves. Check that it is not the original."
@@ -138,14 +148,16 @@ def noise_of_rows(model: Model, files: list[Path] | None, perturbed: bool) -> No
     """Give the noise that --noise-file names, or else the model's if --perturbed is given."""
     if files:
         return read_noise(files)
-    if perturbed and model.given["noise"] and model.given["noise"]._is_for_counts:
-        raise ValueError(
-            "The model has learnt counts, whose noise no row carries, so --perturbed has no "
-            "meaning. Name the rows' noise with --noise-file."
-        )
-    if perturbed and model.given["noise"] is None:
-        raise ValueError(
-            "The model was trained without noise, or with several, so --perturbed has no meaning. "
-            "Name the rows' noise with --noise-file."
-        )
-    return model.given["noise"] if perturbed else None
+    if not perturbed:
+        return None
+    noise = model.given["noise"]
+    if noise is None:
+        reason = "was trained without noise, or with several"
+    elif noise._is_for_counts:
+        reason = "has learnt counts, whose noise no row carries"
+    else:
+        return noise
+    raise ValueError(
+        f"The model {reason}, so --perturbed has no meaning. "
+        "Name the rows' noise with --noise-file."
+    )

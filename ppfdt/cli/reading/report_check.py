@@ -1,4 +1,8 @@
-"""The analyst's gate, as checks that name a row: so a pipe can set it aside and go on."""
+"""Checks that rows fit the noise which they are said to carry.
+
+The library makes the same checks of a whole batch. These name each row, so that a pipe can set it
+aside and go on.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,7 +12,7 @@ import pyarrow as pa
 from ppfdt._input.schema import Schema
 from ppfdt._learning.gate import impossible_rows, support_of
 from ppfdt._owners.committee import RECOGNISED_ROWS, Model, has_sampled_noise, noise_that_sent
-from ppfdt.cli.formats.reader import file_of
+from ppfdt.cli.formats.reader import file_index
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.values import Check, Fault
 from ppfdt.noise import Noise
@@ -16,7 +20,7 @@ from ppfdt.noise._channel import Channel
 
 
 class ReportCheck:
-    """Finds the rows that their file's noise cannot have reported."""
+    """A `Check` for the rows that their file's noise cannot have produced."""
 
     def __init__(self, noises: Sequence[Noise | None], features: Mapping[str, Kind]) -> None:
         """`noises` has an entry for each input. The features are a batch's first columns."""
@@ -25,8 +29,9 @@ class ReportCheck:
         self._rules: dict[int, tuple[list[int], Schema, Channel]] = {}
 
     def __call__(self, batch: pa.RecordBatch) -> Iterator[Fault]:
-        file = file_of(batch)
-        if (noise := self._noises[file]) is None:
+        file = file_index(batch)
+        noise = self._noises[file]
+        if noise is None:
             return
         if file not in self._rules:
             self._rules[file] = self._rules_of(noise)
@@ -61,11 +66,12 @@ def scoring_check(
     def faults(batch: pa.RecordBatch) -> Iterator[Fault]:
         if not has_sampled_noise(model):
             return
-        file = file_of(batch)
+        file = file_index(batch)
         rows = model.scoring_schema.encode(batch[:RECOGNISED_ROWS].select(range(len(features))))
         recent[file] = np.concatenate([recent.get(file, rows[:0]), rows])[-RECOGNISED_ROWS:]
-        for row in range(len(batch)) if noise_that_sent(model, recent[file]) else ():
+        if noise_that_sent(model, recent[file]):
             why = ", and not an original. To score noisy rows, pass --perturbed or --noise-file."
-            yield Fault(row, "There is a sampled report", why)
+            for row in range(len(batch)):
+                yield Fault(row, "There is a sampled report", why)
 
     return faults

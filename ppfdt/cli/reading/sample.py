@@ -8,14 +8,16 @@ import pyarrow as pa
 from ppfdt.cli import _terminal
 from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind
+from ppfdt.cli.reading.values import Request
 
 
 class RowSample:
-    """Keeps every row up to `limit`, and halves the share that it keeps whenever it is full."""
+    """A Bernoulli sample of at most `limit` rows, whose rate halves whenever it is full."""
 
     def __init__(self, limit: int, seed: int = 0) -> None:
         self.n_seen = 0
-        self._limit, self._share = limit, 1.0
+        self._limit = limit
+        self._share = 1.0
         self._generator = np.random.default_rng(seed)
         self._tables: list[pa.Table] = []
         self._positions = np.empty(0, np.int64)
@@ -28,7 +30,8 @@ class RowSample:
             chosen = chosen[self._choose(len(chosen), 0.5)]
             if self._tables:
                 kept = self._choose(len(self._positions), 0.5)
-                self._tables, self._positions = [self.rows()[0].take(kept)], self._positions[kept]
+                self._tables = [pa.concat_tables(self._tables).take(kept)]
+                self._positions = self._positions[kept]
         if len(chosen) or not self._tables:
             self._tables.append(pa.table(batch.take(chosen)))
         self._positions = np.append(self._positions, self.n_seen + chosen)
@@ -39,6 +42,7 @@ class RowSample:
         return pa.concat_tables(self._tables), self._positions
 
     def _choose(self, n: int, share: float) -> np.ndarray:
+        """Pick each of `n` rows with the probability `share`, in order."""
         count = self._generator.binomial(n, share)
         return np.sort(self._generator.choice(n, count, replace=False, shuffle=False))
 
@@ -48,7 +52,7 @@ def sample_table(
 ) -> tuple[pa.Table, np.ndarray]:
     """Read all the rows if they fit, or else a sample, and give their positions too."""
     sample = RowSample(max(100, most_values // len(kinds)), seed)
-    with inputs.stream(kinds, "Reading", finite=finite) as batches:
+    with inputs.stream(Request(kinds, finite=finite), "Reading") as batches:
         for batch in batches:
             sample.add(batch)
     table, positions = sample.rows()

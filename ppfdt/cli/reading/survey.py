@@ -1,14 +1,13 @@
-"""Show a column's text to the schema's census, until that can say what it holds."""
+"""Find what a column of text holds, by showing its cells to `CellCounts` until that is sure."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
-from ppfdt._input.dates import FORMATS, ISO, readings
+from ppfdt._input.dates import FORMATS, ISO, date_candidates
 from ppfdt._input.notation import Notation
 from ppfdt.cli.formats.reader import Reader
 from ppfdt.cli.formats.spelling import as_text, is_number
@@ -23,51 +22,60 @@ _KINDS = {
     Content.CATEGORIES: Kind.TEXT,
 }
 _SURE_VALUES = 16  # of a column, after which one odd cell cannot decide what it holds
+# A cell in which a point could separate thousands: 950, 1.200, or no number at all.
 _GROUPED = r"^\s*(0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?|[^0-9]*)\s*$"
 
 
-class Survey:
-    """One column of text, in every source. A source may have dates where another has seconds."""
+class ColumnSurvey:
+    """What has been seen of one text column, in each input.
+
+    The inputs are counted apart, since one may have dates where another has seconds.
+    """
 
     def __init__(self, name: str, asked: Kind, fixed: str | None, preferred: str | None) -> None:
-        """A `fixed` format is the only one tried. A `preferred` one settles a doubt."""
-        self.name, self.asked, self._preferred = name, asked, preferred
-        self._formats = (
-            [fixed] if fixed else list(dict.fromkeys([*filter(None, [preferred]), *FORMATS]))
-        )
-        self.censuses: dict[Reader, CellCounts] = {}
-        self._fixed, self._dated = fixed, set[Reader]()  # the sources that have it
+        """A `fixed` date format is the only one tried. A `preferred` one settles a doubt."""
+        self.name = name
+        self.asked = asked
+        self._fixed = fixed
+        self._preferred = preferred
+        self._formats = [fixed] if fixed else list(FORMATS)  # those that are still in the running
+        if preferred and not fixed:
+            self._formats = list(dict.fromkeys([preferred, *FORMATS]))
+        self._counts: dict[Reader, CellCounts] = {}
+        self._uses_fixed: set[Reader] = set()  # the others hold seconds
 
     def reads(self, stored: pa.DataType) -> bool:
         """Tell whether cells of a type need a look. Numbers may be dates such as 20240131."""
         return stored == pa.string() or (bool(self._fixed) and is_number(stored))
 
-    def add(self, source: Reader, cells: pa.Array, notation: Notation) -> None:
-        census = self.censuses.setdefault(source, CellCounts(notation, self._formats))
+    def add(self, reader: Reader, cells: pa.Array, notation: Notation) -> None:
+        """Count some more of an input's cells."""
+        counts = self._counts.setdefault(reader, CellCounts(notation, self._formats))
         text = as_text([cells])[0]
-        if self._fixed:  # it may be one of digits alone, and other numbers are seconds
-            some = text.drop_null()[:HEAD_LINES].to_pylist()
-            if any(
-                readings(own.strip(), [self._fixed]) or notation.number(own) is None for own in some
-            ):
-                self._dated.add(source)
-        if not source.is_typed and (numbers := plain_numbers(text, notation)) is not None:
-            census.add_numbers(pc.is_nan(numbers).false_count)
+        if self._fixed:  # it may be a format of digits alone, and other numbers are seconds
+            for cell in text.drop_null()[:HEAD_LINES].to_pylist():
+                if date_candidates(cell.strip(), [self._fixed]) or notation.number(cell) is None:
+                    self._uses_fixed.add(reader)
+                    break
+        numbers = None if reader.is_typed else plain_numbers(text, notation)
+        if numbers is not None:
+            counts.add_numbers(pc.is_nan(numbers).false_count)
             return
-        counted = text.drop_null().value_counts()
-        census.add(zip(*(part.to_pylist() for part in counted.flatten()), strict=True))
-        self._formats = census.formats
+        distinct, n_cells = text.drop_null().value_counts().flatten()
+        counts.add(zip(distinct.to_pylist(), n_cells.to_pylist(), strict=True))
+        self._formats = counts.formats
 
-    def refuse_grouped(self, source: Reader, cells: pa.Array, notation: Notation) -> None:
-        """Spot 950 beside 1.200 and 12.345, with no value that only a decimal point would give."""
-        if source.format != "text" or notation.decimal or notation.thousands:
+    def refuse_ambiguous_points(self, reader: Reader, cells: pa.Array, notation: Notation) -> None:
+        """Refuse 950 beside 1.200 and 12.345, unless some value shows that the point is decimal."""
+        if reader.format != "text" or notation.decimal or notation.thousands:
             return
         text = cells[:HEAD_LINES].drop_null()
         is_possible = all(re.match(_GROUPED, cell) for cell in text[:4].to_pylist())
         if not is_possible or pc.match_substring_regex(text, _GROUPED).false_count:
             return
         n_pointed = pc.match_substring(text, ".").true_count
-        if 2 <= n_pointed < pc.match_substring_regex(text, "[0-9]").true_count:
+        n_numbers = pc.match_substring_regex(text, "[0-9]").true_count
+        if 2 <= n_pointed < n_numbers:
             raise ValueError(
                 f"In column {self.name!r}, a point always has three digits after it. Pass "
                 "--thousands . if 1.234 means 1234, or else --decimal ."
@@ -75,63 +83,63 @@ class Survey:
 
     @property
     def has_values(self) -> bool:
-        return any(census.present for census in self.censuses.values())
+        return any(counts.n_present for counts in self._counts.values())
 
-    def is_settled(self, source: Reader) -> bool:
-        """Tell whether more of a source's cells could do nothing but stop the reading."""
-        census = self.censuses.get(source)
-        if not census or not census.present or len(self.date_formats(source)) > 1:
+    def is_settled(self, reader: Reader) -> bool:
+        """Tell whether more of an input's cells could no longer change the column's kind."""
+        counts = self._counts.get(reader)
+        if not counts or not counts.n_present or len(self.date_formats(reader)) > 1:
             return False
-        if source.is_typed and self.asked is Kind.AUTO and len(census.texts) < MANY_VALUES:
-            return census.if_unanimous() is Content.CATEGORIES
-        if self.asked is Kind.LENIENT or census.in_a_file() is Content.BOOLEANS:
-            return census.if_unanimous() is Content.CATEGORIES
+        # In these cases the verdict is safe only once the cells have disagreed.
+        has_few = reader.is_typed and self.asked is Kind.AUTO and len(counts.texts) < MANY_VALUES
+        if has_few or self.asked is Kind.LENIENT or counts.by_majority() is Content.BOOLEANS:
+            return counts.by_unanimity() is Content.CATEGORIES
         return True
 
-    def may_change(self, source: Reader) -> bool:
+    def may_change(self, reader: Reader) -> bool:
         """Tell whether a pipe's next rows could still correct what its first ones suggest."""
-        census, formats = self.censuses.get(source), self.date_formats(source)
-        if not census or census.present <= _SURE_VALUES:
+        counts = self._counts.get(reader)
+        if not counts or counts.n_present <= _SURE_VALUES:
             return True
+        formats = self.date_formats(reader)
         return not self._fixed and (len(formats) > 1 or formats == [ISO])
 
     @property
     def resembles_dates(self) -> bool:
-        return any(census.resembles_dates for census in self.censuses.values())
+        return any(counts.resembles_dates for counts in self._counts.values())
 
-    def date_formats(self, source: Reader) -> Sequence[str]:
-        """Give the formats that a source's dates may have, or none if it has no dates."""
-        census = self.censuses.get(source)
+    def date_formats(self, reader: Reader) -> Sequence[str]:
+        """Give the formats that an input's dates may have, or none if it has no dates."""
+        counts = self._counts.get(reader)
         if self._fixed:
-            return [self._fixed] if source in self._dated else ()
-        if not census or census.in_a_file() is not Content.DATES:
+            return [self._fixed] if reader in self._uses_fixed else ()
+        if not counts or counts.by_majority() is not Content.DATES:
             return ()
-        formats = self._formats if census.has_local_dates else census.date_formats
-        return [self._preferred] if self._preferred in formats else formats
+        formats = self._formats if counts.has_local_dates else counts.date_formats
+        return [self._preferred] if self._preferred and self._preferred in formats else formats
 
     def kind(self) -> Kind:
-        """Give the kind of the first source that has values. A lenient one needs all to agree."""
-        found = [self._kind_in(*pair) for pair in self.censuses.items() if pair[1].present]
-        if not found:
-            return Kind.TEXT if all(source.is_typed for source in self.censuses) else Kind.NUMBER
-        return found[0] if self.asked is Kind.AUTO or len(set(found)) == 1 else Kind.TEXT
+        """Give the kind in the first input that has values. For LENIENT, all must agree."""
+        kinds = [
+            self._kind_in(reader, counts)
+            for reader, counts in self._counts.items()
+            if counts.n_present
+        ]
+        if not kinds:
+            return Kind.TEXT if all(reader.is_typed for reader in self._counts) else Kind.NUMBER
+        return kinds[0] if self.asked is Kind.AUTO or len(set(kinds)) == 1 else Kind.TEXT
 
-    def _kind_in(self, source: Reader, census: CellCounts) -> Kind:
+    def _kind_in(self, reader: Reader, counts: CellCounts) -> Kind:
         if self.asked is Kind.NUMBER:
             return Kind.NUMBER
         if self.asked is Kind.LENIENT:
-            return _KINDS[census.if_unanimous()]
-        if not source.is_typed:
-            return _KINDS[census.in_a_file()]
-        content = census.among_types(is_all_text=False)
-        if content is Content.CATEGORIES and census.in_a_file() is Content.NUMBERS:
+            return _KINDS[counts.by_unanimity()]
+        if not reader.is_typed:
+            return _KINDS[counts.by_majority()]
+        content = counts.in_typed_table(is_all_text=False)
+        if content is Content.CATEGORIES and counts.by_majority() is Content.NUMBERS:
             raise ValueError(
                 f"Column {self.name!r} is stored as text but holds numbers. Name it in --numeric "
                 "if they are amounts, or in --categorical if they are codes."
             )
         return _KINDS[content]
-
-    def choice_of_formats(self, source: Reader) -> str:
-        """Give the options that would settle a doubt."""
-        settings = (shlex.quote(f"{self.name}={form}") for form in self.date_formats(source))
-        return " or ".join(f"--date-format {setting}" for setting in settings)

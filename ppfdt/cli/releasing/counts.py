@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -16,8 +14,10 @@ from ppfdt.cli._outputs import check_destination, ending_among
 from ppfdt.cli.formats.opening import COUNTS_ENDING
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.kinds import Kind, categorical_names
-from ppfdt.cli.reading.noise_file import covered_features, noise_names, require_originals
-from ppfdt.cli.releasing.ledger import Ledger, absent_ids, refuse_repeated_files
+from ppfdt.cli.reading.noise_file import columns_of_noise, feature_kinds, require_originals
+from ppfdt.cli.reading.values import Request
+from ppfdt.cli.releasing.ledger import IdLedger, refuse_repeated_files
+from ppfdt.cli.releasing.release import warn_of_seed
 from ppfdt.noise import CountDPNoise
 from ppfdt.noise._counter import RowCounter
 from ppfdt.noise._keystream import key_from_seed
@@ -28,9 +28,9 @@ def perturb_counts(
     noise: CountDPNoise,
     output: Path,
     reading: ReadOptions,
-    *,
     label: str | None,
     id_column: str | None,
+    *,
     seed: int | None,
     force: bool,
 ) -> None:
@@ -38,28 +38,23 @@ def perturb_counts(
     if label is None:
         raise ValueError("Counts are by class. Name the class column with --label.")
     ending_among(output, [COUNTS_ENDING])
-    try:
-        check_destination(output, paths, overwrite=force)
-    except FileExistsError as error:
-        raise ValueError(f"{error} Each release of the same rows spends epsilon again.") from None
+    risk = "Each release of the same rows spends epsilon again."
+    check_destination(output, paths, overwrite=force, risk=risk)
     counter = RowCounter(noise)
     with (
-        open_inputs(paths, reading, label, id_column, *noise_names(noise)) as inputs,
-        closing(Ledger(allows_copies=False)) as ledger,
+        open_inputs(paths, reading, label, id_column, *columns_of_noise(noise)) as inputs,
+        closing(IdLedger(allows_copies=False)) as ledger,
     ):
         require_originals(inputs, "Count the original rows.")
         refuse_repeated_files(inputs)
-        features = covered_features(inputs, noise, id_column, label, bare=Kind.STORED)
+        features = feature_kinds(inputs, noise, id_column, label, bare=Kind.STORED)
         features = inputs.resolve(features)
         kinds = features | {label: Kind.TEXT}  # so that any label can be read, and left out
         inputs.categories[label] = noise.classes
-        how: dict[str, Any] = {"finite": False}
-        inputs.spares_lone_row = True
-        if id_column is not None:
-            how["copies"] = [id_column]
-            how["checks"] = [partial(absent_ids, reading.notation()), ledger.faults]
+        request = Request(kinds, finite=False, spares_lone_row=True)
+        request = ledger.checking(request, id_column, reading.notation())
         n_rows = 0
-        with inputs.stream(kinds, "Counting", **how) as batches:
+        with inputs.stream(request, "Counting") as batches:
             for batch in batches:
                 table = pa.table(batch.select(range(len(features))))
                 counter.add(table, batch.column(len(features)), categorical_names(features))
@@ -71,4 +66,4 @@ def perturb_counts(
     if seed is None:
         _terminal.say(noise._guarantee())
     else:
-        _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+        warn_of_seed()

@@ -21,6 +21,7 @@ from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.noise_file import require_originals
 from ppfdt.cli.reading.sample import RowSample
+from ppfdt.cli.reading.values import Request
 from ppfdt.noise import (
     CountDPNoise,
     GaussianNoise,
@@ -55,7 +56,7 @@ class Mechanism(StrEnum):
     SAMPLED = "sampled"
 
 
-_CLASSES: dict[LawName, Any] = {
+_NOISE_TYPES: dict[LawName, Any] = {
     LawName.GAUSSIAN: GaussianNoise,
     LawName.UNIFORM: UniformNoise,
     LawName.LAPLACE: LaplaceNoise,
@@ -138,27 +139,29 @@ class NoiseOptions:
 
 
 class Design:
-    """Makes noises of any strength for the features of some original rows."""
+    """A maker of noises, of any strength, for the features of some original rows."""
 
     def __init__(self, inputs: Inputs, label: str, options: NoiseOptions) -> None:
         require_originals(inputs, "Use the original rows.")
-        self._inputs, self._options = inputs, options
-        features, clear = inputs.features(label), options.clear or []
+        self._inputs = inputs
+        self._options = options
+        features = inputs.features(label)
+        clear = options.clear or []
         inputs.require(clear)
         if label in clear and options.label_epsilon is not None:
             raise ValueError(f"Give --clear {label} or --label-epsilon, not both.")
-        self._lists = _parse_categories(options.categories or (), features, label)
+        self._public_categories = _parse_categories(options.categories or (), features, label)
         self.cleared = [name for name in features if name in clear]
         asked = dict.fromkeys(features, Kind.AUTO) | dict.fromkeys(self.cleared, Kind.LENIENT)
-        self.kinds = inputs.resolve(asked | dict.fromkeys(self._lists, Kind.TEXT))
+        self.kinds = inputs.resolve(asked | dict.fromkeys(self._public_categories, Kind.TEXT))
         self._covered = [name for name in features if name not in clear]
         self._numbers = [name for name in self._covered if self.kinds[name] is Kind.NUMBER]
-        self._limits = _parse_bounds(options.bounds or (), self._numbers)
-        settled = {*self._numbers, *self._lists}
+        self._bounds = _parse_bounds(options.bounds or (), self._numbers)
+        settled = {*self._numbers, *self._public_categories}
         self._unlisted = [name for name in self._covered if name not in settled]
         self._classes = _public_classes(options.classes, inputs.types(label))
-        self._common: dict[str, Any] = {
-            "categories": self._lists,
+        self._shared_arguments: dict[str, Any] = {
+            "categories": self._public_categories,
             "label_epsilon": options.label_epsilon,
             "classes": None if options.label_epsilon is None else self._classes,
             "clear": clear,
@@ -166,17 +169,20 @@ class Design:
 
     def additive(self, snr: float) -> Noise:
         """Give what `from_snr` would, had it all the rows in memory."""
-        law = _CLASSES[self._options.law or LawName.GAUSSIAN]
+        law = _NOISE_TYPES[self._options.law or LawName.GAUSSIAN]
+        # The noise's variance is scale**2 times that at scale 1, and must be deviation**2 / snr.
         factor = math.sqrt(snr * law(1.0).variance)
-        deviations, sample = self._signal
+        deviations, sample = self._number_statistics
         warn_of_outliers(sample, self._numbers, deviations)
-        if found := given_back(sample, law._law, deviations**2 / snr):
-            _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, found)}")
+        recoverable = given_back(sample, law._law, deviations**2 / snr)
+        if recoverable:
+            _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, recoverable)}")
         scales = dict.fromkeys(self._covered, 0.0)
         scales |= zip(self._numbers, deviations / factor, strict=True)
-        given = self._common | {"bounds": self._limits or None}
-        given["category_epsilon"] = self._options.category_epsilon
-        noise = law(scales, **given | with_lists(law(0.0, **given), self._frequent, snr))
+        arguments = self._shared_arguments | {"bounds": self._bounds or None}
+        arguments["category_epsilon"] = self._options.category_epsilon
+        arguments |= with_lists(law(0.0, **arguments), self._frequent_categories, snr)
+        noise = law(scales, **arguments)
         refuse_unlearnable(noise)
         return noise
 
@@ -185,55 +191,64 @@ class Design:
 
         `classes` stand in for --classes, in a trial of counts.
         """
-        unbounded = [name for name in self._numbers if name not in self._limits]
+        unbounded = [name for name in self._numbers if name not in self._bounds]
         _require_public(self._unlisted, "--categories COL=A,B,...")
         _require_public(unbounded, "--bounds LOW:HIGH")
         if mechanism is Mechanism.COUNTS:
-            given: dict[str, Any] = {"classes": self._classes or classes, "categories": self._lists}
-            if given["classes"] is None:
+            arguments: dict[str, Any] = {
+                "classes": self._classes or classes,
+                "categories": self._public_categories,
+            }
+            if arguments["classes"] is None:
                 raise ValueError(
                     "Counts need --classes A,B,... from public knowledge, never from these rows."
                 )
-            given |= {} if self._options.delta is None else {"delta": self._options.delta}
-            return CountDPNoise(epsilon, self._limits, **given)
-        kind = LocalDPNoise if mechanism is Mechanism.LOCAL else SampledDPNoise
-        noise = kind(epsilon, self._limits, **self._common)
+            if self._options.delta is not None:
+                arguments["delta"] = self._options.delta
+            return CountDPNoise(epsilon, self._bounds, **arguments)
+        noise_type = LocalDPNoise if mechanism is Mechanism.LOCAL else SampledDPNoise
+        noise = noise_type(epsilon, self._bounds, **self._shared_arguments)
         refuse_unlearnable(noise)
         return noise
 
     @lazy
-    def _signal(self) -> tuple[np.ndarray, np.ndarray]:
+    def _number_statistics(self) -> tuple[np.ndarray, np.ndarray]:
         """The standard deviations of the clipped numbers, and a uniform sample of them."""
-        if not (names := self._numbers):
+        names = self._numbers
+        if not names:
             return np.empty(0), np.empty((0, 0))
-        ends = np.transpose([self._limits.get(name, (-np.inf, np.inf)) for name in names])
-        samples = []
+        low, high = np.transpose([self._bounds.get(name, (-np.inf, np.inf)) for name in names])
+        request = Request(dict.fromkeys(names, Kind.NUMBER))
+        samples = []  # one for each pass that `robust_deviations` makes
 
         def read() -> Iterator[np.ndarray]:
             samples.append(RowSample(_SAMPLE_VALUES // len(names)))
-            with self._inputs.stream(dict.fromkeys(names, Kind.NUMBER), "Measuring") as batches:
+            with self._inputs.stream(request, "Measuring") as batches:
                 for batch in batches:
                     samples[-1].add(batch)
-                    yield numeric_matrix(as_table(batch)).clip(*ends)
+                    yield numeric_matrix(as_table(batch)).clip(low, high)
 
         deviations = robust_deviations(read, len(names))
-        if samples[-1].n_seen < 2:
-            raise ValueError(
-                f"--snr needs at least 2 rows, but the input has {samples[-1].n_seen}."
-            )
-        return deviations, numeric_matrix(as_table(samples[-1].rows()[0])).clip(*ends)
+        sample = samples[-1]
+        if sample.n_seen < 2:
+            raise ValueError(f"--snr needs at least 2 rows, but the input has {sample.n_seen}.")
+        table, _ = sample.rows()
+        return deviations, numeric_matrix(as_table(table)).clip(low, high)
 
     @lazy
-    def _frequent(self) -> dict[str, tuple]:
+    def _frequent_categories(self) -> dict[str, tuple]:
         """The categories of enough rows, for each column that the options give no list."""
         if not self._unlisted:
             return {}
-        counts = {name: CategoryCounts(f"column {name!r}") for name in self._unlisted}
-        with self._inputs.stream({n: self.kinds[n] for n in counts}, "Counting") as batches:
+        counters = {name: CategoryCounts(f"column {name!r}") for name in self._unlisted}
+        request = Request({name: self.kinds[name] for name in counters})
+        with self._inputs.stream(request, "Counting") as batches:
             for batch in batches:
-                for own, column in zip(counts.values(), get_columns(as_table(batch)), strict=True):
-                    own.add(column)
-        return {name: own.frequent() for name, own in counts.items()}
+                for counter, column in zip(
+                    counters.values(), get_columns(as_table(batch)), strict=True
+                ):
+                    counter.add(column)
+        return {name: counter.frequent() for name, counter in counters.items()}
 
 
 def _require_public(names: list[str], option: str) -> None:
@@ -254,12 +269,14 @@ def _public_classes(setting: str | None, stored: set[pa.DataType]) -> list[Any] 
 
 
 def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
+    """Give the bounds of each number column that has any. Those with no name are the default."""
     given: Bounds = {}
     for setting in settings:
         name, _, ends = setting.rpartition("=")
         try:
             low_text, high_text = ends.split(":")
-            low, high = _bound(low_text or "-inf"), _bound(high_text or "inf")
+            low = _bound(low_text or "-inf")
+            high = _bound(high_text or "inf")
         except ValueError:
             raise ValueError(f"--bounds takes LOW:HIGH or COL=LOW:HIGH, got {setting!r}.") from None
         if not low < high:
@@ -268,7 +285,9 @@ def _parse_bounds(settings: Iterable[str], numbers: list[str]) -> Bounds:
             raise ValueError(f"--bounds names {name!r}, which is not a feature that holds numbers.")
         if given.setdefault(name, (low, high)) != (low, high):
             raise ValueError(f"--bounds {setting} contradicts an earlier --bounds.")
-    return {name: pair for name in numbers if (pair := given.get(name, given.get("")))}
+    if "" in given:
+        given = dict.fromkeys(numbers, given[""]) | given
+    return {name: given[name] for name in numbers if name in given}
 
 
 def _bound(text: str) -> float:
@@ -289,7 +308,8 @@ def _parse_categories(
                 f"--categories names the label {label!r}. To randomise it, give --label-epsilon "
                 "and --classes."
             )
-        if not names or (name := max(names, key=len)) in lists:
+        name = max(names, key=len, default=None)
+        if name is None or name in lists:
             raise ValueError(
                 f"--categories takes COL=A,B,... once per feature, got {setting!r}. "
                 f"The features are {_terminal.listing(features)}."

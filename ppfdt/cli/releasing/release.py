@@ -1,4 +1,4 @@
-"""Take a table's batches through the owner's gate."""
+"""Add noise to a table's batches, through the `Gate` that checks what leaves an owner."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ppfdt.cli import _terminal
 from ppfdt.cli.formats.spelling import as_text, is_number
 from ppfdt.cli.reading.kinds import Kind, categorical_names
 from ppfdt.cli.reading.order import by_rank
@@ -24,7 +25,7 @@ class Release:
     gate: Gate
     features: dict[str, Kind]  # those that are STORED get no noise, and are copied
     private_label: str | None
-    suspects: list[str]  # kept columns, one of which may be the label under no such name
+    suspects: list[str]  # kept columns, if there is no --label: one may hold the true labels
     key: Secret | None
     seed: int | None
 
@@ -41,11 +42,12 @@ class Release:
         return by_rank((self._ranks(keyed, len(noisy)), noisy) for keyed, noisy in pairs)
 
     def _ranks(self, keyed: KeyedRows | None, n_rows: int) -> np.ndarray:
+        """Give each row a random sort key between 0 and 1."""
         if keyed:  # so that an export repeats whole
             return keyed.ranks()
-        return Keystream(self._seed() or os.urandom(KEY_BYTES)).open_unit((n_rows,))
+        return Keystream(self._next_seed() or os.urandom(KEY_BYTES)).open_unit((n_rows,))
 
-    def _seed(self) -> bytes | None:
+    def _next_seed(self) -> bytes | None:
         return None if self._generator is None else key_from_seed(self._generator)
 
     def _noisy(
@@ -58,20 +60,25 @@ class Release:
                 batch = batch.remove_column(batch.num_columns - 1)
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name in self.suspects:
-                self.gate.refuse_true_labels(name, _readable(columns[name]))
-            given = pa.table({name: _readable(columns[name]) for name in self.features})
-            randomness: Randomness = keyed or self._seed()
+                self.gate.refuse_true_labels(name, _plain_column(columns[name]))
+            given = pa.table({name: _plain_column(columns[name]) for name in self.features})
+            randomness: Randomness = keyed or self._next_seed()
             noisy = self.gate.rows(given, randomness, categorical)
             for name, kind in self.features.items():
                 if kind is not Kind.STORED:
                     columns[name] = noisy[name].combine_chunks()
-            if label := self.private_label:
-                columns[label] = self.gate.labels(columns[label], keyed or self._seed())
+            label = self.private_label
+            if label:
+                columns[label] = self.gate.labels(columns[label], keyed or self._next_seed())
             yield keyed, pa.record_batch(columns)
         self.gate.finish()
 
 
-def _readable(column: pa.Array) -> pa.Array:
+def warn_of_seed() -> None:
+    _terminal.warn("Anyone who guesses --seed can remove the noise. Do not release this.")
+
+
+def _plain_column(column: pa.Array) -> pa.Array:
     """Give a column in a type that the noise takes. One that gets no noise may have any."""
     is_plain = is_number(column.type) or column.type in (pa.bool_(), pa.null())
     return column if is_plain else as_text([column])[0]

@@ -13,20 +13,21 @@ _WAIT_SECONDS = 0.1
 
 
 class Reloader(Generic[Loaded]):
-    """Tries each version of a file once. One that is missing or bad gets a warning."""
+    """A poller of one file, which tries to load each version once, and warns of a bad one."""
 
     def __init__(self, path: Path, load: Callable[[], Loaded]) -> None:
-        self._path, self._load = path, load
+        self._path = path
+        self._load = load
         self._tried: tuple[int, ...] | None = None
         self._meanwhile = "Waiting for one."
 
     def first(self) -> Loaded:
         """Wait until the file can be used."""
-        found: list[Loaded] = []
-        while not self.offer(found.append):
+        loaded: list[Loaded] = []
+        while not self.offer(loaded.append):
             time.sleep(_WAIT_SECONDS)
         self._meanwhile = "The last one stays in use."
-        return found[0]
+        return loaded[0]
 
     def offer(self, adopt: Callable[[Loaded], None]) -> bool:
         """Pass on what a changed file holds. `adopt` may refuse it with a ValueError."""

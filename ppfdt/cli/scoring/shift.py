@@ -11,37 +11,45 @@ from ppfdt.cli import _terminal
 from ppfdt.cli.reading.sample import RowSample
 from ppfdt.noise import Noise
 
-_SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**20
+_SAMPLE_ROWS = 2048
+_SAMPLE_VALUES = 2**20
 _FEWEST_VALUES = 20
-_FAR, _FAR_SHARE = 6.0, 0.25  # by Chebyshev, at most 3% of like values are so many spreads away
+_FAR = 6.0  # spreads from the centre. By Chebyshev, at most 3% of like values are so far
+_FAR_SHARE = 0.25  # of a column's values, which must be that far for a warning
 _SMALLER = 8.0  # times, so that years for months are caught
 _MOST_WARNINGS = 10
 
 
 class ShiftCheck:
-    """Samples the rows that are scored, and compares them with the model's first rows."""
+    """A sample of the rows that are scored, to compare with the model's first rows."""
 
-    def __init__(self, learner: Model, perturbed: bool | Noise) -> None:
+    def __init__(self, learner: Model, noise: Noise | None) -> None:
+        """`noise` is that of the rows that are scored."""
         self._schema = learner.scoring_schema
-        record = learner.read(lambda predictor: predictor.stream_stats)
-        self._centre, self._spread = record.centre, record.spread
+        stats = learner.read(lambda predictor: predictor.stream_stats)
+        self._centre = stats.centre  # [feature], of the training rows with their noise
+        self._spread = stats.spread
         first, expert, _ = learner.read(lambda scorer: experts_of(learner, scorer)[0])
-        self._learnt = first.settings.channel.of_columns(
-            np.argsort(expert.recoding.columns).tolist()
-        )
-        noise = learner.given["noise"] if perturbed is True else perturbed or None
+        columns = np.argsort(expert.recoding.columns).tolist()
+        self._training_channel = first.settings.channel.of_columns(columns)
         self._channel = column_noise(noise, self._schema)
-        self._perturbed = noise is not None and noise == first.given["noise"]  # as in training
+        self._has_training_noise = noise is not None and noise == first.given["noise"]
         self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
 
-    def add(self, features: pa.RecordBatch) -> None:
-        """Look at the next rows, whose columns are in the model's order."""
-        self._sample.add(features)
+    @property
+    def n_rows(self) -> int:
+        """The number of rows that have been added."""
+        return self._sample.n_seen
+
+    def add(self, batch: pa.RecordBatch) -> None:
+        """Look at the next rows, which start with the model's features."""
+        self._sample.add(batch.select(range(self._schema.n_features)))
 
     def warn(self) -> None:
         """Report each strange column."""
-        if not self._sample.n_seen or not len(table := self._sample.rows()[0]):
+        if not self.n_rows:
             return
+        table, _ = self._sample.rows()
         messages = []
         for j, column in enumerate(table.columns):
             if j in self._schema.empty:
@@ -62,10 +70,11 @@ class ShiftCheck:
         values = [value for value in column.to_pylist() if value is not None and value == value]
         unseen = [value for value in values if self._schema.codes[j].find(value) is None]
         known = self._schema.codes[j].exact
-        alike = {resemblance(each): each for each in known if each and unseen}
+        alike = {resemblance(category): category for category in known if category and unseen}
         if 2 * len(unseen) <= len(values):
             for value in unseen:
-                if twin := alike.get(resemblance(value)):
+                twin = alike.get(resemblance(value))
+                if twin:
                     return f"holds {value!r}, which counts as missing. The model knows {twin!r}."
             return None
         return (
@@ -74,31 +83,37 @@ class ShiftCheck:
         )
 
     def _strange_numbers(self, j: int, values: np.ndarray, n_rows: int) -> str | None:
-        centre, spread = float(self._centre[j]), float(self._spread[j])
+        """Describe a column that is empty, often far from the centre, or much too small."""
+        centre = float(self._centre[j])
+        spread = float(self._spread[j])
         if not spread:
             return None
         if not len(values):
-            sent = self._channel.sampling and self._channel.sampling.reported
-            expected = n_rows * sent / len(self._centre) if sent else n_rows
+            n_reported = self._channel.sampling and self._channel.sampling.reported
+            expected = n_rows * n_reported / len(self._centre) if n_reported else n_rows
             return "is empty, but had values in training." if expected >= _FEWEST_VALUES else None
-        reach = spread if self._perturbed else np.hypot(spread, self._channel.deviation[j])
-        far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * reach / 2) >= _FAR_SHARE
-        (middle,), (width,) = centre_and_spread(values[:, None])
+        reach = spread if self._has_training_noise else np.hypot(spread, self._channel.deviation[j])
+        # Halves cannot overflow.
+        is_far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * reach / 2) >= _FAR_SHARE
+        (centre_here,), (spread_here,) = centre_and_spread(values[:, None])
         # Zeros are the same in every unit, so a column of mostly zeros proves nothing.
-        telling = np.count_nonzero(values) >= max(_FEWEST_VALUES, len(values) / 2)
-        if not far and not (telling and _SMALLER * np.hypot(middle, width) < self._size(j)):
+        has_evidence = np.count_nonzero(values) >= max(_FEWEST_VALUES, len(values) / 2)
+        size = np.hypot(centre_here, spread_here)
+        if not is_far and not (has_evidence and _SMALLER * size < self._least_size(j)):
             return None
         return (
-            f"lies far outside what was learnt: about {middle:.4g} +/- {width:.3g} here, and "
-            f"{centre:.4g} +/- {spread:.3g} in training. Check its unit."
+            f"lies far outside what was learnt: about {centre_here:.4g} +/- {spread_here:.3g} "
+            f"here, and {centre:.4g} +/- {spread:.3g} in training. Check its unit."
         )
 
-    def _size(self, j: int) -> float:
+    def _least_size(self, j: int) -> float:
         """Give the least root mean square that like values should have."""
-        centre, spread, noise = self._centre[j], self._spread[j], self._learnt.deviation[j]
-        if self._learnt.sampling:  # reports spread over the bounds, however small the values are
+        if self._training_channel.sampling:  # reports fill the bounds, however small the values
             return 0.0
-        if not self._perturbed:  # less the noise, with a margin for what it does to the estimates
-            spread = spread * np.sqrt(max(0.0, 1 - 1.5 * (noise / spread) ** 2))
-            centre = max(0.0, abs(centre) - noise / 2)
+        centre = self._centre[j]
+        spread = self._spread[j]
+        if not self._has_training_noise:  # take it off, with a margin for the estimates' error
+            deviation = self._training_channel.deviation[j]
+            spread = spread * np.sqrt(max(0.0, 1 - 1.5 * (deviation / spread) ** 2))
+            centre = max(0.0, abs(centre) - deviation / 2)
         return float(np.hypot(centre, spread))

@@ -26,9 +26,10 @@ def read_rule(
     code = find_positive(classes, positive, "--positive")
     thresholds = class_thresholds(stored, classes, may_grow=threshold is not None)
     if positive is None and thresholds is not None:
-        named = np.flatnonzero(~np.isnan(thresholds)).tolist()
+        stored_codes = np.flatnonzero(~np.isnan(thresholds)).tolist()
         # Of two classes, --threshold is the second's, whatever the model stores.
-        code = named[0] if len(named) == 1 and (threshold is None or code is None) else code
+        if len(stored_codes) == 1 and (threshold is None or code is None):
+            code = stored_codes[0]
     if threshold is None:
         return Rule(code, thresholds)
     if not 0 <= threshold <= 1:
@@ -36,3 +37,8 @@ def read_rule(
     if code is None:
         raise ValueError("--threshold needs --positive, unless the model has two classes.")
     return Rule(code, class_thresholds({classes[code]: threshold}, classes))
+
+
+def refuse_lone_positive(positive: str | None, threshold: float | None) -> None:
+    if positive is not None and threshold is None:
+        raise ValueError("--positive changes no prediction without --threshold.")

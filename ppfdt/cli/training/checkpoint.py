@@ -21,7 +21,8 @@ class Checkpoint:
     """
 
     def __init__(self, output: Path, run: str, start: int) -> None:
-        self.run, self.start = run, start
+        self.run = run
+        self.start = start
         self.path = output.with_name(f"{output.name}.{run}-{start}.checkpoint")
         self._marker = replacement_marker(output)
         self._due = time.monotonic() + _SECONDS_BETWEEN
@@ -58,10 +59,10 @@ def find_checkpoints(output: Path) -> list[Checkpoint]:
     paths = output.parent.glob(f"{glob.escape(output.name)}.*.checkpoint")
     pattern = re.escape(output.name) + r"\.([0-9a-f]{12})-(0|[1-9][0-9]*)\.checkpoint"
     matches = filter(None, (re.fullmatch(pattern, path.name) for path in paths))
-    found = [Checkpoint(output, match[1], int(match[2])) for match in matches]
-    return sorted(found, key=lambda checkpoint: -checkpoint.path.stat().st_mtime)
+    checkpoints = [Checkpoint(output, match[1], int(match[2])) for match in matches]
+    return sorted(checkpoints, key=lambda checkpoint: -checkpoint.path.stat().st_mtime)
 
 
-def name_run(*parts: object) -> str:
+def run_digest(*parts: object) -> str:
     """Digest what decides which rows a run learns."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]

@@ -11,21 +11,21 @@ from ppfdt.noise import Noise, NoisyCounts
 
 def are_counts(paths: Sequence[str]) -> bool:
     """Tell whether the inputs are files of counts. They cannot be mixed with tables."""
-    marks = [
+    is_counts = [
         path.lower().endswith(COUNTS_ENDING) or (Path(path).is_file() and COUNTS_FILE.holds(path))
         for path in paths
     ]
-    if any(marks) and not all(marks):
+    if any(is_counts) and not all(is_counts):
         raise ValueError(
-            f"{paths[marks.index(True)]} holds counts and {paths[marks.index(False)]} does not. "
-            "Train a model on each kind, and join them with `ppfdt merge`."
+            f"{paths[is_counts.index(True)]} holds counts and {paths[is_counts.index(False)]} does "
+            "not. Train a model on each kind, and join them with `ppfdt merge`."
         )
-    return all(marks)
+    return all(is_counts)
 
 
 def train_on_counts(run: Run, paths: Sequence[str], expected: list[Noise]) -> None:
     """Add up the files, one at a time. If any noises are `expected`, each file must have one."""
-    model, n_before = run.resumed, run.n_seen
+    model = run.resumed
     for path in paths:
         counts = NoisyCounts.load(path)
         if expected and counts.noise not in expected:
@@ -33,8 +33,8 @@ def train_on_counts(run: Run, paths: Sequence[str], expected: list[Noise]) -> No
                 f"{path} was made with the noise {counts.noise.fingerprint[:12]}, which is not "
                 "given. Counts hold their noise, so --noise-file may be left out."
             )
-        model = model or run.create(None, list(counts.noise.classes))
+        model = model or run.options.create(None, list(counts.noise.classes))
         model._add_counts(iter([(f"those in {path}", counts)]))
     assert model
     run.save(model)
-    run.report(model, model.n_samples_seen_ - n_before)
+    run.report(model, model.n_samples_seen_ - run.n_resumed_rows)

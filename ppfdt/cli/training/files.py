@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,17 @@ from ppfdt._input.blocks import by_rows
 from ppfdt._input.order import OrderTest
 from ppfdt._input.selection import RowSelection
 from ppfdt.cli import _terminal
-from ppfdt.cli.formats.reader import file_of
-from ppfdt.cli.reading.classes import LabelCodes, LabelSurvey, survey
+from ppfdt.cli.formats.reader import file_index
+from ppfdt.cli.reading.classes import LabelCodes, LabelSurvey, survey_labels
 from ppfdt.cli.reading.inputs import Inputs
 from ppfdt.cli.reading.kinds import Kind, kind_of_values
 from ppfdt.cli.reading.order import shuffled
-from ppfdt.cli.reading.report_check import ReportCheck
-from ppfdt.cli.reading.values import Check
 from ppfdt.cli.scoring.threshold import read_rule
-from ppfdt.cli.training.checkpoint import Checkpoint, name_run
-from ppfdt.cli.training.options import Model, labelled
+from ppfdt.cli.training.checkpoint import Checkpoint, run_digest
+from ppfdt.cli.training.options import Estimator, LabelledBatches, split_batches
 from ppfdt.cli.training.pairing import distinct
 from ppfdt.cli.training.run import Run
-from ppfdt.cli.training.weights import Rows
 from ppfdt.evaluation._metrics import Metrics, describe
-from ppfdt.noise import Noise
 
 
 def train_on_files(
@@ -35,44 +30,47 @@ def train_on_files(
 ) -> None:
     """Learn every row once, skipping those that a checkpoint has."""
     features = run.features(inputs)
-    label, weights = run.label, run.weights
     if shuffle is None and not run.keeps_order:
-        found, shuffle = _survey_order(run, inputs, features, by_file=interleave)
+        labels, shuffle = _survey_order(run, inputs, features, by_file=interleave)
         if shuffle:
             interleave = False
             _terminal.say("The rows are sorted or grouped, so they are shuffled first.")
     else:
-        found = survey(inputs, label, run.known, fixed=run.declared is not None)
-    classes, seen = found.classes, run.n_seen
-    model, noises = run.start(classes)
-    owners = [noise and noise.fingerprint for noise in noises]
-    others: list[Any] = [owners, interleave] * (interleave or distinct(noises) != [model.noise])
-    others += [bool(shuffle), weights.name] * bool(shuffle or weights.kinds)
-    checkpoint = Checkpoint(run.output, name_run(found.digest, classes, holdout, *others), seen)
-    if run.resumed and run.stopped:
-        checkpoint = _same_run(run.stopped[0], checkpoint, run.output, seen)
+        fixed = run.declared_classes is not None
+        labels = survey_labels(inputs, run.label, run.known_classes, fixed=fixed)
+    classes = labels.classes
+    model = run.start(classes)
 
-    kinds = features | weights.kinds | {label: kind_of_values(classes)}
-    checks: list[Check] = [weights.faults, ReportCheck(noises, features)]
-    lengths = found.lengths if interleave else None
-    stream = partial(inputs.stream, kinds, checks=checks, lengths=lengths)
-    with stream("Shuffling" if shuffle else "Training") as batches:
-        batches = _part(batches, label, classes, holdout, held=False)
+    # All that decides the sequence of rows. Defaults are left out, so that old checkpoints match.
+    fingerprints = [noise and noise.fingerprint for noise in run.noises]
+    settings: list[Any] = [labels.digest, classes, holdout]
+    if interleave or distinct(run.noises) != [model.noise]:
+        settings += [fingerprints, interleave]
+    if shuffle or run.weights.kinds:
+        settings += [bool(shuffle), run.weights.name]
+    checkpoint = _checkpoint_for(run, run_digest(*settings))
+
+    request = run.request(features, kind_of_values(classes))
+    lengths = labels.lengths if interleave else None
+    with inputs.stream(request, "Shuffling" if shuffle else "Training", lengths) as batches:
+        batches = _holdout_side(batches, run.label, classes, holdout, held=False)
         if shuffle:
             seed = model.random_state if isinstance(model.random_state, int) else 0
-            batches = shuffled(batches, seed, [*map(owners.index, owners)], found.n_labelled)
-        rows = _after(seen - checkpoint.start, weights.counting(labelled(batches, label, classes)))
-        _learn(run, model, rows, noises, checkpoint)
+            first_alike = list(map(fingerprints.index, fingerprints))
+            batches = shuffled(batches, seed, first_alike, labels.n_labelled)
+        rows = run.weights.without_zeros(split_batches(batches, run.label, classes))
+        _learn(run, model, _skip_rows(run.n_resumed_rows - checkpoint.start, rows), checkpoint)
     if not model.__sklearn_is_fitted__():
         raise ValueError(f"{'--holdout' if holdout else '--weight'} leaves no row to learn from.")
-    run.stopped.append(checkpoint)
+    run.checkpoints.append(checkpoint)
     run.save(model)
     run.report(model, model.n_samples_seen_ - checkpoint.start)
 
     if holdout:
-        with stream("Evaluating", extra_width=len(classes)) as batches:
-            held = labelled(_part(batches, label, classes, holdout, held=True), label, classes)
-            _evaluate(model, ((weights.features(X), y) for X, y in held), classes, noises)
+        request = request._replace(extra_width=len(classes))
+        with inputs.stream(request, "Evaluating", lengths) as batches:
+            batches = _holdout_side(batches, run.label, classes, holdout, held=True)
+            _evaluate(run, model, split_batches(batches, run.label, classes), classes)
 
 
 def _survey_order(
@@ -85,52 +83,59 @@ def _survey_order(
         weights = run.weights.of(batch)
         is_learnt = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
         table = by_rows(batch.select(list(features)))
-        tests[file_of(batch) * by_file].add(
-            table, codes, RowSelection(np.flatnonzero(is_learnt), weights)
-        )
+        test = tests[file_index(batch) if by_file else 0]
+        test.add(table, codes, RowSelection(np.flatnonzero(is_learnt), weights))
 
-    fixed, others = run.declared is not None, features | run.weights.kinds
-    found = survey(inputs, run.label, run.known, fixed=fixed, others=others, observe=observe)
-    return found, any(test.finds_order() for test in tests.values())
+    fixed = run.declared_classes is not None
+    others = features | run.weights.kinds
+    labels = survey_labels(
+        inputs, run.label, run.known_classes, fixed=fixed, others=others, observe=observe
+    )
+    return labels, any(test.finds_order() for test in tests.values())
 
 
-def _same_run(stopped: Checkpoint, current: Checkpoint, output: Path, seen: int) -> Checkpoint:
-    if stopped.run != current.run or stopped.start > seen:
+def _checkpoint_for(run: Run, digest: str) -> Checkpoint:
+    """Give a new checkpoint, or that of the stopped run which this one must then repeat."""
+    if not (run.resumed and run.checkpoints):
+        return Checkpoint(run.output, digest, run.n_resumed_rows)
+    stopped = run.checkpoints[0]
+    n_done = run.n_resumed_rows - stopped.start
+    if stopped.run != digest or n_done < 0:
         raise ValueError(
             f"{stopped.path} is from a run with other rows, noises, --shuffle or --weight, or "
-            "another --holdout. Repeat that "
-            f"command with --resume. Or, to add these rows to it, rename it to {output}."
+            "another --holdout. Repeat that command with --resume. Or, to add these rows to it, "
+            f"rename it to {run.output}."
         )
-    _terminal.say(f"Going on after the {seen - stopped.start:,} rows in {stopped.path}.")
-    return Checkpoint(output, stopped.run, stopped.start)
+    _terminal.say(f"Going on after the {n_done:,} rows in {stopped.path}.")
+    return Checkpoint(run.output, digest, stopped.start)
 
 
-def _part(
+def _holdout_side(
     batches: Iterator[pa.RecordBatch], label: str, classes: list[Any], share: float, *, held: bool
 ) -> Iterator[pa.RecordBatch]:
     """Give the rows held out, or the others. A row's place among the labelled decides which."""
-    generator, coder = np.random.default_rng(0x686F6C64), LabelCodes(label, classes)
+    generator = np.random.default_rng(0x686F6C64)
+    coder = LabelCodes(label, classes)
     for batch in batches:
         if share:
-            chosen = coder.encode(batch) >= 0
-            chosen[chosen.copy()] = (generator.random(chosen.sum()) < share) == held
+            is_labelled = coder.encode(batch) >= 0
+            chosen = np.zeros(len(batch), bool)
+            chosen[is_labelled] = (generator.random(is_labelled.sum()) < share) == held
             batch = batch.filter(chosen)
         yield batch
 
 
-def _after(count: int, rows: Rows) -> Rows:
+def _skip_rows(count: int, rows: LabelledBatches) -> LabelledBatches:
     for X, y in rows:
         if count < len(y):
             yield X.slice(count), y[count:]
         count = max(0, count - len(y))
 
 
-def _learn(
-    run: Run, model: Model, rows: Rows, noises: list[Noise | None], checkpoint: Checkpoint
-) -> None:
+def _learn(run: Run, model: Estimator, rows: LabelledBatches, checkpoint: Checkpoint) -> None:
     try:
         for X, y in rows:
-            run.weights.learn(model, X, y, run.declared, noises[file_of(X)])
+            run.learn(model, X, y)
             checkpoint.save_if_due(partial(run.saved, model))
     except BaseException:
         if checkpoint.path.exists():
@@ -141,21 +146,24 @@ def _learn(
         raise
 
 
-def _evaluate(model: Model, rows: Rows, classes: list[Any], noises: list[Noise | None]) -> None:
-    """Labels that were randomised at different rates are judged apart."""
-    tallies: dict[float | None, Metrics] = {}
+def _evaluate(run: Run, model: Estimator, rows: LabelledBatches, classes: list[Any]) -> None:
+    """Print the metrics of the held-out rows, apart for each rate of label noise."""
+    learnt = model.classes_.tolist()
     # A class may have been held out altogether. It comes last, and is always missed.
-    names = list(dict.fromkeys([*model.classes_.tolist(), *classes]))
+    names = list(dict.fromkeys([*learnt, *classes]))
     order = np.argsort(names)
-    rule = read_rule(model.classes_.tolist(), None, None, model.decision_threshold)
+    rule = read_rule(learnt, None, None, model.decision_threshold)
+    by_epsilon: dict[float | None, Metrics] = {}
     for X, y in rows:
-        noise = noises[file_of(X)]
-        if (epsilon := noise.label_epsilon if noise else None) not in tallies:
-            tallies[epsilon] = Metrics(len(model.classes_), noise, rule)
-        shares = model.predict_proba(X, perturbed=noise or False)
-        tallies[epsilon].add(order[np.searchsorted(names, y, sorter=order)], shares)
-    counting = [tally for tally in tallies.values() if tally.n_rows]
-    for tally in counting:
-        _terminal.show(describe(tally.result(names, any(noises)), "held-out "))
-    if not counting:
+        noise = run.noises[file_index(X)]
+        epsilon = noise.label_epsilon if noise else None
+        if epsilon not in by_epsilon:
+            by_epsilon[epsilon] = Metrics(len(learnt), noise, rule)
+        probabilities = model.predict_proba(run.weights.features(X), perturbed=noise or False)
+        codes = order[np.searchsorted(names, y, sorter=order)]
+        by_epsilon[epsilon].add(codes, probabilities)
+    filled = [metrics for metrics in by_epsilon.values() if metrics.n_rows]
+    for metrics in filled:
+        _terminal.show(describe(metrics.result(names, any(run.noises)), "held-out "))
+    if not filled:
         _terminal.warn("--holdout is too small to hold out any of these rows.")

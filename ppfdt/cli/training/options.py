@@ -15,14 +15,15 @@ from ppfdt.cli import _terminal
 from ppfdt.cli._options import Jobs
 from ppfdt.cli.reading.classes import LabelCodes, parse_classes
 from ppfdt.cli.reading.columns import Columns
-from ppfdt.cli.reading.kinds import Kind
-from ppfdt.cli.reading.noise_file import covered_features, read_noise
+from ppfdt.cli.reading.kinds import UNSETTLED, Kind
+from ppfdt.cli.reading.noise_file import feature_kinds, read_noise
 from ppfdt.noise import Noise, SampledDPNoise
 
 if TYPE_CHECKING:
     from ppfdt._estimator import StreamClassifier
 
-Model: TypeAlias = "StreamClassifier"
+Estimator: TypeAlias = "StreamClassifier"
+LabelledBatches: TypeAlias = Iterator[tuple[pa.RecordBatch, np.ndarray]]  # X and y
 
 
 @dataclass(frozen=True)
@@ -78,33 +79,42 @@ class ModelOptions:
 
     def parameters(self, classes: list[Any]) -> dict[str, tuple[str, Any]]:
         """Give, for each option that was given, the estimator's parameter and its value."""
-        every = {
+        by_option = {
             "--paper": ("method", "threshold" if self.paper else None),
             "--trees": ("n_estimators", self.trees),
             "--adapt-to-drift": ("adapt_to_drift", self.adapt_to_drift or None),
             "--max-memory-mb": ("max_memory_mb", self.max_memory_mb),
-            "--class-weight": ("class_weight", self._weights(classes)),
+            "--class-weight": ("class_weight", self._class_weights(classes)),
             "--seed": ("random_state", self.seed),
         }
-        return {option: pair for option, pair in every.items() if pair[1] is not None}
+        return {
+            option: (name, value)
+            for option, (name, value) in by_option.items()
+            if value is not None
+        }
 
-    def create(self, noise: Noise | None, classes: list[Any]) -> Model:
+    def create(self, noise: Noise | None, classes: list[Any]) -> Estimator:
         """Make a new estimator."""
-        given = {"random_state": 0, **dict(self.parameters(classes).values())}
-        single: Any = ppfdt.PPFDTClassifier.paper if self.paper else ppfdt.PPFDTClassifier
-        return (ppfdt.PPFDTForestClassifier if self.trees else single)(noise, **given)
+        parameters = {"random_state": 0, **dict(self.parameters(classes).values())}
+        make: Any = ppfdt.PPFDTClassifier
+        if self.trees:
+            make = ppfdt.PPFDTForestClassifier
+        elif self.paper:
+            make = ppfdt.PPFDTClassifier.paper
+        return make(noise, **parameters).set_params(n_jobs=self.jobs or -1)
 
-    def _weights(self, classes: list[Any]) -> Any:
+    def _class_weights(self, classes: list[Any]) -> Any:
         if not self.class_weight:
             return None
         if self.class_weight == ["balanced"]:
             return "balanced"
-        by_name, weights = {str(label): label for label in classes}, {}
+        by_name = {str(label): label for label in classes}
+        weights = {}
         settings = {setting: setting.rpartition("=") for setting in self.class_weight}
-        complete = by_name.keys() <= {name for name, _, _ in settings.values()}
+        covers_all = by_name.keys() <= {name for name, _, _ in settings.values()}
         for setting, (name, _, weight) in settings.items():
             try:
-                if name in by_name or not complete:  # these rows may lack a class, as a fold may
+                if name in by_name or not covers_all:  # these rows may lack a class, as a fold may
                     weights[by_name[name]] = float(weight)
             except (KeyError, ValueError):
                 raise ValueError(
@@ -121,8 +131,8 @@ def new_features(inputs: Columns, others: list[str], noises: list[Noise]) -> dic
         return inputs.resolve(dict.fromkeys(inputs.features(*others), Kind.AUTO))
     asked: dict[str, Kind] = {}
     for noise in noises:
-        own = covered_features(inputs, noise, *others, bare=Kind.LENIENT)
-        asked = own | {n: k for n, k in asked.items() if k not in (Kind.AUTO, Kind.LENIENT)}
+        settled = {name: kind for name, kind in asked.items() if kind not in UNSETTLED}
+        asked = feature_kinds(inputs, noise, *others, bare=Kind.LENIENT) | settled
     if all(isinstance(noise, SampledDPNoise) for noise in noises):
         cleared = [name for name in asked if name in noises[0].clear]
         asked = {name: kind for name, kind in asked.items() if name not in cleared}
@@ -131,19 +141,21 @@ def new_features(inputs: Columns, others: list[str], noises: list[Noise]) -> dic
                 f"Left out, as the sampled noise does not cover them: {_terminal.listing(cleared)}."
             )
     kinds = inputs.resolve(asked)
-    if codes := [n for n in asked if asked[n] is Kind.LENIENT and kinds[n] is Kind.NUMBER]:
+    guessed = [name for name in asked if asked[name] is Kind.LENIENT and kinds[name] is Kind.NUMBER]
+    if guessed:
         _terminal.say(
-            f"Without noise, and read as amounts: {_terminal.listing(codes)}. Name any that are "
+            f"Without noise, and read as amounts: {_terminal.listing(guessed)}. Name any that are "
             "codes in --categorical."
         )
     return kinds
 
 
-def labelled(
+def split_batches(
     batches: Iterable[pa.RecordBatch], label: str, classes: list[Any]
-) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
+) -> LabelledBatches:
     """Split batches into features and labels, leaving out the rows that have no label."""
-    coder, values = LabelCodes(label, classes), np.array(classes)
+    coder = LabelCodes(label, classes)
+    values = np.array(classes)
     for batch in batches:
         codes = coder.encode(batch)
         if len(coder.labels) > len(classes):

@@ -19,65 +19,70 @@ def distinct(noises: Sequence[Noise | None]) -> list[Noise | None]:
 
 def class_noise(noises: list[Noise]) -> Noise | None:
     """Give a noise that lists the classes, if any does. All that do must agree."""
-    listing = [noise for noise in noises if noise.classes]
-    for noise in listing:
-        if noise.classes != listing[0].classes:
+    with_classes = [noise for noise in noises if noise.classes]
+    for noise in with_classes:
+        if noise.classes != with_classes[0].classes:
             raise ValueError(
-                f"One noise has the classes {_terminal.listing(listing[0].classes or ())}, and "
-                f"another has {_terminal.listing(noise.classes or ())}. The owners need one list."
+                f"One noise has the classes {_terminal.listing(with_classes[0].classes or ())}, "
+                f"and another has {_terminal.listing(noise.classes or ())}. The owners need one "
+                "list."
             )
-    return listing[0] if listing else None
+    return with_classes[0] if with_classes else None
 
 
 class Pairing:
-    """An input has the noise that --noise-for names, or that its mark names, or the only one."""
+    """The noise of each input: the one that --noise-for or its mark names, or else the only one."""
 
     def __init__(self, paths: Sequence[str], files: list[Path], pairs: list[str]) -> None:
-        self._paths, self._paired = [*map(os.path.abspath, paths)], dict[str, Noise | None]()
+        self._paths = list(map(os.path.abspath, paths))
+        self._paired: dict[str, Noise | None] = {}  # by --noise-for
         for pair in pairs:
             path, name = self._split(pair)
             noise = None if name == "none" else read_noises([Path(name)])[0]
             if self._paired.setdefault(path, noise) != noise:
                 raise ValueError(f"--noise-for gives {pair.removesuffix(name)[:-1]} two noises.")
-        self._files, self._shared = files, read_noises(files)
+        self._files = files
+        self._shared = read_noises(files)  # by --noise-file
         self._beside = distinct([*filter(None, map(noise_beside, paths))])
-        # Next to files that are marked, one that is not may well have lost its mark.
-        self._choices = distinct(self._shared) or [None] * (not pairs and not self._beside)
+        # What an input with no mark may have. Among marked files, it may well have lost its own.
+        self._defaults = distinct(self._shared)
+        if not (self._shared or pairs or self._beside):
+            self._defaults = [None]
 
     @property
     def noises(self) -> list[Noise]:
         """All that are known."""
-        return [*filter(None, distinct([*self._choices, *self._paired.values(), *self._beside]))]
+        return [*filter(None, distinct([*self._defaults, *self._paired.values(), *self._beside]))]
 
     def fall_back_on(self, model: Model) -> None:
         """Without a --noise-file, more rows for a model are taken to have its noises."""
         if not self._shared:
             learnt = [member.given["noise"] for member in model.members]
-            self._choices = distinct([model.given["noise"], *learnt])
+            self._defaults = distinct([model.given["noise"], *learnt])
 
-    def of(self, sources: list[Reader]) -> list[Noise | None]:
+    def noises_of(self, readers: list[Reader]) -> list[Noise | None]:
         """Give each input's noise."""
         known = {noise.fingerprint: noise for noise in self.noises}
         noises = []
-        for path, source in zip(self._paths, sources, strict=True):
+        for path, reader in zip(self._paths, readers, strict=True):
             if path in self._paired:
                 noise = self._paired[path]
-            elif source.fingerprint:
-                noise = known.get(source.fingerprint)
-            elif len(self._choices) == 1:
-                noise = self._choices[0]
+            elif reader.fingerprint:
+                noise = known.get(reader.fingerprint)
+            elif len(self._defaults) == 1:
+                noise = self._defaults[0]
             else:
                 raise ValueError(
-                    f"There are several noises, and {source.title} has no mark to show its own. "
-                    f"Pass --noise-for {source.title}=FILE, or =none if it holds originals."
+                    f"There are several noises, and {reader.title} has no mark to show its own. "
+                    f"Pass --noise-for {reader.title}=FILE, or =none if it holds originals."
                 )
-            if source.fingerprint and source.fingerprint != (noise and noise.fingerprint):
+            if reader.fingerprint and reader.fingerprint != (noise and noise.fingerprint):
                 raise ValueError(
-                    f"{source.title} was perturbed with the noise {source.fingerprint[:12]}, "
+                    f"{reader.title} was perturbed with the noise {reader.fingerprint[:12]}, "
                     "which is not given for it. Pass the --noise-file that its rows were made with."
                 )
             noises.append(noise)
-        warn_if_unmarked([source for source, noise in zip(sources, noises, strict=True) if noise])
+        warn_if_unmarked([reader for reader, noise in zip(readers, noises, strict=True) if noise])
         used = {noise.fingerprint for noise in noises if noise}
         for file, given in zip(self._files, self._shared, strict=True):
             if given.fingerprint not in used:
@@ -85,10 +90,11 @@ class Pairing:
         return noises
 
     def _split(self, pair: str) -> tuple[str, str]:
-        """Either name may hold '=' itself."""
-        for at in (at for at, character in enumerate(pair) if character == "="):
-            if (path := os.path.abspath(pair[:at])) in self._paths and pair[at + 1 :]:
-                return path, pair[at + 1 :]
+        """Split IN=FILE. Either name may hold '=' itself."""
+        for cut in range(len(pair) - 1):
+            path = os.path.abspath(pair[:cut])
+            if pair[cut] == "=" and path in self._paths:
+                return path, pair[cut + 1 :]
         raise ValueError(
             f"--noise-for takes one of the inputs, '=' and a noise file, got {pair!r}."
         )

@@ -11,21 +11,30 @@ import pyarrow.compute as pc
 from ppfdt._input.categories import Codes, composed, spelling
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt.cli import _terminal
+from ppfdt.cli.reading.cells import true_rows
 from ppfdt.cli.reading.classes import as_classes, warn_of_unlabelled
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.pipe import Pipe
-from ppfdt.cli.reading.report_check import ReportCheck
-from ppfdt.cli.reading.values import Check, Fault
+from ppfdt.cli.reading.values import Fault
 from ppfdt.cli.training.run import Run, Superseded
 
 
 class StreamLabels:
-    """Reads labels one at a time. The first says whether the classes are whole numbers or text."""
+    """The labels of a pipe, which cannot be surveyed first.
+
+    So the first one decides whether the classes are whole numbers or text.
+    """
 
     def __init__(self, name: str, known: list[Any], *, fixed: bool, text: bool) -> None:
-        self.name, self.known, self.fixed = name, known, fixed
+        self.name = name
+        self.known = known
+        self.fixed = fixed
         self._codes = Codes(known)
-        self._whole = not isinstance(known[0], str) if known else False if text else None
+        self._are_integers: bool | None = None  # until the first label
+        if known:
+            self._are_integers = not isinstance(known[0], str)
+        elif text:
+            self._are_integers = False
 
     def faults(self, batch: pa.RecordBatch) -> Iterator[Fault]:
         """Find the labels that cannot be classes."""
@@ -34,7 +43,7 @@ class StreamLabels:
             try:
                 self._class(text)
             except ValueError as error:
-                for row in pc.indices_nonzero(pc.equal(column.indices, code)).to_pylist():
+                for row in true_rows(pc.equal(column.indices, code)):
                     yield Fault(row, f"Column {self.name!r} holds a new class", str(error))
 
     def split(self, batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
@@ -45,15 +54,18 @@ class StreamLabels:
         return batch.drop_columns([self.name]), classes[coded.indices.to_numpy()]
 
     def _class(self, text: str) -> Any:
-        if (code := self._codes.find(text)) is not None:
+        """Give a label's class. A ValueError holds the end of the message for a `Fault`."""
+        code = self._codes.find(text)
+        if code is not None:
             return self.known[code]
         if self.fixed:
             raise ValueError(f", but the classes are fixed as {_terminal.listing(self.known)}.")
-        if self._whole is None:
-            self._whole = as_classes([text]) != [text]
-        if not self._whole:
+        if self._are_integers is None:
+            self._are_integers = as_classes([text]) != [text]
+        if not self._are_integers:
             return composed(text)
-        if isinstance(number := as_classes([spelling(text)])[0], str):
+        (number,) = as_classes([spelling(text)])
+        if isinstance(number, str):
             raise ValueError(
                 ", but the classes began as whole numbers. For classes that are text, name the "
                 "label in --categorical from the start."
@@ -67,33 +79,33 @@ def train_on_pipe(run: Run, pipe: Pipe, seconds: float, due: float) -> None:
     The first save is `due` at that time, and later ones every so many `seconds`.
     """
     features = run.features(pipe)
-    known, weights = run.known or [], run.weights
+    known = run.known_classes or []
     is_text = run.label in (pipe.options.categorical or ())
-    kinds = features | weights.kinds | {run.label: Kind.TEXT}
-    labels = StreamLabels(run.label, known, fixed=run.declared is not None, text=is_text)
+    labels = StreamLabels(run.label, known, fixed=run.declared_classes is not None, text=is_text)
     pipe.categories[run.label] = known
-    model, (noise,) = run.start(known)
-    checks: list[Check] = [labels.faults, weights.faults, ReportCheck([noise], features)]
-    saved_rows, unlabelled = run.n_seen, 0
+    model = run.start(known)
+    request = run.request(features, Kind.TEXT, labels.faults)
+    saved_rows = run.n_resumed_rows
+    n_unlabelled = 0
 
     def save_if_new() -> None:
-        nonlocal saved_rows, unlabelled
+        nonlocal saved_rows, n_unlabelled
         rows = model.n_samples_seen_ if model.__sklearn_is_fitted__() else 0
         if rows > saved_rows:  # before any message, since the terminal may be gone
             with HeldSignals():
                 run.save(model)
                 saved_rows = rows
             _terminal.say(f"Saved {rows:,} rows, up to line {pipe.last_line:,}.")
-        warn_of_unlabelled(unlabelled, labels.name)
-        unlabelled = 0
+        warn_of_unlabelled(n_unlabelled, labels.name)
+        n_unlabelled = 0
 
     try:
         for block in pipe.blocks():
-            for batch in pipe.batches(block, kinds, checks=checks):
+            for batch in pipe.batches(block, request):
                 X, y = labels.split(batch)
-                unlabelled += len(batch) - len(y)
-                for rows in weights.counting([(X, y)]):
-                    weights.learn(model, *rows, run.declared, noise)
+                n_unlabelled += len(batch) - len(y)
+                for rows in run.weights.without_zeros([(X, y)]):
+                    run.learn(model, *rows)
             if time.monotonic() >= due:
                 try:
                     save_if_new()
@@ -106,7 +118,7 @@ def train_on_pipe(run: Run, pipe: Pipe, seconds: float, due: float) -> None:
         save_if_new()
         raise
     save_if_new()
-    if saved_rows > run.n_seen:
-        run.report(model, saved_rows - run.n_seen)
+    if saved_rows > run.n_resumed_rows:
+        run.report(model, saved_rows - run.n_resumed_rows)
     elif not pipe.signal and not (run.resumed and pipe.last_line):
         raise ValueError(f"The input has no row to learn, with a value in {run.label!r}.")
