@@ -36,9 +36,9 @@ def brief_fits():
 
 @pytest.fixture(scope="session", autouse=True)
 def intended_build():
-    """`make test-checked` and `make test-asan` must not pass by testing the release build."""
-    if (build := os.environ.get("PPFDT_BUILD", "release")) != "release":
-        assert Path(simd.__file__).parts[-5:-3] == (build, "lib")
+    """A target that builds a copy of the package must not pass by testing the one in place."""
+    if copy := os.environ.get("PPFDT_COPY"):
+        assert Path(simd.__file__).parts[-5:-3] == (copy, "lib")
 
 
 @pytest.fixture(params=simd.available())

@@ -1,8 +1,15 @@
 """A guard that holds back signal handlers, so that Ctrl-C cannot land within an update."""
 
-from posix.signal cimport sigaction, sigaction_t
-
 from _signal import SIGINT, getsignal, signal, valid_signals
+
+
+cdef extern from "signals.h":
+    ctypedef struct Action:
+        pass
+
+    void get_action(int number, Action* action)
+    void set_action(int number, const Action* action)
+
 
 cdef tuple SIGNALS = tuple(valid_signals())
 
@@ -22,10 +29,11 @@ cdef bint runs_handlers():
 
 cdef int swap_handler(int number, handler) except -1:
     """Change Python's handler, but keep any that compiled code has put in front of it."""
-    cdef sigaction_t action
-    sigaction(number, NULL, &action)
+    cdef Action action
+    get_action(number, &action)
     signal(number, handler)
-    return sigaction(number, &action, NULL)
+    set_action(number, &action)
+    return 0
 
 
 cdef class HeldSignals:

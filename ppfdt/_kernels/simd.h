@@ -1,4 +1,5 @@
-/* The vector kernels, compiled three times: for any processor, for AVX2 with FMA, and for AVX-512.
+/* The vector kernels, compiled once for any processor, and once more for each instruction set
+   that this one's family may have: AVX2 with FMA and AVX-512 on x86-64, and NEON on Arm.
 
    Each time, simd_set.h is included with these macros:
      KERNEL(name)  the name with the instruction set's suffix;
@@ -35,14 +36,26 @@ typedef int32_t i32x8 __attribute__((vector_size(32), aligned(4), may_alias));
 #define WIDE 16
 #include "simd_set.h"
 
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define WITH_NEON
+#define KERNEL(name) name##_neon
+#define TARGET /* every 64-bit Arm processor has NEON */
+#define WIDE 4
+#include "simd_set.h"
+#endif
+
+/* The kernels of an instruction set, or NULL if this processor lacks it. */
+static const Kernels *kernels_named(const char *name) {
+#ifdef WITH_AVX2
 #define HAS __builtin_cpu_supports
-static const Kernels *kernels_of_width(int lanes) {
     int avx2 = HAS("avx2") && HAS("fma");
     int avx512 = avx2 && HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw");
-    if (lanes == 16) return avx512 ? &table_avx512 : NULL;
-    if (lanes == 8) return avx2 ? &table_avx2 : NULL;
-    return &table_baseline;
-}
-#else
-static const Kernels *kernels_of_width(int lanes) { return lanes == 4 ? &table_baseline : NULL; }
+    if (avx512 && !strcmp(name, "avx512")) return &table_avx512;
+    if (avx2 && !strcmp(name, "avx2")) return &table_avx2;
 #endif
+#ifdef WITH_NEON
+    if (!strcmp(name, "neon")) return &table_neon;
+#endif
+    return strcmp(name, "baseline") ? NULL : &table_baseline;
+}

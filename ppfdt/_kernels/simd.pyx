@@ -4,10 +4,10 @@ import os
 
 
 cdef extern from "simd.h":
-    const Kernels* kernels_of_width(int lanes)
+    const Kernels* kernels_named(const char* name)
 
 
-WIDTHS = {"avx512": 16, "avx2": 8, "baseline": 4}  # floats in a register
+NAMES = ("avx512", "avx2", "neon", "baseline")  # fastest first
 
 cdef const Kernels* chosen = NULL
 
@@ -18,7 +18,7 @@ cdef const Kernels* kernels() noexcept nogil:
 
 def available():
     """Name the kernels that this processor can run, fastest first."""
-    return tuple([name for name, lanes in WIDTHS.items() if kernels_of_width(lanes) != NULL])
+    return tuple([name for name in NAMES if kernels_named(name.encode()) != NULL])
 
 
 def use(name):
@@ -28,7 +28,7 @@ def use(name):
         raise ValueError(
             f"PPFDT_KERNEL must be {' or '.join(available())} on this processor, not {name!r}"
         )
-    chosen = kernels_of_width(WIDTHS[name])
+    chosen = kernels_named(name.encode())
 
 
 def active_kernel():
@@ -39,9 +39,9 @@ def active_kernel():
 
     Returns
     -------
-    {"avx512", "avx2", "baseline"}
+    {"avx512", "avx2", "neon", "baseline"}
     """
-    return [name for name, lanes in WIDTHS.items() if kernels_of_width(lanes) == chosen][0]
+    return [name for name in NAMES if kernels_named(name.encode()) == chosen][0]
 
 
 use(os.environ.get("PPFDT_KERNEL") or available()[0])

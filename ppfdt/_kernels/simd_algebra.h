@@ -25,6 +25,10 @@ HELPER void KERNEL(dots)(const float *inputs, const float *weights, ptrdiff_t wi
         /* The softmax can read a whole vector at once only if it was written whole. */
         if (classes <= 4) AT(out) = _mm256_zextps128_ps256(four);
         else _mm_storeu_ps(out + k, four);
+#elif defined(WITH_NEON)
+#define PAIRS(a, b) vpaddq_f32(HALF(a, 0) + HALF(a, 1), HALF(b, 0) + HALF(b, 1))
+        vst1q_f32(out + k, vpaddq_f32(PAIRS(sa, sb), PAIRS(sc, sd)));
+#undef PAIRS
 #else
         out[k] = KERNEL(total)(sa);
         out[k + 1] = KERNEL(total)(sb);

@@ -4,10 +4,22 @@
 
 HELPER f32x8 KERNEL(splat)(float x) { return (f32x8){x, x, x, x, x, x, x, x}; }
 
+#ifdef WITH_NEON
+/* NEON holds eight floats in two registers. */
+#define HALF(a, i) ((float32x4_t){a[4 * i], a[4 * i + 1], a[4 * i + 2], a[4 * i + 3]})
+HELPER f32x8 joined(float32x4_t low, float32x4_t high) {
+    union { float32x4_t halves[2]; f32x8 whole; } both = {{low, high}};
+    return both.whole;
+}
+#define CHOSEN(compare, i) vbslq_f32(compare(HALF(a, i), HALF(b, i)), HALF(a, i), HALF(b, i))
+#endif
+
 /* The minimum and maximum, lane by lane. Both give b where a is NaN. */
 HELPER f32x8 KERNEL(least)(f32x8 a, f32x8 b) {
 #ifdef WITH_AVX2
     return _mm256_min_ps(a, b);
+#elif defined(WITH_NEON)
+    return joined(CHOSEN(vcltq_f32, 0), CHOSEN(vcltq_f32, 1));
 #else
     for (int i = 0; i < LANES; i++) b[i] = a[i] < b[i] ? a[i] : b[i];
     return b;
@@ -17,6 +29,8 @@ HELPER f32x8 KERNEL(least)(f32x8 a, f32x8 b) {
 HELPER f32x8 KERNEL(most)(f32x8 a, f32x8 b) {
 #ifdef WITH_AVX2
     return _mm256_max_ps(a, b);
+#elif defined(WITH_NEON)
+    return joined(CHOSEN(vcgtq_f32, 0), CHOSEN(vcgtq_f32, 1));
 #else
     for (int i = 0; i < LANES; i++) b[i] = a[i] > b[i] ? a[i] : b[i];
     return b;
@@ -29,6 +43,8 @@ HELPER float KERNEL(total)(f32x8 a) {
     __m128 half = _mm256_castps256_ps128(a) + _mm256_extractf128_ps(a, 1);
     half += _mm_movehl_ps(half, half);
     return half[0] + _mm_movehdup_ps(half)[0];
+#elif defined(WITH_NEON)
+    return vaddvq_f32(HALF(a, 0) + HALF(a, 1));
 #else
     return ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]));
 #endif
@@ -39,6 +55,8 @@ HELPER float KERNEL(largest)(f32x8 a) {
     __m128 half = _mm_max_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
     half = _mm_max_ps(half, _mm_movehl_ps(half, half));
     return _mm_max_ps(half, _mm_movehdup_ps(half))[0];
+#elif defined(WITH_NEON)
+    return vmaxnmvq_f32(vmaxnmq_f32(HALF(a, 0), HALF(a, 1)));
 #else
     float top = a[0];
     for (int i = 1; i < LANES; i++) top = a[i] > top ? a[i] : top;

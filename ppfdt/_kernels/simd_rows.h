@@ -72,6 +72,12 @@ static TARGET void KERNEL(to_columns)(const float *rows, int stride, int n, int 
             __m256 transposed[LANES];
             KERNEL(transpose_eight)(corner, stride, transposed);
             for (int k = 0; k < LANES; k++) AT(out + k * pitch) = transposed[k];
+#elif defined(WITH_NEON)
+            for (int row = 0; row < LANES; row += WIDE)
+                for (int first = 0; first < LANES; first += WIDE) {
+                    float32x4x4_t transposed = transposed_four(corner + row * stride + first, stride);
+                    for (int k = 0; k < WIDE; k++) WIDE_AT(out + (first + k) * pitch + row) = transposed.val[k];
+                }
 #else
             for (int k = 0; k < LANES; k++)
                 for (int row = 0; row < LANES; row++) out[k * pitch + row] = corner[row * stride + k];

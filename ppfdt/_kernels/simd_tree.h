@@ -105,6 +105,45 @@ HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *ed
     }
 #endif
 }
+
+#elif defined(WITH_NEON)
+/* Transpose four floats of each of four rows. */
+HELPER float32x4x4_t transposed_four(const float *rows, int stride) {
+    float32x4x2_t even = vzipq_f32(vld1q_f32(rows), vld1q_f32(rows + 2 * stride));
+    float32x4x2_t odd = vzipq_f32(vld1q_f32(rows + stride), vld1q_f32(rows + 3 * stride));
+    float32x4x2_t low = vzipq_f32(even.val[0], odd.val[0]);
+    float32x4x2_t high = vzipq_f32(even.val[1], odd.val[1]);
+    return (float32x4x4_t){{low.val[0], low.val[1], high.val[0], high.val[1]}};
+}
+
+/* The same search. NEON looks up bytes, in a table of four registers, and so of 16 floats. */
+HELPER void KERNEL(search_eight)(const float *queue, int stride, const float *edges, int features,
+                                 int32_t *bins) {
+    float32x4x4_t columns[QUEUE / WIDE][LANES / WIDE];
+    for (int g = 0; g < QUEUE / WIDE; g++)
+        for (int half = 0; half < LANES / WIDE; half++)
+            columns[g][half] = transposed_four(queue + g * WIDE * stride + half * WIDE, stride);
+    for (int j = 0; j < features; j++) {
+        /* Only the last step of a binary search meets the even edges. */
+        uint8x16x4_t even, odd;
+#pragma GCC unroll 4
+        for (int part = 0; part < 4; part++) {
+            float32x4x2_t pairs = vld2q_f32(edges + j * BINS + 2 * WIDE * part);
+            even.val[part] = (uint8x16_t)pairs.val[0];
+            odd.val[part] = (uint8x16_t)pairs.val[1];
+        }
+        for (int g = 0; g < QUEUE / WIDE; g++) {
+            floats z = columns[g][j / WIDE].val[j % WIDE];
+#define PICK(table, at) (floats) vqtbl4q_u8(table, (uint8x16_t)((at) * 0x04040404 + 0x03020100))
+            ints pair = {0};
+            for (int step = BINS / 4; step; step /= 2) pair += (z > PICK(odd, pair + step - 1)) & step;
+            ints bin = 2 * pair - (z > PICK(even, pair));
+#undef PICK
+            ints present = z == z;
+            *(ints *)(bins + j * QUEUE + g * WIDE) = (bin & present) | (BINS & ~present);
+        }
+    }
+}
 #endif
 
 static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float *edges,
@@ -116,7 +155,7 @@ static TARGET void KERNEL(find_bins)(const float *queue, int stride, const float
     }
     AT(range) = low;
     AT(range + LANES) = high;
-#ifdef WITH_AVX2
+#if defined(WITH_AVX2) || defined(WITH_NEON)
     KERNEL(search_eight)(queue, stride, edges, features, bins);
 #else
     for (int i = 0; i < QUEUE; i++)

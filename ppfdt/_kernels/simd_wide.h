@@ -23,6 +23,14 @@ typedef double doubles __attribute__((vector_size(4 * WIDE), aligned(8), may_ali
 #define BY_WIDTH(avx512, avx2, baseline) baseline
 #endif
 
+/* The compiler turns portable code into NEON. This is for where one instruction does more. */
+#undef NEON_OR
+#ifdef WITH_NEON
+#define NEON_OR(neon, baseline) neon
+#else
+#define NEON_OR(neon, baseline) baseline
+#endif
+
 /* As np.where. A comparison gives a mask: -1 in the lanes where it holds, and 0 in the others. */
 #define where KERNEL(where)
 HELPER floats where(ints chosen, floats a, floats b) {
@@ -55,20 +63,22 @@ HELPER floats from_or_zero(floats a, float origin) {
 
 #define sum_of KERNEL(sum_of)
 HELPER float sum_of(floats a) {
-    return BY_WIDTH(_mm512_reduce_add_ps(a), KERNEL(total)(a), (a[0] + a[2]) + (a[1] + a[3]));
+    return BY_WIDTH(_mm512_reduce_add_ps(a), KERNEL(total)(a),
+                    NEON_OR(vaddvq_f32(a), (a[0] + a[2]) + (a[1] + a[3])));
 }
 
 #define largest_of KERNEL(largest_of)
 HELPER float largest_of(floats a) {
     return BY_WIDTH(_mm512_reduce_max_ps(a), KERNEL(largest)(a),
-                    KERNEL(largest)((f32x8){a[0], a[1], a[2], a[3], a[0], a[1], a[2], a[3]}));
+                    NEON_OR(vmaxnmvq_f32(a),
+                            KERNEL(largest)(((f32x8){a[0], a[1], a[2], a[3], a[0], a[1], a[2], a[3]}))));
 }
 
 #define count_up_to KERNEL(count_up_to) /* the number of lanes where a <= limit */
 HELPER int count_up_to(floats a, floats limit) {
     return BY_WIDTH(__builtin_popcount(_mm512_cmp_ps_mask(a, limit, _CMP_LE_OQ)),
                     __builtin_popcount(_mm256_movemask_ps((__m256)(a <= limit))),
-                    (int)sum_of(where(a <= limit, ALL(1), ALL(0))));
+                    NEON_OR(-vaddvq_s32(a <= limit), (int)sum_of(where(a <= limit, ALL(1), ALL(0)))));
 }
 
 /* Each lane gets the sum of those up to it. */
@@ -85,6 +95,9 @@ HELPER floats running_sums(floats a) {
     a += (floats)_mm256_slli_si256((__m256i)a, 4);
     a += (floats)_mm256_slli_si256((__m256i)a, 8);
     a += _mm256_permute_ps(_mm256_permute2f128_ps(a, a, 0x08), 0xff);
+#elif defined(WITH_NEON)
+    a += vextq_f32(ALL(0), a, 3);
+    a += vextq_f32(ALL(0), a, 2);
 #else
     a += (floats){0, a[0], a[1], a[2]};
     a += (floats){0, 0, a[0], a[1]};
@@ -106,7 +119,8 @@ HELPER floats sums_of(const floats *given) {
                                       _mm512_permutex2var_ps(a, (__m512i)(2 * LANE + 1), b),
                                   n > 1 ? _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd)
                                         : _mm256_blend_ps(a, b, 0xf0) + _mm256_permute2f128_ps(a, b, 0x21),
-                                  ((floats){a[0], a[2], b[0], b[2]} + (floats){a[1], a[3], b[1], b[3]}));
+                                  NEON_OR(vpaddq_f32(a, b),
+                                          ((floats){a[0], a[2], b[0], b[2]} + (floats){a[1], a[3], b[1], b[3]})));
         }
     return vectors[0];
 }
@@ -131,9 +145,15 @@ HELPER void store_padded(float *out, floats a, const int count) {
 
 #define load_bytes KERNEL(load_bytes)
 HELPER ints load_bytes(const uint8_t *x) {
+#ifdef WITH_NEON
+    uint32_t four;
+    memcpy(&four, x, sizeof four);
+    return (ints)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four))));
+#else
     return BY_WIDTH((ints)_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i *)x)),
                     (ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)x)),
                     ((ints){x[0], x[1], x[2], x[3]}));
+#endif
 }
 
 #define store_bytes KERNEL(store_bytes) /* for values from 0 to 255 */
@@ -143,6 +163,9 @@ HELPER void store_bytes(uint8_t *out, ints a) {
 #elif WIDE == 8
     __m128i shorts = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)a), _mm256_extracti128_si256((__m256i)a, 1));
     _mm_storel_epi64((__m128i *)out, _mm_packus_epi16(shorts, shorts));
+#elif defined(WITH_NEON)
+    uint8x16_t lowest = vqtbl1q_u8((uint8x16_t)a, (uint8x16_t){0, 4, 8, 12});
+    memcpy(out, &lowest, WIDE);
 #else
     for (int i = 0; i < WIDE; i++) out[i] = a[i];
 #endif
@@ -200,6 +223,7 @@ HELPER floats looked_up(const float *table, const int first, ints at) {
 
 /* These read no more than `count` values, which may be negative, and give zeros for the rest. */
 #define FIRST(count) ((count) >= 16 ? 0xffff : (count) > 0 ? (1 << (count)) - 1 : 0)
+#define FIRST_OF_EIGHT(count) ((uint8_t)FIRST(count))
 #define first_floats KERNEL(first_floats)
 HELPER floats first_floats(const float *x, int count) {
 #if WIDE == 4
@@ -220,8 +244,8 @@ HELPER doubles first_doubles(const void *values, const int single, int count) {
                                  ((doubles){x[0], x[1]}))
                       : BY_WIDTH(_mm512_loadu_pd(y), _mm256_loadu_pd(y), ((doubles){y[0], y[1]}));
 #if WIDE == 16
-    return single ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST(count), x))
-                  : _mm512_maskz_loadu_pd(FIRST(count), y);
+    return single ? _mm512_cvtps_pd(_mm256_maskz_loadu_ps(FIRST_OF_EIGHT(count), x))
+                  : _mm512_maskz_loadu_pd(FIRST_OF_EIGHT(count), y);
 #elif WIDE == 8
     return single ? _mm256_cvtps_pd(_mm_maskload_ps(x, _mm256_castsi256_si128((__m256i)(LANE < count))))
                   : _mm256_maskload_pd(y, (__m256i)(LANE >> 1 < count));
@@ -234,7 +258,7 @@ HELPER doubles first_doubles(const void *values, const int single, int count) {
 #define store_doubles KERNEL(store_doubles) /* no more than `count`, which is at least 1 */
 HELPER void store_doubles(double *out, doubles a, int count) {
     if (__builtin_constant_p(count) && count >= WIDE / 2) *(doubles *)out = a;
-    else BY_WIDTH(_mm512_mask_storeu_pd(out, FIRST(count), a),
+    else BY_WIDTH(_mm512_mask_storeu_pd(out, FIRST_OF_EIGHT(count), a),
                   _mm256_maskstore_pd(out, (__m256i)(LANE >> 1 < count), a),
                   (out[count > 1] = a[1], out[0] = a[0]));
 }
@@ -254,7 +278,7 @@ HELPER doubles greater(doubles a, doubles b) {
 HELPER floats narrowed(doubles a, doubles b) {
     return BY_WIDTH(_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1),
                     _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a)),
-                    ((floats){a[0], a[1], b[0], b[1]}));
+                    NEON_OR(vcvt_high_f32_f64(vcvt_f32_f64(a), b), ((floats){a[0], a[1], b[0], b[1]})));
 }
 
 #define exp_of KERNEL(exp_of) /* e^x for x <= 0 */

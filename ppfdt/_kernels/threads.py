@@ -1,6 +1,7 @@
 """Plain threads over kernels that release the GIL, and locks that survive a fork."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +23,8 @@ def reset_locks() -> None:
         owner.after_fork()
 
 
-os.register_at_fork(after_in_child=reset_locks)
+if sys.platform != "win32":  # which cannot fork
+    os.register_at_fork(after_in_child=reset_locks)
 
 
 class lazy(Generic[Value]):

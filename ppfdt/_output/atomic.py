@@ -7,11 +7,10 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO
 
-PRIVATE_MODE = 0o600
+from ppfdt._output.access import copy_access, open_private
 
 
 @contextmanager
@@ -34,15 +33,14 @@ def atomic_write(
         raise OSError(errno.EINVAL, "Not a regular file", os.fspath(path))
 
     temporary = target.with_name(f".ppfdt-{secrets.token_hex(8)}.tmp")
-    # A later chmod would not shut out someone who had opened the file already.
-    mode = PRIVATE_MODE if private or target.exists() else 0o666
+    opener = open_private if private or target.exists() else None
     with naming(path, instead_of=temporary):
         try:
-            with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
+            with open(temporary, "xb", opener=opener) as file:
                 yield file
                 file.flush()
                 if target.exists():
-                    _copy_access(target, file.fileno(), private)
+                    copy_access(target, file, private)
                 os.fsync(file.fileno())
             if overwrite:
                 os.replace(temporary, target)
@@ -58,7 +56,7 @@ def sync_folder(folder: Path) -> None:
     """Put a folder's list of names on the disk. Until then a power cut can lose a new file."""
     try:
         descriptor = os.open(folder, os.O_RDONLY)
-    except PermissionError:  # a drop box may be written but not read
+    except PermissionError:  # a drop box may not be read, and Windows opens no folder
         return
     try:
         os.fsync(descriptor)
@@ -79,19 +77,6 @@ def naming(path: str | os.PathLike[str], *, instead_of: Path | None = None) -> I
             error.filename = os.fspath(path)
             error.filename2 = None
         raise
-
-
-def _copy_access(source: Path, descriptor: int, private: bool) -> None:
-    """Let the same people use an open file as could use `source`, and nobody else."""
-    old = source.stat()
-    mode = PRIVATE_MODE if private else old.st_mode & 0o777
-    try:
-        os.fchown(descriptor, -1, old.st_gid)
-    except OSError:  # the group's rights must not pass to another group
-        mode &= ~0o070
-    os.fchmod(descriptor, mode)
-    with suppress(OSError):  # only root can give a file away
-        os.fchown(descriptor, old.st_uid, -1)
 
 
 def _publish_new(temporary: Path, target: Path) -> None:
