@@ -11,11 +11,11 @@ from sklearn.metrics import roc_auc_score
 from ppfdt.datasets import make_agrawal, make_waveform
 from ppfdt.noise import GaussianNoise, LaplaceNoise, Noise, UniformNoise
 
-MOST_ROWS = 150_000
+MAX_ROWS = 150_000
 GENERATED = {
-    "waveform": lambda: make_waveform(MOST_ROWS, random_state=0),
-    "agrawal1": lambda: make_agrawal(MOST_ROWS, function=1, random_state=0),
-    "agrawal2": lambda: make_agrawal(MOST_ROWS, function=2, random_state=0),
+    "waveform": lambda: make_waveform(MAX_ROWS, random_state=0),
+    "agrawal1": lambda: make_agrawal(MAX_ROWS, function=1, random_state=0),
+    "agrawal2": lambda: make_agrawal(MAX_ROWS, function=2, random_state=0),
 }
 PUBLISHED = ["magic", "electricity", "weather", "skin", "letter", "shuttle", "adult", "bank"]
 SUITE = [*GENERATED, *PUBLISHED]
@@ -53,7 +53,7 @@ def at_snr(law: type, X: np.ndarray, snr: float) -> Noise:
 
 def make_task(X: np.ndarray, y: np.ndarray, law: str | None, snr: float, draw: int = 0) -> Task:
     """Shuffle, keep at most 150,000 rows, and train on two thirds of them."""
-    order = np.random.default_rng(0).permutation(len(y))[:MOST_ROWS]
+    order = np.random.default_rng(0).permutation(len(y))[:MAX_ROWS]
     X, y, cut = X[order], y[order], len(order) * 2 // 3
     noise = at_snr(LAWS[law], X[:cut], snr) if law else None
     W = noise.perturb(X, random_state=draw) if noise else X

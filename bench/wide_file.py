@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-MOST_RATIO = 3.0
+MAX_RATIO = 3.0
 LINES = {
     "noise": "in.{0} --label y --snr 1 -o {0}.json",
     "perturb": "in.{0} --label y --noise-file {0}.json -o noisy.{0}",
@@ -53,7 +53,7 @@ def main():
             text, stored = (seconds(command, ending, folder) for ending in ("csv", "parquet"))
             ratios.append(text / stored)
             print(f"| `{command}` | {text:.1f} s | {stored:.1f} s | {ratios[-1]:.1f} |", flush=True)
-    sys.exit(max(ratios) > MOST_RATIO)
+    sys.exit(max(ratios) > MAX_RATIO)
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ cdef class Grower:
     # Drift detectors are numbered as in a binary heap: 1 is the root's, and the children of i
     # have 2 i and 2 i + 1.
     cdef Window[::1] windows  # [WATCHED], or empty unless `detects_drift`
-    cdef readonly int alarm_place  # the detector whose errors rose in the last `learn`, or 0
+    cdef readonly int alarm_detector  # the detector whose errors rose in the last `learn`, or 0
     cdef readonly int64_t alarm_onset  # the tree's clock when that rise began
 
     cdef void update_class_weights(self) noexcept nogil

@@ -48,7 +48,7 @@ cdef class Grower:
     """
 
     def __init__(self, settings, seed=0, max_nodes=2**31 - 2, max_slots=2**31 - 2,
-                 pool_bytes=2**62, most_places=0):
+                 pool_bytes=2**62, max_effect_rows=0):
         categorical = np.array(settings.categorical, np.uint8)
         classes = settings.classes
         self.settings = settings
@@ -63,7 +63,7 @@ cdef class Grower:
         self.balanced = settings.class_weight == "balanced"
 
         self.tree = TreePredictor(categorical, classes, settings.linear, settings.quadratic)
-        self.tree.most_places = most_places if settings.linear and categorical.any() else 0
+        self.tree.max_effect_rows = max_effect_rows if settings.linear and categorical.any() else 0
         self.models = LeafModels(self.tree, settings)
         if settings.splitter == "bst":
             self.splitter = SearchTrees(len(categorical), classes)
@@ -114,13 +114,13 @@ cdef class Grower:
                 "shift_rate": self.models.shift_rate.base,
                 "recent_errors": self.models.recent_errors.base}
 
-    def place_arrays(self):
+    def effect_arrays(self):
         """The arrays with a row per row of the rare categories' effects, at full capacity."""
         return {"effects": self.tree.effects.base,
                 "effect_gradients": self.models.effect_gradients.base}
 
-    def bind_places(self, arrays, Py_ssize_t n_places):
-        self.tree.bind_effects(arrays["effects"], n_places)
+    def bind_effect_arrays(self, arrays, Py_ssize_t n_effect_rows):
+        self.tree.bind_effects(arrays["effects"], n_effect_rows)
         self.models.effect_gradients = arrays["effect_gradients"]
 
     def reserve_effect_rows(self):
@@ -128,9 +128,9 @@ cdef class Grower:
         cdef Py_ssize_t capacity = len(self.models.effect_gradients)
         if self.models.effect_rows_needed > capacity:
             capacity = max(self.models.effect_rows_needed, GROWTH_FACTOR * capacity)
-            capacity = min(capacity, self.tree.most_places)
-            arrays = {name: resized(array, capacity) for name, array in self.place_arrays().items()}
-            self.bind_places(arrays, self.tree.n_places)
+            capacity = min(capacity, self.tree.max_effect_rows)
+            arrays = {name: resized(array, capacity) for name, array in self.effect_arrays().items()}
+            self.bind_effect_arrays(arrays, self.tree.n_effect_rows)
 
     def discount(self, double factor):
         """Multiply the weights of the rows so far by `factor`, which is 1/2 or 2.
@@ -152,7 +152,7 @@ cdef class Grower:
         descents["squared_gradients"] *= factor ** 2
         descents["own_gradients"] *= factor ** 2
         descents["steps"] *= min(factor, 1)
-        self.models.effect_gradients.base[:self.tree.n_places] *= factor ** 2
+        self.models.effect_gradients.base[:self.tree.n_effect_rows] *= factor ** 2
         for counts in (self.tree.counts.base[:self.tree.n_nodes], self.class_totals.base):
             counts[counts > LEAST_COUNT] *= factor
 
@@ -161,10 +161,10 @@ cdef class Grower:
 
         Otherwise the effect of a category that has one row would give that row's label away.
         """
-        for array in self.place_arrays().values():
-            array[:self.tree.n_places] = 0
+        for array in self.effect_arrays().values():
+            array[:self.tree.n_effect_rows] = 0
 
-    def forget_rows(self):
+    def erase_rows(self):
         """Erase the values that leaves hold one by one: search trees, and rows not yet binned.
 
         The leaves' counts of rows stay, to explain the tree by. `recount` must precede learning.
@@ -180,7 +180,7 @@ cdef class Grower:
                 self.slot_arrays()[name][:self.n_slots] = 0
 
     def recount(self):
-        """Let each leaf go on from the rows that its counters still have, after `forget_rows`."""
+        """Let each leaf go on from the rows that its counters still have, after `erase_rows`."""
         owners = self.owners.base[:self.n_slots]
         leaves = owners[owners >= 0]
         growth = self.growth.base
@@ -213,7 +213,7 @@ cdef class Grower:
         """Give the bytes in use, which leaves out the arrays' spare capacity."""
         _, _, _, fixed = self.unit_bytes()
         pool_used = self.pool_bytes - self.spare_bytes(0, 0)
-        effects = self.tree.n_places * row_bytes(self.place_arrays())
+        effects = self.tree.n_effect_rows * row_bytes(self.effect_arrays())
         return fixed + pool_used + effects
 
     def reserve(self, Py_ssize_t nodes, Py_ssize_t slots):

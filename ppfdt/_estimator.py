@@ -23,16 +23,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 
 from ppfdt import _model_file
-from ppfdt._input.blocks import by_rows
+from ppfdt._input.blocks import as_row_indexable
 from ppfdt._input.checks import check_flag, draw_seed, thread_count
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import as_labels
 from ppfdt._input.selection import EVERY_ROW, RowSelection
+from ppfdt._kernels.threads import after_fork
 from ppfdt._learning import releases
 from ppfdt._learning.first_batch import check_parameters_for_rows, read_first_batch
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import check_row_noise
-from ppfdt._output.display import TOO_FEW, warn_caller
+from ppfdt._output.display import WEAK_COUNTS_NOTE, warn_caller
 from ppfdt._owners.committee import (
     RECOGNISED_ROWS,
     Committee,
@@ -56,13 +57,13 @@ def _reset_start_lock() -> None:
     _start_lock = threading.Lock()
 
 
-os.register_at_fork(after_in_child=_reset_start_lock)
+after_fork(_reset_start_lock)
 
 
 def _selection(X: Any, sample_weight: Any) -> RowSelection:
     if sample_weight is None:
         return EVERY_ROW
-    return RowSelection.weighing(sample_weight, by_rows(X).shape[0])
+    return RowSelection.from_weights(sample_weight, as_row_indexable(X).shape[0])
 
 
 def _refuse_beside_counts(**arguments: Any) -> None:
@@ -132,7 +133,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             return self
         selection = _selection(X, sample_weight)
         model = self._start_on_rows(X, as_labels(X, y), None, selection, None, is_whole=True)
-        model.members[0].forget_rows(thread_count(self.n_jobs))
+        model.members[0].erase_rows(thread_count(self.n_jobs))
         return self
 
     def partial_fit(
@@ -427,7 +428,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         releases.refuse_other_noise(self.noise, learner)
         learner.learn_counts(chain([first], named))
         if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):
-            warn_caller(TOO_FEW)
+            warn_caller(WEAK_COUNTS_NOTE)
         self._accepted = tuple(fixed.values())
         self._learner = learner
 

@@ -15,7 +15,7 @@ BRIEF = {
         "EM_STEPS": 2,
         "DECONVOLUTIONS": 2,
         "REFRESH_DECONVOLUTIONS": 2,
-        "MOST_SLOWNESS": 1,
+        "MAX_SLOWNESS": 1,
     },
 }
 

@@ -1,10 +1,13 @@
 """Streams to learn from, and ways to look inside a fitted model."""
 
 import itertools
+import os
+import sys
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from ppfdt import GaussianNoise, LaplaceNoise, Noise, UniformNoise
 from ppfdt._scoring.predictor import tree_probabilities
@@ -27,6 +30,22 @@ class Stream(NamedTuple):
 
     def rows(self, start, stop=None):
         return Stream(self.noise, *(part[start:stop] for part in self[1:]))
+
+
+on_unix = pytest.mark.skipif(sys.platform == "win32", reason="needs Unix's forks, signals or modes")
+
+
+def is_private(path):
+    """Tell whether only a file's owner has rights to it, by asking the system directly."""
+    if sys.platform != "win32":
+        return not os.stat(path).st_mode & 0o077
+    import win32security as security
+
+    descriptor = security.GetFileSecurity(str(path), security.DACL_SECURITY_INFORMATION)
+    entries = descriptor.GetSecurityDescriptorDacl()
+    allowed = [entries.GetAce(index)[2] for index in range(entries.GetAceCount())]
+    accounts = {security.LookupAccountSid(None, sid)[0] for sid in allowed}
+    return accounts <= {os.environ["USERNAME"], "SYSTEM"}
 
 
 def perturb(noise, X, seed=0):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..noise import Noise
-from ..noise._batch import OwnerTable
+from ..noise._owner_table import OwnerTable
 from ._linkage import Linker
 from ._report import ClassLinkage, Linkage, RiskyRow
 from ._trial import Trial, standardised

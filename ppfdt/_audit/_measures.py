@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..noise._rounding import EXPOSED_RECALL, MAX_DISCRETE_VALUES, given_back
+from ..noise._rounding import EXPOSED_RECALL, MAX_DISCRETE_VALUES, exposed_by_rounding
 from ..noise._sampled import bins_of
 from . import _information, _sampled
 from ._report import ColumnAudit, Recovery, RowAudit, ValueRecovery
@@ -90,9 +90,9 @@ def unprotected(trial: Trial, released: AuditedRows, columns: list[ColumnAudit])
     channel = trial.number_channel
     originals = trial.original.numbers
     if channel.sampling:
-        rounded = trial.noisy_columns[_sampled.given_back(originals, released.numbers)]
+        rounded = trial.noisy_columns[_sampled.exposed_by_rounding(originals, released.numbers)]
     else:
-        rounded = trial.noisy_columns[given_back(originals, channel.law, channel.variance)]
+        rounded = trial.noisy_columns[exposed_by_rounding(originals, channel.law, channel.variance)]
     min_recall = EXPOSED_RECALL / _share_sent(trial)  # a value that is not sent is not given back
     names = []
     for j, column in enumerate(columns):

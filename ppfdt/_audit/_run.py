@@ -10,8 +10,8 @@ import numpy as np
 from .._input.checks import draw_seed
 from .._input.labels import Labels
 from ..noise import Noise
-from ..noise._batch import OwnerTable
 from ..noise._keystream import KEY_BYTES
+from ..noise._owner_table import OwnerTable
 from ._estimates import linear_estimate, restored_estimate
 from ._linkage_rates import measure_linkage
 from ._measures import measure_columns, measure_row, privacy_losses, unprotected
@@ -114,7 +114,7 @@ def audit(
         noise=type(noise).__name__,
         n_rows=table.n_rows,
         n_sampled=len(sample),
-        epsilon=noise._record_epsilon,
+        epsilon=noise._row_epsilon,
         category_epsilon=noise._categories_epsilon,
         unprotected=unprotected(trial, released, columns),
         columns=columns,

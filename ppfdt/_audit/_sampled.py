@@ -48,7 +48,7 @@ def linear_estimate(reports: np.ndarray, numbers: Channel, sampling: Sampling) -
     return np.clip(estimate, numbers.low, numbers.high)
 
 
-def given_back(values: np.ndarray, reports: np.ndarray) -> list[int]:
+def exposed_by_rounding(values: np.ndarray, reports: np.ndarray) -> list[int]:
     """Give the columns of whole numbers that rounding gives back, counting unsent values too."""
     present = ~np.isnan(values)
     varies = np.fmax.reduce(values, axis=0) > np.fmin.reduce(values, axis=0)

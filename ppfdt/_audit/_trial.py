@@ -7,8 +7,8 @@ import numpy as np
 
 from .._input import tables
 from ..noise import LocalDPNoise, Noise
-from ..noise._batch import OwnerTable
 from ..noise._keystream import KEY_BYTES
+from ..noise._owner_table import OwnerTable
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Trial:
         reports[:, self.noisy_columns] = released.numbers
         responses = np.where(released.responses < 0, np.nan, released.responses)
         reports[:, self.response_columns] = responses
-        sent, _ = self.channel.as_sent(reports)
+        sent, _ = self.channel.resolve_blanks(reports)
         return np.nan_to_num(sent[:, self.response_columns], nan=-1)
 
     def _protected_part(self, batch: OwnerTable) -> AuditedRows:
@@ -104,7 +104,7 @@ def take_rows(table: tables.Table, rows: np.ndarray | slice) -> Any:
     """Give some rows, as the kind of table that the user passed."""
     if isinstance(table, np.ndarray):
         return table[rows]
-    return tables.pickable(table)[rows].to_native()
+    return tables.with_takeable_rows(table)[rows].to_native()
 
 
 def centred(values: np.ndarray) -> np.ndarray:

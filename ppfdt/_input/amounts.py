@@ -75,6 +75,8 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
         raise ValueError(f"Numbers were expected in {label}: {error}.") from None
     if isinstance(value, str):
         text = value.strip()
+        if notation.is_missing(text):
+            return np.nan
         # In a column of dates they go first, since 20240131 is a number too.
         dates = date_candidates(text, [date_format]) if date_format else None
         number = dates.pop() if dates else notation.number(text)

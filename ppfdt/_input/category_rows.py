@@ -1,6 +1,6 @@
 """Count the rows of each category, since one that few people have may identify them.
 
-The tree learns such a category like any other. But until it has `FEWEST_ROWS` rows it is scored
+The tree learns such a category like any other. But until it has `MIN_ROWS` rows it is scored
 as unseen, so a model that is handed to others does not need its name.
 """
 
@@ -14,15 +14,15 @@ from ppfdt._input.categories import Unnamed, is_text
 from ppfdt._input.schema import Schema
 from ppfdt._kernels.arrays import resized
 
-FEWEST_ROWS = 5
+MIN_ROWS = 5
 
-# By column, a byte for each code: its rows so far, up to FEWEST_ROWS. Public lists are not counted.
+# By column, a byte for each code: its rows so far, up to MIN_ROWS. Public lists are not counted.
 CategoryRows: TypeAlias = dict[int, bytes]
 
 
 def all_common(schema: Schema) -> CategoryRows:
     """Give counts under which every name of a schema stays."""
-    return {j: bytes([FEWEST_ROWS]) * len(schema.categories[j]) for j in schema.private}
+    return {j: bytes([MIN_ROWS]) * len(schema.categories[j]) for j in schema.private}
 
 
 def counts_of(category_rows: CategoryRows, schema: Schema, j: int) -> np.ndarray:
@@ -37,7 +37,7 @@ def uncommon_columns(category_rows: CategoryRows, schema: Schema) -> list[int]:
     return [
         j
         for j in schema.private
-        if category_rows.get(j, b"").count(FEWEST_ROWS) < len(schema.categories[j])
+        if category_rows.get(j, b"").count(MIN_ROWS) < len(schema.categories[j])
     ]
 
 
@@ -75,7 +75,7 @@ def without_rare_names(category_rows: CategoryRows, schema: Schema) -> Schema:
     for j in uncommon_columns(category_rows, schema):
         values = np.array(schema.categories[j], object)
         unnamed = Unnamed.TEXT if is_text(values[0]) else Unnamed.NUMBER
-        values[counts_of(category_rows, schema, j) < FEWEST_ROWS] = unnamed
+        values[counts_of(category_rows, schema, j) < MIN_ROWS] = unnamed
         categories[j] = tuple(values)
     if not categories and not schema.rare:
         return schema
@@ -89,10 +89,10 @@ def without_rare_codes(category_rows: CategoryRows, schema: Schema, rows: np.nda
         return rows
     rows = rows.copy()
     for j in columns:
-        rare_codes = np.flatnonzero(counts_of(category_rows, schema, j) < FEWEST_ROWS)
+        rare_codes = np.flatnonzero(counts_of(category_rows, schema, j) < MIN_ROWS)
         rows[np.isin(rows[:, j], rare_codes), j] = np.nan
     return rows
 
 
 def _packed(counts: np.ndarray) -> bytes:
-    return np.minimum(counts, FEWEST_ROWS).astype(np.uint8).tobytes()
+    return np.minimum(counts, MIN_ROWS).astype(np.uint8).tobytes()

@@ -21,7 +21,7 @@ _has_leading_zero = re.compile("0[0-9]").match
 _has_date_shape = re.compile(r"\d:\d\d|\b(19|20)\d\d\b\W+\w|\w\W+(19|20)\d\d\b").search
 _KEPT_TEXTS = 256
 _TRIED_DATES = 64  # at a time, after which a format that lags behind is given up
-_MOST_LAG = 16  # dates, so that a few odd cells at the start decide nothing
+_MAX_LAG = 16  # dates, so that a few odd cells at the start decide nothing
 _YEAR_SECONDS = 365.25 * 86_400
 
 
@@ -124,7 +124,7 @@ class CellCounts:
         self._seconds_by_format = {
             form: seconds
             for form, seconds in self._seconds_by_format.items()
-            if most - self._n_read[form] <= _MOST_LAG
+            if most - self._n_read[form] <= _MAX_LAG
         }
         # In 24/01/31 either end may be the year. The wrong one scatters the dates over decades.
         n_years = {

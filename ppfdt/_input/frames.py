@@ -174,7 +174,7 @@ def holds_objects(column: nw.Series[Any]) -> bool:
     return column.implementation.is_pandas_like() and column.to_native().dtype == object
 
 
-def pickable(table: Any) -> Any:
+def with_takeable_rows(table: Any) -> Any:
     """Give a table whose rows can be picked. Arrow cannot pick from the text views of Polars."""
     if isinstance(table, nw.DataFrame) and table.implementation.is_pyarrow():
         return table.with_columns(nw.selectors.string().cast(nw.String))

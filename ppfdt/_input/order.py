@@ -16,9 +16,9 @@ from ppfdt._input.blocks import blocks
 from ppfdt._input.checks import require
 from ppfdt._input.selection import RowSelection
 
-MOST_BLOCKS = 128
+MAX_BLOCKS = 128
 RUN_ROWS = 32  # at the start of each block, whose values are looked at
-MOST_COLUMNS = 256  # that are looked at, evenly spaced
+MAX_COLUMNS = 256  # that are looked at, evenly spread_indices
 LEVELS = 64  # of a label or a weight, a power of 2. Further ones share these
 FALSE_ALARM = 1e-6  # the chance that rows in a random order fail a test
 
@@ -40,26 +40,26 @@ def is_ordered(table: Any, codes: np.ndarray, selection: RowSelection) -> bool:
 class OrderTest:
     """The test, on rows that come in batches. How they are cut into batches changes nothing.
 
-    Memory is bounded: when there would be more than `MOST_BLOCKS` blocks, neighbours are joined.
+    Memory is bounded: when there would be more than `MAX_BLOCKS` blocks, neighbours are joined.
     """
 
     def __init__(self) -> None:
         self._n_rows = 0
         self._block_rows = RUN_ROWS
         # [labels, then weights][block][level]
-        self._counts = np.zeros((2, MOST_BLOCKS, LEVELS), np.int64)
+        self._counts = np.zeros((2, MAX_BLOCKS, LEVELS), np.int64)
         self._positions: list[np.ndarray] = []  # of the rows whose values are kept
         self._values: list[np.ndarray] = []
 
     def add(self, table: Any, codes: np.ndarray, selection: RowSelection) -> None:
-        """Take the chosen rows of a table from `by_rows`, whose classes have these codes."""
+        """Take the chosen rows of a row-indexable table, whose classes have these codes."""
         rows, weights = selection
         if rows is not None:
             codes = codes[rows]
             weights = None if weights is None else weights[rows]
         first = self._n_rows
         self._n_rows += len(codes)
-        while self._n_rows > MOST_BLOCKS * self._block_rows:
+        while self._n_rows > MAX_BLOCKS * self._block_rows:
             self._join_blocks()
         levels = [codes] if weights is None else [codes, np.frexp(weights)[1]]  # a weight's octave
         starts = np.arange(first - first % self._block_rows, self._n_rows, self._block_rows)
@@ -85,9 +85,9 @@ class OrderTest:
         block = np.concatenate(self._positions) // self._block_rows
         offsets = _BINS * block
         counts = [
-            np.bincount(offsets + bins, minlength=_BINS * MOST_BLOCKS) for bins in _binned(values).T
+            np.bincount(offsets + bins, minlength=_BINS * MAX_BLOCKS) for bins in _binned(values).T
         ]
-        return _blocks_differ(np.reshape(counts, (-1, MOST_BLOCKS, _BINS)))
+        return _blocks_differ(np.reshape(counts, (-1, MAX_BLOCKS, _BINS)))
 
     def _join_blocks(self) -> None:
         """Double the length of a block."""
@@ -103,7 +103,7 @@ class OrderTest:
 
 def _as_numbers(table: tables.Table) -> np.ndarray:
     """Give some of the columns as numbers. A category becomes a hash, the same in every batch."""
-    step = math.ceil(table.shape[1] / MOST_COLUMNS)
+    step = math.ceil(table.shape[1] / MAX_COLUMNS)
     chosen = list(range(0, table.shape[1], step))
     numbers = np.empty((len(table), len(chosen)), order="F")
     for k, column in enumerate(tables.get_columns(table, chosen)):

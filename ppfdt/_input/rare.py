@@ -14,7 +14,7 @@ from ppfdt._input.categories import Codes, composed
 MAX_CATEGORIES = 20_000  # codes in a column
 AT_FIRST_SIGHT = 10_000
 OCCURRENCES = 3  # that earn a later code at first. Twice as many whenever the room left halves
-MOST_COUNTED = 2**14  # values without a code. Beyond that every count is halved
+MAX_COUNTED = 2**14  # values without a code. Beyond that every count is halved
 
 Counts = dict[int, int]  # by a hash of the value
 
@@ -27,7 +27,7 @@ def earns_code(counts: Counts, value: Any, n_codes: int) -> bool:
     count = counts.pop(key, 0) + 1
     if count * (MAX_CATEGORIES - n_codes) >= OCCURRENCES * (MAX_CATEGORIES - AT_FIRST_SIGHT):
         return True
-    while len(counts) >= MOST_COUNTED:
+    while len(counts) >= MAX_COUNTED:
         halved = {other: n // 2 for other, n in counts.items() if n > 1}
         counts.clear()
         counts.update(halved)

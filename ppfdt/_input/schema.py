@@ -14,7 +14,7 @@ from ppfdt._input.amounts import (
     content_of,
     may_be_amounts,
 )
-from ppfdt._input.blocks import by_rows
+from ppfdt._input.blocks import as_row_indexable
 from ppfdt._input.categories import Codes, Unnamed, named, resemblance
 from ppfdt._input.cell_counts import Content
 from ppfdt._input.dates import ISO
@@ -233,7 +233,7 @@ class Schema:
     def _table_chunks(self, X: Any, rows: int) -> tuple[int, Callable[[int, int], np.ndarray]]:
         # Encoding the first row makes a wrong column fail here, before any work is shared out.
         if tables.is_sparse(X):
-            sparse = by_rows(X)
+            sparse = as_row_indexable(X)
             self.encode(sparse[:1])
             return sparse.shape[0], lambda start, stop: self.encode(sparse[start:stop].toarray())
         row = tables.single_row_as_dict(X, self.names)

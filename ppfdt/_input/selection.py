@@ -14,7 +14,7 @@ class RowSelection(NamedTuple):
     weights: np.ndarray | None  # [row of the table]. None is 1 for each
 
     @classmethod
-    def weighing(cls, sample_weight: Any, n_rows: int) -> Self:
+    def from_weights(cls, sample_weight: Any, n_rows: int) -> Self:
         """Check `sample_weight`, and select the rows whose weight is not 0."""
         weights = checked_weights(sample_weight, n_rows)
         order = None if weights.all() else np.flatnonzero(weights)

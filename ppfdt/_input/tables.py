@@ -28,11 +28,11 @@ from ppfdt._input.frames import (
     column_names,
     get_columns,
     is_sparse,
-    pickable,
     replace_columns,
     single_row_as_dict,
     take_columns,
     text_names,
+    with_takeable_rows,
 )
 from ppfdt._input.numeric import numeric_column, numeric_matrix
 
@@ -56,11 +56,11 @@ __all__ = [
     "is_sparse",
     "numeric_column",
     "numeric_matrix",
-    "pickable",
     "plain_number_columns",
     "replace_columns",
     "single_row_as_dict",
     "stored_dictionary",
     "take_columns",
     "text_names",
+    "with_takeable_rows",
 ]

@@ -23,8 +23,13 @@ def reset_locks() -> None:
         owner.after_fork()
 
 
-if sys.platform != "win32":  # which cannot fork
-    os.register_at_fork(after_in_child=reset_locks)
+def after_fork(action: Callable[[], None]) -> None:
+    """Have every forked child run an action first."""
+    if sys.platform != "win32":  # which cannot fork
+        os.register_at_fork(after_in_child=action)
+
+
+after_fork(reset_locks)
 
 
 class lazy(Generic[Value]):

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from ppfdt._learning.settings import Settings
-from ppfdt._learning.tuning import FEWEST_ROWS
+from ppfdt._learning.tuning import MIN_ROWS
 from ppfdt._priors.histogram.mixture import table_bytes
-from ppfdt._priors.histogram.tuning import MOST_COMPONENTS
+from ppfdt._priors.histogram.tuning import MAX_COMPONENTS
 
 MB = 2**20
 
@@ -34,13 +34,13 @@ def held_row_bytes(settings: Settings) -> int:
 
 
 def rows_within(room: int, row_bytes: int, most: int) -> int:
-    """Give the number of rows that fit in `room` bytes, from FEWEST_ROWS to `most`."""
-    return min(max(room // row_bytes, FEWEST_ROWS), most)
+    """Give the number of rows that fit in `room` bytes, from MIN_ROWS to `most`."""
+    return min(max(room // row_bytes, MIN_ROWS), most)
 
 
 def histograms_within(settings: Settings, room: int, fewest: int, bins: int) -> tuple[int, int]:
     """Give the most histogram components per class that fit in `room` bytes, and their bytes."""
-    for count in range(MOST_COMPONENTS, 0, -1):
+    for count in range(MAX_COMPONENTS, 0, -1):
         size = table_bytes(len(settings.categorical), count * settings.classes, bins)
         if size <= room or count == fewest:
             return count, size

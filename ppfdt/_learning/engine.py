@@ -37,7 +37,7 @@ from ppfdt._scoring.predictor import DriftEvent, Predictor, StreamStats
 from ppfdt._tree import copying
 from ppfdt._tree.learn import learn
 from ppfdt._tree.prune import replace_subtree
-from ppfdt._tree.weights import unnamed_places
+from ppfdt._tree.weights import unnamed_effects
 
 EVENTS_KEPT = 1000
 PIECE_SECONDS = 0.05  # about how long Ctrl-C waits
@@ -54,7 +54,7 @@ class Engine:
     events: list[DriftEvent] = field(default_factory=list)
     weight_scale: WeightScale = field(default_factory=WeightScale)
     strata: np.ndarray | None = None  # typical values of the first rows, if the source gives them
-    is_erased: bool = False  # `forget_rows` has run, and no row has come since
+    is_erased: bool = False  # `erase_rows` has run, and no row has come since
 
     def __post_init__(self) -> None:
         self._piece_rows = 2048
@@ -138,20 +138,20 @@ class Engine:
             counts = self.source.class_rows(self.trees)
             # A tree may count a row many times, so the counts are scaled to the stream's length.
             label_rows = counts * (self.position / counts.sum())
-            predictor.flips = LabelCorrection.estimate(
+            predictor.label_correction = LabelCorrection.estimate(
                 label_rows, settings.label_keep, settings.true_weight
             )
         return predictor
 
-    def forget_rows(self, schema: Schema) -> None:
+    def erase_rows(self, schema: Schema) -> None:
         """Erase every row that is still kept, and what was learnt of categories with no name."""
         for grower in self._streamed_growers():
-            grower.forget_rows()
+            grower.erase_rows()
             tree = grower.tree
-            is_unnamed = unnamed_places(schema, tree.n_places, tree.most_places)
-            for array in grower.place_arrays().values():
-                array[: tree.n_places][is_unnamed] = 0
-        self.source.forget_rows(self.trees, self.position)
+            is_unnamed = unnamed_effects(schema, tree.n_effect_rows, tree.max_effect_rows)
+            for array in grower.effect_arrays().values():
+                array[: tree.n_effect_rows][is_unnamed] = 0
+        self.source.erase_rows(self.trees, self.position)
         self.is_erased = True
 
     def copy(
@@ -209,7 +209,7 @@ class Engine:
         return self.growers if self.source.feeds_trees else []
 
     def _resume(self) -> None:
-        """Get ready to learn again, after `forget_rows`."""
+        """Get ready to learn again, after `erase_rows`."""
         for grower in self._streamed_growers():
             grower.recount()
         self.source.resume(self.trees, self.position)
@@ -249,7 +249,7 @@ class Engine:
             batch = batch[:n_taken]
         self.note(batch)
         watches_drift = self.settings.adapt_to_drift and self._streamed_growers()
-        if watches_drift and self.growers[0].alarm_place:
+        if watches_drift and self.growers[0].alarm_detector:
             self._respond_to_drift(self.growers[0])
         elif self.position == stop:
             event = self.source.review(self.trees, stop, workers)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.blocks import as_row_indexable, blocks
 from ppfdt._input.checks import draw_seed
 from ppfdt._input.labels import Labels
 from ppfdt._input.order import check_shuffle, is_ordered
@@ -59,7 +59,7 @@ def read_first_batch(
 ) -> FirstBatch:
     """Infer the columns and classes of rows that carry `noise`, and shuffle them if that is due."""
     seed = draw_seed(parameters["random_state"])
-    table = by_rows(X)
+    table = as_row_indexable(X)
     n_rows = table.shape[0]
     if n_rows and selection.is_empty:
         raise ValueError("Every weight is zero. A model needs a row with weight.")

@@ -26,10 +26,10 @@ EXACT_TOLERANCE = 1e-4
 
 # Telling sampled reports from originals
 MANY_ROWS = 20  # from which originals do not all look like reports by chance
-MOST_COINCIDENCE = 1 / 200  # the probability of that, up to which fewer rows are taken for reports
+MAX_COINCIDENCE = 1 / 200  # the probability of that, up to which fewer rows are taken for reports
 
 # Statistical tests
-FEWEST_VALUES = 32  # in a column, for a test of its variance
+MIN_VALUES = 32  # in a column, for a test of its variance
 STANDARD_ERRORS = 6  # by which a statistic must fall short
 INSPECTED_ROWS = 4096  # about the most that the test of variances looks at
 
@@ -100,7 +100,7 @@ def impossible_rows(
         j = int(verdicts[row])
         if j == WRONG_COUNT:
             assert channel.sampling
-            sent = np.count_nonzero(~np.isnan(channel.as_sent(rows[row : row + 1])[0]))
+            sent = np.count_nonzero(~np.isnan(channel.resolve_blanks(rows[row : row + 1])[0]))
             yield row, f"it has {sent:,} values, and the noise sends {channel.sampling.reported:,}"
         elif np.isnan(rows[row, j]):
             yield (
@@ -140,7 +140,7 @@ def are_sampled_reports(rows: np.ndarray, channel: Channel) -> bool:
     is_beyond = ((rows < channel.low) | (rows > channel.high)) & (rows % 1 > 0)
     if not has_missing and not is_beyond.any():
         return False
-    return len(rows) >= MANY_ROWS or _chance_of_centres(rows, channel) <= MOST_COINCIDENCE
+    return len(rows) >= MANY_ROWS or _chance_of_centres(rows, channel) <= MAX_COINCIDENCE
 
 
 def _chance_of_centres(rows: np.ndarray, channel: Channel) -> float:
@@ -198,7 +198,7 @@ def refuse_narrow_columns(rows: np.ndarray, channel: Channel, schema: Schema) ->
     if channel.sampling or not channel.variance.any():  # a sampled variance is no lower limit
         return
     present = (~np.isnan(rows)).sum(axis=0)
-    columns = np.flatnonzero((channel.variance > 0) & (present >= FEWEST_VALUES))
+    columns = np.flatnonzero((channel.variance > 0) & (present >= MIN_VALUES))
     with np.errstate(over="ignore", invalid="ignore"):
         variance = np.nanvar(rows[:, columns], axis=0, ddof=1, dtype=np.float64)
     kurtosis = 3 + max(channel.law.excess_kurtosis, 0)  # at most, whatever the originals add
@@ -222,7 +222,7 @@ def _is_sorted(column: np.ndarray) -> bool:
     return bool(steps.any() and ((steps >= 0).all() or (steps <= 0).all()))
 
 
-def refuse_unlike_table(
+def run_statistical_tests(
     rows: list[np.ndarray], codes: np.ndarray, channel: Channel, schema: Schema, labels: Labels
 ) -> None:
     """Run both statistical tests, on consecutive parts of a stream and all their label codes."""

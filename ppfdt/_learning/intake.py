@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.blocks import as_row_indexable, blocks
 from ppfdt._input.category_rows import with_rows
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.labels import Labels
@@ -24,7 +24,7 @@ from ppfdt._input.tables import is_sparse
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
 from ppfdt._learning.late import Arrivals, first_values
-from ppfdt._learning.settings import column_noise, infer_schema
+from ppfdt._learning.settings import channel_for, infer_schema
 from ppfdt._learning.stream import Stream
 from ppfdt._priors.base import Batch
 from ppfdt.noise import Noise, SampledDPNoise
@@ -119,7 +119,7 @@ def _learn(
         _learn_table(stream, X, schema, labels, batch, threads)
         return
 
-    table = by_rows(X)
+    table = as_row_indexable(X)
     labels, codes = known_labels.extend(y, table.shape[0])
     # Everything is checked before the first block is learnt.
     stream.blank(stream.schema, labels)  # raises if the model has no room for these classes
@@ -149,7 +149,7 @@ def check(
     if len(batch) >= LARGE_BATCH_ROWS or has_doubled:
         held = stream.held[np.arange(n_earlier)]
         codes = np.concatenate([held.labels, batch.labels])
-        gate.refuse_unlike_table([held.rows, batch.rows], codes, channel, schema, labels)
+        gate.run_statistical_tests([held.rows, batch.rows], codes, channel, schema, labels)
 
 
 def _check_blocks(
@@ -192,7 +192,7 @@ def _learn_table(
     except KeyboardInterrupt:
         # Rare categories in the other rows will be counted again, when the caller sends those.
         if schema.rare and stream.n_seen > start:
-            learnt_schema, _ = old_schema.extend(by_rows(X)[: stream.n_seen - start])
+            learnt_schema, _ = old_schema.extend(as_row_indexable(X)[: stream.n_seen - start])
             stream.schema = learnt_schema.with_empty(stream.schema.empty)
         raise
 
@@ -247,7 +247,7 @@ def _same_or_blank(stream: Stream, schema: Schema, labels: Labels) -> Stream:
         return stream.blank(schema, labels)
     noise = stream.given["noise"]
     if noise and schema.empty != old_schema.empty:  # a column that has begun may have noise
-        variance = column_noise(noise, schema).variance
+        variance = channel_for(noise, schema).variance
         if not np.array_equal(variance, stream.settings.channel.variance):
             return stream.blank(schema, labels)
     return stream

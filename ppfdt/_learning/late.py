@@ -10,8 +10,8 @@ from ppfdt._input.labels import Labels
 from ppfdt._input.schema import Schema
 from ppfdt._priors.layout import centre_and_spread
 
-FEWEST_VALUES = 16  # of a late column, that set its centre and spread
-MOST_VALUES = 128
+MIN_VALUES = 16  # of a late column, that set its centre and spread
+MAX_VALUES = 128
 # Each widening copies the model, so the k-th waits k * PAUSE rows. Then n rows have sqrt(n / 64).
 PAUSE = 128
 BLOCK_ROWS = 4096  # the most that are searched or masked at once
@@ -95,12 +95,12 @@ class Waiting:
         self.values[column] = []
 
     def collect(self, column: Any, values: list[Any]) -> None:
-        """Keep more of a waiting column's values, up to MOST_VALUES."""
-        self.values[column] += values[: MOST_VALUES - len(self.values[column])]
+        """Keep more of a waiting column's values, up to MAX_VALUES."""
+        self.values[column] += values[: MAX_VALUES - len(self.values[column])]
 
     def rows_until_due(self, rows: np.ndarray, position: int) -> int:
         """Count the rows that come before some column has enough values and the pause is over."""
-        lacking = FEWEST_VALUES - np.array([len(values) for values in self.values.values()])
+        lacking = MIN_VALUES - np.array([len(values) for values in self.values.values()])
         n_present = (~np.isnan(rows[:, list(self.values)])).cumsum(axis=0)  # [row][column]
         are_all_short = (n_present < lacking).all(axis=1)
         n_needed = int(are_all_short.sum()) + 1 if lacking.min() > 0 else 0
@@ -108,7 +108,7 @@ class Waiting:
 
     def ready(self) -> dict[Any, list[Any]]:
         """Give the columns that have enough values, with those."""
-        return {j: values for j, values in self.values.items() if len(values) >= FEWEST_VALUES}
+        return {j: values for j, values in self.values.items() if len(values) >= MIN_VALUES}
 
     def without(self, joined: Iterable[Any], position: int) -> "Waiting":
         """Give the columns that still wait, once these have joined at this position."""

@@ -20,11 +20,11 @@ from ppfdt._learning.engine import Engine
 from ppfdt._learning.plan import UnitBytes, least_cap, plan, spare_bytes, tree_room, with_trees
 from ppfdt._learning.row_learner import RowLearner
 from ppfdt._learning.scoring_mixin import ScoringMixin
-from ppfdt._learning.settings import Settings, column_noise, cut_offsets
+from ppfdt._learning.settings import Settings, channel_for, cut_offsets
 from ppfdt._learning.sources import source_for
 from ppfdt._learning.sources.base import NEVER
 from ppfdt._learning.stream import Stream, no_rows
-from ppfdt._scoring.foreign import facing
+from ppfdt._scoring.foreign import for_channel
 from ppfdt._scoring.predictor import Predictor
 from ppfdt.noise import Noise
 from ppfdt.noise._channel import Channel
@@ -48,7 +48,7 @@ class Learner(Stream, ScoringMixin[Predictor]):
     def __post_init__(self) -> None:
         self._lock = SharedLock()
         # Caches of the last call: the inputs, and then the result.
-        self._last_facing: tuple[Predictor, str, Predictor] | None = None
+        self._last_adapted: tuple[Predictor, str, Predictor] | None = None
         self._last_scoring_schema: tuple[Schema, CategoryRows, Schema] | None = None
 
     @property
@@ -116,7 +116,7 @@ class Learner(Stream, ScoringMixin[Predictor]):
         batch = self.batch_of(rows, codes, weights)
         self._lock.write(intake.learn_encoded, self, schema, labels, empty, batch, threads)
 
-    def forget_rows(self, threads: int) -> None:
+    def erase_rows(self, threads: int) -> None:
         """Keep only statistics of the rows so far. No prediction changes, and more may follow."""
         self._lock.write(self._forget_rows, threads)
 
@@ -145,7 +145,7 @@ class Learner(Stream, ScoringMixin[Predictor]):
         """As `read`, but on the engine. A model for scoring only has none."""
         return self._lock.read(self._is_behind, self._caught_up, lambda: action(self._caught_up()))
 
-    def facing(
+    def for_noise(
         self, predictor: Predictor, noisy: bool | Noise | None, channel: Channel | None = None
     ) -> Predictor:
         """Adapt the predictor that `read` gave to rows with this noise. True is the learner's.
@@ -157,14 +157,14 @@ class Learner(Stream, ScoringMixin[Predictor]):
         if type(noisy) is bool or noisy is self.given["noise"] or noisy == self.given["noise"]:
             return predictor
         fingerprint = noisy.fingerprint if noisy else ""
-        if self._last_facing:
-            last_predictor, last_fingerprint, adapted = self._last_facing
+        if self._last_adapted:
+            last_predictor, last_fingerprint, adapted = self._last_adapted
             if last_predictor is predictor and last_fingerprint == fingerprint:
                 return adapted
-        channel = channel or column_noise(noisy, self.schema)
+        channel = channel or channel_for(noisy, self.schema)
         offsets = cut_offsets(self.given, channel)
-        adapted = facing(predictor, channel, self.settings.categorical, offsets)
-        self._last_facing = predictor, fingerprint, adapted
+        adapted = for_channel(predictor, channel, self.settings.categorical, offsets)
+        self._last_adapted = predictor, fingerprint, adapted
         return adapted
 
     def cap_near(self, megabytes: float) -> float:
@@ -262,7 +262,7 @@ class Learner(Stream, ScoringMixin[Predictor]):
             self.held = no_rows(self.settings)
             self.n_held = 0
             self.late.values = {column: [] for column in self.late.values}
-            engine.forget_rows(self.schema)
+            engine.erase_rows(self.schema)
             self.predictor = engine.freeze()
 
     def _lower_cap(self, megabytes: float) -> None:

@@ -13,11 +13,11 @@ from ppfdt._input.rare import MAX_CATEGORIES
 from ppfdt._learning.budget import MB, Budget
 from ppfdt._learning.settings import Settings
 from ppfdt._learning.sources import source_for
-from ppfdt._learning.tuning import FEWEST_ROWS
+from ppfdt._learning.tuning import MIN_ROWS
 
 UNLIMITED = 2**60  # bytes
-FEWEST_NODES = 3  # a root and its two children
-MOST_NODES = 2**31 - 2  # since their indices are int32
+MIN_NODES = 3  # a root and its two children
+MAX_NODES = 2**31 - 2  # since their indices are int32
 
 
 class CapTooSmall(ValueError):
@@ -63,23 +63,23 @@ def share_out(settings: Settings, cap: int, unit_bytes: UnitBytes) -> Budget | N
     n_categorical = int(settings.categorical.sum())
     if settings.linear and n_categorical:  # up to an eighth goes to the effects of rare categories
         place_bytes = 4 * n_categorical * (settings.classes + 1)
-        n_places = min(max(room, 0) // 8 // place_bytes, MAX_CATEGORIES)
-        budget = replace(budget, places=n_places)
-        room -= n_places * place_bytes
+        n_effect_rows = min(max(room, 0) // 8 // place_bytes, MAX_CATEGORIES)
+        budget = replace(budget, places=n_effect_rows)
+        room -= n_effect_rows * place_bytes
     return with_trees(budget, room, unit_bytes)
 
 
 def with_trees(budget: Budget, room: int, unit_bytes: UnitBytes) -> Budget | None:
     """Divide each tree's `room` bytes between nodes and slots. None if it could not split once."""
     node, slot, row_values, _ = unit_bytes
-    if room < FEWEST_NODES * node + slot + FEWEST_ROWS * row_values:
+    if room < MIN_NODES * node + slot + MIN_ROWS * row_values:
         return None
     if row_values:  # search trees, nodes and slots draw on one pool, so that none is short early
-        nodes = min(room // node, MOST_NODES)
+        nodes = min(room // node, MAX_NODES)
         slots = min(room // slot, nodes)
     else:  # nodes get a third, and slots the rest
         node_room = min(room // 3, room - slot)
-        nodes = min(max(FEWEST_NODES, node_room // node), MOST_NODES)
+        nodes = min(max(MIN_NODES, node_room // node), MAX_NODES)
         slots = min((room - nodes * node) // slot, nodes)
     return replace(budget, nodes=nodes, slots=slots, pool_bytes=room)
 
@@ -94,9 +94,9 @@ def spare_bytes(budget: Budget, growers: list[Grower]) -> int:
     """Give the room that each tree can give up without losing a split."""
     node, slot, row_values, _ = UnitBytes.of(growers[0])
     if row_values:
-        least_room = max(grower.memory_bytes() for grower in growers) + FEWEST_ROWS * row_values
+        least_room = max(grower.memory_bytes() for grower in growers) + MIN_ROWS * row_values
     else:  # the room in which `with_trees` would allow the nodes of the largest tree
-        node_room = max(FEWEST_NODES, *(grower.tree.n_nodes for grower in growers)) * node
+        node_room = max(MIN_NODES, *(grower.tree.n_nodes for grower in growers)) * node
         least_room = max(3 * node_room, node_room + slot)
     return max(tree_room(budget, growers[0]) - least_room, 0)
 

@@ -21,4 +21,4 @@ cdef class RowLearner:
     cdef double[:, ::1] row  # [1][feature], as the tree gets it
     cdef Tiles tiles  # of that row
 
-    cdef int teach(self, const double* row, int32_t label) except -1
+    cdef int learn_one(self, const double* row, int32_t label) except -1

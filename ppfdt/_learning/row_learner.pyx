@@ -29,7 +29,7 @@ cdef class RowLearner:
             self.memory = Scratch()
             self.work = self.drawer.new_work(self.memory, 1)
 
-    cdef int teach(self, const double* row, int32_t label) except -1:
+    cdef int learn_one(self, const double* row, int32_t label) except -1:
         """Learn one encoded row, and leave the tree ready to predict."""
         cdef int64_t position = self.position + self.learnt
         cdef int64_t clock_before = self.grower.tree.clock

@@ -30,7 +30,7 @@ class ScoringMixin(ABC, Generic[AnyScorer]):
         """Call `action` on the finished form of the model, under the read lock."""
 
     @abstractmethod
-    def facing(self, scorer: AnyScorer, noisy: bool | Noise, /) -> AnyScorer:
+    def for_noise(self, scorer: AnyScorer, noisy: bool | Noise, /) -> AnyScorer:
         """Adapt what `read` gave to rows with this noise. True is the model's, and False none."""
 
     def score(
@@ -44,6 +44,6 @@ class ScoringMixin(ABC, Generic[AnyScorer]):
 
         def run(scorer: AnyScorer) -> Result:
             job = ScoringJob(X, bool(noisy), threads, self.scoring_schema, self.labels.classes)
-            return method(job, self.facing(scorer, noisy))
+            return method(job, self.for_noise(scorer, noisy))
 
         return self.read(run, threads)

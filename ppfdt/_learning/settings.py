@@ -184,7 +184,7 @@ def infer_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Sche
     return Schema.infer(table, categorical_features, noise._response_columns if noise else None)
 
 
-def column_noise(noise: Noise | None, schema: Schema) -> Channel:
+def channel_for(noise: Noise | None, schema: Schema) -> Channel:
     """Resolve a noise against the columns, into the `Channel` by which a learner knows it."""
     if noise is None:
         return Channel.clean(schema.n_features)
@@ -240,7 +240,7 @@ def resolve(given: Mapping[str, Any], schema: Schema, labels: Labels, seed: int)
             f"{features:,} features times {classes:,} classes is beyond the limit of "
             f"{MAX_FEATURES_TIMES_CLASSES:,}."
         )
-    channel = column_noise(given["noise"], schema)
+    channel = channel_for(given["noise"], schema)
     offsets = cut_offsets(given, channel)
     if channel.labels and len(channel.labels[0]) != classes:
         raise ValueError(

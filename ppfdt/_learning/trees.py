@@ -91,5 +91,5 @@ class Trees:
             n_taken = learn(grower, batch.rows, batch.labels, batch.weights, watched)
             batch = batch[n_taken:]
             watched = None if watched is None else watched[n_taken:]
-            if grower.alarm_place:
+            if grower.alarm_detector:
                 replace_subtree(grower)

@@ -6,10 +6,10 @@ more significant bits than that. With 2, that is at 8, 12, 16, 24, 32, 48 and so
 
 # The warm-up
 BRIEF_WARM_UP = 1024  # rows held back where no prior needs them, or where change is expected
-FEWEST_ROWS = 64  # held back, however little memory there is
+MIN_ROWS = 64  # held back, however little memory there is
 START_BITS = 3  # for rebuilding a model that is read during its warm-up
 REPLAYED_ROWS = 65536  # the held rows are drawn again until the trees have seen so many
-MOST_REPLAYS = 32
+MAX_REPLAYS = 32
 
 # The start by levels, of a tree with leaf models and without draws
 LEVEL_VALUES = 2**21  # at most, in the rows held back for it
@@ -17,8 +17,8 @@ RESTARTED_SHARE = 0.5  # a tree from `fit` restarts once its rows are this share
 RESTART_BITS = 2  # for those restarts
 HELD_OUT_SHARE = 0.125  # of the rows, that choose the depth
 ROOT_ROWS = 16384  # that the root's model learns before it may split
-MOST_ROOT_PASSES = 16
-MOST_LEVELS = 16
+MAX_ROOT_PASSES = 16
+MAX_LEVELS = 16
 LEVEL_PATIENCE = 2  # levels that are tried past the best one
 BLIND_LEVELS = 4  # at least, below a root whose model has learnt nothing
 LEVEL_DELTA = 1e-3  # the `delta` at which a split needs an evidence of 0
@@ -26,7 +26,7 @@ ROOT_EVIDENCE = 2  # the further evidence that the first split needs
 LEVEL_GRACE = 0.25  # the share of the grace period that a leaf needs in rows
 TOLERATED_LOSS = 1  # standard errors, by which a deeper level may trail the best and be chosen
 PROOF = 3  # standard errors, by which a model must lead to have proved itself
-FEWEST_OTHERS = 6  # rows held out that are not of the commonest class, for a proof to count
+MIN_OTHERS = 6  # rows held out that are not of the commonest class, for a proof to count
 INTERACTION_ROWS = 4096  # at most, in which products of features are screened
 INTERACTIONS = 2**17  # the most products that are screened
 
@@ -35,7 +35,7 @@ INTERACTIONS = 2**17  # the most products that are screened
 BAGGING_MEAN = 1.0
 BAGGING_MEAN_ON_DRAWS = 0.5
 
-MOST_ORDINARY = 4  # times its class's mean, at which a weight is cut to estimate the typical one
+MAX_ORDINARY = 4  # times its class's mean, at which a weight is cut to estimate the typical one
 
 NEGLIGIBLE_NOISE = 1e-6  # of a column's spread: float32, in which leaves learn, cannot show it
 
@@ -59,7 +59,7 @@ MISSING_BORROWING = 0.05  # of the evidence from complete rows, that counts for 
 MEMBER_PENALTY = 1  # once
 MEMBER_PENALTY_PER_ROW = 0.003  # for each row held out, and each unit of scoring cost
 OPERATIONS_PER_COST = 1000  # per scored row, in one such unit
-MOST_COST = 6  # units, for one mixture
+MAX_COST = 6  # units, for one mixture
 
 # Calibration
 CLEAR_LEAD = 2  # in log likelihood, that the base rate must have over a model for any pull

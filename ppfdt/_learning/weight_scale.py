@@ -134,7 +134,7 @@ def most_ordinary(settings: Settings) -> float:
     Under sampling there is no cut. Those reports are mostly noise, which only the true effective
     number of rows holds off.
     """
-    return np.inf if settings.channel.sampling else tuning.MOST_ORDINARY
+    return np.inf if settings.channel.sampling else tuning.MAX_ORDINARY
 
 
 def weights_of(batch: Batch) -> np.ndarray:

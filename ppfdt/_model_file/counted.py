@@ -6,12 +6,12 @@ import numpy as np
 
 from ppfdt._learning.budget import Budget
 from ppfdt._learning.settings import Settings
-from ppfdt._learning.sources.counted import Counted, grid_for
-from ppfdt._learning.sources.mixture import Fitted
+from ppfdt._learning.sources.counted import Counted
+from ppfdt._learning.sources.mixture import Fitted, grid_for
 from ppfdt._model_file.fields import (
     COUNT,
     FLAG,
-    MOST_ROWS,
+    MAX_ROWS,
     Range,
     Section,
     in_section,
@@ -23,10 +23,10 @@ from ppfdt._priors.counted.additive import Additive
 from ppfdt._priors.counted.mixture import CountedMixture
 from ppfdt._priors.counted.model import CountModel
 from ppfdt._priors.counted.totals import Group, Totals
-from ppfdt._priors.counted.tuning import MOST_GROUPS
+from ppfdt._priors.counted.tuning import MAX_GROUPS
 from ppfdt._priors.sampled.mixture import SampledPriors
 from ppfdt._scoring.predictor import Predictor
-from ppfdt.noise._count_plan import MOST_PAIRS, bins_of_columns
+from ppfdt.noise._count_plan import MAX_PAIRS, bins_of_columns
 from ppfdt.noise._noisy_counts import read_plan
 
 EFFECT = Range(-1e9, 1e9)
@@ -89,19 +89,19 @@ def read(
     assert isinstance(predictor.priors, SampledPriors)
     record = header["prior"]
     section = Section(stored, "totals")
-    n_pairs = read_integer(record, "pairs", 0, MOST_PAIRS)
+    n_pairs = read_integer(record, "pairs", 0, MAX_PAIRS)
     pairs = section.take("pairs", "int32", (n_pairs, 2), COUNT)
     plan = read_plan(settings.channel, settings.classes, pairs)
 
-    n_groups = read_integer(record, "groups", 1, MOST_GROUPS)
+    n_groups = read_integer(record, "groups", 1, MAX_GROUPS)
     levels = section.take("levels", "int64", (n_groups,), Range(-64, 64))
     require((np.diff(levels) > 0).all(), "its groups of counts are out of order")
     shape = n_groups, settings.classes, int(plan.starts[-1]) // settings.classes
-    cells = section.take("cells", "int64", shape, Range(-MOST_ROWS, MOST_ROWS))
+    cells = section.take("cells", "int64", shape, Range(-MAX_ROWS, MAX_ROWS))
     variances = section.take("variances", "float64", (n_groups, len(plan.sizes)), Range(1e-6, 1e30))
     groups = tuple(map(Group, levels.tolist(), cells, variances))
 
-    n_releases = read_integer(record, "releases", 1, MOST_ROWS)
+    n_releases = read_integer(record, "releases", 1, MAX_ROWS)
     ids = section.take("ids", "uint8", (n_releases, ID_BYTES), COUNT)
     totals = Totals(plan, groups, frozenset(id_bytes.tobytes().hex() for id_bytes in ids))
     fitted = Fitted(predictor.priors.histogram, predictor.blend.class_priors)

@@ -109,7 +109,7 @@ def read(
 
     priors = make_priors(settings, budget, layout)
     fields.fill(CLASS_FIELDS, priors, arrays)
-    priors.forget_rows(erased)
+    priors.erase_rows(erased)
     if erased < position:
         fields.fill(WINDOW_FIELDS, priors, arrays)
         priors.window.categories[:, : len(layout.keep)] = codes + layout.offsets[:-1]

@@ -15,7 +15,7 @@ import numpy as np
 from ppfdt._input.schema import Schema
 from ppfdt._output.container import Arrays, require
 
-MOST_ROWS = 2**53  # so that a count is exact in float64, and no sum of counts overflows
+MAX_ROWS = 2**53  # so that a count is exact in float64, and no sum of counts overflows
 
 
 class Range(NamedTuple):
@@ -27,7 +27,7 @@ class Range(NamedTuple):
 
 
 FLAG = Range(0, 1)
-COUNT = Range(0, MOST_ROWS)
+COUNT = Range(0, MAX_ROWS)
 FINITE = Range(-float(np.finfo(float).max), float(np.finfo(float).max))
 FINITE_OR_NAN = FINITE._replace(allows_nan=True)
 NOT_NAN = Range(-math.inf, math.inf)

@@ -56,8 +56,8 @@ def parts(grower: Grower) -> Arrays:
 def write(grower: Grower, prefix: str) -> Arrays:
     arrays = fields.snapshot(NODE_FIELDS, parts(grower), grower.tree.n_nodes)
     arrays |= fields.snapshot(STREAM_FIELDS, parts(grower))
-    gradients = grower.place_arrays()["effect_gradients"]
-    arrays["effect_gradients"] = gradients[: grower.tree.n_places].copy()
+    gradients = grower.effect_arrays()["effect_gradients"]
+    arrays["effect_gradients"] = gradients[: grower.tree.n_effect_rows].copy()
     # Buckets that are not in use are zeroed, so that equal models give equal files.
     is_unused = np.arange(BUCKETS) > arrays["drift_full"][:, None]
     arrays["drift_rows"][is_unused] = 0
@@ -91,4 +91,6 @@ def read(grower: Grower, schema: Schema, slots: int, stored: Arrays, prefix: str
     fields.fill(NODE_FIELDS + STREAM_FIELDS, parts(grower), arrays)
     effects = tree.arrays().effects
     gradients = section.take("effect_gradients", "float32", effects.shape[:2], SQUARES)
-    grower.bind_places({"effects": effects, "effect_gradients": gradients}, tree.n_places)
+    grower.bind_effect_arrays(
+        {"effects": effects, "effect_gradients": gradients}, tree.n_effect_rows
+    )

@@ -4,7 +4,7 @@ For column j, the arrays of the section "growth" are:
 
 - "late<j>": the first values of a column that appeared after the warm-up;
 - "rare<j>": pairs of a key and a count, for the categories that have no code yet;
-- "sightings<j>": each category's rows, counted up to `FEWEST_ROWS`.
+- "sightings<j>": each category's rows, counted up to `MIN_ROWS`.
 """
 
 from dataclasses import replace
@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._input.category_rows import FEWEST_ROWS, CategoryRows, counts_of, uncommon_columns
+from ppfdt._input.category_rows import MIN_ROWS, CategoryRows, counts_of, uncommon_columns
 from ppfdt._input.labels import Labels
-from ppfdt._input.rare import MOST_COUNTED
+from ppfdt._input.rare import MAX_COUNTED
 from ppfdt._input.schema import Schema
-from ppfdt._learning.late import MOST_VALUES, Waiting
+from ppfdt._learning.late import MAX_VALUES, Waiting
 from ppfdt._learning.learner import Learner
-from ppfdt._model_file.fields import FINITE, MOST_ROWS, Range, Section, in_section, read_integer
+from ppfdt._model_file.fields import FINITE, MAX_ROWS, Range, Section, in_section, read_integer
 from ppfdt._output.container import Arrays, Header, require
 
 
@@ -54,18 +54,18 @@ def read(
     section = Section(stored, "growth")
     last_column = schema.n_features - 1
     late = Waiting(
-        {}, read_integer(record, "due", 0, MOST_ROWS), read_integer(record, "rounds", 0, 2**26)
+        {}, read_integer(record, "due", 0, MAX_ROWS), read_integer(record, "rounds", 0, 2**26)
     )
     for entry in record["late"]:
         column = read_integer(entry, "column", 0, last_column)
-        size = read_integer(entry, "size", 0, MOST_VALUES)
+        size = read_integer(entry, "size", 0, MAX_VALUES)
         holds_numbers = column not in schema.categories and column not in schema.empty
         require(holds_numbers, "a wrong column waits")
         late.values[column] = section.take(f"late{column}", "float64", (size,), FINITE).tolist()
     rare = {}
     for entry in record["rare"]:
         column = read_integer(entry, "column", 0, last_column)
-        size = read_integer(entry, "size", 0, MOST_COUNTED)
+        size = read_integer(entry, "size", 0, MAX_COUNTED)
         require(column in schema.categories, "it counts the categories of a number column")
         pairs = section.take(f"rare{column}", "int64", (size, 2), Range(0, 2**32))
         rare[column] = dict(pairs.tolist())
@@ -80,6 +80,6 @@ def read_sightings(record: Any, stored: Arrays, schema: Schema) -> CategoryRows:
         valid = type(column) is int and column in schema.private
         require(valid, "it counts the rows of a wrong column")
         shape = (len(schema.categories[column]),)
-        counts = section.take(f"sightings{column}", "uint8", shape, Range(0, FEWEST_ROWS))
+        counts = section.take(f"sightings{column}", "uint8", shape, Range(0, MIN_ROWS))
         category_rows[column] = counts.tobytes()
     return category_rows

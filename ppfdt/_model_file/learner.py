@@ -30,7 +30,7 @@ from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.base import Batch
 from ppfdt._scoring.predictor import Predictor
 
-MOST_HELD = 2**20  # rows, in the warm-up or in the window
+MAX_HELD = 2**20  # rows, in the warm-up or in the window
 
 
 def write(learner: Learner, current: Predictor, scoring_only: bool) -> tuple[Header, Arrays]:
@@ -149,12 +149,12 @@ def read_engine_settings(predictor_record: Any, settings: Settings) -> Settings:
 
 
 def read_budget(record: Any, settings: Settings) -> Budget:
-    warm_up = read_integer(record, "warm_up", 1, MOST_HELD)
+    warm_up = read_integer(record, "warm_up", 1, MAX_HELD)
     shortest_window = warm_up if settings.restored else 0
     components, histograms = SOURCE_FORMATS[source_for(settings)].fewest_components
     return Budget(
         warm_up=warm_up,
-        window=read_integer(record, "window", shortest_window, MOST_HELD),
+        window=read_integer(record, "window", shortest_window, MAX_HELD),
         block=read_integer(record, "block", 8, 1024),
         components=read_integer(record, "components", components, 1024),
         histograms=read_integer(record, "histograms", histograms, 1024),

@@ -9,7 +9,7 @@ import numpy as np
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import MAX_TREES, check_parameters
 from ppfdt._model_file import learner, mixing, parameters, v2
-from ppfdt._model_file.fields import MOST_ROWS, read_integer
+from ppfdt._model_file.fields import MAX_ROWS, read_integer
 from ppfdt._output.container import MODEL_FILE, Arrays, Header, require
 from ppfdt._owners.committee import Committee, Model
 from ppfdt._scoring.decision import check_threshold
@@ -101,7 +101,7 @@ def rebuild(version: int, header: Header, stored: Arrays) -> Saved:
 
 
 def read_committee(header: Header, stored: Arrays, given: dict[str, Any]) -> Committee:
-    latest = [read_integer(record, "latest", 1, MOST_ROWS) for record in header["members"]]
+    latest = [read_integer(record, "latest", 1, MAX_ROWS) for record in header["members"]]
     names = [f"member{index}" for index in range(len(latest))]
     require(0 < len(names) <= MAX_TREES and set(names) <= set(stored), "its members are miscounted")
     require(type(header["is_full"]) is bool, "is_full should be true or false")
@@ -117,6 +117,6 @@ def read_committee(header: Header, stored: Arrays, given: dict[str, Any]) -> Com
     committee = Committee(given, members, latest, header["scoring_only"], header["is_full"])
     committee.check()
     sizes = len(members), len(committee.labels.classes), committee.schema.n_features
-    committee.convene(mixing.read(header["mixing"], stored, *sizes))
+    committee.build_pool(mixing.read(header["mixing"], stored, *sizes))
     require(not stored, f"the array {next(iter(stored), '')!r} is unknown")
     return committee

@@ -12,7 +12,7 @@ from ppfdt._model_file.fields import (
     FINITE,
     FINITE_OR_NAN,
     FLAG,
-    MOST_ROWS,
+    MAX_ROWS,
     Range,
     Section,
     in_section,
@@ -24,7 +24,7 @@ from ppfdt._output.container import Arrays, Header, require
 from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._scoring.label_correction import LabelCorrection
 from ppfdt._scoring.predictor import Blend, DriftEvent, Predictor, StreamStats
-from ppfdt._scoring.typical import MOST_STRATA
+from ppfdt._scoring.typical import MAX_STRATA
 from ppfdt._tree.predictor import TreePredictor
 
 
@@ -44,8 +44,8 @@ def write(predictor: Predictor, settings: Settings, schema: Schema) -> tuple[Hea
         section |= predictor.blend._asdict()
         section["shares"] = np.array(predictor.priors.shares, float)
         header["mixture"], other_sections = write_mixtures(predictor.priors)
-    if predictor.flips:
-        other_sections |= write_label_correction(predictor.flips)
+    if predictor.label_correction:
+        other_sections |= write_label_correction(predictor.label_correction)
     for index, one_tree in enumerate(predictor.trees):
         sizes, tree_arrays = tree.write(one_tree, schema, f"tree{index}")
         header["trees"].append(sizes)
@@ -72,14 +72,14 @@ def read_label_correction(classes: int, stored: Arrays) -> LabelCorrection:
 
 
 def read_stream_stats(header: Any, section: Section, n_features: int) -> StreamStats:
-    shape = read_integer(header, "events", 0, MOST_ROWS), len(DriftEvent._fields)
-    events = section.take("events", "int64", shape, Range(-MOST_ROWS, MOST_ROWS)).tolist()
+    shape = read_integer(header, "events", 0, MAX_ROWS), len(DriftEvent._fields)
+    events = section.take("events", "int64", shape, Range(-MAX_ROWS, MAX_ROWS)).tolist()
     strata = None
     if "strata" in header:
-        shape = read_integer(header, "strata", 1, MOST_STRATA), n_features
+        shape = read_integer(header, "strata", 1, MAX_STRATA), n_features
         strata = section.take("strata", "float64", shape, FINITE_OR_NAN)
     return StreamStats(
-        read_integer(header, "rows", 1, MOST_ROWS),
+        read_integer(header, "rows", 1, MAX_ROWS),
         section.take("centre", "float64", (n_features,), FINITE),
         section.take("spread", "float64", (n_features,), Range(0, np.inf)),
         [DriftEvent(*event) for event in events],
@@ -127,7 +127,7 @@ def read(
     flips = read_label_correction(settings.classes, stored) if settings.undoes_flips else None
     read_mixtures = SOURCE_FORMATS[source_for(settings)].read_mixtures
     if not read_mixtures:
-        return Predictor(trees, settings.channel.bounds, stats, flips=flips)
+        return Predictor(trees, settings.channel.bounds, stats, label_correction=flips)
     blend = read_blend(section, settings.classes)
     priors = read_mixtures(settings, header["mixture"], stored)
     check_blend(blend, priors)

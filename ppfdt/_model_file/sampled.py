@@ -13,7 +13,7 @@ from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors
 from ppfdt._priors.sampled.reports import Joint, Reports
-from ppfdt._priors.sampled.tally import MOST_MARKS, ReportCounter
+from ppfdt._priors.sampled.tally import MAX_MARKS, ReportCounter
 from ppfdt._scoring.predictor import Predictor
 
 
@@ -119,7 +119,7 @@ def read(
     tally.halvings = read_integer(record, "halvings", 0, 64)
     size = read_integer(record, "reports", 0, 2 * budget.window)
     tally.class_rows, tally.marginals, tally.joint = read_reports(section, size, tally)
-    n_marks = read_integer(record, "marks", 0, MOST_MARKS)
+    n_marks = read_integer(record, "marks", 0, MAX_MARKS)
     marks = section.take("marks", "int64", (n_marks,), Range(tally.oldest + 1, position))
     marked = section.take("marked", "int64", (n_marks, *tally.marginals.shape), COUNT)
     section.require(marked <= tally.marginals, "a mark has more than has been counted")

@@ -20,7 +20,7 @@ from ppfdt._model_file.fields import (
 from ppfdt._output.container import Arrays, Header
 from ppfdt._tree.growth import VERDICTS
 from ppfdt._tree.predictor import TreePredictor
-from ppfdt._tree.weights import indicator_part, numeric_part, square_part, unnamed_places
+from ppfdt._tree.weights import indicator_part, numeric_part, square_part, unnamed_effects
 
 WEIGHT = Range(-1e20, 1e20)  # a logit stays finite in float32
 GAIN = Range(0, 1e6)
@@ -57,9 +57,9 @@ TREE_FIELDS = (
 def write(tree: TreePredictor, schema: Schema, prefix: str) -> tuple[Header, Arrays]:
     arrays = fields.snapshot(NODE_FIELDS + TREE_FIELDS, tree.arrays())
     arrays["members"][tree.arrays().nodes["categorical"] == 0] = -1
-    sizes = {"nodes": tree.n_nodes, "clock": tree.clock, "places": tree.n_places}
+    sizes = {"nodes": tree.n_nodes, "clock": tree.clock, "places": tree.n_effect_rows}
     arrays["effects"] = tree.arrays().effects.copy()
-    arrays["effects"][unnamed_places(schema, tree.n_places, tree.most_places)] = 0
+    arrays["effects"][unnamed_effects(schema, tree.n_effect_rows, tree.max_effect_rows)] = 0
     return sizes, fields.in_section(prefix, arrays)
 
 
@@ -89,7 +89,7 @@ def read(
     tree.bind({name: resized(array, nodes) for name, array in tree.node_arrays().items()})
     tree.n_nodes = nodes
     tree.clock = clock
-    n_effects = read_integer(record, "places", 0, tree.most_places)  # of rare categories
+    n_effects = read_integer(record, "places", 0, tree.max_effect_rows)  # of rare categories
     shape = n_effects, *tree.arrays().effects.shape[1:]
     tree.bind_effects(section.take("effects", "float32", shape, WEIGHT), n_effects)
     fields.fill(NODE_FIELDS + TREE_FIELDS, tree.arrays(), arrays)

@@ -8,12 +8,12 @@ from typing import Any
 # With these, matplotlib draws a user's text as it is, and not as mathematics or TeX.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 # Why a model's answers stay near the base rate: for one of counts, and for one of noisy rows.
-TOO_FEW = (
+WEAK_COUNTS_NOTE = (
     "The counts say too little: their rows are too few for their epsilon, or the features say "
     "little of the class. So the answers stay near the base rate. More rows or fewer columns would "
     "help."
 )
-TOO_SHORT = (
+SHORT_STREAM_NOTE = (
     "The stream is too short for its epsilon or noise, or its features say little of the class, so "
     "the answers stay near the base rate. More rows or less noise would help."
 )

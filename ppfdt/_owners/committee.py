@@ -14,7 +14,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ppfdt._input.blocks import blocks, by_rows
+from ppfdt._input.blocks import as_row_indexable, blocks
 from ppfdt._input.categories import Codes, is_text
 from ppfdt._input.labels import Labels
 from ppfdt._input.records import Records
@@ -28,7 +28,7 @@ from ppfdt._learning.late import first_values
 from ppfdt._learning.learner import NO_NOISY_ROWS, Learner
 from ppfdt._learning.plan import CapTooSmall, least_cap
 from ppfdt._learning.scoring_mixin import ScoringMixin
-from ppfdt._learning.settings import column_noise, infer_schema
+from ppfdt._learning.settings import channel_for, infer_schema
 from ppfdt._output.display import warn_caller
 from ppfdt._owners import grouping, tuning
 from ppfdt._owners.mixing import learn_mixing, unlinked_classes
@@ -39,8 +39,8 @@ from ppfdt.noise._channel import Channel
 
 Result = TypeVar("Result")
 
-MOST_GROUPS = 64  # of noises, and so of members that learn
-MOST_CACHED_NOISES = 1024
+MAX_GROUPS = 64  # of noises, and so of members that learn
+MAX_CACHED_NOISES = 1024
 RECOGNISED_ROWS = 256  # at the start of a table, that show whether it holds sampled reports
 
 
@@ -118,9 +118,11 @@ class Committee(ScoringMixin[Pool]):
 
         # A thread may still be training the first member by itself, so its lock is taken too.
         act_under_both_locks = partial(self.members[0].read, act, threads)
-        return self._lock.read(is_stale, partial(self.convene, None, threads), act_under_both_locks)
+        return self._lock.read(
+            is_stale, partial(self.build_pool, None, threads), act_under_both_locks
+        )
 
-    def convene(self, mixing: Mixing | None, threads: int = 1) -> None:
+    def build_pool(self, mixing: Mixing | None, threads: int = 1) -> None:
         """Build the pool of the members as they are now, with a saved mixing or else a new one."""
         class_codes = Codes(self.labels.classes.tolist())
         union, recodings = self._united()
@@ -136,7 +138,7 @@ class Committee(ScoringMixin[Pool]):
         self._pool = Pool(experts, mixing or learn_mixing(self.members, experts, union, fading))
         self._unlinked_classes = unlinked_classes(self.members, experts, len(self.labels.classes))
 
-    def facing(self, pool: Pool, noisy: bool | Noise) -> Pool:
+    def for_noise(self, pool: Pool, noisy: bool | Noise) -> Pool:
         """Adapt the pool that `read` gave to rows with this noise. True is the estimator's."""
         self._refuse_unlinked_classes()
         if not noisy:
@@ -149,12 +151,12 @@ class Committee(ScoringMixin[Pool]):
                 "The model has no one noise, so perturbed=True takes the rows for originals. "
                 "Pass their noise as perturbed."
             )
-        channel = column_noise(noise, self.schema)
+        channel = channel_for(noise, self.schema)
         experts = []
         signal_shares = []  # [member]: of the variance of these noisy rows
         for member, expert in zip(self.members, pool.experts, strict=True):
             member_channel = channel.of_columns(expert.recoding.columns)
-            adapted = member.facing(expert.predictor, noise, member_channel)
+            adapted = member.for_noise(expert.predictor, noise, member_channel)
             experts.append(expert._replace(predictor=adapted))
             signal = member.settings.channel.signal_variance(expert.predictor.stream_stats.spread)
             signal_shares.append(member_channel.signal_share(signal))
@@ -248,7 +250,7 @@ class Committee(ScoringMixin[Pool]):
             raise self._for_whole_cap(error) from None
         finally:
             if self.n_seen > n_before:  # a batch that is refused leaves no trace
-                if len(self._member_of_noise) > MOST_CACHED_NOISES:
+                if len(self._member_of_noise) > MAX_CACHED_NOISES:
                     self._member_of_noise.clear()
                 self._member_of_noise[fingerprint] = index
                 self.latest[index] = self.n_seen
@@ -275,11 +277,11 @@ class Committee(ScoringMixin[Pool]):
         """Give a batch's own channel, by which its rows are checked."""
         if noise is member.given["noise"] or noise == member.given["noise"]:
             return member.settings.channel
-        return column_noise(noise, member.schema)
+        return channel_for(noise, member.schema)
 
     def _refuse_other_kinds(self, schema: Schema, X: Any, empty: Set[int]) -> None:
         """Refuse text in an `empty` column where a member has numbers, or the reverse."""
-        for _, block in blocks(by_rows(X)):
+        for _, block in blocks(as_row_indexable(X)):
             schema, rows = schema.extend(block)
             empty = {j for j, first in first_values(rows, empty).items() if first == len(rows)}
         others = [member.schema for member in self.members]
@@ -290,7 +292,7 @@ class Committee(ScoringMixin[Pool]):
         mismatches = np.full(len(self.members), np.inf)
         for index, member in enumerate(self.members):
             try:
-                channel = column_noise(noise, member.schema)
+                channel = channel_for(noise, member.schema)
             except ValueError:  # it takes some column for the other kind, or it fits no model
                 continue
             if not channel.labels or len(channel.labels[0]) == member.settings.classes:
@@ -307,7 +309,7 @@ class Committee(ScoringMixin[Pool]):
     def _nearest_member(self, noise: Noise | None) -> int:
         """Choose a member, with a warning, for an unlike noise that there is no room for."""
         cause = f"max_memory_mb={self.given['max_memory_mb']} has no room for another"
-        if len(self.members) == MOST_GROUPS:
+        if len(self.members) == MAX_GROUPS:
             cause = "that is the limit"
         problem = (
             f"This noise is unlike the model's {len(self.members)} groups of noises, and {cause}"
@@ -329,7 +331,7 @@ class Committee(ScoringMixin[Pool]):
     ) -> bool:
         """Start a new member on this batch. Return False if there is no room for one."""
         schema = self._schema_for(X, noise)
-        if self.is_full or len(self.members) == MOST_GROUPS:
+        if self.is_full or len(self.members) == MAX_GROUPS:
             return False
         caps = self._shares_of_cap()
         seed = self.members[0].settings.seed
@@ -365,7 +367,7 @@ class Committee(ScoringMixin[Pool]):
     def _schema_for(self, X: Any, noise: Noise | None) -> Schema:
         """Give a new member's schema: the model's columns, with this noise's public categories."""
         union = self.schema
-        _, block = next(blocks(by_rows(X)))
+        _, block = next(blocks(as_row_indexable(X)))
         if isinstance(block, Records):
             block = block.with_columns(union.keys or range(union.n_features))
         inferred = infer_schema(block, noise, self.given["categorical_features"])
@@ -434,4 +436,4 @@ def noise_that_sent(model: Model, rows: np.ndarray) -> Noise | None:
 def read_as(model: Model, noisy: bool | Noise, action: Callable[[Scorer], Result]) -> Result:
     """As `model.read`, with the predictor or pool adapted to rows that have this noise."""
     either: ScoringMixin[Any] = model
-    return either.read(lambda scorer: action(either.facing(scorer, noisy)))
+    return either.read(lambda scorer: action(either.for_noise(scorer, noisy)))

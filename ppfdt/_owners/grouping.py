@@ -70,7 +70,7 @@ def variance_mismatch(declared: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """Scale the log ratio of variances. More noise than was declared does more harm than less."""
     log_ratio = np.log(actual + 1e-300) - np.log(declared + 1e-300)
     scaled = np.maximum(log_ratio / tuning.HEAVIER, -log_ratio / tuning.LIGHTER)
-    return np.minimum(scaled, tuning.MOST_MISMATCH)
+    return np.minimum(scaled, tuning.MAX_MISMATCH)
 
 
 def bounds_mismatch(declared: Channel, actual: Channel) -> np.ndarray:
@@ -79,5 +79,5 @@ def bounds_mismatch(declared: Channel, actual: Channel) -> np.ndarray:
     actual_ends = np.array([actual.low, actual.high])
     with np.errstate(invalid="ignore", divide="ignore"):  # bounds may be infinite
         share_moved = np.abs(declared_ends - actual_ends) / (declared.high - declared.low)
-        scaled = np.fmin(share_moved / tuning.MOVED_BOUND, tuning.MOST_MISMATCH)
+        scaled = np.fmin(share_moved / tuning.MOVED_BOUND, tuning.MAX_MISMATCH)
     return np.where(declared_ends == actual_ends, 0, scaled).max(axis=0)

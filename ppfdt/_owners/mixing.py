@@ -61,7 +61,7 @@ def learn_mixing(
     within_memory = tuning.GATE_VALUES // (n_experts * (n_experts + union.n_features + n_classes))
     rows_per_expert = min(within_memory, tuning.GATE_ROWS)
     expert_rows = []
-    if n_experts > 1 and rows_per_expert >= tuning.FEWEST_GATE_ROWS:
+    if n_experts > 1 and rows_per_expert >= tuning.MIN_GATE_ROWS:
         random = np.random.default_rng(0)
         expert_labels = []
         for member, expert, rate in zip(members, experts, rates, strict=True):
@@ -99,7 +99,7 @@ def without_faint_experts(mixing: Mixing, expert_rows: list[np.ndarray]) -> Mixi
     weights = mixing.weights * is_asked
     ratios_in_use = ratios[is_asked][:, ratios.any(axis=0)]
     skew = np.abs(np.log(ratios_in_use + 1e-9)).max()
-    steps = min(1 + math.ceil(4 * skew), tuning.MOST_POOLING_STEPS)
+    steps = min(1 + math.ceil(4 * skew), tuning.MAX_POOLING_STEPS)
     return mixing._replace(weights=weights / weights.sum(), steps=steps)
 
 
@@ -163,10 +163,10 @@ def base_rate_of(predictor: Predictor, settings: Settings) -> np.ndarray:
             left = tree.arrays().nodes["left"]
             is_leaf = left == np.arange(len(left))
             class_rows += (reach_of(tree) * is_leaf / np.maximum(counts.sum(axis=1), 1e-9)) @ counts
-    if predictor.flips:
+    if predictor.label_correction:
         reported = class_rows * (predictor.stream_stats.rows / class_rows.sum())
         class_rows = class_shares(reported, settings.label_keep)
-        factors = predictor.flips.factors
+        factors = predictor.label_correction.factors
     weighted = class_rows * factors
     shares = weighted if weighted.any() else factors
     return shares / shares.sum()

@@ -41,11 +41,11 @@ class PicklableTree(NamedTuple):
 
     arrays: list[np.ndarray]  # as in TreeArrays
     clock: int
-    most_places: int
+    max_effect_rows: int
 
     @classmethod
     def of(cls, tree: TreePredictor) -> Self:
-        return cls([array.copy() for array in tree.arrays()], tree.clock, tree.most_places)
+        return cls([array.copy() for array in tree.arrays()], tree.clock, tree.max_effect_rows)
 
     def built(self, schema: Schema, linear: bool, codes: NewCodes) -> TreePredictor:
         """Rebuild the tree for a schema in which its categories have these codes.
@@ -78,13 +78,13 @@ class PicklableTree(NamedTuple):
         if len(old.effects):
             effects = self._effects(schema, codes)
             tree.bind_effects(effects, len(effects))
-        tree.most_places = MAX_CATEGORIES
+        tree.max_effect_rows = MAX_CATEGORIES
         return tree
 
     def _effects(self, schema: Schema, codes: NewCodes) -> np.ndarray:
         """Give the rarer categories' effects under the new codes, with a row for every one.
 
-        They are [rare code][categorical column][...]. In the old tree, codes past `most_places`
+        They are [rare code][categorical column][...]. In the old tree, codes past `max_effect_rows`
         wrapped around and shared rows.
         """
         old = TreeArrays(*self.arrays)
@@ -94,7 +94,7 @@ class PicklableTree(NamedTuple):
         for column, (j, values) in enumerate(sorted(schema.categories.items())):
             new_codes = codes.get(j, np.arange(len(values)))
             new_rows = new_codes[first_rare:] - first_rare
-            old_rows = np.arange(len(new_rows)) % self.most_places
+            old_rows = np.arange(len(new_rows)) % self.max_effect_rows
             kept = (new_rows >= 0) & (old_rows < len(old.effects))
             effects[new_rows[kept], column] = old.effects[old_rows[kept], column]
         return effects

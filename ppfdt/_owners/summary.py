@@ -109,7 +109,7 @@ def forest_of(learner: Learner, total: StreamSums, streams: Sequence[StreamTrees
     stream_stats = StreamStats(int(total.class_rows.sum()), centre, spread, [], strata=strata)
     predictor = Predictor(trees, settings.channel.bounds, stream_stats)
     if settings.undoes_flips:
-        predictor.flips = LabelCorrection.estimate(
+        predictor.label_correction = LabelCorrection.estimate(
             total.class_rows, settings.label_keep, settings.true_weight
         )
     return predictor

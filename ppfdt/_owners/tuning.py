@@ -5,7 +5,7 @@ HEAVIER = 0.22  # the log of a noise's variance over the declared one
 LIGHTER = 0.45  # the log of the declared variance over the noise's
 MOVED_BOUND = 0.1  # of a column's range
 OTHER_LAW = 3  # the mismatch of another distribution
-MOST_MISMATCH = 16  # of one column
+MAX_MISMATCH = 16  # of one column
 NARROW_GROUPS = 4  # up to so many groups, the tolerance is 1
 WIDENING = 1.25  # each further group multiplies it by this
 
@@ -14,7 +14,7 @@ ROWS_POWER = 0.75
 SIGNAL_POWER = 3
 SILENT_ROWS = 50000  # of other groups, over which a group's weight fades by e under drift
 FAINTEST = 0.02  # of the largest weight. A model with less on every class and row is not asked
-MOST_POOLING_STEPS = 16
+MAX_POOLING_STEPS = 16
 
 # Models that have met different classes
 LINKED_ROWS = 200  # from which a model must share a class with the others
@@ -23,7 +23,7 @@ COMMON_ROWS = 100  # of a class in one model, from which it must be told from th
 
 # The pool's gate, which tells whose population a row is from
 GATE_ROWS = 1024  # the most synthetic rows from each model
-FEWEST_GATE_ROWS = 64  # from each, or there is no gate
+MIN_GATE_ROWS = 64  # from each, or there is no gate
 GATE_VALUES = 2**22  # at most, in all the work on those rows
 GATE_SHIFT = 0.3  # standard deviations, by which a model's mean must differ from the others'
 GATE_CATEGORY_SHARE = 0.05  # of one model's rows, that a category must have

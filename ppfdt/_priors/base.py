@@ -10,7 +10,7 @@ from ppfdt._priors.layout import Sample
 from ppfdt.noise._channel import Channel
 
 GOLDEN_RATIO = 0.6180339887  # its multiples, modulo 1, spread evenly and need no seed
-MOST_REPEATS = 255  # times that one heavy row may count in a prior
+MAX_REPEATS = 255  # times that one heavy row may count in a prior
 
 ClassRows = dict[int, np.ndarray]  # class -> the indices of its rows in a `Sample`
 
@@ -111,7 +111,7 @@ def round_weights(weights: np.ndarray, position: int) -> np.ndarray:
     """Round the weights of the rows from `position` on, by a dither that about keeps their sum."""
     positions = (position % 2**20 + np.arange(len(weights))) % 2**20
     dither = positions * GOLDEN_RATIO % 1
-    return np.minimum(weights + dither, MOST_REPEATS).astype(np.uint8)
+    return np.minimum(weights + dither, MAX_REPEATS).astype(np.uint8)
 
 
 def heaviest_components(owner: np.ndarray, weights: np.ndarray, per_class: int) -> np.ndarray:
@@ -121,7 +121,7 @@ def heaviest_components(owner: np.ndarray, weights: np.ndarray, per_class: int) 
     return np.sort(by_class_then_weight[rank_in_class < per_class])
 
 
-def spaced(count: int, among: int) -> np.ndarray:
+def spread_indices(count: int, among: int) -> np.ndarray:
     """Pick `count` ascending indices below `among`, about evenly.
 
     They have no fixed stride, which might coincide with a period in the rows.

@@ -16,7 +16,7 @@ from ppfdt._priors.evaluator cimport new_block, transpose
 # Rows are sorted in tiles that stay in the second-level cache, unless their groups would be thin.
 cdef int SORTED_VALUES = 1 << 15
 cdef int GROUP_ROWS = 64
-cdef int MOST_SORTED_ROWS = 4096
+cdef int MAX_SORTED_ROWS = 4096
 
 cdef enum:
     GAUSSIAN = 0
@@ -56,7 +56,7 @@ cdef class Drawer:
         """Write a draw for each row of X, from `position` on. A row of weight 0 is only clipped."""
         cdef int groups = 2 * self.classes
         cdef int size = max(SORTED_VALUES // self.projection.features, groups * GROUP_ROWS)
-        cdef Tiles rows = Tiles(X, None, min(size, MOST_SORTED_ROWS))
+        cdef Tiles rows = Tiles(X, None, min(size, MAX_SORTED_ROWS))
         cdef Scratch memory = Scratch()
         cdef DrawWork work = self.new_work(memory, min(rows.count, rows.tile_rows))
         cdef bint is_weighted = weights is not None

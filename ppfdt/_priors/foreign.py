@@ -122,4 +122,4 @@ def cells_of_column(
     levels = (np.arange(CELLS - 2) + 0.5) / (CELLS - 2)
     distinct_edges = np.unique(edges.clip(low, high))
     cuts = np.quantile(distinct_edges, levels) + deviation * GAUSSIAN.unit_quantile(levels)
-    return cuts, channel.law.cell_chances(cuts, points.clip(low, high), deviation)
+    return cuts, channel.law.cell_probabilities(cuts, points.clip(low, high), deviation)

@@ -61,7 +61,7 @@ class FrozenPriors:
             return numeric[:0]
         return numeric[self.gaussian.used[: len(numeric)]]
 
-    def has_gaps(self, sample: Sample) -> np.ndarray:
+    def incomplete_rows(self, sample: Sample) -> np.ndarray:
         """Mark the rows with a missing value in a numeric column that the Gaussian mixture uses."""
         if self.gaussian:
             missing = np.isnan(sample.values)

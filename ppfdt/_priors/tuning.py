@@ -1,7 +1,7 @@
 """The schedule on which the priors learn. None of it changes what a saved model predicts."""
 
 WINDOW_ROWS = 16384  # recent rows that are kept
-MOST_WINDOWS = 4  # weighted rows may count as this many windows of rows in one fit
+MAX_WINDOWS = 4  # weighted rows may count as this many windows of rows in one fit
 GAUSSIAN_SHARE = 0.4  # of the draws. The histograms make the rest
 
 # Rows between stops, the positions at which the priors may change
@@ -16,6 +16,6 @@ DRIFT_REFRESH_SHARE = 0.05  # when adapting to drift: new rows, as a share of th
 REFIT_SHARE = 0.6  # of a class's rows must still be in the window for a fit from scratch
 
 # What the statistics keep
-FEWEST_KEPT = 256  # rows, after a drift
+MIN_KEPT = 256  # rows, after a drift
 DECAY = 0.5  # rows that fade from a class of several components, for each that arrives
 SUBSAMPLING = 0.5  # a class keeps about sqrt(this * enough rows * all its rows) in its statistics

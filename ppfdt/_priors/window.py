@@ -128,7 +128,7 @@ class Priors:
         if (repeats == 1).all():
             return indices
         # While the unit of weight is catching up with heavier rows, repeats could fill the memory.
-        surplus = repeats.sum() / (tuning.MOST_WINDOWS * len(self.labels))
+        surplus = repeats.sum() / (tuning.MAX_WINDOWS * len(self.labels))
         if surplus > 1:
             repeats = round_weights(repeats / surplus, 0)
         return indices.repeat(repeats)
@@ -199,7 +199,7 @@ class Priors:
 
     def forget(self, onset: int, position: int) -> None:
         """Fit from scratch to the window's rows since the onset of a drift."""
-        first = max(min(onset, position - tuning.FEWEST_KEPT), position - len(self.labels), 0)
+        first = max(min(onset, position - tuning.MIN_KEPT), position - len(self.labels), 0)
         positions = np.arange(first, position)
         labels = self.labels[self._indices(positions)]
         if not len(labels):  # all their weights were rounded to 0
@@ -211,7 +211,7 @@ class Priors:
         for prior in self.active:
             prior.fit(self.window, self._by_class(positions), forget_others=True)
 
-    def forget_rows(self, position: int) -> None:
+    def erase_rows(self, position: int) -> None:
         """Empty the window. The priors keep their statistics."""
         self.window.values[:, : self.layout.values] = np.nan
         self.window.categories[:, : len(self.layout.keep)] = self.layout.offsets[:-1]
@@ -249,10 +249,12 @@ class Priors:
         erased = int((positions < self.erased).sum())
         if erased:  # synthetic rows stand in for those
             random = np.random.default_rng(position)
-            made_up, made_up_labels = self.gaussian.made_up_reports(self.class_rows, erased, random)
-            old_sample.values[:erased] = made_up.values
-            old_sample.categories[:erased] = made_up.categories
-            labels[:erased] = made_up_labels
+            synthetic, synthetic_labels = self.gaussian.synthetic_reports(
+                self.class_rows, erased, random
+            )
+            old_sample.values[:erased] = synthetic.values
+            old_sample.categories[:erased] = synthetic.categories
+            labels[:erased] = synthetic_labels
             repeats[:erased] = 1
         rows = np.full((len(positions), len(blank.layout.centre)), np.nan)
         rows[:, : len(self.layout.centre)] = self.layout.unproject(old_sample)

@@ -14,7 +14,7 @@ from ppfdt.noise._channel import Channel
 TREE_TRUST = 4
 
 
-def facing(
+def for_channel(
     predictor: Predictor, channel: Channel, categorical: np.ndarray, offsets: np.ndarray | None
 ) -> Predictor:
     """Give a predictor whose noisy rows come through `channel`.
@@ -63,10 +63,10 @@ def shifted(tree: TreePredictor, categorical: np.ndarray, offsets: np.ndarray) -
     nodes = arrays.nodes.copy()
     nodes["cuts"][:, 1] = nodes["cuts"][:, 0] + offsets[nodes["feature"]]
     copy.bind(tree.node_arrays() | {"nodes": nodes})
-    copy.bind_effects(arrays.effects, tree.n_places)
+    copy.bind_effects(arrays.effects, tree.n_effect_rows)
     copy.n_nodes = tree.n_nodes
     copy.clock = tree.clock
-    copy.most_places = tree.most_places
+    copy.max_effect_rows = tree.max_effect_rows
     for name in ("limits", "class_weights", "bias"):
         getattr(copy.arrays(), name)[:] = getattr(arrays, name)
     return copy

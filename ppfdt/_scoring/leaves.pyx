@@ -51,7 +51,7 @@ cdef void add_categories(TreePredictor tree, const floating* rows, const Tile* t
         if any_rare:
             for i in range(n):
                 effect_row = effect_row_of(tree, codes[i])
-                if 0 <= effect_row < tree.n_places:
+                if 0 <= effect_row < tree.n_effect_rows:
                     for k in range(tree.classes):
                         out[k * pitch + i] += tree.effects[effect_row, column, k]
 

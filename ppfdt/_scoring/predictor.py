@@ -81,7 +81,7 @@ class Predictor:
     priors: FrozenPriors | None = None
     blend: Blend = TREES_ALONE
     # Set if the members have learnt private labels as they were reported.
-    flips: LabelCorrection | None = None
+    label_correction: LabelCorrection | None = None
 
     @property
     def mixture_votes(self) -> bool:
@@ -97,8 +97,8 @@ class Predictor:
     def is_doubtful(self) -> bool:
         """Whether a lack of evidence pulls the answers a good way to the base rate."""
         trust = 1 - self.blend.doubt[0]
-        if self.flips:
-            trust *= self.flips.trust
+        if self.label_correction:
+            trust *= self.label_correction.trust
         if self.priors:
             trust *= self.priors.trust
         return bool(trust < 1 / DOUBTFUL)
@@ -115,13 +115,13 @@ class Predictor:
         self.voter(noisy).probabilities(self._as_sent(X) if noisy else X, out)
         if not noisy and self.caution != 1:
             weaken(out, self.blend.log_priors, self.caution)
-        if self.flips:
-            out[:] = self.flips.undo(out)
+        if self.label_correction:
+            out[:] = self.label_correction.undo(out)
         return out
 
     def classes(self, X: np.ndarray, noisy: bool, out: np.ndarray) -> None:
         """Write each row's most probable class code to out[row]."""
-        if self.flips:
+        if self.label_correction:
             out[:] = self.probabilities(X, noisy).argmax(axis=1)
         else:
             self.voter(noisy).classes(self._as_sent(X) if noisy else X, out)
@@ -160,7 +160,9 @@ class Predictor:
 
     def _as_sent(self, noisy_rows: np.ndarray) -> np.ndarray:
         """Give noisy rows with NaN wherever a sampled row is not known to have sent a value."""
-        return self.priors.layout.channel.as_sent(noisy_rows)[0] if self.priors else noisy_rows
+        return (
+            self.priors.layout.channel.resolve_blanks(noisy_rows)[0] if self.priors else noisy_rows
+        )
 
 
 def tree_probabilities(

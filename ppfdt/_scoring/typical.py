@@ -6,7 +6,7 @@ They are the background against which a prediction is shared among its features.
 import numpy as np
 
 from ppfdt._input.categories import named
-from ppfdt._input.category_rows import FEWEST_ROWS
+from ppfdt._input.category_rows import MIN_ROWS
 from ppfdt._input.schema import Schema
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.histogram.mixture import HistogramMixture
@@ -14,9 +14,9 @@ from ppfdt._scoring.importance import reach_of
 from ppfdt._scoring.predictor import Predictor
 from ppfdt._tree.predictor import TreeArrays, TreePredictor
 
-MOST_STRATA = 64
+MAX_STRATA = 64
 STRATIFIED_ROWS = 2048  # more rows are thinned to about so many, before they are sorted
-MOST_FEATURES = 2000  # to share a prediction among. That work grows with their square
+MAX_FEATURES = 2000  # to share a prediction among. That work grows with their square
 
 
 def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.ndarray | None:
@@ -26,23 +26,23 @@ def strata_of(rows: np.ndarray, categorical: np.ndarray, may_drift: bool) -> np.
     So it shows nobody's value. NaN stands for missing values, and for numbers that may drift.
     """
     rows = rows[:: len(rows) // STRATIFIED_ROWS + 1]
-    # A stratum of FEWEST_ROWS^2 rows has either a shared value or many different ones.
-    n_strata = min(len(rows) // FEWEST_ROWS**2, MOST_STRATA)
-    if not n_strata or rows.shape[1] > MOST_FEATURES:
+    # A stratum of MIN_ROWS^2 rows has either a shared value or many different ones.
+    n_strata = min(len(rows) // MIN_ROWS**2, MAX_STRATA)
+    if not n_strata or rows.shape[1] > MAX_FEATURES:
         return None
     size = len(rows) // n_strata
     ascending = np.sort(rows[: n_strata * size].astype(np.float64), axis=0)
     strata = ascending.reshape(n_strata, size, -1)  # [stratum][row][feature]
 
-    # Of the values that begin a run of FEWEST_ROWS equal ones, take the nearest to the middle.
-    starts = strata[:, : 1 - FEWEST_ROWS]
-    begins_run = starts == strata[:, FEWEST_ROWS - 1 :]
+    # Of the values that begin a run of MIN_ROWS equal ones, take the nearest to the middle.
+    starts = strata[:, : 1 - MIN_ROWS]
+    begins_run = starts == strata[:, MIN_ROWS - 1 :]
     nearness = size - np.abs(np.arange(starts.shape[1]) - starts.shape[1] // 2)
     scores = begins_run * nearness[:, None]
     shared = np.take_along_axis(starts, scores.argmax(axis=1, keepdims=True), axis=1)[:, 0]
     shared[~scores.any(axis=1)] = np.nan
 
-    is_varied = (strata[:, 1:] != strata[:, :-1]).sum(axis=1) >= FEWEST_ROWS
+    is_varied = (strata[:, 1:] != strata[:, :-1]).sum(axis=1) >= MIN_ROWS
     means = (strata / size).sum(axis=1)  # dividing first cannot overflow
     typical = np.where(is_varied & ~categorical, means, shared)
     typical[np.isinf(typical) | (~categorical & may_drift)] = np.nan

@@ -59,14 +59,14 @@ def copy_into(new: Grower, old: Grower, change: Widening) -> None:
     for name, array in widen(old.stream_arrays(), new.stream_arrays(), None).items():
         new.stream_arrays()[name][: len(array)] = array
 
-    n_effect_rows = min(old.tree.n_places, new.tree.most_places)
+    n_effect_rows = min(old.tree.n_effect_rows, new.tree.max_effect_rows)
     columns = categorical_positions(new, old)
     n_categorical = new.settings.categorical.sum()
     effects = {
         name: scatter(array, 1, columns, n_categorical)
-        for name, array in old.place_arrays().items()
+        for name, array in old.effect_arrays().items()
     }
-    new.bind_places(widen(effects, new.place_arrays(), n_effect_rows), n_effect_rows)
+    new.bind_effect_arrays(widen(effects, new.effect_arrays(), n_effect_rows), n_effect_rows)
 
     unchanged = [j for j in range(old.tree.features) if j not in change.scalings]
     new.tree.arrays().limits[unchanged] = old.tree.arrays().limits[unchanged]

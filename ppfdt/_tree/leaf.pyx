@@ -93,7 +93,7 @@ cdef class LeafModels:
             for k in range(self.tree.classes):
                 logits[k] += weights[k * stride + indicator]
             effect_row = effect_row_of(self.tree, code)
-            if 0 <= effect_row < self.tree.n_places:
+            if 0 <= effect_row < self.tree.n_effect_rows:
                 for k in range(self.tree.classes):
                     logits[k] += self.tree.effects[effect_row, column, k]
 
@@ -121,7 +121,7 @@ cdef class LeafModels:
         if self.tree.coded.shape[0]:
             for i in range(n):
                 self.descend_categories(i)
-        if self.tree.most_places:
+        if self.tree.max_effect_rows:
             self.learn_effects()
         if self.tree.quadratic:
             self.descend_squares()
@@ -184,7 +184,7 @@ cdef class LeafModels:
         cdef int k
         cdef float agreement = 0, fading
         cdef float rate = self.shift_rate[0]
-        cdef float step = min(rate * weight, MOST_SHIFT_RATE)
+        cdef float step = min(rate * weight, MAX_SHIFT_RATE)
         for k in range(self.tree.classes):
             # An error's part in the shift fades as later steps correct it: by rate * 2 p (1 - p).
             fading = min(2 * rate * fabsf(errors[k]) * (1 - fabsf(errors[k])) + 1 / SHIFT_ROWS, 1)
@@ -193,7 +193,7 @@ cdef class LeafModels:
             self.prior_shift[k] -= step * errors[k] + self.prior_shift[k] * (1 / SHIFT_ROWS)
         # The sum of recent errors grows as 1 / sqrt(rate), by chance alone.
         rate *= expf(self.meta_rate * sqrtf(rate) * agreement)
-        self.shift_rate[0] = min(max(rate, LEAST_SHIFT_RATE), MOST_SHIFT_RATE)
+        self.shift_rate[0] = min(max(rate, LEAST_SHIFT_RATE), MAX_SHIFT_RATE)
 
     cdef bint has_effect_rows(self, const char* row) noexcept nogil:
         """Set `effect_rows_needed` for the next row, and tell whether there are so many."""
@@ -220,7 +220,7 @@ cdef class LeafModels:
             effect_row = effect_row_of(self.tree, code_in(self, queued.row, column))
             if not 0 <= effect_row < self.effect_gradients.shape[0]:
                 continue
-            self.tree.n_places = max(self.tree.n_places, effect_row + 1)
+            self.tree.n_effect_rows = max(self.tree.n_effect_rows, effect_row + 1)
             squared_sum = &self.effect_gradients[effect_row, column]
             squared_sum[0] += (gradient * gradient
                                - self.forgetful * squared_sum[0] * (1 / FORGETFUL_ROWS))

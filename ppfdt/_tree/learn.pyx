@@ -66,7 +66,7 @@ cdef void test_for_drift(Grower grower, const floating* row, int label) noexcept
     while detector:
         onset = observe(&grower.windows[detector], prediction != label, grower.tree.clock)
         if onset >= 0:
-            grower.alarm_place = locate(&grower.windows[0], detector, onset)
+            grower.alarm_detector = locate(&grower.windows[0], detector, onset)
             grower.alarm_onset = onset
         detector //= 2
 
@@ -123,7 +123,7 @@ cdef inline int times_counted(Grower grower, float weight) noexcept nogil:
     """Round a row's weight up or down by chance, since the splitter's counts are whole."""
     if weight == 1:
         return 1
-    return <int>(min(weight, MOST_COUNTS) + <double>uniform(mix(grower.seed, ~grower.tree.clock)))
+    return <int>(min(weight, MAX_COUNTS) + <double>uniform(mix(grower.seed, ~grower.tree.clock)))
 
 
 cdef inline bint has_room(Grower grower) noexcept nogil:
@@ -167,7 +167,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
             nodes_with_room = grower.tree.n_nodes
             if not has_room(grower):
                 return PAUSE
-        if grower.tree.most_places and weight:
+        if grower.tree.max_effect_rows and weight:
             if not grower.models.has_effect_rows(<const char*>row):
                 return PAUSE
         times = times_counted(grower, weight)
@@ -184,7 +184,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
                 return FAILED
         progress.done += 1
         grower.tree.clock += 1
-        if grower.alarm_place or grower.tree.clock % REVIEW_EVERY == 0:
+        if grower.alarm_detector or grower.tree.clock % REVIEW_EVERY == 0:
             return PAUSE
     return CONTINUE
 
@@ -236,11 +236,11 @@ cdef Py_ssize_t learn_tiles(Grower grower, Tiles rows, const int32_t* labels, co
     cdef Progress progress = Progress(labels, weights, 0)
     cdef Status status
     cdef int64_t clock
-    grower.alarm_place = 0
+    grower.alarm_detector = 0
     try:
-        while progress.done < rows.count and not grower.alarm_place:
+        while progress.done < rows.count and not grower.alarm_detector:
             clock = grower.tree.clock
-            if grower.tree.most_places:
+            if grower.tree.max_effect_rows:
                 grower.reserve_effect_rows()
             if not has_room(grower):
                 grower.reserve(grower.tree.n_nodes + 2, grower.n_slots + 1)

@@ -31,8 +31,8 @@ cdef class TreePredictor:
     cdef float[::1] bias  # [class]: added to every model's logits
     # A rare category, which has no indicator of its own, has an effect that all the leaves share.
     cdef float[:, :, ::1] effects  # [effect row][categorical feature][class]: added to the logits
-    cdef public Py_ssize_t n_places  # the effect rows in use
-    cdef public Py_ssize_t most_places  # their limit, at which codes wrap around; 0 for no effects
+    cdef public Py_ssize_t n_effect_rows  # the effect rows in use
+    cdef public Py_ssize_t max_effect_rows  # their limit, at which codes wrap around; 0 for no effects
 
     cdef Walk walk(self, bint noisy) noexcept nogil
 
@@ -45,9 +45,9 @@ cdef inline int indicator_of(float code) noexcept nogil:
 
 cdef inline Py_ssize_t effect_row_of(TreePredictor tree, float code) noexcept nogil:
     """Give a rare category's row of `effects`, or -1 for any other code."""
-    if not BINS - 1 <= code < 1e9 or not tree.most_places:
+    if not BINS - 1 <= code < 1e9 or not tree.max_effect_rows:
         return -1
-    return (<Py_ssize_t>code - (BINS - 1)) % tree.most_places
+    return (<Py_ssize_t>code - (BINS - 1)) % tree.max_effect_rows
 
 
 cdef inline void add_squares(TreePredictor tree, const float* weights, const char* row, bint single,

@@ -64,15 +64,15 @@ cdef class TreePredictor:
         self.scalings = arrays["scalings"]
         self.weights = arrays["weights"]
 
-    def bind_effects(self, effects, Py_ssize_t n_places):
+    def bind_effects(self, effects, Py_ssize_t n_effect_rows):
         self.effects = effects
-        self.n_places = n_places
+        self.n_effect_rows = n_effect_rows
 
     def arrays(self):
         """Give views of the parts of the arrays that are in use."""
         return TreeArrays(*[array[:self.n_nodes] for array in self.node_arrays().values()],
                           self.limits.base, self.class_weights.base, self.bias.base,
-                          self.effects.base[:self.n_places])
+                          self.effects.base[:self.n_effect_rows])
 
     cdef Walk walk(self, bint noisy) noexcept nogil:
         """Give a walk by the cuts for noisy or for original rows. It is valid until `bind`."""

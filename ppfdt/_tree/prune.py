@@ -26,7 +26,7 @@ def replace_subtree(grower: Grower) -> tuple[int, int]:
     n_nodes = grower.tree.n_nodes
     arrays = {name: array[:n_nodes] for name, array in grower.node_arrays().items()}
     left = arrays["nodes"]["left"]
-    path = path_to(grower.alarm_place)
+    path = path_to(grower.alarm_detector)
     node = 0
     for turn in path:
         if left[node] != node:

@@ -7,7 +7,7 @@ cdef double PATIENCE = 16  # times the rows that a tie needs, after which any ga
 cdef double CHECK_GROWTH = 1.5  # in a large leaf's rows, from one split check to the next
 cdef int CATEGORY_ORDERS = 4  # classes by whose share the categories are sorted and tried
 cdef double SUBSET_FREEDOM = 0.64  # per category, that the best of their subsets gains by chance
-cdef float MOST_COUNTS = 8  # that a heavy row adds to the splitter. It is still one observation
+cdef float MAX_COUNTS = 8  # that a heavy row adds to the splitter. It is still one observation
 
 # Memory
 cdef enum:  # a constant to the compiler, so that no row needs a division
@@ -39,6 +39,6 @@ cdef double LEAST_EXCESS = 16  # errors, for a child to be blamed at all
 cdef float FORGETFUL_ROWS = 10000  # that a leaf's model remembers
 cdef float FIRST_SHIFT_RATE = 0.06  # of the gradient steps that follow the classes' recent shares
 cdef float LEAST_SHIFT_RATE = 0.03  # the bounds within which that rate is learnt
-cdef float MOST_SHIFT_RATE = 2
+cdef float MAX_SHIFT_RATE = 2
 cdef float SHIFT_META_RATE = 0.02  # of the steps that learn that rate's logarithm
 cdef float SHIFT_ROWS = 150  # over which that shift fades, leaving lasting change to the models

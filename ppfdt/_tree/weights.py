@@ -31,11 +31,11 @@ def end_of_indicators(tree: TreeArrays) -> int:
     return len(tree.limits) + tree.effects.shape[1] * tree.members.shape[1]
 
 
-def unnamed_places(schema: Schema, n_rows: int, most_rows: int) -> np.ndarray:
+def unnamed_effects(schema: Schema, n_rows: int, most_rows: int) -> np.ndarray:
     """Mark the effects that serve only categories with no name: [effect row][categorical feature].
 
     No row that is scored reaches such an effect, and its sign tells the label of a rare row.
-    `n_rows` and `most_rows` are the tree's `n_places` and `most_places`.
+    `n_rows` and `most_rows` are the tree's `n_effect_rows` and `max_effect_rows`.
     """
     is_unnamed = np.zeros((n_rows, len(schema.categories)), bool)
     if not n_rows:

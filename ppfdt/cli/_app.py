@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from glob import glob
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -37,7 +38,19 @@ class _Command(typer.core.TyperCommand):
         for option, count in Counter(given_options).items():
             if count > 1 and not option.multiple:
                 _terminal.warn(f"{option.opts[0]} takes one value, so only the last one counts.")
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        if sys.platform == "win32":
+            for parameter in self.params:
+                if parameter.nargs == -1:  # a list of files
+                    ctx.params[parameter.name] = _with_wildcards(ctx.params[parameter.name])
+        return rest
+
+
+def _with_wildcards(names: Sequence[Any]) -> list[str]:
+    """Expand * and ?, which no name on Windows can hold, and which its shells leave to us."""
+    patterns = [str(name).replace("[", "[[]") for name in names]
+    matches = [sorted(glob(pattern)) for pattern in patterns]
+    return [path for name, found in zip(names, matches, strict=True) for path in found or [name]]
 
 
 def _print_version(wanted: bool) -> None:
@@ -84,6 +97,10 @@ def parser_for(arguments: Sequence[str]) -> Any:
 def run(arguments: Sequence[str]) -> None:
     """Run one command. A user's mistake ends in one message and status 1."""
     _buffer_standard_output()
+    if sys.platform == "win32":  # where a redirected stream would get a code page of 256 letters
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)

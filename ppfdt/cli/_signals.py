@@ -1,12 +1,27 @@
 """Stop cleanly on a signal. This is in place before anything slow is imported."""
 
-import resource
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+if sys.platform == "win32":
+    _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK)
+    _without_core_dumps = nullcontext
+else:
+    import resource
+
+    _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+    @contextmanager
+    def _without_core_dumps() -> Iterator[None]:
+        """A dump would hold original rows."""
+        soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_CORE)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, hard_limit))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_CORE, (soft_limit, hard_limit))
 
 
 @contextmanager
@@ -18,10 +33,8 @@ def stopping_cleanly() -> Iterator[None]:
         received.append(number)
         raise KeyboardInterrupt
 
-    core_limits = resource.getrlimit(resource.RLIMIT_CORE)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, core_limits[1]))  # a dump would hold original rows
     try:
-        with handled_by(stop):
+        with _without_core_dumps(), handled_by(stop):
             yield
     except BaseException:  # libraries each report an interruption in a type of their own
         if not received:
@@ -29,17 +42,16 @@ def stopping_cleanly() -> Iterator[None]:
         with suppress(OSError):  # the terminal may be gone
             print("error: Interrupted.", file=sys.stderr)
         sys.exit(128 + received[0])
-    finally:
-        resource.setrlimit(resource.RLIMIT_CORE, core_limits)
 
 
 @contextmanager
 def handled_by(handler: Callable[[int, object], None]) -> Iterator[None]:
     """Pass the signals that ask a command to stop to one handler."""
-    ignored = {signal.SIGHUP} if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else ()  # nohup
-    previous = {
-        number: signal.signal(number, handler) for number in _SIGNALS if number not in ignored
-    }
+    previous = {}
+    for number in _SIGNALS:
+        is_nohup = number.name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN
+        if not is_nohup:
+            previous[number] = signal.signal(number, handler)
     try:
         yield
     finally:

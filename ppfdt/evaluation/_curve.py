@@ -9,10 +9,10 @@ from ppfdt._output.display import counted, new_figure, table
 
 SERIES = {"accuracy": "model", "last_label_accuracy": "last label", "majority_accuracy": "majority"}
 COLOURS = {"accuracy": "tab:blue", "last_label_accuracy": "tab:orange", "majority_accuracy": "0.6"}
-MOST_POINTS = 128
-MOST_TABLE_ROWS = 12
-MOST_EVENTS_LISTED = 8
-FEWEST_ROWS = 100  # in a point, below which the curve would mostly show chance
+MAX_POINTS = 128
+MAX_TABLE_ROWS = 12
+MAX_EVENTS_LISTED = 8
+MIN_ROWS = 100  # in a point, below which the curve would mostly show chance
 
 
 class Curve:
@@ -23,13 +23,13 @@ class Curve:
     """
 
     def __init__(self) -> None:
-        self.width = FEWEST_ROWS
-        self.sums = np.zeros((MOST_POINTS, 1 + len(SERIES)), np.int64)
+        self.width = MIN_ROWS
+        self.sums = np.zeros((MAX_POINTS, 1 + len(SERIES)), np.int64)
 
     def add(self, start: int, is_right: np.ndarray) -> None:
         """Record the outcomes, as [series][row], of the rows from position `start` onwards."""
         stop = start + is_right.shape[1]
-        while stop > self.width * MOST_POINTS:
+        while stop > self.width * MAX_POINTS:
             joined = self.sums[::2] + self.sums[1::2]
             self.sums = np.vstack([joined, np.zeros_like(joined)])
             self.width *= 2
@@ -45,10 +45,10 @@ class Curve:
         n_rows, *n_right = self.sums.sum(axis=0).tolist()
         return n_right[list(SERIES).index(series)] / n_rows if n_rows else None
 
-    def points(self, first: int, last: int, most: int = MOST_POINTS) -> list[dict[str, Any]]:
+    def points(self, first: int, last: int, most: int = MAX_POINTS) -> list[dict[str, Any]]:
         """Give at most so many points with tested rows, of a run between two stream positions."""
         stretches_per_point = max(math.ceil((last - first) / (self.width * most)), 1)
-        sums = np.add.reduceat(self.sums, np.arange(0, MOST_POINTS, stretches_per_point))
+        sums = np.add.reduceat(self.sums, np.arange(0, MAX_POINTS, stretches_per_point))
         points = []
         for index, (n_rows, *n_right) in enumerate(sums.tolist()):
             if not n_rows:
@@ -86,8 +86,8 @@ def describe(run: dict[str, Any], points: list[dict[str, Any]]) -> str:
     lines = [heading(run), "", *table(rows)]
     events = run["drift_events"]
     if events:
-        positions = [str(event["position"]) for event in events[-MOST_EVENTS_LISTED:]]
-        if len(events) > MOST_EVENTS_LISTED:
+        positions = [str(event["position"]) for event in events[-MAX_EVENTS_LISTED:]]
+        if len(events) > MAX_EVENTS_LISTED:
             positions.insert(0, "…")
         lines += ["", f"{counted(len(events), 'drift event')}, at row {', '.join(positions)}"]
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from ppfdt.evaluation._shares import Shares
 from ppfdt.noise._discrete_gaussian import SCALE_UNIT, discrete_laplace
 from ppfdt.noise._keystream import Keystream
 
-FEWEST_ROWS = 16  # from which noisy counts are more precise than an answer from each row
+MIN_ROWS = 16  # from which noisy counts are more precise than an answer from each row
 
 # Report files refer to these.
 BUDGET_PARTS = {"scores": 2, "outcomes": 1}  # of the budget

@@ -23,11 +23,11 @@ from ppfdt.noise import Noise
 
 _LEAST_PROBABILITY = 1e-15
 _LOGIT_RANGE = 35.0  # that of the least probability
-_MOST_BINS = 2**16  # of a class's log-odds
-_MOST_CELLS = 2**22  # of all the classes' bins together
+_MAX_BINS = 2**16  # of a class's log-odds
+_MAX_CELLS = 2**22  # of all the classes' bins together
 _SMALL_LEAD = 0.02  # in accuracy, which a reader might take for a useless model
 _WIDEST_MATRIX = 30  # classes, beyond which only --json gives the confusion matrix
-_MOST_CURVES = 10  # as many as there are colours
+_MAX_CURVES = 10  # as many as there are colours
 _BAND_EDGES = (0.0, *THRESHOLDS, 1.0)
 # The title and the format of each figure in the first table.
 _OVERALL = {
@@ -62,7 +62,7 @@ class Metrics:
         self._loss = np.zeros(2)  # the sum, and the sum of squares
         self._bands = np.zeros((3, len(_BAND_EDGES) - 1))  # [rows, their scores, their hits][band]
         self._pairs: Counter[int] = Counter()  # rows, by label * MAX_CLASSES + prediction
-        self._n_bins = min(_MOST_BINS, _MOST_CELLS // n_classes)
+        self._n_bins = min(_MAX_BINS, _MAX_CELLS // n_classes)
         # [class][rows of other classes, rows of this one][bin]
         self._histograms = np.zeros((n_classes, 2, self._n_bins), np.int64)
 
@@ -176,7 +176,7 @@ class Metrics:
         class_rows = self._histograms[:, 1].sum(axis=1)
         positive = self._rule.positive
         if positive is None:
-            drawn = sorted(np.argsort(-class_rows, kind="stable")[:_MOST_CURVES].tolist())
+            drawn = sorted(np.argsort(-class_rows, kind="stable")[:_MAX_CURVES].tolist())
             subject = "Classes against the rest, and the reliability of the most probable one"
             prevalence = None
         else:

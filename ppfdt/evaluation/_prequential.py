@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppfdt._estimator import StreamClassifier
-from ppfdt._input.blocks import by_rows
+from ppfdt._input.blocks import as_row_indexable
 from ppfdt._input.category_rows import without_rare_codes
 from ppfdt._input.checks import is_whole, refuse_infinity, require
 from ppfdt._input.labels import Labels
@@ -14,7 +14,7 @@ from ppfdt._input.records import as_labels
 from ppfdt._input.schema import Schema
 from ppfdt._learning.gate import refuse_impossible
 from ppfdt._learning.learner import Learner
-from ppfdt._learning.settings import check_row_noise, column_noise, first_labels, infer_schema
+from ppfdt._learning.settings import channel_for, check_row_noise, first_labels, infer_schema
 from ppfdt._output.display import Printed
 from ppfdt._owners.committee import Committee
 from ppfdt._scoring.decision import class_thresholds, classes_of
@@ -33,7 +33,7 @@ def encode_batch(
     known: Schema, X: Any, original: Any, skipped: int = 0
 ) -> tuple[Schema, np.ndarray, np.ndarray]:
     """Give the grown schema, the rows to learn and those to test, less the first `skipped`."""
-    schema, rows = known.extend(by_rows(X)[skipped:] if skipped else X)
+    schema, rows = known.extend(as_row_indexable(X)[skipped:] if skipped else X)
     tested = rows if original is None else schema.encode(original)[skipped:]
     if len(tested) != len(rows):
         raise ValueError(f"original has {len(tested):,} rows, but X has {len(rows):,}.")
@@ -111,7 +111,7 @@ class Prequential(Printed):
         if self._has_originals not in (None, original is not None):
             raise ValueError("Give original with every batch or with none.")
         model = self._model
-        n_rows = by_rows(X).shape[0]
+        n_rows = as_row_indexable(X).shape[0]
         y = as_labels(X, y)
         if not n_rows:
             (self._labels or Labels.declare([0])).encode(y, 0)  # it must be empty too
@@ -150,10 +150,10 @@ class Prequential(Printed):
         # The whole batch is checked before any of it is learnt.
         schema = infer_schema(X, model.noise, model.categorical_features)
         schema, rows, _ = encode_batch(schema, X, original)
-        refuse_impossible(rows, column_noise(model.noise, schema), schema)
+        refuse_impossible(rows, channel_for(model.noise, schema), schema)
         codes = codes[: self._step]
         declared = None if labels.is_open else labels.classes
-        model.partial_fit(by_rows(X)[: len(codes)], labels.classes[codes], declared)
+        model.partial_fit(as_row_indexable(X)[: len(codes)], labels.classes[codes], declared)
         self._recode_baselines(labels)
         self._update_baselines(codes)
         return len(codes)
@@ -289,7 +289,7 @@ class Prequential(Printed):
 
     def __str__(self) -> str:
         last = self._first + self.n_rows
-        stretches = self._curve.points(self._first, last, _curve.MOST_TABLE_ROWS)
+        stretches = self._curve.points(self._first, last, _curve.MAX_TABLE_ROWS)
         return _curve.describe(self.to_dict(), stretches)
 
 

@@ -28,8 +28,8 @@ from ppfdt.noise._keystream import Keystream
 THRESHOLDS = (
     0.001, 0.003, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99,
 )  # fmt: skip
-MOST_THRESHOLDS = 100
-MOST_CLASSES = 1000  # the analyst holds a covariance for each pair
+MAX_THRESHOLDS = 100
+MAX_CLASSES = 1000  # the analyst holds a covariance for each pair
 
 Counts = dict[str, list[np.ndarray]]  # [topic][question][answer]
 
@@ -40,8 +40,8 @@ def check_thresholds(thresholds: Any) -> tuple[float, ...]:
     valid = values and all(is_number(value) and 0 < value < 1 for value in values)
     require(valid, "thresholds", "numbers strictly between 0 and 1", thresholds)
     edges = tuple(sorted({0.5, *map(float, values)}))
-    if len(edges) > MOST_THRESHOLDS:
-        raise ValueError(f"At most {MOST_THRESHOLDS} thresholds are allowed, counting 0.5.")
+    if len(edges) > MAX_THRESHOLDS:
+        raise ValueError(f"At most {MAX_THRESHOLDS} thresholds are allowed, counting 0.5.")
     return edges
 
 
@@ -58,9 +58,9 @@ class Questions:
     @classmethod
     def choose(cls, epsilon: float, classes: list[Any], positive: Any, thresholds: Any) -> Self:
         """Check the owner's settings, and give the questions that suit its epsilon."""
-        if not 2 <= len(classes) <= MOST_CLASSES:
+        if not 2 <= len(classes) <= MAX_CLASSES:
             raise ValueError(
-                f"A report needs a model of 2 to {MOST_CLASSES:,} classes, not {len(classes):,}."
+                f"A report needs a model of 2 to {MAX_CLASSES:,} classes, not {len(classes):,}."
             )
         code = find_positive(classes, positive)
         if code is None:

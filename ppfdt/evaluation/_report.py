@@ -13,16 +13,16 @@ from ppfdt._input.checks import is_whole, require
 from ppfdt._input.labels import Labels
 from ppfdt._output.display import counted, warn_caller
 from ppfdt._owners.committee import Model
-from ppfdt.evaluation._histograms import FEWEST_ROWS, ScoreHistograms
-from ppfdt.evaluation._questions import MOST_CLASSES, Counts, Questions, check_thresholds
-from ppfdt.noise._batch import match_list
+from ppfdt.evaluation._histograms import MIN_ROWS, ScoreHistograms
+from ppfdt.evaluation._questions import MAX_CLASSES, Counts, Questions, check_thresholds
 from ppfdt.noise._keystream import KEY_BYTES, Keystream, key_from_seed
 from ppfdt.noise._labels import as_column
+from ppfdt.noise._owner_table import match_list
 from ppfdt.noise._settings import EPSILON_RANGE, number
 
 FORMAT = "ppfdt-report"
 VERSION = 2  # the latest. 1 holds randomised answers, and 2 noisy histograms
-MOST_ROWS = 2**48  # so that sums of counts stay exact
+MAX_ROWS = 2**48  # so that sums of counts stay exact
 
 
 class Report:
@@ -145,18 +145,18 @@ class Report:
             match = re.fullmatch(f"[0-9a-f]{{{digits}}}", str(fields[name]))
             require(match, name, f"{digits} hexadecimal digits", fields[name])
         labels = Labels.from_state(fields["classes"])
-        require(is_whole(fields["rows"], 1, MOST_ROWS), "rows", "at least 1", fields["rows"])
+        require(is_whole(fields["rows"], 1, MAX_ROWS), "rows", "at least 1", fields["rows"])
         has_answers = fields["version"] == 1
         questions = read_questions(fields, len(labels.classes), has_answers)
         rows = None if has_answers else fields["rows"]
-        least = 0 if has_answers else -MOST_ROWS  # noise can make a count negative
+        least = 0 if has_answers else -MAX_ROWS  # noise can make a count negative
         self = cls._blank(str(fields["id"]), str(fields["model"]), labels, questions, rows)
         for topic, totals in self._counts.items():
             listed = fields["counts"][topic]
             if list(map(len, listed)) != list(map(len, totals)):
                 raise ValueError(f"the counts of {topic!r} do not fit its questions.")
             for total, given in zip(totals, listed, strict=True):
-                valid = all(is_whole(count, least, MOST_ROWS) for count in given)
+                valid = all(is_whole(count, least, MAX_ROWS) for count in given)
                 require(valid, "counts", f"whole numbers of at least {least:,}", given)
                 total[:] = given
         require(fields["rows"] == self.n_rows, "rows", "the sum of the counts", fields["rows"])
@@ -165,7 +165,7 @@ class Report:
 
 def read_questions(fields: dict[str, Any], n_classes: int, has_answers: bool) -> Questions:
     """Check the settings in a report's fields, and give the questions that they describe."""
-    require(2 <= n_classes <= MOST_CLASSES, "classes", f"2 to {MOST_CLASSES} in number", n_classes)
+    require(2 <= n_classes <= MAX_CLASSES, "classes", f"2 to {MAX_CLASSES} in number", n_classes)
     epsilon = number(fields["epsilon"], "epsilon", *EPSILON_RANGE)
     positive = fields["positive"]
     listed = fields["thresholds"]
@@ -219,7 +219,7 @@ class Reporter:
         self._n_rows += len(codes)
         self._unlabelled += int(np.sum((codes < 0) | (codes >= self._questions.n_classes)))
         self._histograms.count(codes, probabilities, self._exact)
-        if self._n_rows < FEWEST_ROWS:
+        if self._n_rows < MIN_ROWS:
             self._first_rows.append((codes.copy(), probabilities.copy()))
 
     def finish(self) -> Report:
@@ -232,7 +232,7 @@ class Reporter:
                 f"of {counted(self._n_rows, 'row')}. Those count as 'no label', under the same "
                 "epsilon, and in no other figure."
             )
-        has_histograms = self._n_rows >= FEWEST_ROWS
+        has_histograms = self._n_rows >= MIN_ROWS
         n_rows = self._n_rows if has_histograms else None
         result = Report._blank(self._id, self._digest, self._labels, self._questions, n_rows)
         if has_histograms:

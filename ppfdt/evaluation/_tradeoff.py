@@ -17,9 +17,9 @@ from ppfdt._input.labels import Labels
 from ppfdt.evaluation._prequential import check_model
 from ppfdt.evaluation._tradeoff_result import Level, Spread, Tradeoff
 from ppfdt.noise import CountDPNoise, Noise, SampledDPNoise
-from ppfdt.noise._batch import match_list, public_array
 from ppfdt.noise._counter import RowCounter
 from ppfdt.noise._keystream import key_from_seed
+from ppfdt.noise._owner_table import match_list, public_array
 
 
 class Outcome(NamedTuple):

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._estimator import noise_of_reports
 from ppfdt._input.checks import refuse_infinity
 from ppfdt._input.schema import Schema
 from ppfdt._output.display import Printed, table
 from ppfdt._owners.committee import Model, experts_of, read_as
+from ppfdt._owners.table_checks import noise_of_reports
 from ppfdt._scoring.batches import CHUNK_VALUES
 from ppfdt._scoring.decision import as_listed, class_thresholds, classes_of, find_class
 from ppfdt._scoring.pool import Scorer
 from ppfdt._scoring.predictor import tree_probabilities
-from ppfdt._scoring.typical import MOST_FEATURES, typical_rows
+from ppfdt._scoring.typical import MAX_FEATURES, typical_rows
 from ppfdt.explain._rules import TextLimits, feature_key, feature_name
 from ppfdt.explain._shapley import n_background_rows, shapley_values
 from ppfdt.explain._terms import Term, largest_first, linear_terms
@@ -235,7 +235,7 @@ def shapley_contributions(
     model: Model, scorer: Scorer, row: np.ndarray, noisy: bool, target: int
 ) -> tuple[float | None, list[Contribution]]:
     """Give the target's mean probability over typical rows, and what each feature adds to it."""
-    if len(row) > MOST_FEATURES:
+    if len(row) > MAX_FEATURES:
         return None, []
 
     def target_probability(rows: np.ndarray) -> np.ndarray:

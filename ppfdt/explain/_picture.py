@@ -10,8 +10,8 @@ from ppfdt.explain._rules import TextLimits
 from ppfdt.explain._view import Branch, TreeView
 from ppfdt.noise import Noise
 
-MOST_BOXES = 255
-MOST_LEVELS = 20
+MAX_BOXES = 255
+MAX_LEVELS = 20
 LIMITS = TextLimits(characters=22, categories=4, all_digits=False)
 LINE_CHARACTERS = 34
 FONT_POINTS = 8
@@ -47,11 +47,11 @@ def plot_tree(
     matplotlib.figure.Figure
     """
     view = TreeView.of(model, tree, perturbed)
-    branches = list(islice(view.branches(max_depth, LIMITS), MOST_BOXES + 1))
+    branches = list(islice(view.branches(max_depth, LIMITS), MAX_BOXES + 1))
     levels = 1 + max(branch.depth for branch in branches)
-    if len(branches) > MOST_BOXES or levels > MOST_LEVELS:
+    if len(branches) > MAX_BOXES or levels > MAX_LEVELS:
         raise ValueError(
-            f"A picture holds at most {MOST_BOXES} boxes and {MOST_LEVELS} levels. Lower "
+            f"A picture holds at most {MAX_BOXES} boxes and {MAX_LEVELS} levels. Lower "
             "max_depth (7 always fits), or use to_graphviz or to_text."
         )
     labels = {branch.node: box_lines(view, branch) for branch in branches}

@@ -18,10 +18,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from ppfdt._input.category_rows import FEWEST_ROWS
+from ppfdt._input.category_rows import MIN_ROWS
 from ppfdt._priors.tuning import WINDOW_ROWS
 from ppfdt._scoring.predictor import StreamStats
-from ppfdt._scoring.typical import MOST_STRATA, STRATIFIED_ROWS
+from ppfdt._scoring.typical import MAX_STRATA, STRATIFIED_ROWS
 
 # The steps that are tried, the coarsest first. Dates are held as seconds.
 DAY = Fraction(86_400)
@@ -32,7 +32,7 @@ NUMBER_STEPS = tuple(Fraction(10) ** -decimals for decimals in range(7))
 MEAN_ERROR = 4e-15  # relative, of a float64 mean of a few dozen values
 VARIANCE_ERROR = 1e-13  # relative, of one of many thousands
 NODE_ERROR = 2e-3  # in a node's spreads: the splitter pads the range of its values by 1e-3
-MOST_CHANCE = 0.01  # that a test passes by luck, if it is to count as evidence
+MAX_CHANCE = 0.01  # that a test passes by luck, if it is to count as evidence
 MANY_MEANS = 12  # whose sums are all even less than once in 4,000 times
 
 
@@ -72,7 +72,7 @@ def first_rows_fit(stats: StreamStats, column: int, step: float) -> bool:
     if not is_nearly_whole(n * spread**2, errors).any():
         return False
     if stats.strata is None or np.isnan(stats.strata[:, column]).all():
-        return bool(2 * errors.sum() < MOST_CHANCE)
+        return bool(2 * errors.sum() < MAX_CHANCE)
     return strata_fit(stats.strata[:, column] / step)
 
 
@@ -83,7 +83,7 @@ def strata_fit(strata: np.ndarray) -> bool:
     is_mean = ~is_nearly_whole(present, error)
     # A mean is taken only of several different values, and its neighbours lie beyond them all.
     gaps = np.diff(present, prepend=-np.inf, append=np.inf)
-    has_room = (gaps[:-1] > 0) & (gaps[1:] > 0) & (gaps[:-1] + gaps[1:] + 2 * error >= FEWEST_ROWS)
+    has_room = (gaps[:-1] > 0) & (gaps[1:] > 0) & (gaps[:-1] + gaps[1:] + 2 * error >= MIN_ROWS)
     if not has_room[is_mean].all():
         return False
     return any(are_means(present[is_mean], size, error) for size in stratum_sizes(len(strata)))
@@ -92,7 +92,7 @@ def strata_fit(strata: np.ndarray) -> bool:
 def are_means(values: np.ndarray, size: int, error: float) -> bool:
     """Tell whether each value is, to within `error`, the mean of `size` whole numbers."""
     sums = size * values
-    if 2 * size * error >= MOST_CHANCE or not is_nearly_whole(sums, size * error).all():
+    if 2 * size * error >= MAX_CHANCE or not is_nearly_whole(sums, size * error).all():
         return False
     # Thirds pass for means of 30, but real sums would not all have a factor in common with 30.
     common_factor = math.gcd(size, *np.rint(sums).astype(np.int64).tolist())
@@ -101,8 +101,8 @@ def are_means(values: np.ndarray, size: int, error: float) -> bool:
 
 def stratum_sizes(n_strata: int) -> range:
     """Give the numbers of rows that `strata_of` may have put in each of so many strata."""
-    fewest = FEWEST_ROWS**2
-    most_rows = STRATIFIED_ROWS if n_strata == MOST_STRATA else fewest * (n_strata + 1) - 1
+    fewest = MIN_ROWS**2
+    most_rows = STRATIFIED_ROWS if n_strata == MAX_STRATA else fewest * (n_strata + 1) - 1
     return range(fewest, most_rows // n_strata + 1)
 
 

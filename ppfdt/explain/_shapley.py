@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-MOST_BACKGROUND_ROWS = 256
-MOST_VALUES = 2**23  # in all the rows that are scored for one explanation
+MAX_BACKGROUND_ROWS = 256
+MAX_VALUES = 2**23  # in all the rows that are scored for one explanation
 
 
 def n_background_rows(n_features: int) -> int:
     """Give the number that is affordable: each background row has about 2 d rows of d scored."""
-    affordable = MOST_VALUES // (2 * n_features**2)
-    return min(max(affordable, 1), MOST_BACKGROUND_ROWS)
+    affordable = MAX_VALUES // (2 * n_features**2)
+    return min(max(affordable, 1), MAX_BACKGROUND_ROWS)
 
 
 def shapley_values(

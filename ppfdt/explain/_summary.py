@@ -6,7 +6,14 @@ from typing import Any
 
 from ppfdt._learning.budget import MB
 from ppfdt._learning.learner import Learner
-from ppfdt._output.display import TOO_FEW, TOO_SHORT, Printed, counted, shortened, table
+from ppfdt._output.display import (
+    SHORT_STREAM_NOTE,
+    WEAK_COUNTS_NOTE,
+    Printed,
+    counted,
+    shortened,
+    table,
+)
 from ppfdt._owners.committee import Model, experts_of
 from ppfdt._priors.frozen import NAMES
 from ppfdt._scoring.decision import as_listed, class_thresholds
@@ -164,7 +171,7 @@ class Summary(Printed):
         for kind, weights in self.votes.items():
             lines.append(f"Votes on {kind} rows: {list_shares(weights)}.")
         if self.too_short:
-            warning = TOO_FEW if self.method == "counts" else TOO_SHORT
+            warning = WEAK_COUNTS_NOTE if self.method == "counts" else SHORT_STREAM_NOTE
             lines += textwrap.wrap(warning, LINE_CHARACTERS)
         if self.drift_events is not None:
             lines.append(f"Drift events: {self.drift_events:,}")

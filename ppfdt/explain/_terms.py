@@ -62,7 +62,7 @@ def linear_terms(
         terms[column] = weight - common
         intercept = intercept + common
         if len(tree.effects) and values[column] >= shared:
-            slot = (int(values[column]) - shared) % view.tree.most_places
+            slot = (int(values[column]) - shared) % view.tree.max_effect_rows
             if slot < len(tree.effects):
                 effect = tree.effects[slot, position]
                 terms[column] += effect[target] - effect[rival]

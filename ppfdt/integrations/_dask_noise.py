@@ -17,11 +17,11 @@ from dask.delayed import Delayed, delayed
 from pandas.util import hash_pandas_object
 
 from ppfdt.noise import CountDPNoise, Noise, NoisyCounts
-from ppfdt.noise._batch import match_list
 from ppfdt.noise._counter import RowCounter
 from ppfdt.noise._gate import Gate
 from ppfdt.noise._keystream import KEY_BYTES
 from ppfdt.noise._labels import as_column
+from ppfdt.noise._owner_table import match_list
 from ppfdt.noise._runs import Runs, refuse_sorted
 
 
@@ -152,7 +152,7 @@ def perturb_frame(
 def changed_dtypes(noise: Noise, blank: pd.DataFrame, categorical_features: Any) -> dict[Any, Any]:
     """Give the new type of each column whose type the noise changes, from a frame of no rows."""
     # With no rows to look at, objects are taken for text unless the noise has a width for them.
-    widths = noise.variance if noise._record_epsilon is None else noise.bounds
+    widths = noise.variance if noise._row_epsilon is None else noise.bounds
     objects = [name for name in blank if blank[name].dtype == np.dtype("O")]
     numbers = {name for name in objects if isinstance(widths, dict) and widths.get(str(name))}
     blank = blank.astype({name: float if name in numbers else "string" for name in objects})

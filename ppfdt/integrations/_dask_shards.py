@@ -84,8 +84,8 @@ def learn_partitions(
         return shard
     if not (shard.learner and shard.profile):
         return None, None
-    sums, grove = summarise(shard.learner, shard.profile.class_rows, shard.threads)
-    return sums, (grove, shard.profile)
+    sums, stream_trees = summarise(shard.learner, shard.profile.class_rows, shard.threads)
+    return sums, (stream_trees, shard.profile)
 
 
 def add_sums(first: StreamSums | None, second: StreamSums | None, key: int) -> StreamSums | None:
@@ -154,7 +154,7 @@ def fit_shards(
     if not total:
         raise ValueError("X has no rows.")
     groves, profiles = zip(*filter(None, results), strict=True)
-    has_trees = any(grove.trees for grove in groves)
+    has_trees = any(stream_trees.trees for stream_trees in groves)
     what = what_differs(profiles, total.schema) if has_trees else None
     if what:
         warn_caller(

@@ -89,4 +89,4 @@ def with_keys(schema: Schema, old: Keys, new: Keys, noise: Noise | None) -> Sche
 
 
 def _is_positional(noise: Noise) -> bool:
-    return noise._lists_columns() or any(isinstance(key, int) for key in noise.categories)
+    return noise._has_positional_settings() or any(isinstance(key, int) for key in noise.categories)

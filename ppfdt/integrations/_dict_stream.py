@@ -25,7 +25,7 @@ from ppfdt._input.selection import RowSelection
 from ppfdt._kernels.signals import HeldSignals
 from ppfdt._learning import gate
 from ppfdt._learning.intake import with_amounts
-from ppfdt._learning.late import FEWEST_VALUES, Units, Waiting, units_of
+from ppfdt._learning.late import MIN_VALUES, Units, Waiting, units_of
 from ppfdt._learning.learner import Learner
 from ppfdt._learning.settings import check_parameters
 from ppfdt._learning.tuning import BRIEF_WARM_UP
@@ -45,8 +45,8 @@ from ppfdt.integrations._feeder import Feeder
 from ppfdt.noise import SampledDPNoise
 
 FRAME_ROWS = 2048  # encoded at once, unless one of them brings something new
-MOST_KEYS = 2_000  # beyond which no late one joins, since rows are stored densely
-MOST_WAITING = 10_000  # late keys. Beyond that, those that have had few values start again
+MAX_KEYS = 2_000  # beyond which no late one joins, since rows are stored densely
+MAX_WAITING = 10_000  # late keys. Beyond that, those that have had few values start again
 
 
 class DictStream(Feeder):
@@ -212,18 +212,18 @@ class DictStream(Feeder):
         assert self.learner
         position = self.learner.n_seen
         late = self.late
-        if len(late.values) >= MOST_WAITING:
+        if len(late.values) >= MAX_WAITING:
             by_frequency = sorted(late.values, key=lambda key: -len(late.values[key]))
-            late.values = {key: late.values[key] for key in by_frequency[: MOST_WAITING // 2]}
+            late.values = {key: late.values[key] for key in by_frequency[: MAX_WAITING // 2]}
         for key in sorted(new, key=sort_key):
             late.enter(key, position)
             late.collect(key, [new[key]])
-        if position < late.due or all(len(late.values[key]) < FEWEST_VALUES for key in new):
+        if position < late.due or all(len(late.values[key]) < MIN_VALUES for key in new):
             return
         ready = late.ready()
         joining = [key for key in ready if key not in self.keys]
-        room = max(MOST_KEYS - len(self.keys), 0)
-        problem = f"late keys join only up to {MOST_KEYS:,} features."
+        room = max(MAX_KEYS - len(self.keys), 0)
+        problem = f"late keys join only up to {MAX_KEYS:,} features."
         try:
             self._add_late_columns({key: ready[key] for key in joining[:room]})
         except ValueError as error:  # the noise or the memory cap has no place for them
@@ -300,7 +300,7 @@ class DictStream(Feeder):
     def _learn(
         self, learner: Learner, schema: Schema, rows: np.ndarray, codes: np.ndarray, w: np.ndarray
     ) -> None:
-        weights = RowSelection.weighing(w, len(rows)).weights if (w != 1).any() else None
+        weights = RowSelection.from_weights(w, len(rows)).weights if (w != 1).any() else None
         before = learner.n_held
         learner.learn_encoded(schema, rows, codes, 1, weights=weights)
         # The held rows are checked together whenever their number passes a power of 2. A queued
@@ -309,7 +309,7 @@ class DictStream(Feeder):
             held = learner.held[: learner.n_held]
             named = Labels(np.array(self.labels, object))
             try:
-                gate.refuse_unlike_table([held.rows], held.labels, held.channel, schema, named)
+                gate.run_statistical_tests([held.rows], held.labels, held.channel, schema, named)
             except ValueError as error:
                 self.refusal = str(error)
 

@@ -164,7 +164,7 @@ cdef class Feeder:
         if self.queued > self.row_learner.learnt:
             if self.weights[self.queued - 1] != 1:
                 return self.current_predictor()
-            self.row_learner.teach(&self.rows[self.queued - 1, 0], self.labels[self.queued - 1])
+            self.row_learner.learn_one(&self.rows[self.queued - 1, 0], self.labels[self.queued - 1])
 
     cdef voter(self, bint noisy):
         if self.voters[noisy] is None:

@@ -229,7 +229,7 @@ def fit(
         model._learner = Committee.merged(copy.deepcopy(given), [learner])
     else:
         learner = _fit_lanes(parts, given, labels, seed, jobs, n_lanes)
-        learner.forget_rows(jobs)
+        learner.erase_rows(jobs)
         model._learner = learner
     model._accepted = tuple(given.values())
     return model

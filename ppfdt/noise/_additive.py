@@ -14,14 +14,14 @@ from .._input import tables
 from .._input.names import Names, find_columns
 from . import _description, _settings
 from ._base import Noise
-from ._batch import OwnerTable
 from ._channel import Channel
 from ._keystream import Keystream
 from ._laws import GAUSSIAN, LAPLACE, UNIFORM
+from ._owner_table import OwnerTable
 from ._placement import Placement, list_columns
 from ._randomiser import ColumnIndex, Randomiser
 from ._settings import PerColumn
-from ._snr import measure_table, with_lists
+from ._snr import category_arguments, measure_table
 
 
 class AdditiveRandomiser(Randomiser):
@@ -136,7 +136,7 @@ class _AdditiveNoise(Noise):
         names = tables.text_names(batch.table)
         if names:
             lists_by_name = {names[j]: values for j, values in lists.items()}
-            options |= with_lists(template, lists_by_name, snr)
+            options |= category_arguments(template, lists_by_name, snr)
             return cls({names[j]: scales[j] for j in batch.covered}, **options)
 
         # The noise's positions refer to the order in which it remembers its columns.
@@ -145,7 +145,7 @@ class _AdditiveNoise(Noise):
         table_positions = matched_positions or list(range(batch.n_columns))
         noise_position = {j: position for position, j in enumerate(table_positions)}
         lists_by_position = {noise_position[j]: values for j, values in lists.items()}
-        options |= with_lists(template, lists_by_position, snr)
+        options |= category_arguments(template, lists_by_position, snr)
         noise = cls(scales[table_positions], **options)
         if matched_positions:
             noise._order = order
@@ -208,10 +208,10 @@ class _AdditiveNoise(Noise):
         """Give the scale of each column of a table, or NaN where the noise has none."""
         return self._placement(names, n_columns).per_column(self._scales, self._parameter, np.nan)
 
-    def _allowed_bare(self, names: Names, n_columns: int) -> set[int]:
+    def _allowed_unprotected(self, names: Names, n_columns: int) -> set[int]:
         """Give the cleared columns, and those whose scale is 0."""
         zero_scale = np.flatnonzero(self._column_scales(names, n_columns) == 0).tolist()
-        return super()._allowed_bare(names, n_columns).union(zero_scale)
+        return super()._allowed_unprotected(names, n_columns).union(zero_scale)
 
     def _expected_n_columns(self) -> int | None:
         ends = self._bounds if isinstance(self._bounds, tuple) else ()
@@ -235,8 +235,8 @@ class _AdditiveNoise(Noise):
         scales = self._column_scales(batch.names, batch.n_columns)
         return AdditiveRandomiser(channel.of_numbers(batch.numeric), scales[batch.numeric])
 
-    def _lists_columns(self) -> bool:
-        return isinstance(self._scales, tuple) or super()._lists_columns()
+    def _has_positional_settings(self) -> bool:
+        return isinstance(self._scales, tuple) or super()._has_positional_settings()
 
     def _fields(self) -> dict[str, Any]:
         budget: Any = self._category_epsilon

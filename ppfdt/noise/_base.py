@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from . import _description
 from ._gate import Gate
-from ._mechanism import NOT_FOR_ROWS as NOT_FOR_ROWS
 from ._mechanism import NoiseMechanism, choose_randomness
 from ._repeatable import as_secret
 
@@ -124,7 +123,7 @@ class Noise(NoiseMechanism):
         """
         key = as_secret(key)  # so that no traceback can show it
         noisy = Gate(self).rows(X, choose_randomness(key, ids, random_state), categorical_features)
-        if random_state is not None and self._record_epsilon is not None:
+        if random_state is not None and self._row_epsilon is not None:
             warnings.warn(SEED_WARNING, stacklevel=2)
         return noisy
 

@@ -161,7 +161,7 @@ class Channel:
             shares[j] = keep**2
         return max(float(shares[signal > 0].mean()), 1e-6)
 
-    def as_sent(self, reports: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def resolve_blanks(self, reports: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Work out which blanks in sampled rows are a None that was sent, and which were not sent.
 
         Both look missing. But every row sends `Sampling.reported` columns, so a row that shows

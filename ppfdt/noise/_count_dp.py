@@ -11,15 +11,15 @@ from .._input.names import Names
 from .._output.display import warn_caller
 from . import _description, _settings
 from ._base import SEED_WARNING
-from ._batch import OwnerTable
 from ._channel import Channel
-from ._count_plan import MOST_CATEGORIES, MOST_COLUMNS, NUMBER_BINS, bin_count, refuse_large
+from ._count_plan import MAX_CATEGORIES, MAX_COLUMNS, NUMBER_BINS, bin_count, refuse_large
 from ._counter import RowCounter
 from ._guarantee import count_guarantee
 from ._keystream import key_from_seed
 from ._laws import GAUSSIAN
 from ._mechanism import NOT_FOR_ROWS
 from ._noisy_counts import NoisyCounts
+from ._owner_table import OwnerTable
 from ._private import _PrivateNoise
 
 
@@ -182,7 +182,7 @@ class CountDPNoise(_PrivateNoise):
             delta=fields["delta"],
         )
         if fields["n_features"] is not None:
-            n_covered = _settings.integer(fields["n_features"], "n_features", 1, MOST_COLUMNS)
+            n_covered = _settings.integer(fields["n_features"], "n_features", 1, MAX_COLUMNS)
             noise._bind(noise._width or n_covered)
         noise._check_derived(fields)
         return noise
@@ -201,9 +201,9 @@ def _check_categories(categories: Any) -> _settings.Categories:
     checked = _settings.check_categories(categories)
     for column, values in checked.items():
         n_categories = bin_count(values) - 1  # the other bin is for missing values
-        if not 1 <= n_categories <= MOST_CATEGORIES:
+        if not 1 <= n_categories <= MAX_CATEGORIES:
             raise ValueError(
                 f"Column {column!r} has {n_categories:,} public categories, and counts take from "
-                f"1 to {MOST_CATEGORIES}. List the commonest. The rest count as missing values."
+                f"1 to {MAX_CATEGORIES}. List the commonest. The rest count as missing values."
             )
     return checked

@@ -16,12 +16,12 @@ from ._discrete_gaussian import largest_rho, scale_within
 
 # Files refer to these, and counts add up only if their pairs are the same.
 NUMBER_BINS = 16  # between a number column's bounds. One more follows, for missing values
-MOST_PAIRS = 2048
-MOST_PAIR_CELLS = 2**20
+MAX_PAIRS = 2048
+MAX_PAIR_CELLS = 2**20
 
-MOST_COLUMNS = 1000
-MOST_CATEGORIES = 255  # in a column, beside missing values, so that a bin is a byte
-MOST_COLUMN_CELLS = 2**16  # classes times the bins of all the columns
+MAX_COLUMNS = 1000
+MAX_CATEGORIES = 255  # in a column, beside missing values, so that a bin is a byte
+MAX_COLUMN_CELLS = 2**16  # classes times the bins of all the columns
 
 PAIRS_SHARE = 0.85  # of the budget. A file stores what this gave, so a release may change it
 
@@ -38,14 +38,14 @@ def bin_count(categories: tuple | None) -> int:
 
 def refuse_large(bins: Sequence[int], n_classes: int) -> None:
     """Raise an error if columns with these numbers of bins are too many or too large to count."""
-    if len(bins) > MOST_COLUMNS:
+    if len(bins) > MAX_COLUMNS:
         raise ValueError(
-            f"Counts take at most {MOST_COLUMNS:,} columns, not {len(bins):,}. Leave some out."
+            f"Counts take at most {MAX_COLUMNS:,} columns, not {len(bins):,}. Leave some out."
         )
-    if n_classes * sum(bins) > MOST_COLUMN_CELLS:
+    if n_classes * sum(bins) > MAX_COLUMN_CELLS:
         raise ValueError(
             f"{n_classes:,} classes times the columns' {sum(bins):,} bins is beyond the limit of "
-            f"{MOST_COLUMN_CELLS:,} for counts. Leave some columns out, or group the classes."
+            f"{MAX_COLUMN_CELLS:,} for counts. Leave some columns out, or group the classes."
         )
 
 
@@ -66,13 +66,13 @@ class CountPlan:
         bins = bins_of_columns(channel)
         refuse_large(bins.tolist(), n_classes)
         pairs: list[list[int]] = []
-        cells_left = MOST_PAIR_CELLS
+        cells_left = MAX_PAIR_CELLS
         for first, second in _evenly_spread(names, len(bins)):
             size = n_classes * int(bins[first]) * int(bins[second])
             if size <= cells_left:
                 pairs.append(sorted((first, second)))
                 cells_left -= size
-            if len(pairs) == MOST_PAIRS or cells_left < 4 * n_classes:
+            if len(pairs) == MAX_PAIRS or cells_left < 4 * n_classes:
                 break
         return cls(n_classes, bins, np.array(sorted(pairs), np.int32).reshape(-1, 2))
 

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._input import tables
-from .._input.blocks import blocks, by_rows
+from .._input.blocks import as_row_indexable, blocks
 from .._input.names import Names
 from .._input.records import as_labels
 from .._kernels.counting import bin_numbers, count_rows
 from . import _form
-from ._batch import OwnerTable
 from ._channel import Channel
 from ._count_plan import NUMBER_BINS, CountPlan
 from ._discrete_gaussian import discrete_gaussian
@@ -23,6 +22,7 @@ from ._gate import Gate
 from ._keystream import KEY_BYTES, Keystream
 from ._labels import as_column
 from ._noisy_counts import NoisyCounts
+from ._owner_table import OwnerTable
 
 if TYPE_CHECKING:
     from ._count_dp import CountDPNoise
@@ -36,7 +36,7 @@ class RowCounter:
 
     def __init__(self, noise: CountDPNoise) -> None:
         self._noise = noise
-        self._gate = Gate(noise, holds_back=True)
+        self._gate = Gate(noise, defers_checks=True)
         self._names: Names = None
         self._plan: CountPlan | None = None  # until the first rows show their columns
         self._cells = np.zeros(0, np.int64)
@@ -44,7 +44,7 @@ class RowCounter:
     def add(self, X: Any, y: Any, categorical_features: Any = None) -> None:
         """Count a table, a block at a time. Every table must have the same columns."""
         labels = as_column(as_labels(X, y))
-        table = by_rows(X) if tables.is_sparse(X) else _form.as_table(X, self._noise)
+        table = as_row_indexable(X) if tables.is_sparse(X) else _form.as_table(X, self._noise)
         if len(labels) != table.shape[0]:
             raise ValueError(f"X has {table.shape[0]:,} rows and y has {len(labels):,}.")
         for rows, block in blocks(table):

@@ -45,7 +45,7 @@ def as_table(X: Any, noise: NoiseSpec) -> tables.Table:
         table = records.with_columns(expected_keys(noise, records.names))
     else:
         table = tables.as_table(X)
-    if len(table) == 1 and noise._record_epsilon is not None:
+    if len(table) == 1 and noise._row_epsilon is not None:
         return _coerce_single_row(table, noise)
     return table
 
@@ -73,8 +73,12 @@ def refuse_unnamed(noise: NoiseSpec, keys: Collection[str | int]) -> None:
     uses_positions = any(isinstance(column, int) for column in (*noise.categories, *noise.clear))
     keys_are_positions = set(keys) == set(range(len(keys)))
     # One pair of bounds for all columns would let a row's own keys decide what it reports.
-    has_unnamed_bounds = noise._record_epsilon is not None and not isinstance(noise.bounds, dict)
-    if noise._lists_columns() or (uses_positions and not keys_are_positions) or has_unnamed_bounds:
+    has_unnamed_bounds = noise._row_epsilon is not None and not isinstance(noise.bounds, dict)
+    if (
+        noise._has_positional_settings()
+        or (uses_positions and not keys_are_positions)
+        or has_unnamed_bounds
+    ):
         raise ValueError(
             "A dict or JSON row may lack keys and has no order, so the noise must name its "
             "columns. Give its widths, bounds, categories and clear by name."

@@ -21,12 +21,12 @@ import numpy as np
 from .._input.rare import MAX_CATEGORIES
 from .._input.schema import MAX_FEATURES
 from . import _form, _labels
-from ._batch import OwnerTable, match_list
 from ._channel import Channel
 from ._mechanism import NoiseMechanism, Randomness
 from ._misfit import FREQUENT_ROWS, MisfitCheck
+from ._owner_table import OwnerTable, match_list
 from ._placement import list_columns
-from ._rounding import given_back, rounding_warning
+from ._rounding import exposed_by_rounding, rounding_warning
 from ._runs import Runs, refuse_sorted
 from ._spec import NoiseSpec
 
@@ -37,7 +37,7 @@ class Gate:
     Parameters
     ----------
     noise : Noise
-    holds_back : bool
+    defers_checks : bool
         True if the caller releases nothing until it has called `finish`. Bounds and categories are
         then judged once, on the whole table, so that a stretch of odd values is not taken for a
         mistake. Otherwise they are judged after each batch.
@@ -46,13 +46,13 @@ class Gate:
     """
 
     def __init__(
-        self, noise: NoiseMechanism, *, holds_back: bool = False, checks_order: bool = True
+        self, noise: NoiseMechanism, *, defers_checks: bool = False, checks_order: bool = True
     ) -> None:
         refuse_unlearnable(noise)
         self._noise = noise
-        self._holds_back = holds_back
+        self._holds_back = defers_checks
         self._checks_order = checks_order
-        self._misfit = MisfitCheck(checks_wide_bounds=noise._record_epsilon is not None)
+        self._misfit = MisfitCheck(checks_wide_bounds=noise._row_epsilon is not None)
         self._runs = Runs.of(np.zeros(0, int), len(noise.classes or ()))
 
     def rows(self, X: Any, randomness: Randomness, categorical_features: Any = None) -> Any:
@@ -67,7 +67,7 @@ class Gate:
         if not self._holds_back:
             self.finish()
         self._warn_of_unlisted(batch, channel)
-        if noise._record_epsilon is None:
+        if noise._row_epsilon is None:
             self._warn_of_rounding(batch, channel)
         noisy = noise._noisy_rows(batch, channel, randomness)
         return _form.like_input(X, batch.names, noisy)
@@ -90,7 +90,7 @@ class Gate:
             self._runs = self._runs.plus(Runs.of(matched.codes, len(classes)))
             refuse_sorted(self._runs, Runs.along_index(y, matched.codes, len(classes)))
         if (matched.codes < 0).any():
-            noise._say_once(
+            noise._warn_once(
                 "Labels that are missing, or not among the public classes, are reported as a "
                 "class drawn uniformly."
             )
@@ -106,7 +106,7 @@ class Gate:
         self._misfit.add_categories("the labels", matched, noise.classes)
         self._warn_of_unlisted(batch, channel)
         if (matched.codes < 0).any():
-            noise._say_once(
+            noise._warn_once(
                 "Rows whose label is missing, or not among the public classes, are not counted."
             )
         return channel, matched.codes
@@ -136,12 +136,14 @@ class Gate:
         """Raise an error, or warn, if the bounds or categories do not match the rows so far."""
         self._misfit.refuse()
         for message in self._misfit.wide_bounds_warnings():
-            self._noise._say_once(message)
+            self._noise._warn_once(message)
 
     def _refuse_unprotected(self, batch: OwnerTable, channel: Channel) -> None:
         """Refuse columns that would leave without noise, unless the owner has allowed it."""
         unchanged = set(np.flatnonzero(channel.variance == 0).tolist()) - set(channel.responses)
-        unprotected = sorted(unchanged - self._noise._allowed_bare(batch.names, batch.n_columns))
+        unprotected = sorted(
+            unchanged - self._noise._allowed_unprotected(batch.names, batch.n_columns)
+        )
         if not unprotected:
             return
         for j in unprotected:
@@ -159,7 +161,7 @@ class Gate:
             # A list with None is meant to take in the rare values.
             min_rows = FREQUENT_ROWS if None in categories else 1
             if max(batch.matched(j, categories).unlisted.values(), default=0) >= min_rows:
-                self._noise._say_once(
+                self._noise._warn_once(
                     f"Values of {batch.describe_column(j)} that are not among its public "
                     "categories are treated as missing."
                 )
@@ -170,11 +172,11 @@ class Gate:
         numbers = channel.of_numbers(batch.numeric)
         descriptions = [batch.describe_column(j) for j in batch.numeric.tolist()]
         is_announced = [description in noise._announced for description in descriptions]
-        variance = np.where(is_announced, 0.0, numbers.variance)  # `given_back` skips a 0
+        variance = np.where(is_announced, 0.0, numbers.variance)  # `exposed_by_rounding` skips a 0
         rows = batch.values.clip(*numbers.bounds) if numbers.bounds else batch.values
-        exposed = given_back(rows, channel.law, variance)
+        exposed = exposed_by_rounding(rows, channel.law, variance)
         if exposed:
-            noise._say_once(rounding_warning(batch.names, batch.numeric[exposed].tolist()))
+            noise._warn_once(rounding_warning(batch.names, batch.numeric[exposed].tolist()))
             noise._announced.update(descriptions[k] for k in exposed)
 
 

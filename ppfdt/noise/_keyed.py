@@ -11,9 +11,9 @@ from .._input.categories import composed
 from .._input.names import find_columns
 from .._input.tables import Coded
 from . import _discrete
-from ._batch import OwnerTable, public_array
 from ._channel import Channel, Sampling
 from ._keystream import Keystream
+from ._owner_table import OwnerTable, public_array
 from ._randomiser import Randomiser
 from ._repeatable import KeyedRows, canonical_values
 from ._sampled_categories import codes_without_none, sampled_responses, without_none
@@ -27,7 +27,7 @@ def column_tags(noise: NoiseSpec, batch: OwnerTable) -> list[str]:
     """
     names = batch.names
     if noise._order is None:
-        if noise._lists_columns():
+        if noise._has_positional_settings():
             names = None
     else:
         is_matched_by_name = bool(find_columns(noise._order, names, "the noise was made for"))
@@ -113,7 +113,7 @@ def _respond_sampled(
     is_none = true_codes == len(categories)
     if is_none.any():
         true_codes[is_none] = -1
-        noise._say_once(
+        noise._warn_once(
             f"Under a key, a missing value in {batch.describe_column(j)} is sent as a category "
             "drawn uniformly, so that exports repeat. To have missing values learnt, fill them "
             "with a category of their own."

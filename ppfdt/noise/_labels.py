@@ -7,7 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._input import tables
-from ._batch import public_array
+from ._owner_table import public_array
 
 
 def as_column(y: Any, name: str = "y", item: str = "label") -> tables.Column:

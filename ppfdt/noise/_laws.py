@@ -50,7 +50,9 @@ class Law(ABC):
             raise ValueError(f"p must lie between 0 and 1, got {p!r}.")
         return np.where(variance > 0, self.unit_quantile(levels), 0.0) * np.sqrt(variance)
 
-    def cell_chances(self, cuts: np.ndarray, points: np.ndarray, deviation: float) -> np.ndarray:
+    def cell_probabilities(
+        self, cuts: np.ndarray, points: np.ndarray, deviation: float
+    ) -> np.ndarray:
         """Give P(noisy value in a cell | original in a bin), as [cell][bin].
 
         The cells are the ``len(cuts) + 1`` intervals between and beyond `cuts`. A bin is stood for

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from . import _description
-from ._batch import OwnerTable
 from ._channel import Channel
 from ._discrete import GridLaplace, grid_laplace
 from ._keystream import Keystream
 from ._laws import LAPLACE
+from ._owner_table import OwnerTable
 from ._private import _PrivateNoise
 from ._randomiser import ColumnIndex, Randomiser
 

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from . import _discrete, _keyed, _labels, _sequential
-from ._batch import OwnerTable, match_list
 from ._channel import Channel
 from ._keystream import KEY_BYTES, Keystream, key_from_seed
+from ._owner_table import OwnerTable, match_list
 from ._precision import refuse_lost_noise
 from ._randomiser import Randomiser
 from ._repeatable import KeyedRows, Secret

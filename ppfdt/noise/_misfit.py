@@ -19,15 +19,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._input.categories import resemblance
-from ._batch import Matched, OwnerTable
 from ._channel import Channel
+from ._owner_table import Matched, OwnerTable
 
 MIN_VALUES = 50  # a column with fewer is not judged
 FREQUENT_ROWS = 10  # an unlisted value in this many rows of a batch is a category, not a stray
 NEARLY_ALL = 0.9
 TINY_SHARE = 1 / 64  # of the range between the bounds: a quarter of a bin
 
-_INSPECTED_ROWS = 4096  # of each batch's numbers, evenly spaced
+_INSPECTED_ROWS = 4096  # of each batch's numbers, evenly spread_indices
 
 
 class _BoundsStats(NamedTuple):

@@ -15,13 +15,13 @@ from .._output.display import counted
 from . import _description
 from ._base import Noise
 from ._channel import Channel
-from ._count_plan import MOST_COLUMNS, MOST_PAIRS, CountPlan, bins_of_columns, refuse_large
+from ._count_plan import MAX_COLUMNS, MAX_PAIRS, CountPlan, bins_of_columns, refuse_large
 from ._discrete_gaussian import LARGEST_SCALE, SCALE_UNIT, largest_rho, rho_of
 
 if TYPE_CHECKING:
     from ._count_dp import CountDPNoise
 
-MOST_COUNT = 2**48  # in a cell, so that sums over many owners stay exact
+MAX_COUNT = 2**48  # in a cell, so that sums over many owners stay exact
 
 
 class NoisyCounts:
@@ -150,8 +150,8 @@ def read_plan(channel: Channel, n_classes: int, pairs: np.ndarray) -> CountPlan:
     """Check the pairs of columns that a file lists, and give their plan."""
     bins = bins_of_columns(channel)
     refuse_large(bins.tolist(), n_classes)
-    is_list = pairs.dtype == np.int32 and pairs.shape[1:] == (2,) and len(pairs) <= MOST_PAIRS
-    require(is_list, f"pairs should be int32, with two columns and at most {MOST_PAIRS:,} rows")
+    is_list = pairs.dtype == np.int32 and pairs.shape[1:] == (2,) and len(pairs) <= MAX_PAIRS
+    require(is_list, f"pairs should be int32, with two columns and at most {MAX_PAIRS:,} rows")
     first, second = pairs.T
     are_columns = (first >= 0) & (first < second) & (second < len(bins))
     is_sorted = np.diff(first.astype(np.int64) * len(bins) + second) > 0
@@ -164,7 +164,7 @@ def _check_file(header: Header, arrays: Arrays) -> tuple[Any, ...]:
     _description.check_keys(header, ("noise", "columns", "id"))
     noise: Any = Noise.from_json(json.dumps(header["noise"]))
     require(noise._is_for_counts, "its noise is not a CountDPNoise")
-    require(0 < (noise.n_features or 0) <= MOST_COLUMNS, "its noise lacks the number of columns")
+    require(0 < (noise.n_features or 0) <= MAX_COLUMNS, "its noise lacks the number of columns")
     names = None if header["columns"] is None else _description.read_columns(header["columns"])
     require(len(set(map(type, names or ()))) <= 1, "its columns mix names with numbers")
     require(re.fullmatch("[0-9a-f]{32}", header["id"]), "id should be 32 hexadecimal digits")
@@ -178,7 +178,7 @@ def _check_file(header: Header, arrays: Arrays) -> tuple[Any, ...]:
     scales = arrays["scales"].astype(np.int64)
     cells = arrays["cells"].astype(np.int64)
     require(scales.min() > 0 and scales.max() <= LARGEST_SCALE, "a scale is out of range")
-    require(cells.min() >= -MOST_COUNT and cells.max() <= MOST_COUNT, "a count is out of range")
+    require(cells.min() >= -MAX_COUNT and cells.max() <= MAX_COUNT, "a count is out of range")
     is_enough = rho_of(scales) <= 1.01 * largest_rho(noise.epsilon, noise.delta)
     require(is_enough, "its scales are too small for its epsilon")
     return noise, names, plan, scales, cells, header["id"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._batch import OwnerTable
+from ._owner_table import OwnerTable
 
 # Rounding to a type whose spacing is 1/8 of the noise's deviation adds 0.13% to its variance.
 _MIN_STEPS_PER_RESOLUTION = 8

@@ -8,8 +8,8 @@ import numpy as np
 
 from . import _settings
 from ._base import Noise
-from ._batch import OwnerTable
 from ._channel import Channel
+from ._owner_table import OwnerTable
 from ._placement import Placement, list_columns
 
 # Below this the noise is over 100,000 times a column's range, and sampling it is slow.
@@ -73,7 +73,7 @@ class _PrivateNoise(Noise):
         return self._times_range(self._unit_variance(self._known_n_features()), 2)
 
     @property
-    def _record_epsilon(self) -> float:
+    def _row_epsilon(self) -> float:
         return self._epsilon + (self._label_epsilon or 0.0)
 
     @abstractmethod

@@ -18,7 +18,7 @@ MAX_DISCRETE_VALUES = 20  # a column with more is discrete only if they are whol
 _SCREENED_ROWS = 64
 
 
-def given_back(rows: np.ndarray, law: Law, variance: np.ndarray) -> list[int]:
+def exposed_by_rounding(rows: np.ndarray, law: Law, variance: np.ndarray) -> list[int]:
     """Give the positions of the columns whose original values rounding gives back.
 
     `rows` are original numbers, as [row][column]. A column whose `variance` is 0 is skipped.

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from .._input.schema import MAX_FEATURES
 from . import _description, _discrete, _settings, _tuning
-from ._batch import OwnerTable
 from ._channel import Channel, Sampling
 from ._keystream import Keystream
 from ._laws import GAUSSIAN
+from ._owner_table import OwnerTable
 from ._private import _PrivateNoise
 from ._randomiser import ColumnIndex, Randomiser
 from ._sampled_categories import without_none

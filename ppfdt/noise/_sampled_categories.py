@@ -7,7 +7,7 @@ table shows both a None that was sent and a value that was not as missing.
 import numpy as np
 
 from .._input.tables import Coded
-from ._batch import public_array
+from ._owner_table import public_array
 
 
 def without_none(categories: tuple) -> tuple:

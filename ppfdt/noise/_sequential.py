@@ -10,9 +10,9 @@ import numpy as np
 
 from .._input.tables import Coded
 from . import _discrete
-from ._batch import OwnerTable, public_array
 from ._channel import Channel, Sampling
 from ._keystream import Keystream
+from ._owner_table import OwnerTable, public_array
 from ._randomiser import Randomiser
 from ._sampled_categories import sampled_responses
 

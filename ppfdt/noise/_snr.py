@@ -17,11 +17,11 @@ from .._input.kinds import as_category
 from .._input.names import Names, column_label
 from .._input.rare import MAX_CATEGORIES
 from .._output.display import warn_caller
-from ._batch import OwnerTable
+from ._owner_table import OwnerTable
 from ._settings import EPSILON_RANGE, Categories
 from ._spec import NoiseSpec
 
-FEWEST_ROWS = 10  # the noise file shows no value or category that fewer rows have
+MIN_ROWS = 10  # the noise file shows no value or category that fewer rows have
 
 _MAX_COUNTED_VALUES = 2**18  # values of a column. Beyond that the rarer half is forgotten
 # Without outliers a column's deviation is 1.1 times its winsorised one if it is normal, and 1.6
@@ -96,10 +96,10 @@ class _RobustDeviation:
     def update_extremes(self, values: np.ndarray) -> None:
         """Take a batch of the first pass."""
         self._n_present += len(values)
-        if len(values) > 2 * FEWEST_ROWS:
-            values = np.partition(values, [FEWEST_ROWS, -FEWEST_ROWS - 1])
-        self._smallest = np.sort([*self._smallest, *values[: 2 * FEWEST_ROWS]])[:FEWEST_ROWS]
-        self._largest = np.sort([*self._largest, *values[-2 * FEWEST_ROWS :]])[-FEWEST_ROWS:]
+        if len(values) > 2 * MIN_ROWS:
+            values = np.partition(values, [MIN_ROWS, -MIN_ROWS - 1])
+        self._smallest = np.sort([*self._smallest, *values[: 2 * MIN_ROWS]])[:MIN_ROWS]
+        self._largest = np.sort([*self._largest, *values[-2 * MIN_ROWS :]])[-MIN_ROWS:]
 
     def update_moments(self, values: np.ndarray) -> None:
         """Take a batch of the second pass, by the formula of Chan, Golub and LeVeque (1979)."""
@@ -120,7 +120,7 @@ class _RobustDeviation:
         if not self._n_present:
             return 1.0
         rank, low, high = self._ends()
-        if low == high or self._n_present < FEWEST_ROWS <= n_rows:
+        if low == high or self._n_present < MIN_ROWS <= n_rows:
             # A few rows would set the deviation, so only their order of magnitude is used.
             magnitude = float(self._largest[-1] - self._smallest[0])
             if low == high:  # a column that never varies may do so later, and needs noise
@@ -133,7 +133,7 @@ class _RobustDeviation:
 
     def _ends(self) -> tuple[int, float, float]:
         """Give the ends' rank, and the ends. Those of a short column are about its quartiles."""
-        rank = min(FEWEST_ROWS, (self._n_present + 3) // 4)
+        rank = min(MIN_ROWS, (self._n_present + 3) // 4)
         return rank, float(self._smallest[rank - 1]), float(self._largest[-rank])
 
 
@@ -156,19 +156,19 @@ class CategoryCounts:
     def frequent(self) -> tuple:
         """List the categories of enough rows, sorted. None stands for rare and missing values."""
         commonest = self._counts.most_common(MAX_CATEGORIES - 1)
-        counts = {value: count for value, count in commonest if count >= FEWEST_ROWS}
+        counts = {value: count for value, count in commonest if count >= MIN_ROWS}
         if counts and all(isinstance(value, bool) for value in counts):  # their type lists both
             counts = {value: self._counts[value] for value in (False, True)}
         if any(not isinstance(value, str) and abs(value) > 2**53 for value in counts):
             counts = {str(value): count for value, count in counts.items()}  # as a list needs them
         listed = sorted(counts, key=lambda value: (isinstance(value, str), value))
         n_other_rows = self._n_rows - sum(counts.values())
-        if n_other_rows >= FEWEST_ROWS or len(listed) < 2:
+        if n_other_rows >= MIN_ROWS or len(listed) < 2:
             listed.append(None)
         return tuple(listed)
 
 
-def with_lists(noise: NoiseSpec, lists: Mapping[Any, tuple], snr: float) -> dict[str, Any]:
+def category_arguments(noise: NoiseSpec, lists: Mapping[Any, tuple], snr: float) -> dict[str, Any]:
     """Give `categories` and `category_epsilon` that add measured lists to an additive noise's.
 
     Each list gets the epsilon at which randomised response has the signal-to-noise ratio `snr`.

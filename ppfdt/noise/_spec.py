@@ -84,7 +84,7 @@ class NoiseSpec(ABC):
         """The public classes, sorted, if labels get randomised response."""
         return self._classes
 
-    def _say_once(self, message: str) -> None:
+    def _warn_once(self, message: str) -> None:
         """Warn, unless this noise object has given the same warning before."""
         if message not in self._announced:
             warn_caller(message)
@@ -93,7 +93,7 @@ class NoiseSpec(ABC):
     # The privacy budget
 
     @property
-    def _record_epsilon(self) -> float | None:
+    def _row_epsilon(self) -> float | None:
         """The epsilon of a row's features plus that of its label. None for additive noise."""
         return None
 
@@ -109,12 +109,12 @@ class NoiseSpec(ABC):
     def _guarantee(self, cleared: Sequence[object] = (), has_label: bool = True) -> str:
         """State a row's privacy guarantee in words, if the `cleared` columns get no noise."""
         return guarantee(
-            self._record_epsilon, self._label_epsilon, self._categories_epsilon, cleared, has_label
+            self._row_epsilon, self._label_epsilon, self._categories_epsilon, cleared, has_label
         )
 
     # The columns that the settings refer to
 
-    def _lists_columns(self) -> bool:
+    def _has_positional_settings(self) -> bool:
         """Say whether some setting is a sequence with one entry per column, in column order."""
         if not isinstance(self._bounds, tuple):
             return False
@@ -147,7 +147,7 @@ class NoiseSpec(ABC):
             return set()
         return self._placement(names, n_columns).positions_if_present(self._clear)
 
-    def _allowed_bare(self, names: Names, n_columns: int) -> set[int]:
+    def _allowed_unprotected(self, names: Names, n_columns: int) -> set[int]:
         """Give the positions of the columns that the owner has chosen to leave without noise."""
         return self._cleared_columns(names, n_columns)
 

@@ -18,8 +18,8 @@ from ppfdt._audit._linkage import Linker
 from ppfdt._audit._trial import Trial
 from ppfdt.datasets import make_waveform
 from ppfdt.noise import GaussianNoise, LaplaceNoise, LocalDPNoise, UniformNoise
-from ppfdt.noise._batch import OwnerTable
 from ppfdt.noise._laws import GAUSSIAN, LAPLACE, UNIFORM
+from ppfdt.noise._owner_table import OwnerTable
 
 LEVELS = (np.arange(20_000) + 0.5) / 20_000
 

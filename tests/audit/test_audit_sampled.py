@@ -11,7 +11,7 @@ from ppfdt import GaussianNoise, LocalDPNoise, SampledDPNoise, audit
 from ppfdt._audit._linkage import Linker
 from ppfdt._audit._trial import Trial
 from ppfdt.evaluation import tradeoff
-from ppfdt.noise._batch import OwnerTable
+from ppfdt.noise._owner_table import OwnerTable
 
 
 def test_a_columns_figures_are_those_of_the_values_that_are_sent():

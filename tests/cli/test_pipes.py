@@ -290,7 +290,7 @@ def test_a_live_pipeline(study):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | streams
         return subprocess.Popen(command, bufsize=0, env=os.environ | {"TMPDIR": "tmp"}, **streams)
 
-    def teach(rows, total):
+    def learn_one(rows, total):
         perturb.stdin.write(rows)
         while f"Saved {total} rows" not in (line := read_line(train.stderr).decode()):
             assert line
@@ -306,9 +306,9 @@ def test_a_live_pipeline(study):
         start("score m.ppfdt -o - --reload") as score,
     ):
         try:
-            teach(HEADER + GOOD * 5, 5)
+            learn_one(HEADER + GOOD * 5, 5)
             assert ask() == "low"
-            teach(GOOD.replace(b"low", b"new") * 95, 100)
+            learn_one(GOOD.replace(b"low", b"new") * 95, 100)
             assert ask() == "new"
             for process in (perturb, train):
                 process.send_signal(signal.SIGTERM)

@@ -27,7 +27,7 @@ def test_audit(ppfdt, study):
 
 
 def test_a_sampled_audit_numbers_rows_as_the_file_does(ppfdt, study, monkeypatch):
-    monkeypatch.setattr("ppfdt.cli.commands.audit._MOST_VALUES", 2000)
+    monkeypatch.setattr("ppfdt.cli.commands.audit._MAX_VALUES", 2000)
     table = study.X.join(study.y)
     odd = range(1000, 1500, 10)
     table.loc[odd, "pay"] = [1000 * i for i in odd]

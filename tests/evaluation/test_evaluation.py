@@ -12,7 +12,7 @@ from sklearn.linear_model import SGDClassifier
 from ppfdt import GaussianNoise, LocalDPNoise, PPFDTClassifier, PPFDTForestClassifier
 from ppfdt.datasets import make_waveform
 from ppfdt.evaluation import Prequential, prequential, tradeoff
-from ppfdt.evaluation._curve import MOST_POINTS, Curve
+from ppfdt.evaluation._curve import MAX_POINTS, Curve
 
 NOISE = GaussianNoise(1.0)
 
@@ -131,7 +131,7 @@ def test_the_curve_stays_small_and_exact():
     cuts = np.sort(rng.integers(17, 500_000, 40))
     for start, stop in zip([17, *cuts], [*cuts, 500_000], strict=True):
         curve.add(start, right[:, start:stop])
-    for most in (12, MOST_POINTS):
+    for most in (12, MAX_POINTS):
         points, start = curve.points(0, 500_000, most), 17
         assert most // 2 <= len(points) <= most
         for point in points:

@@ -125,7 +125,7 @@ def test_intervals_cover_for_unlike_owners_with_missing_labels(model, fewest_cou
 
     Both owners send counts, or one does, or the rows of both send answers.
     """
-    monkeypatch.setattr("ppfdt.evaluation._report.FEWEST_ROWS", fewest_counted)
+    monkeypatch.setattr("ppfdt.evaluation._report.MIN_ROWS", fewest_counted)
     X, y = rows(9000, 2)
     order = np.argsort(X[:, 0])  # the first owner has hardly a positive
     probabilities, y = model.predict_proba(X[order]), y[order]

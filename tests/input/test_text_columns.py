@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 from ppfdt import GaussianNoise, PPFDTClassifier, SampledDPNoise
+from ppfdt._input.amounts import as_number
 from ppfdt._input.cell_counts import CellCounts, Content
+from ppfdt._input.notation import Notation
 from ppfdt._input.schema import Schema
 
 MOMENTS = pd.Timestamp("2016-01-01") + pd.to_timedelta(np.arange(40) * 9_973, "min")
@@ -125,3 +127,9 @@ def test_an_early_typo_in_a_stream_counts_as_missing():
 def test_sorted_dates_in_text_are_found():
     X = pd.DataFrame({"at": np.repeat(MOMENTS.strftime("%Y-%m-%d"), 1000)})
     assert Schema.infer(X).dates == {0: "ISO 8601"}
+
+
+def test_a_date_that_stands_for_a_missing_value_is_missing():
+    notation = Notation().with_missing(["1900-01-01"])
+    assert np.isnan(as_number("1900-01-01", notation, "%Y-%m-%d", "column 'at'"))
+    assert as_number("1970-01-02", notation, "%Y-%m-%d", "column 'at'") == 86_400

@@ -36,7 +36,7 @@ def synchronous():
         yield
 
 
-def by_rows(model, rows=W, labels=y, chunks=3000, lanes=2, **options):
+def as_row_indexable(model, rows=W, labels=y, chunks=3000, lanes=2, **options):
     lazy = da.from_array(rows, chunks=(chunks, -1)), da.from_array(labels, chunks=(chunks,))
     return fit(model, *lazy, split="rows", n_lanes=lanes, **options)
 
@@ -48,7 +48,7 @@ def n_trees(model):
 def test_the_model_scores_saves_explains_and_exports_but_learns_no_more(tmp_path):
     model = PPFDTClassifier(NOISE, **SMALL)
     parameters = model.get_params()
-    by_rows(model, chunks=250)  # more partitions than one task takes
+    as_row_indexable(model, chunks=250)  # more partitions than one task takes
     assert (model.get_params(), model.n_samples_seen_, n_trees(model)) == (parameters, len(y), 2)
     local = PPFDTClassifier(NOISE, **SMALL).fit(W, y)
     assert model.score(X, y) > local.score(X, y) - 0.01
@@ -96,7 +96,7 @@ def test_answers_are_near_those_of_one_machine(model):
     kept = (y > 0) | (np.arange(len(y)) % 4 == 0)  # so that balancing matters
     labels = PRIVATE.perturb_labels(y, random_state=0) if model.noise is PRIVATE else y
     local = type(model)(**model.get_params()).fit(W[kept], labels[kept])
-    by_rows(model, W[kept], labels[kept], chunks=1000)
+    as_row_indexable(model, W[kept], labels[kept], chunks=1000)
     ours, theirs = (
         pickle.loads(pickle.dumps(estimator)).predict_proba(X) for estimator in (model, local)
     )
@@ -110,7 +110,9 @@ def test_sampled_counts_add_up_to_the_model_of_one_machine():
     noise = SampledDPNoise(4, (-3, 9), n_reported=1)
     rows = noise.perturb(X[:4096], random_state=0)  # which ends on a checkpoint
     local = PPFDTClassifier(noise, random_state=0).fit(rows, y[:4096])
-    model = by_rows(PPFDTClassifier(noise, random_state=0), rows, y[:4096], (3000, 96, 1000), 3)
+    model = as_row_indexable(
+        PPFDTClassifier(noise, random_state=0), rows, y[:4096], (3000, 96, 1000), 3
+    )
     np.testing.assert_array_equal(model.predict_proba(X), local.predict_proba(X))
 
 
@@ -144,17 +146,17 @@ def test_each_partition_is_read_once_and_lanes_may_be_empty_or_short():
 def test_lanes_grow_fewer_trees_where_there_would_be_too_many(monkeypatch):
     monkeypatch.setattr(_dask_shards, "MAX_TREES", 7)
     for lanes, trees in [(3, 6), (12, 7)]:
-        model = by_rows(PPFDTForestClassifier(None, 4), X[:840], y[:840], 10, lanes)
+        model = as_row_indexable(PPFDTForestClassifier(None, 4), X[:840], y[:840], 10, lanes)
         assert n_trees(model) == trees
 
 
 def test_sorted_rows_are_warned_of_and_the_priors_still_cover_every_class():
     order = np.argsort(y, kind="stable")
     with pytest.warns(UserWarning, match="differ in their classes"):
-        model = by_rows(PPFDTClassifier(NOISE, **SMALL), W[order], y[order])
+        model = as_row_indexable(PPFDTClassifier(NOISE, **SMALL), W[order], y[order])
     assert model.score(X, y) > 0.7
     with pytest.warns(UserWarning, match="differ in column 4"):
-        by_rows(PPFDTClassifier(), np.column_stack([X, 1e9 + np.arange(len(y))]))
+        as_row_indexable(PPFDTClassifier(), np.column_stack([X, 1e9 + np.arange(len(y))]))
 
 
 def test_a_task_leaves_its_shard_as_it_was():
@@ -173,9 +175,9 @@ def test_what_cannot_be_split_is_refused():
         mixed = dd.from_map(lambda part: parts[part], [0, 1], meta=parts[0], enforce_metadata=False)
     for message, call in [
         ("split must be", lambda: fit(model, rows, labels, split="columns")),
-        ("adapt_to_drift follows", lambda: by_rows(PPFDTClassifier(adapt_to_drift=True))),
+        ("adapt_to_drift follows", lambda: as_row_indexable(PPFDTClassifier(adapt_to_drift=True))),
         ("no rows", lambda: fit(model, rows[:0], labels[:0], classes=[0], split="rows")),
-        ("not among the declared", lambda: by_rows(model, classes=[0, 1])),
+        ("not among the declared", lambda: as_row_indexable(model, classes=[0, 1])),
         ("categories in column 'a'", lambda: fit(model, mixed, "y", split="rows", n_lanes=2)),
     ]:
         with pytest.raises(ValueError, match=message):

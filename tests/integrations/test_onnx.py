@@ -337,7 +337,7 @@ def test_refusals(monkeypatch):
         to_onnx("model.ppfdt")
     with pytest.raises(ValueError, match="UTF-8"):
         to_onnx(PPFDTClassifier().fit(X, np.array([b"a", b"b", b"\xff"])[y]))
-    monkeypatch.setattr(_graph, "MOST_BYTES", 100)
+    monkeypatch.setattr(_graph, "MAX_BYTES", 100)
     with pytest.raises(ValueError, match="2 GiB"):
         to_onnx(PPFDTClassifier().fit(X, y))
 

@@ -194,7 +194,7 @@ def test_a_key_that_comes_after_the_warm_up_is_learnt(values):
 
 
 def test_keys_beyond_the_limit_are_ignored_with_one_warning(monkeypatch):
-    monkeypatch.setattr(_dict_stream, "MOST_KEYS", 6)
+    monkeypatch.setattr(_dict_stream, "MAX_KEYS", 6)
     model = trained(adapt_to_drift=True)
     with pytest.warns(UserWarning, match="key 'later' is ignored.* up to 6") as caught:
         feed(model, [{"late": 1, "later": 2, "latest": 3}] * 500, ["low"] * 500)

@@ -12,7 +12,7 @@ import ppfdt
 from ppfdt import CountDPNoise, GaussianNoise, PPFDTClassifier, PPFDTForestClassifier, explain
 from ppfdt._model_file import to_bytes
 from ppfdt._priors.counted.beliefs import beliefs_about
-from ppfdt._priors.counted.fit import NegativeLogPosterior, information_on
+from ppfdt._priors.counted.fit import CountsMisfit, information_on
 from ppfdt._priors.counted.kernels import compare_pairs
 from ppfdt._priors.counted.model import indicators, log_likelihoods
 from ppfdt.evaluation import prequential
@@ -103,7 +103,7 @@ def test_the_gradient_is_that_of_the_misfit():
     tables = totals_of(counts()).tables
     random = np.random.default_rng(0)
     beliefs = beliefs_about(tables, np.array([False, True, False, True]))
-    posterior = NegativeLogPosterior(tables, tables.cells, beliefs)
+    posterior = CountsMisfit(tables, tables.cells, beliefs)
     shapes = information_on(tables, beliefs)
     posterior.precisions[:] = 1e-5
     point = 0.2 * random.normal(size=len(shapes.flat()))

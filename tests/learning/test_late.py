@@ -133,7 +133,7 @@ def test_widening_keeps_what_squares_and_effects_have_learnt(value, monkeypatch)
     model = PPFDTClassifier(max_memory_mb=1).fit(rows, y)
     old = engine(model)
     assert old.settings.quadratic
-    assert old.growers[0].tree.n_places > 20
+    assert old.growers[0].tree.n_effect_rows > 20
     before = model.predict_proba(rows)
     learner = model._learner
     schema = learner.schema.extend(rows[:1].assign(late=value))[0].with_empty([])
@@ -215,7 +215,7 @@ def test_a_frequent_category_is_learnt_among_endless_identifiers(tmp_path):
 
 
 def test_codes_and_counts_stay_bounded_whatever_the_batches(monkeypatch):
-    for name, value in {"AT_FIRST_SIGHT": 10, "MAX_CATEGORIES": 20, "MOST_COUNTED": 16}.items():
+    for name, value in {"AT_FIRST_SIGHT": 10, "MAX_CATEGORIES": 20, "MAX_COUNTED": 16}.items():
         monkeypatch.setattr(rare, name, value)
     values = np.random.default_rng(0).zipf(1.3, (3000, 1))
     values[2000::3] = -1

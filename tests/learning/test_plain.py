@@ -109,5 +109,5 @@ def test_effects_do_not_depend_on_batches_or_saves_and_keep_to_the_cap():
         lambda m: pickle.loads(pickle.dumps(m)),
     )
     assert_same(whole, pieces, table[:500])
-    assert grower(whole).tree.n_places
+    assert grower(whole).tree.n_effect_rows
     assert whole.memory_bytes_ <= 0.1 * 2**20

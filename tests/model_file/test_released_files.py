@@ -64,7 +64,7 @@ def test_a_released_file_predicts_as_it_did(name, kernel):
         assert np.mean(actual["labels"] == expected["labels"]) >= 0.75
         return
     for key, values in expected.items():
-        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-4, err_msg=key)
+        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-5, err_msg=key)
 
 
 @pytest.mark.parametrize("name", [name for name in FILES if "scoring" not in name])
@@ -136,7 +136,7 @@ def test_a_released_river_classifier_predicts_as_it_did_and_goes_on_learning(ver
     model, (rows, labels) = opened(f"{version}/river.pickle"), river_stream()
     actual = river_behaviour(model)
     for key, values in expectations(f"{version}/river").items():
-        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-4, err_msg=key)
+        np.testing.assert_allclose(actual[key], values, rtol=0, atol=1e-5, err_msg=key)
     for x, y in zip(rows[RIVER_ROWS:-300], labels[RIVER_ROWS:], strict=False):
         model.learn_one(x, y)
     model.learn_one(rows[0], "a late class")

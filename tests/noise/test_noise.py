@@ -202,4 +202,6 @@ def test_chances_of_cells_are_those_of_the_exact_law(kind):
     points = random.normal(0, 9, (30, 4))
     below = law.unit_cdf((cuts[:, None, None] - points) / 0.7).mean(axis=2)
     expected = np.diff(below, axis=0, prepend=0, append=1)
-    np.testing.assert_allclose(law.cell_chances(cuts, points, 0.7), expected, rtol=0, atol=1e-6)
+    np.testing.assert_allclose(
+        law.cell_probabilities(cuts, points, 0.7), expected, rtol=0, atol=1e-6
+    )

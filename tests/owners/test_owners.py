@@ -204,7 +204,7 @@ def test_rows_with_another_noise_are_scored_as_well_as_by_a_model_of_that_noise(
 )
 def test_another_channels_table_is_what_simulation_gives(noise):
     model = learn(PPFDTClassifier(LIGHT, random_state=0), owners((LIGHT, 200)))
-    grid = model._learner.facing(predictor(model), noise).priors.histogram.grid
+    grid = model._learner.for_noise(predictor(model), noise).priors.histogram.grid
     for bin_index in (5, 20, 40):
         values = np.linspace(*grid.edges[:, bin_index : bin_index + 2].T, 20_002)[1:-1]
         rows = values * grid.layout.spread + grid.layout.centre

@@ -13,7 +13,7 @@ from ppfdt._priors.histogram.grid import CELLS
 from ppfdt._priors.sampled import kernels
 from ppfdt._priors.sampled.drift import keeps_mark
 from ppfdt._priors.sampled.likelihood import ReportLikelihood
-from ppfdt._priors.sampled.tally import MOST_MARKS, ReportCounter
+from ppfdt._priors.sampled.tally import MAX_MARKS, ReportCounter
 from ppfdt._priors.sampled.tuning import MARK_EVERY
 
 NOISE = SampledDPNoise(5, (-1, 1), categories={2: [0, 1, 2]}, n_reported=2)
@@ -142,5 +142,5 @@ def test_marks_for_drift_stay_few_and_cover_every_age():
     for position in range(MARK_EVERY, 5000 * MARK_EVERY, MARK_EVERY):
         marks = [mark for mark in [*marks, position] if keeps_mark(mark, position)]
     ages = 1 + (position - np.array(marks)) // MARK_EVERY
-    assert len(marks) <= 2 * np.log2(5000) + 2 < MOST_MARKS
+    assert len(marks) <= 2 * np.log2(5000) + 2 < MAX_MARKS
     assert (ages[:-1] <= 2 * ages[1:]).all()

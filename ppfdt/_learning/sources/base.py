@@ -149,11 +149,11 @@ class Source(ABC):
         """End the stream, and give the statistics of every row."""
         return None
 
-    def forget_rows(self, trees: Trees, position: int) -> None:
+    def erase_rows(self, trees: Trees, position: int) -> None:
         """Erase every row that is still kept."""
 
     def resume(self, trees: Trees, position: int) -> None:
-        """Get ready to learn again, after `forget_rows`."""
+        """Get ready to learn again, after `erase_rows`."""
 
     def copy(self, change: CopyPlan, trees: Trees, position: int) -> "Source":
         """Give an independent copy, for these trees."""

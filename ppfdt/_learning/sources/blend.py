@@ -32,12 +32,12 @@ from ppfdt._priors.frozen import FrozenPriors
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import TREES_ALONE, Blend, tree_probabilities
 
-MOST_VALUES = 2**22  # features and classes of all the draws that are judged at once
+MAX_VALUES = 2**22  # features and classes of all the draws that are judged at once
 
 
 def rows_to_judge(rows: int, features: int, classes: int) -> int:
     """Give how many of some rows at hand to hold out."""
-    within_memory = MOST_VALUES // (tuning.BLIND_DRAWS * (features + classes))
+    within_memory = MAX_VALUES // (tuning.BLIND_DRAWS * (features + classes))
     return min(int(rows * tuning.JUDGED_SHARE), tuning.JUDGED_ROWS, max(within_memory, 32))
 
 
@@ -134,7 +134,7 @@ def weigh_members(
             by_draw = answers.reshape(-1, n_rows, tree.classes)
             of_labels[kind, member] = by_draw[:, np.arange(n_rows), reports.labels].mean(axis=0)
 
-    has_missing = priors.has_gaps(sample)
+    has_missing = priors.incomplete_rows(sample)
     groups = ~has_missing, has_missing
     scores = np.zeros_like(evidence.weights)
     for kind in (ORIGINAL, NOISY):
@@ -146,7 +146,7 @@ def weigh_members(
     group_rows = np.array([is_in_group.sum() for is_in_group in groups])
     penalty = tuning.MEMBER_PENALTY_PER_ROW * trees.settings.label_keep**2 * group_rows
     visible = visible_share(on_draws[TREES].reshape(-1, n_rows, tree.classes))
-    costs = np.minimum(scoring_work(priors) / tuning.OPERATIONS_PER_COST, tuning.MOST_COST)
+    costs = np.minimum(scoring_work(priors) / tuning.OPERATIONS_PER_COST, tuning.MAX_COST)
     is_asked = CANDIDATES > 0  # [candidate][member]
     scores[ORIGINAL] -= visible * np.outer(penalty, is_asked[:, GAUSSIANS:] @ costs)
     # On noisy rows the Gaussians cost least, and the others pay one unit each.

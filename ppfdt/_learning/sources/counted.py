@@ -18,8 +18,8 @@ from ppfdt._priors.counted.totals import Totals
 from ppfdt._priors.histogram.mixture import table_bytes
 from ppfdt._priors.sampled.grid import bins_for
 from ppfdt._scoring.predictor import Predictor
-from ppfdt.noise._base import NOT_FOR_ROWS
-from ppfdt.noise._count_plan import MOST_PAIR_CELLS, bins_of_columns
+from ppfdt.noise._count_plan import MAX_PAIR_CELLS, bins_of_columns
+from ppfdt.noise._mechanism import NOT_FOR_ROWS
 
 COMPONENTS = 2 * tuning.COMPONENTS  # per class
 
@@ -40,8 +40,8 @@ class Counted(Source):
         """The noise fixes the size of the counts and of the mixture, whatever the cap."""
         bins = bins_of_columns(settings.channel).astype(np.int64)
         pair_cells = settings.classes * (bins.sum() ** 2 - bins @ bins) // 2
-        cells = settings.classes * bins.sum() + min(pair_cells, MOST_PAIR_CELLS)
-        count_bytes = 8 * cells * tuning.MOST_GROUPS
+        cells = settings.classes * bins.sum() + min(pair_cells, MAX_PAIR_CELLS)
+        count_bytes = 8 * cells * tuning.MAX_GROUPS
         n_components = settings.classes * COMPONENTS
         mixture_bytes = table_bytes(len(bins), n_components, bins_for(settings.channel))
         return Budget(warm_up=1, window=1), int(count_bytes + mixture_bytes)
@@ -62,7 +62,7 @@ class Counted(Source):
         model = fit_model(tables, ~settings.categorical, settings.key(JUDGING), threads)
         mixture = CountedMixture(grid_for(settings), model)
         fitted = Fitted(mixture, tables.class_shares)
-        make_rows = partial(mixture.made_up_rows, tables.class_shares)
+        make_rows = partial(mixture.synthetic_rows, tables.class_shares)
         fitted.grow_trees(trees, self.budget, make_rows, tables.n_rows, threads)
         self.fitted = fitted
 

@@ -24,9 +24,9 @@ from ppfdt._learning.sources.blend import current_blend, rows_to_judge, weigh_me
 from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._learning.sources.originals import Originals
 from ppfdt._learning.trees import Trees
-from ppfdt._priors.base import Batch, spaced
+from ppfdt._priors.base import Batch, spread_indices
 from ppfdt._priors.frozen import FrozenPriors
-from ppfdt._priors.gaussian.tuning import MOST_COMPONENTS
+from ppfdt._priors.gaussian.tuning import MAX_COMPONENTS
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.layout import (
     FULL_COVARIANCE,
@@ -83,7 +83,7 @@ class Draws(Source):
             components = cap // 4 // (settings.classes * layout.component_bytes())
             if components:
                 break
-        components = min(max(components, 1), MOST_COMPONENTS)
+        components = min(max(components, 1), MAX_COMPONENTS)
         gaussian_bytes = settings.classes * (components * layout.component_bytes() + 16)
         histograms, histogram_bytes = histograms_within(settings, cap // 8, 0, BINS)
         row_bytes = held_row_bytes(settings) + layout.row_bytes()
@@ -109,12 +109,12 @@ class Draws(Source):
         source = cls(settings, priors, Evidence.initial(priors, has_missing, settings.linear))
 
         n_rows = len(batch)
-        held_out = spaced(rows_to_judge(n_rows, len(centre), settings.classes), n_rows)
+        held_out = spread_indices(rows_to_judge(n_rows, len(centre), settings.classes), n_rows)
         training = batch[np.delete(np.arange(n_rows), held_out)]
         # Evidence takes no weights, so a heavy row is repeated instead.
         repeated = held_out.repeat(batch.repeats(0)[held_out])
         validation = replace(batch, weights=None)[repeated]
-        n_passes = min(math.ceil(tuning.REPLAYED_ROWS / n_rows), tuning.MOST_REPLAYS)
+        n_passes = min(math.ceil(tuning.REPLAYED_ROWS / n_rows), tuning.MAX_REPLAYS)
 
         priors.start(batch, held_out, threads)
         source._replay(trees, training, range(n_passes // 2), n_rows, threads)
@@ -194,8 +194,8 @@ class Draws(Source):
         self.priors.finish(position)
         return DrawSums(PriorSums.of(self.priors, self.settings.categorical), self.evidence)
 
-    def forget_rows(self, trees: Trees, position: int) -> None:
-        self.priors.forget_rows(position)
+    def erase_rows(self, trees: Trees, position: int) -> None:
+        self.priors.erase_rows(position)
 
     def copy(self, change: CopyPlan, trees: Trees, position: int) -> Source:
         settings, budget, codes, has_new_units = change

@@ -15,12 +15,12 @@ from ppfdt._core import Grower
 from ppfdt._learning import tuning
 from ppfdt._learning.calibration import PULLS, best_pull, pull_scores
 from ppfdt._learning.sources.interaction import ANY_FEATURE, TrialSplit, interacting_features
-from ppfdt._priors.base import Batch, spaced
+from ppfdt._priors.base import Batch, spread_indices
 from ppfdt._scoring.predictor import tree_probabilities
 from ppfdt._tree.learn import learn
 
 
-class Level(NamedTuple):
+class GrowthStage(NamedTuple):
     """A tree's size after some level, and how it did then on the rows held out."""
 
     depth: int
@@ -51,13 +51,13 @@ def base_rate_of(batch: Batch, classes: int) -> np.ndarray:
 
 def evaluate(
     grower: Grower, validation: Batch, depth: int, trials: tuple[TrialSplit, ...]
-) -> Level:
+) -> GrowthStage:
     """Score the tree on rows held out, without class weights, which the labels do not follow."""
     probabilities = tree_probabilities([grower.freeze()], validation.rows, noisy=True)
     class_weights = grower.tree.arrays().class_weights
     probabilities /= np.where(class_weights > 0, class_weights, 1)
     probabilities /= probabilities.sum(axis=1, keepdims=True)
-    return Level(
+    return GrowthStage(
         depth, grower.tree.n_nodes, probabilities, log_losses(probabilities, validation), trials
     )
 
@@ -103,7 +103,7 @@ def shuffler(batch: Batch) -> Callable[[], Batch]:
 
 def train_root(grower: Grower, batch: Batch, shuffled: Callable[[], Batch]) -> None:
     """Give the root's model enough passes to see about ROOT_ROWS rows."""
-    n_passes = min(math.ceil(tuning.ROOT_ROWS / len(batch)), tuning.MOST_ROOT_PASSES)
+    n_passes = min(math.ceil(tuning.ROOT_ROWS / len(batch)), tuning.MAX_ROOT_PASSES)
     for _ in range(n_passes):
         recount(grower, shuffled())
 
@@ -127,7 +127,7 @@ def split_level(grower: Grower, trial: TrialSplit | None) -> int:
     return n_splits
 
 
-def find_depth(grower: Grower, training: Batch, validation: Batch) -> Level:
+def find_depth(grower: Grower, training: Batch, validation: Batch) -> GrowthStage:
     """Grow until the rows held out stop gaining, and give the deepest level near the best.
 
     Some patterns, such as parity, show no gain until after a split. So a root without evidence is
@@ -141,7 +141,7 @@ def find_depth(grower: Grower, training: Batch, validation: Batch) -> Level:
         return root
 
     base_rate = base_rate_of(training, grower.tree.classes)
-    can_prove = (validation.labels != base_rate.argmax()).sum() >= tuning.FEWEST_OTHERS
+    can_prove = (validation.labels != base_rate.argmax()).sum() >= tuning.MIN_OTHERS
     base_losses = log_losses(np.tile(base_rate, (len(validation), 1)), validation)
     has_learnt_nothing = can_prove and z_score(root.losses, base_losses) < tuning.PROOF
     suspects: list[TrialSplit] = []
@@ -154,7 +154,7 @@ def find_depth(grower: Grower, training: Batch, validation: Batch) -> Level:
     best = root  # has the lowest loss
     chosen = root
     last = root
-    while last.depth < tuning.MOST_LEVELS:
+    while last.depth < tuning.MAX_LEVELS:
         if last.depth >= max(best.depth + tuning.LEVEL_PATIENCE, least_levels):
             break
         trials = last.trials
@@ -175,9 +175,9 @@ def find_depth(grower: Grower, training: Batch, validation: Batch) -> Level:
     return chosen
 
 
-def grow_and_choose_depth(grower: Grower, batch: Batch) -> Level:
+def grow_and_choose_depth(grower: Grower, batch: Batch) -> GrowthStage:
     """Grow a tree as deep as some of the rows, which are held out meanwhile, show to be useful."""
-    held_out = spaced(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
+    held_out = spread_indices(int(len(batch) * tuning.HELD_OUT_SHARE), len(batch))
     training = batch[np.delete(np.arange(len(batch)), held_out)]
     validation = batch[held_out]
     class_weights = grower.freeze().arrays().class_weights
@@ -188,7 +188,7 @@ def grow_and_choose_depth(grower: Grower, batch: Batch) -> Level:
     return level
 
 
-def grow_to(grower: Grower, batch: Batch, level: Level) -> None:
+def grow_to(grower: Grower, batch: Batch, level: GrowthStage) -> None:
     """Grow a tree to the depth, and with the trials, of a level that another tree has chosen."""
     shuffled = shuffler(batch)
     train_root(grower, batch, shuffled)

@@ -38,8 +38,8 @@ class Fitted(NamedTuple):
         new_trees = Trees.planted(settings, budget, trees.centre, trees.spread / 2)
         n_components = len(self.mixture.owner)
         within_memory = tuning.IMITATED_VALUES // (len(layout.centre) + n_components)
-        n_rows = min(tuning.MOST_REPLAYS * n_seen, tuning.IMITATED_ROWS, within_memory)
-        n_rows = max(n_rows, tuning.FEWEST_ROWS)
+        n_rows = min(tuning.MAX_REPLAYS * n_seen, tuning.IMITATED_ROWS, within_memory)
+        n_rows = max(n_rows, tuning.MIN_ROWS)
         evaluator = self.mixture.on_originals
 
         def grow(tree: int) -> None:

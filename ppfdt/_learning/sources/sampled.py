@@ -24,8 +24,8 @@ from ppfdt._priors.sampled.fit import fit_mixture
 from ppfdt._priors.sampled.grid import SampledGrid, bins_for
 from ppfdt._priors.sampled.mixture import SampledMixture, SampledPriors
 from ppfdt._priors.sampled.reports import Reports, Thinned
-from ppfdt._priors.sampled.tally import MOST_MARKS, ReportCounter, report_bytes
-from ppfdt._priors.sampled.tuning import JOINT_PLACES
+from ppfdt._priors.sampled.tally import MAX_MARKS, ReportCounter, report_bytes
+from ppfdt._priors.sampled.tuning import JOINT_CELLS
 from ppfdt._scoring.label_correction import class_shares
 from ppfdt._scoring.predictor import DriftEvent, Predictor, StreamStats
 
@@ -69,10 +69,10 @@ class Sampled(Source):
         row_bytes = held_row_bytes(settings)
         warm_up = rows_within(cap // 8, row_bytes, tuning.BRIEF_WARM_UP)
         each_report = report_bytes(n_reported)
-        n_reports = max(min(cap // 4 // each_report, JOINT_PLACES // n_reported), warm_up)
+        n_reports = max(min(cap // 4 // each_report, JOINT_CELLS // n_reported), warm_up)
         histograms, mixture_bytes = histograms_within(settings, cap // 4, 1, bins)
         marginal_bytes = 8 * settings.classes * len(settings.categorical) * max(bins, CELLS)
-        n_marginals = 2 + MOST_MARKS if settings.adapt_to_drift else 2
+        n_marginals = 2 + MAX_MARKS if settings.adapt_to_drift else 2
         count_bytes = n_reports * each_report + n_marginals * marginal_bytes
         budget = Budget(warm_up, n_reports, histograms=histograms)
         return budget, warm_up * row_bytes + count_bytes + mixture_bytes
@@ -158,8 +158,8 @@ class Sampled(Source):
         reports = self._counts(position).reports()
         return SampledSums(Thinned(reports, self.tally.halvings), self.tally.room)
 
-    def forget_rows(self, trees: Trees, position: int) -> None:
-        self.tally.forget_rows()
+    def erase_rows(self, trees: Trees, position: int) -> None:
+        self.tally.erase_rows()
         self.checkpoint = None
         self.is_ahead = False
         self.is_erased = True
@@ -182,7 +182,7 @@ class Sampled(Source):
         within_memory = tuning.IMITATED_VALUES // (len(trees.centre) + tally.grid.cell_count)
         n_reports = min(position - tally.oldest, tally.room, within_memory)
         random = np.random.default_rng(settings.key(ORDER))
-        cells, labels = self.mixture.made_up_reports(self.class_priors, n_reports, random)
+        cells, labels = self.mixture.synthetic_reports(self.class_priors, n_reports, random)
         is_flipped = random.random(n_reports) >= settings.label_keep
         labels[is_flipped] = random.integers(settings.classes, size=is_flipped.sum())
         tally.stand_in(cells, labels)

@@ -3,9 +3,12 @@
 import os
 import shlex
 import stat
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
+
+assert sys.platform != "win32"  # a type checker for Windows stops here
 
 PRIVATE_MODE = 0o600
 

@@ -38,7 +38,7 @@ def directions_for(tables: Tables, beliefs: Beliefs, is_number: np.ndarray) -> S
     unless the counts show it to be.
     """
     information = beliefs.effects.information * beliefs.sizes**2
-    best = np.sort(np.argsort(-information, kind="stable")[: tuning.MOST_DIRECTIONS])
+    best = np.sort(np.argsort(-information, kind="stable")[: tuning.MAX_DIRECTIONS])
     directions = beliefs.effects.directions[:, best] * beliefs.sizes[best]
 
     index = tables.index

@@ -47,7 +47,7 @@ class Parameters(NamedTuple):
         return Parameters(*(new.reshape(old.shape) for new, old in zip(parts, self, strict=True)))
 
 
-class NegativeLogPosterior:
+class CountsMisfit:
     """The loss's term for the counts, with the cells' `precisions` held fixed by the caller."""
 
     def __init__(self, tables: Tables, observed: np.ndarray, beliefs: Beliefs) -> None:
@@ -133,7 +133,7 @@ def fit_mixture(
     A sharp likelihood would throw the first steps to where shares vanish and never recover. So it
     is annealed: the misfit is multiplied by a weight, which grows to 1 in stages.
     """
-    posterior = NegativeLogPosterior(tables, observed, beliefs)
+    posterior = CountsMisfit(tables, observed, beliefs)
     information = information_on(tables, beliefs)
     curvatures = information.flat()
 

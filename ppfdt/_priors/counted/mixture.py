@@ -61,7 +61,7 @@ class CountedMixture(SampledMixture):
         log_weights = np.log(model.weights) + temperature * intercepts[:, None]
         return Vote(for_vectors(self._on_grid(logs)), log_weights, temperature)
 
-    def made_up_rows(
+    def synthetic_rows(
         self, class_priors: np.ndarray, count: int, _key: int, random: np.random.Generator
     ) -> np.ndarray:
         """Draw original rows, whose numbers are uniform within their bins."""

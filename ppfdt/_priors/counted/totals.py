@@ -38,7 +38,7 @@ class Totals:
         """Add a release, of cells[class][cell] and variances[table], to its level's group."""
         level = level_of(Tables(self.index, cells, variances))
         groups = {group.level: group for group in self.groups}
-        if len(groups) == tuning.MOST_GROUPS:
+        if len(groups) == tuning.MAX_GROUPS:
             level = min(groups, key=lambda other: abs(other - level))
         if level in groups:
             cells = cells + groups[level].cells

@@ -1,7 +1,7 @@
 """Beliefs and limits for noisy counts. None of them changes what a saved model predicts."""
 
 # Adding up releases
-MOST_GROUPS = 8  # of like releases, that are kept apart
+MAX_GROUPS = 8  # of like releases, that are kept apart
 UNLIKE_ERRORS = 3  # standard errors by which groups must differ, to be taken for unlike people
 
 CLASS_SPREAD = 0.6  # the believed deviation of a class's rows, relative to their mean
@@ -21,7 +21,7 @@ MEMORY = 6  # steps, that L-BFGS remembers
 # The additive model
 MADE_UP_ROWS = 8192  # by each mixture, at most
 MADE_UP_VALUES = 2**22  # in them, or in their components' densities
-MOST_DIRECTIONS = 1024  # in all the columns
+MAX_DIRECTIONS = 1024  # in all the columns
 ADDITIVE_STEPS = 40
 CORRECTION_RIDGE = 64  # rows, per squared deviation of the belief
 NOISE_RIDGE = 3  # times the noise in a row of the corrected normal equations

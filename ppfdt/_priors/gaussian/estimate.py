@@ -20,7 +20,7 @@ from ppfdt._priors.gaussian.shrink import shrunk_covariances, shrunk_means
 from ppfdt._priors.gaussian.tuning import CATEGORY_PULL, DRAW_RIDGE, VOTE_RIDGE
 from ppfdt._priors.layout import Layout, first_components
 
-MOST_CLIPPINGS = 16  # rounds, in each of which more categories may turn out to be absent
+MAX_CLIPPINGS = 16  # rounds, in each of which more categories may turn out to be absent
 
 
 class ComponentBasis:
@@ -180,7 +180,7 @@ def most_likely_shares(
         return np.add.reduceat(shares, offsets[:-1], axis=1).repeat(np.diff(offsets), axis=1)
 
     kept = reported - chance
-    for _ in range(MOST_CLIPPINGS):
+    for _ in range(MAX_CLIPPINGS):
         is_present = kept > 0
         scale = column_totals(reported * is_present) / (keep + column_totals(chance * is_present))
         kept = reported / np.maximum(scale, 1) - chance

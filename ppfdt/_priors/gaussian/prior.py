@@ -79,7 +79,7 @@ class GaussianPrior:
     def refresh(self) -> None:
         self.frozen = Estimate(self.layout, self.moments, self.classes).freeze(self.used)
 
-    def made_up_reports(
+    def synthetic_reports(
         self, class_rows: np.ndarray, count: int, random: np.random.Generator
     ) -> tuple[Sample, np.ndarray]:
         """Draw noisy rows and their labels from the Gaussians of the running moments."""

@@ -1,6 +1,6 @@
 """The Gaussian mixture's tuning constants. None of them changes what a saved model predicts."""
 
-MOST_COMPONENTS = 8  # per class
+MAX_COMPONENTS = 8  # per class
 
 # Shrinkage
 SIGNIFICANT_Z = 3  # standard errors from the pooled value, beyond which a difference is kept

@@ -37,7 +37,7 @@ def pooled_shares(grid: Grid, counts: np.ndarray) -> np.ndarray:
 
 def slowness(layout: Layout) -> float:
     """Give how many times as many steps a deconvolution needs as at SNR 1: at least 1."""
-    return min(max((0.5 / layout.signal_share) ** 2, 1), tuning.MOST_SLOWNESS)
+    return min(max((0.5 / layout.signal_share) ** 2, 1), tuning.MAX_SLOWNESS)
 
 
 def maximise(

@@ -121,7 +121,7 @@ class Grid:
         table[:, -1, -1] = 1  # a missing value stays missing
         for j, deviation in enumerate(self.deviation.astype(np.float64)):
             if deviation:
-                table[j, :-1, :-1] = law.cell_chances(self.cuts[j], self.points(j), deviation)
+                table[j, :-1, :-1] = law.cell_probabilities(self.cuts[j], self.points(j), deviation)
             else:
                 table[j, : BINS - 1, :-1] = np.eye(BINS - 1)
         return for_vectors(table * (table > 1e-9))  # tiny numbers would turn subnormal, and slow

@@ -36,13 +36,13 @@ class HistogramMixture:
         """Give the same histograms on a grid with the same bins and other cells."""
         return HistogramMixture(grid, self.classes, self.owner, self.weights, self.shares)
 
-    def cell_chances(self) -> np.ndarray:
+    def cell_probabilities(self) -> np.ndarray:
         """P(cell | component), as [column][cell][component]."""
         return self.grid.channel @ self.shares + np.float32(UNEXPLAINED)
 
     @lazy
     def log_reports(self) -> np.ndarray:
-        return log_table(self.cell_chances())
+        return log_table(self.cell_probabilities())
 
     @lazy
     def log_shares(self) -> np.ndarray:
@@ -57,7 +57,7 @@ class HistogramMixture:
         """E[report - original | cell, component], as [value][cell][component]."""
         values = self.grid.layout.values
         weighted_noise = self.grid.noise_channel @ self.shares[:values]
-        return for_vectors(weighted_noise / self.cell_chances()[:values])
+        return for_vectors(weighted_noise / self.cell_probabilities()[:values])
 
     @lazy
     def on_reports(self) -> Likelihood:

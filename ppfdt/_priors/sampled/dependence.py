@@ -41,7 +41,7 @@ class Dependence(NamedTuple):
         """
         # How well the reports show the dependence, and how much of it the components leave.
         shown = self.pairs / (tuning.HALF_SHOWN + self.pairs) if has_components else 0.0
-        unmodelled = 1 - tuning.MOST_SHOWN * shown
+        unmodelled = 1 - tuning.MAX_SHOWN * shown
         doubt = tuning.DOUBT / (np.logaddexp(log_odds, 0) + 1e-3)
         cooling = 1 + unmodelled * np.array([doubt, tuning.CORRELATION * (self.columns - 1)])
         # Caution covers the worst case, r = 1, as far as the reports have not ruled it out.

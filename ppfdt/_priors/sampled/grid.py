@@ -13,7 +13,7 @@ from ppfdt.noise._channel import Channel, Sampling
 
 # Model files refer to this. A value on an edge is in the upper bin, whatever float32 makes of it.
 EDGE_SLACK = 1e-4
-MOST_BINS = 256  # since a cell is a byte. Later categories share the last bin but one
+MAX_BINS = 256  # since a cell is a byte. Later categories share the last bin but one
 
 
 def bins_for(channel: Channel) -> int:
@@ -21,7 +21,7 @@ def bins_for(channel: Channel) -> int:
     needed = 1 + max((len(listed) for listed, _ in channel.responses.values()), default=0)
     if needed <= BINS:
         return BINS
-    return min(math.ceil(needed / WIDEST) * WIDEST, MOST_BINS)
+    return min(math.ceil(needed / WIDEST) * WIDEST, MAX_BINS)
 
 
 class SampledGrid(Grid):

@@ -60,7 +60,7 @@ class SampledMixture(HistogramMixture):
         weights = self.weights.reshape(self.classes, self.per_class)
         return SampledMixture(grid, weights, self.shares, self.cooling, self.caution)
 
-    def made_up_reports(
+    def synthetic_reports(
         self, class_priors: np.ndarray, count: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw reports from the mixture, as cells[row][column], and their true classes."""
@@ -115,7 +115,7 @@ class SampledMixture(HistogramMixture):
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         """Draw an original for each report, given its label."""
         one_hot = np.equal.outer(batch.labels, np.arange(self.classes)).astype(np.float64)
-        rows, _ = self.grid.layout.channel.as_sent(batch.rows)
+        rows, _ = self.grid.layout.channel.resolve_blanks(batch.rows)
         cells = self.grid.cells(self.grid.layout.project(rows))
         return self.draw_from(cells, one_hot, key, position, rows)
 

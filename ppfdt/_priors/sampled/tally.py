@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 
 from ppfdt._kernels.arrays import resized
-from ppfdt._kernels.random import tosses
+from ppfdt._kernels.random import bernoulli
 from ppfdt._priors.base import Batch
 from ppfdt._priors.sampled import kernels, tuning
 from ppfdt._priors.sampled.drift import find_onset, keeps_mark
 from ppfdt._priors.sampled.grid import SampledGrid
 from ppfdt._priors.sampled.reports import Joint, Reports
 
-MOST_MARKS = 32  # they reach back about 30 million rows
+MAX_MARKS = 32  # they reach back about 30 million rows
 
 
 def report_bytes(reported: int) -> int:
@@ -50,10 +50,10 @@ class ReportCounter:
 
     def absorb(self, batch: Batch, position: int, key: int) -> None:
         """Take rows that begin at `position` and end by the next stop."""
-        rows, n_unplaced = self.grid.layout.channel.as_sent(batch.rows)
+        rows, n_unplaced = self.grid.layout.channel.resolve_blanks(batch.rows)
         cells = self.grid.cells(self.grid.layout.project(rows))
         repeats = batch.repeats(position)
-        counts = np.minimum(repeats, tuning.MOST_COUNTS).astype(np.int64)
+        counts = np.minimum(repeats, tuning.MAX_COUNTS).astype(np.int64)
         new = self._counted(cells, batch.labels, counts, self.marginals)
         np.add.at(self.class_rows, batch.labels, repeats.astype(np.float64))
         if n_unplaced.any():  # they wait in the first column that lists None, for `nones_placed`
@@ -62,7 +62,7 @@ class ReportCounter:
         if self.grid.sampling.reported == 1:  # the marginals say it all
             return
         if self.halvings:
-            new = new.take(tosses(key, position, len(batch), 0.5**self.halvings))
+            new = new.take(bernoulli(key, position, len(batch), 0.5**self.halvings))
         if batch.weights is not None:
             new = new.take(new.counts > 0)
         start = self._n_waiting
@@ -93,9 +93,9 @@ class ReportCounter:
             self.class_rows = self.marginals.sum(axis=(1, 2)) / self.grid.sampling.reported
             self.oldest = onset
             self.marks = {}
-            self.forget_rows()
+            self.erase_rows()
         self.marks[position] = self.marginals.copy()
-        kept = [mark for mark in self.marks if keeps_mark(mark, position)][-MOST_MARKS:]
+        kept = [mark for mark in self.marks if keeps_mark(mark, position)][-MAX_MARKS:]
         self.marks = {mark: self.marks[mark] for mark in kept}
         return onset
 
@@ -113,7 +113,7 @@ class ReportCounter:
         self.class_rows = factor * self.class_rows
         self.marks = {}
 
-    def forget_rows(self) -> None:
+    def erase_rows(self) -> None:
         """Erase the reports that were kept whole. They still count in the marginals."""
         self._set_joint(Joint.empty(self.grid.sampling.reported))
         self.halvings = 0

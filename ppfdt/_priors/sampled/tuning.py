@@ -35,7 +35,7 @@ SPECIFIC_SHARE = 0.3  # plus this share of the class's size
 
 # The temperature
 CORRELATION = 0.2  # assumed between any two columns' evidence, where the reports do not show it
-MOST_SHOWN = 0.75  # of it, that a few components can take up
+MAX_SHOWN = 0.75  # of it, that a few components can take up
 HALF_SHOWN = 200  # informative pairs, at which they take up half as much
 DOUBT = 1.5  # log odds that the columns tell anything, at which their evidence is halved
 
@@ -48,8 +48,8 @@ WITH_COMPONENTS = Annealing(first_reports=10000, steps=40, last_steps=120)
 WEIGHT_GROWTH = 8  # of the likelihood, at most, from one stage to the next
 
 # The stream
-JOINT_PLACES = 2**20  # cells, in all the distinct reports that are kept
-MOST_COUNTS = 16  # that a heavy row adds to its cells. It is still one report
+JOINT_CELLS = 2**20  # cells, in all the distinct reports that are kept
+MAX_COUNTS = 16  # that a heavy row adds to its cells. It is still one report
 MARK_EVERY = 1024  # rows, between tests for drift
 FALSE_ALARM = 1e-8  # the chance that one of them finds a change where there is none
 CLASS_MEMORY = 16384  # rows, over which the classes' counts fade by a factor of e under drift

@@ -20,7 +20,7 @@ from ppfdt.cli.reading.noise_file import (
 )
 from ppfdt.cli.reading.sample import sample_table
 
-_MOST_VALUES = 2**24
+_MAX_VALUES = 2**24
 
 
 def audit(
@@ -44,7 +44,7 @@ def audit(
         features = inputs.resolve(feature_kinds(inputs, noise, label, bare=Kind.LENIENT))
         kinds = features | {label: Kind.TEXT} if label else features
         table, positions = sample_table(
-            inputs, kinds, _MOST_VALUES, seed, finite=noise._record_epsilon is None
+            inputs, kinds, _MAX_VALUES, seed, finite=noise._row_epsilon is None
         )
     y = None
     if label:

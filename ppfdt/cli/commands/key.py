@@ -11,6 +11,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ppfdt._output.access import is_shared, restricting_command
 from ppfdt._output.atomic import atomic_write
 from ppfdt.cli import _terminal
 from ppfdt.cli._outputs import check_destination
@@ -61,7 +62,7 @@ def load_key(path: Path) -> Secret:
     """Read a key, and refuse a file that other users can reach."""
     with path.open("rb") as file:
         content = Secret(file.read(_LARGEST_FILE))
-        mode = os.fstat(file.fileno()).st_mode
+        is_exposed = stat.S_ISREG(os.fstat(file.fileno()).st_mode) and is_shared(file)
     if _HEX.fullmatch(content):
         content = Secret.fromhex(content.decode())
     if len(content) != KEY_BYTES:
@@ -69,10 +70,10 @@ def load_key(path: Path) -> Secret:
             f"{path} is not a key file, which holds {KEY_BYTES} bytes or {2 * KEY_BYTES} "
             "hexadecimal digits. If it is damaged, restore it: a new key makes a second release."
         )
-    if stat.S_ISREG(mode) and mode & 0o077:
+    if is_exposed:
         raise ValueError(
             "Other users have access to the key file, and the key can undo the noise. Run: "
-            f"chmod 600 {shlex.quote(str(path))}"
+            f"{restricting_command(path)}"
         )
     if _TEXT.fullmatch(content):  # to refuse it would force a second release of earlier exports
         _terminal.warn(

@@ -13,7 +13,7 @@ from ppfdt.cli._outputs import check_destination
 from ppfdt.cli.reading.inputs import open_inputs
 from ppfdt.cli.reading.values import Request
 from ppfdt.cli.releasing.design import Design, Mechanism, NoiseOptions
-from ppfdt.noise._snr import FEWEST_ROWS
+from ppfdt.noise._snr import MIN_ROWS
 
 
 def noise(
@@ -65,7 +65,7 @@ def noise(
     withheld = [name for name, values in result.categories.items() if values == (None,)]
     if withheld:
         _terminal.say(
-            f"No value of {_terminal.listing(withheld)} is in {FEWEST_ROWS} rows, so each will "
+            f"No value of {_terminal.listing(withheld)} is in {MIN_ROWS} rows, so each will "
             "leave as a missing value. Use --drop for an identifier."
         )
     _terminal.say(result._guarantee(design.cleared))

@@ -118,14 +118,14 @@ def perturb(
         if seed is not None:
             warn_of_seed()
         release = Release(
-            Gate(noise, holds_back=not following.follow, checks_order=following.follow),
+            Gate(noise, defers_checks=not following.follow, checks_order=following.follow),
             features=features,
             private_label=private_label,
             suspects=[] if label else [name for name in keep if name != id_column],
             key=None if key_file is None else load_key(key_file),
             seed=seed,
         )
-        is_private = noise._record_epsilon is not None  # then infinity is clipped to the bounds
+        is_private = noise._row_epsilon is not None  # then infinity is clipped to the bounds
         request = Request(kinds, finite=not is_private, spares_lone_row=is_private)
         request = ledger.checking(request, id_column, reading.notation())
         if isinstance(inputs, Pipe):
@@ -185,6 +185,6 @@ def _guarantee(
 ) -> str:
     """State what protects the rows that have left, and name what does not."""
     names = list(features)
-    bare = noise._allowed_bare(names, len(names)) - set(noise._response_columns(names))
+    bare = noise._allowed_unprotected(names, len(names)) - set(noise._response_columns(names))
     cleared = [*(names[j] for j in sorted(bare)), *(name for name in keep if name != label)]
     return noise._guarantee(cleared, has_label=label is not None)

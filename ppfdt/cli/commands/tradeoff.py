@@ -16,7 +16,7 @@ from ppfdt.cli.reading.sample import sample_table
 from ppfdt.cli.releasing.design import Design, Mechanism, NoiseOptions
 
 _USUAL_SNRS = [16.0, 4.0, 1.0, 0.25]
-_MOST_VALUES = 2**24
+_MAX_VALUES = 2**24
 
 
 def tradeoff(
@@ -47,11 +47,11 @@ def tradeoff(
         design = Design(inputs, label, options)
         kinds = design.kinds | {label: Kind.TEXT}
         noises = {f"SNR {level:g}": design.additive(level) for level in snrs}
-        table, _ = sample_table(inputs, kinds, _MOST_VALUES, seed, finite=True)
+        table, _ = sample_table(inputs, kinds, _MAX_VALUES, seed, finite=True)
     X, y, _ = split_labels(table, label)
     for mechanism, level in product(options.mechanisms, epsilons):
         noise = design.private(level, mechanism, sorted(set(y.tolist())))
-        name = f"epsilon {noise._record_epsilon:g}"
+        name = f"epsilon {noise._row_epsilon:g}"
         if mechanism is Mechanism.COUNTS or len(options.mechanisms) > 1:
             name += f", {mechanism}"
         noises[name] = noise

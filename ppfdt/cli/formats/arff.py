@@ -17,7 +17,7 @@ _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w*)\s*
 # Its groups are a value that may stay as it is, being quoted or a lone ?, and a bare one.
 _VALUE = re.compile(rf"({_QUOTED}|\?(?![^\s,]))|([^\s,](?:[^,\t]*[^\s,])?)")
 _WEIGHT = re.compile(r"[\s,}]\{\s*[-+.\deE]+\s*\}$")
-_MOST_HEADER_LINES = 10**6
+_MAX_HEADER_LINES = 10**6
 
 # Java's SimpleDateFormat as strptime has it. A run of one letter that is not listed is as one.
 _DATE_FIELDS = {
@@ -147,7 +147,7 @@ class Arff(TextReader):
 def _header_lines(feed: Feed) -> list[str]:
     """Give the lines up to @data. A pipe may be slow to send them."""
     count = 1
-    while count <= _MOST_HEADER_LINES and len(feed.head(count, math.inf)) == count:
+    while count <= _MAX_HEADER_LINES and len(feed.head(count, math.inf)) == count:
         lines = feed.head(2 * count + HEAD_LINES, 0)
         for number, line in enumerate(lines, 1):
             if line.strip().lower().startswith("@data"):

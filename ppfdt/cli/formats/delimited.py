@@ -32,7 +32,7 @@ from ppfdt.cli.formats.text import (
 )
 
 _PATIENCE = 1.0  # seconds, for a pipe's header to follow its title
-_MOST_QUOTED_ROWS = 3  # lines in one quoted cell that each look like a row
+_MAX_QUOTED_ROWS = 3  # lines in one quoted cell that each look like a row
 _OPEN_QUOTE = "has an open quote, text after a closing one, or a cell over 8 MB."
 
 
@@ -237,7 +237,7 @@ class Delimited(TextReader):
         # Between two stray quotes, rows would be lost as the text of one cell.
         spanned = lines[start : start + n_lines]
         look_like_rows = (line.text.count(separator) == width - 1 for line in spanned)
-        if n_lines > _MOST_QUOTED_ROWS and width > 1 and all(look_like_rows):
+        if n_lines > _MAX_QUOTED_ROWS and width > 1 and all(look_like_rows):
             row.fault = _OPEN_QUOTE
             n_lines = 1
         row.text = "".join(line.text for line in spanned[:n_lines])

@@ -4,7 +4,6 @@ import codecs
 import io
 import math
 import os
-import select
 import signal
 import sys
 import time
@@ -12,6 +11,7 @@ from collections.abc import Generator, Iterator
 from itertools import islice
 
 from ppfdt._output.atomic import naming
+from ppfdt.cli.formats.waiting import wait_for_input
 
 _BLOCK_BYTES = 2**22
 _READ_BYTES = 2**16
@@ -102,7 +102,7 @@ class StandardInput:
 
     def _read(self, size: int, seconds: float) -> bytes:
         """Wait so many seconds for up to `size` bytes, and note the end of the input."""
-        if seconds < 0 or not select.select([self._descriptor], [], [], seconds)[0]:
+        if seconds < 0 or not wait_for_input(self._descriptor, seconds):
             return b""
         data = os.read(self._descriptor, size)
         self.has_ended = not data

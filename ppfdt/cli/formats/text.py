@@ -18,7 +18,7 @@ NOT_TEXT = "is not text in the expected encoding. See --encoding."
 
 _CHUNK = 2**22  # characters at a time
 _WIDE_CHUNK = 2**25  # likewise, at most, for a table of very many columns
-_FEWEST_ROWS = 256  # in a chunk, since each column of it has a fixed cost
+_MIN_ROWS = 256  # in a chunk, since each column of it has a fixed cost
 
 has_bad_bytes = re.compile("[\ud800-\udfff]").search  # as a pipe's decoder leaves them
 
@@ -72,7 +72,7 @@ class TextReader(Reader):
         buffer = LineBuffer(self)
         width = len(self.names)
         # A cell is taken to have 16 to 32 characters.
-        largest = min(max(_CHUNK, 16 * width * _FEWEST_ROWS), _WIDE_CHUNK)
+        largest = min(max(_CHUNK, 16 * width * _MIN_ROWS), _WIDE_CHUNK)
         size = min(largest, 32 * width * n_rows)
         with closing(self.feed.chunks(size)) as chunks:
             for chunk, is_last in chunks:

@@ -18,8 +18,8 @@ _MEMORY_BYTES = 2**26  # of rows. Sorting them takes about three times as much
 _PILES = 64  # the temporary files among which a sort divides rows that do not fit
 _TURN_ROWS = 512  # for each noise: one call learns rows of one noise, and each call has a cost
 _BATCH_ROWS = 2**16
-_FEWEST_ROWS = 64  # in an interleaved turn of a file of the mean length
-_MOST_ROWS = 8192  # likewise
+_MIN_ROWS = 64  # in an interleaved turn of a file of the mean length
+_MAX_ROWS = 8192  # likewise
 _TURN_SHARE = 1 / 64  # of the rows so far. A learner changes ever more slowly, so turns grow
 _OPEN_FILES = 3  # that are read side by side. Any others are read first, and wait on disk
 _WAITING_BYTES = 2**24  # of their rows that are in memory
@@ -38,7 +38,7 @@ def interleaved(
         mean_length = max(sum(lengths) // len(files), 1)
         reached = 0  # the rows so far of a file of the mean length
         while reached < mean_length:
-            reached += min(max(int(reached * _TURN_SHARE), _FEWEST_ROWS), _MOST_ROWS)
+            reached += min(max(int(reached * _TURN_SHARE), _MIN_ROWS), _MAX_ROWS)
             for index, file in enumerate(files):
                 due = lengths[index] * reached // mean_length
                 while taken[index] < due:

@@ -24,7 +24,7 @@ from ppfdt.cli.reading.kinds import UNSETTLED, Kind
 from ppfdt.cli.reading.rejects import Rejects
 from ppfdt.cli.reading.values import Request, convert, empty_batch
 
-_MOST_LINES = 100  # of one row, or a stray quote would hold back all that follows it
+_MAX_LINES = 100  # of one row, or a stray quote would hold back all that follows it
 
 
 class Pipe(Columns):
@@ -44,7 +44,7 @@ class Pipe(Columns):
         with explaining_read_errors(stdin.title, options):
             reader = open_text(stdin, options, expected, scans_keys)
             if isinstance(reader, Delimited):
-                reader.most_lines = _MOST_LINES
+                reader.most_lines = _MAX_LINES
                 _refuse_other_header(reader, expected.names)
         super().__init__([reader], options, expected.names, learnt)
         self.is_json = reader.format == "json"

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from ppfdt._output.access import open_private
 from ppfdt._output.atomic import naming, sync_folder
 from ppfdt.cli import _terminal
 from ppfdt.cli.formats.reader import Line
@@ -25,9 +26,15 @@ class Rejects:
         self._last_number = 0
         self._is_mid_line = False
         encoding = encoding.removesuffix("-sig")
-        self._file = open(  # noqa: SIM115
-            path, "a", encoding=encoding, errors="surrogateescape", newline="", opener=_open_private
-        )
+        with naming(path):
+            self._file = open(  # noqa: SIM115
+                path,
+                "a",
+                encoding=encoding,
+                errors="surrogateescape",
+                newline="",
+                opener=open_private,
+            )
         self._is_empty = not os.fstat(self._file.fileno()).st_size
 
     def add(self, line: Line, header: str, message: str) -> None:
@@ -53,11 +60,3 @@ class Rejects:
                 sync_folder(self._path.resolve().parent)
         if self._count:
             _terminal.warn(f"Bad lines set aside in {self._path}: {self._count:,}.")
-
-
-def _open_private(path: str, flags: int) -> int:
-    descriptor = os.open(path, flags, 0o600)
-    if stat.S_ISREG(os.fstat(descriptor).st_mode):  # it may have been there, for all to read
-        with naming(path):
-            os.fchmod(descriptor, 0o600)
-    return descriptor

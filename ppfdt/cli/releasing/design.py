@@ -32,8 +32,8 @@ from ppfdt.noise import (
     UniformNoise,
 )
 from ppfdt.noise._gate import refuse_unlearnable
-from ppfdt.noise._rounding import given_back, rounding_warning
-from ppfdt.noise._snr import CategoryCounts, robust_deviations, warn_of_outliers, with_lists
+from ppfdt.noise._rounding import exposed_by_rounding, rounding_warning
+from ppfdt.noise._snr import CategoryCounts, category_arguments, robust_deviations, warn_of_outliers
 
 _SAMPLE_VALUES = 2**22
 
@@ -174,14 +174,14 @@ class Design:
         factor = math.sqrt(snr * law(1.0).variance)
         deviations, sample = self._number_statistics
         warn_of_outliers(sample, self._numbers, deviations)
-        recoverable = given_back(sample, law._law, deviations**2 / snr)
+        recoverable = exposed_by_rounding(sample, law._law, deviations**2 / snr)
         if recoverable:
             _terminal.warn(f"SNR {snr:g}: {rounding_warning(self._numbers, recoverable)}")
         scales = dict.fromkeys(self._covered, 0.0)
         scales |= zip(self._numbers, deviations / factor, strict=True)
         arguments = self._shared_arguments | {"bounds": self._bounds or None}
         arguments["category_epsilon"] = self._options.category_epsilon
-        arguments |= with_lists(law(0.0, **arguments), self._frequent_categories, snr)
+        arguments |= category_arguments(law(0.0, **arguments), self._frequent_categories, snr)
         noise = law(scales, **arguments)
         refuse_unlearnable(noise)
         return noise

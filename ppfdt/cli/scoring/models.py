@@ -22,7 +22,7 @@ from ppfdt.noise import Noise
 
 Result = TypeVar("Result")
 
-_MOST_THREADS = 8  # unless asked for: each holds a batch, and one reader cannot feed more
+_MAX_THREADS = 8  # unless asked for: each holds a batch, and one reader cannot feed more
 
 
 def learnt_features(
@@ -76,7 +76,7 @@ def in_parallel(
     work: Callable[[pa.RecordBatch], Result], batches: Iterable[pa.RecordBatch], jobs: int | None
 ) -> Iterator[tuple[pa.RecordBatch, Result]]:
     """Give each batch with its result, in order. One batch per thread is read ahead."""
-    threads = jobs or min(pa.cpu_count(), _MOST_THREADS)
+    threads = jobs or min(pa.cpu_count(), _MAX_THREADS)
     pending: deque[tuple[pa.RecordBatch, Future[Result]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for batch in batches:

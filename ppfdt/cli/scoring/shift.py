@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ppfdt._input.categories import resemblance
-from ppfdt._learning.settings import column_noise
+from ppfdt._learning.settings import channel_for
 from ppfdt._owners.committee import Model, experts_of
 from ppfdt._priors.layout import centre_and_spread
 from ppfdt.cli import _terminal
@@ -13,11 +13,11 @@ from ppfdt.noise import Noise
 
 _SAMPLE_ROWS = 2048
 _SAMPLE_VALUES = 2**20
-_FEWEST_VALUES = 20
+_MIN_VALUES = 20
 _FAR = 6.0  # spreads from the centre. By Chebyshev, at most 3% of like values are so far
 _FAR_SHARE = 0.25  # of a column's values, which must be that far for a warning
 _SMALLER = 8.0  # times, so that years for months are caught
-_MOST_WARNINGS = 10
+_MAX_WARNINGS = 10
 
 
 class ShiftCheck:
@@ -32,7 +32,7 @@ class ShiftCheck:
         first, expert, _ = learner.read(lambda scorer: experts_of(learner, scorer)[0])
         columns = np.argsort(expert.recoding.columns).tolist()
         self._training_channel = first.settings.channel.of_columns(columns)
-        self._channel = column_noise(noise, self._schema)
+        self._channel = channel_for(noise, self._schema)
         self._has_training_noise = noise is not None and noise == first.given["noise"]
         self._sample = RowSample(max(64, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(self._centre))))
 
@@ -61,10 +61,10 @@ class ShiftCheck:
                 problem = self._strange_numbers(j, values[~np.isnan(values)], len(table))
             if problem:
                 messages.append(f"Column {table.column_names[j]!r} {problem}")
-        for message in messages[:_MOST_WARNINGS]:
+        for message in messages[:_MAX_WARNINGS]:
             _terminal.warn(message)
-        if len(messages) > _MOST_WARNINGS:
-            _terminal.warn(f"More columns are unlike training: {len(messages) - _MOST_WARNINGS}.")
+        if len(messages) > _MAX_WARNINGS:
+            _terminal.warn(f"More columns are unlike training: {len(messages) - _MAX_WARNINGS}.")
 
     def _strange_categories(self, j: int, column: pa.ChunkedArray) -> str | None:
         values = [value for value in column.to_pylist() if value is not None and value == value]
@@ -91,13 +91,13 @@ class ShiftCheck:
         if not len(values):
             n_reported = self._channel.sampling and self._channel.sampling.reported
             expected = n_rows * n_reported / len(self._centre) if n_reported else n_rows
-            return "is empty, but had values in training." if expected >= _FEWEST_VALUES else None
+            return "is empty, but had values in training." if expected >= _MIN_VALUES else None
         reach = spread if self._has_training_noise else np.hypot(spread, self._channel.deviation[j])
         # Halves cannot overflow.
         is_far = np.mean(np.abs(values / 2 - centre / 2) > _FAR * reach / 2) >= _FAR_SHARE
         (centre_here,), (spread_here,) = centre_and_spread(values[:, None])
         # Zeros are the same in every unit, so a column of mostly zeros proves nothing.
-        has_evidence = np.count_nonzero(values) >= max(_FEWEST_VALUES, len(values) / 2)
+        has_evidence = np.count_nonzero(values) >= max(_MIN_VALUES, len(values) / 2)
         size = np.hypot(centre_here, spread_here)
         if not is_far and not (has_evidence and _SMALLER * size < self._least_size(j)):
             return None

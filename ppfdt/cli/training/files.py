@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ppfdt._input.blocks import by_rows
+from ppfdt._input.blocks import as_row_indexable
 from ppfdt._input.order import OrderTest
 from ppfdt._input.selection import RowSelection
 from ppfdt.cli import _terminal
@@ -82,7 +82,7 @@ def _survey_order(
     def observe(batch: pa.RecordBatch, codes: np.ndarray) -> None:
         weights = run.weights.of(batch)
         is_learnt = codes >= 0 if weights is None else (codes >= 0) & (weights > 0)
-        table = by_rows(batch.select(list(features)))
+        table = as_row_indexable(batch.select(list(features)))
         test = tests[file_index(batch) if by_file else 0]
         test.add(table, codes, RowSelection(np.flatnonzero(is_learnt), weights))
 

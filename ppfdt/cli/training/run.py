@@ -12,7 +12,7 @@ import pyarrow as pa
 import ppfdt
 from ppfdt._input.categories import spelling
 from ppfdt._model_file import Saved, checksum_of
-from ppfdt._output.display import TOO_FEW, TOO_SHORT
+from ppfdt._output.display import SHORT_STREAM_NOTE, WEAK_COUNTS_NOTE
 from ppfdt._owners.committee import has_learnt_counts, read_as
 from ppfdt.cli import _terminal
 from ppfdt.cli._options import ReadOptions
@@ -229,7 +229,7 @@ class Run:
             f"leaves: {model.n_leaves_:,}."
         )
         if read_as(model._fitted(), False, lambda scorer: scorer.is_doubtful):
-            _terminal.warn(TOO_FEW if is_of_counts else TOO_SHORT)
+            _terminal.warn(WEAK_COUNTS_NOTE if is_of_counts else SHORT_STREAM_NOTE)
         events = model.drift_events_
         if events:
             latest = ", ".join(f"row {event.position:,}" for event in events[-5:])

@@ -129,7 +129,11 @@ def probabilities(g: Graph, predictor: Predictor, schema: Schema, matrix: str) -
         answers = _vote.blended(g, predictor.priors, predictor.blend, rows, answers)
     if predictor.caution != 1:
         answers = _vote.weakened(g, answers, predictor.blend, predictor.caution)
-    return _vote.label_corrected(g, predictor.flips, answers) if predictor.flips else answers
+    return (
+        _vote.label_corrected(g, predictor.label_correction, answers)
+        if predictor.label_correction
+        else answers
+    )
 
 
 def decision_scores(g: Graph, shares: str, thresholds: np.ndarray) -> str:

@@ -9,7 +9,7 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 BOOL, DOUBLE, FLOAT = TensorProto.BOOL, TensorProto.DOUBLE, TensorProto.FLOAT
 INT64, STRING = TensorProto.INT64, TensorProto.STRING
-MOST_BYTES = 2**31 - 2**24  # a protocol buffer's limit, less room for the nodes
+MAX_BYTES = 2**31 - 2**24  # a protocol buffer's limit, less room for the nodes
 
 
 class Graph:
@@ -36,7 +36,7 @@ class Graph:
     def constant(self, value: Any) -> str:
         array = np.asarray(value)
         self._bytes += array.nbytes
-        if self._bytes > MOST_BYTES:
+        if self._bytes > MAX_BYTES:
             raise ValueError("This model needs more than the 2 GiB that an ONNX file can hold.")
         self.constants.append(numpy_helper.from_array(array, next(self._names)))
         return self.constants[-1].name

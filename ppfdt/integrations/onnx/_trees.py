@@ -35,7 +35,7 @@ class Forest:
         self.g = g
         self.trees = trees
         self.rows = rows
-        self.most_effects = predictors[0].most_places
+        self.most_effects = predictors[0].max_effect_rows
         sizes = [len(tree.nodes) for tree in trees]
         self.roots = np.cumsum([0, *sizes[:-1]])
         self.joined = TreeArrays(*map(np.concatenate, zip(*trees, strict=True)))
