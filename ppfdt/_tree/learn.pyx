@@ -227,8 +227,10 @@ def learn(Grower grower, X, const int32_t[::1] labels, const float[::1] weights=
     cdef Tiles noisy_rows = Tiles(noisy) if grower.detects_drift and noisy is not None else None
     if rows.width != grower.tree.features or labels.shape[0] != rows.count:
         raise ValueError("the rows and labels do not fit the tree")
-    return learn_tiles(grower, rows, &labels[0], NULL if weights is None else &weights[0],
-                       noisy_rows)
+    cdef const float* row_weights = NULL
+    if weights is not None:
+        row_weights = &weights[0]
+    return learn_tiles(grower, rows, &labels[0], row_weights, noisy_rows)
 
 
 cdef Py_ssize_t learn_tiles(Grower grower, Tiles rows, const int32_t* labels, const float* weights,

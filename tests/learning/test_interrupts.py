@@ -4,6 +4,7 @@ import gc
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from sklearn.base import clone
-from support import waveform
+from support import on_unix, waveform
 
 from ppfdt import PPFDTClassifier, PPFDTForestClassifier
 from ppfdt._kernels.signals import HeldSignals
@@ -38,6 +39,15 @@ MODELS = {
 @contextmanager
 def interrupt_after(seconds):
     """Run Python's handler for Ctrl-C, once, wherever the program then is."""
+    if sys.platform == "win32":  # which has no alarms
+        timer = threading.Timer(seconds, signal.raise_signal, [signal.SIGINT])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+        return
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
@@ -74,17 +84,17 @@ def test_a_held_signal_is_delivered_once_and_its_handler_is_put_back():
     def handler(number, _):
         calls.append(number)
 
-    before = signal.signal(signal.SIGUSR1, handler)
+    before = signal.signal(signal.SIGTERM, handler)
     try:
         with HeldSignals() as signals:
-            signal.raise_signal(signal.SIGUSR1)
+            signal.raise_signal(signal.SIGTERM)
             assert not calls
             signals.deliver()
-            signal.raise_signal(signal.SIGUSR1)
-            assert calls == [signal.SIGUSR1]
-        assert calls == [signal.SIGUSR1] * 2
+            signal.raise_signal(signal.SIGTERM)
+            assert calls == [signal.SIGTERM]
+        assert calls == [signal.SIGTERM] * 2
     finally:
-        assert signal.signal(signal.SIGUSR1, before) is handler
+        assert signal.signal(signal.SIGTERM, before) is handler
 
 
 def in_a_child(action):
@@ -103,6 +113,7 @@ def in_a_child(action):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+@on_unix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("name", ["default", "plain forest"])
 def test_a_child_forked_during_training_does_not_hang(name, monkeypatch):

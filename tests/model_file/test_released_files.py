@@ -128,6 +128,8 @@ def test_a_released_noise_or_restorer_unpickles(version, name):
         actual, expected = (
             sampler.fit_resample(*stream("restored"))[0] for sampler in (actual, expected)
         )
+    elif name in PLAIN_SINCE_2:  # as when it was pickled, the noise must have met its table
+        stream({"sampled_dp": "sampled", "label_noise": "private_labels"}[name])
     np.testing.assert_equal(actual, expected)
 
 

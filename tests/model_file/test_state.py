@@ -9,6 +9,7 @@ import stat
 import numpy as np
 import pandas as pd
 import pytest
+from support import is_private, on_unix
 
 from ppfdt import (
     GaussianNoise,
@@ -105,7 +106,7 @@ def test_the_state_is_private_and_its_absence_is_named(tmp_path):
     model = MODELS["plain"]().partial_fit(X, y)
     state.touch(0o666)
     model.save(path)
-    assert stat.S_IMODE(state.stat().st_mode) == 0o600
+    assert is_private(state)
     MODELS["plain"]().partial_fit(X[:50], y[:50]).save(tmp_path / "other")
     for spoil, message in [
         (lambda: os.replace(tmp_path / "other.state", state), "belongs to another model"),
@@ -144,6 +145,7 @@ def save_and_die(model, path, step):
         os._exit(1)
 
 
+@on_unix
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_save_that_is_killed_at_any_step_loses_nothing(tmp_path):
     X, y = people()
@@ -168,6 +170,7 @@ def test_a_save_that_is_killed_at_any_step_loses_nothing(tmp_path):
     assert min(rows_saved.count(300), rows_saved.count(600)) >= 4
 
 
+@on_unix
 def test_a_new_file_and_its_name_are_on_the_disk_before_the_write_returns(tmp_path, monkeypatch):
     path, synced = tmp_path / "key", []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd).st_ino, path.exists())))
@@ -176,6 +179,7 @@ def test_a_new_file_and_its_name_are_on_the_disk_before_the_write_returns(tmp_pa
     assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
 
 
+@on_unix
 def test_a_replaced_file_keeps_its_group_or_gives_another_no_access(tmp_path, monkeypatch):
     def replaced():
         with atomic_write(path) as file:
