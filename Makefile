@@ -75,8 +75,8 @@ test-oldest: $(VENV)/has-uv
 	build/oldest/bin/python setup.py -q build --build-base build/oldest --build-lib build/oldest/lib
 	$(call USE_COPY,oldest) $(ON_ALL_CORES) build/oldest/bin/python -m pytest
 
-test-install: $(VENV)/has-dev
-	sh .ci/install "$(BIN)/python"
+test-install:
+	sh .ci/install
 
 clean:
 	rm -rf build dist *.egg-info $(VENV)/has-* $(VENV)/built

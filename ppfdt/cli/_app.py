@@ -46,11 +46,13 @@ class _Command(typer.core.TyperCommand):
         return rest
 
 
-def _with_wildcards(names: Sequence[Any]) -> list[str]:
+def _with_wildcards(paths: Sequence[Any]) -> list[Any]:
     """Expand * and ?, which no name on Windows can hold, and which its shells leave to us."""
-    patterns = [str(name).replace("[", "[[]") for name in names]
-    matches = [sorted(glob(pattern)) for pattern in patterns]
-    return [path for name, found in zip(names, matches, strict=True) for path in found or [name]]
+    expanded = []
+    for path in paths:
+        matches = sorted(glob(str(path).replace("[", "[[]")))
+        expanded += map(type(path), matches or [path])  # as a str or a Path, like the pattern
+    return expanded
 
 
 def _print_version(wanted: bool) -> None:

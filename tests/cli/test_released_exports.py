@@ -1,7 +1,8 @@
 """What owners stored with earlier releases still opens, and their keyed exports repeat.
 
-In `released/`, the noise files of format 1 are from 28c93eb, and all else is from 0e935b1. Each
-NAME.csv is rows.csv under NAME.json and the key below. None may ever be written again.
+In `released/`, the noise files of format 1 are from 28c93eb, and those of format 2, the model and
+the first report from 0e935b1. The rest are from 0.2.0. Each NAME.csv is rows.csv under NAME.json
+and the key below. None may ever be written again.
 """
 
 import json
@@ -18,7 +19,10 @@ FINGERPRINTS = {
     "format1_local": "c5f3712d3471171379a085398a0dd8aa9e940c474780ab564aea31ff2c75ac82",
     "format2_additive": "2cdc8eac31ca8762cb9350bbf3afbcd18e10b1f44273485633577be6f50a7723",
     "format2_sampled": "fd537cced2df3939f629bb3aba17e2dfa6b133604085e95e0be83d101e21e60b",
+    "format3_additive": "0af3ac6561d6d6dc4ab9547c98ff2d959728645a09e9d6f2415dfa6df93b6671",
+    "format3_sampled": "945584bcee9a2036e407ba5b06b0f15fa2514b664fbc4048705ace21c8327ce7",
 }
+OF_COUNTS = {"format3_counts": "69dfccd6bbd8ee6964a56ba704e76de381000a9988fcb6b7e10804495aced0b0"}
 
 
 @pytest.fixture(autouse=True)
@@ -26,11 +30,11 @@ def _files(_in_empty_folder):
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize("name", FINGERPRINTS)
-def test_a_noise_file_is_the_same_noise(name):
+@pytest.mark.parametrize(("name", "fingerprint"), (FINGERPRINTS | OF_COUNTS).items())
+def test_a_noise_file_is_the_same_noise(name, fingerprint):
     text = Path(f"{name}.json").read_text()
     noise = Noise.from_json(text)
-    assert noise.fingerprint == FINGERPRINTS[name]
+    assert noise.fingerprint == fingerprint
     assert noise.to_json() == text
 
 
@@ -44,9 +48,10 @@ def test_a_keyed_export_repeats_and_can_be_learnt(name, ppfdt):
     assert "Learnt 60 rows" in ppfdt(f"train {name}.csv {options} --drop id -o new.ppfdt").err
 
 
-def test_an_owners_report_is_judged_as_it_was(ppfdt):
-    actual = json.loads(ppfdt("judge report.json --model model.ppfdt --json").out)
-    expected = json.loads(Path("judged.json").read_text())
+@pytest.mark.parametrize("suffix", ["", "2"])
+def test_an_owners_report_is_judged_as_it_was(suffix, ppfdt):
+    actual = json.loads(ppfdt(f"judge report{suffix}.json --model model.ppfdt --json").out)
+    expected = json.loads(Path(f"judged{suffix}.json").read_text())
     assert leaves(actual) == pytest.approx(leaves(expected))
 
 

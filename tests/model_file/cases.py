@@ -100,12 +100,12 @@ def probe():
     return original_rows(200, 1, gaps=True)[0]
 
 
-def behaviour(model, X):
+def behaviour(model, X, has_noisy_rows=True):
     """All that the two forms of a file must keep."""
     return {
         "labels": model.predict(X),
         "probabilities": model.predict_proba(X),
-        "noisy_probabilities": model.predict_proba(X, perturbed=True),
+        "noisy_probabilities": model.predict_proba(X, perturbed=has_noisy_rows),
         "leaves": model.apply(X),
         "importances": model.feature_importances_,
         "sizes": np.array([model.n_samples_seen_, model.n_leaves_]),

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ppfdt import (
+    CountDPNoise,
     GaussianNoise,
     LaplaceNoise,
     LocalDPNoise,
@@ -95,6 +96,18 @@ def merged():
 
 
 BUILT_SINCE_2 = {untidy: untidy_rows(40, 1)[0], owners: PROBES, merged: PROBES}
+COUNT_NOISE = CountDPNoise(2.0, (-1, 1), classes=[0, 1, 2], categories={3: range(5)})
+
+
+def noisy_counts(seed=0):
+    return COUNT_NOISE.perturb_counts(*original_rows(6000, seed), random_state=seed)
+
+
+def counted():
+    return PPFDTClassifier(max_memory_mb=1, random_state=7).fit(noisy_counts())
+
+
+BUILT_SINCE_3 = {counted: PROBES}
 
 
 def as_dicts(X):
@@ -145,17 +158,20 @@ def main():
         if not (folder / f"{name}.ppfdt").exists():
             model.save(folder / f"{name}.ppfdt", scoring_only=scoring_only)
         expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
-    for build, rows in BUILT_SINCE_2.items():
+    for build, rows in (BUILT_SINCE_2 | BUILT_SINCE_3).items():
         model, name = build(), build.__name__
         if not (folder / f"{name}.ppfdt").exists():
             model.save(folder / f"{name}.ppfdt")
-        expect(name, {"rows": rows, **behaviour(model, rows)})
+        expect(name, {"rows": rows, **behaviour(model, rows, build is not counted)})
     for name, recipe in PICKLES.items():
         model = learnt(*recipe)
         write(f"{name}.pickle", pickle.dumps(model, 5))
         expect(name, {"rows": PROBES, **behaviour(model, PROBES)})
     for name, value in (PLAIN_PICKLES | PLAIN_SINCE_2).items():
         write(f"{name}.pickle", pickle.dumps(value, 5))
+    write("counts.pickle", pickle.dumps(noisy_counts(), 5))
+    if not (folder / "owner.counts").exists():
+        noisy_counts().save(folder / "owner.counts")
     model = river_model()
     write("river.pickle", pickle.dumps(model, 5))
     expect("river", river_behaviour(model))

@@ -8,8 +8,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from ppfdt import PPFDTClassifier, PPFDTForestClassifier, active_kernel, explain, load
-from ppfdt._kernels import simd
+from ppfdt import NoisyCounts, PPFDTClassifier, PPFDTForestClassifier, explain, load
 from ppfdt._learning import tuning
 from ppfdt._model_file import counters, grower, parameters, tree
 from ppfdt._priors.gaussian import estimate, shrink
@@ -18,6 +17,8 @@ from ppfdt._priors.histogram import tuning as histogram_tuning
 from .cases import CASES, behaviour, file_bytes, original_rows, probe, stream, trained
 from .make_fixtures import (
     BUILT_SINCE_2,
+    BUILT_SINCE_3,
+    COUNT_NOISE,
     FIXTURES,
     MODELS,
     PICKLES,
@@ -25,17 +26,21 @@ from .make_fixtures import (
     PLAIN_SINCE_2,
     RIVER_ROWS,
     SINCE_2,
+    noisy_counts,
     river_behaviour,
     river_stream,
     untidy_rows,
 )
 from .tampering import assemble, parse
 
-RELEASED = ["v1", "v2"]
+RELEASED = ["v1", "v2", "v3"]
 FILES = [f"{version}/{name}.ppfdt" for version in RELEASED for name in MODELS]
 FILES += [f"{version}/{name}.pickle" for version in RELEASED for name in PICKLES]
 FILES += [f"{version}/{name}.ppfdt" for version in RELEASED[1:] for name in SINCE_2]
 BUILT = [f"{version}/{build.__name__}.ppfdt" for version in RELEASED[1:] for build in BUILT_SINCE_2]
+BUILT += [
+    f"{version}/{build.__name__}.ppfdt" for version in RELEASED[2:] for build in BUILT_SINCE_3
+]
 
 
 def opened(name):
@@ -47,18 +52,10 @@ def expectations(name):
     return json.loads((FIXTURES / name).with_suffix(".json").read_text())
 
 
-@pytest.fixture(params=simd.available())
-def kernel(request):
-    before = active_kernel()
-    simd.use(request.param)
-    yield
-    simd.use(before)
-
-
 @pytest.mark.parametrize("name", FILES + BUILT)
 def test_a_released_file_predicts_as_it_did(name, kernel):
     model, expected = opened(name), expectations(name)
-    actual = behaviour(model, np.array(expected.pop("rows")))
+    actual = behaviour(model, np.array(expected.pop("rows")), "counted" not in name)
     if name.startswith("v1") and model._learner.n_held:  # it holds only rows, which are learnt anew
         assert model.n_samples_seen_ == expected["sizes"][0]
         assert np.mean(actual["labels"] == expected["labels"]) >= 0.75
@@ -203,3 +200,16 @@ def test_every_array_of_a_tree_is_in_the_format():
         if not any(np.shares_memory(array[part] if part else array, view) for view in views)
     }
     assert unsaved <= {"categorical", "owners", "unused"}  # derived on loading, or padding
+
+
+@pytest.mark.parametrize("version", RELEASED[2:])
+def test_released_counts_are_the_same_release_and_can_be_joined_by_later_ones(version):
+    saved = NoisyCounts.load(FIXTURES / version / "owner.counts")
+    rows = original_rows(2000, 5)
+    for counts in (saved, opened(f"{version}/counts.pickle")):
+        assert counts.noise.epsilon == COUNT_NOISE.epsilon
+        assert PPFDTClassifier().fit(counts).score(*rows) > 0.6  # the majority gets 0.4
+    model = opened(f"{version}/counted.ppfdt")
+    with pytest.raises(ValueError, match=r"already|twice"):
+        model.partial_fit(saved)
+    assert model.partial_fit(noisy_counts(1)).n_samples_seen_ == pytest.approx(12_000, abs=200)
