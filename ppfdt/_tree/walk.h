@@ -61,11 +61,12 @@ static inline uint32_t general_side(const General *test, double value) {
 SIDES(32, float, nextafterf)
 SIDES(64, double, nextafter)
 
-/* Move each of eight rows one level down. */
+/* Move each of eight rows one level down. The empty statement holds no instruction, so GCC and
+   Clang take it on any processor. It keeps the rows' nodes in registers, which is a tenth faster. */
 #define LEVEL(side)                                                                              \
     for (int i = 0; i < 8; i++, row += stride) {                                                 \
         at[i] = links[at[i]].left + side(tests + at[i], row, links[at[i]].feature);              \
-        __asm__("" : "+r"(at[i]), "+r"(row)); /* or the compiler makes slow vectors of it */     \
+        __asm__("" : "+r"(at[i]), "+r"(row));                                                    \
     }
 
 /* Write the leaves of n rows, at least eight. It also prefetches the n rows that follow them. */
