@@ -43,8 +43,8 @@ cdef class Grower:
     """The state of one growing tree, whose answers are in `tree`, a `TreePredictor`.
 
     There is no node until `plant` or `bind_nodes`. NumPy owns the arrays. Each `*_arrays` method
-    gives a group of them by name, and the matching `bind_*` method replaces that group, which is
-    how they are enlarged, copied and loaded.
+    gives a group of them by name. A group that can grow has a `bind_*` method that replaces it,
+    which is how they are enlarged, copied and loaded.
     """
 
     def __init__(self, settings, seed=0, max_nodes=2**31 - 2, max_slots=2**31 - 2,

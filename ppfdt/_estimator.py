@@ -1,7 +1,7 @@
 """The scikit-learn interface that the tree and the forest share.
 
-An estimator holds its parameters and `_learner`, which does the work. That is a `Learner`, or a
-`Committee` of them once batches have come with different noises. One batch goes this way:
+An estimator holds its parameters and `_learner`, which does the work. That is a `Model`: a
+`Learner`, or a `Committee` of them once batches have come with different noises. A batch's path:
 
     partial_fit -> Learner.learn (the lock) -> intake.learn (encode and check)
                 -> Stream.learn_rows (the warm-up) -> Engine.learn (the source and the trees)
@@ -126,13 +126,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        named = releases.as_releases(X, y)
-        if named:
+        named_counts = releases.as_releases(X, y)
+        if named_counts:
             _refuse_beside_counts(y=y, sample_weight=sample_weight)
-            self._start_on_counts(named, is_whole=True)
+            self._start_on_counts(named_counts, from_fit=True)
             return self
         selection = _selection(X, sample_weight)
-        model = self._start_on_rows(X, as_labels(X, y), None, selection, None, is_whole=True)
+        model = self._start_on_rows(X, as_labels(X, y), None, selection, None, from_fit=True)
         model.members[0].erase_rows(thread_count(self.n_jobs))
         return self
 
@@ -166,10 +166,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         self
         """
         is_array = type(X) is np.ndarray  # which skips some checks, so that small batches are cheap
-        named = None if is_array else releases.as_releases(X, y)
-        if named:
+        named_counts = None if is_array else releases.as_releases(X, y)
+        if named_counts:
             _refuse_beside_counts(y=y, classes=classes, noise=noise, sample_weight=sample_weight)
-            self._add_counts(named)
+            self._add_counts(named_counts)
             return self
 
         batch_noise = None  # unless it differs from the estimator's
@@ -187,7 +187,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                     if selection.is_empty:
                         self._early_classes = classes
                     else:
-                        self._start_on_rows(X, y, classes, selection, batch_noise, is_whole=False)
+                        self._start_on_rows(X, y, classes, selection, batch_noise, from_fit=False)
                     return self
         self._add_rows(self._learner, X, y, classes, selection, batch_noise)
         return self
@@ -350,7 +350,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         classes: Any,
         selection: RowSelection,
         batch_noise: Noise | None,
-        is_whole: bool,
+        from_fit: bool,
     ) -> Model:
         """Start a new learner on the first batch. If that is refused, the old model stays.
 
@@ -359,16 +359,18 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         parameters = self._parameters()
         noise = batch_noise or self.noise
         check_parameters_for_rows(parameters, noise)
-        _, threads = self._scoring(None)
-        first = read_first_batch(parameters, X, y, classes, selection, noise, is_whole)
+        _, threads = self._noise_and_threads(None)
+        first = read_first_batch(parameters, X, y, classes, selection, noise, from_fit)
 
         fixed = self._fixed_parameters()
         given = _copied(fixed)
-        learner_given = given | {"noise": copy.copy(batch_noise)} if batch_noise else given
+        learner_given = given
+        if batch_noise:  # the learner gets the batch's noise, and a committee keeps the estimator's
+            learner_given = given | {"noise": copy.copy(batch_noise)}
         learner = Learner.create(learner_given, first.schema, first.labels, first.seed)
         is_refused = False
         try:
-            learner.learn(first.table, y, threads, None, first.selection)
+            learner.learn(first.table, y, threads, selection=first.selection)
         except (ValueError, TypeError):
             is_refused = True
             raise
@@ -411,11 +413,13 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
                 self._learner = Committee.around(self._learner.given, self._learner)
             return self._fitted()
 
-    def _start_on_counts(self, named: Iterator[releases.NamedRelease], is_whole: bool) -> None:
+    def _start_on_counts(
+        self, named_counts: Iterator[releases.NamedRelease], from_fit: bool
+    ) -> None:
         """Start a new learner on some releases. If they are refused, the old model stays."""
         releases.check_parameters_for_counts(self._parameters())
-        _, threads = self._scoring(None)
-        first = next(named, None)
+        _, threads = self._noise_and_threads(None)
+        first = next(named_counts, None)
         if first is None:
             raise ValueError("X holds no counts.")
         _, counts = first
@@ -426,17 +430,17 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
         schema = releases.schema_of(counts, self.categorical_features)
         learner = Learner.create(_copied(fixed | {"noise": counts.noise}), schema, labels, seed)
         releases.refuse_other_noise(self.noise, learner)
-        learner.learn_counts(chain([first], named))
-        if is_whole and learner.read(lambda predictor: predictor.is_doubtful, threads):
+        learner.learn_counts(chain([first], named_counts))
+        if from_fit and learner.read(lambda predictor: predictor.is_doubtful, threads):
             warn_caller(WEAK_COUNTS_NOTE)
         self._accepted = tuple(fixed.values())
         self._learner = learner
 
-    def _add_counts(self, named: Iterator[releases.NamedRelease]) -> None:
+    def _add_counts(self, named_counts: Iterator[releases.NamedRelease]) -> None:
         """Add releases to the model, or start one on them."""
         with _start_lock:
             if self._learner is None:
-                self._start_on_counts(named, is_whole=False)
+                self._start_on_counts(named_counts, from_fit=False)
                 return
         learner = self._learner
         self._check_unchanged(learner)
@@ -446,7 +450,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             )
         assert isinstance(learner, Learner)
         releases.refuse_other_noise(self.noise, learner)
-        learner.learn_counts(named)
+        learner.learn_counts(named_counts)
 
     def _parameter_names(self) -> list[str]:
         return sorted((*_model_file.FIXED[self._kind], *_model_file.FREE))
@@ -493,7 +497,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
             )
         return self._learner
 
-    def _scoring(self, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
+    def _noise_and_threads(self, perturbed: bool | Noise | None) -> tuple[bool | Noise, int]:
         """Check and give the noise that rows to be scored carry, and the number of threads.
 
         The noise is True for the model's own, and False for original rows.
@@ -509,10 +513,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):
     ) -> np.ndarray:
         """Apply a method of `ScoringJob` to X. Sampled reports are never taken for originals."""
         model = self._fitted()
-        noisy, threads = self._scoring(perturbed)
+        noisy, threads = self._noise_and_threads(perturbed)
         warn_of_lost_names(model, X)
         if noisy is False and has_sampled_noise(model):
-            encode_rows = model.scoring_schema.chunks(X, RECOGNISED_ROWS)[1]
+            _, encode_rows = model.scoring_schema.chunks(X, RECOGNISED_ROWS)
             noisy = noise_of_reports(model, encode_rows(0, RECOGNISED_ROWS), perturbed)
         return model.score(method, X, noisy, threads)
 

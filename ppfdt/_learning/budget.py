@@ -25,7 +25,7 @@ class Budget:
     nodes: int = 0  # per tree, as are the next two
     slots: int = 0  # leaves with counters
     pool_bytes: int = 0  # that nodes, slots and the values of search trees share
-    places: int = 0  # per categorical column: rarer categories that have an effect of their own
+    places: int = 0  # a tree's `max_effect_rows`: rare categories with an effect, per column
 
 
 def held_row_bytes(settings: Settings) -> int:

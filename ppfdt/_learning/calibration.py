@@ -1,7 +1,8 @@
 """Calibration: how far a model's probabilities are shrunk towards the base rate.
 
 A model of few rows is too sure of itself. A "pull" is the base rate's weight in the shrunk answer,
-from 0 to 1. Each candidate is scored by its log likelihood on rows held out.
+from 0 to 1. Each candidate is scored by its log likelihood on rows held out, and the one that is
+chosen becomes `Blend.doubt`.
 """
 
 import numpy as np

@@ -57,7 +57,7 @@ class Engine:
     is_erased: bool = False  # `erase_rows` has run, and no row has come since
 
     def __post_init__(self) -> None:
-        self._piece_rows = 2048
+        self._piece_rows = 2048  # the most in a piece, which `learn` adapts to the time it takes
 
     @property
     def settings(self) -> Settings:
@@ -85,26 +85,26 @@ class Engine:
 
         Signals are handled only between pieces, whose length adapts to take about PIECE_SECONDS.
         """
-        first = self.position
+        start = self.position
         is_long = self.source.feeds_trees and len(batch) * len(self.trees) > THREADED_ROWS
         n_threaded_trees = len(self.trees) if is_long else 0
         with HeldSignals() as signals, Workers(threads, n_threaded_trees) as workers:
             if self.is_erased and len(batch):
                 self._resume()
-            end = first + len(batch)
+            end = start + len(batch)
             while self.position < end:
                 signals.deliver()
-                done = self.position - first
+                done = self.position - start
                 piece_rows = self._piece_rows
                 began = time.perf_counter()
                 self._learn_weighted(batch[done : done + piece_rows], workers)
                 if time.perf_counter() - began > PIECE_SECONDS:
                     self._piece_rows = max(piece_rows // 2, 16)
-                elif self.position - first == done + piece_rows:
+                elif self.position == start + done + piece_rows:  # no stop cut it short
                     self._piece_rows = min(piece_rows * 2, 2**15)
 
     def note(self, batch: Batch) -> None:
-        """Advance past rows that the trees have learnt. They must end by the source's next stop."""
+        """Give the source rows that the trees have had, and advance. They end by its next stop."""
         self.source.absorb(batch, self.position)
         self.position += len(batch)
 
@@ -265,8 +265,8 @@ class Engine:
         # alarm or if memory runs out, and the others take only the rows that it took.
         first_runs_ahead = self.settings.adapt_to_drift or (n_trees == 1 and not workers.count)
         if first_runs_ahead:
-            first = training_rows(0, batch, position)
-            n_taken = learn(self.growers[0], first.rows, first.labels, first.weights, batch.rows)
+            made = training_rows(0, batch, position)
+            n_taken = learn(self.growers[0], made.rows, made.labels, made.weights, batch.rows)
             batch = batch[:n_taken]
         for tree in range(1 if first_runs_ahead else 0, n_trees):
             make_rows = partial(training_rows, tree, batch, position)

@@ -1,6 +1,6 @@
 """What a stream's first batch decides: its columns, its classes, its seed and the order of `fit`.
 
-`parameters` are all of an estimator's, by name. `is_whole` is true under `fit`, whose batch is the
+`parameters` are all of an estimator's, by name. `from_fit` is true under `fit`, whose batch is the
 whole stream, and false under `partial_fit`.
 """
 
@@ -55,7 +55,7 @@ def read_first_batch(
     classes: Any,
     selection: RowSelection,
     noise: Noise | None,
-    is_whole: bool,
+    from_fit: bool,
 ) -> FirstBatch:
     """Infer the columns and classes of rows that carry `noise`, and shuffle them if that is due."""
     seed = draw_seed(parameters["random_state"])
@@ -67,16 +67,16 @@ def read_first_batch(
 
     if classes is not None:
         labels = Labels.declare(classes)
-    elif is_whole:
+    elif from_fit:
         labels = first_labels(y, n_rows, noise, None)
     else:  # only the first row's class, so that the size of the batch cannot matter
         first_row = 0 if selection.order is None or not n_rows else int(selection.order[0])
         labels = first_labels(y, n_rows, noise, first_row)
+    may_gain_classes = labels.is_open and not from_fit
     # This call and that of `class_weights` are for their checks alone.
-    may_gain_classes = labels.is_open and not is_whole
     class_thresholds(parameters["decision_threshold"], labels.classes, may_gain_classes)
 
-    if is_whole:  # every class is at hand, so a weight for another one is a mistake
+    if from_fit:  # every class is at hand, so a weight for another one is a mistake
         class_weights(parameters["class_weight"], Labels(labels.classes))
         if _should_shuffle(parameters, table, y, labels, selection):
             # Without a seed or a request to shuffle, a tree without noise stays repeatable.

@@ -46,10 +46,11 @@ def first_schema(X: Any, noise: Noise | None, categorical_features: Any) -> Sche
         return schema
     first_row = schema.encode(X[:1])[0]
     missing = np.flatnonzero(np.isnan(first_row)).tolist()
-    return schema.with_empty(_inferred(schema, categorical_features).intersection(missing))
+    undeclared = _undeclared_columns(schema, categorical_features)
+    return schema.with_empty(undeclared.intersection(missing))
 
 
-def _inferred(schema: Schema, categorical_features: Any) -> frozenset[int]:
+def _undeclared_columns(schema: Schema, categorical_features: Any) -> frozenset[int]:
     """Give the columns whose kind nobody has declared."""
     listed = listed_columns(categorical_features, schema.keys, schema.n_features)
     return frozenset(range(schema.n_features)) - listed - schema.public
@@ -65,7 +66,7 @@ def learn(
     channel: Channel | None,
 ) -> None:
     """Learn the selected rows of a table. If any is refused, the stream stays as it was."""
-    retyped = with_amounts(stream, X)
+    retyped = with_amounts(stream, X)  # the same stream, unless a column has changed its kind
     try:
         _learn(retyped, X, y, threads, classes, selection, channel)
     finally:
@@ -81,7 +82,7 @@ def with_amounts(stream: AnyStream, X: Any) -> AnyStream:
     old = stream.schema
     if not stream.n_held or type(X) is np.ndarray or not old.undecided or is_sparse(X):
         return stream
-    inferred = old.undecided & _inferred(old, stream.given["categorical_features"])
+    inferred = old.undecided & _undeclared_columns(old, stream.given["categorical_features"])
     if (schema := old.with_amounts(X, inferred)) is old:
         return stream
     held = stream.held[np.arange(stream.n_held)]
@@ -93,7 +94,7 @@ def with_amounts(stream: AnyStream, X: Any) -> AnyStream:
         held.rows[:, j] = numbers[np.nan_to_num(held.rows[:, j], nan=-1).astype(int)]
     twin = stream.blank(schema, stream.labels)
     twin.category_rows = {
-        j: own for j, own in stream.category_rows.items() if j in schema.categories
+        j: counts for j, counts in stream.category_rows.items() if j in schema.categories
     }
     twin.learn_rows(schema, held, 1)
     return twin
@@ -186,7 +187,7 @@ def _learn_table(
     empty = old_schema.empty
     if not start and not stream.settings.channel.sampling:
         # A column's kind is settled by its first value, whatever else the first batch shows.
-        empty = _inferred(schema, stream.given["categorical_features"])
+        empty = _undeclared_columns(schema, stream.given["categorical_features"])
     try:
         learn_encoded(stream, schema, labels, empty, batch, threads)
     except KeyboardInterrupt:

@@ -41,9 +41,8 @@ class Arrivals:
 
     schema: Schema  # after the whole batch, as are the labels
     labels: Labels
-    columns: dict[
-        int, int
-    ]  # for those that had no value before the batch. Its length if still none
+    # For each column that had no value before: its first row, or the batch's length if it has none
+    columns: dict[int, int]
     classes: np.ndarray  # [class]: its first row, or -1 if it was known before
 
     @classmethod

@@ -62,10 +62,10 @@ def share_out(settings: Settings, cap: int, unit_bytes: UnitBytes) -> Budget | N
     room = (cap - source_bytes) // len(settings.tree_ids) - unit_bytes.fixed
     n_categorical = int(settings.categorical.sum())
     if settings.linear and n_categorical:  # up to an eighth goes to the effects of rare categories
-        place_bytes = 4 * n_categorical * (settings.classes + 1)
-        n_effect_rows = min(max(room, 0) // 8 // place_bytes, MAX_CATEGORIES)
+        effect_row_bytes = 4 * n_categorical * (settings.classes + 1)
+        n_effect_rows = min(max(room, 0) // 8 // effect_row_bytes, MAX_CATEGORIES)
         budget = replace(budget, places=n_effect_rows)
-        room -= n_effect_rows * place_bytes
+        room -= n_effect_rows * effect_row_bytes
     return with_trees(budget, room, unit_bytes)
 
 

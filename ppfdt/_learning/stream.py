@@ -29,7 +29,8 @@ class Stream:
     The warm-up: the first `budget.warm_up` rows are copied into `held`, and the engine is then
     built from all of them together. If the model is read before that, a provisional engine is
     built from a round number of the held rows and streams the others. So it depends on the number
-    of rows alone, and reading changes no later result.
+    of rows alone, and reading changes no later result. "Held" is not "held out", which is said of
+    the rows that a source keeps from the trees, to test them on.
 
     The restart: `fit` erases its rows, which ends the warm-up early. But a tree without noise owes
     much to its start, which needs many rows at hand. So if `fit` had few, the rows of any later
@@ -127,7 +128,7 @@ class Stream:
             batch = batch[n_taken:]
             if self.n_held < self.budget.warm_up:
                 return
-            self._with_held_rows(threads)
+            self._with_held_rows(threads)  # builds the engine, and ends the warm-up
         assert self.engine
         self.schema = schema
         self.predictor = None
@@ -241,11 +242,12 @@ class Stream:
         return engine
 
     def _with_held_rows(self, threads: int) -> Engine:
-        """Bring the engine up to the held rows. If they are all there, the warm-up ends."""
+        """Build the engine, or bring it up to the held rows. If they fill the warm-up, it ends."""
         if self.engine and self.engine.position >= self.n_held:
             return self.engine
         is_final = self.n_held == self.budget.warm_up
-        n_first = self.n_held if is_final else self._rebuild_points()[0]
+        last_rebuild, _ = self._rebuild_points()
+        n_first = self.n_held if is_final else last_rebuild  # the rows that the engine starts from
         engine = self.engine
         self.engine = None  # an interrupt must not leave a half-trained one behind
         if engine is None or engine.position < n_first:

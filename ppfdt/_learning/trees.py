@@ -20,7 +20,8 @@ from ppfdt._tree.prune import replace_subtree
 
 def make_growers(settings: Settings, budget: Budget) -> list[Grower]:
     """Give a grower for each tree, with no node yet."""
-    limits = budget.nodes, budget.slots, budget.pool_bytes, budget.places
+    max_effect_rows = budget.places
+    limits = budget.nodes, budget.slots, budget.pool_bytes, max_effect_rows
     return [Grower(settings, settings.key(FEATURES, tree), *limits) for tree in settings.tree_ids]
 
 
@@ -72,24 +73,24 @@ class Trees:
         self,
         tree: int,
         make_rows: Callable[[], Batch],
-        watched: np.ndarray | None,
+        reports: np.ndarray | None,
         workers: Workers,
     ) -> None:
         """Queue a call of `grow` on the workers. If they are behind, this thread makes the rows."""
         if workers.want_help():
-            workers.add(tree, self.grow, tree, make_rows(), watched)
+            workers.add(tree, self.grow, tree, make_rows(), reports)
         else:
-            workers.add(tree, lambda: self.grow(tree, make_rows(), watched))
+            workers.add(tree, lambda: self.grow(tree, make_rows(), reports))
 
-    def grow(self, tree: int, batch: Batch, watched: np.ndarray | None = None) -> None:
+    def grow(self, tree: int, batch: Batch, reports: np.ndarray | None = None) -> None:
         """Take one tree through all the rows, and replace any subtree that raises a drift alarm.
 
-        Drift is detected on `watched`, the rows as they arrived, since a draw has seen its label.
+        Drift is detected on `reports`, the rows as they arrived, since a draw has seen its label.
         """
         grower = self.growers[tree]
         while len(batch):
-            n_taken = learn(grower, batch.rows, batch.labels, batch.weights, watched)
+            n_taken = learn(grower, batch.rows, batch.labels, batch.weights, reports)
             batch = batch[n_taken:]
-            watched = None if watched is None else watched[n_taken:]
+            reports = None if reports is None else reports[n_taken:]
             if grower.alarm_detector:
                 replace_subtree(grower)

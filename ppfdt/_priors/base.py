@@ -21,7 +21,7 @@ class Batch:
 
     rows: np.ndarray  # [row][feature], with categories as codes
     labels: np.ndarray  # [row]: int32 codes
-    weights: np.ndarray | None  # [row]: None means 1. After `Engine.learn`, float32, in rows
+    weights: np.ndarray | None  # [row]: None means 1. `WeightScale.in_units` makes them float32
     channel: Channel  # that the rows came through
 
     def __len__(self) -> int:

@@ -85,15 +85,17 @@ class FrozenPriors:
         self.drawer.draw(batch.rows, batch.labels, batch.weights, key, position, out)
         return out
 
-    def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
+    def expected(
+        self, X: np.ndarray, sample: Sample, posteriors: dict[int, np.ndarray]
+    ) -> np.ndarray:
         """Give E[original | report] for the rows X, whose projection is `sample`.
 
-        `classes` has each mixture's p(class | report), as [row][class], by its index in NAMES.
+        `posteriors` has each mixture's p(class | report), as [row][class], by its index in NAMES.
         """
         noise = np.zeros_like(sample.values)
         for index, mixture in self.mixtures.items():
             if self.shares[index]:
-                mixture.on_reports.add_noise(sample, classes[index], self.shares[index], noise)
+                mixture.on_reports.add_noise(sample, posteriors[index], self.shares[index], noise)
         return self.layout.projection.denoise(X, noise)
 
     def memory_bytes(self) -> int:

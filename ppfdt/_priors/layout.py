@@ -94,8 +94,8 @@ class Layout:
         self.spread = spread  # [feature]
 
         self.numeric = np.flatnonzero(~categorical).astype(np.int32)  # [value]: its feature
-        self.values = len(self.numeric)
-        self.size = size
+        self.values = len(self.numeric)  # how many there are, without the padding
+        self.size = size  # the side of a covariance block
         self.blocks = max(1, math.ceil(self.values / size))
         self.width = self.blocks * size
 

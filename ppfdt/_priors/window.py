@@ -31,7 +31,7 @@ def shares_for(has_histogram: bool) -> tuple[float, ...]:
 class Priors:
     """The two priors as they learn, and the window of projected rows that they learn from.
 
-    The window is a ring buffer: the row at position p has the index p modulo its length.
+    The window is a ring buffer of `rows` rows: the row at position p has the index p % rows.
     `components` is the most per class in the Gaussian and in the histogram mixture, where 0 leaves
     the second out. `forgetful` priors adapt to drift.
     """
@@ -105,13 +105,17 @@ class Priors:
         size = len(self.labels)
         age = position - self.oldest
         longest = tuning.DRIFT_STOP_EVERY if self.forgetful else tuning.MAX_STOP_EVERY
-        step = min(max(2 ** age.bit_length() // 8, tuning.MIN_STOP_EVERY), longest)
+        quarter_doubling = 2 ** age.bit_length() // 8
+        step = min(max(quarter_doubling, tuning.MIN_STOP_EVERY), longest)
         next_by_age = position - age % step + step
         next_full_window = position - position % size + size
         return min(next_by_age, next_full_window)
 
     def absorb(self, batch: Batch, position: int) -> None:
-        """Put reports in the window. They begin at `position`, and end by the next stop."""
+        """Put reports in the window. They begin at `position`, and end by the next stop.
+
+        No mixture changes yet. It is `review` that hands them to each `Prior.absorb`.
+        """
         start = position % len(self.labels)
         rows = slice(start, start + len(batch))
         window = self.window
@@ -163,7 +167,7 @@ class Priors:
         return bool((self.class_rows > growth * self.fitted_rows).any())
 
     def review(self, position: int, threads: int, final: bool = False) -> None:
-        """At a stop, refresh the priors if that is due, and sum any rows that would be lost."""
+        """At a stop, run the E and M steps if due, or else only the E step of a full window."""
         new_columns = self._new_columns(position)
         if new_columns.any():  # the statistics know nothing of them, so start again
             self.gaussian.used = self.gaussian.used | new_columns

@@ -1,9 +1,11 @@
 """The soft vote of the trees and the two mixtures, a tile of rows at a time.
 
-For a row = doubt * base rate + (1 - doubt) * sum(weight * a member's probabilities)
-totals = with
-the weights of `Blend`. The trees are one member, whose answer is their mean. If there are priors,
-the trees are asked about a noisy row's expected original, which the mixtures work out.
+For each row, with the weights and the doubt of `Blend`:
+
+    totals = doubt * base rate + (1 - doubt) * sum(weight * a member's probabilities)
+
+The trees are one member, whose answer is their mean. If there are priors, the trees are asked about
+a noisy row's expected original, which the mixtures work out.
 """
 
 cimport cython
@@ -307,6 +309,7 @@ cdef class SoftVoter:
         cdef int32_t leaders[TILE]
         cdef float leads[TILE]
         cdef int i, incomplete, count = 0
+        # A lead is at most the weight that has voted, so it settles nothing until half has.
         cdef bint may_end = remaining != NULL and (
             remaining[0] < 0.5 or any_missing and remaining[1] < 0.5)
         if (member == TREES and not self.restores) or not (may_end or any_missing):

@@ -23,7 +23,8 @@ cdef class GrowthRule:
 
     With n rows, the Hoeffding bound is sqrt(R^2 ln(1 / delta) / (2 n)). The best split is chosen if
     it leads by more than that, or if the bound is below tau, which is a tie. The paper's rule ends
-    there. Otherwise a tie also waits for `tie_wait` rows, and the split needs `evidence`.
+    there. With the histogram splitter a tie also waits for `tie_wait` rows. With that splitter or
+    on draws, a split also needs `evidence`.
 
     `clock` is the number of rows that the tree has been offered. `is_last_check` means that the
     leaf has no memory to count more rows.

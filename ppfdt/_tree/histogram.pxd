@@ -20,7 +20,7 @@ cdef class Histograms(Splitter):
     cdef float[:, :, ::1] edges  # [slot][width][BINS]: upper edges or category codes, then infinity
     cdef uint32_t[:, :, :, ::1] counts  # [slot][feature][BINS + 1][class]; the last bin is missing
     cdef float sample[QUEUE]  # scratch: one feature's queued values, sorted
-    cdef double column_values[BINS + 1]  # scratch: the `values` of the Column that was lent last
+    cdef double column_values[BINS + 1]  # scratch: the `values` of the last Column from `column`
     cdef double[::1] column_counts  # scratch: its `missing`, and then its `sums`
 
     cdef int sort_sample(self, Py_ssize_t slot, int feature) noexcept nogil

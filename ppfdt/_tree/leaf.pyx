@@ -4,7 +4,7 @@ For a row with the inputs u (see `predictor.pxd`), its leaf takes one step on th
 
     errors = softmax(iterates @ u) - one_hot(label)
     squared_gradients += (weight * errors[label])^2
-    step = weight * rate / sqrt((START_GRADIENTS + squared_gradients) * inputs)
+    step = weight * rate / sqrt((START_GRADIENTS + squared_gradients) * (features + 1))
     iterates -= step * outer(errors, u)
 
 That is AdaGrad with one step size for each leaf. The tree predicts with a running average of the

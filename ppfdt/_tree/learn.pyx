@@ -1,8 +1,8 @@
 """The training loop of one tree: route each row to its leaf, count it, and check the leaf.
 
-`learn` calls `learn_rows` without the GIL, which goes through tiles (`learn_tile`) and their rows
-(`learn_row`). It pauses whenever Python must enlarge an array or hand out the slots anew, and ends
-early when drift is detected.
+The calls go `learn` -> `learn_tiles` -> `learn_rows` -> `learn_tile` -> `learn_row`, and the last
+three run without the GIL. They pause and return to `learn_tiles` whenever Python must enlarge an
+array or hand out the slots anew. Learning ends early when drift is detected.
 """
 
 from cython cimport floating
@@ -88,7 +88,10 @@ cdef inline void update_prediction(Grower grower, int32_t leaf, const floating* 
 
 cdef inline Status learn_row(Grower grower, int32_t leaf, const floating* row,
                              int label, float weight, int times) noexcept nogil:
-    """Count a row `times` times in the leaf's slot, update the leaf, and check it if it is due."""
+    """Count a row in the leaf's slot, update the leaf, and check it if it is due.
+
+    The slot takes the row `times` times, which is `weight` as `times_counted` has rounded it.
+    """
     cdef Growth* growth = &grower.growth[leaf]
     cdef Counted counted
     cdef int _time
@@ -179,7 +182,7 @@ cdef Status learn_tile(Grower grower, const floating* rows, const Tile* tile, bi
             else:
                 test_for_drift(grower, <const double*>noisy_row, label)
         if weight:
-            leaf = descend(walk, leaf, row)  # it may have split since the table was made
+            leaf = descend(walk, leaf, row)  # it may have split since `tabulate` or `route`
             if learn_row(grower, leaf, row, label, weight, times) == FAILED:
                 return FAILED
         progress.done += 1
@@ -195,6 +198,7 @@ cdef Status learn_rows(Grower grower, Tiles rows, Tiles noisy, Progress* progres
     cdef const Tile* drift_tile = NULL
     cdef Status status = CONTINUE
     cdef bint complete
+    # Draws take the cuts for noisy rows too. The two cuts differ only under the threshold rule.
     cdef Walk walk = grower.tree.walk(True)
     grower.models.single = rows.single_tiles()
     tabulate(&walk, grower.tree.n_nodes, min(rows.count - progress.done, <int>REVIEW_EVERY),

@@ -31,5 +31,5 @@ class TreeSettings:
 
     @property
     def replayed(self) -> bool:
-        """Whether the tree starts from several passes over rows that are not draws."""
+        """Whether the tree starts by levels, in several passes. False for replays of draws."""
         return self.linear and not self.restored and self.splitter == "histogram"

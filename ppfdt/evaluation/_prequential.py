@@ -183,7 +183,7 @@ class Prequential(Printed):
         codes: np.ndarray,
     ) -> None:
         """Predict `tested` and learn `rows`, a step at a time, and add the result to the curve."""
-        noisy, threads = self._model._scoring(not self._has_originals)
+        noisy, threads = self._model._noise_and_threads(not self._has_originals)
         position = self.n_rows
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
         by_model, by_last_label, by_majority = guesses

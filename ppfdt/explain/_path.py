@@ -159,7 +159,7 @@ def decision_path(
     DecisionPath
     """
     learner = learner_of(model)
-    noisy, _ = model._scoring(perturbed)
+    noisy, _ = model._noise_and_threads(perturbed)
     encoded = encode_row(learner.scoring_schema, row)
     noisy = noisy or noise_of_reports(learner, encoded, perturbed)
 

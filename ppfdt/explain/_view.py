@@ -135,7 +135,7 @@ class TreeView:
     def of(cls, model: Any, tree: int, perturbed: bool | Noise | None) -> Self:
         """View a tree of a fitted estimator."""
         learner = learner_of(model)
-        noisy, _ = model._scoring(perturbed)
+        noisy, _ = model._noise_and_threads(perturbed)
         return read_as(learner, noisy, lambda scorer: cls(learner, scorer, tree, bool(noisy)))
 
     def _resolution(self, column: int) -> Fraction | None:

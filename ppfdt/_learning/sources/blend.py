@@ -51,7 +51,8 @@ def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> 
         mean_shift = np.clip(shifts / len(growers), -30, 30)
         class_factors = tree.arrays().class_weights * np.exp(mean_shift)
     weights = evidence.best_weights if priors.covers_every_class() else TREES_ALONE.weights
-    return Blend(weights, priors.fitted_rows + 0.1, class_factors, evidence.best_doubt)
+    class_priors = priors.fitted_rows + 0.1  # with a pseudo-count, so that no class is impossible
+    return Blend(weights, class_priors, class_factors, evidence.best_doubt)
 
 
 def blind_draws(
@@ -60,19 +61,20 @@ def blind_draws(
     """Draw originals for noisy rows without their labels, as [draw][row][feature].
 
     The mixtures share the draws equally. Each draws a class from its `posteriors`, which are
-    [row][class], and then an original of that class.
+    [row][class] by the mixture's index, and then an original of that class.
     """
     n_draws = tuning.BLIND_DRAWS // len(posteriors)
     random = np.random.default_rng(key)
     repeated = np.tile(reports.rows, (n_draws, 1))
     draws = []
-    for mixture, probabilities in posteriors.items():
+    for index, probabilities in posteriors.items():
         # Stratified sampling: a row's k-th class comes from the k-th part of [0, 1).
         points = (np.arange(n_draws)[:, None] + random.random((n_draws, len(reports)))) / n_draws
         cumulative = probabilities.T.cumsum(axis=0)[:-1, None]  # [class][1][row]
         classes = (cumulative < points).sum(axis=0, dtype=np.int32).ravel()
         guessed = Batch(repeated, classes, None, reports.channel)
-        draws.append(priors.only(mixture).draw(guessed, key, mixture * len(guessed)))
+        position = index * len(guessed)  # so that each mixture has its own random bits
+        draws.append(priors.only(index).draw(guessed, key, position))
     rows = np.concatenate(draws).reshape(-1, *reports.rows.shape)
     rows[np.isinf(rows)] = np.nan
     return rows
@@ -117,8 +119,9 @@ def weigh_members(
         index: mixture.on_reports.posteriors(sample, log_priors)
         for index, mixture in priors.mixtures.items()
     }
-    on_reports = {TREES: tree_answers(priors.expected(reports.rows, sample, posteriors))}
-    for index, answers in posteriors.items():
+    expected_originals = priors.expected(reports.rows, sample, posteriors)
+    on_reports = {TREES: tree_answers(expected_originals)}
+    for index, answers in posteriors.items():  # mixture 0 is the member GAUSSIANS, and 1 the next
         on_reports[GAUSSIANS + index] = answers
 
     # And for the drawn originals, as [draw * row][class].
@@ -136,13 +139,13 @@ def weigh_members(
 
     has_missing = priors.incomplete_rows(sample)
     groups = ~has_missing, has_missing
-    scores = np.zeros_like(evidence.weights)
+    scores = np.zeros_like(evidence.weights)  # [original, noisy][complete, incomplete][candidate]
     for kind in (ORIGINAL, NOISY):
         for group, is_in_group in enumerate(groups):
             scores[kind, group] = log_likelihoods(of_labels[kind][:, is_in_group])
 
-    # A member pays for its time in scoring. Noise hides a part of what it gains, and so it pays
-    # less: by the square of the chance of a true label, and on originals by the visible share.
+    # A member is penalised for its time in scoring. Noise hides a part of what it gains, so the
+    # penalty shrinks too: by label_keep^2, and on originals by `visible_share`.
     group_rows = np.array([is_in_group.sum() for is_in_group in groups])
     penalty = tuning.MEMBER_PENALTY_PER_ROW * trees.settings.label_keep**2 * group_rows
     visible = visible_share(on_draws[TREES].reshape(-1, n_rows, tree.classes))
@@ -173,7 +176,8 @@ def scoring_work(priors: FrozenPriors) -> np.ndarray:
     work = np.zeros(2)
     for index, mixture in priors.mixtures.items():
         work[index] = mixture.starts[-1] * per_component[index]
-    return work + np.array([1, 20]) * n_numbers  # to scale a value, and to find its bin
+    per_number = np.array([1, 20])  # the Gaussians scale it, and the histograms find its bin
+    return work + per_number * n_numbers
 
 
 def visible_share(answers: np.ndarray) -> float:

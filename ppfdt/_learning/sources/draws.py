@@ -75,7 +75,8 @@ class Draws(Source):
     @classmethod
     def budget_within(cls, settings: Settings, cap: int) -> tuple[Budget, int]:
         """Rows and Gaussians get up to a quarter of the cap each, and histograms an eighth."""
-        units = np.maximum(settings.channel.deviation, 1)  # any will do, to learn the sizes
+        # Only the layout's sizes are read, so any centre and spread will do.
+        units = np.maximum(settings.channel.deviation, 1)
         # Take the largest covariance blocks under which each class can have a component.
         for largest in (FULL_COVARIANCE, 32, 16, 8):
             block = block_size(settings.categorical, largest)
@@ -127,6 +128,7 @@ class Draws(Source):
         return self.priors.next_stop(position)
 
     def training_rows(self, trees: Trees) -> TrainingRows:
+        """Bag each tree's rows, give those held out a weight of 0, and draw the originals."""
         frozen = self.priors.freeze()
 
         def draw_originals(tree: int, batch: Batch, position: int) -> Batch:
@@ -152,7 +154,7 @@ class Draws(Source):
             priors.review(position, workers.threads)
             return
         in_window = priors.remembered(position)  # the positions of its rows
-        # These are held out already, so all of them may be judged, and not only a quarter.
+        # The factor undoes JUDGED_SHARE, since these rows have been held out already.
         most = rows_to_judge(4 * len(in_window), len(trees.centre), self.settings.classes)
         not_in_priors = in_window[in_window >= priors.summed]
         held_out = not_in_priors[not_in_priors % tuning.HOLD_OUT_EVERY == 0]

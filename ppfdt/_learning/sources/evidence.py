@@ -49,19 +49,22 @@ class Evidence:
 
     @classmethod
     def around(cls, weights: np.ndarray, has_histogram: bool, may_vote: bool) -> Self:
-        """Give a prior near these weights: a Dirichlet density, shifted so that 0 is possible."""
+        """Give a prior near `weights`, which are [original, noisy][complete, incomplete][member].
+
+        It is a Dirichlet log density of the candidates, shifted so that a weight of 0 is possible.
+        """
         log_prior = tuning.FIRST_ROWS * weights @ np.log(CANDIDATES + 0.05).T
         return cls(log_prior, np.zeros(len(PULLS)), has_histogram, may_vote)
 
     @classmethod
     def initial(cls, priors: Priors, has_missing: bool, may_vote: bool) -> Self:
         """Give the prior with which a stream starts."""
-        weights = np.array(tuning.FIRST_WEIGHTS)
+        weights = np.array(tuning.FIRST_WEIGHTS)  # [original, noisy][member]
         # As the noise vanishes, a noisy row is answered as its original is.
         weights[NOISY] += priors.layout.signal_share**4 * (weights[ORIGINAL] - weights[NOISY])
         # A stream without missing values gets a flat prior for incomplete rows. Any other would
         # keep the mixtures in the blend for good, since no evidence would come.
-        has_prior = [[1], [has_missing]]
+        has_prior = [[1], [has_missing]]  # [complete, incomplete][1]
         return cls.around(weights[:, None] * has_prior, bool(priors.histogram), may_vote)
 
     def __add__(self, other: Self) -> Self:

@@ -186,5 +186,7 @@ class SampledPriors(FrozenPriors):
     def draw(self, batch: Batch, key: int, position: int) -> np.ndarray:
         return self.histogram.draw(batch, key, position)
 
-    def expected(self, X: np.ndarray, sample: Sample, classes: dict[int, np.ndarray]) -> np.ndarray:
-        return self.histogram.expected(X, sample, classes[1])
+    def expected(
+        self, X: np.ndarray, sample: Sample, posteriors: dict[int, np.ndarray]
+    ) -> np.ndarray:
+        return self.histogram.expected(X, sample, posteriors[1])
