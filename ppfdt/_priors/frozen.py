@@ -14,6 +14,8 @@ from ppfdt._priors.layout import Layout, Sample
 
 NAMES = ("gaussian", "histogram", "flat")
 
+CLASS_PSEUDO_COUNT = 0.1  # added to each class's rows, so that none is impossible
+
 
 @dataclass(frozen=True)
 class FrozenPriors:
@@ -51,7 +53,7 @@ class FrozenPriors:
 
     def without_smoothing(self, class_priors: np.ndarray) -> np.ndarray:
         """Take the pseudo-count out of a blend's `class_priors`, so that an unseen class has 0."""
-        return (class_priors - 0.1).round(6)
+        return (class_priors - CLASS_PSEUDO_COUNT).round(6)
 
     @lazy
     def modelled(self) -> np.ndarray:

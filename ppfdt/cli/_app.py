@@ -48,7 +48,7 @@ class _Command(typer.core.TyperCommand):
 
 def _with_wildcards(paths: Sequence[Any]) -> list[Any]:
     """Expand * and ?, which no name on Windows can hold, and which its shells leave to us."""
-    expanded = []
+    expanded: list[Any] = []
     for path in paths:
         matches = sorted(glob(str(path).replace("[", "[[]")))
         expanded += map(type(path), matches or [path])  # as a str or a Path, like the pattern

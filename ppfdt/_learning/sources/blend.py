@@ -28,7 +28,7 @@ from ppfdt._learning.sources.evidence import (
 )
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
-from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.frozen import CLASS_PSEUDO_COUNT, FrozenPriors
 from ppfdt._priors.window import Priors
 from ppfdt._scoring.predictor import TREES_ALONE, Blend, tree_probabilities
 
@@ -51,7 +51,7 @@ def current_blend(priors: Priors, growers: list[Grower], evidence: Evidence) -> 
         mean_shift = np.clip(shifts / len(growers), -30, 30)
         class_factors = tree.arrays().class_weights * np.exp(mean_shift)
     weights = evidence.best_weights if priors.covers_every_class() else TREES_ALONE.weights
-    class_priors = priors.fitted_rows + 0.1  # with a pseudo-count, so that no class is impossible
+    class_priors = priors.fitted_rows + CLASS_PSEUDO_COUNT
     return Blend(weights, class_priors, class_factors, evidence.best_doubt)
 
 
@@ -101,7 +101,7 @@ def weigh_members(
     n_rows = len(reports)
     if not n_rows:
         return evidence
-    base_rate = (class_rows + 0.1) * is_known
+    base_rate = (class_rows + CLASS_PSEUDO_COUNT) * is_known
     base_rate /= base_rate.sum()
     log_priors = np.log(base_rate + 1e-300)
 

@@ -25,7 +25,7 @@ from ppfdt._learning.sources.evidence import Evidence
 from ppfdt._learning.sources.originals import Originals
 from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch, spread_indices
-from ppfdt._priors.frozen import FrozenPriors
+from ppfdt._priors.frozen import CLASS_PSEUDO_COUNT, FrozenPriors
 from ppfdt._priors.gaussian.tuning import MAX_COMPONENTS
 from ppfdt._priors.histogram.grid import BINS
 from ppfdt._priors.layout import (
@@ -154,8 +154,8 @@ class Draws(Source):
             priors.review(position, workers.threads)
             return
         in_window = priors.remembered(position)  # the positions of its rows
-        # The factor undoes JUDGED_SHARE, since these rows have been held out already.
-        most = rows_to_judge(4 * len(in_window), len(trees.centre), self.settings.classes)
+        n_at_hand = round(len(in_window) / tuning.JUDGED_SHARE)  # these are held out already
+        most = rows_to_judge(n_at_hand, len(trees.centre), self.settings.classes)
         not_in_priors = in_window[in_window >= priors.summed]
         held_out = not_in_priors[not_in_priors % tuning.HOLD_OUT_EVERY == 0]
         validation = priors.reports(held_out[-most:])
@@ -286,5 +286,5 @@ class DrawSums:
         # The mixtures vote only if every class that has rows has a component.
         is_covered = np.isin(np.flatnonzero(class_rows), self.priors.moments.owner).all()
         weights = self.evidence.best_weights if is_covered else TREES_ALONE.weights
-        blend = Blend(weights, class_rows + 0.1, factors, self.evidence.best_doubt)
+        blend = Blend(weights, class_rows + CLASS_PSEUDO_COUNT, factors, self.evidence.best_doubt)
         return replace(trees_alone, priors=self.priors.freeze(), blend=blend)
