@@ -42,6 +42,8 @@ def extension(name: str, sources: list[str]) -> Extension:
 def mingw_flags() -> list[str]:
     """Give the flags that a compiler for Windows needs beyond the usual."""
     compiler = os.environ.get("CC", "gcc")
+    if "\\" in compiler:
+        raise SystemExit("Write CC with forward slashes. Setuptools drops backslashes.")
     if not shutil.which(compiler):
         raise SystemExit(
             f"There is no {compiler} on the PATH. On Windows, ppfdt is built with MinGW-w64's GCC, "

@@ -12,6 +12,7 @@ import runpy
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -159,3 +160,24 @@ def test_ctrl_c_ends_a_command_cleanly(folder):
     result = subprocess.run([sys.executable, "-c", script], cwd=folder, **PIPES)
     assert result.returncode == 128 + signal.SIGINT
     assert b"Traceback" not in result.stderr
+
+
+def test_a_closed_output_ends_a_command_quietly(folder):
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = [*COMMAND, "score", "model.ppfdt", "rows0.csv", "-o", "-"]
+    result = subprocess.run(line, cwd=folder, **PIPES | {"stdout": writing})
+    os.close(writing)
+    assert result.returncode == 141
+    assert b"rror" not in result.stderr
+
+
+def test_a_file_is_replaced_though_another_program_has_it_open_for_a_moment(tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    closer = threading.Timer(0.3, path.open("rb").close)
+    closer.start()
+    with atomic_write(path) as file:
+        file.write(b"new")
+    closer.join()
+    assert path.read_bytes() == b"new"

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from ppfdt._model_file.model import Contents, Saved, contents_of, rebuild
-from ppfdt._output.atomic import atomic_write, sync_folder
+from ppfdt._output.atomic import atomic_write, rename_over, sync_folder
 from ppfdt._output.container import DIGEST_BYTES, MODEL_FILE
 from ppfdt._scoring.pool import Scorer
 
@@ -68,7 +68,10 @@ def write_files(path: PathLike, saved: Saved, scoring_only: bool, overwrite: boo
             pending.unlink()
         raise
     if full:
-        os.replace(pending, state)
+        try:
+            rename_over(pending, state)
+        except PermissionError:  # the save is whole, since `load` looks for the pending name first
+            return checksum
     elif is_same_model and not scoring_only:
         return checksum  # it was loaded by someone who cannot read the state, which still fits
     else:

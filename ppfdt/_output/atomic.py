@@ -5,12 +5,17 @@ from __future__ import annotations
 import errno
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from ppfdt._output.access import copy_access, open_private
+
+# Windows replaces no file that is open, and its virus scanner opens each new one for a moment.
+BUSY_SECONDS = 5 if sys.platform == "win32" else 0
 
 
 @contextmanager
@@ -41,15 +46,35 @@ def atomic_write(
                 file.flush()
                 if target.exists():
                     copy_access(target, file, private)
-                os.fsync(file.fileno())
+                sync(file.fileno())
             if overwrite:
-                os.replace(temporary, target)
+                rename_over(temporary, target)
             else:
                 _publish_new(temporary, target)
         finally:
             with suppress(OSError):  # it has been renamed, or was never made
                 temporary.unlink()
         sync_folder(target.parent)
+
+
+def rename_over(source: Path, target: Path) -> None:
+    """Replace a file by another, once no other program holds either."""
+    due = time.monotonic() + BUSY_SECONDS
+    while time.monotonic() < due:
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(0.02)
+    os.replace(source, target)
+
+
+def sync(descriptor: int) -> None:
+    """Put an open file on the disk."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where that goes no further than the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # not every file system can do more
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def sync_folder(folder: Path) -> None:
@@ -59,7 +84,7 @@ def sync_folder(folder: Path) -> None:
     except PermissionError:  # a drop box may not be read, and Windows opens no folder
         return
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     except OSError as error:
         if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
             raise
@@ -86,7 +111,7 @@ def _publish_new(temporary: Path, target: Path) -> None:
     except OSError:  # the name is taken, or the file system has no hard links
         if target.exists():
             raise _error(errno.EEXIST, target) from None
-        os.replace(temporary, target)
+        rename_over(temporary, target)
 
 
 def _error(code: int, path: str | os.PathLike[str]) -> OSError:

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with stopping_cleanly():
         absent = [package for package in _EXTRA if not find_spec(package)]
         if absent:
-            sys.exit(f"error: The command line needs {absent[0]}. Run: pip install 'ppfdt[cli]'")
+            sys.exit(f'error: The command line needs {absent[0]}. Run: pip install "ppfdt[cli]"')
         if arguments is None:
             arguments = sys.argv[1:]
             _start_quickly(arguments)

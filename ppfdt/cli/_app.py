@@ -3,8 +3,10 @@
 The help loads every command's module. So none imports scikit-learn or an extra until it runs.
 """
 
+import errno
 import io
 import os
+import stat
 import sys
 import warnings
 from collections import Counter
@@ -57,7 +59,7 @@ def _with_wildcards(paths: Sequence[Any]) -> list[Any]:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print("ppfdt", __version__)
+        print("ppfdt", __version__, flush=True)
         raise typer.Exit
 
 
@@ -111,6 +113,9 @@ def run(arguments: Sequence[str]) -> None:
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if os.environ.get("PPFDT_TRACEBACK"):
             raise
+        if _is_closed_pipe_on_windows(error):
+            _drop_unwritable_output()
+            sys.exit(_BROKEN_PIPE)
         _terminal.error(_describe(error))
         _drop_unwritable_output()
         sys.exit(1)
@@ -123,7 +128,7 @@ def run(arguments: Sequence[str]) -> None:
 def _buffer_standard_output() -> None:
     """Undo PYTHONUNBUFFERED, under which a write that is cut short is no error."""
     raw = getattr(sys.stdout, "buffer", None)
-    if isinstance(raw, io.RawIOBase):
+    if isinstance(raw, io.FileIO):
         buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
         sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, sys.stdout.errors)
 
@@ -135,6 +140,16 @@ def _drop_unwritable_output() -> None:
     except OSError:
         with suppress(OSError):
             sys.stdout.close()
+
+
+def _is_closed_pipe_on_windows(error: Exception) -> bool:
+    """Windows reports a write to a closed pipe as an invalid argument."""
+    if sys.platform != "win32" or not isinstance(error, OSError):
+        return False
+    is_of_output = error.filename in (None, "standard output")
+    if error.errno != errno.EINVAL or not is_of_output:
+        return False
+    return stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
 
 
 def _describe(error: Exception) -> str:

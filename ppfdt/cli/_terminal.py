@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager, nullcontext
@@ -45,6 +46,12 @@ def listing(names: Iterable[object], limit: int = 12) -> str:
     quoted = list(map(repr, names))
     rest = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def quoted(word: str) -> str:
+    """Spell one word of a suggested command. Windows' cmd knows only double quotes."""
+    spelling = shlex.quote(word)
+    return f'"{word}"' if sys.platform == "win32" and spelling != word else spelling
 
 
 def say(message: str) -> None:

@@ -16,7 +16,7 @@ try:
     from dask.dataframe.utils import make_meta
     from dask.delayed import Delayed, delayed
 except ImportError as error:
-    raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[dask]'") from error
+    raise ImportError(f'{error}. Install the extra: pip install "ppfdt[dask]"') from error
 
 from ppfdt import _model_file
 from ppfdt._estimator import StreamClassifier

@@ -10,7 +10,7 @@ import numpy as np
 try:
     from river import base
 except ImportError as error:
-    raise ImportError(f"{error}. Install the extra: pip install 'ppfdt[river]'") from error
+    raise ImportError(f'{error}. Install the extra: pip install "ppfdt[river]"') from error
 
 from ppfdt._input.checks import check_flag
 from ppfdt._input.selection import checked_weights

@@ -338,3 +338,15 @@ def test_sigterm_saves_the_rows_so_far(ppfdt, monkeypatch):
     assert "Saved 7 rows, up to line 8." in messages
     assert "Line 9: It was cut short" in messages
     assert load("m.ppfdt").classes_.tolist() == ["low"]
+
+
+def test_a_model_that_is_locked_for_a_while_is_loaded_later_with_one_warning(capsys):
+    def load_when_free():
+        if next(polls) < 3:
+            raise PermissionError(13, "Permission denied")
+        return "model"
+
+    polls = iter(range(9))
+    Path("locked").touch()
+    assert Reloader(Path("locked"), load_when_free).first() == "model"
+    assert capsys.readouterr().err.count("warning") == 1

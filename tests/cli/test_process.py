@@ -71,7 +71,7 @@ def test_a_terminal_gets_a_progress_bar():
 
 def test_a_missing_extra_is_named():
     result = run_python("import sys; sys.modules['duckdb'] = None; from ppfdt.cli import *; main()")
-    assert result.stderr == "error: The command line needs duckdb. Run: pip install 'ppfdt[cli]'\n"
+    assert result.stderr == 'error: The command line needs duckdb. Run: pip install "ppfdt[cli]"\n'
     assert result.returncode == 1
 
 

@@ -196,3 +196,15 @@ def test_a_replaced_file_keeps_its_group_or_gives_another_no_access(tmp_path, mo
     assert replaced() == (group, 0o640)
     monkeypatch.setattr(os, "fchown", refuse)
     assert replaced()[1] == 0o600
+
+
+def test_a_save_is_whole_though_the_old_state_cannot_be_replaced(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    X, y = people()
+    model = MODELS["plain"]().partial_fit(X[:300], y[:300])
+    model.save(tmp_path / "model")
+    monkeypatch.setattr("ppfdt._model_file.files.rename_over", refuse)
+    model.partial_fit(X[300:600], y[300:600]).save(tmp_path / "model")
+    assert load(tmp_path / "model").partial_fit(X[:10], y[:10]).n_samples_seen_ == 610

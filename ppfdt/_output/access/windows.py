@@ -7,7 +7,7 @@ is made with a protected list of its own. Users and groups are named by security
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,16 +31,17 @@ def open_private(path: str | Path, flags: int) -> int:
         if flags & os.O_EXCL or not os.path.exists(path):
             return msvcrt.open_osfhandle(_create_private(path), flags & ~(os.O_CREAT | os.O_EXCL))
         if os.path.isfile(path):
-            _set_list(path, _private_descriptor())
+            security.SetFileSecurity(str(path), DACL, _private_descriptor())
     return os.open(path, flags)
 
 
 def copy_access(source: Path, file: IO[bytes], private: bool) -> None:
     """Let the same people use a file from `open_private` as could use `source`, or only us."""
     if not private:
-        with _as_os_error(source):
-            old = security.GetNamedSecurityInfo(str(source), security.SE_FILE_OBJECT, DACL)
-            _set_list(file.name, old)
+        # A network share may forbid it. The file then stays private.
+        with suppress(PermissionError), _as_os_error(source):
+            old = security.GetFileSecurity(str(source), DACL)
+            security.SetFileSecurity(str(file.name), DACL, old)  # this inherits nothing anew
 
 
 def is_shared(file: IO[bytes]) -> bool:
@@ -92,19 +93,6 @@ def _create_private(path: str | Path) -> int:
         str(path), access, sharing, attributes, win32file.CREATE_NEW, 0, None
     )
     return handle.Detach()
-
-
-def _set_list(path: str | Path, descriptor: Any) -> None:
-    """Give a file a descriptor's list, and let it inherit only if that does."""
-    control, _revision = descriptor.GetSecurityDescriptorControl()
-    if control & security.SE_DACL_PROTECTED:
-        parts = DACL | security.PROTECTED_DACL_SECURITY_INFORMATION
-    else:
-        parts = DACL | security.UNPROTECTED_DACL_SECURITY_INFORMATION
-    entries = descriptor.GetSecurityDescriptorDacl()
-    security.SetNamedSecurityInfo(
-        str(path), security.SE_FILE_OBJECT, parts, None, None, entries, None
-    )
 
 
 @contextmanager

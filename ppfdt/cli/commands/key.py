@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import shlex
 import stat
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,7 +49,7 @@ def check_key_path(path: Path, output: str, inputs: Iterable[str | Path]) -> Non
     if not path.exists():
         raise ValueError(
             f"There is no key file {path}. Check its path or, if these people were never "
-            f"exported, run: ppfdt key -o {shlex.quote(str(path))}"
+            f"exported, run: ppfdt key -o {_terminal.quoted(str(path))}"
         )
     if os.path.exists(output) and path.samefile(output):
         raise ValueError(f"{output} is the key file. Write to another file.")

@@ -1,6 +1,5 @@
 """``ppfdt noise``: describe the noise that owners will add."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -50,7 +49,7 @@ def noise(
     if epsilon is not None and mechanism is not Mechanism.COUNTS and not is_label_settled:
         raise ValueError(
             "--epsilon does not cover the label. Hide it with --label-epsilon E --classes A,B,... "
-            f"or let it leave with --clear {shlex.quote(label)}"
+            f"or let it leave with --clear {_terminal.quoted(label)}"
         )
     if output != "-":
         check_destination(Path(output), paths, overwrite=True)

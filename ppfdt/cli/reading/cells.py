@@ -5,7 +5,6 @@ Arrow converts a whole column where it can. Otherwise each distinct text is pars
 
 import math
 import re
-import shlex
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,6 +17,7 @@ from ppfdt._input import tables
 from ppfdt._input.cell_counts import is_number_like
 from ppfdt._input.dates import ISO, date_candidates
 from ppfdt._input.notation import MISSING_NUMBER_TEXTS, MISSING_TEXTS, Notation
+from ppfdt.cli import _terminal
 from ppfdt.cli.formats.spelling import as_text, is_number
 
 Parsed = tuple[pa.Array, list[int]]  # the values, null where missing, and the unreadable rows
@@ -170,7 +170,9 @@ def advice(text: str, notation: Notation) -> str:
         number = other.number(text)
         if number is not None:
             marks = {"decimal": other.decimal, "thousands": other.thousands}
-            words = (f"--{option} {shlex.quote(mark)}" for option, mark in marks.items() if mark)
+            words = (
+                f"--{option} {_terminal.quoted(mark)}" for option, mark in marks.items() if mark
+            )
             options_by_number.setdefault(number, " ".join(words))
     if options_by_number:
         ways = (f"{how} if it means {number:.15g}" for number, how in options_by_number.items())

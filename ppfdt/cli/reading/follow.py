@@ -91,6 +91,8 @@ def _open_pipe(
     """A signal ends the input, and the command exits with its status once the block is left."""
     with explaining_read_errors(StandardInput.title, options):
         encoding = encoding_of(options)
+        if sys.platform == "win32" and sys.stdin.isatty():  # a console cannot be polled
+            raise ValueError("It is a terminal. Pipe the rows in.")
     stdin = StandardInput(encoding)
     with (
         closing(Rejects(rejects_path, encoding)) if rejects_path else nullcontext() as rejects,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ppfdt._output.access import open_private
-from ppfdt._output.atomic import naming, sync_folder
+from ppfdt._output.atomic import naming, sync, sync_folder
 from ppfdt.cli import _terminal
 from ppfdt.cli.formats.reader import Line
 
@@ -56,7 +56,7 @@ class Rejects:
                 self._file.write("\n")
             self._file.flush()
             if stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
-                os.fsync(self._file.fileno())
+                sync(self._file.fileno())
                 sync_folder(self._path.resolve().parent)
         if self._count:
             _terminal.warn(f"Bad lines set aside in {self._path}: {self._count:,}.")

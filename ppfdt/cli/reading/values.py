@@ -1,7 +1,6 @@
 """Turn a batch of stored cells into values, and find the rows that must be refused."""
 
 import itertools
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -148,7 +147,7 @@ def _unreadable_cells(
     for row in rows:
         cell = text[row].as_py().strip()
         if len(date_candidates(cell, formats)) > 1:
-            options = (f"--date-format {shlex.quote(f'{name}={form}')}" for form in formats)
+            options = (f"--date-format {_terminal.quoted(f'{name}={form}')}" for form in formats)
             doubt = f"could be day first or month first. Pass {' or '.join(options)}"
             why = f", which {doubt}"
             unquoted = f"A date in {name!r} {doubt}"

@@ -19,6 +19,7 @@ class Reloader(Generic[Loaded]):
         self._path = path
         self._load = load
         self._tried: tuple[int, ...] | None = None
+        self._is_locked = False  # whether that version could not be opened, which may pass
         self._meanwhile = "Waiting for one."
 
     def first(self) -> Loaded:
@@ -33,17 +34,22 @@ class Reloader(Generic[Loaded]):
         """Pass on what a changed file holds. `adopt` may refuse it with a ValueError."""
         try:
             status = self._path.stat()
-            version: tuple[int, ...] = status.st_ino, status.st_ctime_ns, status.st_size
+            times = status.st_ctime_ns, status.st_mtime_ns  # on Windows, the first is its birth
+            version: tuple[int, ...] = status.st_ino, status.st_size, *times
         except OSError:
             version = ()
-        if version == self._tried:
+        is_new = version != self._tried
+        if not is_new and not self._is_locked:
             return False
         self._tried = version
+        self._is_locked = False
         try:
             adopt(self._load())
         except (OSError, ValueError) as error:
+            self._is_locked = isinstance(error, PermissionError)
             cause = f"{error.strerror}." if isinstance(error, OSError) else error
-            _terminal.warn(f"{self._path} gives no model to use: {cause} {self._meanwhile}")
+            if is_new or not self._is_locked:
+                _terminal.warn(f"{self._path} gives no model to use: {cause} {self._meanwhile}")
             return False
         _terminal.say(f"Loaded {self._path}.")
         return True

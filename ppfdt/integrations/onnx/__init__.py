@@ -3,7 +3,7 @@
 try:
     import onnx  # noqa: F401
 except ImportError as error:
-    raise ImportError("The export to ONNX needs: pip install 'ppfdt[onnx]'") from error
+    raise ImportError('The export to ONNX needs: pip install "ppfdt[onnx]"') from error
 
 from ppfdt.integrations.onnx._export import to_onnx
 
