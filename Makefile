@@ -63,9 +63,13 @@ test-clang: $(VENV)/has-dev
 	$(call USE_COPY,clang) $(PYTEST) $(PLATFORM_TESTS)
 
 # Each script cross-compiles, and leaves a `python` that runs under an emulator.
+# QEMU ignores limits on memory, and aborts when a forked child of a threaded process starts a thread.
+test-arm: BEYOND_EMULATOR := \
+	--deselect tests/learning/test_memory.py::test_search_trees_that_run_out_of_memory_resume_exactly \
+	--deselect "tests/learning/test_interrupts.py::test_a_child_forked_during_training_does_not_hang[plain forest]"
 test-arm test-windows: test-%: $(VENV)/has-uv
 	PATH="$(BIN):$$PATH" sh .ci/$*
-	$(call USE_COPY,$*) $(ON_ALL_CORES) build/$*/python -m pytest $(PLATFORM_TESTS)
+	$(call USE_COPY,$*) $(ON_ALL_CORES) build/$*/python -m pytest $(PLATFORM_TESTS) $(BEYOND_EMULATOR)
 
 # Every test, with the oldest version of each package that pyproject.toml names.
 test-oldest: $(VENV)/has-uv
