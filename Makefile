@@ -71,13 +71,15 @@ test-arm test-windows: test-%: $(VENV)/has-uv
 	PATH="$(BIN):$$PATH" sh .ci/$*
 	$(call USE_COPY,$*) $(ON_ALL_CORES) build/$*/python -m pytest $(PLATFORM_TESTS) $(BEYOND_EMULATOR)
 
+BUILD_REQUIREMENTS = $(shell sed -n 's/^requires = \[\(.*\)\]/\1/p' pyproject.toml | tr -d ,)
+
 # Every test, with the oldest version of each package that pyproject.toml names.
 test-oldest: $(VENV)/has-uv
 	"$(BIN)/uv" venv --quiet --clear --python "$(BIN)/python" build/oldest
 	"$(BIN)/uv" pip install --quiet --python build/oldest --resolution lowest-direct \
-		--requirements pyproject.toml --extra test
-	build/oldest/bin/python setup.py -q build --build-base build/oldest --build-lib build/oldest/lib
-	$(call USE_COPY,oldest) $(ON_ALL_CORES) build/oldest/bin/python -m pytest
+		--requirements pyproject.toml --extra test $(BUILD_REQUIREMENTS)
+	PPFDT_BUILD=oldest build/oldest/bin/python setup.py -q build --build-lib build/oldest/lib
+	$(call USE_COPY,oldest) $(ON_ALL_CORES) build/oldest/bin/python -m pytest tests
 
 test-install:
 	sh .ci/install

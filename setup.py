@@ -11,7 +11,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 SANITIZE = ["-fsanitize=address", "-fno-omit-frame-pointer"]
-FLAGS = {"release": ["-O3", "-g0"], "checked": ["-O1", "-g0"], "asan": ["-O1", "-g", *SANITIZE]}
+FLAGS = {
+    "release": ["-O3", "-g0"],
+    "oldest": ["-O3", "-g0"],  # the same, in a folder of its own, for an old Cython's C code
+    "checked": ["-O1", "-g0"],
+    "asan": ["-O1", "-g", *SANITIZE],
+}
 # Python's own -fwrapv would keep the compiler from simplifying the indices of loops.
 ARITHMETIC = ["-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
 
@@ -21,6 +26,7 @@ SHARED = "ppfdt._kernels.cyutility"  # Cython's support code, compiled once for 
 build = os.environ.get("PPFDT_BUILD", "release")
 if build not in FLAGS:
     raise SystemExit(f"PPFDT_BUILD must be one of {', '.join(FLAGS)}, not {build!r}")
+is_checked = build in ("checked", "asan")
 
 
 def extension(name: str, sources: list[str]) -> Extension:
@@ -85,8 +91,8 @@ setup(
         shared_utility_qualified_name=SHARED,
         compiler_directives={
             "language_level": 3,
-            "boundscheck": build != "release",
-            "initializedcheck": build != "release",
+            "boundscheck": is_checked,
+            "initializedcheck": is_checked,
             "show_performance_hints": False,
             "auto_pickle": False,
             "wraparound": False,

@@ -138,6 +138,8 @@ def _factorize_array(column: np.ndarray) -> tuple[np.ndarray, list[Any]]:
 
 
 def _factorize_arrow(column: Any) -> tuple[np.ndarray, list[Any]]:
+    if str(column.type) == "halffloat":  # which not every Arrow can encode
+        column = column.cast("float32")
     codes = []
     values: list[Any] = []
     for chunk in column.dictionary_encode().chunks:

@@ -64,7 +64,9 @@ def test_river_checks(parameters):
             continue
         check(model.clone())
         ran.add(check.__name__)
-    assert {"check_emerging_features", "check_learn_many_matches_learn_one"} <= ran
+    assert "check_emerging_features" in ran
+    if hasattr(checks.common, "check_learn_many_matches_learn_one"):  # older rivers lack it
+        assert "check_learn_many_matches_learn_one" in ran
 
 
 def test_parameters_and_defaults_are_the_estimators():

@@ -57,6 +57,8 @@ def interrupt_after(seconds):
         signal.signal(signal.SIGALRM, before)
 
 
+# Python drops an interrupt that lands in a weak reference's callback, as when a thread is freed.
+@pytest.mark.filterwarnings("ignore:Exception ignored.*WeakSet")
 @pytest.mark.parametrize("name", MODELS)
 def test_going_on_after_ctrl_c_gives_the_model_of_an_unbroken_run(name):
     began = time.perf_counter()
@@ -65,7 +67,7 @@ def test_going_on_after_ctrl_c_gives_the_model_of_an_unbroken_run(name):
     random = np.random.default_rng(0)
     stops = []
     model = clone(MODELS[name]).partial_fit(W[:10], Y[:10], [0, 1, 2])
-    gc.collect()  # Python drops an interrupt that lands in the callback of a weak reference
+    gc.collect()
     while model.n_samples_seen_ < len(Y):
         seen = model.n_samples_seen_
         stops.append(seen)

@@ -176,7 +176,7 @@ def test_the_default_wave_is_the_published_table_and_spends_its_share(epsilon):
     assert min(epsilon, 30) * 0.99 < exact_epsilon(laws) < epsilon
     assert set(laws.pop(-1).values()) == {Fraction(1, sampling.cells)}
     for k, law in laws.items():
-        assert [law[cell] for cell in sorted(law)] == pytest.approx(
+        assert [float(law[cell]) for cell in sorted(law)] == pytest.approx(
             sampling.table()[:, k], rel=1e-12
         )
 
