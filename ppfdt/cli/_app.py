@@ -105,6 +105,7 @@ def run(arguments: Sequence[str]) -> None:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors=stream.errors)
+    output = sys.stdout  # Typer replaces it when a pipe breaks
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
@@ -121,6 +122,8 @@ def run(arguments: Sequence[str]) -> None:
         sys.exit(1)
     except SystemExit as stop:
         if isinstance(stop.__context__, BrokenPipeError):  # Typer has silenced it, with status 1
+            with suppress(OSError):  # or Python would complain of what is left in it
+                output.close()
             sys.exit(_BROKEN_PIPE)
         raise
 
