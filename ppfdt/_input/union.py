@@ -45,7 +45,7 @@ class Recoding(NamedTuple):
                 matches = enumerate(map(codes.find, united))
                 pairs = [(union_code, code) for union_code, code in matches if code is not None]
             keys, model_codes = np.array(pairs, float).reshape(-1, 2).T
-            lookups[j] = Lookup(keys, np.append(model_codes, codes.exact.get(None, np.nan)))
+            lookups[j] = Lookup(keys, np.append(model_codes, [codes.exact.get(None, np.nan)]))
         for j in schema.empty:
             if columns[j] in union.categories:
                 lookups[j] = Lookup(np.zeros(0), np.array([np.nan]))
@@ -57,7 +57,7 @@ class Recoding(NamedTuple):
         recoded = rows[:, self.columns]
         for j, (keys, codes) in self.lookups.items():
             nearest = keys.astype(recoded.dtype).searchsorted(recoded[:, j])
-            is_listed = np.append(keys, np.nan).astype(recoded.dtype)[nearest] == recoded[:, j]
+            is_listed = np.append(keys, [np.nan]).astype(recoded.dtype)[nearest] == recoded[:, j]
             recoded[:, j] = codes[np.where(is_listed, nearest, -1)]
         return recoded
 

@@ -102,7 +102,7 @@ def read_blend(section: Section, classes: int) -> Blend:
 
 def check_blend(blend: Blend, priors: FrozenPriors) -> None:
     """Check that weights add up to 1, and go only to members that exist and can answer."""
-    totals = np.append(blend.weights.sum(axis=2), sum(priors.shares))
+    totals = np.append(blend.weights.sum(axis=2), [sum(priors.shares)])
     require(np.abs(totals - 1).max() < 1e-9, "weights or shares do not add up to 1")
     for absent in {0, 1} - set(priors.mixtures):  # among the voters, the trees come before them
         has_part = priors.shares[absent] or blend.weights[..., absent + 1].any()

@@ -68,7 +68,7 @@ class PicklableTree(NamedTuple):
         for j, new_codes in codes.items():
             splits = (old.nodes["categorical"] > 0) & (old.nodes["feature"] == j)
             # A split lists the codes that go left. Its padding of -1 must map to itself.
-            new.members[splits] = np.append(new_codes, -1)[old.members[splits]]
+            new.members[splits] = np.append(new_codes, [-1])[old.members[splits]]
             if linear:
                 start = len(old.limits) + width * sum(schema.categorical[:j])
                 kept = np.flatnonzero(new_codes[:shared] < shared)

@@ -86,7 +86,7 @@ class ScoreHistograms:
             shares["scores"] = estimates["scores"].summed(membership(self._coarse_cells()))
         if "outcomes" in estimates:
             outcomes = np.arange(len(counts["outcomes"]))
-            hits = np.append(outcomes[:-1] % 2, 2)  # wrong, right or no label
+            hits = np.append(outcomes[:-1] % 2, [2])  # wrong, right or no label
             labels = outcomes // 2
             hits_then_labels = np.vstack([membership(hits), membership(labels)])
             shares["classes"] = estimates["outcomes"].summed(hits_then_labels)

@@ -187,7 +187,7 @@ class Prequential(Printed):
         position = self.n_rows
         guesses = np.empty((len(_curve.SERIES), len(codes)), np.int32)
         by_model, by_last_label, by_majority = guesses
-        by_last_label[:] = np.append(self._last_label, codes)[:-1]
+        by_last_label[:] = np.append([self._last_label], codes)[:-1]
 
         def predict(step: slice, predictor: Predictor) -> None:
             known = learner.labels

@@ -63,7 +63,7 @@ def imitate(tables: Tables, directions: Sparse, rows: Sparse, answers: np.ndarra
     means = rows.sum(axis=0, dtype=float) / n_rows  # [bin], on which the rows are centred
     log_priors = np.log(tables.class_shares)
     # The parameters are [direction, and then the intercept][class], scaled to curve about equally.
-    curvatures = 0.1 * real_rows * np.append(means @ directions.power(2), 1)
+    curvatures = 0.1 * real_rows * np.append(means @ directions.power(2), [1])
     scale = (1 + curvatures[:, None]) ** -0.5
 
     def unpack(scaled: np.ndarray) -> tuple[Additive, np.ndarray]:

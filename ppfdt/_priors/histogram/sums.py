@@ -108,8 +108,10 @@ def common_grid(
     for j in range(layout.values):
         first_limits = first_grid.cell_limits(j)
         second_limits = second_grid.cell_limits(j)
-        first_below = np.append(0, first.counts[j, :-1].sum(axis=1).cumsum())  # rows, at each limit
-        second_below = np.append(0, second.counts[j, :-1].sum(axis=1).cumsum())
+        first_below = np.append(
+            [0], first.counts[j, :-1].sum(axis=1).cumsum()
+        )  # rows, at each limit
+        second_below = np.append([0], second.counts[j, :-1].sum(axis=1).cumsum())
         points = np.sort(np.concatenate([first_limits, second_limits]))
         rows_below = np.interp(points, first_limits, first_below)
         rows_below += np.interp(points, second_limits, second_below)

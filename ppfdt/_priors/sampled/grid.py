@@ -90,7 +90,7 @@ class SampledGrid(Grid):
     @property
     def bins_in_use(self) -> np.ndarray:
         """The bins that any column uses, and then the missing values' bin."""
-        return np.append(np.arange(int(self.n_bins.max())), self.bin_count - 1)
+        return np.append(np.arange(int(self.n_bins.max())), [self.bin_count - 1])
 
     def columns_in_use(self) -> UsedBins:
         bins = self.bins_in_use
