@@ -129,7 +129,8 @@ cdef class Grower:
         if self.models.effect_rows_needed > capacity:
             capacity = max(self.models.effect_rows_needed, GROWTH_FACTOR * capacity)
             capacity = min(capacity, self.tree.max_effect_rows)
-            arrays = {name: resized(array, capacity) for name, array in self.effect_arrays().items()}
+            current = self.effect_arrays()
+            arrays = {name: resized(array, capacity) for name, array in current.items()}
             self.bind_effect_arrays(arrays, self.tree.n_effect_rows)
 
     def discount(self, double factor):

@@ -32,7 +32,7 @@ cdef class TreePredictor:
     # A rare category, which has no indicator of its own, has an effect that all the leaves share.
     cdef float[:, :, ::1] effects  # [effect row][categorical feature][class]: added to the logits
     cdef public Py_ssize_t n_effect_rows  # the effect rows in use
-    cdef public Py_ssize_t max_effect_rows  # their limit, at which codes wrap around; 0 for no effects
+    cdef public Py_ssize_t max_effect_rows  # their limit, where codes wrap around; 0 for none
 
     cdef Walk walk(self, bint noisy) noexcept nogil
 
