@@ -19,3 +19,10 @@ def on_files(files, config):
         text = text.replace("](docs/", "](").replace("](README.md", "](index.md")
         files.append(File.generated(config, name, content=text))
     return files
+
+
+def on_page_markdown(markdown, page, config, files):
+    """Point the other pages' links to the top pages at where those lie on the site."""
+    for source, name in TOP_PAGES.items():
+        markdown = markdown.replace(f"](../{source}", f"]({name}")
+    return markdown

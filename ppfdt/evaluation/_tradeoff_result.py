@@ -134,12 +134,13 @@ class Tradeoff(Printed):
         -------
         matplotlib.figure.Figure
         """
-        picture = new_figure(9, 3.8)
+        picture = new_figure(10, 3.8)
         left, right = picture.subplots(1, 2)
         left.axhline(100 * self.no_noise.mean, color="0.3", linestyle="--", label="no noise")
         left.axhline(100 * self.majority.mean, color="0.6", linestyle=":", label="commonest class")
         self._draw(left, ACCURACIES, f"Accuracy after {self.n_train:,} rows, %", 0)
         self._draw(right, EXPOSURES, f"Exposure in a pool of {self.pool_size:,}, %", 2)
+        picture.legend(loc="outside right center", frameon=False, fontsize=8)
         return picture
 
     def _draw(self, axes: Any, figures: dict[str, str], title: str, first_colour: int) -> None:
@@ -154,7 +155,6 @@ class Tradeoff(Printed):
         axes.set_xticks(positions, names, **slant, **LITERAL)
         axes.set_title(title, fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False, fontsize=8)
 
 
 def _label_privacy(levels: list[Level]) -> str:

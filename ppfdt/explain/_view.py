@@ -155,7 +155,7 @@ class TreeView:
         if self.restores:
             notes.append("The rules apply to a noisy row's expected original, not to its values.")
         if not source_for(settings).feeds_trees and self.mixture_votes:
-            notes.append("The answer is a mixture's, which this tree imitates.")
+            notes.append("Predictions come from a mixture, which this tree only imitates.")
         elif self.mixture_votes:
             notes.append("A mixture votes beside the leaf, and can overrule it.")
         if settings.undoes_flips:

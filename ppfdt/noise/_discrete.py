@@ -1,4 +1,4 @@
-"""Exact samplers for the private mechanisms. docs/privacy.md has the proofs.
+"""Exact samplers for the private mechanisms. docs/proofs.md has the proofs.
 
 Every probability is a rational number and every comparison is between integers, so the
 distributions stated here are the true ones, out to any distance in the tails.

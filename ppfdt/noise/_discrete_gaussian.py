@@ -1,7 +1,7 @@
 """Exact discrete Gaussian noise and its accounting (Canonne, Kamath and Steinke, 2020).
 
 P(Z = z) is proportional to exp(-z**2 / (2 sigma**2)), for every integer z. Sigma is a whole number
-of 256ths, called its *scale*, so that the sampler needs integers alone. docs/privacy.md has the
+of 256ths, called its *scale*, so that the sampler needs integers alone. docs/proofs.md has the
 proof.
 """
 
