@@ -1,5 +1,7 @@
 """A guard that holds back signal handlers, so that Ctrl-C cannot land within an update."""
 
+# These are the C functions behind `signal`. Its wrappers look each result up in an enum, which
+# takes longer than learning a small batch, and a handler could raise within their Python code.
 from _signal import SIGINT, getsignal, signal, valid_signals
 
 
