@@ -12,7 +12,7 @@ import numpy as np
 
 from ppfdt._input import tables
 from ppfdt._input.cell_counts import MANY_VALUES, CellCounts, Content
-from ppfdt._input.dates import ISO, date_candidates, date_seconds, may_be_date
+from ppfdt._input.dates import ISO, date_candidates, date_seconds, is_all_digits, may_be_date
 from ppfdt._input.notation import Notation
 from ppfdt._input.times import TIMES, seconds
 
@@ -70,6 +70,8 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
         return seconds(value)
     try:
         if isinstance(value, Real | Decimal | np.bool_):
+            if date_format and is_all_digits(date_format):
+                return _seconds_of_number(float(value), notation, date_format)
             return float(value)
     except OverflowError as error:
         raise ValueError(f"Numbers were expected in {label}: {error}.") from None
@@ -91,11 +93,10 @@ def as_number(value: Any, notation: Notation, date_format: str | None, label: st
     )
 
 
-def seconds_from_digits(numbers: np.ndarray, form: str) -> np.ndarray:
-    """Turn numbers such as 20240131 into seconds. Those that are no date since 1900 are seconds."""
-    distinct, rows = np.unique(numbers, return_inverse=True)
-    for k, number in enumerate(distinct.tolist()):
-        moment = date_seconds(str(number), form)
-        if moment is not None and moment >= _YEAR_1900:
-            distinct[k] = moment
-    return distinct[rows]
+def _seconds_of_number(number: float, notation: Notation, form: str) -> float:
+    """Read a number such as 20240131. One that is no date since 1900 is seconds already."""
+    text = str(number)
+    if notation.is_missing(text):
+        return np.nan
+    moment = date_seconds(text, form)
+    return moment if moment is not None and moment >= _YEAR_1900 else number

@@ -91,8 +91,13 @@ def _clock_seconds(text: str) -> float | None:
 
 @lru_cache(maxsize=2**16)  # strptime is slow, and a column has few different days
 def _strptime_seconds(text: str, form: str) -> float | None:
-    if is_all_digits(form):  # a column with missing values is often stored as floats
-        text = text.removesuffix(".0")
+    if is_all_digits(form):
+        text = text.removesuffix(".0")  # a column with missing values is often stored as floats
+        width = len(datetime(2000, 1, 1).strftime(form))
+        if not form.startswith("%Y"):  # a number has lost its leading zeros
+            text = text.zfill(width)
+        if len(text) != width:  # strptime would guess which field has one digit
+            return None
     if form in ("%d.%m.%y", "%y.%m.%d") and len(text) < len("01.02.24"):  # 1.2.24 is a version
         return None
     try:

@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppfdt._input import tables
-from ppfdt._input.amounts import NO_SECONDS, seconds_from_digits
+from ppfdt._input.amounts import NO_SECONDS
 from ppfdt._input.categories import spelling
-from ppfdt._input.dates import is_all_digits
 from ppfdt._input.kinds import are_numerals, as_category, check_kinds
 from ppfdt._input.names import find_columns
 from ppfdt._input.rare import Counts, assign_codes
@@ -53,6 +52,8 @@ def match_columns(
     schema: Schema, X: Any, *, learning: bool = False, checks_keys: bool = True
 ) -> tuple[Table, Sequence[int]]:
     """Give X as a table, and each feature's position: by name if both have names, else in order."""
+    if schema.digit_dates and isinstance(X, np.ndarray) and X.dtype.kind == "M":
+        X = X.astype("datetime64[us]").astype(object)  # as seconds, they could pass for digits
     table = Records.of(X) if are_records(X) else tables.as_table(X)
     if isinstance(table, Records):
         keys = schema.keys or range(schema.n_features)
@@ -78,7 +79,7 @@ def encode_table(
     """Encode what `match_columns` gave."""
     if is_encoded(schema, table):  # an array that came wrapped, such as a list of floats
         return schema, np.asarray(table)
-    if not schema.categories and not schema.empty:
+    if not (schema.categories or schema.empty or schema.digit_dates):
         with suppress(ValueError):  # text is read, or refused, column by column
             matrix = tables.numeric_matrix(table, positions)
             _finish_numbers(schema, matrix)
@@ -91,7 +92,9 @@ def encode_table(
 def encode_dict(
     schema: Schema, row: dict[Any, Any], *, grow: bool
 ) -> tuple[Schema, np.ndarray] | None:
-    """Encode one dict quickly. Give None if its keys need the checks of `match_columns`."""
+    """Encode one dict quickly. Give None if its keys or its dates need the way of a table."""
+    if schema.digit_dates:
+        return None
     if not row.keys() <= schema.key_set and (grow or not row.keys() >= schema.key_set):
         return None
     values: list[Any] = list(map(row.get, schema.keys or range(schema.n_features)))
@@ -163,20 +166,22 @@ def encode_columns(
 
 
 def _numbers(schema: Schema, j: int, column: Column) -> np.ndarray:
-    try:
-        return tables.numeric_column(column, schema.column_label(j))
-    except ValueError:  # it holds text or booleans
-        indices, values = tables.factorize(column)
+    if j not in schema.digit_dates:
+        with suppress(ValueError):  # it holds text or booleans
+            return tables.numeric_column(column, schema.column_label(j))
+    indices, values = tables.factorize(column)
+    if j in schema.digit_dates and isinstance(column, np.ndarray):
+        # `factorize` gives NumPy's finest dates as integers, so the cells themselves are read.
+        cells = zip(indices, np.asarray(column), strict=True)
+        return np.array([schema.number(j, cell) if k >= 0 else np.nan for k, cell in cells])
     return np.array([*(schema.number(j, value) for value in values), np.nan])[indices]
 
 
 def _finish_numbers(schema: Schema, matrix: np.ndarray) -> None:
-    """Blank the numbers that stand for missing values, and read or refuse those among dates."""
+    """Blank the numbers that stand for missing values, and refuse those that no date can be."""
     if schema.notation.codes:
         matrix[schema.notation.are_codes(matrix) & np.logical_not(schema.categorical)] = np.nan
-    for j, form in schema.dates.items():
-        if is_all_digits(form):
-            matrix[:, j] = seconds_from_digits(matrix[:, j], form)
+    for j in schema.dates:
         if (np.abs(matrix[:, j]) > LAST_SECOND).any():
             raise ValueError(f"The values of {schema.column_label(j)} {NO_SECONDS}")
 

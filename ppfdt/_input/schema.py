@@ -17,7 +17,7 @@ from ppfdt._input.amounts import (
 from ppfdt._input.blocks import as_row_indexable
 from ppfdt._input.categories import Codes, Unnamed, named, resemblance
 from ppfdt._input.cell_counts import Content
-from ppfdt._input.dates import ISO
+from ppfdt._input.dates import ISO, is_all_digits
 from ppfdt._input.kinds import as_category
 from ppfdt._input.names import Names, column_label, listed_columns
 from ppfdt._input.notation import PLAIN, Notation
@@ -72,6 +72,11 @@ class Schema:
     def codes(self) -> dict[int, Codes]:
         """The look-up table of each categorical column."""
         return {j: Codes(values) for j, values in self.categories.items()}
+
+    @lazy
+    def digit_dates(self) -> frozenset[int]:
+        """The columns of dates such as 20240131, in which even a number must be read."""
+        return frozenset(j for j, form in self.dates.items() if is_all_digits(form))
 
     @lazy
     def key_set(self) -> frozenset[Any]:

@@ -1,10 +1,12 @@
 """Dates in any ordinary format, and a model that remembers how its columns were read."""
 
+import io
 import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -218,3 +220,41 @@ def test_marks_for_text_leave_the_numbers_of_json_alone(ppfdt):
     assert json.loads(ppfdt("noise in.jsonl --label y --thousands . --snr 1 -o -").out)[
         "sigma"
     ] == {"x": 1}
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y%m%d", "%d%m%Y", "%y%m%d", "%Y%m%d%H", "%Y%m%d%H%M%S", "%y%m%d%H%M", "%y%m%d%H%M%S"]
+)
+def test_dates_of_digits_are_converted_exactly_once(ppfdt, form):
+    """Their seconds may spell another date, and as numbers they lose their leading zeros."""
+    days = pd.date_range("1976", "2040", freq="11D", unit="s")
+    seconds = days.astype(int).to_numpy(float)
+    table = pd.DataFrame({"day": days.strftime(form), "y": days.year // 8 % 2})
+    table = table.sample(frac=1, random_state=0)
+    table.to_csv("in.csv", index=False)
+    ppfdt(f"{TRAIN} --date-format day={form}")
+    schema = load("m.ppfdt")._learner.schema
+
+    text = days.strftime(form)
+    for column in (days, text, text.astype(int), text.astype(float)):
+        frame = pd.DataFrame({"day": column})
+        arrow = pa.table(frame)
+        for X in (frame, arrow, pl.from_arrow(arrow), frame.to_numpy(), frame.to_dict("records")):
+            np.testing.assert_array_equal(schema.encode(X)[:, 0], seconds)
+        assert [schema.encode({"day": day}).item() for day in column[::9]] == list(seconds[::9])
+    cells = [days[0].as_unit("ns").to_datetime64(), None, int(text[1]), text[2]]
+    mixed = schema.encode([{"day": cell} for cell in cells])[:, 0]
+    np.testing.assert_array_equal(mixed, [seconds[0], np.nan, *seconds[1:3]])
+
+    expected = load("m.ppfdt").predict_proba(table[["day"]])[:, 1]
+    table.astype({"day": int}).to_parquet("in.parquet")
+    for path in ("in.csv", "in.parquet"):
+        scored = pd.read_csv(io.StringIO(ppfdt(f"score m.ppfdt {path} --proba -o -").out))
+        np.testing.assert_allclose(scored.proba_1, expected, atol=1e-5)
+
+    # A resumed model knows the format while it learns.
+    in_python = load("m.ppfdt").partial_fit(table[["day"]], table.y)
+    ppfdt("train in.csv --label y --resume --no-shuffle -o m.ppfdt")
+    np.testing.assert_array_equal(
+        load("m.ppfdt").predict_proba(table[["day"]]), in_python.predict_proba(table[["day"]])
+    )

@@ -17,6 +17,7 @@ from ppfdt._input import tables
 from ppfdt._input.cell_counts import is_number_like
 from ppfdt._input.dates import ISO, date_candidates
 from ppfdt._input.notation import MISSING_NUMBER_TEXTS, MISSING_TEXTS, Notation
+from ppfdt._input.schema import Schema
 from ppfdt.cli import _terminal
 from ppfdt.cli.formats.spelling import as_text, is_number
 
@@ -100,6 +101,15 @@ def dates(text: pa.Array, notation: Notation, formats: Sequence[str]) -> Parsed:
         return candidates.pop() if len(candidates) == 1 else None
 
     return _parse_distinct(text, notation, seconds, pa.float64())
+
+
+def model_input(features: pa.RecordBatch, schema: Schema) -> pa.RecordBatch:
+    """Turn seconds into timestamps where a model would read a number as a date's digits."""
+    for j in schema.digit_dates:
+        seconds = features[j].cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        ticks = pa.array(np.round(seconds * 1e6), from_pandas=True).cast(pa.int64())
+        features = features.set_column(j, features.schema.names[j], ticks.view(pa.timestamp("us")))
+    return features
 
 
 def booleans(cells: pa.Array, notation: Notation) -> Parsed:

@@ -13,6 +13,7 @@ from ppfdt._input.schema import Schema
 from ppfdt._learning.gate import impossible_rows, support_of
 from ppfdt._owners.committee import RECOGNISED_ROWS, Model, has_sampled_noise, noise_that_sent
 from ppfdt.cli.formats.reader import file_index
+from ppfdt.cli.reading.cells import model_input
 from ppfdt.cli.reading.kinds import Kind
 from ppfdt.cli.reading.values import Check, Fault
 from ppfdt.noise import Noise
@@ -67,7 +68,8 @@ def scoring_check(
         if not has_sampled_noise(model):
             return
         file = file_index(batch)
-        rows = model.scoring_schema.encode(batch[:RECOGNISED_ROWS].select(range(len(features))))
+        first_rows = batch[:RECOGNISED_ROWS].select(range(len(features)))
+        rows = model.scoring_schema.encode(model_input(first_rows, model.schema))
         recent[file] = np.concatenate([recent.get(file, rows[:0]), rows])[-RECOGNISED_ROWS:]
         if noise_that_sent(model, recent[file]):
             why = ", and not an original. To score noisy rows, pass --perturbed or --noise-file."

@@ -16,6 +16,7 @@ from ppfdt._input.names import find_columns
 from ppfdt._owners.committee import Model, read_as
 from ppfdt._scoring.decision import classes_of
 from ppfdt._scoring.pool import Scorer
+from ppfdt.cli.reading.cells import model_input
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.kinds import Kind, kind_of_values
 from ppfdt.noise import Noise
@@ -61,7 +62,8 @@ def predict(
 
     `noise` is that of the rows. Infinity raises OverflowError.
     """
-    rows = learner.scoring_schema.encode(batch.select(range(learner.schema.n_features)))
+    schema = learner.scoring_schema
+    rows = schema.encode(model_input(batch.select(range(schema.n_features)), schema))
     noisy = noise is not None
 
     def run(predictor: Scorer) -> np.ndarray:

@@ -159,7 +159,7 @@ def _evaluate(run: Run, model: Estimator, rows: LabelledBatches, classes: list[A
         epsilon = noise.label_epsilon if noise else None
         if epsilon not in by_epsilon:
             by_epsilon[epsilon] = Metrics(len(learnt), noise, rule)
-        probabilities = model.predict_proba(run.weights.features(X), perturbed=noise or False)
+        probabilities = model.predict_proba(run.features_for(model, X), perturbed=noise or False)
         codes = order[np.searchsorted(names, y, sorter=order)]
         by_epsilon[epsilon].add(codes, probabilities)
     filled = [metrics for metrics in by_epsilon.values() if metrics.n_rows]

@@ -18,6 +18,7 @@ from ppfdt.cli import _terminal
 from ppfdt.cli._options import ReadOptions
 from ppfdt.cli._outputs import unused_path, write_model
 from ppfdt.cli.formats.reader import file_index
+from ppfdt.cli.reading.cells import model_input
 from ppfdt.cli.reading.columns import Columns
 from ppfdt.cli.reading.follow import FollowOptions
 from ppfdt.cli.reading.inputs import Inputs
@@ -176,10 +177,17 @@ class Run:
         report_check = ReportCheck(self.noises, features)
         return Request(kinds, checks=[*checks, self.weights.faults, report_check])
 
+    def features_for(self, model: Estimator, X: pa.RecordBatch) -> pa.RecordBatch:
+        """Give a batch's features as the model takes them."""
+        features = self.weights.features(X)
+        if not model.__sklearn_is_fitted__():
+            return features
+        return model_input(features, model._fitted().schema)
+
     def learn(self, model: Estimator, X: pa.RecordBatch, y: np.ndarray) -> None:
         """Pass a batch to the model, with its input's noise and its weights."""
         noise = self.noises[file_index(X)]
-        features = self.weights.features(X)
+        features = self.features_for(model, X)
         model.partial_fit(
             features, y, self.declared_classes, noise=noise, sample_weight=self.weights.of(X)
         )
