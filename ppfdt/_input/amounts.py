@@ -40,6 +40,8 @@ def content_of(
     It stays categories until it has had many distinct values, counting those `known` from earlier
     rows. `is_all_text` says that the table's other columns are text too.
     """
+    if tables.is_declared_categorical(column):
+        return Content.CATEGORIES, ISO
     try:
         _, first_values = tables.factorize(column[:INSPECTED_ROWS])
         values = list(dict.fromkeys([*known, *first_values]))
@@ -49,7 +51,7 @@ def content_of(
     except (TypeError, NotImplementedError):  # encoding will refuse it, and name the column
         values = []
     is_text = all(isinstance(value, str) for value in values)
-    if len(values) < MANY_VALUES or not is_text or tables.is_declared_categorical(column):
+    if len(values) < MANY_VALUES or not is_text:
         return Content.CATEGORIES, ISO
     counts = CellCounts(notation)
     counts.add((text, 1) for text in values)

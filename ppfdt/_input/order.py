@@ -18,7 +18,7 @@ from ppfdt._input.selection import RowSelection
 
 MAX_BLOCKS = 128
 RUN_ROWS = 32  # at the start of each block, whose values are looked at
-MAX_COLUMNS = 256  # that are looked at, evenly spread_indices
+MAX_COLUMNS = 256  # that are looked at, evenly spaced
 LEVELS = 64  # of a label or a weight, a power of 2. Further ones share these
 FALSE_ALARM = 1e-6  # the chance that rows in a random order fail a test
 

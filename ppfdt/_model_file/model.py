@@ -73,7 +73,7 @@ def contents_of(
 def write_committee(
     committee: Committee, pool: Pool, scoring_only: bool, version: int
 ) -> tuple[Header, Arrays]:
-    """Each member is a model file of its record, held as an array of bytes."""
+    """Each member is a model file of its own, held as an array of bytes."""
     members = [{"latest": int(rows)} for rows in committee.latest]
     header: Header = {"members": members, "is_full": committee.is_full and not scoring_only}
     header["mixing"], arrays = mixing.write(pool.mixing)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppfdt._priors.foreign import priors_through
 from ppfdt._priors.sampled.mixture import SampledMixture
-from ppfdt._scoring.predictor import GAUSSIAN, HISTOGRAM, TREES, Predictor
+from ppfdt._scoring.predictor import GAUSSIANS, HISTOGRAMS, TREES, Predictor
 from ppfdt._tree.predictor import TreePredictor
 from ppfdt.noise._channel import Channel
 
@@ -43,10 +43,10 @@ def for_channel(
     # Trees answer for the expected original, so they are overconfident under stronger noise.
     lost = weights[:, TREES] * (1 - min(new_share / learnt_share, 1) ** TREE_TRUST)
     weights[:, TREES] -= lost
-    weights[:, GAUSSIAN if priors.gaussian else HISTOGRAM] += lost
+    weights[:, GAUSSIANS if priors.gaussian else HISTOGRAMS] += lost
     if priors.histogram and (channel.sampling or not priors.gaussian):
         weights[:] = 0
-        weights[:, HISTOGRAM] = 1
+        weights[:, HISTOGRAMS] = 1
     if isinstance(priors.histogram, SampledMixture):
         priors.histogram.report_temperature = priors.histogram.temperature**cleanness
     blend = blend._replace(

@@ -17,8 +17,8 @@ DOUBTFUL = 1.5  # a model whose evidence is weakened by more than this factor sa
 
 # The members of a blend.
 TREES = 0
-GAUSSIAN = 1
-HISTOGRAM = 2
+GAUSSIANS = 1
+HISTOGRAMS = 2
 
 
 class DriftEvent(NamedTuple):
@@ -86,7 +86,7 @@ class Predictor:
     @property
     def mixture_votes(self) -> bool:
         """Whether a mixture has a part in the answers for original rows."""
-        return bool(self.priors and self.blend.weights[0, :, GAUSSIAN:].any())
+        return bool(self.priors and self.blend.weights[0, :, GAUSSIANS:].any())
 
     @property
     def caution(self) -> float:

@@ -115,7 +115,7 @@ class DictStream(Feeder):
             learner = with_amounts(learner, inferred)
         schema, row = learner.schema.extend(named)
         refuse_infinity(row, schema)
-        impossible = next(iter(gate.impossible_rows(row, learner.settings.channel, schema)), None)
+        impossible = next(gate.impossible_rows(row, learner.settings.channel, schema), None)
         if impossible:
             _, reason = impossible
             raise ValueError(f"x cannot be a report: {reason}. Give it as perturb left it.")
@@ -323,24 +323,24 @@ class DictStream(Feeder):
 
     def learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
         """Learn a table's rows as `push` would one by one, but in blocks where that is the same."""
-        pairs = zip(plain_names(X.columns), tables.get_columns(X), strict=True)
-        self._declared = {name for name, column in pairs if tables.is_declared_categorical(column)}
-        try:
-            self._learn_frame(X, y, w)
-        finally:
-            self._declared = set()
-
-    def _learn_frame(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> None:
         for start in range(0, len(X), FRAME_ROWS):
             part = slice(start, start + FRAME_ROWS)
-            if self._learn_if_familiar(X[part], y[part], w[part]):
-                continue
-            for i, row in enumerate(X[part].iter_rows(), start):
+            if not self._learn_if_familiar(X[part], y[part], w[part]):
+                self._push_rows(X[part], y, w, start)
+
+    def _push_rows(self, block: tables.Frame, y: list[Any], w: np.ndarray, start: int) -> None:
+        """Learn a block one row at a time. It begins at row `start` of `y` and `w`."""
+        pairs = zip(plain_names(block.columns), tables.get_columns(block), strict=True)
+        self._declared = {name for name, column in pairs if tables.is_declared_categorical(column)}
+        try:
+            for i, row in enumerate(block.iter_rows(), start):
                 try:
-                    self.push(dict(zip(X.columns, row, strict=True)), y[i], w[i])
+                    self.push(dict(zip(block.columns, row, strict=True)), y[i], w[i])
                 except (ValueError, TypeError) as error:
                     error.add_note(f"This is row {i} of X. The rows before it have been learnt.")
                     raise
+        finally:
+            self._declared = set()
 
     def _learn_if_familiar(self, X: tables.Frame, y: list[Any], w: np.ndarray) -> bool:
         """Learn rows all at once if none adds a key or a class or is at fault. Otherwise none."""

@@ -219,7 +219,7 @@ def fit(
     labels = Labels.declare(_find_classes(X, y) if classes is None else classes)
     labels = Labels(labels.classes, is_open=classes is None)
 
-    given = {name: value for name, value in parameters.items() if name not in _model_file.FREE}
+    given = model._fixed_parameters()
     seed = draw_seed(given["random_state"])
     jobs = thread_count(model.n_jobs)
     parts = _partitions(X, y)

@@ -157,9 +157,8 @@ class PPFDTClassifier(base.MiniBatchClassifier):
         if self.decision_threshold is not None:
             by_class = self._stream.predict_proba(x, noisy)
             if by_class:
-                return self._apply_thresholds(list(by_class), np.array([list(by_class.values())]))[
-                    0
-                ]
+                probabilities = np.array([list(by_class.values())])
+                return self._apply_thresholds(list(by_class), probabilities)[0]
         return self._stream.predict(x, noisy)
 
     def predict_proba_one(

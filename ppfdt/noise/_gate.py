@@ -50,7 +50,7 @@ class Gate:
     ) -> None:
         refuse_unlearnable(noise)
         self._noise = noise
-        self._holds_back = defers_checks
+        self._defers_checks = defers_checks
         self._checks_order = checks_order
         self._misfit = MisfitCheck(checks_wide_bounds=noise._row_epsilon is not None)
         self._runs = Runs.of(np.zeros(0, int), len(noise.classes or ()))
@@ -64,7 +64,7 @@ class Gate:
         channel = noise._checked_channel(batch)
         self._refuse_unprotected(batch, channel)
         self._misfit.add_rows(batch, channel)
-        if not self._holds_back:
+        if not self._defers_checks:
             self.finish()
         self._warn_of_unlisted(batch, channel)
         if noise._row_epsilon is None:
@@ -84,7 +84,7 @@ class Gate:
         _form.refuse_index(y, "y")
         matched = match_list(_labels.as_column(y), classes)
         self._misfit.add_categories("the labels", matched, classes)
-        if not self._holds_back:
+        if not self._defers_checks:
             self.finish()
         if self._checks_order:
             self._runs = self._runs.plus(Runs.of(matched.codes, len(classes)))

@@ -27,7 +27,7 @@ FREQUENT_ROWS = 10  # an unlisted value in this many rows of a batch is a catego
 NEARLY_ALL = 0.9
 TINY_SHARE = 1 / 64  # of the range between the bounds: a quarter of a bin
 
-_INSPECTED_ROWS = 4096  # of each batch's numbers, evenly spread_indices
+_INSPECTED_ROWS = 4096  # of each batch's numbers, evenly spaced
 
 
 class _BoundsStats(NamedTuple):

@@ -52,7 +52,7 @@ class NoiseSpec(ABC):
 
     def _set_clear(self, clear: Any) -> None:
         self._clear = _settings.check_clear(clear)
-        protected = [*self._categories, *self._bounded_names()]
+        protected = {*self._categories, *self._bounded_names()}
         for column in self._clear:
             if column in protected:
                 raise ValueError(

@@ -17,11 +17,8 @@ from ppfdt._learning import tuning
 from ppfdt._learning.calibration import PULLS, pull_scores
 from ppfdt._learning.sources.evidence import (
     CANDIDATES,
-    GAUSSIANS,
-    HISTOGRAMS,
     NOISY,
     ORIGINAL,
-    TREES,
     Evidence,
     faded,
     log_likelihoods,
@@ -30,7 +27,14 @@ from ppfdt._learning.trees import Trees
 from ppfdt._priors.base import Batch
 from ppfdt._priors.frozen import CLASS_PSEUDO_COUNT, FrozenPriors
 from ppfdt._priors.window import Priors
-from ppfdt._scoring.predictor import TREES_ALONE, Blend, tree_probabilities
+from ppfdt._scoring.predictor import (
+    GAUSSIANS,
+    HISTOGRAMS,
+    TREES,
+    TREES_ALONE,
+    Blend,
+    tree_probabilities,
+)
 
 MAX_VALUES = 2**22  # features and classes of all the draws that are judged at once
 

@@ -9,6 +9,7 @@ from ppfdt._kernels.threads import lazy
 from ppfdt._learning import tuning
 from ppfdt._learning.calibration import PULLS, best_pull
 from ppfdt._priors.window import Priors
+from ppfdt._scoring.predictor import GAUSSIANS, HISTOGRAMS, TREES
 
 # The axes of a blend's weights. First, the rows to be scored:
 ORIGINAL = 0
@@ -16,10 +17,7 @@ NOISY = 1
 # Second, whether a row has all its values:
 COMPLETE = 0
 INCOMPLETE = 1
-# Third, the members:
-TREES = 0
-GAUSSIANS = 1
-HISTOGRAMS = 2
+# Third, the members: TREES, GAUSSIANS and HISTOGRAMS, as in a `Blend`.
 
 # [candidate][member]: all weights in twentieths that add up to 1. Model files rely on their order.
 CANDIDATES = np.array([(a, b, 20 - a - b) for a in range(21) for b in range(21 - a)]) / 20

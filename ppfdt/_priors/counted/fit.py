@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
+from ppfdt._priors.annealing import minimise_stage
 from ppfdt._priors.counted import tuning
 from ppfdt._priors.counted.beliefs import Beliefs
 from ppfdt._priors.counted.kernels import compare_pairs
@@ -140,10 +141,9 @@ def fit_mixture(
     def unpack(vector: np.ndarray) -> Parameters:
         return information.like(vector.astype(np.float32))
 
-    def loss(scaled: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
-        vector = scaled * scale
+    def loss(vector: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
         misfit, gradient = posterior.misfit(unpack(vector))
-        return vector @ vector / 2 + weight * misfit, (vector + weight * gradient.flat()) * scale
+        return vector @ vector / 2 + weight * misfit, vector + weight * gradient.flat()
 
     solution = first_guess(tables, beliefs, information, random).flat()
     best_by_column = np.maximum.reduceat(beliefs.effects.information, tables.index.offsets[:-1])
@@ -152,22 +152,7 @@ def fit_mixture(
     for weight, steps in zip(stage_weights, tuning.STEPS, strict=True):
         posterior.misfit(unpack(solution))  # for its expected counts
         posterior.precisions[:] = 1 / tables.total_variances(posterior.expected)
-        scale = (1 + weight * curvatures) ** -0.5  # so that all parameters curve about equally
-        result = scipy.optimize.minimize(
-            loss,
-            solution / scale,
-            args=(scale, weight),
-            method="L-BFGS-B",
-            jac=True,
-            options={
-                "maxiter": steps,
-                "maxfun": 2 * steps,
-                "maxcor": tuning.MEMORY,
-                "ftol": 0,
-                "gtol": 0.02,
-            },
-        )
-        solution = result.x * scale
+        solution = minimise_stage(loss, solution, curvatures, weight, steps, tuning.MEMORY)
     parameters = unpack(solution)
     posterior.misfit(parameters)  # for its expected counts
     shares, weights = posterior.mixture(parameters)

@@ -64,7 +64,7 @@ def fit_model(tables: Tables, is_number: np.ndarray, key: int, threads: int) -> 
     caution = min(possible / shown, 1e9) if possible > tuning.LEAST_CAUTION * shown else 1.0
 
     # The mixtures add only what they know beyond their imitation, so that is subtracted.
-    column_trust, pair_trust = trusts(tables, twins, jitter)
+    column_trust, pair_trust = trusts(tables, twins, average.expected, jitter)
     weight *= pair_trust * reliance
     return CountModel(
         shares=average.shares,
@@ -151,9 +151,13 @@ def mixture_weight(
     return float(MIXTURE_WEIGHTS[np.argmax(scores)]) if is_worth_it else 0.0
 
 
-def trusts(tables: Tables, twins: list[CountsFit], jitter: np.ndarray) -> tuple[float, float]:
-    """Give the `validated_share` in the columns' tables, and then that in all the tables."""
-    expected = (twins[0].expected + twins[1].expected) / 2
+def trusts(
+    tables: Tables, twins: list[CountsFit], expected: np.ndarray, jitter: np.ndarray
+) -> tuple[float, float]:
+    """Give the `validated_share` in the columns' tables, and then that in all the tables.
+
+    `expected` is the mean of the twins' expected counts.
+    """
     cells = [twins[0].expected, twins[1].expected, tables.cells, jitter]
     margins = [replace(tables, cells=counts).margins.counts for counts in cells]
     margin_variances = tables.margins.variances + expected[:, : tables.index.n_bins]

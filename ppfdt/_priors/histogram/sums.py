@@ -41,6 +41,10 @@ class HistogramSums(NamedTuple):
     def class_rows(self, classes: int) -> np.ndarray:
         return np.bincount(self.owner, self.sizes, classes)
 
+    def rows_below(self, column: int) -> np.ndarray:
+        """Count a numeric column's reports below each limit of its cells."""
+        return np.append([0], self.counts[column, :-1].sum(axis=1).cumsum())
+
     def weighted(self, factors: np.ndarray) -> Self:
         """Multiply the weights of each class's rows by factors[class]."""
         return self._replace(counts=self.counts * factors[self.owner])
@@ -108,10 +112,8 @@ def common_grid(
     for j in range(layout.values):
         first_limits = first_grid.cell_limits(j)
         second_limits = second_grid.cell_limits(j)
-        first_below = np.append(
-            [0], first.counts[j, :-1].sum(axis=1).cumsum()
-        )  # rows, at each limit
-        second_below = np.append([0], second.counts[j, :-1].sum(axis=1).cumsum())
+        first_below = first.rows_below(j)
+        second_below = second.rows_below(j)
         points = np.sort(np.concatenate([first_limits, second_limits]))
         rows_below = np.interp(points, first_limits, first_below)
         rows_below += np.interp(points, second_limits, second_below)

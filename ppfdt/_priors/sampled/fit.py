@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a part on first use, so that scoring starts sooner
 
+from ppfdt._priors.annealing import minimise_stage
 from ppfdt._priors.sampled import beliefs, tuning
 from ppfdt._priors.sampled.beliefs import SampledBasis, UsedBins
 from ppfdt._priors.sampled.dependence import Dependence, fitted_correlation
@@ -105,29 +106,19 @@ def maximise_posterior(
         weights = scipy.special.softmax(weight_logits, axis=1)
         return SampledFit(shares, weights, coefficients[0])
 
-    def loss(scaled: np.ndarray, scale: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
-        vector = scaled * scale
+    def loss(vector: np.ndarray, weight: float) -> tuple[float, np.ndarray]:
         fit = mixture_at(vector)
         log_likelihood, logit_gradient, weight_gradient = likelihood(fit.shares, fit.weights)
         gradient = flattened([*(term.gradient(logit_gradient) for term in terms), weight_gradient])
         value = (vector**2).sum() / 2 - weight * log_likelihood
-        return value, (vector - weight * gradient) * scale
+        return value, vector - weight * gradient
 
     solution = flattened([*initial, np.zeros((classes, per_class))])
     dilution = max(likelihood.reports_per_column / schedule.first_reports, 1)
     stages = 1 + math.ceil(math.log(dilution, tuning.WEIGHT_GROWTH))
     for stage, weight in enumerate(np.geomspace(1 / dilution, 1, stages).tolist(), 1):
-        scale = (1 + weight * information) ** -0.5  # so that all parameters curve about equally
         steps = schedule.last_steps if stage == stages else schedule.steps
-        result = scipy.optimize.minimize(
-            loss,
-            solution / scale,
-            args=(scale, weight),
-            method="L-BFGS-B",
-            jac=True,
-            options={"maxiter": steps, "maxfun": 2 * steps, "ftol": 0, "gtol": 0.02},
-        )
-        solution = result.x * scale
+        solution = minimise_stage(loss, solution, information, weight, steps)
     return mixture_at(solution)
 
 
