@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppfdt._output.display import LITERAL, new_figure, table
+from ppfdt._output.display import LITERAL, new_figure, table_text
 from ppfdt.evaluation._shares import Estimate
 
 Rows = list[dict[str, Any]]
@@ -46,7 +46,7 @@ def calibration_table(bands: Rows) -> str:
     for band in bands:
         figures = [percent_text(band[name]) for name in ("share", "predicted", "observed")]
         rows.append([f"{band['from']:g} to {band['to']:g}", *figures])
-    return "\n".join(table(rows))
+    return table_text(rows)
 
 
 def as_array(rows: Rows, name: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ppfdt._input.checks import is_number, require
-from ppfdt._output.display import counted, printable, table
+from ppfdt._output.display import counted, printable, table_text
 from ppfdt.evaluation import _decisions
 from ppfdt.evaluation._decisions import estimate_text, interval_text, percent_text
 from ppfdt.evaluation._figures import Scores, accuracies
@@ -158,7 +158,7 @@ class Judgement:
             spec = ".3f" if key == "auc" else ".1%"
             estimate = estimate_text(result[key]["estimate"], spec)
             rows.append([title, estimate, interval_text(result[key], spec)])
-        return "\n".join(table(rows))
+        return table_text(rows)
 
     def _threshold_table(self, by_threshold: list[dict[str, Any]]) -> str:
         rule = f"{printable(self.positive)} if above"
@@ -166,4 +166,4 @@ class Judgement:
         for row in by_threshold:
             threshold, *rates = row.values()
             rows.append([f"{threshold:g}", *map(percent_text, rates)])
-        return "\n".join(table(rows))
+        return table_text(rows)
