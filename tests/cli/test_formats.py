@@ -273,3 +273,21 @@ def test_a_folders_codes_keep_their_zeros(ppfdt, study):
     )
     lines = ppfdt("score model.ppfdt in --keep zip -o -").out.splitlines()[1:]
     assert {line.partition(",")[0] for line in lines} == {"01067", "10 115"}
+
+
+def test_a_linked_part_of_a_folder_is_read_or_refused(ppfdt, study):
+    for folder in ("in/a", "elsewhere"):
+        Path(folder).mkdir(parents=True)
+        study.X[:50].to_parquet(f"{folder}/part.parquet")
+    Path("in/b").symlink_to(Path("elsewhere").resolve())
+    line = "score model.ppfdt in -o -"
+    assert len(ppfdt(line).out.splitlines()) == 1 + 100
+    for target in ("nowhere", "."):  # a broken link, and a loop
+        Path("in/c").symlink_to(target)
+        assert "in/c" in ppfdt(line, status=1).err
+        Path("in/c").unlink()
+
+
+def test_a_repeated_header_is_refused_whatever_its_indent(ppfdt):
+    Path("in.csv").write_text("town,y\n" + "Rome,a\nOslo,b\n" * 200 + " town,y\nRome,a\n")
+    assert "repeats the header" in ppfdt("train in.csv --label y -o m.ppfdt", status=1).err

@@ -194,7 +194,7 @@ class Delimited(TextReader):
             is_plain
             and n_cells == len(self.names) > 1
             and self.separator != " "
-            and line.rstrip() != self.header.rstrip()
+            and line.strip() != self.header.strip()
         )
 
     def _read_row(self, lines: list[Line], start: int, is_last: bool) -> int:

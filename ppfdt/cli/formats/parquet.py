@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Generator
+import stat
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -106,9 +107,7 @@ def parts_in(folder: str) -> list[Part]:
             "It is a Delta, Hudi or Iceberg table, whose files may hold rows that were since "
             "deleted. Export it as plain Parquet."
         )
-    files = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
-    # Writers mark their own files, such as _SUCCESS and .crc, by the first character.
-    paths = [path for path in files if not any(part.startswith(("_", ".")) for part in path.parts)]
+    paths = [path.relative_to(folder) for path in _data_files(folder)]
     if not paths:
         raise ValueError("It is a folder with no Parquet file.")
     paths.sort(key=lambda path: _natural_order(str(path)))
@@ -123,6 +122,19 @@ def parts_in(folder: str) -> list[Part]:
         (partial(pa.OSFile, os.fsencode(folder / path)), partition)
         for path, partition in zip(paths, partitions, strict=True)
     ]
+
+
+def _data_files(folder: str) -> Iterator[Path]:
+    """Walk a folder. `Path.rglob` would silently skip one that is a link or cannot be read."""
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(("_", ".")):  # a writer's own, such as _SUCCESS and .crc
+                continue
+            mode = entry.stat().st_mode  # raises for a broken link, or a loop
+            if stat.S_ISDIR(mode):
+                yield from _data_files(entry.path)
+            elif stat.S_ISREG(mode):
+                yield Path(entry.path)
 
 
 def _partition_keys(path: Path) -> dict[str, Any]:
